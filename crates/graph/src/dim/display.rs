@@ -1,0 +1,78 @@
+use std::fmt::{self, Display, Formatter};
+
+use super::polynomial::{Atom, Function, Term};
+use super::{Dim, Symbol};
+
+/// Shows a shape as `[batch, 3, 224]`.
+pub struct ShowDims<'a, T>(pub &'a [T]);
+
+impl<T: Display> Display for ShowDims<'_, T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str("[")?;
+        for (axis, dim) in self.0.iter().enumerate() {
+            write!(f, "{}{dim}", if axis == 0 { "" } else { ", " })?;
+        }
+        f.write_str("]")
+    }
+}
+
+impl Display for Symbol {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Symbol::Named(name) => name.escape_debug().fmt(f),
+            Symbol::Anonymous(number) => write!(f, "?{number}"),
+        }
+    }
+}
+
+impl Display for Dim {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let terms = match self {
+            Dim::Known(value) => return value.fmt(f),
+            Dim::Unknown => return f.write_str("?"),
+            Dim::Symbolic(sum) => &sum.terms,
+        };
+        // The constant sorts first, but reads better last.
+        let (constant, others) = terms.split_at(usize::from(terms[0].factors.is_empty()));
+        for (place, term) in others.iter().chain(constant).enumerate() {
+            f.write_str(match (place, term.coefficient < 0) {
+                (0, false) => "",
+                (0, true) => "-",
+                (_, false) => " + ",
+                (_, true) => " - ",
+            })?;
+            write_magnitude(term, f)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+fn write_magnitude(term: &Term, f: &mut Formatter<'_>) -> fmt::Result {
+    let mut separator = "";
+    if term.coefficient.unsigned_abs() != 1 || term.factors.is_empty() {
+        write!(f, "{}", term.coefficient.unsigned_abs())?;
+        separator = "*";
+    }
+    for atom in &term.factors {
+        f.write_str(std::mem::replace(&mut separator, "*"))?;
+        match atom {
+            Atom::Symbol(symbol) => symbol.fmt(f)?,
+            Atom::Call(function, [a, b]) => {
+                let name = match function {
+                    Function::DivFloor => "floordiv",
+                    Function::Min => "min",
+                    Function::Max => "max",
+                    Function::Broadcast => "broadcast",
+                };
+                write!(f, "{name}({}, {})", a.0, b.0)?;
+            }
+        }
+    }
+    Ok(())
+}

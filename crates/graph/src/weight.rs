@@ -1,0 +1,68 @@
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use sardonyx_tensor::{DType, Result, Tensor};
+
+/// A stored tensor, whose elements may still be in a file. Cloning shares them.
+#[derive(Clone, Debug)]
+pub enum Weight {
+    Loaded(Tensor),
+    Deferred(Arc<dyn WeightSource>),
+}
+
+/// Where the elements of a weight are until they are needed.
+pub trait WeightSource: Debug + Send + Sync {
+    fn dtype(&self) -> DType;
+
+    /// A shape that `element_count` accepts.
+    fn shape(&self) -> &[usize];
+
+    /// Reads the elements afresh, keeping none. Fails if their file has changed.
+    fn read(&self) -> Result<Tensor>;
+}
+
+impl Weight {
+    pub fn dtype(&self) -> DType {
+        match self {
+            Weight::Loaded(tensor) => tensor.dtype(),
+            Weight::Deferred(source) => source.dtype(),
+        }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        match self {
+            Weight::Loaded(tensor) => tensor.shape(),
+            Weight::Deferred(source) => source.shape(),
+        }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn tensor(&self) -> Result<Tensor> {
+        match self {
+            Weight::Loaded(tensor) => Ok(tensor.clone()),
+            Weight::Deferred(source) => source.read(),
+        }
+    }
+}
+
+impl From<Tensor> for Weight {
+    fn from(tensor: Tensor) -> Self {
+        Weight::Loaded(tensor)
+    }
+}
+
+/// Compares the elements, reading them if need be. A weight that cannot be read equals none.
+impl PartialEq for Weight {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype(), self.shape()) == (other.dtype(), other.shape())
+            && matches!((self.tensor(), other.tensor()), (Ok(ours), Ok(theirs)) if ours == theirs)
+    }
+}

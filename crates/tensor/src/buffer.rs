@@ -1,0 +1,154 @@
+//! Aligned memory that fails with an error, where `Vec` would abort.
+#![allow(unsafe_code)]
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ptr::NonNull;
+use std::sync::{Mutex, PoisonError};
+use std::{fmt, slice};
+
+use bytemuck::Pod;
+
+use crate::{Result, err};
+
+/// A cache line, and the widest vector.
+const ALIGNMENT: usize = 64;
+
+/// Initialised bytes that start on a cache line.
+pub struct Buffer {
+    allocation: NonNull<u8>,
+    /// From the allocation to its first aligned byte.
+    offset: usize,
+    len: usize,
+}
+
+// SAFETY: a buffer owns its bytes, as a `Vec<u8>` does.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let refused = || err!(OutOfMemory, "cannot allocate {len} bytes");
+        let layout = Self::layout(len).ok_or_else(refused)?;
+        // SAFETY: the layout's size is never zero.
+        let allocation = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(refused)?;
+        let offset = allocation.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        let mut buffer = Self { allocation, offset, len };
+        prefer_huge_pages(buffer.bytes_mut());
+        Ok(buffer)
+    }
+
+    /// Room for `count` zeros of type `T`.
+    pub fn zeroed_for<T: Pod>(count: usize) -> Result<Self> {
+        Self::zeroed(count.saturating_mul(size_of::<T>()))
+    }
+
+    /// Aligned by hand: asked for this alignment, the system allocator would write every zero itself
+    /// instead of taking fresh pages.
+    fn layout(len: usize) -> Option<Layout> {
+        Layout::from_size_align(len.checked_add(ALIGNMENT)?, 1).ok()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the allocation has `len` initialised bytes after any offset under `ALIGNMENT`.
+        unsafe { slice::from_raw_parts(self.allocation.as_ptr().add(self.offset), self.len) }
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `bytes`, and the borrow is exclusive.
+        unsafe { slice::from_raw_parts_mut(self.allocation.as_ptr().add(self.offset), self.len) }
+    }
+
+    /// As many whole elements as fit.
+    #[inline]
+    pub fn as_slice<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.bytes()[..self.len - self.len % size_of::<T>()])
+    }
+
+    /// As many whole elements as fit.
+    #[inline]
+    pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
+        let whole = self.len - self.len % size_of::<T>();
+        bytemuck::cast_slice_mut(&mut self.bytes_mut()[..whole])
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(layout) = Self::layout(self.len) {
+            // SAFETY: `zeroed` allocated this pointer with this layout.
+            unsafe { dealloc(self.allocation.as_ptr(), layout) }
+        }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes)", self.len)
+    }
+}
+
+/// Huge pages cost fewer faults at first touch, and fewer TLB misses ever after.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(bytes: &mut [u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = bytes.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let whole = bytes.len().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        // SAFETY: the range lies within `bytes`, and this advice changes no contents.
+        unsafe { libc::madvise(bytes.as_mut_ptr().add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages(_: &mut [u8]) {}
+
+/// Where a tensor that was handed to a caller leaves its buffer when it is dropped.
+///
+/// Faulting in a large output's fresh pages can cost more than computing it.
+#[derive(Debug, Default)]
+pub struct Shelf(Mutex<Option<Buffer>>);
+
+impl Shelf {
+    pub fn take(&self) -> Option<Buffer> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    pub(crate) fn put(&self, buffer: Buffer) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(buffer);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    #[test]
+    fn is_aligned_and_zero() {
+        for len in [0, 1, 63, 5 << 20] {
+            let buffer = Buffer::zeroed(len).unwrap();
+            assert_eq!(buffer.bytes().as_ptr().addr() % ALIGNMENT, 0);
+            assert_eq!(buffer.bytes(), vec![0; len]);
+        }
+    }
+
+    #[test]
+    fn refuses_what_cannot_fit() {
+        for len in [usize::MAX, isize::MAX as usize / 2] {
+            assert_eq!(Buffer::zeroed(len).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+use std::sync::Weak;
+
+use crate::{Buffer, Element, Shelf};
+
+/// Memory that something else owns, which a tensor can read without a copy. It is never written.
+pub trait ForeignMemory: Send + Sync + 'static {
+    /// The same bytes at every call.
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Element> ForeignMemory for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+/// What the clones and views of a tensor share.
+pub(crate) enum Storage {
+    Owned(Owned),
+    Foreign(Box<dyn ForeignMemory>),
+    Strings(Vec<String>),
+}
+
+pub(crate) struct Owned {
+    /// Absent only once it has been taken back.
+    pub buffer: Option<Buffer>,
+    pub home: Weak<Shelf>,
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        if let (Some(buffer), Some(home)) = (self.buffer.take(), self.home.upgrade()) {
+            home.put(buffer);
+        }
+    }
+}
+
+impl Storage {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Storage::Owned(owned) => owned.buffer.as_ref().map_or(&[], Buffer::bytes),
+            Storage::Foreign(memory) => memory.bytes(),
+            Storage::Strings(_) => &[],
+        }
+    }
+}
