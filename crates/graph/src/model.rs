@@ -44,6 +44,8 @@ pub struct Function {
 pub struct Annotations {
     pub doc: String,
     pub metadata: Vec<(String, String)>,
+    /// The fields that sardonyx does not model, encoded as in the file, to be saved as they came.
+    pub opaque: Vec<u8>,
 }
 
 /// The default domain has two spellings, of which this gives the empty one.

@@ -1,0 +1,18 @@
+//! Files: ONNX models with their external data, and the formats that inputs and outputs come in.
+//!
+//! Protobuf is read and written here by hand, straight to and from the graph. Generated code would
+//! hold a whole file in memory, copy every weight twice, and drop the fields that it does not know.
+
+#[cfg(target_endian = "big")]
+compile_error!("tensors are read from files as they lie there, which needs a little-endian machine");
+
+mod atomic;
+mod file;
+mod identify;
+mod onnx;
+mod wire;
+
+pub use onnx::{
+    WeightPlacement, load_model, model_from_bytes, model_from_reader, model_to_bytes, read_tensor,
+    read_value, save_model, write_value,
+};

@@ -1,0 +1,76 @@
+//! Loads a model from wherever it is.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use sardonyx_graph::Model;
+use sardonyx_tensor::{Error, ErrorKind, Result, err};
+
+use super::external::ExternalData;
+use super::tensors::Decoder;
+use crate::file::{self, OpenFile};
+use crate::identify::{HEAD, identify};
+use crate::wire::Reader;
+
+/// Loads a model and finds its external data.
+///
+/// A large file stays open, and its large tensors are read from it when they are needed.
+pub fn load_model(path: impl AsRef<Path>) -> Result<Model> {
+    let path = path.as_ref();
+    if path.is_dir() {
+        return Err(folder_error(path));
+    }
+    let external = ExternalData::beside(path);
+    let outcome = if path.is_file() {
+        let file = Arc::new(OpenFile::open(path)?);
+        decode(Decoder { file: Some(file.clone()), external }, || Reader::of_file(&file), file.len())
+    } else {
+        // A pipe can be read only once, and in order.
+        let bytes = file::read(path)?;
+        decode(Decoder { file: None, external }, || Reader::of_bytes(&bytes), bytes.len() as u64)
+    };
+    outcome.map_err(|error| error.at(format_args!("cannot load {}", path.display())))
+}
+
+/// Decodes a model that has no external data.
+pub fn model_from_bytes(bytes: &[u8]) -> Result<Model> {
+    decode(Decoder::default(), || Reader::of_bytes(bytes), bytes.len() as u64)
+        .map_err(|error| error.at("cannot load the model"))
+}
+
+/// Reads a model that has no external data, to the end of the stream.
+pub fn model_from_reader(mut reader: impl Read) -> Result<Model> {
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).map_err(|error| err!(Io, "cannot read the model: {error}"))?;
+    model_from_bytes(&bytes)
+}
+
+fn decode<'a>(mut decoder: Decoder, start: impl Fn() -> Reader<'a>, len: u64) -> Result<Model> {
+    let error = match decoder.model(&mut start()) {
+        Err(error) if error.kind() != ErrorKind::Io => error,
+        outcome => return outcome,
+    };
+    let mut head = vec![0; len.min(HEAD as u64) as usize];
+    start().copy(0, &mut head)?;
+    // Every writer begins with the IR version, and a model's other bytes can look like anything.
+    let is_protobuf = head.first() == Some(&0x08);
+    if let Some(found) = identify(&head).filter(|_| !is_protobuf) {
+        let error = err!(Format, "it is {}, not an ONNX model", found.what);
+        return Err(found.hint.into_iter().fold(error, Error::with_hint));
+    }
+    if decoder.tensor(&mut start()).is_ok() {
+        let error = err!(Format, "it is a single tensor, not an ONNX model");
+        return Err(error.with_hint("this is data; the model comes first, and its inputs after it"));
+    }
+    Err(error)
+}
+
+fn folder_error(path: &Path) -> Error {
+    let error = err!(Io, "cannot load {}: it is a folder, not an ONNX model", path.display());
+    let files = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    match files.filter(|file| file.extension().is_some_and(|extension| extension == "onnx")).min() {
+        Some(model) => error.with_hint(format!("did you mean {}?", model.display())),
+        None => error,
+    }
+}

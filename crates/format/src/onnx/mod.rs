@@ -1,0 +1,17 @@
+//! ONNX's own files: models, their external data, and `.pb` values.
+
+mod decode;
+mod elements;
+mod encode;
+mod external;
+mod load;
+pub(crate) mod packing;
+mod save;
+mod schema;
+mod tensors;
+mod types;
+mod values;
+
+pub use load::{load_model, model_from_bytes, model_from_reader};
+pub use save::{WeightPlacement, model_to_bytes, save_model};
+pub use values::{read_tensor, read_value, write_value};

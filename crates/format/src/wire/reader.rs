@@ -1,0 +1,280 @@
+use std::borrow::Cow;
+use std::ops::Range;
+
+use sardonyx_tensor::{Error, Result, bail, err};
+
+use super::WireType;
+use crate::file::{OpenFile, reserve};
+
+/// How much of a file is read at a time. Small, because it often runs into a weight that is skipped.
+const WINDOW: usize = 16 << 10;
+
+/// Three messages make one level of subgraph, so this allows 64 of those.
+const MAX_DEPTH: usize = 200;
+
+/// Positions in the input.
+pub(crate) type Span = Range<u64>;
+
+/// The head of a field, whose value comes next.
+#[derive(Clone, Copy)]
+pub(crate) struct Field {
+    pub number: u64,
+    wire_type: WireType,
+    start: u64,
+}
+
+/// Reads messages from memory, or from a file through a small window.
+pub(crate) struct Reader<'a> {
+    file: Option<&'a OpenFile>,
+    window: Cow<'a, [u8]>,
+    window_start: u64,
+    position: u64,
+    /// Where the message that is being read ends.
+    limit: u64,
+    len: u64,
+    depth: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn of_bytes(bytes: &'a [u8]) -> Self {
+        let len = bytes.len() as u64;
+        Self { file: None, window: bytes.into(), window_start: 0, position: 0, limit: len, len, depth: 0 }
+    }
+
+    pub fn of_file(file: &'a OpenFile) -> Self {
+        Self { file: Some(file), limit: file.len(), len: file.len(), ..Self::of_bytes(&[]) }
+    }
+
+    /// The next field of the current message.
+    #[inline]
+    pub fn field(&mut self) -> Result<Option<Field>> {
+        let start = self.position;
+        if start >= self.limit {
+            return Ok(None);
+        }
+        let key = self.varint()?;
+        let wire_type = match key & 7 {
+            _ if key < 8 => return Err(damaged(start)),
+            0 => WireType::Varint,
+            1 => WireType::Fixed64,
+            2 => WireType::Delimited,
+            5 => WireType::Fixed32,
+            _ => return Err(damaged(start)),
+        };
+        Ok(Some(Field { number: key >> 3, wire_type, start }))
+    }
+
+    #[inline]
+    pub fn int(&mut self, field: Field) -> Result<i64> {
+        expect(field, WireType::Varint)?;
+        Ok(self.varint()? as i64)
+    }
+
+    #[inline]
+    pub fn float(&mut self, field: Field) -> Result<f32> {
+        expect(field, WireType::Fixed32)?;
+        self.fixed_float()
+    }
+
+    #[inline]
+    pub fn bytes(&mut self, field: Field) -> Result<Vec<u8>> {
+        expect(field, WireType::Delimited)?;
+        let (span, mut bytes) = (self.skip(field)?, Vec::new());
+        self.append(span, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    #[inline]
+    pub fn string(&mut self, field: Field) -> Result<String> {
+        String::from_utf8(self.bytes(field)?)
+            .map_err(|_| err!(Format, "the text at byte {} is not UTF-8", field.start))
+    }
+
+    /// Adds one occurrence of a repeated field, which may be packed.
+    #[inline]
+    pub fn ints(&mut self, field: Field, values: &mut Vec<i64>) -> Result<()> {
+        let mut push = |value: u64| {
+            reserve(values, 1)?;
+            values.push(value as i64);
+            Ok(())
+        };
+        if field.wire_type == WireType::Varint {
+            return push(self.varint()?);
+        }
+        let span = self.repeated(field, WireType::Varint)?;
+        self.varints(span, push)
+    }
+
+    /// Adds one occurrence of a repeated field, which may be packed.
+    #[inline]
+    pub fn floats(&mut self, field: Field, values: &mut Vec<f32>) -> Result<()> {
+        let span = self.repeated(field, WireType::Fixed32)?;
+        reserve(values, span_len(&span) / 4)?;
+        self.within(span, |reader| {
+            while reader.position < reader.limit {
+                values.push(reader.fixed_float()?);
+            }
+            Ok(())
+        })
+    }
+
+    /// Passes over one occurrence of a repeated field, and gives the place of its values.
+    #[inline]
+    pub fn repeated(&mut self, field: Field, element: WireType) -> Result<Span> {
+        if field.wire_type != element {
+            expect(field, WireType::Delimited)?;
+        }
+        self.skip(field)
+    }
+
+    /// Lets `read` take the fields of a nested message.
+    #[inline]
+    pub fn message<T>(&mut self, field: Field, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        expect(field, WireType::Delimited)?;
+        if self.depth == MAX_DEPTH {
+            bail!(Unsupported, "its graphs or types are nested more than {MAX_DEPTH} messages deep");
+        }
+        let span = self.skip(field)?;
+        self.depth += 1;
+        let result = self.within(span, read);
+        self.depth -= 1;
+        result
+    }
+
+    /// Passes over a field, and gives the place of its value.
+    #[inline]
+    pub fn skip(&mut self, field: Field) -> Result<Span> {
+        let len = match field.wire_type {
+            WireType::Varint => {
+                let start = self.position;
+                self.varint()?;
+                return Ok(start..self.position);
+            }
+            WireType::Fixed64 => 8,
+            WireType::Delimited => self.varint()?,
+            WireType::Fixed32 => 4,
+        };
+        self.advance(len)
+    }
+
+    /// Adds a whole field, with its head, to `kept`.
+    pub fn keep(&mut self, field: Field, kept: &mut Vec<u8>) -> Result<()> {
+        self.position = field.start;
+        self.varint()?;
+        let end = self.skip(field)?.end;
+        self.append(field.start..end, kept)
+    }
+
+    /// Visits the varints that fill a span.
+    #[inline]
+    pub fn varints(&mut self, span: Span, mut visit: impl FnMut(u64) -> Result<()>) -> Result<()> {
+        self.within(span, |reader| {
+            while reader.position < reader.limit {
+                visit(reader.varint()?)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Fills `target` from `start` on. A long run goes there straight from the file.
+    #[inline]
+    pub fn copy(&mut self, start: u64, target: &mut [u8]) -> Result<()> {
+        match self.file {
+            Some(file) if target.len() > WINDOW => file.read_at(start, target)?,
+            _ => target.copy_from_slice(self.view(start, target.len())?),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn append(&mut self, span: Span, bytes: &mut Vec<u8>) -> Result<()> {
+        let (old_len, more) = (bytes.len(), span_len(&span));
+        reserve(bytes, more)?;
+        bytes.resize(old_len + more, 0);
+        self.copy(span.start, &mut bytes[old_len..])
+    }
+
+    #[inline]
+    fn within<T>(&mut self, span: Span, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = (self.position, self.limit);
+        (self.position, self.limit) = (span.start, span.end);
+        let result = read(self);
+        (self.position, self.limit) = outer;
+        result
+    }
+
+    #[inline]
+    fn fixed_float(&mut self) -> Result<f32> {
+        let (span, mut bytes) = (self.advance(4)?, [0; 4]);
+        self.copy(span.start, &mut bytes)?;
+        Ok(f32::from_le_bytes(bytes))
+    }
+
+    #[inline]
+    fn varint(&mut self) -> Result<u64> {
+        const LONGEST: u64 = 10;
+        let available = (self.limit - self.position).min(LONGEST);
+        let mut value = 0;
+        for (index, &byte) in self.view(self.position, available as usize)?.iter().enumerate() {
+            value |= u64::from(byte & 0x7f) << (7 * index);
+            if byte < 0x80 {
+                self.position += index as u64 + 1;
+                return Ok(value);
+            }
+        }
+        Err(if available == LONGEST { damaged(self.position) } else { self.overrun(available + 1) })
+    }
+
+    #[inline]
+    fn advance(&mut self, len: u64) -> Result<Span> {
+        if len > self.limit - self.position {
+            return Err(self.overrun(len));
+        }
+        self.position += len;
+        Ok(self.position - len..self.position)
+    }
+
+    /// Bytes that lie within the input, and are no more than a window if it is a file.
+    #[inline]
+    fn view(&mut self, start: u64, len: usize) -> Result<&[u8]> {
+        if start < self.window_start || start + len as u64 > self.window_start + self.window.len() as u64 {
+            self.move_window(start)?;
+        }
+        Ok(&self.window[(start - self.window_start) as usize..][..len])
+    }
+
+    #[cold]
+    fn move_window(&mut self, start: u64) -> Result<()> {
+        let file = self.file.ok_or_else(|| damaged(start))?;
+        let window = self.window.to_mut();
+        window.resize(span_len(&(start..self.len)).min(WINDOW), 0);
+        self.window_start = start;
+        file.read_at(start, window)
+    }
+
+    #[cold]
+    fn overrun(&self, wanted: u64) -> Error {
+        if self.depth > 0 {
+            return damaged(self.position);
+        }
+        let needed = self.position.saturating_add(wanted);
+        err!(Format, "it is cut off: it has {} bytes, but its contents need at least {needed}", self.len)
+            .with_hint("the download or copy was interrupted; fetch the file again")
+    }
+}
+
+/// Saturates on a 32-bit machine, where allocating it then fails.
+#[inline]
+fn span_len(span: &Span) -> usize {
+    usize::try_from(span.end - span.start).unwrap_or(usize::MAX)
+}
+
+#[inline]
+fn expect(field: Field, wire_type: WireType) -> Result<()> {
+    if field.wire_type == wire_type { Ok(()) } else { Err(damaged(field.start)) }
+}
+
+#[cold]
+fn damaged(position: u64) -> Error {
+    err!(Format, "it is damaged or in another format: byte {position} makes no sense as ONNX data")
+}
