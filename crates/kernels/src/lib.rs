@@ -1,0 +1,44 @@
+//! Arithmetic on slices: vectorised for the processor at hand, and spread over threads.
+//!
+//! Each kernel is written once, generic over a vector type, and compiled for every instruction
+//! set. A [`Cpu`] says which of them to run and on how many threads. The order of a sum depends on the
+//! shapes and the instruction set alone, so the same input gives the same bits on any number of threads.
+//!
+//! The functions here are safe. Slices that do not fit the stated sizes are a bug in the caller, and
+//! panic before anything is read.
+#![allow(unsafe_code)]
+
+mod scratch;
+mod simd;
+pub mod strided;
+mod threads;
+
+use sardonyx_tensor::Result;
+pub use scratch::Scratch;
+pub use simd::Isa;
+pub use threads::Threads;
+
+/// The part of the machine that a kernel may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu {
+    pub isa: Isa,
+    pub threads: Threads,
+}
+
+impl Cpu {
+    /// The instruction set in use, and up to `threads` threads. Zero means all.
+    pub fn new(threads: usize) -> Result<Self> {
+        Ok(Self { isa: Isa::current()?, threads: Threads::up_to(threads) })
+    }
+
+    #[must_use]
+    pub fn serial(self) -> Self {
+        Self { threads: Threads::ONE, ..self }
+    }
+
+    /// Every instruction set that this machine has, on one thread and on all: what tests should cover.
+    pub fn all_variants() -> impl Iterator<Item = Self> {
+        Isa::available()
+            .flat_map(|isa| [Threads::ONE, Threads::up_to(0)].map(|threads| Self { isa, threads }))
+    }
+}

@@ -1,0 +1,98 @@
+use std::arch::x86_64::*;
+
+use super::{Vector, intrinsics};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(__m256);
+
+intrinsics! {
+    impl Add for Avx2: add = _mm256_add_ps;
+    impl Sub for Avx2: sub = _mm256_sub_ps;
+    impl Mul for Avx2: mul = _mm256_mul_ps;
+    impl Div for Avx2: div = _mm256_div_ps;
+    impl BitAnd for Avx2: bitand = _mm256_and_ps;
+    impl BitXor for Avx2: bitxor = _mm256_xor_ps;
+}
+
+impl Avx2 {
+    intrinsics! {
+        fn from_bits(bits: __m256i) -> Self { Self(_mm256_castsi256_ps(bits)) }
+        fn bits(self) -> __m256i { _mm256_castps_si256(self.0) }
+        fn first(count: usize) -> __m256i {
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+        }
+    }
+}
+
+impl Vector for Avx2 {
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
+
+    type Mask = __m256;
+
+    #[inline(always)]
+    fn outlined<R>(body: impl FnOnce() -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma")]
+        fn avx2<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: the type is used only where its instruction set is present.
+        unsafe { avx2(body) }
+    }
+
+    #[inline(always)]
+    unsafe fn read(from: *const f32) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self(_mm256_loadu_ps(from)) }
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, to: *mut f32) {
+        // SAFETY: the caller's promise.
+        unsafe { _mm256_storeu_ps(to, self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { Self(_mm256_maskload_ps(from, Self::first(count))) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_first(self, to: *mut f32, count: usize) {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { _mm256_maskstore_ps(to, Self::first(count), self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_i8(from: *const i8) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_bits(_mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()))) }
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm256_fmadd_ps(self.0, factor.0, term.0)) }
+        fn min(self, other: Self) -> Self { Self(_mm256_min_ps(self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(_mm256_max_ps(self.0, other.0)) }
+        fn sqrt(self) -> Self { Self(_mm256_sqrt_ps(self.0)) }
+        fn floor(self) -> Self { Self(_mm256_floor_ps(self.0)) }
+        fn round(self) -> Self { Self(_mm256_round_ps::<{ _MM_FROUND_NINT }>(self.0)) }
+        fn less(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn select(mask: __m256, yes: Self, no: Self) -> Self { Self(_mm256_blendv_ps(no.0, yes.0, mask)) }
+        fn sum(self) -> f32 {
+            let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm256_slli_epi32::<23>(self.bits())) }
+        fn add_pair_products(self, a: Self, b: Self) -> Self {
+            Self::from_bits(_mm256_add_epi32(self.bits(), _mm256_madd_epi16(a.bits(), b.bits())))
+        }
+        fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
+        fn i32_to_f32(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }
+    }
+}

@@ -1,0 +1,96 @@
+use std::arch::x86_64::*;
+
+use super::{Vector, intrinsics};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx512(__m512);
+
+intrinsics! {
+    impl Add for Avx512: add = _mm512_add_ps;
+    impl Sub for Avx512: sub = _mm512_sub_ps;
+    impl Mul for Avx512: mul = _mm512_mul_ps;
+    impl Div for Avx512: div = _mm512_div_ps;
+    impl BitAnd for Avx512: bitand = _mm512_and_ps;
+    impl BitXor for Avx512: bitxor = _mm512_xor_ps;
+}
+
+impl Avx512 {
+    intrinsics! {
+        fn from_bits(bits: __m512i) -> Self { Self(_mm512_castsi512_ps(bits)) }
+        fn bits(self) -> __m512i { _mm512_castps_si512(self.0) }
+    }
+
+    #[inline(always)]
+    fn first(count: usize) -> __mmask16 {
+        ((1u32 << count) - 1) as __mmask16
+    }
+}
+
+impl Vector for Avx512 {
+    const LANES: usize = 16;
+    const TILE_VECTORS: usize = 4;
+
+    type Mask = __mmask16;
+
+    #[inline(always)]
+    fn outlined<R>(body: impl FnOnce() -> R) -> R {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
+        fn avx512<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: the type is used only where its instruction set is present.
+        unsafe { avx512(body) }
+    }
+
+    #[inline(always)]
+    unsafe fn read(from: *const f32) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self(_mm512_loadu_ps(from)) }
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, to: *mut f32) {
+        // SAFETY: the caller's promise.
+        unsafe { _mm512_storeu_ps(to, self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { Self(_mm512_maskz_loadu_ps(Self::first(count), from)) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_first(self, to: *mut f32, count: usize) {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { _mm512_mask_storeu_ps(to, Self::first(count), self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_i8(from: *const i8) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_bits(_mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()))) }
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, term.0)) }
+        fn min(self, other: Self) -> Self { Self(_mm512_min_ps(self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
+        fn sqrt(self) -> Self { Self(_mm512_sqrt_ps(self.0)) }
+        fn floor(self) -> Self { Self(_mm512_roundscale_ps::<{ _MM_FROUND_FLOOR }>(self.0)) }
+        fn round(self) -> Self { Self(_mm512_roundscale_ps::<{ _MM_FROUND_NINT }>(self.0)) }
+        fn less(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn select(mask: __mmask16, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_ps(mask, no.0, yes.0)) }
+        fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm512_slli_epi32::<23>(self.bits())) }
+        fn add_pair_products(self, a: Self, b: Self) -> Self {
+            Self::from_bits(_mm512_add_epi32(self.bits(), _mm512_madd_epi16(a.bits(), b.bits())))
+        }
+        fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi16(self.bits(), other.bits())) }
+        fn i32_to_f32(self) -> Self { Self(_mm512_cvtepi32_ps(self.bits())) }
+    }
+}

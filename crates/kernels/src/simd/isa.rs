@@ -1,0 +1,87 @@
+use std::sync::OnceLock;
+
+use sardonyx_tensor::{Result, err};
+
+const VARIABLE: &str = "SARDONYX_ISA";
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Portable,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+}
+
+impl Isa {
+    /// Those that this processor has, from the slowest to the fastest.
+    pub fn available() -> impl Iterator<Item = Isa> {
+        #[cfg(target_arch = "x86_64")]
+        let levels = {
+            macro_rules! has {
+                ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+            }
+            let avx2 = has!("avx2", "fma");
+            let avx512 = avx2 && has!("avx512f", "avx512bw", "avx512dq", "avx512vl");
+            [avx2.then_some(Level::Avx2), avx512.then_some(Level::Avx512)]
+        };
+        #[cfg(target_arch = "aarch64")]
+        let levels = [std::arch::is_aarch64_feature_detected!("neon").then_some(Level::Neon)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let levels = [None];
+        std::iter::once(Level::Portable).chain(levels.into_iter().flatten()).map(Isa)
+    }
+
+    /// The fastest, unless the environment variable `SARDONYX_ISA` names another. It is read once.
+    pub fn current() -> Result<Isa> {
+        static CURRENT: OnceLock<Result<Isa>> = OnceLock::new();
+        CURRENT
+            .get_or_init(|| Self::named(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy()))
+            .clone()
+    }
+
+    fn named(name: &str) -> Result<Isa> {
+        let matching =
+            Self::available().filter(|isa| name.is_empty() || name.eq_ignore_ascii_case(isa.name()));
+        matching.last().ok_or_else(|| {
+            let names: Vec<_> = Self::available().map(Isa::name).collect();
+            err!(Input, "{VARIABLE} is {name:?}, which is not an instruction set of this processor")
+                .with_hint(format!("unset it, or set it to one of: {}", names.join(", ")))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Portable => "portable",
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => "neon",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => "avx512",
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn level(self) -> Level {
+        self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_present_levels_can_be_chosen() {
+        assert_eq!(Isa::named("").ok(), Isa::available().last());
+        assert_eq!(Isa::named("Portable").unwrap().name(), "portable");
+        assert!(Isa::named("mmx").unwrap_err().hint().unwrap().contains("portable"));
+    }
+}

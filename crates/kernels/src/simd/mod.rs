@@ -1,0 +1,212 @@
+//! One vector type for each instruction set, behind one trait.
+//!
+//! A kernel is an `#[inline(always)]` function generic over [`Vector`], entered through
+//! [`with_vector!`]. Anything that it calls on vectors must be inlined into it, closures included:
+//! code left outside is compiled without the instruction set, and makes a call for every instruction.
+//!
+//! The vector types may be named only by that macro, which has an [`Isa`] as proof that the processor
+//! has their instructions. That is what makes their methods safe.
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx2;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx512;
+mod isa;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod neon;
+pub(crate) mod portable;
+
+use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};
+
+pub use isa::Isa;
+pub(crate) use isa::Level;
+
+/// The most lanes of any vector.
+pub(crate) const MAX_LANES: usize = 16;
+
+/// A register of `f32` lanes. The integer methods read the same bits as `i32` or as pairs of `i16`.
+pub(crate) trait Vector:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + BitAnd<Output = Self>
+    + BitXor<Output = Self>
+{
+    const LANES: usize;
+    /// The vectors in one row of a matrix product's tile: what six rows leave registers for.
+    const TILE_VECTORS: usize;
+
+    type Mask: Copy;
+
+    /// Runs `body` as a function of its own, compiled for this instruction set.
+    fn outlined<R>(body: impl FnOnce() -> R) -> R;
+
+    fn splat(value: f32) -> Self;
+
+    /// # Safety
+    /// `LANES` elements must be readable. They need not be aligned.
+    unsafe fn read(from: *const f32) -> Self;
+
+    /// # Safety
+    /// `LANES` elements must be writable. They need not be aligned.
+    unsafe fn write(self, to: *mut f32);
+
+    /// Reads `count <= LANES` elements, and leaves zeros in the other lanes.
+    ///
+    /// # Safety
+    /// `count` elements must be readable.
+    #[inline(always)]
+    unsafe fn read_first(from: *const f32, count: usize) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the caller's promise, and no vector has more lanes than the array.
+        unsafe {
+            from.copy_to_nonoverlapping(lanes.as_mut_ptr(), count);
+            Self::read(lanes.as_ptr())
+        }
+    }
+
+    /// # Safety
+    /// `count <= LANES` elements must be writable.
+    #[inline(always)]
+    unsafe fn write_first(self, to: *mut f32, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { to.copy_from_nonoverlapping(self.to_array().as_ptr(), count) }
+    }
+
+    /// Widens `2 * LANES` bytes to `i16`.
+    ///
+    /// # Safety
+    /// That many bytes must be readable.
+    unsafe fn read_i8(from: *const i8) -> Self;
+
+    /// `self * factor + term`, with one rounding where the processor can.
+    fn mul_add(self, factor: Self, term: Self) -> Self;
+    /// `if self < other { self } else { other }`: a NaN in `other` survives, and one in `self` does not.
+    fn min(self, other: Self) -> Self;
+    /// `if self > other { self } else { other }`.
+    fn max(self, other: Self) -> Self;
+    fn sqrt(self) -> Self;
+    fn floor(self) -> Self;
+    /// To the nearest integer, and from a tie to the even one.
+    fn round(self) -> Self;
+
+    fn less(self, other: Self) -> Self::Mask;
+    fn at_most(self, other: Self) -> Self::Mask;
+    fn equals(self, other: Self) -> Self::Mask;
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+
+    /// The sum of the lanes.
+    fn sum(self) -> f32;
+
+    /// Shifts each lane's bits left, from the end of the mantissa into the exponent.
+    fn shift_into_exponent(self) -> Self;
+    /// Adds to each `i32` the dot product of the `i16` pairs of `a` and `b` in that lane.
+    fn add_pair_products(self, a: Self, b: Self) -> Self;
+    fn sub_i16(self, other: Self) -> Self;
+    fn i32_to_f32(self) -> Self;
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::splat(0.0)
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        self & Self::splat(f32::from_bits(u32::MAX >> 1))
+    }
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        self ^ Self::splat(-0.0)
+    }
+
+    /// Negates the lanes in which `sign` has its sign bit set.
+    #[inline(always)]
+    fn flip_sign(self, sign: Self) -> Self {
+        self ^ (sign & Self::splat(-0.0))
+    }
+
+    /// The first `LANES` elements, or as many as there are followed by zeros.
+    #[inline(always)]
+    fn load(from: &[f32]) -> Self {
+        // SAFETY: no more is read than the slice has.
+        unsafe {
+            if from.len() >= Self::LANES {
+                Self::read(from.as_ptr())
+            } else {
+                Self::read_first(from.as_ptr(), from.len())
+            }
+        }
+    }
+
+    /// Like [`load`](Self::load), with `filler` in place of the zeros.
+    #[inline(always)]
+    fn load_or(from: &[f32], filler: Self) -> Self {
+        const INDEXES: [f32; MAX_LANES] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        Self::select(Self::load(&INDEXES).less(Self::splat(from.len() as f32)), Self::load(from), filler)
+    }
+
+    /// Writes as many lanes as fit.
+    #[inline(always)]
+    fn store(self, to: &mut [f32]) {
+        // SAFETY: no more is written than the slice has.
+        unsafe {
+            if to.len() >= Self::LANES {
+                self.write(to.as_mut_ptr())
+            } else {
+                self.write_first(to.as_mut_ptr(), to.len())
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn to_array(self) -> [f32; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: no vector has more lanes than the array.
+        unsafe { self.write(lanes.as_mut_ptr()) };
+        lanes
+    }
+}
+
+/// Evaluates an expression, compiled for an [`Isa`], with `$V` as that instruction set's [`Vector`].
+macro_rules! with_vector {
+    ($isa:expr, $V:ident => $body:expr) => {
+        match $isa.level() {
+            $crate::simd::Level::Portable => with_vector!(@ portable::Portable, $V => $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Level::Neon => with_vector!(@ neon::Neon, $V => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx2 => with_vector!(@ avx2::Avx2, $V => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx512 => with_vector!(@ avx512::Avx512, $V => $body),
+        }
+    };
+    (@ $module:ident::$type:ident, $V:ident => $body:expr) => {{
+        type $V = $crate::simd::$module::$type;
+        <$V as $crate::simd::Vector>::outlined(#[inline(always)] || $body)
+    }};
+}
+pub(crate) use with_vector;
+
+/// Defines methods whose bodies are intrinsics that need nothing but the instruction set.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsics {
+    ($(impl $Trait:ident for $Type:ident: $method:ident = $intrinsic:ident;)*) => {$(
+        impl std::ops::$Trait for $Type {
+            type Output = Self;
+            intrinsics! { fn $method(self, other: Self) -> Self { Self($intrinsic(self.0, other.0)) } }
+        }
+    )*};
+    ($(fn $name:ident($($parameters:tt)*) -> $Output:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name($($parameters)*) -> $Output {
+            // SAFETY: the type is used only where its instruction set is present.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use intrinsics;

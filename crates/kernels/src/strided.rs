@@ -1,0 +1,199 @@
+//! Walking arrays by strides, which is all that transposing, slicing and broadcasting are.
+
+use sardonyx_tensor::Result;
+use smallvec::SmallVec;
+
+use crate::Threads;
+
+/// How far apart, in elements, the neighbours along each axis are.
+pub type Strides = SmallVec<[isize; 6]>;
+
+/// The strides of a contiguous, row-major array.
+pub fn contiguous(shape: &[usize]) -> Strides {
+    let mut strides = Strides::from_elem(1, shape.len());
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis] * shape[axis] as isize;
+    }
+    strides
+}
+
+/// The strides that repeat a contiguous array of `shape` over a larger one of `rank` axes.
+pub fn broadcast(shape: &[usize], rank: usize) -> Strides {
+    let own =
+        contiguous(shape).into_iter().zip(shape).map(|(stride, &size)| if size == 1 { 0 } else { stride });
+    std::iter::repeat_n(0, rank - shape.len()).chain(own).collect()
+}
+
+/// One axis of a walk over `N` arrays at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis<const N: usize> {
+    pub size: usize,
+    pub strides: [isize; N],
+}
+
+/// The positions, in `N` strided arrays, of each index of a shape in row-major order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Walk<const N: usize> {
+    axes: SmallVec<[Axis<N>; 5]>,
+}
+
+impl<const N: usize> Walk<N> {
+    /// Drops axes of size 1 and merges those that run on from each other in every array.
+    pub fn new(shape: &[usize], strides: [&[isize]; N]) -> Self {
+        let mut axes = SmallVec::<[Axis<N>; 5]>::new();
+        for (axis, &size) in shape.iter().enumerate().filter(|(_, size)| **size != 1) {
+            let strides = strides.map(|strides| strides[axis]);
+            match axes.last_mut() {
+                Some(outer) if outer.strides == strides.map(|stride| stride.wrapping_mul(size as isize)) => {
+                    *outer = Axis { size: outer.size * size, strides };
+                }
+                _ => axes.push(Axis { size, strides }),
+            }
+        }
+        Self { axes }
+    }
+
+    /// The number of indexes.
+    pub fn count(&self) -> usize {
+        self.axes.iter().map(|axis| axis.size).product()
+    }
+
+    /// Removes the innermost axis, for the caller to loop over.
+    pub fn pop(&mut self) -> Axis<N> {
+        self.axes.pop().unwrap_or(Axis { size: 1, strides: [0; N] })
+    }
+
+    /// The offsets of the indexes from the `first` on. It does not end, but starts again.
+    #[inline]
+    pub fn from(&self, mut first: usize) -> Offsets<'_, N> {
+        let mut index = SmallVec::from_elem(0, self.axes.len());
+        let mut offsets = [0; N];
+        for (index, axis) in index.iter_mut().zip(&self.axes).rev() {
+            if first == 0 {
+                break;
+            }
+            (first, *index) = (first / axis.size, first % axis.size);
+            offsets = std::array::from_fn(|n| offsets[n] + *index as isize * axis.strides[n]);
+        }
+        Offsets { axes: &self.axes, index, offsets }
+    }
+
+    /// The highest offset in each array, or zero.
+    pub fn reach(&self) -> [usize; N] {
+        let reach = |axis: &Axis<N>, n: usize| axis.size.saturating_sub(1) * axis.strides[n].max(0) as usize;
+        std::array::from_fn(|n| self.axes.iter().map(|axis| reach(axis, n)).sum())
+    }
+}
+
+pub struct Offsets<'a, const N: usize> {
+    axes: &'a [Axis<N>],
+    index: SmallVec<[usize; 5]>,
+    offsets: [isize; N],
+}
+
+impl<const N: usize> Iterator for Offsets<'_, N> {
+    type Item = [isize; N];
+
+    #[inline]
+    fn next(&mut self) -> Option<[isize; N]> {
+        let current = self.offsets;
+        for (index, axis) in self.index.iter_mut().zip(self.axes).rev() {
+            *index += 1;
+            let steps = if *index < axis.size { 1 } else { 1 - *index as isize };
+            self.offsets = std::array::from_fn(|n| self.offsets[n] + steps * axis.strides[n]);
+            if *index < axis.size {
+                break;
+            }
+            *index = 0;
+        }
+        Some(current)
+    }
+}
+
+/// Fills `target`, of `shape`, with the elements of `source` that lie at `strides` from `start`.
+pub fn copy<T: Clone + Send + Sync>(
+    threads: Threads,
+    source: &[T],
+    start: usize,
+    shape: &[usize],
+    strides: &[isize],
+    target: &mut [T],
+) -> Result<()> {
+    let mut outer = Walk::new(shape, [strides]);
+    let Axis { size: width, strides: [step] } = outer.pop();
+    if let (2.., Some(Axis { strides: [1], .. })) = (step, outer.axes.last()) {
+        return transpose(threads, source, start, outer, width, step as usize, target);
+    }
+    threads.for_rows(target, width, width, |rows, target| {
+        for (row, [offset]) in target.chunks_exact_mut(width).zip(outer.from(rows.start)) {
+            let first = start.wrapping_add_signed(offset);
+            match step {
+                0 => row.fill(source[first].clone()),
+                1 => row.clone_from_slice(&source[first..][..width]),
+                _ => {
+                    for (column, element) in row.iter_mut().enumerate() {
+                        element.clone_from(&source[first.wrapping_add_signed(column as isize * step)]);
+                    }
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Copies by tiles, where rows of the target lie side by side in the source and `step` apart along it.
+fn transpose<T: Clone + Send + Sync>(
+    threads: Threads,
+    source: &[T],
+    start: usize,
+    rows: Walk<1>,
+    width: usize,
+    step: usize,
+    target: &mut [T],
+) -> Result<()> {
+    /// As many rows as one cache line of the source serves.
+    const TILE: usize = 16;
+    threads.for_rows(target, width, 2 * width, |range, target| {
+        let mut offsets = rows.from(range.start);
+        for band in target.chunks_mut(TILE * width) {
+            let starts: SmallVec<[[isize; 1]; TILE]> = offsets.by_ref().take(band.len() / width).collect();
+            for first in (0..width).step_by(4 * TILE) {
+                for (row, [offset]) in band.chunks_exact_mut(width).zip(&starts) {
+                    let column = source[start.wrapping_add_signed(*offset) + first * step..].chunks(step);
+                    row[first..]
+                        .iter_mut()
+                        .take(4 * TILE)
+                        .zip(column)
+                        .for_each(|(to, from)| to.clone_from(&from[0]));
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_match_indexing() {
+        let source: Vec<usize> = (0..70 * 33 * 20).collect();
+        let cases: [(usize, [usize; 3], [isize; 3]); 6] = [
+            (0, [20, 33, 70], [1, 20, 660]),
+            (0, [70, 20, 33], [660, 1, 20]),
+            (0, [33, 70, 20], [20, 660, 1]),
+            (19, [5, 1, 10], [660, 7, -2]),
+            (3, [4, 5, 6], [0, 1, 0]),
+            (660, [2, 3, 4], [-660, 1, 20]),
+        ];
+        for (start, [a, b, c], strides) in cases {
+            let mut target = vec![0; a * b * c];
+            copy(Threads::up_to(0), &source, start, &[a, b, c], &strides, &mut target).unwrap();
+            let position = |i: usize| [i / (b * c), i / c % b, i % c].into_iter().zip(strides);
+            let expected =
+                (0..a * b * c).map(|i| position(i).fold(start as isize, |at, (i, s)| at + i as isize * s));
+            assert!(target.iter().map(|&at| at as isize).eq(expected), "{strides:?}");
+        }
+    }
+}

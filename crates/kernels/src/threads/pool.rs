@@ -1,0 +1,167 @@
+//! Workers that spin for a moment after each job, and then park.
+//!
+//! A caller offers its job to idle workers through their mailboxes, works on it too, and withdraws
+//! the offers that were not taken up. So it never waits for a worker to wake, and concurrent callers
+//! share the workers without a lock.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::{self, null_mut};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
+use super::share;
+
+/// Longer than the serial stretches of a run, and too short to matter between runs.
+const SPIN: Duration = Duration::from_micros(600);
+
+/// In a mailbox: its worker has taken the job.
+const BUSY: *mut () = ptr::dangling_mut::<u64>().cast();
+
+static WORKERS: AtomicPtr<Vec<Worker>> = AtomicPtr::new(null_mut());
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Worker {
+    /// Null, [`BUSY`], or a [`Job`] on offer.
+    mailbox: AtomicPtr<()>,
+    parked: AtomicBool,
+    /// Started by the first job that wants it. `None` if the system refused.
+    thread: OnceLock<Option<Thread>>,
+}
+
+#[repr(align(128))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
+struct Job<'a> {
+    task: &'a (dyn Fn(usize) + Sync),
+    shares: &'a [Share],
+    joined: AtomicUsize,
+    left: AtomicUsize,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+pub fn capacity() -> usize {
+    static CAPACITY: OnceLock<usize> = OnceLock::new();
+    *CAPACITY.get_or_init(|| thread::available_parallelism().map_or(1, usize::from))
+}
+
+pub fn run(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
+    let ranges = (0..threads).map(|index| share(count, threads, index));
+    let shares: SmallVec<[Share; 4]> = ranges.map(|r| Share { next: r.start.into(), end: r.end }).collect();
+    let job = Job { task, shares: &shares, joined: 0.into(), left: 0.into(), panic: Mutex::new(None) };
+    let offer = ptr::from_ref(&job).cast_mut().cast::<()>();
+    let offered: SmallVec<[&Worker; 16]> =
+        workers().iter().filter(|w| w.offer(offer)).take(threads - 1).collect();
+
+    job.work(0);
+
+    // From here on, the job must outlive every worker that took it.
+    let withdraw =
+        |worker: &Worker| worker.mailbox.compare_exchange(offer, null_mut(), AcqRel, Relaxed).is_ok();
+    let taken = offered.into_iter().filter(|worker| !withdraw(worker)).count();
+    let mut spins = 0u32;
+    while job.left.load(Acquire) < taken {
+        spins = spins.saturating_add(1);
+        if spins < 1 << 12 { std::hint::spin_loop() } else { thread::yield_now() }
+    }
+    if let Some(panic) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        resume_unwind(panic);
+    }
+}
+
+impl Job<'_> {
+    /// Runs the tasks of one share, and then whatever is left of the others.
+    fn work(&self, own: usize) {
+        let (before, after) = self.shares.split_at(own);
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            for share in after.iter().chain(before) {
+                let claims = std::iter::repeat_with(|| share.next.fetch_add(1, Relaxed));
+                claims.take_while(|&index| index < share.end).for_each(self.task);
+            }
+        }));
+        if let Err(panic) = outcome {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+        }
+    }
+}
+
+impl Worker {
+    fn offer(&'static self, job: *mut ()) -> bool {
+        let Some(thread) = self.thread.get_or_init(|| {
+            let started = thread::Builder::new().name("sardonyx".into()).spawn(|| self.serve());
+            started.ok().map(|handle| handle.thread().clone())
+        }) else {
+            return false;
+        };
+        let idle = self.mailbox.compare_exchange(null_mut(), job, SeqCst, Relaxed).is_ok();
+        if idle && self.parked.load(SeqCst) {
+            thread.unpark();
+        }
+        idle
+    }
+
+    fn serve(&self) {
+        loop {
+            let offer = self.wait();
+            if self.mailbox.compare_exchange(offer, BUSY, Acquire, Relaxed).is_ok() {
+                // SAFETY: the offer can no longer be withdrawn, so its caller waits for `left`.
+                let job = unsafe { &*offer.cast::<Job>() };
+                job.work(job.joined.fetch_add(1, Relaxed) + 1);
+                self.mailbox.store(null_mut(), Release);
+                job.left.fetch_add(1, Release);
+            }
+        }
+    }
+
+    fn wait(&self) -> *mut () {
+        let mut since = None;
+        loop {
+            for _ in 0..256 {
+                match self.mailbox.load(Relaxed) {
+                    offer if offer.is_null() => std::hint::spin_loop(),
+                    offer => return offer,
+                }
+            }
+            if since.get_or_insert_with(Instant::now).elapsed() > SPIN {
+                self.parked.store(true, SeqCst);
+                if self.mailbox.load(SeqCst).is_null() {
+                    thread::park();
+                }
+                self.parked.store(false, Relaxed);
+                since = None;
+            }
+        }
+    }
+}
+
+fn workers() -> &'static [Worker] {
+    if WORKERS.load(Acquire).is_null() {
+        forget_workers_on_fork();
+        // Whoever loses this race leaks a few idle structs, once.
+        let fresh = Box::into_raw(Box::new((1..capacity()).map(|_| Worker::default()).collect()));
+        let _ = WORKERS.compare_exchange(null_mut(), fresh, AcqRel, Acquire);
+    }
+    // SAFETY: the pointer is null or comes from a box that is never freed.
+    unsafe { WORKERS.load(Acquire).as_ref() }.map_or(&[], Vec::as_slice)
+}
+
+/// A forked child inherits none of the threads, and must start its own.
+fn forget_workers_on_fork() {
+    #[cfg(unix)]
+    {
+        extern "C" fn forget() {
+            WORKERS.store(null_mut(), Release);
+        }
+        // SAFETY: the handler makes one atomic store, which is allowed after a fork.
+        unsafe { libc::pthread_atfork(None, None, Some(forget)) };
+    }
+}

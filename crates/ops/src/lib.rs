@@ -1,0 +1,18 @@
+//! What the ONNX operators mean.
+//!
+//! An operator is one file. Its struct is the same for every opset version: [`Read`] turns a node of
+//! any version into it. It is then either an [`Op`], with a shape rule and a kernel, or it implements
+//! [`Lower`] and is written out of other operators. A [`Program`] is a graph of such ops in which
+//! everything that can be known before a run has been worked out.
+
+pub mod convert;
+pub mod movement;
+mod op;
+mod prelude;
+pub mod program;
+mod registry;
+pub mod schema;
+pub mod shape;
+
+pub use op::*;
+pub use program::Program;

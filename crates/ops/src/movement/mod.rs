@@ -1,0 +1,27 @@
+//! Operators that rearrange elements by position, whatever their type.
+
+mod transpose;
+
+use sardonyx_kernels::strided;
+pub use transpose::{Permutation, Transpose};
+
+use crate::prelude::*;
+use crate::registry::{Entry, entry};
+
+/// Makes the one output from the elements of the first input that lie at `strides` from `start`.
+///
+/// Where they are contiguous, it is a view.
+fn set_strided(cx: &mut Run, start: usize, strides: &[isize]) -> Result<()> {
+    let (input, shape) = (cx.input(0)?, cx.output_shape(0)?);
+    let contiguous = strided::contiguous(shape);
+    if (0..shape.len()).all(|axis| shape[axis] == 1 || strides[axis] == contiguous[axis]) {
+        return cx.set_view(start);
+    }
+    let mut output = cx.allocate(0)?;
+    with_movable!(input.dtype(), T => {
+        strided::copy(cx.cpu.threads, T::of(input)?, start, shape, strides, T::of_mut(&mut output)?)?;
+    });
+    cx.set(0, output)
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[entry::<Transpose>("Transpose")];

@@ -1,0 +1,73 @@
+use sardonyx_kernels::strided;
+use smallvec::SmallVec;
+
+use crate::prelude::*;
+
+/// For each axis of an output, the axis of the input that it is.
+pub type Permutation = SmallVec<[usize; 6]>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transpose {
+    By(Permutation),
+    Reverse,
+    /// Moves axis 1 to the end.
+    ChannelsLast,
+    /// Moves the last axis to 1.
+    ChannelsFirst,
+}
+
+impl Transpose {
+    pub fn permutation(&self, rank: usize) -> Result<Permutation> {
+        let mut axes: Permutation = (0..rank).collect();
+        match self {
+            Self::By(given) => {
+                ensure!(given.len() == rank, "the permutation {given:?} does not fit rank {rank}");
+                axes.copy_from_slice(given);
+            }
+            Self::Reverse => axes.reverse(),
+            _ if rank < 2 => {
+                bail!(Invalid, "its input has rank {rank}, but needs a batch axis and a channel axis")
+            }
+            Self::ChannelsLast => axes[1..].rotate_left(1),
+            Self::ChannelsFirst => axes[1..].rotate_right(1),
+        }
+        Ok(axes)
+    }
+}
+
+impl Read for Transpose {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        node.ints("perm")?.map_or(Ok(Self::Reverse), |axes| resolve_axes(axes, axes.len()).map(Self::By))
+    }
+}
+
+impl Op for Transpose {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        if let Self::By(axes) = self {
+            cx.set_rank(0, axes.len());
+        }
+        let shape = cx.shape(0)?;
+        cx.set_shape(
+            0,
+            self.permutation(shape.len())?.iter().map(|&axis| shape[axis].clone()).collect::<Dims>(),
+        )
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let strides = strided::contiguous(cx.input(0)?.shape());
+        let permuted: strided::Strides =
+            self.permutation(strides.len())?.iter().map(|&axis| strides[axis]).collect();
+        super::set_strided(cx, 0, &permuted)
+    }
+
+    fn only_reshapes(&self, cx: &Infer) -> bool {
+        cx.shape(0).is_ok_and(|shape| {
+            let axes = self.permutation(shape.len());
+            axes.is_ok_and(|axes| axes.iter().filter(|&&axis| shape[axis] != Dim::ONE).is_sorted())
+        })
+    }
+
+    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Moved(0..1))
+    }
+}

@@ -1,0 +1,36 @@
+//! The conventions for axes that all operators share.
+
+use smallvec::SmallVec;
+
+use crate::prelude::*;
+
+/// The index of an axis, which counts from the end if it is negative.
+pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
+    let index = if axis < 0 { axis.saturating_add(rank as i64) } else { axis };
+    ensure!((0..rank as i64).contains(&index), "axis {axis} is out of range for rank {rank}");
+    Ok(index as usize)
+}
+
+/// The indexes of axes, none of which may stand twice.
+pub fn resolve_axes(axes: &[i64], rank: usize) -> Result<SmallVec<[usize; 6]>> {
+    let mut resolved = SmallVec::new();
+    for &axis in axes {
+        let index = resolve_axis(axis, rank)?;
+        ensure!(!resolved.contains(&index), "the axes {axes:?} name axis {index} twice");
+        resolved.push(index);
+    }
+    Ok(resolved)
+}
+
+/// The shape that NumPy's broadcasting gives.
+pub fn broadcast_shapes(a: &[Dim], b: &[Dim]) -> Result<Dims> {
+    let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
+    let mut shape = Dims::from(long);
+    for (size, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        match size.broadcast(other) {
+            Some(common) => *size = common,
+            None => bail!(Invalid, "the shapes {} and {} do not broadcast", ShowDims(a), ShowDims(b)),
+        }
+    }
+    Ok(shape)
+}

@@ -1,0 +1,69 @@
+use std::sync::Arc;
+
+use sardonyx_graph::{Type, TypeKind, Weight};
+use sardonyx_tensor::Value;
+
+use crate::prelude::*;
+
+/// What is known of a value.
+#[derive(Clone, Debug)]
+pub struct Fact {
+    pub dtype: DType,
+    /// Absent when not even the rank is known.
+    pub shape: Option<Dims>,
+    pub contents: Contents,
+    /// The whole type of a value that is no tensor, for which the other fields mean nothing.
+    pub container: Option<Arc<Type>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Contents {
+    Unknown,
+    Constant(Weight),
+    /// The elements of a small integer tensor that is computed from shapes.
+    Sizes(Arc<[Dim]>),
+}
+
+impl Fact {
+    pub fn tensor(dtype: DType, shape: Option<Dims>) -> Self {
+        Self { dtype, shape, contents: Contents::Unknown, container: None }
+    }
+
+    pub fn container(ty: Type) -> Self {
+        Self { container: Some(Arc::new(ty)), ..Self::tensor(DType::F32, None) }
+    }
+
+    pub fn constant(weight: Weight) -> Self {
+        let tensor = Self::tensor(weight.dtype(), Some(dims_of(weight.shape())));
+        Self { contents: Contents::Constant(weight), ..tensor }
+    }
+
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::Tensor(tensor) => Self::constant(tensor.clone().into()),
+            _ => Self::container(TypeKind::Unspecified.into()),
+        }
+    }
+
+    pub fn rank(&self) -> Option<usize> {
+        self.shape.as_ref().map(Dims::len)
+    }
+
+    /// The number of elements, if that is known.
+    pub fn count(&self) -> Option<usize> {
+        self.shape.as_ref()?.iter().try_fold(1usize, |count, dim| count.checked_mul(dim.size()?))
+    }
+
+    pub fn weight(&self) -> Option<&Weight> {
+        match &self.contents {
+            Contents::Constant(weight) => Some(weight),
+            _ => None,
+        }
+    }
+
+    /// The value of a numeric constant that has one element.
+    pub fn scalar(&self) -> Option<f64> {
+        let weight = self.weight().filter(|weight| weight.len() == 1 && weight.dtype() != DType::String)?;
+        weight.tensor().ok()?.cast(DType::F64).ok()?.as_slice().ok()?.first().copied()
+    }
+}

@@ -1,0 +1,216 @@
+//! The traits that make an operator, and what their methods are given.
+
+mod axes;
+mod evaluate;
+mod fact;
+mod infer;
+mod read;
+mod run;
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use axes::{broadcast_shapes, resolve_axes, resolve_axis};
+pub use evaluate::{Sizing, evaluate};
+pub use fact::{Contents, Fact};
+pub use infer::{Assumption, Infer, Ints, undetermined};
+pub use read::NodeReader;
+pub use run::{Allocator, OutputType, Run};
+pub(crate) use run::{Movable, with_movable};
+use sardonyx_graph::{Dim, Dims};
+use sardonyx_tensor::{Result, Tensor};
+use smallvec::SmallVec;
+
+use crate::program::{Program, ValueId};
+
+/// The values that a node gives.
+pub type Values = SmallVec<[ValueId; 2]>;
+
+/// Turns a node of any version into the one meaning that its operator has here.
+pub trait Read: Sized {
+    /// An attribute that this does not look at is an error, so none is ever silently ignored.
+    fn read(node: &mut NodeReader) -> Result<Self>;
+}
+
+/// Adds an operator to a program. An [`Op`] adds itself; any other operator adds the ops that it is made of.
+pub trait Lower {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values>;
+}
+
+impl<T: Op> Lower for T {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        to.add_node(Arc::new(*self), inputs.clone())
+    }
+}
+
+/// An operator with a shape rule and a kernel of its own.
+pub trait Op: Any + Debug + Send + Sync + SameOp {
+    /// Checks the inputs, and works out the outputs' types and shapes.
+    ///
+    /// This one rule serves twice: on symbolic shapes when a model is loaded, and on the actual ones
+    /// before [`run`](Self::run), which can therefore rely on all that it checks.
+    fn infer(&self, cx: &mut Infer) -> Result<()>;
+
+    /// Sets every output. It is not called if all of them are known to be empty.
+    fn run(&self, cx: &mut Run) -> Result<()>;
+
+    fn name(&self) -> Cow<'static, str> {
+        std::any::type_name::<Self>().rsplit("::").next().unwrap_or_default().into()
+    }
+
+    fn output_count(&self) -> usize {
+        1
+    }
+
+    /// Whether float16 and bfloat16 should be cast to float32 around it, so that it never sees them.
+    fn computes_in_f32(&self) -> bool {
+        false
+    }
+
+    /// Whether the same inputs always give the same outputs, and nothing else comes of running it.
+    fn is_pure(&self) -> bool {
+        true
+    }
+
+    /// Whether the output is the first input's elements in the same order, whatever its shape.
+    fn only_reshapes(&self, _cx: &Infer) -> bool {
+        false
+    }
+
+    /// What it makes of small integer tensors that hold symbolic sizes.
+    fn sizes(&self, _cx: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Lost)
+    }
+
+    /// The op that gives this one's outputs transposed by `permutation`, from data transposed likewise.
+    ///
+    /// This lets a channels-last layout spread from one convolution to the next.
+    fn transposed(&self, _cx: &Infer, _permutation: &[usize]) -> Result<Option<Variant>> {
+        Ok(None)
+    }
+
+    /// An op that has done ahead of time what the constant inputs allow, such as packing weights.
+    fn prepared(&self, _cx: &Infer) -> Result<Option<Variant>> {
+        Ok(None)
+    }
+
+    /// The arithmetic operations in one run, for profiles.
+    fn flops(&self, _cx: &Run) -> u64 {
+        0
+    }
+}
+
+/// The answers of [`Op::sizes`].
+pub enum Sizes {
+    Lost,
+    /// The outputs' elements are picked from these inputs. Where they go is found by running the kernel.
+    Moved(Range<usize>),
+    /// The elements of the one output. A boolean is 0 or 1.
+    Computed(Vec<Dim>),
+}
+
+/// An op to use in place of another, with inputs made from the other's.
+pub struct Variant {
+    pub op: Arc<dyn Op>,
+    pub inputs: Vec<Operand>,
+}
+
+/// An input of a [`Variant`].
+pub enum Operand {
+    /// The input with this index, which may be absent.
+    Input(usize),
+    /// The same, transposed. One of lower rank first gains leading axes, as in broadcasting.
+    Transposed(usize),
+    Constant(Tensor),
+    Absent,
+}
+
+impl Variant {
+    pub fn new(op: impl Op, inputs: impl IntoIterator<Item = Operand>) -> Option<Self> {
+        Some(Self { op: Arc::new(op), inputs: inputs.into_iter().collect() })
+    }
+}
+
+/// The values that a node takes, of which optional ones may be absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Inputs(pub SmallVec<[Option<ValueId>; 4]>);
+
+impl Inputs {
+    pub fn get(&self, index: usize) -> Result<ValueId> {
+        self.optional(index).ok_or_else(|| infer::missing_input(index))
+    }
+
+    pub fn optional(&self, index: usize) -> Option<ValueId> {
+        self.0.get(index).copied().flatten()
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = ValueId> + Clone {
+        self.0.iter().flatten().copied()
+    }
+}
+
+impl<T: Into<Option<ValueId>>> FromIterator<T> for Inputs {
+    fn from_iter<I: IntoIterator<Item = T>>(inputs: I) -> Self {
+        Self(inputs.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Equality between ops of any types, which finds repeated computations.
+pub trait SameOp {
+    fn same_as(&self, other: &dyn Any) -> bool;
+}
+
+impl<T: Any + PartialEq> SameOp for T {
+    fn same_as(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+}
+
+impl dyn Op {
+    pub fn downcast<T: Op>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+/// Large prepared data inside an op, which is compared by identity and not printed.
+pub struct Shared<T>(Arc<T>);
+
+impl<T> Shared<T> {
+    pub fn new(data: T) -> Self {
+        Self(Arc::new(data))
+    }
+}
+
+impl<T> std::ops::Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> PartialEq for Shared<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Debug for Shared<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// A concrete shape as a symbolic one.
+pub fn dims_of(shape: &[usize]) -> Dims {
+    shape.iter().map(|&size| size.into()).collect()
+}

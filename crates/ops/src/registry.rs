@@ -1,0 +1,53 @@
+//! Finds the code for an operator's name.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use crate::prelude::*;
+
+/// Each family lists its operators at the end of its `mod.rs`.
+const FAMILIES: &[&[Entry]] =
+    &[crate::convert::OPERATORS, crate::movement::OPERATORS, crate::shape::OPERATORS];
+
+pub type Reader = fn(&mut NodeReader) -> Result<Box<dyn Lower>>;
+
+/// An operator, at every version that the schema table has for it.
+pub struct Entry {
+    domain: &'static str,
+    name: &'static str,
+    reader: Reader,
+}
+
+/// An operator of the default domain.
+pub const fn entry<T: Read + Lower + 'static>(name: &'static str) -> Entry {
+    Entry { domain: "", name, reader: |node| Ok(Box::new(T::read(node)?)) }
+}
+
+impl Entry {
+    pub const fn in_domain(self, domain: &'static str) -> Self {
+        Self { domain, ..self }
+    }
+}
+
+fn entries() -> impl Iterator<Item = &'static Entry> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub fn find(domain: &str, name: &str) -> Option<Reader> {
+    static READERS: LazyLock<HashMap<(&str, &str), Reader>> =
+        LazyLock::new(|| entries().map(|entry| ((entry.domain, entry.name), entry.reader)).collect());
+    READERS.get(&(domain, name)).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_entry_has_a_schema_and_stands_once() {
+        for Entry { domain, name, .. } in entries() {
+            assert!(!crate::schema::versions(domain, name).is_empty(), "{name} has no schema");
+            assert_eq!(entries().filter(|other| (other.domain, other.name) == (*domain, *name)).count(), 1);
+        }
+    }
+}

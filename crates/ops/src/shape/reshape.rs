@@ -1,0 +1,63 @@
+use crate::prelude::*;
+
+/// Takes the data and the new shape, in which one -1 stands for whatever size is left.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reshape {
+    /// Whether 0 is a size. Otherwise it keeps the size that the data has on that axis.
+    pub allow_zero: bool,
+}
+
+impl Read for Reshape {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        node.ints_as_input("shape", 1)?;
+        Ok(Self { allow_zero: node.flag("allowzero", false)? })
+    }
+}
+
+impl Op for Reshape {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let asked = cx.dims(1)?;
+        let old = cx.shape(0).ok();
+        let misfit = || {
+            let old = old.map_or("its input".into(), |old| ShowDims(old).to_string());
+            err!(Invalid, "cannot reshape {old} to {}", ShowDims(&asked))
+        };
+        let smallest = Dim::Known((!self.allow_zero).into());
+        let (mut shape, mut free) = (asked.clone(), None);
+        for (axis, size) in shape.iter_mut().enumerate() {
+            match *size {
+                Dim::Known(0) if !self.allow_zero => {
+                    *size =
+                        old.map_or(Some(Dim::Unknown), |old| old.get(axis).cloned()).ok_or_else(misfit)?;
+                }
+                Dim::Known(-1) if free.is_none() => (*size, free) = (Dim::ONE, Some(axis)),
+                Dim::Known(..0) => return Err(misfit()),
+                Dim::Known(_) => {}
+                // If this turns out to be zero, it means the same either way.
+                _ if old.and_then(|old| old.get(axis)) == Some(size) => {}
+                _ if cx.assume_at_most(&smallest, size) => {}
+                _ => *size = Dim::Unknown,
+            }
+        }
+        let (count, filled) = (old.map_or(Dim::Unknown, Dim::product), Dim::product(&shape));
+        match free {
+            Some(axis) => {
+                let is_certain = count.known().is_some() && filled.known().is_some();
+                let quotient =
+                    count.div_exact(&filled).or_else(|| (!is_certain).then(|| count.div_floor(&filled)));
+                shape[axis] = quotient.ok_or_else(misfit)?;
+            }
+            None if count.equals(&filled) == Some(false) => return Err(misfit()),
+            None => {}
+        }
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        cx.set_view(0)
+    }
+
+    fn only_reshapes(&self, _: &Infer) -> bool {
+        true
+    }
+}
