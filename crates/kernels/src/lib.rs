@@ -8,9 +8,16 @@
 //! panic before anything is read.
 #![allow(unsafe_code)]
 
+pub mod attention;
+pub mod conv;
+pub mod pointwise;
+pub mod product;
 mod scratch;
 mod simd;
+pub mod softmax;
 pub mod strided;
+#[cfg(test)]
+mod testing;
 mod threads;
 
 use sardonyx_tensor::Result;
@@ -34,6 +41,15 @@ impl Cpu {
     #[must_use]
     pub fn serial(self) -> Self {
         Self { threads: Threads::ONE, ..self }
+    }
+
+    /// Runs `count` jobs that could each use threads: side by side if they share out evenly, else in turn.
+    pub fn divide(self, count: usize, job: impl Fn(usize, Cpu) -> Result<()> + Sync) -> Result<()> {
+        if count >= self.threads.task_count() || count.is_multiple_of(self.threads.count()) {
+            self.threads.try_for_each(count, |index| job(index, self.serial()))
+        } else {
+            (0..count).try_for_each(|index| job(index, self))
+        }
     }
 
     /// Every instruction set that this machine has, on one thread and on all: what tests should cover.

@@ -78,6 +78,20 @@ impl<const N: usize> Walk<N> {
         Offsets { axes: &self.axes, index, offsets }
     }
 
+    /// Appends the offsets of a range of indexes. This is quicker than [`from`](Self::from) for many.
+    #[inline]
+    pub fn list(&self, mut range: std::ops::Range<usize>, list: &mut impl Extend<[isize; N]>) {
+        let inner = self.axes.last().copied().unwrap_or(Axis { size: 1, strides: [0; N] });
+        while !range.is_empty() {
+            let first = self.from(range.start).offsets;
+            let count = range.len().min(inner.size - range.start % inner.size);
+            list.extend(
+                (0..count as isize).map(|step| std::array::from_fn(|n| first[n] + step * inner.strides[n])),
+            );
+            range.start += count;
+        }
+    }
+
     /// The highest offset in each array, or zero.
     pub fn reach(&self) -> [usize; N] {
         let reach = |axis: &Axis<N>, n: usize| axis.size.saturating_sub(1) * axis.strides[n].max(0) as usize;

@@ -2,6 +2,8 @@ use std::sync::OnceLock;
 
 use sardonyx_tensor::{Result, err};
 
+use super::Vector;
+
 const VARIABLE: &str = "SARDONYX_ISA";
 
 /// An instruction set that this processor has.
@@ -65,6 +67,30 @@ impl Isa {
             Level::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => "avx512",
+        }
+    }
+
+    pub(crate) fn lanes(self) -> usize {
+        self.vector_sizes().0
+    }
+
+    /// The columns in a tile of a matrix product.
+    pub(crate) fn tile_width(self) -> usize {
+        self.vector_sizes().0 * self.vector_sizes().1
+    }
+
+    fn vector_sizes(self) -> (usize, usize) {
+        fn of<V: Vector>() -> (usize, usize) {
+            (V::LANES, V::TILE_VECTORS)
+        }
+        match self.0 {
+            Level::Portable => of::<super::portable::Portable>(),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => of::<super::neon::Neon>(),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => of::<super::avx2::Avx2>(),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => of::<super::avx512::Avx512>(),
         }
     }
 

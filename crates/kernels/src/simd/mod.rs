@@ -12,6 +12,7 @@ pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
 mod isa;
+pub(crate) mod math;
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod neon;
 pub(crate) mod portable;
@@ -162,6 +163,28 @@ pub(crate) trait Vector:
         }
     }
 
+    /// Applies a scalar function to each lane, given its index and value.
+    #[inline(always)]
+    fn map_lanes(self, function: impl Fn(usize, f32) -> f32) -> Self {
+        let mut lanes = self.to_array();
+        for (index, lane) in lanes[..Self::LANES].iter_mut().enumerate() {
+            *lane = function(index, *lane);
+        }
+        Self::load(&lanes)
+    }
+
+    /// Asks for the cache line at any address, valid or not, ahead of its use.
+    #[inline(always)]
+    fn prefetch(address: *const f32) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        }
+        let _ = address;
+    }
+
     #[inline(always)]
     fn to_array(self) -> [f32; MAX_LANES] {
         let mut lanes = [0.0; MAX_LANES];
@@ -185,6 +208,7 @@ macro_rules! with_vector {
         }
     };
     (@ $module:ident::$type:ident, $V:ident => $body:expr) => {{
+        #[allow(dead_code, reason = "a body may leave vectorising to the compiler")]
         type $V = $crate::simd::$module::$type;
         <$V as $crate::simd::Vector>::outlined(#[inline(always)] || $body)
     }};

@@ -117,6 +117,16 @@ impl<'a, T> Disjoint<'a, T> {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The elements from `start` on.
+    pub fn from(&self, start: usize) -> Self {
+        assert!(start <= self.len);
+        Self { start: self.start.wrapping_add(start), len: self.len - start, borrow: PhantomData }
+    }
+
     #[inline(always)]
     pub fn as_ptr(&self) -> *mut T {
         self.start

@@ -1,0 +1,297 @@
+//! `softmax(scale * Q K' + mask) V`, a few queries at a time, so that the scores never leave the cache.
+
+use std::ops::Range;
+
+use sardonyx_tensor::Result;
+
+use crate::product::{Epilogue, Matrix, Panels, Product, Rows};
+use crate::simd::{Vector, with_vector};
+use crate::softmax::{Bias, exponentiate, scale};
+use crate::threads::{Disjoint, share};
+use crate::{Cpu, Scratch};
+
+/// The scores that a task holds at once.
+const BLOCK_SCORES: usize = 36 << 10;
+
+/// With no more queries than this for each key, packing the keys costs more than it saves.
+const FEW_QUERIES: usize = 6;
+
+/// Elements by batch, head, position and feature. A stride of zero repeats them.
+#[derive(Clone, Copy)]
+pub struct Heads<'a> {
+    pub elements: &'a [f32],
+    pub strides: [usize; 4],
+}
+
+impl<'a> Heads<'a> {
+    fn from(&self, batch: usize, head: usize, position: usize) -> &'a [f32] {
+        &self.elements[batch * self.strides[0] + head * self.strides[1] + position * self.strides[2]..]
+    }
+
+    fn matrix(&self, batch: usize, head: usize, rows: usize, columns: usize) -> Matrix<'a, f32> {
+        Matrix {
+            elements: self.from(batch, head, 0),
+            rows,
+            columns,
+            strides: [self.strides[2], self.strides[3]],
+        }
+    }
+}
+
+/// The sizes of an attention, none of which is zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub batch: usize,
+    pub heads: usize,
+    /// How many neighbouring heads of queries share one head of keys and values.
+    pub group: usize,
+    pub queries: usize,
+    pub keys: usize,
+    pub key_features: usize,
+    pub value_features: usize,
+}
+
+pub struct Attention<'a> {
+    pub sizes: Sizes,
+    /// Its features must be contiguous.
+    pub query: Heads<'a>,
+    pub key: Heads<'a>,
+    pub value: Heads<'a>,
+    /// Its last axis runs over the keys, with a stride of 0 or 1.
+    pub mask: Option<Heads<'a>>,
+    pub scale: f32,
+    /// Whether a query whose probabilities are NaN, as when all its keys are masked, has zeros instead.
+    pub clears_nan: bool,
+    /// Whether the output is by position and then head, rather than by head and then position.
+    pub heads_last: bool,
+}
+
+impl Attention<'_> {
+    pub fn run(&self, cpu: Cpu, output: &mut [f32]) -> Result<()> {
+        let Sizes { batch, heads, group, queries, keys, key_features, value_features } = self.sizes;
+        assert!(output.len() == batch * heads * queries * value_features && heads % group == 0);
+        assert!(self.query.strides[3] == 1 || key_features == 1);
+        let work = (batch * heads * queries)
+            .saturating_mul(keys)
+            .saturating_mul(2 + (key_features + value_features) / 16);
+        let threads = cpu.threads.for_work(work);
+        let few = group * queries <= FEW_QUERIES && self.key.strides[3] == 1 && self.value.strides[3] == 1;
+        // Each task packs its own keys, so the queries of a head are split only as far as balance needs.
+        let key_heads = batch * heads / group;
+        let parts =
+            if key_heads % threads.count() == 0 { 1 } else { threads.task_count().div_ceil(key_heads) };
+        let (group_parts, query_parts) = if few { (group, 1) } else { (1, parts.min(queries.div_ceil(24))) };
+        let output = Disjoint::new(output);
+
+        threads.try_for_each(key_heads * group_parts * query_parts, |task| {
+            let (key_head, part) = (task / (group_parts * query_parts), task % (group_parts * query_parts));
+            let (batch, key_head) = (key_head / (heads / group), key_head % (heads / group));
+            let task = Task { attention: self, batch, key_head, output: &output };
+            match few {
+                true => task.run_few(cpu.serial(), key_head * group + part),
+                false => task.run_packed(cpu.serial(), share(queries, query_parts, part)),
+            }
+        })
+    }
+}
+
+/// Some queries of one head of keys, whose outputs no other task has.
+struct Task<'a> {
+    attention: &'a Attention<'a>,
+    batch: usize,
+    key_head: usize,
+    output: &'a Disjoint<'a, f32>,
+}
+
+impl Task<'_> {
+    fn output_start(&self, head: usize, query: usize) -> usize {
+        let Sizes { heads, queries, value_features, .. } = self.attention.sizes;
+        let row = if self.attention.heads_last { query * heads + head } else { head * queries + query };
+        (self.batch * heads * queries + row) * value_features
+    }
+
+    /// Turns a query's scores into weights, and returns the factor that makes them probabilities.
+    #[inline(always)]
+    fn weigh<V: Vector>(&self, head: usize, query: usize, scores: &mut [f32]) -> f32 {
+        let bias = self.attention.mask.map_or(Bias::None, |mask| match mask.from(self.batch, head, query) {
+            row if mask.strides[3] == 0 => Bias::Same(row[0]),
+            row => Bias::Each(&row[..scores.len()]),
+        });
+        let sum = exponentiate::<V>(scores, self.attention.scale, bias);
+        if sum.is_nan() && self.attention.clears_nan {
+            scores.fill(0.0);
+            return 1.0;
+        }
+        1.0 / sum
+    }
+
+    fn run_packed(&self, cpu: Cpu, part: Range<usize>) -> Result<()> {
+        let Attention { sizes, query, key, value, .. } = *self.attention;
+        let Sizes { group, keys, key_features, value_features, .. } = sizes;
+        let mut key_room = Scratch::new(Panels::len(cpu.isa, key_features, keys))?;
+        let mut value_room = Scratch::new(Panels::len(cpu.isa, keys, value_features))?;
+        let key = key
+            .matrix(self.batch, self.key_head, keys, key_features)
+            .transposed()
+            .pack_into(cpu, &mut key_room);
+        let value =
+            value.matrix(self.batch, self.key_head, keys, value_features).pack_into(cpu, &mut value_room);
+
+        const MOST_ROWS: usize = 48;
+        let block = (BLOCK_SCORES / keys / 6 * 6).clamp(12, MOST_ROWS);
+        // Rows a page apart would compete for the same few places in the cache.
+        let stride = (keys.div_ceil(16) | 1) * 16;
+        let (mut scores, mut factors) = (Scratch::new(block * stride)?, [0.0; MOST_ROWS]);
+        let epilogue = Epilogue::default();
+        for head in self.key_head * group..(self.key_head + 1) * group {
+            for first in part.clone().step_by(block) {
+                let count = block.min(part.end - first);
+                let (left, rows) = (
+                    query.from(self.batch, head, first),
+                    Rows::strided(count, key_features, query.strides[2], stride),
+                );
+                // SAFETY: the rows of scores are this task's own, and do not overlap.
+                unsafe {
+                    Product { left, rows: &rows, right: &key, epilogue, output: &Disjoint::new(&mut scores) }
+                        .run(cpu)?
+                };
+                with_vector!(cpu.isa, V => {
+                    for (row, scores) in scores.chunks_exact_mut(stride).take(count).enumerate() {
+                        factors[row] = self.weigh::<V>(head, first + row, &mut scores[..keys]);
+                    }
+                });
+
+                let start = self.output_start(head, first);
+                let step = self.output_start(head, first + 1) - start;
+                let (rows, output) = (Rows::strided(count, keys, stride, step), &self.output.from(start));
+                // SAFETY: the outputs of these queries are this task's own, and do not overlap.
+                unsafe {
+                    Product { left: &scores, rows: &rows, right: &value, epilogue, output }.run(cpu)?;
+                    with_vector!(cpu.isa, V => {
+                        for (row, &factor) in factors[..count].iter().enumerate() {
+                            scale::<V>(output.slice(row * step..row * step + value_features), factor);
+                        }
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads keys and values where they lie, as suits one step of decoding.
+    fn run_few(&self, cpu: Cpu, head: usize) -> Result<()> {
+        let Attention { sizes, query, key, value, .. } = *self.attention;
+        let Sizes { queries, keys, key_features, value_features, .. } = sizes;
+        let mut scores = Scratch::new(keys)?;
+        let scores = &mut scores[..];
+        with_vector!(cpu.isa, V => {
+            for position in 0..queries {
+                let features = &query.from(self.batch, head, position)[..key_features];
+                for (index, score) in scores.iter_mut().enumerate() {
+                    *score = dot::<V>(features, &key.from(self.batch, self.key_head, index)[..key_features]);
+                }
+                let factor = self.weigh::<V>(head, position, scores);
+                let start = self.output_start(head, position);
+                // SAFETY: the outputs of this head are this task's own.
+                let output = unsafe { self.output.slice(start..start + value_features) };
+                weighted_sum::<V>(scores, value.from(self.batch, self.key_head, 0), value.strides[2], output);
+                scale::<V>(output, factor);
+            }
+        });
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn dot<V: Vector>(a: &[f32], b: &[f32]) -> f32 {
+    let (mut a, mut b, mut sums) = (a.chunks_exact(V::LANES), b.chunks_exact(V::LANES), V::zero());
+    for (a, b) in a.by_ref().zip(b.by_ref()) {
+        sums = V::load(a).mul_add(V::load(b), sums);
+    }
+    if !a.remainder().is_empty() {
+        sums = V::load(a.remainder()).mul_add(V::load(b.remainder()), sums);
+    }
+    sums.sum()
+}
+
+/// Sums the rows, `stride` apart, by their weights. Lanes past the output's end are not stored.
+#[inline(always)]
+fn weighted_sum<V: Vector>(weights: &[f32], rows: &[f32], stride: usize, output: &mut [f32]) {
+    const VECTORS: usize = 4;
+    for (band, output) in output.chunks_mut(VECTORS * V::LANES).enumerate() {
+        let mut sums = [V::zero(); VECTORS];
+        for (index, &weight) in weights.iter().enumerate() {
+            let row = &rows[index * stride + band * VECTORS * V::LANES..];
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum =
+                    V::load(row.get(vector * V::LANES..).unwrap_or_default()).mul_add(V::splat(weight), *sum);
+            }
+        }
+        for (sum, output) in sums.iter().zip(output.chunks_mut(V::LANES)) {
+            sum.store(output);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_close, indexes, noise};
+
+    #[test]
+    fn matches_the_unfused_steps() {
+        let cases = [
+            [1, 6, 3, 1, 37, 64, 64],
+            [2, 2, 1, 3, 5, 7, 70],
+            [2, 3, 1, 61, 130, 32, 9],
+            [1, 4, 4, 13, 400, 5, 17],
+        ];
+        for (case, [batch, heads, group, queries, keys, key_features, value_features]) in
+            cases.into_iter().enumerate()
+        {
+            let sizes = Sizes { batch, heads, group, queries, keys, key_features, value_features };
+            let shapes = [
+                [heads, queries, key_features],
+                [heads / group, keys, key_features],
+                [heads / group, keys, value_features],
+            ];
+            let data = shapes.map(|shape| noise(batch * shape.iter().product::<usize>(), shape[1] as u64));
+            let [query, key, value] = [0, 1, 2].map(|n| {
+                let [heads, positions, features] = shapes[n];
+                Heads {
+                    elements: &data[n],
+                    strides: [heads * positions * features, features, heads * features, 1],
+                }
+            });
+            let mut biases = noise(queries * keys, 7);
+            biases[(queries - 1) * keys..].fill(if case == 0 { 0.0 } else { f32::NEG_INFINITY });
+            let mask = Heads { elements: &biases, strides: [0, 0, keys, 1] };
+            let (clears_nan, heads_last) = (case < 3, case % 2 == 0);
+
+            let row = |at: &Vec<usize>| {
+                let (b, h, q) = if heads_last { (at[0], at[2], at[1]) } else { (at[0], at[1], at[2]) };
+                let score = |k: usize| {
+                    let terms = query.from(b, h, q).iter().zip(key.from(b, h / group, k)).take(key_features);
+                    0.5 * terms.map(|(x, y)| f64::from(x * y)).sum::<f64>() + f64::from(biases[q * keys + k])
+                };
+                let mut weights = crate::softmax::tests::plain(&(0..keys).map(score).collect::<Vec<_>>());
+                weights
+                    .iter_mut()
+                    .filter(|weight| weight.is_nan() && clears_nan)
+                    .for_each(|weight| *weight = 0.0);
+                (0..value_features).map(move |f| {
+                    (0..keys).map(|k| weights[k] * f64::from(value.from(b, h / group, k)[f])).sum()
+                })
+            };
+            let rows = if heads_last { [batch, queries, heads] } else { [batch, heads, queries] };
+            let expected: Vec<f64> = indexes(&rows).iter().flat_map(row).collect();
+            for cpu in Cpu::all_variants() {
+                let mut got = vec![7.0; expected.len()];
+                Attention { sizes, query, key, value, mask: Some(mask), scale: 0.5, clears_nan, heads_last }
+                    .run(cpu, &mut got)
+                    .unwrap();
+                assert_close(&got, &expected, 2e-6, 1.0, (sizes, cpu));
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+use super::*;
+use crate::Cpu;
+use crate::product::Epilogue;
+use crate::testing::{assert_close, indexes, noise};
+
+const BATCH: usize = 2;
+
+/// Input size, kernel, stride, dilation, and padding before and after, for each axis.
+const GEOMETRIES: &[&[[usize; 6]]] = &[
+    &[[9, 1, 1, 1, 0, 0]],
+    &[[40, 5, 1, 3, 6, 6]],
+    &[[11, 2, 3, 1, 0, 1]],
+    &[[7, 8, 4, 1, 2, 2]],
+    &[[9, 3, 1, 1, 1, 1], [8, 3, 1, 1, 1, 1]],
+    &[[12, 3, 2, 2, 0, 3], [9, 4, 2, 1, 2, 0]],
+    &[[6, 1, 2, 1, 0, 0], [5, 1, 2, 1, 0, 0]],
+    &[[3, 2, 1, 1, 1, 0], [4, 3, 2, 1, 1, 1], [5, 2, 1, 2, 0, 0]],
+];
+
+fn slides(geometry: &[[usize; 6]], transposed: bool) -> Vec<Slide> {
+    let slide = |&[input, kernel, stride, dilation, before, after]: &[usize; 6]| {
+        let span = (kernel - 1) * dilation + 1;
+        let output = match transposed {
+            true => (input - 1) * stride + span + 1 - before - after,
+            false => (input + before + after - span) / stride + 1,
+        };
+        Slide { input, output, kernel, stride, dilation, padding: [before as isize, after as isize] }
+    };
+    geometry.iter().map(slide).collect()
+}
+
+fn sizes(slides: &[Slide], size: fn(&Slide) -> usize) -> Vec<usize> {
+    slides.iter().map(size).collect()
+}
+
+/// Every `(near pixel, tap, far pixel)` in which far is `near * stride + tap * dilation - padding`.
+fn links(slides: &[Slide], near: fn(&Slide) -> usize, far: fn(&Slide) -> usize) -> Vec<[usize; 3]> {
+    let taps = indexes(&sizes(slides, |slide| slide.kernel));
+    let mut links = Vec::new();
+    for (pixel, at) in indexes(&sizes(slides, near)).iter().enumerate() {
+        for (number, tap) in taps.iter().enumerate() {
+            let other = slides.iter().enumerate().try_fold(0, |other, (axis, slide)| {
+                let index = (at[axis] * slide.stride + tap[axis] * slide.dilation)
+                    .checked_sub(slide.padding[0] as usize)?;
+                (index < far(slide)).then_some(other * far(slide) + index)
+            });
+            links.extend(other.map(|other| [pixel, number, other]));
+        }
+    }
+    links
+}
+
+#[test]
+fn convolutions_match_plain_loops() {
+    let channels = [[1, 3, 5], [1, 140, 17], [3, 4, 2], [4, 1, 2], [21, 1, 1], [80, 1, 1]];
+    for (geometry, transposed) in GEOMETRIES.iter().flat_map(|geometry| [(geometry, false), (geometry, true)])
+    {
+        let slides = slides(geometry, transposed);
+        let (kernel, taps) =
+            (sizes(&slides, |s| s.kernel), slides.iter().map(|s| s.kernel).product::<usize>());
+        let [inputs, outputs] = [|s: &Slide| s.input, |s: &Slide| s.output]
+            .map(|size| slides.iter().map(size).product::<usize>());
+        let links = match transposed {
+            true => {
+                links(&slides, |s| s.input, |s| s.output).into_iter().map(|[i, tap, o]| [o, tap, i]).collect()
+            }
+            false => links(&slides, |s| s.output, |s| s.input),
+        };
+        for [groups, ins, outs] in channels {
+            let (x, w) = (noise(BATCH * inputs * groups * ins, 1), noise(groups * ins * outs * taps, 2));
+            let (bias, residual) = (noise(groups * outs, 3), noise(BATCH * outputs * groups * outs, 4));
+            let mut expected: Vec<f64> =
+                residual.iter().zip(bias.iter().cycle()).map(|(r, b)| f64::from(r + b)).collect();
+            for index in indexes(&[BATCH, groups, ins, outs]) {
+                let [image, group, i, o] = index[..] else { unreachable!() };
+                let filter = group * ins * outs + if transposed { i * outs + o } else { o * ins + i };
+                for [to, tap, from] in &links {
+                    expected[((image * outputs + to) * groups + group) * outs + o] += f64::from(
+                        x[((image * inputs + from) * groups + group) * ins + i] * w[filter * taps + tap],
+                    );
+                }
+            }
+            let channels = if transposed { [groups * ins, outs] } else { [groups * outs, ins] };
+            let shape = [&channels, &kernel[..]].concat();
+            let (strides, dilations) = (sizes(&slides, |s| s.stride), sizes(&slides, |s| s.dilation));
+            let form = Form { groups, transposed, strides: &strides, dilations: &dilations };
+            let epilogue = Epilogue { bias: Some(&bias), residual: Some(&residual), ..Epilogue::default() };
+            for cpu in Cpu::all_variants() {
+                let mut got = vec![f32::NAN; expected.len()];
+                Filters::new(cpu, &w, &shape, form)
+                    .unwrap()
+                    .apply(cpu, BATCH, &slides, &x, epilogue, &mut got)
+                    .unwrap();
+                assert_close(
+                    &got,
+                    &expected,
+                    5e-6,
+                    ((ins * taps) as f64).sqrt(),
+                    (geometry, transposed, &shape, cpu),
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn pools_match_plain_loops() {
+    for (geometry, channels) in GEOMETRIES.iter().flat_map(|geometry| [(geometry, 1), (geometry, 19)]) {
+        let slides = slides(geometry, false);
+        let [inputs, outputs, taps] = [|s: &Slide| s.input, |s: &Slide| s.output, |s: &Slide| s.kernel]
+            .map(|size| slides.iter().map(size).product::<usize>());
+        let (x, links) = (noise(BATCH * inputs * channels, 5), links(&slides, |s| s.output, |s| s.input));
+        for pooling in [
+            Pooling::Max,
+            Pooling::Average { counts_padding: false },
+            Pooling::Average { counts_padding: true },
+        ] {
+            let plain = |at: &Vec<usize>| {
+                let window = links.iter().filter(|link| link[0] == at[1]);
+                let values = window.map(|link| f64::from(x[(at[0] * inputs + link[2]) * channels + at[2]]));
+                match pooling {
+                    Pooling::Max => values.fold(f64::NEG_INFINITY, f64::max),
+                    Pooling::Average { counts_padding: true } => values.sum::<f64>() / taps as f64,
+                    Pooling::Average { .. } => values.clone().sum::<f64>() / values.count() as f64,
+                }
+            };
+            let expected: Vec<f64> = indexes(&[BATCH, outputs, channels]).iter().map(plain).collect();
+            for cpu in Cpu::all_variants() {
+                let mut got = vec![f32::NAN; expected.len()];
+                pool(cpu, pooling, &slides, channels, &x, &mut got).unwrap();
+                assert_close(&got, &expected, 1e-6, 1.0, (geometry, pooling, cpu));
+            }
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Chains of element-wise steps and row reductions, run over blocks that stay in the first-level cache.
+//!
+//! A whole normalisation or gate is one [`Formula`], which reads its inputs and writes its output once.
+//! A single operator is a formula of one step.
+
+mod block;
+#[cfg(test)]
+mod tests;
+mod unary;
+
+use std::ops::Range;
+
+use block::Block;
+use sardonyx_tensor::{Result, Shape};
+use smallvec::SmallVec;
+pub use unary::Unary;
+
+use crate::simd::{Vector, with_vector};
+use crate::strided::{self, Strides};
+use crate::{Cpu, Scratch};
+
+/// The elements of a block, unless a row that is reduced is longer.
+const BLOCK: usize = 2048;
+
+/// A function of two numbers. Comparisons give 0 or 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    /// A NaN on either side gives NaN, here and in `Max`.
+    Min,
+    Max,
+    Pow,
+    Less,
+    AtMost,
+    Equal,
+}
+
+/// A step's operands are registers: first the inputs, and then the results of the steps before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Unary(Unary, usize),
+    Binary(Binary, [usize; 2]),
+    /// The second where the first is not zero, and the third elsewhere.
+    Select([usize; 3]),
+    /// Along the last axis, which stays with size 1.
+    Sum(usize),
+    Mean(usize),
+}
+
+impl Step {
+    fn operands(&self) -> &[usize] {
+        match self {
+            Step::Unary(_, operand) | Step::Sum(operand) | Step::Mean(operand) => {
+                std::slice::from_ref(operand)
+            }
+            Step::Binary(_, operands) => operands,
+            Step::Select(operands) => operands,
+        }
+    }
+
+    pub fn reduces(&self) -> bool {
+        matches!(self, Step::Sum(_) | Step::Mean(_))
+    }
+}
+
+/// Steps, of which the last gives the result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Formula {
+    input_count: usize,
+    steps: SmallVec<[Step; 1]>,
+    /// The block of working memory that each step but the last writes.
+    slots: Vec<usize>,
+    slot_count: usize,
+}
+
+/// An input's elements and shape.
+pub type Array<'a> = (&'a [f32], &'a [usize]);
+
+impl Formula {
+    pub fn new(input_count: usize, steps: &[Step]) -> Self {
+        assert!(!steps.is_empty());
+        let (mut slots, mut free, mut slot_count) = (Vec::<usize>::new(), Vec::new(), 0);
+        for (index, step) in steps.iter().enumerate() {
+            assert!(step.operands().iter().all(|&operand| operand < input_count + index));
+            let later = &steps[index + 1..];
+            if later.is_empty() {
+                break;
+            }
+            slots.push(free.pop().unwrap_or(slot_count));
+            slot_count = slot_count.max(slots[index] + 1);
+            for operand in step.operands().iter().filter(|&&operand| operand >= input_count) {
+                let slot = slots[operand - input_count];
+                if !later.iter().any(|step| step.operands().contains(operand)) && !free.contains(&slot) {
+                    free.push(slot);
+                }
+            }
+        }
+        Self { input_count, steps: steps.into(), slots, slot_count }
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// Computes the result from inputs whose shapes broadcast together.
+    pub fn run(&self, cpu: Cpu, inputs: &[Array], output: &mut [f32]) -> Result<()> {
+        assert_eq!(inputs.len(), self.input_count);
+        let grid = Grid::new(inputs, self.steps.iter().any(Step::reduces));
+        let mut wide: SmallVec<[bool; 16]> = grid.strides.iter().map(|[_, column]| *column != 0).collect();
+        for step in &self.steps {
+            wide.push(!step.reduces() && step.operands().iter().any(|&operand| wide[operand]));
+        }
+        let width = if wide[wide.len() - 1] { grid.columns } else { 1 };
+        assert_eq!(output.len(), grid.outer.iter().product::<usize>() * grid.rows * width);
+
+        // Rows too long for a block are cut anywhere, unless they are reduced.
+        let cuts_rows = grid.columns > BLOCK && !self.steps.iter().any(Step::reduces);
+        let (unit, work) = if cuts_rows { (1, 1) } else { (width, grid.columns) };
+        cpu.threads.for_rows(output, unit, work.saturating_mul(self.steps.len()), |part, output| {
+            let slot_len = if cuts_rows { BLOCK } else { BLOCK.max(grid.columns) };
+            let mut scratch =
+                (self.slot_count > 0).then(|| Scratch::new(self.slot_count * slot_len)).transpose()?;
+            let scratch = scratch.as_deref_mut().unwrap_or_default();
+            let task = Task { formula: self, grid: &grid, inputs, wide: &wide, slot_len };
+            with_vector!(cpu.isa, V => task.run::<V>(part, cuts_rows, scratch, output));
+            Ok(())
+        })
+    }
+}
+
+/// The common shape of the inputs, as planes of rows and columns in which each has constant strides.
+struct Grid {
+    outer: Shape,
+    rows: usize,
+    columns: usize,
+    outer_strides: SmallVec<[Strides; 4]>,
+    /// From row to row and from column to column, for each input. The latter is 0 or 1.
+    strides: SmallVec<[[usize; 2]; 4]>,
+}
+
+impl Grid {
+    fn new(inputs: &[Array], keeps_last_axis: bool) -> Self {
+        let rank = inputs.iter().map(|(_, shape)| shape.len()).max().unwrap_or(0);
+        let mut shape = Shape::from_elem(1, rank);
+        for (elements, own) in inputs {
+            assert_eq!(elements.len(), own.iter().product());
+            for (size, &own) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|(_, own)| **own != 1) {
+                assert!(*size == 1 || *size == own);
+                *size = own;
+            }
+        }
+        let all: SmallVec<[Strides; 4]> =
+            inputs.iter().map(|(_, own)| strided::broadcast(own, rank)).collect();
+        let mut take_axes = |most: usize| {
+            let (mut size, mut first) = (1, None);
+            for axis in (0..shape.len()).rev().take(most) {
+                if shape[axis] != 1 {
+                    let first = *first.get_or_insert(axis);
+                    if all.iter().any(|strides| strides[axis] != strides[first] * size as isize) {
+                        break;
+                    }
+                    size *= shape[axis];
+                }
+                shape.pop();
+            }
+            (size, move |strides: &Strides| first.map_or(0, |axis| strides[axis] as usize))
+        };
+        let (columns, column_stride) = take_axes(if keeps_last_axis { 1 } else { rank });
+        let (rows, row_stride) = take_axes(rank);
+        let strides = all.iter().map(|strides| [row_stride(strides), column_stride(strides)]).collect();
+        Self { outer: shape, rows, columns, outer_strides: all, strides }
+    }
+
+    fn offset(&self, input: usize, mut plane: usize, row: usize, column: usize) -> usize {
+        let mut offset = row * self.strides[input][0] + column * self.strides[input][1];
+        for (axis, &size) in self.outer.iter().enumerate().rev() {
+            offset += plane % size * self.outer_strides[input][axis] as usize;
+            plane /= size;
+        }
+        offset
+    }
+}
+
+struct Task<'a> {
+    formula: &'a Formula,
+    grid: &'a Grid,
+    inputs: &'a [Array<'a>],
+    /// For each register, whether it has a value for each column rather than one for each row.
+    wide: &'a [bool],
+    slot_len: usize,
+}
+
+impl Task<'_> {
+    /// `part` counts elements if rows are cut, and otherwise rows.
+    #[inline(always)]
+    fn run<V: Vector>(&self, part: Range<usize>, cuts_rows: bool, scratch: &mut [f32], output: &mut [f32]) {
+        let Self { formula, grid, .. } = *self;
+        let (scratch, mut output) = (scratch.as_mut_ptr(), output.as_mut_ptr());
+        let mut registers = SmallVec::<[Block; 16]>::new();
+        let mut at = part.start;
+        while at < part.end {
+            let (line, column) = if cuts_rows { (at / grid.columns, at % grid.columns) } else { (at, 0) };
+            let (plane, row) = (line / grid.rows, line % grid.rows);
+            let (rows, columns) = match cuts_rows {
+                true => (1, BLOCK.min(grid.columns - column).min(part.end - at)),
+                false => (
+                    (self.slot_len / grid.columns.max(1)).min(grid.rows - row).min(part.end - at),
+                    grid.columns,
+                ),
+            };
+            at += if cuts_rows { columns } else { rows };
+
+            registers.clear();
+            for (input, (elements, _)) in self.inputs.iter().enumerate() {
+                let start = elements.as_ptr().wrapping_add(grid.offset(input, plane, row, column));
+                registers.push(Block { start, row_stride: grid.strides[input][0], wide: self.wide[input] });
+            }
+            for (index, step) in formula.steps.iter().enumerate() {
+                let target = formula
+                    .slots
+                    .get(index)
+                    .map_or(output, |slot| scratch.wrapping_add(slot * self.slot_len));
+                let wide = self.wide[registers.len()];
+                // SAFETY: `Grid::new` checked the inputs against the grid, in which this block lies, and
+                // `Formula::run` checked the output. A slot holds a block, and no operand is in the target's.
+                unsafe { block::compute::<V>(step, &registers, target, rows, columns, wide) };
+                registers.push(Block { start: target, row_stride: if wide { columns } else { 1 }, wide });
+            }
+            output = output.wrapping_add(rows * registers[registers.len() - 1].row_stride);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use crate::Isa;
+use crate::simd::{Vector, math, with_vector};
+
+/// A function of one number. Those that give a truth value give 0 or 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    Abs,
+    Ceil,
+    /// The upper bound wins if the two cross.
+    Clamp {
+        low: f32,
+        high: f32,
+    },
+    Cos,
+    Cube,
+    Elu {
+        alpha: f32,
+    },
+    Erf,
+    Exp,
+    Floor,
+    Gelu,
+    GeluTanh,
+    HardSigmoid {
+        alpha: f32,
+        beta: f32,
+    },
+    HardSwish,
+    LeakyRelu {
+        alpha: f32,
+    },
+    Linear {
+        scale: f32,
+        offset: f32,
+    },
+    Log,
+    Neg,
+    Reciprocal,
+    /// Ties go to the even neighbour.
+    Round,
+    ScaledTanh {
+        alpha: f32,
+        beta: f32,
+    },
+    Sigmoid,
+    Silu,
+    Sin,
+    Softplus,
+    Softsign,
+    Sqrt,
+    Square,
+    Tanh,
+    ThresholdedRelu {
+        alpha: f32,
+    },
+}
+
+impl Unary {
+    pub const RELU: Unary = Unary::Clamp { low: 0.0, high: f32::INFINITY };
+
+    /// The definition, in double precision.
+    pub fn exact(self, x: f64) -> f64 {
+        let clamp = |x: f64, low: f64, high: f64| if x.is_nan() { x } else { x.max(low).min(high) };
+        let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
+        match self {
+            Self::Abs => x.abs(),
+            Self::Ceil => x.ceil(),
+            Self::Clamp { low, high } => clamp(x, low.into(), high.into()),
+            Self::Cos => x.cos(),
+            Self::Cube => x * x * x,
+            Self::Elu { alpha } if x < 0.0 => f64::from(alpha) * x.exp_m1(),
+            Self::Erf => libm::erf(x),
+            Self::Exp => x.exp(),
+            Self::Floor => x.floor(),
+            Self::Gelu => 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
+            Self::GeluTanh => x * sigmoid(2.0 * FRAC_2_PI.sqrt() * (x + 0.044_715 * x * x * x)),
+            Self::HardSigmoid { alpha, beta } => clamp(f64::from(alpha) * x + f64::from(beta), 0.0, 1.0),
+            Self::HardSwish => x * clamp(x / 6.0 + 0.5, 0.0, 1.0),
+            Self::LeakyRelu { alpha } if x < 0.0 => f64::from(alpha) * x,
+            Self::Linear { scale, offset } => f64::from(scale) * x + f64::from(offset),
+            Self::Log => x.ln(),
+            Self::Neg => -x,
+            Self::Reciprocal => x.recip(),
+            Self::Round => x.round_ties_even(),
+            Self::ScaledTanh { alpha, beta } => f64::from(alpha) * (f64::from(beta) * x).tanh(),
+            Self::Sigmoid => sigmoid(x),
+            Self::Silu => x * sigmoid(x),
+            Self::Sin => x.sin(),
+            Self::Softplus => clamp(x, 0.0, f64::INFINITY) + (-x.abs()).exp().ln_1p(),
+            Self::Softsign => x / (1.0 + x.abs()),
+            Self::Sqrt => x.sqrt(),
+            Self::Square => x * x,
+            Self::Tanh => x.tanh(),
+            Self::ThresholdedRelu { alpha } => {
+                if x > alpha.into() {
+                    x
+                } else {
+                    0.0
+                }
+            }
+            Self::Elu { .. } | Self::LeakyRelu { .. } => x,
+        }
+    }
+
+    /// Applies it to each element, on the calling thread.
+    pub fn apply(self, isa: Isa, values: &mut [f32]) {
+        let start = values.as_mut_ptr();
+        // SAFETY: the one row is the slice itself.
+        with_vector!(isa, V => unsafe { self.map_rows::<V>(&[(start, start)], values.len()) });
+    }
+
+    /// Maps `len` elements from each source to its target.
+    ///
+    /// # Safety
+    /// The rows must be valid. A target may be its own source, and overlaps nothing else.
+    #[inline(always)]
+    pub(crate) unsafe fn map_rows<V: Vector>(self, rows: &[(*const f32, *mut f32)], len: usize) {
+        macro_rules! map {
+            (|$x:ident| $y:expr) => {{
+                for &(source, target) in rows {
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        map_row::<V>(
+                            source,
+                            target,
+                            len,
+                            #[inline(always)]
+                            |$x| $y,
+                        )
+                    }
+                }
+            }};
+        }
+        V::outlined(
+            #[inline(always)]
+            || {
+                let (zero, one, splat) = (V::zero(), V::splat(1.0), V::splat);
+                match self {
+                    Self::Abs => map!(|x| x.abs()),
+                    Self::Ceil => map!(|x| x.neg().floor().neg()),
+                    Self::Clamp { low, high } => map!(|x| splat(high).min(splat(low).max(x))),
+                    Self::Cube => map!(|x| x * x * x),
+                    Self::Erf => map!(|x| math::erf(x)),
+                    Self::Exp => map!(|x| math::exp(x)),
+                    Self::Floor => map!(|x| x.floor()),
+                    Self::Gelu => map!(|x| math::gelu(x)),
+                    Self::GeluTanh => map!(|x| math::gelu_tanh(x)),
+                    Self::HardSigmoid { alpha, beta } => {
+                        map!(|x| one.min(zero.max(x.mul_add(splat(alpha), splat(beta)))))
+                    }
+                    Self::HardSwish => {
+                        map!(|x| x * one.min(zero.max(x.mul_add(splat(1.0 / 6.0), splat(0.5)))))
+                    }
+                    Self::LeakyRelu { alpha } => map!(|x| V::select(x.less(zero), x * splat(alpha), x)),
+                    Self::Linear { scale, offset } => map!(|x| x.mul_add(splat(scale), splat(offset))),
+                    Self::Log => map!(|x| math::ln(x)),
+                    Self::Neg => map!(|x| x.neg()),
+                    Self::Reciprocal => map!(|x| one / x),
+                    Self::Round => map!(|x| x.round()),
+                    Self::Sigmoid => map!(|x| math::sigmoid(x)),
+                    Self::Silu => map!(|x| x * math::sigmoid(x)),
+                    Self::Softplus => map!(|x| math::softplus(x)),
+                    Self::Softsign => map!(|x| x / (one + x.abs())),
+                    Self::Sqrt => map!(|x| x.sqrt()),
+                    Self::Square => map!(|x| x * x),
+                    Self::Tanh => map!(|x| math::tanh(x)),
+                    Self::ThresholdedRelu { alpha } => map!(|x| V::select(splat(alpha).less(x), x, zero)),
+                    Self::Cos | Self::Elu { .. } | Self::ScaledTanh { .. } | Self::Sin => {
+                        map!(|x| x.map_lanes(|_, lane| self.exact(lane.into()) as f32));
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// # Safety
+/// As for [`Unary::map_rows`].
+#[inline(always)]
+unsafe fn map_row<V: Vector>(source: *const f32, target: *mut f32, len: usize, function: impl Fn(V) -> V) {
+    let whole = len - len % V::LANES;
+    // SAFETY: every access is to the first `len` elements.
+    unsafe {
+        for at in (0..whole).step_by(V::LANES) {
+            function(V::read(source.add(at))).write(target.add(at));
+        }
+        if whole < len {
+            function(V::read_first(source.add(whole), len - whole))
+                .write_first(target.add(whole), len - whole);
+        }
+    }
+}

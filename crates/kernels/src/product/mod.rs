@@ -1,0 +1,60 @@
+//! Matrix products, and with them every convolution.
+//!
+//! The right side is packed into panels a few vectors wide. The left side is never packed: a tile of
+//! six rows broadcasts its elements from where they lie. A row is any start plus the same list of runs,
+//! so a window of a channels-last image is a row too, and convolution needs no unrolled copy.
+
+mod driver;
+mod epilogue;
+mod integer;
+mod pack;
+#[cfg(test)]
+mod tests;
+pub(crate) mod tile;
+
+pub(crate) use driver::{Product, Right, Rows};
+pub use epilogue::Epilogue;
+pub use integer::{Bytes, PackedBytes, Sums, multiply_bytes};
+pub(crate) use pack::Panels;
+pub use pack::{Matrix, PackedMatrix};
+use sardonyx_tensor::Result;
+
+use crate::threads::Disjoint;
+use crate::{Cpu, Scratch};
+
+/// `output = epilogue(left * right)`, where `left` and `output` are row-major.
+pub fn multiply_packed(
+    cpu: Cpu,
+    left: &[f32],
+    right: &PackedMatrix,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<()> {
+    multiply_panels(cpu, left, right.panels(), epilogue, output)
+}
+
+/// Like [`multiply_packed`], for a right side that is used once.
+pub fn multiply(
+    cpu: Cpu,
+    left: &[f32],
+    right: Matrix<f32>,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<()> {
+    let mut scratch = Scratch::new(Panels::len(cpu.isa, right.rows, right.columns))?;
+    multiply_panels(cpu, left, right.pack_into(cpu, &mut scratch), epilogue, output)
+}
+
+pub(crate) fn multiply_panels(
+    cpu: Cpu,
+    left: &[f32],
+    right: Panels,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<()> {
+    let Some(count) = output.len().checked_div(right.columns) else { return Ok(()) };
+    let rows = Rows::dense(count, right.depth, right.columns);
+    let product = Product { left, rows: &rows, right: &right, epilogue, output: &Disjoint::new(output) };
+    // SAFETY: dense rows do not overlap, and the output is borrowed exclusively.
+    unsafe { product.run(cpu) }
+}
