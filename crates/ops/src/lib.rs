@@ -6,10 +6,13 @@
 //! everything that can be known before a run has been worked out.
 
 pub mod convert;
+pub mod generate;
+pub mod indexing;
 pub mod movement;
 mod op;
 mod prelude;
 pub mod program;
+pub mod reduce;
 mod registry;
 pub mod schema;
 pub mod shape;

@@ -6,8 +6,14 @@ use std::sync::LazyLock;
 use crate::prelude::*;
 
 /// Each family lists its operators at the end of its `mod.rs`.
-const FAMILIES: &[&[Entry]] =
-    &[crate::convert::OPERATORS, crate::movement::OPERATORS, crate::shape::OPERATORS];
+const FAMILIES: &[&[Entry]] = &[
+    crate::convert::OPERATORS,
+    crate::generate::OPERATORS,
+    crate::indexing::OPERATORS,
+    crate::movement::OPERATORS,
+    crate::reduce::OPERATORS,
+    crate::shape::OPERATORS,
+];
 
 pub type Reader = fn(&mut NodeReader) -> Result<Box<dyn Lower>>;
 

@@ -1,8 +1,18 @@
 //! Operators that rearrange elements by position, whatever their type.
 
+mod concat;
+mod expand;
+mod pad;
+mod slice;
+mod split;
 mod transpose;
 
+pub use concat::Concat;
+pub use expand::Expand;
+pub use pad::{Pad, PadMode};
 use sardonyx_kernels::strided;
+pub use slice::Slice;
+pub use split::Split;
 pub use transpose::{Permutation, Transpose};
 
 use crate::prelude::*;
@@ -24,4 +34,16 @@ fn set_strided(cx: &mut Run, start: usize, strides: &[isize]) -> Result<()> {
     cx.set(0, output)
 }
 
-pub(crate) const OPERATORS: &[Entry] = &[entry::<Transpose>("Transpose")];
+/// The axes that an optional input lists, or else the first `count`.
+fn axes_or_first(cx: &Infer, input: usize, count: usize) -> Result<Ints> {
+    if cx.has(input) { cx.ints(input) } else { Ok((0..count as i64).collect()) }
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<Concat>("Concat"),
+    entry::<Expand>("Expand"),
+    entry::<Pad>("Pad"),
+    entry::<Slice>("Slice"),
+    entry::<Split>("Split"),
+    entry::<Transpose>("Transpose"),
+];

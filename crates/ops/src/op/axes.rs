@@ -34,3 +34,20 @@ pub fn broadcast_shapes(a: &[Dim], b: &[Dim]) -> Result<Dims> {
     }
     Ok(shape)
 }
+
+/// The number of elements before, along and after an axis.
+pub fn around_axis(shape: &[usize], axis: usize) -> [usize; 3] {
+    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
+}
+
+/// Where an axis is after a transposition.
+pub fn transposed_axis(axis: i64, permutation: &[usize]) -> Result<i64> {
+    let axis = resolve_axis(axis, permutation.len())?;
+    Ok(permutation.iter().take_while(|&&source| source != axis).count() as i64)
+}
+
+/// An operand that says where some axes are after a transposition.
+pub fn transposed_axes(axes: impl IntoIterator<Item = i64>, permutation: &[usize]) -> Result<Operand> {
+    let moved = axes.into_iter().map(|axis| transposed_axis(axis, permutation));
+    Ok(Operand::Constant(Tensor::vector(moved.collect::<Result<_>>()?)))
+}

@@ -6,6 +6,7 @@ use sardonyx_graph::{Model, Node, TypeKind, ValueInfo, canonical_domain};
 use sardonyx_tensor::Error;
 
 use super::Origin;
+use crate::generate::densify;
 use crate::prelude::*;
 use crate::registry::{self, Reader};
 use crate::schema::{self, Schema};
@@ -42,6 +43,11 @@ impl<'m> Import<'m> {
         let mut names = HashMap::with_capacity(model.graph.nodes.len());
         for initializer in &model.graph.initializers {
             names.insert(initializer.name.as_str(), program.constant(initializer.weight.clone()));
+        }
+        for sparse in &model.graph.sparse_initializers {
+            let name = sparse.values.name.as_str();
+            let dense = densify(sparse).map_err(|error| error.at(format_args!("the weight {name:?}")))?;
+            names.insert(name, program.constant(dense));
         }
         Ok(Self { program, model, names })
     }

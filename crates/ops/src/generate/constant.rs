@@ -1,0 +1,68 @@
+use sardonyx_graph::{AttributeValue, SparseInitializer, Weight};
+use smallvec::smallvec;
+
+use crate::prelude::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Constant(pub Weight);
+
+impl Read for Constant {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let strings = |shape: &[usize], all: &[&str]| {
+            Tensor::from_strings(shape, all.iter().map(|text| text.to_string()).collect())
+        };
+        let tensors = [
+            node.float("value_float")?.map(Tensor::scalar),
+            node.floats("value_floats")?.map(|all| Tensor::vector(all.to_vec())),
+            node.int("value_int")?.map(Tensor::scalar),
+            node.ints("value_ints")?.map(|all| Tensor::vector(all.to_vec())),
+            node.string("value_string")?.map(|text| strings(&[], &[text])).transpose()?,
+            node.strings("value_strings")?.map(|all| strings(&[all.len()], &all)).transpose()?,
+        ];
+        let mut values: Vec<Weight> = tensors.into_iter().flatten().map(Weight::from).collect();
+        for name in ["value", "sparse_value"] {
+            match node.attribute(name) {
+                None => {}
+                Some(AttributeValue::Tensor(dense)) => values.push(dense.weight.clone()),
+                Some(AttributeValue::SparseTensor(sparse)) => values.push(densify(sparse)?.into()),
+                Some(other) => bail!(Invalid, "its attribute {name:?} is {}, not a tensor", other.describe()),
+            }
+        }
+        ensure!(values.len() == 1, "it needs exactly one attribute with a value, but has {}", values.len());
+        Ok(Self(values.remove(0)))
+    }
+}
+
+impl Lower for Constant {
+    fn lower(self: Box<Self>, to: &mut Program, _: &Inputs) -> Result<Values> {
+        Ok(smallvec![to.constant(self.0)])
+    }
+}
+
+/// A sparse tensor with its zeros written out.
+pub(crate) fn densify(sparse: &SparseInitializer) -> Result<Tensor> {
+    let (values, indices) = (sparse.values.weight.tensor()?, sparse.indices.weight.tensor()?);
+    let mut dense = Tensor::zeros(values.dtype(), &sparse.shape)?;
+    let flat = [dense.len()];
+    let axes: &[usize] = match *indices.shape() {
+        [count] if count == values.len() => &flat,
+        [count, rank] if count == values.len() && rank == sparse.shape.len() => &sparse.shape,
+        _ => bail!(Invalid, "its {} sparse values have indices of shape {:?}", values.len(), indices.shape()),
+    };
+    let indices = indices.as_slice::<i64>()?;
+    let place_of = |value: usize| {
+        let tuple = &indices[value * axes.len()..][..axes.len()];
+        tuple.iter().zip(axes).try_fold(0, |place, (&index, &size)| {
+            let is_inside = (index as u64) < size as u64;
+            ensure!(is_inside, "the sparse index {tuple:?} lies outside the shape {:?}", sparse.shape);
+            Ok(place * size + index as usize)
+        })
+    };
+    with_movable!(values.dtype(), T => {
+        let elements = T::of_mut(&mut dense)?;
+        for (position, value) in T::of(&values)?.iter().enumerate() {
+            elements[place_of(position)?].clone_from(value);
+        }
+    });
+    Ok(dense)
+}

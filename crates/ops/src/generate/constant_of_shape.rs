@@ -1,0 +1,34 @@
+use crate::prelude::*;
+
+/// Takes a shape, and fills it with one element.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConstantOfShape {
+    pub value: Tensor,
+}
+
+impl Read for ConstantOfShape {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { value: node.tensor("value")?.unwrap_or_else(|| Tensor::scalar(0f32)) })
+    }
+}
+
+impl Op for ConstantOfShape {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        ensure!(self.value.len() == 1, "its value has {} elements, not one", self.value.len());
+        cx.set_dtype(0, self.value.dtype());
+        cx.set_shape(0, cx.dims(0)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        with_movable!(output.dtype(), T => fill(cx, &T::of(&self.value)?[0], T::of_mut(&mut output)?)?);
+        cx.set(0, output)
+    }
+}
+
+fn fill<T: Movable>(cx: &Run, value: &T, output: &mut [T]) -> Result<()> {
+    cx.cpu.threads.for_rows(output, 1, 1, |_, part| {
+        part.fill(value.clone());
+        Ok(())
+    })
+}

@@ -1,0 +1,15 @@
+//! Operators that make elements, where the others take theirs from an input.
+
+mod constant;
+mod constant_of_shape;
+mod range;
+
+pub use constant::Constant;
+pub(crate) use constant::densify;
+pub use constant_of_shape::ConstantOfShape;
+pub use range::Range;
+
+use crate::registry::{Entry, entry};
+
+pub(crate) const OPERATORS: &[Entry] =
+    &[entry::<Constant>("Constant"), entry::<ConstantOfShape>("ConstantOfShape"), entry::<Range>("Range")];

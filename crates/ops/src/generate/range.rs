@@ -1,0 +1,98 @@
+use sardonyx_tensor::{Number, with_type};
+
+use crate::prelude::*;
+
+/// Takes a start, a limit and a step.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Range {
+    /// The type in which a range of 16-bit floats is measured.
+    pub stash: DType,
+}
+
+impl Default for Range {
+    fn default() -> Self {
+        Self { stash: DType::F32 }
+    }
+}
+
+impl Read for Range {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let stash = node.dtype("stash_type")?.unwrap_or(DType::F32);
+        ensure!(stash.is_float(), "its attribute \"stash_type\" is {stash}, which is no float");
+        Ok(Self { stash })
+    }
+}
+
+impl Range {
+    fn count_floats(&self, cx: &Infer) -> Result<Dim> {
+        let [start, limit, step] = [0, 1, 2].map(|input| float(&cx.constant(input)?));
+        let (start, limit, step) = (start?, limit?, step?);
+        let working = if cx.dtype(0)?.size() == 2 { self.stash } else { cx.dtype(0)? };
+        let count = (float(&Tensor::scalar(limit - start).cast(working)?)? / step).ceil();
+        ensure!(
+            step != 0.0 && count < i64::MAX as f64,
+            "cannot count from {start} to {limit} in steps of {step}"
+        );
+        Ok(Dim::Known(count.max(0.0) as i64))
+    }
+}
+
+fn count_integers(cx: &mut Infer) -> Result<Dim> {
+    let (start, limit, step) = (integer(cx, 0)?, integer(cx, 1)?, integer(cx, 2)?);
+    let step = step.known().ok_or_else(undetermined)?;
+    ensure!(step != 0, "cannot count from {start} to {limit} in steps of 0");
+    let (low, high) = if step > 0 { (start, limit) } else { (limit, start) };
+    Ok(match (low.known(), high.known()) {
+        (Some(low), Some(high)) => {
+            let count = high.max(low).abs_diff(low).div_ceil(step.unsigned_abs());
+            count.try_into().map_or(Dim::Unknown, Dim::Known)
+        }
+        _ if cx.assume_at_most(&low, &high) => (high - low).div_ceil(step.saturating_abs()),
+        _ => (high - low).max(&Dim::ZERO).div_ceil(step.saturating_abs()),
+    })
+}
+
+impl Op for Range {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_rank(0, 1);
+        for (input, name) in ["start", "limit", "step"].into_iter().enumerate() {
+            let count = cx.fact(input)?.count().unwrap_or(1);
+            ensure!(count == 1, "its {name} has {count} elements, not one");
+        }
+        let count = if cx.dtype(0)?.is_float() { self.count_floats(cx)? } else { count_integers(cx)? };
+        cx.set_shape(0, Dims::from_elem(count, 1))
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        use sardonyx_tensor::{bf16, f16};
+        let mut output = cx.allocate(0)?;
+        with_type!(output.dtype(), T in [f32, f64, f16, bf16, i16, i32, i64] => {
+            count_up(cx.input(0)?.as_slice::<T>()?[0], cx.input(2)?.as_slice::<T>()?[0], output.as_mut_slice()?);
+        }, _ => bail!(Unsupported, "cannot count in {}", output.dtype()));
+        cx.set(0, output)
+    }
+
+    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+        let (start, step) = (integer(cx, 0)?, integer(cx, 2)?);
+        let count = cx.output(0).count().ok_or_else(undetermined)? as i64;
+        Ok(Sizes::Computed((0..count).map(|index| &start + &step * index).collect()))
+    }
+}
+
+fn count_up<T: Number>(start: T, step: T, output: &mut [T]) {
+    for (index, element) in output.iter_mut().enumerate() {
+        *element = if T::DTYPE.is_float() {
+            T::from_f64(start.to_f64() + index as f64 * step.to_f64())
+        } else {
+            T::from_i64(start.to_i64().wrapping_add(step.to_i64().wrapping_mul(index as i64)))
+        };
+    }
+}
+
+fn integer(cx: &Infer, input: usize) -> Result<Dim> {
+    cx.dims(input)?.pop().ok_or_else(undetermined)
+}
+
+fn float(scalar: &Tensor) -> Result<f64> {
+    Ok(scalar.cast(DType::F64)?.as_slice::<f64>()?[0])
+}

@@ -1,0 +1,78 @@
+use sardonyx_kernels::Threads;
+
+use crate::prelude::*;
+
+/// Takes the data and indices, whose axes take the place of `axis`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gather {
+    pub axis: i64,
+}
+
+impl Read for Gather {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { axis: node.int("axis")?.unwrap_or(0) })
+    }
+}
+
+impl Op for Gather {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let data = cx.shape(0)?;
+        let axis = resolve_axis(self.axis, data.len())?;
+        let shape = data[..axis].iter().chain(cx.shape(1)?).chain(&data[axis + 1..]);
+        cx.set_shape(0, shape.cloned().collect::<Dims>())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (data, indices) = (cx.input(0)?, cx.input(1)?);
+        let [outer, size, inner] = around_axis(data.shape(), resolve_axis(self.axis, data.rank())?);
+        let places = super::resolve_tuples(indices, indices.len(), &[size])?;
+        if outer == 1 && places.windows(2).all(|pair| pair[1] == pair[0] + 1) {
+            return cx.set_view(places[0] * inner);
+        }
+        let mut output = cx.allocate(0)?;
+        with_movable!(data.dtype(), T => {
+            pick(cx.cpu.threads, T::of(data)?, size, inner, &places, T::of_mut(&mut output)?)?;
+        });
+        cx.set(0, output)
+    }
+
+    fn only_reshapes(&self, cx: &Infer) -> bool {
+        let size = cx.shape(0).and_then(|data| Ok(&data[resolve_axis(self.axis, data.len())?]));
+        size == Ok(&Dim::ONE) && cx.fact(1).is_ok_and(|index| matches!(index.scalar(), Some(0.0 | -1.0)))
+    }
+
+    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Moved(0..1))
+    }
+}
+
+/// From each table of `size` rows of `width` in `data`, copies the rows at `places`.
+pub(super) fn pick<T: Movable>(
+    threads: Threads,
+    data: &[T],
+    size: usize,
+    width: usize,
+    places: &[usize],
+    output: &mut [T],
+) -> Result<()> {
+    threads.for_rows(output, width, width + 1, |rows, mut rest| {
+        let mut first = rows.start % places.len();
+        for table in data.chunks_exact(size * width).skip(rows.start / places.len()) {
+            let places = &places[std::mem::take(&mut first)..];
+            let count = rest.len().min(places.len() * width);
+            let (to, after) = std::mem::take(&mut rest).split_at_mut(count);
+            if width == 1 {
+                to.iter_mut().zip(places).for_each(|(to, &place)| to.clone_from(&table[place]));
+            } else {
+                for (to, &place) in to.chunks_exact_mut(width).zip(places) {
+                    to.clone_from_slice(&table[place * width..][..width]);
+                }
+            }
+            if after.is_empty() {
+                break;
+            }
+            rest = after;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,63 @@
+use sardonyx_kernels::strided::{self, Walk};
+
+use super::resolve_index;
+use crate::prelude::*;
+
+/// Takes the data and indices of the same rank, each of which replaces its own coordinate on `axis`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GatherElements {
+    pub axis: i64,
+}
+
+impl Read for GatherElements {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { axis: node.int("axis")?.unwrap_or(0) })
+    }
+}
+
+impl Op for GatherElements {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        if let Ok(rank) = cx.rank(0) {
+            cx.set_rank(0, rank);
+        }
+        let indices = cx.shape(1)?;
+        cx.set_shape(0, indices)?;
+        let (data, axis) = (cx.shape(0)?, resolve_axis(self.axis, indices.len())?);
+        let may_fit = |other: usize| other == axis || indices[other].at_most(&data[other]) != Some(false);
+        ensure!(
+            data.len() == indices.len() && (0..data.len()).all(may_fit),
+            "indices of shape {} do not fit data of shape {}",
+            ShowDims(indices),
+            ShowDims(data)
+        );
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (data, indices, mut output) = (cx.input(0)?, cx.input(1)?.cast(DType::I64)?, cx.allocate(0)?);
+        let axis = resolve_axis(self.axis, data.rank())?;
+        let mut strides = strided::contiguous(data.shape());
+        let (size, stride) = (data.shape()[axis], std::mem::take(&mut strides[axis]) as usize);
+        let mut outer = Walk::new(indices.shape(), [&strides]);
+        let strided::Axis { size: width, strides: [step] } = outer.pop();
+        let indices = indices.as_slice::<i64>()?;
+        with_movable!(data.dtype(), T => {
+            let data = T::of(data)?;
+            cx.cpu.threads.for_rows(T::of_mut(&mut output)?, width, 2 * width, |rows, output| {
+                let lines = output.chunks_exact_mut(width).zip(indices[rows.start * width..].chunks_exact(width));
+                for ((to, indices), [start]) in lines.zip(outer.from(rows.start)) {
+                    for (column, (to, &index)) in to.iter_mut().zip(indices).enumerate() {
+                        let base = start as usize + column * step as usize;
+                        to.clone_from(&data[base + resolve_index(index, size)? * stride]);
+                    }
+                }
+                Ok(())
+            })?;
+        });
+        cx.set(0, output)
+    }
+
+    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Moved(0..1))
+    }
+}

@@ -1,0 +1,56 @@
+//! Operators that read or write elements at indices which come from data.
+
+mod gather;
+mod gather_elements;
+mod gather_nd;
+mod non_zero;
+mod scatter_nd;
+
+pub use gather::Gather;
+pub use gather_elements::GatherElements;
+pub use gather_nd::GatherND;
+pub use non_zero::NonZero;
+use sardonyx_kernels::Scratch;
+pub use scatter_nd::{Combine, ScatterND};
+
+use crate::prelude::*;
+use crate::registry::{Entry, entry};
+
+/// The place that an index stands for on an axis of `size`. It counts from the end if it is negative.
+#[inline]
+fn resolve_index(index: i64, size: usize) -> Result<usize> {
+    let place = if index < 0 { index + size as i64 } else { index };
+    ensure!((place as u64) < size as u64, "the index {index} is out of range for an axis of size {size}");
+    Ok(place as usize)
+}
+
+/// The row-major places in an array of `shape` of `count` tuples, each with an index for every axis.
+fn resolve_tuples(indices: &Tensor, count: usize, shape: &[usize]) -> Result<Scratch<usize>> {
+    let (indices, mut places) = (indices.cast(DType::I64)?, Scratch::new(count)?);
+    let indices = indices.as_slice::<i64>()?;
+    places.fill(0);
+    for (axis, &size) in shape.iter().enumerate() {
+        for (place, tuple) in places.iter_mut().zip(indices.chunks_exact(shape.len())) {
+            *place = *place * size + resolve_index(tuple[axis], size)?;
+        }
+    }
+    Ok(places)
+}
+
+/// Splits the shape of a tensor of index tuples into the shape of the tuples and their length.
+fn split_tuples(indices: &[Dim]) -> Result<(&[Dim], usize)> {
+    let Some((length, tuples)) = indices.split_last() else { bail!(Invalid, "its indices are a scalar") };
+    Ok((tuples, length.size().ok_or_else(undetermined)?))
+}
+
+fn may_be_equal(a: &[Dim], b: &[Dim]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b) != Some(false))
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<Gather>("Gather"),
+    entry::<GatherElements>("GatherElements"),
+    entry::<GatherND>("GatherND"),
+    entry::<NonZero>("NonZero"),
+    entry::<ScatterND>("ScatterND"),
+];

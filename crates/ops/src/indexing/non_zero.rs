@@ -1,0 +1,62 @@
+use smallvec::SmallVec;
+
+use crate::prelude::*;
+
+/// The coordinates of the elements that are not zero, with a row for each axis.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NonZero;
+
+impl Read for NonZero {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for NonZero {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I64);
+        cx.set_shape(0, Dims::from_iter([cx.rank(0).map_or(Dim::Unknown, Dim::from), Dim::Unknown]))
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let input = cx.input(0)?;
+        let flags = match input.dtype() {
+            DType::String => {
+                Tensor::vector(input.as_strings()?.iter().map(|text| !text.is_empty()).collect())
+            }
+            DType::Complex64 => {
+                Tensor::vector(input.bits::<[f32; 2]>()?.iter().map(|z| *z != [0.0; 2]).collect())
+            }
+            DType::Complex128 => {
+                Tensor::vector(input.bits::<[f64; 2]>()?.iter().map(|z| *z != [0.0; 2]).collect())
+            }
+            _ => input.cast(DType::Bool)?,
+        };
+        let flags = flags.bytes();
+        let count = flags.iter().map(|&flag| usize::from(flag)).sum();
+        let mut output = cx.allocate_shaped(0, &[input.rank(), count])?;
+        if let (Some((&width, outer)), 1..) = (input.shape().split_last(), count) {
+            let (leading, last) = output.as_mut_slice::<i64>()?.split_at_mut(outer.len() * count);
+            let (mut index, mut found) = (SmallVec::<[usize; 6]>::from_elem(0, outer.len()), 0);
+            for row in flags.chunks_exact(width) {
+                let first = found;
+                // Writing every column, and moving on only from those that count, spares a branch on data.
+                for (column, &flag) in row.iter().enumerate() {
+                    let Some(next) = last.get_mut(found) else { break };
+                    *next = column as i64;
+                    found += usize::from(flag);
+                }
+                for (coordinates, &at) in leading.chunks_exact_mut(count).zip(&index) {
+                    coordinates[first..found].fill(at as i64);
+                }
+                for (at, &size) in index.iter_mut().zip(outer).rev() {
+                    *at = if *at + 1 < size { *at + 1 } else { 0 };
+                    if *at > 0 {
+                        break;
+                    }
+                }
+            }
+        }
+        cx.set(0, output)
+    }
+}

@@ -1,0 +1,101 @@
+use sardonyx_kernels::Threads;
+use smallvec::SmallVec;
+
+use crate::prelude::*;
+
+/// Joins any number of inputs along an axis.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Concat {
+    pub axis: i64,
+}
+
+impl Read for Concat {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let axis = match node.version() {
+            1 => node.int("axis")?.unwrap_or(1),
+            _ => node.required("axis", NodeReader::int)?,
+        };
+        Ok(Self { axis })
+    }
+}
+
+impl Op for Concat {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let dtype = cx.dtype(0)?;
+        let first = (0..cx.input_count()).find_map(|input| cx.shape(input).ok()).ok_or_else(undetermined)?;
+        let axis = resolve_axis(self.axis, first.len())?;
+        let (mut joined, mut length) = (Dims::from(first), Dim::ZERO);
+        for input in 0..cx.input_count() {
+            ensure!(cx.dtype(input)? == dtype, "cannot join {dtype} and {}", cx.dtype(input)?);
+            let Ok(shape) = cx.shape(input) else {
+                length = Dim::Unknown;
+                continue;
+            };
+            let misfit =
+                || err!(Invalid, "cannot join {} and {} along axis {axis}", ShowDims(first), ShowDims(shape));
+            if shape.len() != joined.len() {
+                return Err(misfit());
+            }
+            for other in (0..shape.len()).filter(|&other| other != axis) {
+                if joined[other].equals(&shape[other]) == Some(false) {
+                    return Err(misfit());
+                } else if shape[other].known().is_some() {
+                    joined[other] = shape[other].clone();
+                }
+            }
+            length = length + &shape[axis];
+        }
+        joined[axis] = length;
+        cx.set_shape(0, joined)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        let [rows, ..] = around_axis(output.shape(), resolve_axis(self.axis, output.rank())?);
+        with_movable!(output.dtype(), T => {
+            let parts = (0..cx.input_count()).map(|input| T::of(cx.input(input)?));
+            join(cx.cpu.threads, &parts.collect::<Result<SmallVec<[_; 8]>>>()?, rows, T::of_mut(&mut output)?)?;
+        });
+        cx.set(0, output)
+    }
+
+    fn only_reshapes(&self, cx: &Infer) -> bool {
+        cx.keeps_shape(0, 0)
+            && (1..cx.input_count())
+                .all(|input| cx.shape(input).is_ok_and(|shape| shape.contains(&Dim::ZERO)))
+    }
+
+    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Moved(0..cx.input_count()))
+    }
+
+    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+        let axis = transposed_axis(self.axis, permutation)?;
+        Ok(Variant::new(Self { axis }, (0..cx.input_count()).map(Operand::Transposed)))
+    }
+}
+
+/// Makes each of the output's `rows` from that row of every part.
+fn join<T: Movable>(threads: Threads, parts: &[&[T]], rows: usize, output: &mut [T]) -> Result<()> {
+    let row_len = output.len() / rows;
+    let widths: SmallVec<[usize; 8]> = parts.iter().map(|part| part.len() / rows).collect();
+    // Threads share out elements, not rows, because there is often only one row.
+    threads.for_rows(output, 1, 1, |range, mut rest| {
+        let (mut row, mut skipped) = (range.start / row_len, range.start % row_len);
+        while !rest.is_empty() {
+            for (part, &width) in parts.iter().zip(&widths) {
+                let first = skipped.min(width);
+                skipped -= first;
+                let count = rest.len().min(width - first);
+                let (to, after) = std::mem::take(&mut rest).split_at_mut(count);
+                match (to, &part[row * width + first..][..count]) {
+                    ([to], [from]) => to.clone_from(from),
+                    (to, from) => to.clone_from_slice(from),
+                }
+                rest = after;
+            }
+            row += 1;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,40 @@
+use sardonyx_kernels::strided;
+
+use crate::prelude::*;
+
+/// Takes the data and a shape, and broadcasts the two against each other.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expand;
+
+impl Read for Expand {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for Expand {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let asked = cx.dims(1)?;
+        let is_negative = |size: &Dim| size.is_negative() == Some(true);
+        ensure!(!asked.iter().any(is_negative), "cannot expand to the shape {}", ShowDims(&asked));
+        cx.set_shape(0, broadcast_shapes(cx.shape(0)?, &asked)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let strides = strided::broadcast(cx.input(0)?.shape(), cx.output_shape(0)?.len());
+        super::set_strided(cx, 0, &strides)
+    }
+
+    fn only_reshapes(&self, cx: &Infer) -> bool {
+        let (Ok(shape), Ok(asked)) = (cx.shape(0), cx.dims(1)) else { return false };
+        let mut sizes = shape.iter().rev();
+        asked
+            .iter()
+            .rev()
+            .all(|asked| (sizes.next() == Some(asked) && !asked.is_unknown()) || *asked == Dim::ONE)
+    }
+
+    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Moved(0..1))
+    }
+}

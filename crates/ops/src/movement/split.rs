@@ -1,0 +1,107 @@
+use sardonyx_kernels::strided;
+
+use crate::prelude::*;
+
+/// Takes the data and optionally the length of each part. Without that input, the parts are equal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    pub axis: i64,
+    pub parts: usize,
+    /// Whether the last of equal parts may be shorter.
+    pub allow_uneven: bool,
+}
+
+impl Read for Split {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let (parts, counted) = (node.output_count(), node.int("num_outputs")?);
+        ensure!(parts > 0, "it has no output");
+        if let Some(count) = counted {
+            ensure!(!node.has_input(1), "it has both the input split and the attribute \"num_outputs\"");
+            ensure!(
+                count == parts as i64,
+                "its attribute \"num_outputs\" is {count}, but it has {parts} outputs"
+            );
+        }
+        if !node.has_input(1) {
+            node.ints_as_input("split", 1)?;
+        }
+        Ok(Self { axis: node.int("axis")?.unwrap_or(0), parts, allow_uneven: counted.is_some() })
+    }
+}
+
+impl Split {
+    fn lengths(&self, cx: &Infer, size: &Dim) -> Result<Dims> {
+        let parts = self.parts as i64;
+        // An empty list of lengths stands for none.
+        let given = if cx.has(1) { cx.dims(1)? } else { Dims::new() };
+        if !given.is_empty() {
+            ensure!(given.len() == self.parts, "it has {} lengths for {parts} outputs", given.len());
+            let total = given.iter().fold(Dim::ZERO, |total, length| total + length);
+            let overflows = total.is_unknown() && given.iter().all(|length| length.known().is_some());
+            let misfits = overflows || total.equals(size) == Some(false);
+            ensure!(!misfits, "cannot split an axis of size {size} into {}", ShowDims(&given));
+            return Ok(given);
+        }
+        if !self.allow_uneven {
+            let divides = size.known().is_none_or(|size| size % parts == 0);
+            ensure!(divides, "cannot split an axis of size {size} into {parts} equal parts");
+            return Ok(Dims::from_elem(size.div_floor(&Dim::Known(parts)), self.parts));
+        }
+        let mut lengths = Dims::from_elem(size.div_ceil(parts), self.parts);
+        lengths[self.parts - 1] = size - &lengths[0] * (parts - 1);
+        Ok(lengths)
+    }
+}
+
+impl Op for Split {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let shape = cx.shape(0)?;
+        let axis = resolve_axis(self.axis, shape.len())?;
+        (0..self.parts).for_each(|output| cx.set_rank(output, shape.len()));
+        for (output, length) in self.lengths(cx, &shape[axis])?.into_iter().enumerate() {
+            let mut part = Dims::from(shape);
+            part[axis] = length;
+            cx.set_shape(output, part)?;
+        }
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let input = cx.input(0)?;
+        let axis = resolve_axis(self.axis, input.rank())?;
+        let [rows, size, inner] = around_axis(input.shape(), axis);
+        let mut start = 0;
+        for output in 0..self.parts {
+            let shape = cx.output_shape(output)?;
+            let width = shape[axis] * inner;
+            if rows == 1 || width == 0 {
+                cx.set(output, input.window(start, shape)?)?;
+            } else {
+                let (mut part, strides) = (cx.allocate(output)?, [(size * inner) as isize, 1]);
+                with_movable!(input.dtype(), T => {
+                    strided::copy(cx.cpu.threads, T::of(input)?, start, &[rows, width], &strides, T::of_mut(&mut part)?)?;
+                });
+                cx.set(output, part)?;
+            }
+            start += width;
+        }
+        Ok(())
+    }
+
+    fn output_count(&self) -> usize {
+        self.parts
+    }
+
+    fn only_reshapes(&self, cx: &Infer) -> bool {
+        self.parts == 1 && cx.keeps_shape(0, 0)
+    }
+
+    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Moved(0..1))
+    }
+
+    fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+        let axis = transposed_axis(self.axis, permutation)?;
+        Ok(Variant::new(Self { axis, ..*self }, [Operand::Transposed(0), Operand::Input(1)]))
+    }
+}

@@ -1,0 +1,37 @@
+use smallvec::smallvec;
+
+use super::{Reduce, Reduction};
+use crate::generate::Range;
+use crate::prelude::*;
+use crate::shape::{Shape, Size};
+
+/// Reduces every axis after those of the batch and the channels.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GlobalPool(pub Reduction);
+
+impl Read for GlobalPool {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self(if node.op_type() == "GlobalMaxPool" { Reduction::Max } else { Reduction::Mean }))
+    }
+}
+
+impl Lower for GlobalPool {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let data = inputs.get(0)?;
+        let axes = match to.fact(data).rank() {
+            Some(rank @ ..2) => {
+                bail!(Invalid, "its input has rank {rank}, but needs a batch axis and a channel axis")
+            }
+            Some(rank) => to.ints(2..rank as i64),
+            None => {
+                let shape = to.add(Shape::default(), [data])?;
+                let bounds =
+                    [to.scalar(2.0, DType::I64)?, to.add(Size, [shape])?, to.scalar(1.0, DType::I64)?];
+                to.add(Range::default(), bounds)?
+            }
+        };
+        Ok(smallvec![
+            to.add(Reduce { kind: self.0, keep_dims: true, noop_with_empty_axes: true }, [data, axes])?
+        ])
+    }
+}

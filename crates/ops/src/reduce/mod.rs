@@ -1,0 +1,25 @@
+//! Operators that combine the elements along some axes.
+
+mod global_pool;
+mod kernel;
+mod reduction;
+
+pub use global_pool::GlobalPool;
+pub use reduction::{Reduce, Reduction};
+
+use crate::registry::{Entry, entry};
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<GlobalPool>("GlobalAveragePool"),
+    entry::<GlobalPool>("GlobalMaxPool"),
+    entry::<Reduce>("ReduceL1"),
+    entry::<Reduce>("ReduceL2"),
+    entry::<Reduce>("ReduceLogSum"),
+    entry::<Reduce>("ReduceLogSumExp"),
+    entry::<Reduce>("ReduceMax"),
+    entry::<Reduce>("ReduceMean"),
+    entry::<Reduce>("ReduceMin"),
+    entry::<Reduce>("ReduceProd"),
+    entry::<Reduce>("ReduceSum"),
+    entry::<Reduce>("ReduceSumSquare"),
+];

@@ -1,0 +1,31 @@
+use crate::prelude::*;
+
+/// A matrix whose rows are the axes before `axis`, and whose columns are the rest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flatten {
+    pub axis: i64,
+}
+
+impl Read for Flatten {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { axis: node.int("axis")?.unwrap_or(1) })
+    }
+}
+
+impl Op for Flatten {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_rank(0, 2);
+        let shape = cx.shape(0)?;
+        let rank = shape.len();
+        let axis = if self.axis == rank as i64 { rank } else { resolve_axis(self.axis, rank)? };
+        cx.set_shape(0, Dims::from_iter([Dim::product(&shape[..axis]), Dim::product(&shape[axis..])]))
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        cx.set_view(0)
+    }
+
+    fn only_reshapes(&self, _: &Infer) -> bool {
+        true
+    }
+}

@@ -1,0 +1,73 @@
+use std::ops::Range;
+
+use crate::prelude::*;
+
+/// The sizes of the axes from `start` to `end`, which count from the back if negative and are clamped.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Shape {
+    pub start: i64,
+    pub end: Option<i64>,
+}
+
+impl Shape {
+    fn axes(&self, rank: usize) -> Range<usize> {
+        let rank = rank as i64;
+        let clamp = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
+        let start = clamp(self.start);
+        start..clamp(self.end.unwrap_or(rank)).max(start)
+    }
+}
+
+impl Read for Shape {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { start: node.int("start")?.unwrap_or(0), end: node.int("end")? })
+    }
+}
+
+impl Op for Shape {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I64);
+        cx.set_rank(0, 1);
+        cx.set_shape(0, dims_of(&[self.axes(cx.rank(0)?).len()]))
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (shape, mut output) = (cx.input(0)?.shape(), cx.allocate(0)?);
+        for (to, &size) in output.as_mut_slice::<i64>()?.iter_mut().zip(&shape[self.axes(shape.len())]) {
+            *to = size as i64;
+        }
+        cx.set(0, output)
+    }
+
+    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+        let shape = cx.shape(0)?;
+        Ok(Sizes::Computed(shape[self.axes(shape.len())].to_vec()))
+    }
+}
+
+/// The number of elements.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Size;
+
+impl Read for Size {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for Size {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I64);
+        cx.set_shape(0, Dims::new())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        output.as_mut_slice()?.fill(cx.input(0)?.len() as i64);
+        cx.set(0, output)
+    }
+
+    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Computed(vec![Dim::product(cx.shape(0)?)]))
+    }
+}

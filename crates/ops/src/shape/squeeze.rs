@@ -1,0 +1,74 @@
+use crate::prelude::*;
+
+/// Takes the data and the axes of size 1 to remove. Without that input, it removes all of them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Squeeze;
+
+impl Read for Squeeze {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        node.ints_as_input("axes", 1)?;
+        Ok(Self)
+    }
+}
+
+impl Op for Squeeze {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let shape = cx.shape(0)?;
+        if !cx.has(1) {
+            if shape.iter().any(|size| size.equals(&Dim::ONE).is_none()) {
+                return Err(undetermined());
+            }
+            return cx
+                .set_shape(0, shape.iter().filter(|size| **size != Dim::ONE).cloned().collect::<Dims>());
+        }
+        let count = cx.dims(1)?.len();
+        ensure!(count <= shape.len(), "cannot remove {count} axes from {}", ShowDims(shape));
+        cx.set_rank(0, shape.len() - count);
+        let axes = resolve_axes(&cx.ints(1)?, shape.len())?;
+        for &axis in &axes {
+            let may_be_one = shape[axis].equals(&Dim::ONE) != Some(false);
+            ensure!(may_be_one, "cannot remove axis {axis} of {}, as its size is not 1", ShowDims(shape));
+        }
+        let kept = (0..shape.len()).filter(|axis| !axes.contains(axis));
+        cx.set_shape(0, kept.map(|axis| shape[axis].clone()).collect::<Dims>())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        cx.set_view(0)
+    }
+
+    fn only_reshapes(&self, _: &Infer) -> bool {
+        true
+    }
+}
+
+/// Takes the data and the axes of the output that are new, and have size 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unsqueeze;
+
+impl Read for Unsqueeze {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        node.ints_as_input("axes", 1)?;
+        Ok(Self)
+    }
+}
+
+impl Op for Unsqueeze {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let added = cx.dims(1)?.len();
+        let mut shape = Dims::from(cx.shape(0)?);
+        cx.set_rank(0, shape.len() + added);
+        let mut axes = resolve_axes(&cx.ints(1)?, shape.len() + added)?;
+        axes.sort_unstable();
+        axes.into_iter().for_each(|axis| shape.insert(axis, Dim::ONE));
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        cx.set_view(0)
+    }
+
+    fn only_reshapes(&self, _: &Infer) -> bool {
+        true
+    }
+}
