@@ -1,5 +1,7 @@
 //! Says what a file is, when it is not what was expected.
 
+use sardonyx_tensor::{Error, err};
+
 /// How much of a file [`identify`] looks at.
 pub(crate) const HEAD: usize = 512;
 
@@ -8,6 +10,21 @@ pub(crate) struct Identity {
     pub what: &'static str,
     pub hint: Option<&'static str>,
 }
+
+impl Identity {
+    pub fn into_error(self, expected: &str) -> Error {
+        self.hint.into_iter().fold(err!(Format, "it is {}, not {expected}", self.what), Error::with_hint)
+    }
+
+    /// Whether it is what a download leaves in place of any kind of file.
+    pub fn is_failed_download(&self) -> bool {
+        [LFS_POINTER, ANNEX_POINTER, WEB_PAGE].contains(&self.what)
+    }
+}
+
+const LFS_POINTER: &str = "a Git LFS pointer";
+const ANNEX_POINTER: &str = "a git-annex pointer";
+const WEB_PAGE: &str = "an HTML page";
 
 const DOWNLOAD_AGAIN: &str = "the download failed; fetch the file again";
 const UNPACK: &str = "unpack it first; `sardonyx verify` takes a Model Zoo .tar.gz as it is";
@@ -19,10 +36,10 @@ const SIGNATURES: &[(usize, &[u8], &str, &str)] = &[
     (
         0,
         b"version https://git-lfs",
-        "a Git LFS pointer",
+        LFS_POINTER,
         "fetch the real file with `git lfs pull`, or download it from the repository's page",
     ),
-    (0, b"/annex/objects/", "a git-annex pointer", "fetch the real file with `git annex get`"),
+    (0, b"/annex/objects/", ANNEX_POINTER, "fetch the real file with `git annex get`"),
     (
         0,
         b"PK\x03\x04",
@@ -70,7 +87,7 @@ pub(crate) fn identify(head: &[u8]) -> Option<Identity> {
     let text = String::from_utf8_lossy(head).to_lowercase();
     let text = text.trim_start_matches('\u{feff}').trim_start();
     if text.contains("<!doctype html") || text.contains("<html") {
-        known("an HTML page", "the link led to a web page; use the page's download or \"raw\" link")
+        known(WEB_PAGE, "the link led to a web page; use the page's download or \"raw\" link")
     } else if text.starts_with("<?xml") {
         known("an XML document", "a server may have sent an error in place of the file; read it to see")
     } else if text.contains("ir_version") || text.contains("irversion") {

@@ -7,10 +7,12 @@
 compile_error!("tensors are read from files as they lie there, which needs a little-endian machine");
 
 mod atomic;
+pub mod data;
 mod file;
 mod identify;
 mod onnx;
 mod wire;
+pub mod zoo;
 
 pub use onnx::{
     WeightPlacement, load_model, model_from_bytes, model_from_reader, model_to_bytes, read_tensor,

@@ -56,8 +56,7 @@ fn decode<'a>(mut decoder: Decoder, start: impl Fn() -> Reader<'a>, len: u64) ->
     // Every writer begins with the IR version, and a model's other bytes can look like anything.
     let is_protobuf = head.first() == Some(&0x08);
     if let Some(found) = identify(&head).filter(|_| !is_protobuf) {
-        let error = err!(Format, "it is {}, not an ONNX model", found.what);
-        return Err(found.hint.into_iter().fold(error, Error::with_hint));
+        return Err(found.into_error("an ONNX model"));
     }
     if decoder.tensor(&mut start()).is_ok() {
         let error = err!(Format, "it is a single tensor, not an ONNX model");

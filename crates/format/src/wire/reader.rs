@@ -12,6 +12,8 @@ const WINDOW: usize = 16 << 10;
 /// Three messages make one level of subgraph, so this allows 64 of those.
 const MAX_DEPTH: usize = 200;
 
+const LONGEST_VARINT: usize = 10;
+
 /// Positions in the input.
 pub(crate) type Span = Range<u64>;
 
@@ -90,32 +92,49 @@ impl<'a> Reader<'a> {
             .map_err(|_| err!(Format, "the text at byte {} is not UTF-8", field.start))
     }
 
-    /// Adds one occurrence of a repeated field, which may be packed.
-    #[inline]
+    /// Adds the values of a repeated field: packed ones, or as many single ones as follow each other.
     pub fn ints(&mut self, field: Field, values: &mut Vec<i64>) -> Result<()> {
-        let mut push = |value: u64| {
-            reserve(values, 1)?;
-            values.push(value as i64);
-            Ok(())
-        };
-        if field.wire_type == WireType::Varint {
-            return push(self.varint()?);
-        }
         let span = self.repeated(field, WireType::Varint)?;
-        self.varints(span, push)
+        self.varints(span, |value| push(values, value as i64))?;
+        self.run(field.number, WireType::Varint, values, |bytes| {
+            decode_varint(bytes).map(|(value, len)| (value as i64, len))
+        })
     }
 
-    /// Adds one occurrence of a repeated field, which may be packed.
-    #[inline]
+    /// As [`ints`](Self::ints), for floats.
     pub fn floats(&mut self, field: Field, values: &mut Vec<f32>) -> Result<()> {
         let span = self.repeated(field, WireType::Fixed32)?;
-        reserve(values, span_len(&span) / 4)?;
         self.within(span, |reader| {
             while reader.position < reader.limit {
-                values.push(reader.fixed_float()?);
+                push(values, reader.fixed_float()?)?;
             }
             Ok(())
+        })?;
+        self.run(field.number, WireType::Fixed32, values, |bytes| {
+            bytes.first_chunk().map(|bytes| (f32::from_le_bytes(*bytes), 4))
         })
+    }
+
+    /// Takes the single values of one field that come next in the window. Attributes are not packed,
+    /// and those of a tree ensemble have hundreds of thousands of entries.
+    #[inline]
+    fn run<T>(
+        &mut self,
+        number: u64,
+        wire_type: WireType,
+        values: &mut Vec<T>,
+        decode: impl Fn(&[u8]) -> Option<(T, usize)>,
+    ) -> Result<()> {
+        let Ok(key @ ..0x80) = u8::try_from(number << 3 | wire_type as u64) else { return Ok(()) };
+        let end = self.limit.min(self.window_start + self.window.len() as u64);
+        let available = end.saturating_sub(self.position);
+        let mut rest = self.view(self.position, available as usize)?;
+        while let Some((value, len)) = rest.strip_prefix(&[key]).and_then(&decode) {
+            push(values, value)?;
+            rest = &rest[1 + len..];
+        }
+        self.position += available - rest.len() as u64;
+        Ok(())
     }
 
     /// Passes over one occurrence of a repeated field, and gives the place of its values.
@@ -212,17 +231,15 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn varint(&mut self) -> Result<u64> {
-        const LONGEST: u64 = 10;
-        let available = (self.limit - self.position).min(LONGEST);
-        let mut value = 0;
-        for (index, &byte) in self.view(self.position, available as usize)?.iter().enumerate() {
-            value |= u64::from(byte & 0x7f) << (7 * index);
-            if byte < 0x80 {
-                self.position += index as u64 + 1;
-                return Ok(value);
+        let available = (self.limit - self.position).min(LONGEST_VARINT as u64);
+        match decode_varint(self.view(self.position, available as usize)?) {
+            Some((value, len)) => {
+                self.position += len as u64;
+                Ok(value)
             }
+            None if available == LONGEST_VARINT as u64 => Err(damaged(self.position)),
+            None => Err(self.overrun(available + 1)),
         }
-        Err(if available == LONGEST { damaged(self.position) } else { self.overrun(available + 1) })
     }
 
     #[inline]
@@ -261,6 +278,30 @@ impl<'a> Reader<'a> {
         err!(Format, "it is cut off: it has {} bytes, but its contents need at least {needed}", self.len)
             .with_hint("the download or copy was interrupted; fetch the file again")
     }
+}
+
+/// The varint at the start of `bytes`, and its length.
+#[inline]
+fn decode_varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    let (mut value, mut len) = (0, 0);
+    while len < LONGEST_VARINT {
+        let byte = *bytes.get(len)?;
+        value |= u64::from(byte & 0x7f) << (7 * len);
+        len += 1;
+        if byte < 0x80 {
+            return Some((value, len));
+        }
+    }
+    None
+}
+
+#[inline]
+fn push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
+    if values.len() == values.capacity() {
+        reserve(values, 1)?;
+    }
+    values.push(value);
+    Ok(())
 }
 
 /// Saturates on a 32-bit machine, where allocating it then fails.

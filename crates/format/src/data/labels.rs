@@ -1,0 +1,68 @@
+//! The names of a classifier's classes.
+
+use std::path::Path;
+
+use sardonyx_tensor::{Result, bail, err};
+
+use super::{Json, extension, text};
+use crate::file;
+
+/// Reads one name for each of `classes` classes: a line each, a JSON list, or a JSON object by index,
+/// which may be the `id2label` of a Hugging Face `config.json`.
+pub fn read_labels(path: &Path, classes: usize) -> Result<Vec<String>> {
+    let bytes = file::read(path)?;
+    parse(&bytes, extension(path) == "json", classes)
+        .map_err(|error| error.at(format_args!("cannot use the labels in {}", path.display())))
+}
+
+fn parse(bytes: &[u8], is_json: bool, classes: usize) -> Result<Vec<String>> {
+    let text = text::decode(bytes, &mut Vec::new())?;
+    let mut labels = match Json::parse(&text) {
+        // Lines of numbers parse as JSON too.
+        Ok(json) if text.trim_start().starts_with(['[', '{']) => from_json(&json)?,
+        Err(error) if is_json => return Err(error),
+        _ => text.trim_end().lines().map(|line| line.trim().to_owned()).collect(),
+    };
+    // A blank line is a class without a name if the count says so.
+    if labels.len() != classes {
+        labels.retain(|label| !label.is_empty());
+    }
+    if labels.len() != classes {
+        let error = err!(Input, "there are {} labels, but the output has {classes} classes", labels.len());
+        return Err(error.with_hint(match labels.len() as i128 - classes as i128 {
+            1 => "if the first line is a heading or a background class, remove it",
+            -1 => "if the model's first class is a background class, add a line for it",
+            _ => "the file needs one line for each class, in the model's order",
+        }));
+    }
+    Ok(labels)
+}
+
+fn from_json(json: &Json) -> Result<Vec<String>> {
+    match json.get("id2label").unwrap_or(json) {
+        Json::List(items) => items.iter().map(label).collect(),
+        Json::Object(entries) => {
+            let mut labels = vec![None; entries.len()];
+            for (key, value) in entries {
+                match key.trim().parse().ok().and_then(|index: usize| labels.get_mut(index)) {
+                    Some(slot @ None) => *slot = Some(label(value)?),
+                    _ => {
+                        bail!(Format, "its keys must be the numbers from 0 up, each once, but one is {key:?}")
+                    }
+                }
+            }
+            Ok(labels.into_iter().flatten().collect())
+        }
+        _ => bail!(Format, "id2label is not a list or an object"),
+    }
+}
+
+fn label(json: &Json) -> Result<String> {
+    match json {
+        Json::Text(text) => Ok(text.clone()),
+        Json::Int(number) => Ok(number.to_string()),
+        // ImageNet's index pairs each name with its WordNet number.
+        Json::List(pair) if pair.len() == 2 => label(&pair[1]),
+        _ => bail!(Format, "each label must be a string"),
+    }
+}

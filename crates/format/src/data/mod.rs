@@ -1,0 +1,81 @@
+//! The files that inputs come from and outputs go to.
+//!
+//! Text and pictures have no element type, and often no clear shape, so a file is always read for
+//! a model: its inputs say what the numbers are to become.
+
+mod fit;
+mod json;
+mod labels;
+mod normalization;
+mod number;
+pub(crate) mod numpy;
+#[cfg(feature = "images")]
+mod picture;
+mod read;
+mod safetensors;
+mod scalars;
+mod table;
+mod text;
+mod write;
+
+pub use fit::fits;
+pub(crate) use fit::{convert, reshape_by_count};
+pub(crate) use json::Json;
+pub use json::to_json;
+pub use labels::read_labels;
+pub use normalization::Normalization;
+pub use read::{Contents, Reading};
+pub use write::{check_destination, write};
+
+use std::path::Path;
+
+/// A kind of data file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Format {
+    Npy,
+    Npz,
+    Protobuf,
+    Safetensors,
+    Json,
+    Table,
+    Image,
+}
+
+impl Format {
+    const CHOICES: &str = ".npy, .npz, .pb, .safetensors, .json, .csv, .tsv, or an image such as .png";
+
+    fn of_extension(path: &Path) -> Option<Self> {
+        Some(match extension(path).as_str() {
+            "npy" => Self::Npy,
+            "npz" => Self::Npz,
+            "pb" => Self::Protobuf,
+            "safetensors" => Self::Safetensors,
+            "json" | "jsonl" | "ndjson" => Self::Json,
+            "csv" | "tsv" | "txt" => Self::Table,
+            "png" | "jpg" | "jpeg" | "bmp" | "gif" | "webp" | "pbm" | "pgm" | "ppm" => Self::Image,
+            _ => return None,
+        })
+    }
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Stands in when the `images` feature is off.
+#[cfg(not(feature = "images"))]
+mod picture {
+    use sardonyx_tensor::{Error, Result, Tensor, err};
+
+    pub fn read(_: &[u8], _: &mut super::Reading) -> Result<Tensor> {
+        Err(absent())
+    }
+
+    pub fn encode(_: &Tensor, _: &str) -> Result<Vec<u8>> {
+        Err(absent())
+    }
+
+    fn absent() -> Error {
+        err!(Unsupported, "this build has no image formats").with_hint("turn on the cargo feature `images`")
+    }
+}

@@ -1,0 +1,110 @@
+use std::path::Path;
+
+use sardonyx_graph::{TensorType, Type, ValueInfo};
+use sardonyx_tensor::{Error, Result, Value, err};
+
+use super::{Format, Normalization, convert, json, numpy, picture, safetensors, table, text};
+use crate::identify::identify;
+use crate::{file, read_value};
+
+/// What a data file holds.
+#[derive(Debug, PartialEq)]
+pub enum Contents {
+    /// A value for the target.
+    One(Value),
+    /// Values by name. A name that means one of the inputs is spelled as the model spells it.
+    Named(Vec<(String, Value)>),
+}
+
+/// What data is being read for.
+#[derive(Default)]
+pub struct Reading<'a> {
+    /// Every input that a file may name.
+    pub inputs: &'a [ValueInfo],
+    /// The input that a file of one value fills.
+    pub target: Option<&'a ValueInfo>,
+    /// The sizes of named axes, to which a picture is resized.
+    pub sizes: &'a [(String, usize)],
+    pub normalization: Option<&'a Normalization>,
+    /// What was done to the data that its owner may want to know.
+    pub notes: Vec<String>,
+}
+
+impl<'a> Reading<'a> {
+    /// Reads a file in the format that its first bytes show, or else its extension.
+    pub fn file(&mut self, path: &Path) -> Result<Contents> {
+        let bytes = file::read(path)?;
+        self.decode(&bytes, Format::of_extension(path))
+            .map_err(|error| error.at(format_args!("cannot read {}", path.display())))
+    }
+
+    /// Reads JSON text as a value for the target.
+    pub fn literal(&mut self, text: &str) -> Result<Value> {
+        json::to_value(&json::Json::parse(text)?, self.target_type())
+    }
+
+    fn decode(&mut self, bytes: &[u8], by_extension: Option<Format>) -> Result<Contents> {
+        let not_data = |error: Error| match identify(bytes).filter(|found| found.is_failed_download()) {
+            Some(found) => found.into_error("data"),
+            None => error,
+        };
+        self.decode_as(bytes, detect(bytes, by_extension).map_err(not_data)?).map_err(not_data)
+    }
+
+    fn decode_as(&mut self, bytes: &[u8], format: Format) -> Result<Contents> {
+        let typed = match format {
+            Format::Json => return json::read(&text::decode(bytes, &mut self.notes)?, self),
+            Format::Table => return table::read(&text::decode(bytes, &mut self.notes)?, self),
+            Format::Image => return Ok(Contents::One(picture::read(bytes, self)?.into())),
+            Format::Npy => Contents::One(numpy::read_npy(bytes)?),
+            Format::Protobuf => Contents::One(read_value(bytes, self.target_type())?),
+            Format::Npz => Contents::Named(numpy::read_npz(bytes)?),
+            Format::Safetensors => Contents::Named(safetensors::read(bytes)?),
+        };
+        Ok(match typed {
+            Contents::One(value) => Contents::One(convert(value, self.target, &mut self.notes)?),
+            Contents::Named(values) => {
+                let fallback = self.target.filter(|_| values.len() == 1);
+                let converted = values.into_iter().map(|(name, value)| {
+                    let input = self.input_called(&name);
+                    let value = convert(value, input.or(fallback), &mut self.notes)?;
+                    Ok((input.map_or(name, |input| input.name.clone()), value))
+                });
+                Contents::Named(converted.collect::<Result<_>>()?)
+            }
+        })
+    }
+
+    pub(super) fn target_type(&self) -> Option<&'a Type> {
+        self.target?.ty.as_ref()
+    }
+
+    pub(super) fn target_tensor(&self) -> Option<&'a TensorType> {
+        self.target_type()?.as_tensor()
+    }
+
+    /// The input with this name, or else the only one that differs from it in case and punctuation.
+    pub(super) fn input_called(&self, name: &str) -> Option<&'a ValueInfo> {
+        let plain = |name: &str| -> String {
+            name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+        };
+        self.inputs.iter().find(|input| input.name == name).or_else(|| {
+            let wanted = plain(name);
+            let mut similar = self.inputs.iter().filter(|input| plain(&input.name) == wanted);
+            similar.next().filter(|_| !wanted.is_empty() && similar.next().is_none())
+        })
+    }
+}
+
+fn detect(bytes: &[u8], by_extension: Option<Format>) -> Result<Format> {
+    Ok(match (bytes, by_extension) {
+        ([0x93, b'N', b'U', b'M', b'P', b'Y', ..], _) => Format::Npy,
+        ([b'P', b'K', 3, 4, ..], _) => Format::Npz,
+        ([0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..], _) => Format::Image,
+        (_, Some(format)) => format,
+        // A pipe has no extension.
+        _ if matches!(bytes.trim_ascii_start(), [b'[' | b'{', ..]) => Format::Json,
+        _ if !bytes.is_empty() && text::decode(bytes, &mut Vec::new()).is_ok() => Format::Table,
+        _ => return Err(err!(Format, "its format is unknown").with_hint(format!("use {}", Format::CHOICES))),
+    })
+}

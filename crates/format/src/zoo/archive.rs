@@ -1,0 +1,66 @@
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Component, Path};
+
+use flate2::bufread::MultiGzDecoder;
+use sardonyx_tensor::{Result, err};
+use tempfile::TempDir;
+
+use crate::file::{self, read_error};
+use crate::identify::identify;
+
+pub fn is_archive(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    [".tar.gz", ".tgz", ".tar"].iter().any(|ending| name.ends_with(ending)) && !path.is_dir()
+}
+
+/// An archive's files, in a temporary folder that goes when this does.
+pub struct Unpacked(TempDir);
+
+impl Unpacked {
+    /// Unpacks plain files only: links and devices are left out.
+    pub fn new(archive: &Path) -> Result<Self> {
+        let mut reader = BufReader::with_capacity(1 << 16, file::open(archive)?);
+        let head = reader.fill_buf().map_err(|error| read_error(archive, &error))?;
+        let place = format!("cannot unpack {}", archive.display());
+        let is_gzip = head.starts_with(b"\x1f\x8b");
+        if let Some(found) = identify(head).filter(|_| !is_gzip && head.get(257..262) != Some(b"ustar")) {
+            return Err(found.into_error("a tar archive").at(place));
+        }
+        let unpack = || {
+            let folder = tempfile::Builder::new().prefix("sardonyx-").tempdir()?;
+            match is_gzip {
+                true => unpack(&mut MultiGzDecoder::new(reader), folder.path()),
+                false => unpack(&mut reader, folder.path()),
+            }?;
+            Ok(Self(folder))
+        };
+        unpack().map_err(|error: io::Error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => err!(Format, "{place}: it is cut off")
+                .with_hint("the download or copy was interrupted; fetch the file again"),
+            _ => err!(Format, "{place}: {}", error.to_string().escape_debug()),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+fn unpack(reader: &mut dyn Read, folder: &Path) -> io::Result<()> {
+    for entry in tar::Archive::new(&mut *reader).entries()? {
+        let mut entry = entry?;
+        let name = entry.path()?.into_owned();
+        if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(io::Error::other(format!("its member {} points outside it", name.display())));
+        }
+        if entry.header().entry_type().is_file() {
+            let path = folder.join(name);
+            std::fs::create_dir_all(file::folder_of(&path))?;
+            if io::copy(&mut entry, &mut std::fs::File::create(path)?)? < entry.size() {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+    // The checksum comes last.
+    io::copy(reader, &mut io::sink()).map(drop)
+}
