@@ -53,6 +53,20 @@ impl Cpu {
         }
     }
 
+    /// Like [`divide`](Self::divide), with a job for each chunk of `output`.
+    pub fn divide_chunks<T: Send>(
+        self,
+        output: &mut [T],
+        len: usize,
+        job: impl Fn(usize, Cpu, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (count, output) = (output.len().checked_div(len).unwrap_or(0), threads::Disjoint::new(output));
+        self.divide(count, |index, cpu| {
+            // SAFETY: the chunks do not overlap, and each is handed out once.
+            job(index, cpu, unsafe { output.slice(index * len..(index + 1) * len) })
+        })
+    }
+
     /// Every instruction set that this machine has, on one thread and on all: what tests should cover.
     pub fn all_variants() -> impl Iterator<Item = Self> {
         Isa::available()

@@ -5,17 +5,23 @@
 //! [`Lower`] and is written out of other operators. A [`Program`] is a graph of such ops in which
 //! everything that can be known before a run has been worked out.
 
+mod arithmetic;
 pub mod convert;
+pub mod elementwise;
 pub mod generate;
 pub mod indexing;
+pub mod linear;
 pub mod movement;
+pub mod normalize;
 mod op;
 mod prelude;
 pub mod program;
+mod recurrent;
 pub mod reduce;
 mod registry;
 pub mod schema;
 pub mod shape;
+mod window;
 
 pub use op::*;
 pub use program::Program;

@@ -8,11 +8,16 @@ use crate::prelude::*;
 /// Each family lists its operators at the end of its `mod.rs`.
 const FAMILIES: &[&[Entry]] = &[
     crate::convert::OPERATORS,
+    crate::elementwise::OPERATORS,
     crate::generate::OPERATORS,
     crate::indexing::OPERATORS,
+    crate::linear::OPERATORS,
     crate::movement::OPERATORS,
+    crate::normalize::OPERATORS,
+    crate::recurrent::OPERATORS,
     crate::reduce::OPERATORS,
     crate::shape::OPERATORS,
+    crate::window::OPERATORS,
 ];
 
 pub type Reader = fn(&mut NodeReader) -> Result<Box<dyn Lower>>;

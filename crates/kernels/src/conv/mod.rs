@@ -1,11 +1,13 @@
 //! Convolution and pooling of channels-last images, with any number of spatial axes.
 
+mod doubles;
 mod filters;
 mod padding;
 mod pool;
 #[cfg(test)]
 mod tests;
 
+pub use doubles::convolve_doubles;
 pub use filters::{Filters, Form};
 pub use pool::{Pooling, pool};
 use smallvec::SmallVec;

@@ -159,6 +159,10 @@ impl PackedMatrix {
         self.columns
     }
 
+    pub fn size_in_bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
     pub(crate) fn panels(&self) -> Panels<'_> {
         Panels { elements: self.buffer.as_slice(), depth: self.depth, columns: self.columns, isa: self.isa }
     }

@@ -10,6 +10,8 @@ pub type Permutation = SmallVec<[usize; 6]>;
 pub enum Transpose {
     By(Permutation),
     Reverse,
+    /// Swaps the last two axes, if there are two.
+    LastTwo,
     /// Moves axis 1 to the end.
     ChannelsLast,
     /// Moves the last axis to 1.
@@ -25,6 +27,7 @@ impl Transpose {
                 axes.copy_from_slice(given);
             }
             Self::Reverse => axes.reverse(),
+            Self::LastTwo => axes[rank.saturating_sub(2)..].reverse(),
             _ if rank < 2 => {
                 bail!(Invalid, "its input has rank {rank}, but needs a batch axis and a channel axis")
             }

@@ -6,6 +6,7 @@ mod fact;
 mod infer;
 mod read;
 mod run;
+mod shapes;
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -21,7 +22,9 @@ pub use read::NodeReader;
 pub use run::{Allocator, OutputType, Run};
 pub(crate) use run::{Movable, with_movable};
 use sardonyx_graph::{Dim, Dims};
+use sardonyx_kernels::Cpu;
 use sardonyx_tensor::{Result, Tensor};
+pub use shapes::{check_broadcasts_to, check_shape, may_be_equal};
 use smallvec::SmallVec;
 
 use crate::program::{Program, ValueId};
@@ -93,12 +96,17 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
     }
 
     /// An op that has done ahead of time what the constant inputs allow, such as packing weights.
-    fn prepared(&self, _cx: &Infer) -> Result<Option<Variant>> {
+    fn prepared(&self, _cx: &Infer, _cpu: Cpu) -> Result<Option<Variant>> {
         Ok(None)
     }
 
     /// The arithmetic operations in one run, for profiles.
     fn flops(&self, _cx: &Run) -> u64 {
+        0
+    }
+
+    /// The size of the prepared data that a run reads besides its inputs, for profiles.
+    fn held_bytes(&self) -> usize {
         0
     }
 }
@@ -176,7 +184,7 @@ impl dyn Op {
 }
 
 /// Large prepared data inside an op, which is compared by identity and not printed.
-pub struct Shared<T>(Arc<T>);
+pub struct Shared<T: ?Sized>(Arc<T>);
 
 impl<T> Shared<T> {
     pub fn new(data: T) -> Self {
@@ -184,7 +192,13 @@ impl<T> Shared<T> {
     }
 }
 
-impl<T> std::ops::Deref for Shared<T> {
+impl<T: ?Sized> From<Arc<T>> for Shared<T> {
+    fn from(data: Arc<T>) -> Self {
+        Self(data)
+    }
+}
+
+impl<T: ?Sized> std::ops::Deref for Shared<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -192,19 +206,19 @@ impl<T> std::ops::Deref for Shared<T> {
     }
 }
 
-impl<T> Clone for Shared<T> {
+impl<T: ?Sized> Clone for Shared<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T> PartialEq for Shared<T> {
+impl<T: ?Sized> PartialEq for Shared<T> {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl<T> Debug for Shared<T> {
+impl<T: ?Sized> Debug for Shared<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("..")
     }

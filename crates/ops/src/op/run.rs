@@ -7,7 +7,7 @@ use sardonyx_tensor::{Buffer, Shape, Shelf, Value, element_count};
 use crate::prelude::*;
 
 /// Where a kernel's outputs get their memory.
-pub trait Allocator {
+pub trait Allocator: Sync {
     /// At least `bytes` for an output, with any contents, and where they go once it is dropped.
     fn allocate(&mut self, output: usize, bytes: usize) -> Result<(Buffer, Weak<Shelf>)>;
 }

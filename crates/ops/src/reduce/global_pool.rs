@@ -22,16 +22,22 @@ impl Lower for GlobalPool {
             Some(rank @ ..2) => {
                 bail!(Invalid, "its input has rank {rank}, but needs a batch axis and a channel axis")
             }
-            Some(rank) => to.ints(2..rank as i64),
-            None => {
-                let shape = to.add(Shape::default(), [data])?;
-                let bounds =
-                    [to.scalar(2.0, DType::I64)?, to.add(Size, [shape])?, to.scalar(1.0, DType::I64)?];
-                to.add(Range::default(), bounds)?
-            }
+            Some(2) => to.ints([]),
+            _ => axes_from(to, data, 2)?,
         };
         Ok(smallvec![
             to.add(Reduce { kind: self.0, keep_dims: true, noop_with_empty_axes: true }, [data, axes])?
         ])
     }
+}
+
+/// A list of the axes of `data` from `first` to the last.
+pub(crate) fn axes_from(to: &mut Program, data: ValueId, first: i64) -> Result<ValueId> {
+    if let Some(rank) = to.fact(data).rank() {
+        return Ok(to.ints(resolve_axis(first, rank)? as i64..rank as i64));
+    }
+    let shape = to.add(Shape::default(), [data])?;
+    let end = if first < 0 { to.scalar(0.0, DType::I64)? } else { to.add(Size, [shape])? };
+    let bounds = [to.constant(Tensor::scalar(first)), end, to.scalar(1.0, DType::I64)?];
+    to.add(Range::default(), bounds)
 }

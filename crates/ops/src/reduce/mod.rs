@@ -5,6 +5,7 @@ mod kernel;
 mod reduction;
 
 pub use global_pool::GlobalPool;
+pub(crate) use global_pool::axes_from;
 pub use reduction::{Reduce, Reduction};
 
 use crate::registry::{Entry, entry};

@@ -21,7 +21,9 @@ pub(crate) fn read_npy(bytes: &[u8]) -> Result<Value> {
     let (header_len, rest) = match bytes.strip_prefix(MAGIC) {
         Some([1, _, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
         Some([2 | 3, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-        Some([version @ 4..=255, ..]) => bail!(Unsupported, "version {version} of the .npy format is unknown"),
+        Some([version @ 4..=255, ..]) => {
+            bail!(Unsupported, "version {version} of the .npy format is unknown")
+        }
         Some(_) => return Err(cut_off()),
         None => bail!(Format, "it is not a .npy file"),
     };

@@ -1,0 +1,61 @@
+use sardonyx_tensor::{Result, Shape};
+
+use super::{Form, Slide};
+use crate::Threads;
+
+/// Convolves channels-last images of `f64`, straight from the definition. The weights are as ONNX has them.
+pub fn convolve_doubles(
+    threads: Threads,
+    form: Form,
+    slides: &[Slide],
+    input: &[f64],
+    weights: &[f64],
+    shape: &[usize],
+    output: &mut [f64],
+) -> Result<()> {
+    let (taps, major, minor) = (shape[2..].iter().product::<usize>(), shape[0] / form.groups, shape[1]);
+    let (inputs, outputs) = if form.transposed { (major, minor) } else { (minor, major) };
+    threads.for_rows(output, outputs * form.groups, weights.len(), |pixels, output| {
+        output.fill(0.0);
+        for (pixel, sums) in pixels.zip(output.chunks_exact_mut(outputs * form.groups)) {
+            for tap in 0..if weights.is_empty() { 0 } else { taps } {
+                let Some(source) = source_pixel(slides, form.transposed, pixel, tap) else { continue };
+                for (channel, sum) in sums.iter_mut().enumerate() {
+                    let (group, to) = (channel / outputs, channel % outputs);
+                    for (from, value) in
+                        input[(source * form.groups + group) * inputs..][..inputs].iter().enumerate()
+                    {
+                        let filter = if form.transposed {
+                            (group * inputs + from) * outputs + to
+                        } else {
+                            channel * inputs + from
+                        };
+                        *sum += value * weights[filter * taps + tap];
+                    }
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The input pixel, numbered through the batch, that a tap of an output pixel reads. `None` in the padding.
+fn source_pixel(slides: &[Slide], transposed: bool, mut pixel: usize, mut tap: usize) -> Option<usize> {
+    let mut positions = Shape::new();
+    for slide in slides.iter().rev() {
+        let (at, stride) = ((pixel % slide.output) as isize, slide.stride as isize);
+        let reach = (tap % slide.kernel * slide.dilation) as isize - slide.padding[0];
+        let position = match transposed {
+            true => Some((at - reach) / stride).filter(|position| position * stride == at - reach)?,
+            false => at * stride + reach,
+        };
+        positions.push(usize::try_from(position).ok().filter(|position| *position < slide.input)?);
+        (pixel, tap) = (pixel / slide.output, tap / slide.kernel);
+    }
+    Some(
+        slides
+            .iter()
+            .zip(positions.iter().rev())
+            .fold(pixel, |outer, (slide, position)| outer * slide.input + position),
+    )
+}

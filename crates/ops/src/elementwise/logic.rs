@@ -1,0 +1,36 @@
+use smallvec::smallvec;
+
+use super::Combine;
+use crate::prelude::*;
+
+pub struct Not;
+
+impl Read for Not {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for Not {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let no = to.constant(Tensor::scalar(false));
+        Ok(smallvec![to.add(Combine::EQUAL, [inputs.get(0)?, no])?])
+    }
+}
+
+pub struct IsNan;
+
+impl Read for IsNan {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for IsNan {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let x = inputs.get(0)?;
+        let x = if to.dtype(x) == DType::F64 { x } else { to.cast(x, DType::F32)? };
+        let is_number = to.add(Combine::EQUAL, [x, x])?;
+        Ok(smallvec![to.add(Not, [is_number])?])
+    }
+}

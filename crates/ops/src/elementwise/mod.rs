@@ -1,0 +1,86 @@
+//! Operators whose every output element comes from the input elements at the same place.
+
+mod binary;
+mod clip;
+mod combine;
+mod logic;
+mod select;
+mod unary;
+mod variadic;
+mod zip;
+
+pub use combine::Combine;
+pub use select::Where;
+pub use unary::Map;
+pub(crate) use unary::function_named;
+
+use crate::prelude::*;
+use crate::registry::{Entry, entry};
+
+/// The shape that all the inputs broadcast to.
+pub fn broadcast_inputs(cx: &Infer) -> Result<Dims> {
+    (0..cx.input_count()).try_fold(Dims::new(), |shape, input| broadcast_shapes(&shape, cx.shape(input)?))
+}
+
+/// The same op on inputs that are all transposed.
+fn on_transposed_inputs(op: impl Op, cx: &Infer) -> Result<Option<Variant>> {
+    Ok(Variant::new(op, (0..cx.input_count()).map(Operand::Transposed)))
+}
+
+/// Applies `function` to the symbolic elements of inputs that each have one element, or all.
+fn zip_sizes<const N: usize>(cx: &Infer, function: impl Fn([&Dim; N]) -> Dim) -> Result<Sizes> {
+    let count = cx.output(0).count().ok_or_else(undetermined)?;
+    let inputs = (0..N).map(|input| cx.dims(input)).collect::<Result<Vec<_>>>()?;
+    if inputs.iter().any(|sizes| sizes.len() != 1 && sizes.len() != count) {
+        return Ok(Sizes::Lost);
+    }
+    let operands = |index: usize| std::array::from_fn(|n| &inputs[n][index % inputs[n].len()]);
+    Ok(Sizes::Computed((0..count).map(|index| function(operands(index))).collect()))
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<unary::Function>("Abs"),
+    entry::<unary::Function>("Ceil"),
+    entry::<unary::Function>("Cos"),
+    entry::<unary::Function>("Elu"),
+    entry::<unary::Function>("Erf"),
+    entry::<unary::Function>("Exp"),
+    entry::<unary::Function>("Floor"),
+    entry::<unary::Function>("Gelu"),
+    entry::<unary::Function>("HardSigmoid"),
+    entry::<unary::Function>("HardSwish"),
+    entry::<unary::Function>("LeakyRelu"),
+    entry::<unary::Function>("Log"),
+    entry::<unary::Function>("Neg"),
+    entry::<unary::Function>("Reciprocal"),
+    entry::<unary::Function>("Relu"),
+    entry::<unary::Function>("Round"),
+    entry::<unary::Function>("Sigmoid"),
+    entry::<unary::Function>("Sin"),
+    entry::<unary::Function>("Softplus"),
+    entry::<unary::Function>("Softsign"),
+    entry::<unary::Function>("Sqrt"),
+    entry::<unary::Function>("Tanh"),
+    entry::<unary::Function>("ThresholdedRelu"),
+    entry::<binary::Operator>("Add"),
+    entry::<binary::Operator>("And"),
+    entry::<binary::Operator>("Div"),
+    entry::<binary::Operator>("Equal"),
+    entry::<binary::Operator>("Greater"),
+    entry::<binary::Operator>("GreaterOrEqual"),
+    entry::<binary::Operator>("Less"),
+    entry::<binary::Operator>("LessOrEqual"),
+    entry::<binary::Operator>("Mul"),
+    entry::<binary::Operator>("Or"),
+    entry::<binary::Operator>("Pow"),
+    entry::<binary::Operator>("Sub"),
+    entry::<binary::Operator>("Xor"),
+    entry::<variadic::Variadic>("Max"),
+    entry::<variadic::Variadic>("Mean"),
+    entry::<variadic::Variadic>("Min"),
+    entry::<variadic::Variadic>("Sum"),
+    entry::<clip::Clip>("Clip"),
+    entry::<logic::IsNan>("IsNaN"),
+    entry::<logic::Not>("Not"),
+    entry::<Where>("Where"),
+];

@@ -1,0 +1,57 @@
+//! Broadcasting loops for any element type. Those for `f32` are formulas in the kernels.
+
+use sardonyx_kernels::Threads;
+use sardonyx_kernels::strided::{self, Walk};
+
+use crate::prelude::*;
+
+/// Fills a stretch of the output, given where each input starts and whether it advances along it.
+type Stretch<'a, T, const N: usize> = dyn Fn([usize; N], [bool; N], &mut [T]) + Sync + 'a;
+
+/// Cuts the output into stretches along which each input is either contiguous or constant.
+pub fn for_stretches<T: Send, const N: usize>(
+    threads: Threads,
+    inputs: [&[usize]; N],
+    shape: &[usize],
+    output: &mut [T],
+    fill: &Stretch<T, N>,
+) -> Result<()> {
+    let strides = inputs.map(|input| strided::broadcast(input, shape.len()));
+    let mut rows = Walk::<N>::new(shape, std::array::from_fn(|n| &strides[n][..]));
+    let row = rows.pop();
+    let advances = row.strides.map(|stride| stride != 0);
+    threads.for_rows(output, 1, 1, |range, mut rest| {
+        let mut skipped = range.start % row.size;
+        for starts in rows.from(range.start / row.size) {
+            let len = rest.len().min(row.size - skipped);
+            let Some(stretch) = rest.split_off_mut(..len).filter(|_| len > 0) else { break };
+            fill(
+                std::array::from_fn(|n| starts[n] as usize + if advances[n] { skipped } else { 0 }),
+                advances,
+                stretch,
+            );
+            skipped = 0;
+        }
+        Ok(())
+    })
+}
+
+/// Applies `function` to the elements of the first two inputs, which are `a` and `b`.
+pub fn zip<T: Sync, U: Send>(
+    cx: &Run,
+    a: &[T],
+    b: &[T],
+    output: &mut [U],
+    function: impl Fn(&T, &T) -> U + Sync,
+) -> Result<()> {
+    let shapes = [cx.input(0)?.shape(), cx.input(1)?.shape()];
+    for_stretches(cx.cpu.threads, shapes, cx.output_shape(0)?, output, &|starts, advances, output| {
+        let (a, b, output) = (&a[starts[0]..], &b[starts[1]..], output.iter_mut());
+        match advances {
+            [true, true] => output.zip(a.iter().zip(b)).for_each(|(to, (a, b))| *to = function(a, b)),
+            [true, false] => output.zip(a).for_each(|(to, a)| *to = function(a, &b[0])),
+            // If neither advances, the stretch has one element.
+            [false, _] => output.zip(b).for_each(|(to, b)| *to = function(&a[0], b)),
+        }
+    })
+}

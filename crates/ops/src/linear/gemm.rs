@@ -1,0 +1,65 @@
+use smallvec::smallvec;
+
+use super::MatMul;
+use crate::elementwise::Combine;
+use crate::movement::Transpose;
+use crate::prelude::*;
+
+/// `alpha * A * B + beta * C`, where A and B may first be transposed.
+pub struct Gemm {
+    alpha: f32,
+    beta: f32,
+    transposes: [bool; 2],
+    /// From opset 29, A has any rank but zero.
+    takes_stacks: bool,
+}
+
+impl Read for Gemm {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        // C broadcasts here whether or not the first versions said so.
+        node.int("broadcast")?;
+        Ok(Self {
+            alpha: node.float("alpha")?.unwrap_or(1.0),
+            beta: node.float("beta")?.unwrap_or(1.0),
+            transposes: [node.flag("transA", false)?, node.flag("transB", false)?],
+            takes_stacks: node.version() >= 29,
+        })
+    }
+}
+
+impl Gemm {
+    fn factor(&self, to: &mut Program, value: ValueId, side: usize) -> Result<ValueId> {
+        if let Some(shape) = to.shape(value).filter(|_| side == 1 || !self.takes_stacks) {
+            ensure!(
+                shape.len() == 2,
+                "its input {} has the shape {}, and is no matrix",
+                ["A", "B"][side],
+                ShowDims(shape)
+            );
+        }
+        let wide = to.widen(value)?;
+        if self.transposes[side] { to.add(Transpose::LastTwo, [wide]) } else { Ok(wide) }
+    }
+}
+
+impl Lower for Gemm {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let dtype = to.dtype(inputs.get(0)?);
+        let factors = [self.factor(to, inputs.get(0)?, 0)?, self.factor(to, inputs.get(1)?, 1)?];
+        let product = to.add(MatMul, factors)?;
+        let has_fractions = dtype.is_integer()
+            && [self.alpha, self.beta].iter().any(|scale| scale.fract() != 0.0 || *scale < 0.0);
+        let working = if has_fractions { DType::F64 } else { to.dtype(product) };
+        let scaled = |to: &mut Program, term: ValueId, scale: f32| {
+            let operands = [to.cast(term, working)?, to.scalar(scale.into(), working)?];
+            if scale == 1.0 { Ok(operands[0]) } else { to.add(Combine::MUL, operands) }
+        };
+        let mut sum = scaled(to, product, self.alpha)?;
+        if let Some(c) = inputs.optional(2).filter(|_| self.beta != 0.0) {
+            check_broadcasts_to(to.fact(c), to.fact(product), "C")?;
+            let term = scaled(to, c, self.beta)?;
+            sum = to.add(Combine::ADD, [sum, term])?;
+        }
+        Ok(smallvec![to.cast(sum, dtype)?])
+    }
+}

@@ -1,0 +1,126 @@
+use sardonyx_kernels::Cpu;
+use sardonyx_kernels::product::{Bytes, Epilogue, Matrix, PackedBytes, Sums, multiply_bytes};
+
+use super::mat_mul::multiplications;
+use super::stack::{Stack, product_shape};
+use super::{Layer, Weights};
+use crate::prelude::*;
+
+/// The exact product of two 8-bit inputs, each less its optional zero points.
+///
+/// The left side has one zero point, one for each row of a matrix, or one for each row of its whole
+/// stack. The right side has the same by columns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MatMulInteger;
+
+impl Read for MatMulInteger {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for MatMulInteger {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I32);
+        cx.set_shape(0, product_shape(cx.shape(0)?, cx.shape(1)?)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (left, right, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
+        let stack = Stack::new(left.shape(), right.shape(), output.shape());
+        cx.cpu.divide_chunks(
+            output.as_mut_slice()?,
+            stack.rows * stack.columns,
+            |product, cpu, output| {
+                let ([a, b], numbers) =
+                    (stack.matrices(product, left.bits()?, right.bits()?), stack.pair(product));
+                let a = bytes(
+                    left,
+                    Matrix::row_major(a, stack.rows, stack.depth),
+                    cx.optional(2),
+                    stack.rows,
+                    numbers[0],
+                )?;
+                let b = bytes(
+                    right,
+                    Matrix::row_major(b, stack.depth, stack.columns),
+                    cx.optional(3),
+                    stack.columns,
+                    numbers[1],
+                )?;
+                multiply_bytes(cpu, a, &PackedBytes::new(cpu.isa, b)?, Sums::Exact(output))
+            },
+        )?;
+        cx.set(0, output)
+    }
+
+    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+        let has_one_zero_point = cx.fact(2).map_or(true, |zero_point| zero_point.count() == Some(1));
+        if !cx.is_constant(1) || cx.rank(1)? != 2 || (cx.has(3) && !cx.is_constant(3)) || !has_one_zero_point
+        {
+            return Ok(None);
+        }
+        let (right, zero_points) = (cx.constant(1)?, cx.has(3).then(|| cx.constant(3)).transpose()?);
+        let matrix = Matrix::row_major(right.bits()?, right.shape()[0], right.shape()[1]);
+        let packed =
+            PackedBytes::new(cpu.isa, bytes(&right, matrix, zero_points.as_ref(), matrix.columns, 0)?)?;
+        let terms = [Operand::Input(0), Operand::Absent, Operand::Absent, Operand::Absent, Operand::Input(2)];
+        Ok(Variant::new(Layer::new(packed, DType::I32), terms))
+    }
+
+    fn flops(&self, cx: &Run) -> u64 {
+        multiplications(cx).map_or(0, |count| 2 * count as u64)
+    }
+}
+
+/// The matrix with this number in `stack`, and the zero points of its `lines` rows or columns.
+fn bytes<'a>(
+    stack: &Tensor,
+    matrix: Matrix<'a, u8>,
+    zero_points: Option<&'a Tensor>,
+    lines: usize,
+    number: usize,
+) -> Result<Bytes<'a>> {
+    let all = zero_points.map_or(Ok(&[][..]), Tensor::bits)?;
+    let matrices: usize = stack.shape().iter().rev().skip(2).product();
+    let zero_points = match all.len() {
+        count if zero_points.is_none() || count == 1 || count == lines => all,
+        count if count == matrices * lines => &all[number * lines..][..lines],
+        count => bail!(Invalid, "it has {count} zero points for an input of shape {:?}", stack.shape()),
+    };
+    Ok(Bytes { matrix, signed: stack.dtype() == DType::I8, zero_points })
+}
+
+impl Weights for PackedBytes {
+    fn name(&self) -> &'static str {
+        "DenseInteger"
+    }
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
+        product_shape(cx.shape(0)?, &dims_of(&[self.rows(), self.columns()]))
+    }
+
+    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        let (left, rows) = (cx.input(0)?, output.len() / self.columns());
+        let left = bytes(
+            left,
+            Matrix::row_major(left.bits()?, rows, self.rows()),
+            cx.optional(Layer::ZERO_POINT),
+            rows,
+            0,
+        )?;
+        let sums = match output.dtype() {
+            DType::I32 => Sums::Exact(output.as_mut_slice()?),
+            _ => Sums::Scaled(epilogue, output.as_mut_slice()?),
+        };
+        multiply_bytes(cx.cpu, left, self, sums)
+    }
+
+    fn multiplications(&self, cx: &Run) -> Result<usize> {
+        multiplications(cx)
+    }
+
+    fn bytes(&self) -> usize {
+        self.rows() * self.columns()
+    }
+}

@@ -1,0 +1,104 @@
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use sardonyx_kernels::Scratch;
+use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::product::Epilogue;
+
+use crate::prelude::*;
+
+/// Constant weights, packed for a product or a convolution whose output has its channels last.
+pub(crate) trait Weights: Send + Sync + 'static {
+    fn name(&self) -> &'static str;
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims>;
+
+    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()>;
+
+    fn multiplications(&self, cx: &Run) -> Result<usize>;
+
+    fn bytes(&self) -> usize;
+}
+
+/// `activation(weights(data) * scale + bias + residual)`, in one pass.
+///
+/// The scale and the bias have one element, or one for each channel. The residual has the output's shape.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layer {
+    weights: Shared<dyn Weights>,
+    /// Only a layer of `f32` has any of the terms. One of 8-bit weights begins as exact `i32`.
+    pub dtype: DType,
+    pub activation: Option<Unary>,
+}
+
+impl Layer {
+    pub const SCALE: usize = 1;
+    pub const BIAS: usize = 2;
+    pub const RESIDUAL: usize = 3;
+    /// That of 8-bit data.
+    pub const ZERO_POINT: usize = 4;
+
+    pub(crate) fn new(weights: impl Weights, dtype: DType) -> Self {
+        Self { weights: Shared::from(Arc::new(weights) as Arc<dyn Weights>), dtype, activation: None }
+    }
+}
+
+impl Op for Layer {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, self.dtype);
+        let shape = self.weights.output_shape(cx)?;
+        let channels = shape.last().and_then(Dim::size);
+        for count in [Self::SCALE, Self::BIAS].into_iter().filter_map(|input| cx.fact(input).ok()?.count()) {
+            ensure!(
+                count == 1 || Some(count) == channels,
+                "{count} values do not fit the channels of {}",
+                ShowDims(&shape)
+            );
+        }
+        if let Ok(residual) = cx.shape(Self::RESIDUAL) {
+            ensure!(
+                may_be_equal(residual, &shape),
+                "cannot add {} to {}",
+                ShowDims(residual),
+                ShowDims(&shape)
+            );
+        }
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        let channels = output.shape().last().copied().unwrap_or(1);
+        let term = |input: usize| cx.optional(input).map(Tensor::as_slice::<f32>).transpose();
+        let (scale, bias) = (term(Self::SCALE)?, term(Self::BIAS)?);
+        let (all_scales, all_biases) = (repeated(scale, channels)?, repeated(bias, channels)?);
+        let epilogue = Epilogue {
+            scale: all_scales.as_deref().or(scale),
+            bias: all_biases.as_deref().or(bias),
+            residual: term(Self::RESIDUAL)?,
+            activation: self.activation,
+        };
+        self.weights.apply(cx, epilogue, &mut output)?;
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        self.weights.name().into()
+    }
+
+    fn flops(&self, cx: &Run) -> u64 {
+        self.weights.multiplications(cx).map_or(0, |count| 2 * count as u64)
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.weights.bytes()
+    }
+}
+
+/// One value for each channel, if there is one for all.
+fn repeated(values: Option<&[f32]>, channels: usize) -> Result<Option<Scratch<f32>>> {
+    let (Some(&[value]), 2..) = (values, channels) else { return Ok(None) };
+    let mut each = Scratch::new(channels)?;
+    each.fill(value);
+    Ok(Some(each))
+}

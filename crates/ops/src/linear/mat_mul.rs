@@ -1,0 +1,119 @@
+use sardonyx_kernels::product::{self, Epilogue, Matrix, PackedMatrix};
+use sardonyx_kernels::{Cpu, Threads};
+use sardonyx_tensor::with_type;
+
+use super::stack::{Stack, product_shape};
+use super::{Layer, Weights};
+use crate::arithmetic::Arithmetic;
+use crate::prelude::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MatMul;
+
+impl Read for MatMul {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for MatMul {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_shape(0, product_shape(cx.shape(0)?, cx.shape(1)?)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        let stack = Stack::new(cx.input(0)?.shape(), cx.input(1)?.shape(), output.shape()).joined();
+        match output.dtype() {
+            DType::F32 => multiply_each(cx, &stack, &mut output, |cpu, left, right, output| {
+                product::multiply(cpu, left, right, Epilogue::default(), output)
+            }),
+            dtype => with_type!(dtype, T in [f64, i32, i64, u32, u64] => {
+                multiply_each::<T>(cx, &stack, &mut output, |cpu, left, right, output| {
+                    multiply_plainly(cpu.threads, left, right.elements, right.columns, output)
+                })
+            }, _ => bail!(Unsupported, "it does not take {dtype}")),
+        }?;
+        cx.set(0, output)
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+
+    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+        if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 || cx.rank(1)? != 2 {
+            return Ok(None);
+        }
+        let right = cx.constant(1)?;
+        let packed =
+            PackedMatrix::new(cpu, Matrix::row_major(right.as_slice()?, right.shape()[0], right.shape()[1]))?;
+        Ok(Variant::new(Layer::new(packed, DType::F32), [Operand::Input(0)]))
+    }
+
+    fn flops(&self, cx: &Run) -> u64 {
+        multiplications(cx).map_or(0, |count| 2 * count as u64)
+    }
+}
+
+/// The output's elements, times the last axis of the first input.
+pub(super) fn multiplications(cx: &Run) -> Result<usize> {
+    let depth = cx.input(0)?.shape().last().copied().unwrap_or(1);
+    Ok(depth.saturating_mul(cx.output_shape(0)?.iter().product()))
+}
+
+fn multiply_each<T: Arithmetic>(
+    cx: &Run,
+    stack: &Stack,
+    output: &mut Tensor,
+    multiply: impl Fn(Cpu, &[T], Matrix<T>, &mut [T]) -> Result<()> + Sync,
+) -> Result<()> {
+    let (left, right) = (cx.input(0)?.as_slice::<T>()?, cx.input(1)?.as_slice::<T>()?);
+    let cpu = Cpu { threads: cx.cpu.threads.for_work(multiplications(cx)? / 8), ..cx.cpu };
+    cpu.divide_chunks(output.as_mut_slice()?, stack.rows * stack.columns, |product, cpu, output| {
+        let [left, right] = stack.matrices(product, left, right);
+        multiply(cpu, left, Matrix::row_major(right, stack.depth, stack.columns), output)
+    })
+}
+
+/// The product of row-major matrices, for the types that have no tuned kernel.
+pub(crate) fn multiply_plainly<T: Arithmetic>(
+    threads: Threads,
+    left: &[T],
+    right: &[T],
+    columns: usize,
+    output: &mut [T],
+) -> Result<()> {
+    let depth = right.len() / columns.max(1);
+    threads.for_rows(output, columns, right.len(), |rows, output| {
+        output.fill(T::default());
+        for (row, sums) in rows.zip(output.chunks_exact_mut(columns)) {
+            for (factor, line) in left[row * depth..].iter().zip(right.chunks_exact(columns)) {
+                sums.iter_mut().zip(line).for_each(|(sum, element)| *sum = sum.plus(factor.times(*element)));
+            }
+        }
+        Ok(())
+    })
+}
+
+impl Weights for PackedMatrix {
+    fn name(&self) -> &'static str {
+        "Dense"
+    }
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
+        product_shape(cx.shape(0)?, &dims_of(&[self.rows(), self.columns()]))
+    }
+
+    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        product::multiply_packed(cx.cpu, cx.input(0)?.as_slice()?, self, epilogue, output.as_mut_slice()?)
+    }
+
+    fn multiplications(&self, cx: &Run) -> Result<usize> {
+        multiplications(cx)
+    }
+
+    fn bytes(&self) -> usize {
+        self.size_in_bytes()
+    }
+}

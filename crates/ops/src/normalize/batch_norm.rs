@@ -1,0 +1,99 @@
+use smallvec::smallvec;
+
+use super::{inverse_deviation, moments};
+use crate::elementwise::Combine;
+use crate::movement::Transpose;
+use crate::prelude::*;
+use crate::shape::{Flatten, Squeeze};
+
+/// Takes the data, and each channel's scale, bias, mean and variance.
+///
+/// In training it uses the batch's own statistics. It then also gives the running ones and the batch's.
+pub struct BatchNormalization {
+    epsilon: f32,
+    momentum: f32,
+    trains: bool,
+    /// Before opset 9, each position of each channel could have statistics of its own.
+    by_position: bool,
+}
+
+impl Read for BatchNormalization {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let gives_statistics = (1..node.output_count()).any(|output| node.has_output(output));
+        let trains = match node.version() {
+            ..14 => !node.flag("is_test", false)? && gives_statistics,
+            _ => node.flag("training_mode", false)?,
+        };
+        Ok(Self {
+            epsilon: node.float("epsilon")?.unwrap_or(1e-5),
+            momentum: node.float("momentum")?.unwrap_or(0.9),
+            trains,
+            by_position: !node.flag("spatial", true)?,
+        })
+    }
+}
+
+impl BatchNormalization {
+    fn batch_statistics(&self, to: &mut Program, x: ValueId, has_channels: bool) -> Result<[ValueId; 2]> {
+        let (samples, first) =
+            (if has_channels { to.add(Flatten { axis: -1 }, [x])? } else { x }, to.ints([0]));
+        let [mean, variance] = moments(to, samples, first)?;
+        if to.fact(x).rank() == Some(1) {
+            return Ok([mean, variance]);
+        }
+        Ok([to.add(Squeeze, [mean, first])?, to.add(Squeeze, [variance, first])?])
+    }
+
+    fn running(&self, to: &mut Program, old: ValueId, new: ValueId) -> Result<ValueId> {
+        let mut weighted = |value: ValueId, weight: f64| {
+            let operands = [to.cast(value, to.dtype(new))?, to.scalar(weight, to.dtype(new))?];
+            to.add(Combine::MUL, operands)
+        };
+        let terms = [weighted(old, self.momentum.into())?, weighted(new, 1.0 - f64::from(self.momentum))?];
+        let sum = to.add(Combine::ADD, terms)?;
+        to.cast(sum, to.dtype(old))
+    }
+}
+
+impl Lower for BatchNormalization {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (dtype, mut x) = (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?);
+        let has_channels = !self.by_position && to.fact(x).rank() != Some(1);
+        if has_channels {
+            x = to.add(Transpose::ChannelsLast, [x])?;
+        }
+        let mut parameter = |input: usize| {
+            if let (true, Some(shape), Some([.., channels])) =
+                (has_channels, to.shape(inputs.get(input)?), to.shape(x))
+            {
+                let fits = may_be_equal(shape, std::slice::from_ref(channels));
+                ensure!(
+                    fits,
+                    "its input {input} has the shape {}, but there are {channels} channels",
+                    ShowDims(shape)
+                );
+            }
+            to.cast(inputs.get(input)?, to.dtype(x))
+        };
+        let (scale, bias, given) = (parameter(1)?, parameter(2)?, [parameter(3)?, parameter(4)?]);
+        let [mean, variance] = if self.trains { self.batch_statistics(to, x, has_channels)? } else { given };
+
+        let inverse = inverse_deviation(to, variance, self.epsilon)?;
+        let factor = to.add(Combine::MUL, [scale, inverse])?;
+        for (combine, term) in [(Combine::SUB, mean), (Combine::MUL, factor), (Combine::ADD, bias)] {
+            x = to.add(combine, [x, term])?;
+        }
+        if has_channels {
+            x = to.add(Transpose::ChannelsFirst, [x])?;
+        }
+        let mut outputs: Values = smallvec![to.cast(x, dtype)?];
+        if self.trains {
+            outputs.extend([
+                self.running(to, inputs.get(3)?, mean)?,
+                self.running(to, inputs.get(4)?, variance)?,
+            ]);
+            outputs.extend([to.cast(mean, dtype)?, to.cast(variance, dtype)?]);
+        }
+        Ok(outputs)
+    }
+}

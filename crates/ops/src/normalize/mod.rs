@@ -1,0 +1,39 @@
+//! Operators that rescale by statistics along some axes.
+
+mod batch_norm;
+mod layer_norm;
+mod softmax;
+
+use sardonyx_kernels::pointwise::Unary;
+pub use softmax::SoftmaxRows;
+
+use crate::elementwise::{Combine, Map};
+use crate::prelude::*;
+use crate::reduce::{Reduce, Reduction};
+use crate::registry::{Entry, entry};
+
+/// Reduces `axes`, and keeps them with size 1.
+fn reduce(to: &mut Program, kind: Reduction, x: ValueId, axes: ValueId) -> Result<ValueId> {
+    to.add(Reduce { kind, keep_dims: true, noop_with_empty_axes: true }, [x, axes])
+}
+
+/// The mean and the variance.
+fn moments(to: &mut Program, x: ValueId, axes: ValueId) -> Result<[ValueId; 2]> {
+    let mean = reduce(to, Reduction::Mean, x, axes)?;
+    let centred = to.add(Combine::SUB, [x, mean])?;
+    let squares = to.add(Map(Unary::Square), [centred])?;
+    Ok([mean, reduce(to, Reduction::Mean, squares, axes)?])
+}
+
+fn inverse_deviation(to: &mut Program, variance: ValueId, epsilon: f32) -> Result<ValueId> {
+    let epsilon = to.scalar(epsilon.into(), to.dtype(variance))?;
+    let positive = to.add(Combine::ADD, [variance, epsilon])?;
+    let deviation = to.add(Map(Unary::Sqrt), [positive])?;
+    to.add(Map(Unary::Reciprocal), [deviation])
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<batch_norm::BatchNormalization>("BatchNormalization"),
+    entry::<layer_norm::LayerNormalization>("LayerNormalization"),
+    entry::<softmax::Softmax>("Softmax"),
+];

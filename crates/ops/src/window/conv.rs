@@ -1,0 +1,183 @@
+use sardonyx_kernels::Cpu;
+use sardonyx_kernels::conv::{self, Filters, Form};
+use sardonyx_kernels::product::Epilogue;
+use sardonyx_tensor::Shape;
+use smallvec::smallvec;
+
+use super::sliding::Sliding;
+use crate::elementwise::Combine;
+use crate::linear::{Layer, Weights};
+use crate::movement::Transpose;
+use crate::prelude::*;
+
+/// A convolution or a transposed one. It takes the image, the weights and optionally a bias.
+pub struct Conv(Convolve);
+
+impl Read for Conv {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let groups = node.int("group")?.unwrap_or(1);
+        ensure!(groups > 0, "it has {groups} groups");
+        Ok(Self(Convolve { sliding: Sliding::read(node)?, groups: groups as usize }))
+    }
+}
+
+impl Lower for Conv {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (dtype, image, weights) =
+            (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?);
+        let image = to.add(Transpose::ChannelsLast, [image])?;
+        let mut output = to.add(self.0, [image, weights])?;
+        if let Some(bias) = inputs.optional(2) {
+            if let (Some(bias), Some([.., channels])) = (to.shape(bias), to.shape(output)) {
+                let fits = may_be_equal(bias, std::slice::from_ref(channels));
+                ensure!(fits, "its bias has the shape {}, but it gives {channels} channels", ShowDims(bias));
+            }
+            let bias = to.widen(bias)?;
+            output = to.add(Combine::ADD, [output, bias])?;
+        }
+        output = to.add(Transpose::ChannelsFirst, [output])?;
+        Ok(smallvec![to.cast(output, dtype)?])
+    }
+}
+
+/// Takes a channels-last image, and weights as ONNX lays them out.
+#[derive(Clone, Debug, PartialEq)]
+struct Convolve {
+    sliding: Sliding,
+    groups: usize,
+}
+
+impl Convolve {
+    /// The channels that these weights take and give.
+    fn channels(&self, weights: &[Dim]) -> Result<(Dim, Dim)> {
+        let [all, each, kernel @ ..] = weights else {
+            bail!(Invalid, "its weights have the shape {}", ShowDims(weights))
+        };
+        self.sliding.check(kernel)?;
+        let divides = all.size().is_none_or(|all| all.is_multiple_of(self.groups));
+        ensure!(divides, "its weights {} do not divide into {} groups", ShowDims(weights), self.groups);
+        let grouped = each * Dim::from(self.groups);
+        Ok(if self.sliding.transposed { (all.clone(), grouped) } else { (grouped, all.clone()) })
+    }
+
+    fn output_shape(&self, image: &[Dim], weights: &[Dim]) -> Result<Dims> {
+        let (taken, given) = self.channels(weights)?;
+        let shape = self.sliding.output_shape(image, &weights[2..], given)?;
+        let channels = &image[image.len() - 1];
+        ensure!(
+            channels.equals(&taken) != Some(false),
+            "its input has {channels} channels, but its weights take {taken}"
+        );
+        Ok(shape)
+    }
+
+    fn with_form<R>(&self, weights: &[usize], body: impl FnOnce(Form) -> R) -> R {
+        let axes = 0..weights.len() - 2;
+        let strides: Shape = axes.clone().map(|axis| self.sliding.stride(axis)).collect();
+        let dilations: Shape = axes.map(|axis| self.sliding.dilation(axis)).collect();
+        body(Form {
+            groups: self.groups,
+            transposed: self.sliding.transposed,
+            strides: &strides,
+            dilations: &dilations,
+        })
+    }
+
+    fn pack(&self, cpu: Cpu, weights: &Tensor) -> Result<Packed> {
+        let shape = weights.shape();
+        let filters = self.with_form(shape, |form| Filters::new(cpu, weights.as_slice()?, shape, form))?;
+        Ok(Packed { op: self.clone(), shape: shape.into(), filters })
+    }
+
+    fn multiplications(&self, cx: &Run, weights: &[usize]) -> Result<usize> {
+        let image = if self.sliding.transposed { cx.input(0)?.shape() } else { cx.output_shape(0)? };
+        Ok(image.iter().product::<usize>().saturating_mul(weights[1..].iter().product()))
+    }
+}
+
+impl Op for Convolve {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let rank = cx.rank(0).or_else(|_| cx.rank(1))?;
+        cx.set_rank(0, rank);
+        let unknown = Dims::from_elem(Dim::Unknown, rank);
+        cx.set_shape(0, self.output_shape(cx.shape(0).unwrap_or(&unknown), cx.shape(1).unwrap_or(&unknown))?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (image, weights, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
+        if image.dtype() == DType::F32 {
+            self.pack(cx.cpu, weights)?.apply(cx, Epilogue::default(), &mut output)?;
+        } else {
+            let (shape, threads) = (weights.shape(), cx.cpu.threads);
+            let slides = self.sliding.slides(image.shape(), &shape[2..], output.shape());
+            self.with_form(shape, |form| {
+                conv::convolve_doubles(
+                    threads,
+                    form,
+                    &slides,
+                    image.as_slice()?,
+                    weights.as_slice()?,
+                    shape,
+                    output.as_mut_slice()?,
+                )
+            })?;
+        }
+        cx.set(0, output)
+    }
+
+    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+        if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 {
+            return Ok(None);
+        }
+        Ok(Variant::new(Layer::new(self.pack(cpu, &cx.constant(1)?)?, DType::F32), [Operand::Input(0)]))
+    }
+
+    fn flops(&self, cx: &Run) -> u64 {
+        cx.input(1)
+            .and_then(|weights| self.multiplications(cx, weights.shape()))
+            .map_or(0, |count| 2 * count as u64)
+    }
+}
+
+struct Packed {
+    op: Convolve,
+    shape: Shape,
+    filters: Filters,
+}
+
+impl Weights for Packed {
+    fn name(&self) -> &'static str {
+        match (self.op.sliding.transposed, self.op.groups) {
+            (true, _) => "ConvTranspose",
+            (false, 1) => "Conv",
+            (false, groups) if groups == self.shape[0] && self.shape[1] == 1 => "ConvDepthwise",
+            (false, _) => "ConvGrouped",
+        }
+    }
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
+        let unknown = Dims::from_elem(Dim::Unknown, self.shape.len());
+        self.op.output_shape(cx.shape(0).unwrap_or(&unknown), &dims_of(&self.shape))
+    }
+
+    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        let image = cx.input(0)?;
+        let slides = self.op.sliding.slides(image.shape(), &self.shape[2..], output.shape());
+        self.filters.apply(
+            cx.cpu,
+            image.shape()[0],
+            &slides,
+            image.as_slice()?,
+            epilogue,
+            output.as_mut_slice()?,
+        )
+    }
+
+    fn multiplications(&self, cx: &Run) -> Result<usize> {
+        self.op.multiplications(cx, &self.shape)
+    }
+
+    fn bytes(&self) -> usize {
+        self.shape.iter().product::<usize>() * size_of::<f32>()
+    }
+}

@@ -1,0 +1,16 @@
+//! Operators that slide a window over an image.
+//!
+//! Their ops take and give channels-last images, between two transposes that the runtime mostly cancels.
+
+mod conv;
+mod pool;
+mod sliding;
+
+use crate::registry::{Entry, entry};
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<conv::Conv>("Conv"),
+    entry::<conv::Conv>("ConvTranspose"),
+    entry::<pool::Pool>("AveragePool"),
+    entry::<pool::Pool>("MaxPool"),
+];

@@ -1,0 +1,137 @@
+use std::borrow::Cow;
+
+use sardonyx_kernels::conv::{self, Pooling, Slide, Window};
+
+use super::sliding::Sliding;
+use crate::movement::Transpose;
+use crate::prelude::*;
+
+/// The maximum or the average of each window, and optionally where each maximum is.
+pub struct Pool(PoolPixels);
+
+impl Read for Pool {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let sliding = Sliding::read(node)?;
+        ensure!(!sliding.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
+        let pooling = match node.op_type() {
+            "MaxPool" => Pooling::Max,
+            _ => Pooling::Average { counts_padding: node.flag("count_include_pad", false)? },
+        };
+        let order = if node.flag("storage_order", false)? { Order::ColumnMajor } else { Order::RowMajor };
+        Ok(Self(PoolPixels { sliding, pooling, indices: node.has_output(1).then_some(order) }))
+    }
+}
+
+impl Lower for Pool {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let dtype = to.dtype(inputs.get(0)?);
+        let is_plain = dtype == DType::F64 || self.0.indices.is_some();
+        let image = to.cast(inputs.get(0)?, if is_plain { DType::F64 } else { DType::F32 })?;
+        let image = to.add(Transpose::ChannelsLast, [image])?;
+        let mut outputs = Box::new(self.0).lower(to, &Inputs::from_iter([image]))?;
+        for output in &mut outputs {
+            *output = to.add(Transpose::ChannelsFirst, [*output])?;
+        }
+        outputs[0] = to.cast(outputs[0], dtype)?;
+        Ok(outputs)
+    }
+}
+
+/// How the pixels of one channel are numbered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Order {
+    RowMajor,
+    ColumnMajor,
+}
+
+/// Takes a channels-last image, which must be of `f64` if there are to be indices.
+#[derive(Clone, Debug, PartialEq)]
+struct PoolPixels {
+    sliding: Sliding,
+    pooling: Pooling,
+    indices: Option<Order>,
+}
+
+impl PoolPixels {
+    fn pool_doubles(
+        &self,
+        slides: &[Slide],
+        channels: usize,
+        input: &[f64],
+        output: &mut [f64],
+        mut indices: Option<&mut [i64]>,
+    ) {
+        let inputs: usize = slides.iter().map(|slide| slide.input).product();
+        let outputs: usize = slides.iter().map(|slide| slide.output).product();
+        let mut window = Window::default();
+        for (at, result) in output.iter_mut().enumerate() {
+            let (image, channel) = (at / channels / outputs, at % channels);
+            if channel == 0 {
+                window.move_to(slides, at / channels % outputs);
+            }
+            let values = window
+                .pixels
+                .iter()
+                .map(|&pixel| (pixel, input[(image * inputs + pixel) * channels + channel]));
+            if let Pooling::Average { counts_padding } = self.pooling {
+                let count = if counts_padding { window.padded_count } else { window.pixels.len() };
+                *result = values.map(|(_, value)| value).sum::<f64>() / count as f64;
+                continue;
+            }
+            let best =
+                values.reduce(|best, next| if best.1 >= next.1 || best.1.is_nan() { best } else { next });
+            *result = best.map_or(f64::NEG_INFINITY, |(_, value)| value);
+            if let Some(indices) = &mut indices {
+                let first = (image * channels + channel) * inputs;
+                indices[at] = best.map_or(-1, |(pixel, _)| (first + self.renumber(slides, pixel)) as i64);
+            }
+        }
+    }
+
+    fn renumber(&self, slides: &[Slide], pixel: usize) -> usize {
+        let reverse =
+            |(number, rest), slide: &Slide| (number * slide.input + rest % slide.input, rest / slide.input);
+        if self.indices == Some(Order::ColumnMajor) {
+            slides.iter().rev().fold((0, pixel), reverse).0
+        } else {
+            pixel
+        }
+    }
+}
+
+impl Op for PoolPixels {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let unknown = Dims::from_elem(Dim::Unknown, self.sliding.kernel.len() + 2);
+        let image = cx.shape(0).unwrap_or(&unknown);
+        let channels = image.last().cloned().unwrap_or(Dim::Unknown);
+        let shape = self.sliding.output_shape(image, &dims_of(&self.sliding.kernel), channels)?;
+        if self.indices.is_some() {
+            cx.set_dtype(1, DType::I64);
+            cx.set_shape(1, shape.clone())?;
+        }
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (image, mut output) = (cx.input(0)?, cx.allocate(0)?);
+        let slides = self.sliding.slides(image.shape(), &self.sliding.kernel, output.shape());
+        let channels = image.shape()[slides.len() + 1];
+        if image.dtype() == DType::F32 {
+            conv::pool(cx.cpu, self.pooling, &slides, channels, image.as_slice()?, output.as_mut_slice()?)?;
+        } else {
+            let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
+            let places = indices.as_mut().map(Tensor::as_mut_slice).transpose()?;
+            self.pool_doubles(&slides, channels, image.as_slice()?, output.as_mut_slice()?, places);
+            indices.map(|indices| cx.set(1, indices)).transpose()?;
+        }
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        if self.pooling == Pooling::Max { "MaxPool" } else { "AveragePool" }.into()
+    }
+
+    fn output_count(&self) -> usize {
+        1 + usize::from(self.indices.is_some())
+    }
+}
