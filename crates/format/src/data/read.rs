@@ -10,9 +10,9 @@ use crate::{file, read_value};
 /// What a data file holds.
 #[derive(Debug, PartialEq)]
 pub enum Contents {
-    /// A value for the target.
+    /// A value for the first target.
     One(Value),
-    /// Values by name. A name that means one of the inputs is spelled as the model spells it.
+    /// Values by name. A table's heading that means an input is spelled as the model spells it.
     Named(Vec<(String, Value)>),
 }
 
@@ -21,8 +21,8 @@ pub enum Contents {
 pub struct Reading<'a> {
     /// Every input that a file may name.
     pub inputs: &'a [ValueInfo],
-    /// The input that a file of one value fills.
-    pub target: Option<&'a ValueInfo>,
+    /// The inputs that values without a name fill, in order.
+    pub targets: &'a [&'a ValueInfo],
     /// The sizes of named axes, to which a picture is resized.
     pub sizes: &'a [(String, usize)],
     pub normalization: Option<&'a Normalization>,
@@ -38,7 +38,7 @@ impl<'a> Reading<'a> {
             .map_err(|error| error.at(format_args!("cannot read {}", path.display())))
     }
 
-    /// Reads JSON text as a value for the target.
+    /// Reads JSON text as a value for the first target.
     pub fn literal(&mut self, text: &str) -> Result<Value> {
         json::to_value(&json::Json::parse(text)?, self.target_type())
     }
@@ -58,38 +58,56 @@ impl<'a> Reading<'a> {
             Format::Image => return Ok(Contents::One(picture::read(bytes, self)?.into())),
             Format::Npy => Contents::One(numpy::read_npy(bytes)?),
             Format::Protobuf => Contents::One(read_value(bytes, self.target_type())?),
-            Format::Npz => Contents::Named(numpy::read_npz(bytes)?),
+            Format::Npz => Contents::Named(self.name_positional(numpy::read_npz(bytes)?)),
             Format::Safetensors => Contents::Named(safetensors::read(bytes)?),
         };
         Ok(match typed {
-            Contents::One(value) => Contents::One(convert(value, self.target, &mut self.notes)?),
+            Contents::One(value) => Contents::One(convert(value, self.target(), &mut self.notes)?),
             Contents::Named(values) => {
-                let fallback = self.target.filter(|_| values.len() == 1);
+                let fallback = self.target().filter(|_| values.len() == 1);
                 let converted = values.into_iter().map(|(name, value)| {
-                    let input = self.input_called(&name);
-                    let value = convert(value, input.or(fallback), &mut self.notes)?;
-                    Ok((input.map_or(name, |input| input.name.clone()), value))
+                    let value = convert(value, self.input_named(&name).or(fallback), &mut self.notes)?;
+                    Ok((name, value))
                 });
                 Contents::Named(converted.collect::<Result<_>>()?)
             }
         })
     }
 
+    /// `numpy.savez` calls the arrays that it got no names for `arr_0`, `arr_1` and so on.
+    fn name_positional(&self, mut arrays: Vec<(String, Value)>) -> Vec<(String, Value)> {
+        for (name, _) in arrays.iter_mut().filter(|(name, _)| self.input_named(name).is_none()) {
+            let position = name.strip_prefix("arr_").and_then(|number| number.parse::<usize>().ok());
+            if let Some(input) = position.and_then(|position| self.targets.get(position)) {
+                name.clone_from(&input.name);
+            }
+        }
+        arrays
+    }
+
+    pub(super) fn target(&self) -> Option<&'a ValueInfo> {
+        self.targets.first().copied()
+    }
+
     pub(super) fn target_type(&self) -> Option<&'a Type> {
-        self.target?.ty.as_ref()
+        self.target()?.ty.as_ref()
     }
 
     pub(super) fn target_tensor(&self) -> Option<&'a TensorType> {
         self.target_type()?.as_tensor()
     }
 
+    pub(super) fn input_named(&self, name: &str) -> Option<&'a ValueInfo> {
+        self.inputs.iter().find(|input| input.name == name)
+    }
+
     /// The input with this name, or else the only one that differs from it in case and punctuation.
-    pub(super) fn input_called(&self, name: &str) -> Option<&'a ValueInfo> {
+    pub(super) fn input_headed(&self, heading: &str) -> Option<&'a ValueInfo> {
         let plain = |name: &str| -> String {
             name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
         };
-        self.inputs.iter().find(|input| input.name == name).or_else(|| {
-            let wanted = plain(name);
+        self.input_named(heading).or_else(|| {
+            let wanted = plain(heading);
             let mut similar = self.inputs.iter().filter(|input| plain(&input.name) == wanted);
             similar.next().filter(|_| !wanted.is_empty() && similar.next().is_none())
         })

@@ -14,9 +14,8 @@ use super::{Contents, Reading};
 
 pub(super) fn read(text: &str, reading: &Reading) -> Result<Contents> {
     let json = Json::parse(text)?;
-    let names_an_input = |entries: &[(String, Json)]| {
-        entries.iter().any(|(name, _)| reading.inputs.iter().any(|input| input.name == *name))
-    };
+    let names_an_input =
+        |entries: &[(String, Json)]| entries.iter().any(|(name, _)| reading.input_named(name).is_some());
     let takes_map = reading.target_type().is_some_and(holds_map);
     let entries = match json {
         Json::Object(entries) if !takes_map || names_an_input(&entries) => entries,
@@ -25,17 +24,16 @@ pub(super) fn read(text: &str, reading: &Reading) -> Result<Contents> {
         }
         json => return Ok(Contents::One(to_value(&json, reading.target_type())?)),
     };
-    let fallback = reading.target.filter(|_| entries.len() == 1);
+    let fallback = reading.target().filter(|_| entries.len() == 1);
     let values = entries.into_iter().map(|(name, json)| {
-        let input = reading.input_called(&name);
         // What is meant for no input is refused by its name, whatever it holds.
-        let value = match input.or(fallback) {
+        let value = match reading.input_named(&name).or(fallback) {
             Some(input) => {
                 to_value(&json, input.ty.as_ref()).map_err(|error| error.at(format!("{name:?}")))?
             }
             None => Value::None,
         };
-        Ok((input.map_or(name, |input| input.name.clone()), value))
+        Ok((name, value))
     });
     values.collect::<Result<_>>().map(Contents::Named)
 }

@@ -48,7 +48,7 @@ pub(super) fn read(text: &str, reading: &mut Reading) -> Result<Contents> {
 
 /// The input that a heading names, if it is one that a single column can fill.
 fn input_for<'a>(heading: &str, reading: &Reading<'a>) -> Option<(&'a ValueInfo, &'a TensorType)> {
-    let input = reading.input_called(heading.trim()).filter(|_| !looks_numeric(heading))?;
+    let input = reading.input_headed(heading.trim()).filter(|_| !looks_numeric(heading))?;
     Some((input, input.ty.as_ref()?.as_tensor().filter(|tensor| takes_one_column(tensor))?))
 }
 
