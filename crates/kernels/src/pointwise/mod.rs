@@ -51,13 +51,24 @@ pub enum Step {
 }
 
 impl Step {
-    fn operands(&self) -> &[usize] {
+    pub fn operands(&self) -> &[usize] {
         match self {
             Step::Unary(_, operand) | Step::Sum(operand) | Step::Mean(operand) => {
                 std::slice::from_ref(operand)
             }
             Step::Binary(_, operands) => operands,
             Step::Select(operands) => operands,
+        }
+    }
+
+    #[must_use]
+    pub fn map_operands(self, map: impl Fn(usize) -> usize) -> Self {
+        match self {
+            Step::Unary(function, operand) => Step::Unary(function, map(operand)),
+            Step::Binary(function, operands) => Step::Binary(function, operands.map(map)),
+            Step::Select(operands) => Step::Select(operands.map(map)),
+            Step::Sum(operand) => Step::Sum(map(operand)),
+            Step::Mean(operand) => Step::Mean(map(operand)),
         }
     }
 

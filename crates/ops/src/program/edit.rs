@@ -18,14 +18,24 @@ impl Program {
         }
         self.outputs.iter_mut().filter(|output| **output == old).for_each(|output| *output = new);
         let (uses, shape) = (std::mem::take(&mut self.values[old.0].uses), self.fact(old).shape.clone());
+        self.keep_symbols(new, shape);
         let slot = &mut self.values[new.0];
-        // What was inferred downstream is in terms of the old value's symbols.
-        if shape.is_some() && slot.uses == 0 && slot.producer.is_some() {
-            slot.fact.shape = shape;
-        }
         slot.users.extend(users);
         slot.uses += uses;
         self.remove_unused(self.values[old.0].producer);
+    }
+
+    /// Restates the shape of a value that was just added in the symbols that the rest of the program uses.
+    pub fn keep_symbols(&mut self, value: ValueId, shape: Option<Dims>) {
+        let slot = &mut self.values[value.0];
+        if shape.is_some() && slot.uses == 0 && slot.producer.is_some() {
+            slot.fact.shape = shape;
+        }
+    }
+
+    /// Keeps only the first outputs.
+    pub fn truncate_outputs(&mut self, count: usize) {
+        self.outputs.drain(count..).for_each(|output| self.values[output.0].uses -= 1);
     }
 
     /// Removes the nodes that no output depends on, and lets go of the large constants that none uses.
@@ -59,10 +69,10 @@ impl Program {
         }
     }
 
-    /// The same computation on inputs of which other things are known, inferred and simplified afresh.
-    pub fn replayed_into(&self, mut copy: Program) -> Result<Program> {
+    /// The same computation on other `inputs`, which are values of `copy`, inferred and simplified afresh.
+    pub fn replayed_into(&self, mut copy: Program, inputs: &[ValueId]) -> Result<Program> {
         let mut twins: Vec<Option<ValueId>> = vec![None; self.values.len()];
-        for (ours, theirs) in self.inputs.iter().zip(&copy.inputs) {
+        for (ours, theirs) in self.inputs.iter().zip(inputs) {
             twins[ours.0] = Some(*theirs);
         }
         for value in self.values().filter(|&value| self.uses(value) > 0) {

@@ -1,0 +1,188 @@
+//! Running a plan.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError};
+use std::time::Instant;
+
+use sardonyx_tensor::{Sequence, Value};
+use smallvec::SmallVec;
+
+use crate::StepProfile;
+use crate::memory::{Pool, StepMemory};
+use crate::plan::{Place, Plan, Step};
+use crate::prelude::*;
+
+/// What can end a run early. It is looked at between steps.
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    pub deadline: Option<Instant>,
+    pub cancelled: Option<Arc<AtomicBool>>,
+}
+
+impl Control {
+    #[inline]
+    fn check(&self) -> Result<()> {
+        if self.cancelled.as_ref().is_some_and(|cancelled| cancelled.load(Ordering::Relaxed)) {
+            Err(err!(Interrupted, "the run was cancelled"))
+        } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            Err(err!(Interrupted, "the run reached its time limit"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// What one run at a time works in, and the next one reuses.
+pub struct State {
+    slots: Vec<Option<Value>>,
+    sizings: Vec<CachedSizing>,
+    pool: Pool,
+}
+
+/// A step's last sizing, and all that it depended on.
+#[derive(Default)]
+struct CachedSizing {
+    sizing: Option<Sizing>,
+    /// The rank and then the sizes of each input.
+    shapes: Vec<usize>,
+    contents: Vec<(usize, Tensor)>,
+}
+
+impl CachedSizing {
+    #[inline]
+    fn holds_for(&self, inputs: &[Option<&Value>]) -> bool {
+        let mut shapes = self.shapes.iter();
+        let same_shape = |value: &&Value| match value {
+            Value::Tensor(tensor) => {
+                shapes.next() == Some(&tensor.rank())
+                    && tensor.shape().iter().all(|size| shapes.next() == Some(size))
+            }
+            _ => false,
+        };
+        let same_contents =
+            |(input, old): &(usize, Tensor)| matches!(inputs[*input], Some(Value::Tensor(new)) if new == old);
+        inputs.iter().flatten().all(same_shape) && self.contents.iter().all(same_contents)
+    }
+
+    #[inline]
+    fn get(&mut self, step: &Step, inputs: &[Option<&Value>]) -> Result<&Sizing> {
+        if !self.holds_for(inputs) {
+            self.sizing = None;
+        }
+        match &mut self.sizing {
+            Some(sizing) => Ok(sizing),
+            stale => {
+                let sizing = Sizing::of(&*step.op, inputs)?;
+                let tensor = |input: usize| inputs.get(input).copied().flatten()?.as_tensor().ok();
+                self.shapes.clear();
+                for shape in (0..inputs.len()).filter_map(tensor).map(Tensor::shape) {
+                    self.shapes.push(shape.len());
+                    self.shapes.extend_from_slice(shape);
+                }
+                self.contents.clear();
+                for &input in &sizing.contents_read {
+                    if let Some(tensor) =
+                        tensor(input).filter(|_| !matches!(step.inputs[input], Place::Constant(_)))
+                    {
+                        self.contents.push((input, tensor.copied()?));
+                    }
+                }
+                Ok(stale.insert(sizing))
+            }
+        }
+    }
+}
+
+impl Plan {
+    pub fn run(
+        &self,
+        inputs: &[Value],
+        control: &Control,
+        profile: Option<&mut Vec<StepProfile>>,
+    ) -> Result<Vec<Value>> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = idle().pop();
+        let mut state = spare.unwrap_or_else(|| State {
+            slots: vec![None; self.slot_count],
+            sizings: self.steps.iter().map(|_| CachedSizing::default()).collect(),
+            pool: Pool::default(),
+        });
+        // A failed run drops its state, and with it whatever the slots still hold.
+        self.run_steps(&mut state, inputs, control, profile)?;
+        let outputs = self.take_outputs(&mut state, inputs)?;
+        state.pool.end_run();
+        idle().push(state);
+        Ok(outputs)
+    }
+
+    #[inline]
+    fn find<'a>(
+        &'a self,
+        place: Place,
+        inputs: &'a [Value],
+        slots: &'a [Option<Value>],
+    ) -> Option<&'a Value> {
+        match place {
+            Place::Absent => None,
+            Place::Input(index) => inputs.get(index),
+            Place::Constant(index) => self.constants.get(index),
+            Place::Slot(index) => slots[index].as_ref(),
+        }
+    }
+
+    fn run_steps(
+        &self,
+        state: &mut State,
+        inputs: &[Value],
+        control: &Control,
+        mut profile: Option<&mut Vec<StepProfile>>,
+    ) -> Result<()> {
+        let State { slots, sizings, pool } = state;
+        for (step, sizing) in self.steps.iter().zip(sizings) {
+            control.check()?;
+            let started = profile.is_some().then(Instant::now);
+            let (earlier, later) = slots.split_at_mut(step.first_slot);
+            let operands: SmallVec<[_; 8]> =
+                step.inputs.iter().map(|&place| self.find(place, inputs, earlier)).collect();
+            let types = &sizing.get(step, &operands).map_err(|error| error.at(&step.label))?.outputs;
+            let (outputs, memory) =
+                (&mut later[..step.shelves.len()], &mut StepMemory { pool, shelves: &step.shelves });
+            let mut cx = Run::new(self.cpu, &operands, types, outputs, memory);
+            cx.apply(&*step.op).map_err(|error| error.at(&step.label))?;
+            if let Some((profile, started)) = profile.as_mut().zip(started) {
+                let (time, flops) = (started.elapsed(), step.op.flops(&cx));
+                profile.push(StepProfile::new(step, &operands, outputs, time, flops));
+            }
+            drop(operands);
+            step.releases.iter().for_each(|&slot| pool.release(slots[slot].take()));
+        }
+        control.check()
+    }
+
+    fn take_outputs(&self, state: &mut State, inputs: &[Value]) -> Result<Vec<Value>> {
+        let find = |&place: &Place| self.find(place, inputs, &state.slots).cloned();
+        let mut outputs: Vec<Value> = self.outputs.iter().filter_map(find).collect();
+        ensure!(outputs.len() == self.outputs.len(), "a kernel left out one of the model's outputs");
+        for place in &self.outputs {
+            if let Place::Slot(slot) = *place {
+                state.slots[slot] = None;
+            }
+        }
+        outputs.iter_mut().try_for_each(unshare)?;
+        Ok(outputs)
+    }
+}
+
+/// Copies whatever is a view of an input, a weight or another output.
+fn unshare(value: &mut Value) -> Result<()> {
+    match value {
+        Value::Tensor(tensor) if tensor.is_shared() => *tensor = tensor.copied()?,
+        Value::Sequence(sequence) => {
+            let mut items = std::mem::take(sequence).into_items();
+            items.iter_mut().try_for_each(unshare)?;
+            *sequence = Sequence::new(items);
+        }
+        _ => {}
+    }
+    Ok(())
+}

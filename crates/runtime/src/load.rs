@@ -1,0 +1,84 @@
+//! From a model to a program that needs nothing of the model's file.
+
+use sardonyx_graph::{Model, ValueInfo, Weight};
+use sardonyx_kernels::Cpu;
+use sardonyx_ops::program::{Import, declared_fact};
+
+use crate::optimize::pack_weights;
+use crate::prelude::*;
+
+/// A program whose inputs are the required ones, and then those that have defaults.
+pub struct Loaded {
+    pub program: Program,
+    pub inputs: Vec<ValueInfo>,
+    pub defaults: Vec<ValueInfo>,
+    pub default_values: Vec<Tensor>,
+    pub outputs: Vec<ValueInfo>,
+}
+
+pub fn load(model: &Model, cpu: Cpu, wanted: Option<&[String]>) -> Result<Loaded> {
+    let graph = &model.graph;
+    let mut import = Import::new(model, Program::new(cpu))?;
+    let (mut inputs, mut defaults, mut default_values) = (Vec::new(), Vec::new(), Vec::new());
+    let mut optional = Vec::new();
+    for input in &graph.inputs {
+        match import.value(&input.name).map(|value| import.program.fact(value).weight().cloned()) {
+            Some(Some(weight)) => optional.push((input, weight)),
+            Some(None) => return Err(err!(Invalid, "the model lists its input {:?} twice", input.name)),
+            None => {
+                import.add_input(&input.name, declared_fact(input, false)?);
+                inputs.push(input.clone());
+            }
+        }
+    }
+    for (input, weight) in optional {
+        // A weight that its declaration does not describe cannot be told from a wrong input, so it stays fixed.
+        if let Some(fact) = declared_fact(input, false).ok().filter(|fact| describes(fact, &weight)) {
+            import.add_input(&input.name, fact);
+            defaults.push(input.clone());
+            default_values.push(weight.tensor()?);
+        }
+    }
+
+    let names: Vec<&str> = match wanted {
+        Some(names) => names.iter().map(String::as_str).collect(),
+        None => graph.outputs.iter().map(|output| output.name.as_str()).collect(),
+    };
+    let positions = import.nodes_for(names.iter().copied())?;
+    import.check_supported(&positions)?;
+    positions.into_iter().try_for_each(|position| import.add_node(position))?;
+    let mut outputs = Vec::new();
+    for name in names {
+        let declared = graph.outputs.iter().find(|output| output.name == name);
+        let value = import.value(name).ok_or_else(|| match declared {
+            Some(_) => err!(Invalid, "nothing in the model computes its output {name:?}"),
+            None => err!(Input, "the model has no value named {name:?}"),
+        })?;
+        import.program.add_output(value);
+        let mut output =
+            declared.cloned().unwrap_or_else(|| ValueInfo { name: name.into(), ..ValueInfo::default() });
+        output.ty.get_or_insert_with(|| crate::infer::type_of(import.program.fact(value)));
+        outputs.push(output);
+    }
+    let mut program = import.program;
+    pack_weights(&mut program)?;
+    read_constants(&mut program)?;
+    Ok(Loaded { program, inputs, defaults, default_values, outputs })
+}
+
+fn describes(fact: &Fact, weight: &Weight) -> bool {
+    let fits = |shape: &Dims| may_be_equal(shape, &dims_of(weight.shape()));
+    fact.container.is_none() && fact.dtype == weight.dtype() && fact.shape.as_ref().is_some_and(fits)
+}
+
+/// Reads every constant that is still in a file, or still to be computed.
+pub fn read_constants(program: &mut Program) -> Result<()> {
+    for value in program.values() {
+        if let Some(weight @ Weight::Deferred(_)) =
+            program.fact(value).weight().filter(|_| program.uses(value) > 0)
+        {
+            program.set_loaded(value, weight.tensor()?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Gathers the element-wise ops and row reductions that are left into formulas.
+//!
+//! No rule here knows a layer norm, an RMS norm or a gate: they all come out of this one.
+
+use std::collections::{BinaryHeap, HashMap};
+
+use sardonyx_kernels::pointwise::{Formula, Step};
+use sardonyx_ops::elementwise::{Combine, Map, Where};
+use sardonyx_ops::reduce::{Reduce, Reduction};
+
+use crate::fused::Pointwise;
+use crate::prelude::*;
+
+/// Longer formulas would gain little, and their working blocks would outgrow the cache.
+const MOST_STEPS: usize = 32;
+
+pub fn fuse(program: &mut Program) -> Result<()> {
+    let nodes = program.schedule().into_iter().filter_map(|id| program.node(id));
+    let values: Vec<ValueId> = nodes.filter_map(|node| node.outputs.first().copied()).collect();
+    let order: HashMap<ValueId, usize> = values.iter().copied().zip(0..).collect();
+    for &root in values.iter().rev() {
+        let Some(members) = gather(program, root, &order).filter(|_| program.dtype(root) == DType::F32)
+        else {
+            continue;
+        };
+        // Only a lone Where is faster as a formula than as itself.
+        if members.len() > 1 || matches!(members[0].1, Step::Select(_)) {
+            program.origin = program.producer(root).map(|node| node.origin.clone()).unwrap_or_default();
+            let fused = build(program, &members)?;
+            program.replace(root, fused);
+        }
+    }
+    Ok(())
+}
+
+/// The step that computes a value, with the indexes of values in place of registers. Booleans count as floats.
+fn step_of(program: &Program, value: ValueId) -> Option<(Step, &Inputs)> {
+    let node = program.producer(value)?;
+    let operand = |input: usize| {
+        node.inputs
+            .optional(input)
+            .filter(|&input| matches!(program.dtype(input), DType::F32 | DType::Bool))
+            .map(ValueId::index)
+    };
+    let step = if let Some(&Map(function)) = node.op.downcast() {
+        Step::Unary(function, operand(0)?)
+    } else if let Some(&Combine(function)) = node.op.downcast() {
+        Step::Binary(function, [operand(0)?, operand(1)?])
+    } else if let Some(Where) = node.op.downcast() {
+        Step::Select([operand(0)?, operand(1)?, operand(2)?])
+    } else {
+        let reduce = node.op.downcast::<Reduce>().filter(|reduce| reduce.keep_dims)?;
+        let is_last = program.ask(node, |_, cx| reduce.axes(cx)).ok()?[..]
+            == [program.fact(value).rank()?.checked_sub(1)?];
+        match reduce.kind {
+            Reduction::Sum if is_last => Step::Sum(operand(0)?),
+            Reduction::Mean if is_last => Step::Mean(operand(0)?),
+            _ => return None,
+        }
+    };
+    Some((step, &node.inputs))
+}
+
+/// The values that can be computed together with `root` and are needed for nothing else, in order.
+fn gather(
+    program: &Program,
+    root: ValueId,
+    order: &HashMap<ValueId, usize>,
+) -> Option<Vec<(ValueId, Step, Inputs)>> {
+    let outer = program.shape(root)?.split_last().map(|(_, outer)| outer);
+    let mut width = Dim::ONE;
+    // A value of any other shape would be computed again for each row that it is broadcast over.
+    let mut fits = |value: ValueId| {
+        let Some(shape) =
+            program.shape(value).filter(|shape| shape.split_last().map(|(_, outer)| outer) == outer)
+        else {
+            return false;
+        };
+        let own = shape.last().unwrap_or(&Dim::ONE);
+        if width == Dim::ONE {
+            width = own.clone();
+        }
+        *own == width || *own == Dim::ONE
+    };
+    let (mut members, mut inner_uses) = (Vec::new(), HashMap::from([(root, program.uses(root))]));
+    // The latest first, so that all the users of a value have been settled before it is.
+    let mut pending = BinaryHeap::from([(order.get(&root)?, root)]);
+    while let Some((_, value)) = pending.pop().filter(|_| members.len() < MOST_STEPS) {
+        let Some((step, inputs)) =
+            step_of(program, value).filter(|_| inner_uses[&value] == program.uses(value))
+        else {
+            continue;
+        };
+        if !fits(value) || (step.reduces() && !fits(inputs.optional(0)?)) {
+            continue;
+        }
+        for input in inputs.present().take(step.operands().len()) {
+            let uses = inner_uses.entry(input).or_insert(0);
+            *uses += 1;
+            pending.extend(order.get(&input).filter(|_| *uses == 1).map(|position| (position, input)));
+        }
+        members.push((value, step, inputs.clone()));
+    }
+    members.reverse();
+    (!members.is_empty()).then_some(members)
+}
+
+fn build(program: &mut Program, members: &[(ValueId, Step, Inputs)]) -> Result<ValueId> {
+    let mut registers = Vec::new();
+    for input in members.iter().flat_map(|(_, step, inputs)| inputs.present().take(step.operands().len())) {
+        if !registers.contains(&input) && members.iter().all(|(member, ..)| *member != input) {
+            registers.push(input);
+        }
+    }
+    let inputs =
+        registers.iter().map(|&input| program.cast(input, DType::F32)).collect::<Result<Vec<_>>>()?;
+    registers.extend(members.iter().map(|(member, ..)| *member));
+    let register = |index: usize| registers.iter().take_while(|value| value.index() != index).count();
+    let steps: Vec<Step> = members.iter().map(|(_, step, _)| step.map_operands(register)).collect();
+    program.add(Pointwise(Formula::new(inputs.len(), &steps)), inputs)
+}

@@ -1,0 +1,95 @@
+//! Moves the scale, bias, residual and activation that follow a layer into it.
+
+use sardonyx_kernels::pointwise::{Binary, Unary};
+use sardonyx_ops::convert::Cast;
+use sardonyx_ops::elementwise::{Combine, Map};
+use sardonyx_ops::linear::Layer;
+
+use super::pattern::{private, same_shape};
+use crate::prelude::*;
+
+pub fn absorb(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
+    let Some(node) = program.producer(value).filter(|_| program.dtype(value) == DType::F32).cloned() else {
+        return Ok(None);
+    };
+    // Of two layers that are added, the later takes the earlier as its residual.
+    let mut sides: Vec<(usize, ValueId)> = node.inputs.present().enumerate().take(2).collect();
+    sides.sort_by_key(|&(_, input)| program.producer(input).map(|producer| producer.origin.position));
+    for (side, input) in sides.into_iter().rev() {
+        let Some((layer, inputs)) = private::<Layer>(program, input) else { continue };
+        if layer.activation.is_some() || !same_shape(program, input, value) {
+            continue;
+        }
+        let mut growing = Growing { layer: layer.clone(), inputs: inputs.clone(), output: input };
+        growing.inputs.0.resize(Layer::ZERO_POINT + 1, None);
+        if growing.take_in(program, &node, side)? {
+            program.origin = program.producer(input).map(|layer| layer.origin.clone()).unwrap_or_default();
+            return program.add(growing.layer, growing.inputs.0).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+struct Growing {
+    layer: Layer,
+    inputs: Inputs,
+    /// What it gave before.
+    output: ValueId,
+}
+
+impl Growing {
+    /// Takes in a node of which it is the input on this `side`, if it can.
+    fn take_in(&mut self, program: &mut Program, node: &Node, side: usize) -> Result<bool> {
+        if node.op.downcast::<Cast>().is_some() {
+            self.layer.dtype = DType::F32;
+            return Ok(true);
+        }
+        if let Some(&Map(function)) = node.op.downcast() {
+            self.layer.activation = Some(function);
+            return Ok(true);
+        }
+        let (Some(&Combine(function)), Some(other)) = (node.op.downcast(), node.inputs.optional(1 - side))
+        else {
+            return Ok(false);
+        };
+        let by_channel = program
+            .shape(other)
+            .is_some_and(|shape| shape.iter().rev().skip(1).all(|size| *size == Dim::ONE));
+        let has = |term: usize| self.inputs.optional(term).is_some();
+        match function {
+            Binary::Add if by_channel => self.update(program, Layer::BIAS, Combine::ADD, other)?,
+            Binary::Sub if by_channel && side == 0 => {
+                let negated = program.add(Map(Unary::Neg), [other])?;
+                self.update(program, Layer::BIAS, Combine::ADD, negated)?;
+            }
+            Binary::Add if !has(Layer::RESIDUAL) && same_shape(program, other, self.output) => {
+                self.inputs.0[Layer::RESIDUAL] = Some(other);
+            }
+            // Multiplying out `(sum + bias) * factor` would turn an infinite factor into NaN.
+            Binary::Mul
+                if by_channel
+                    && !has(Layer::RESIDUAL)
+                    && (!has(Layer::BIAS) || is_finite(program, other)?) =>
+            {
+                if has(Layer::BIAS) {
+                    self.update(program, Layer::BIAS, Combine::MUL, other)?;
+                }
+                self.update(program, Layer::SCALE, Combine::MUL, other)?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn update(&mut self, program: &mut Program, term: usize, combine: Combine, value: ValueId) -> Result<()> {
+        let updated =
+            self.inputs.optional(term).map_or(Ok(value), |old| program.add(combine, [old, value]))?;
+        self.inputs.0[term] = Some(updated);
+        Ok(())
+    }
+}
+
+fn is_finite(program: &Program, value: ValueId) -> Result<bool> {
+    let Some(weight) = program.fact(value).weight() else { return Ok(false) };
+    Ok(weight.tensor()?.as_slice::<f32>()?.iter().all(|element| element.is_finite()))
+}

@@ -1,0 +1,75 @@
+//! Replaces the chains of Shape, Gather and Concat that exporters write with the expressions that they compute.
+
+use std::collections::HashSet;
+
+use sardonyx_ops::shape::Shape;
+
+use crate::fused::{Bindings, Evaluate, Guard};
+use crate::prelude::*;
+
+/// Also adds a guard for each assumption that the shape rules made.
+pub fn evaluate_directly(program: &mut Program) -> Result<()> {
+    let mut guarded = HashSet::new();
+    let mut replacements = Vec::new();
+    for value in program.values() {
+        let (Contents::Sizes(sizes), Some(node)) = (&program.fact(value).contents, program.producer(value))
+        else {
+            continue;
+        };
+        let is_whole_shape =
+            node.op.downcast() == Some(&Shape::default()) && defines_a_symbol(program, node.inputs.get(0)?);
+        if is_whole_shape || sizes.iter().any(Dim::is_unknown) {
+            continue;
+        }
+        let sizes = sizes.to_vec();
+        program.origin = node.origin.clone();
+        let shape = program.shape(value).unwrap_or_default().iter().filter_map(Dim::size).collect();
+        let (bindings, inputs) = bind(program, &sizes)?;
+        replacements.push((value, program.add(Evaluate { sizes, shape, bindings }, inputs)?));
+    }
+    for (assumption, origin) in program.take_assumptions() {
+        if guarded.insert(assumption.clone()) {
+            program.origin = origin;
+            let (bindings, inputs) = bind(program, &[assumption.0.clone(), assumption.1.clone()])?;
+            Box::new(Guard { assumption, bindings }).lower(program, &inputs.into_iter().collect())?;
+        }
+    }
+    // Replacing removes nodes, so everything is held in use until all are done.
+    let held = program.outputs().len();
+    replacements.iter().for_each(|&(_, new)| program.add_output(new));
+    replacements.into_iter().for_each(|(old, new)| program.replace(old, new));
+    program.truncate_outputs(held);
+    program.sweep();
+    Ok(())
+}
+
+fn defines_a_symbol(program: &Program, value: ValueId) -> bool {
+    let mut defines = false;
+    for size in program.shape(value).unwrap_or_default() {
+        size.visit_symbols(&mut |symbol| {
+            defines |= program.definition(symbol).is_some_and(|(source, _)| source == value)
+        });
+    }
+    defines
+}
+
+/// The shapes in which the symbols of `dims` can be read, and where.
+fn bind(program: &mut Program, dims: &[Dim]) -> Result<(Bindings, Vec<ValueId>)> {
+    let mut symbols = Vec::new();
+    dims.iter().for_each(|dim| dim.visit_symbols(&mut |symbol| symbols.push(symbol.clone())));
+    symbols.sort();
+    symbols.dedup();
+    let (mut bindings, mut shapes, user) = (Bindings::default(), Vec::new(), program.origin.clone());
+    for symbol in symbols {
+        let (value, axis) =
+            program.definition(&symbol).ok_or_else(|| err!(Invalid, "nothing defines {symbol:?}"))?;
+        // Its shape is read as soon as it is made, so that this does not keep the value itself alive.
+        program.origin = program.producer(value).map(|node| node.origin.clone()).unwrap_or_default();
+        let shape = program.add(Shape::default(), [value])?;
+        let input = shapes.iter().position(|&known| known == shape).unwrap_or(shapes.len());
+        shapes.extend((input == shapes.len()).then_some(shape));
+        bindings.0.push((symbol, input, axis));
+    }
+    program.origin = user;
+    Ok((bindings, shapes))
+}

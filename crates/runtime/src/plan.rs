@@ -1,0 +1,120 @@
+//! A program as a list of steps, with the point at which each value's memory is free again.
+
+use std::sync::{Arc, Mutex};
+
+use sardonyx_kernels::Cpu;
+use sardonyx_tensor::{Shelf, Value};
+use smallvec::SmallVec;
+
+use crate::execute::State;
+use crate::load::read_constants;
+use crate::prelude::*;
+
+/// Where a run finds a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Absent,
+    Input(usize),
+    Constant(usize),
+    /// What a step computed.
+    Slot(usize),
+}
+
+pub struct Step {
+    pub op: Arc<dyn Op>,
+    pub label: Arc<str>,
+    pub inputs: SmallVec<[Place; 4]>,
+    /// Its outputs are in the slots from this one on.
+    pub first_slot: usize,
+    /// For each output that goes to the caller, where its memory comes back to.
+    pub shelves: SmallVec<[Option<Arc<Shelf>>; 1]>,
+    /// The slots that no later step reads.
+    pub releases: SmallVec<[usize; 4]>,
+}
+
+pub struct Plan {
+    pub cpu: Cpu,
+    pub steps: Vec<Step>,
+    pub constants: Vec<Value>,
+    pub outputs: Vec<Place>,
+    pub slot_count: usize,
+    /// The working memory of finished runs. There are as many as have run at once.
+    pub idle: Mutex<Vec<State>>,
+}
+
+impl Plan {
+    pub fn new(mut program: Program) -> Result<Self> {
+        read_constants(&mut program)?;
+        let (mut places, mut constants) = (vec![Place::Absent; program.value_count()], Vec::new());
+        for (index, input) in program.inputs().iter().enumerate() {
+            places[input.index()] = Place::Input(index);
+        }
+        for value in program.values().filter(|&value| program.uses(value) > 0) {
+            if let Some(weight) = program.fact(value).weight() {
+                places[value.index()] = Place::Constant(constants.len());
+                constants.push(weight.tensor()?.into());
+            }
+        }
+
+        let leaves = leaving_values(&program);
+        let (mut steps, mut last_readers) = (Vec::<Step>::new(), Vec::new());
+        for node in program.schedule().into_iter().filter_map(|id| program.node(id)) {
+            let place = |input: &Option<ValueId>| input.map_or(Place::Absent, |input| places[input.index()]);
+            let step = Step {
+                op: node.op.clone(),
+                label: node.origin.label.clone(),
+                inputs: node.inputs.0.iter().map(place).collect(),
+                first_slot: last_readers.len(),
+                shelves: node
+                    .outputs
+                    .iter()
+                    .map(|output| leaves[output.index()].then(Arc::default))
+                    .collect(),
+                releases: SmallVec::new(),
+            };
+            for place in &step.inputs {
+                if let Place::Slot(slot) = *place {
+                    last_readers[slot] = Some(steps.len());
+                }
+            }
+            for output in &node.outputs {
+                places[output.index()] = Place::Slot(last_readers.len());
+                last_readers.push(Some(steps.len()));
+            }
+            steps.push(step);
+        }
+        let outputs: Vec<Place> = program.outputs().iter().map(|output| places[output.index()]).collect();
+        for place in &outputs {
+            if let Place::Slot(slot) = *place {
+                last_readers[slot] = None;
+            }
+        }
+        for (slot, reader) in last_readers.iter().enumerate() {
+            reader.iter().for_each(|&step| steps[step].releases.push(slot));
+        }
+        Ok(Self {
+            cpu: program.cpu,
+            steps,
+            constants,
+            outputs,
+            slot_count: last_readers.len(),
+            idle: Mutex::default(),
+        })
+    }
+}
+
+/// For each value, whether its memory is that of an output.
+fn leaving_values(program: &Program) -> Vec<bool> {
+    let viewed = |&value: &ValueId| {
+        program
+            .producer(value)
+            .filter(|node| program.ask(node, |op, cx| op.only_reshapes(cx)))?
+            .inputs
+            .optional(0)
+    };
+    let mut leaves = vec![false; program.value_count()];
+    for &output in program.outputs() {
+        std::iter::successors(Some(output), viewed).for_each(|value| leaves[value.index()] = true);
+    }
+    leaves
+}

@@ -1,0 +1,45 @@
+use std::time::Duration;
+
+use sardonyx_tensor::Value;
+
+use crate::plan::Step;
+
+/// What one step of a run did and took.
+#[derive(Clone, Debug)]
+pub struct StepProfile {
+    pub kernel: String,
+    /// The node of the model that it was made from.
+    pub node: String,
+    pub shapes: String,
+    pub time: Duration,
+    pub flops: u64,
+    /// Those of its inputs, weights and outputs, each counted once. A view moves none.
+    pub bytes: u64,
+}
+
+impl StepProfile {
+    pub(crate) fn new(
+        step: &Step,
+        inputs: &[Option<&Value>],
+        outputs: &[Option<Value>],
+        time: Duration,
+        flops: u64,
+    ) -> Self {
+        let inputs: Vec<_> = inputs.iter().filter_map(|value| (*value)?.as_tensor().ok()).collect();
+        let outputs: Vec<_> = outputs.iter().filter_map(|value| value.as_ref()?.as_tensor().ok()).collect();
+        let [taken, given] = [&inputs, &outputs].map(|side| {
+            side.iter().map(|tensor| format!("{:?}", tensor.shape())).collect::<Vec<_>>().join(" ")
+        });
+        let moved = inputs.iter().chain(&outputs).map(|tensor| tensor.bytes().len()).sum::<usize>()
+            + step.op.held_bytes();
+        let is_view = outputs.iter().all(|output| output.is_shared());
+        Self {
+            kernel: step.op.name().into(),
+            node: step.label.to_string(),
+            shapes: format!("{taken} -> {given}"),
+            time,
+            flops,
+            bytes: if is_view { 0 } else { moved as u64 },
+        }
+    }
+}
