@@ -15,6 +15,7 @@ mod tensor;
 mod value;
 
 pub use buffer::{Buffer, Shelf};
+pub use cast::{PowerRounding, Rounding};
 pub use dtype::{DType, TypeClass};
 pub use element::{Element, Number};
 pub use error::{Error, ErrorKind, Result};

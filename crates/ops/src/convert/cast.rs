@@ -1,35 +1,130 @@
+use sardonyx_graph::AttributeValue;
+use sardonyx_kernels::Threads;
+use sardonyx_tensor::{PowerRounding, Rounding, TypeClass};
+use smallvec::smallvec;
+
 use crate::prelude::*;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cast {
     pub to: DType,
+    pub rounding: Rounding,
 }
 
 impl Cast {
     pub fn to(dtype: DType) -> Self {
-        Self { to: dtype }
+        Self { to: dtype, rounding: Rounding::default() }
     }
 }
 
 impl Read for Cast {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self::to(node.required("to", NodeReader::dtype)?))
+        let to = match (node.version(), node.attribute("to")) {
+            (1, Some(AttributeValue::String(_))) => {
+                let name = node.required("to", NodeReader::string)?;
+                let named = DType::ALL.iter().find(|dtype| dtype.onnx_name().eq_ignore_ascii_case(name));
+                *named.ok_or_else(|| {
+                    err!(Invalid, "its attribute \"to\" is {name:?}, which is no element type")
+                })?
+            }
+            _ => node.required("to", NodeReader::dtype)?,
+        };
+        Ok(Self { to, rounding: read_rounding(node)? })
     }
+}
+
+fn read_rounding(node: &mut NodeReader) -> Result<Rounding> {
+    use PowerRounding::*;
+    let to_power = node.choice("round_mode", &[("up", Up), ("down", Down), ("nearest", Nearest)])?;
+    Ok(Rounding { saturate: node.flag("saturate", true)?, to_power })
 }
 
 impl Op for Cast {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
+        ensure!(self.to.class() != TypeClass::Complex, "no conversion to {} is defined", self.to);
         cx.set_dtype(0, self.to);
         cx.set_shape(0, cx.shape(0)?)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
+        if cx.input(0)?.dtype() == self.to {
+            return cx.set_view(0);
+        }
         let mut output = cx.allocate(0)?;
-        cx.input(0)?.cast_into(&mut output)?;
+        cast_into(cx.cpu.threads, cx.input(0)?, self.rounding, &mut output)?;
         cx.set(0, output)
     }
 
     fn only_reshapes(&self, cx: &Infer) -> bool {
         cx.dtype(0) == Ok(self.to)
+    }
+
+    fn transposed(&self, _: &Infer, _: &[usize]) -> Result<Option<Variant>> {
+        Ok(Variant::new(self.clone(), [Operand::Transposed(0)]))
+    }
+}
+
+/// Converts the elements of `input` into those of `output`, which has as many.
+pub(crate) fn cast_into(
+    threads: Threads,
+    input: &Tensor,
+    rounding: Rounding,
+    output: &mut Tensor,
+) -> Result<()> {
+    let dtype = output.dtype();
+    if dtype == DType::String {
+        return input.cast_into(output);
+    }
+    threads.for_rows(output.bytes_mut()?, dtype.size(), 1, |range, bytes| {
+        input.window(range.start, &[range.len()])?.cast_to_bytes(dtype, rounding, bytes)
+    })
+}
+
+/// Casts its first input to the type of its second.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CastLike(pub Rounding);
+
+impl Read for CastLike {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        read_rounding(node).map(Self)
+    }
+}
+
+impl Lower for CastLike {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let cast = Cast { to: to.dtype(inputs.get(1)?), rounding: self.0 };
+        Ok(smallvec![to.add(cast, [inputs.get(0)?])?])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn reads_every_version() {
+        let input = || [vector([1.5f32, -1000.0])];
+        assert_eq!(node("Cast", 1).with("to", "INT32").output(input()), vector([1, -1000]));
+        assert_eq!(node("Cast", 13).with("to", DType::Bool).output(input()), vector([true, true]));
+        let to_eight_bits = node("Cast", 19).with("to", DType::F8E5M2);
+        assert_eq!(to_eight_bits.output([vector([1e9f32])]).bytes(), [0x7b]);
+        assert_eq!(to_eight_bits.with("saturate", 0).output([vector([1e9f32])]).bytes(), [0x7c]);
+        let like = Tensor::zeros(DType::F8E8M0, &[0]).unwrap();
+        assert_eq!(
+            node("CastLike", 24).with("round_mode", "down").output([vector([3f32]), like]).bytes(),
+            [128]
+        );
+    }
+
+    #[test]
+    fn threads_convert_every_part() {
+        let (input, expected): (Vec<i32>, Vec<f64>) = (0..100_003).map(|n| (n, f64::from(n))).unzip();
+        assert_eq!(node("Cast", 13).with("to", DType::F64).output([vector(input)]), vector(expected));
+    }
+
+    #[test]
+    fn refuses_what_is_no_real_type() {
+        node("Cast", 13).with("to", DType::Complex64).fails([vector([1f32])], "no conversion to complex64");
+        node("Cast", 13).with("to", 99).fails([vector([1f32])], "no element type");
     }
 }

@@ -2,8 +2,9 @@
 
 mod cast;
 
-pub use cast::Cast;
+pub(crate) use cast::cast_into;
+pub use cast::{Cast, CastLike};
 
 use crate::registry::{Entry, entry};
 
-pub(crate) const OPERATORS: &[Entry] = &[entry::<Cast>("Cast")];
+pub(crate) const OPERATORS: &[Entry] = &[entry::<Cast>("Cast"), entry::<CastLike>("CastLike")];
