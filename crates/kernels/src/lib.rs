@@ -12,6 +12,7 @@ pub mod attention;
 pub mod conv;
 pub mod pointwise;
 pub mod product;
+pub mod quantize;
 pub mod reduce;
 mod scratch;
 mod simd;

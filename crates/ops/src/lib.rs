@@ -16,11 +16,14 @@ pub mod normalize;
 mod op;
 mod prelude;
 pub mod program;
+pub mod quantize;
 mod recurrent;
 pub mod reduce;
 mod registry;
 pub mod schema;
 pub mod shape;
+#[cfg(test)]
+mod testing;
 mod window;
 
 pub use op::*;

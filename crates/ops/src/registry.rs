@@ -15,6 +15,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::movement::OPERATORS,
     crate::normalize::OPERATORS,
     crate::recurrent::OPERATORS,
+    crate::quantize::OPERATORS,
     crate::reduce::OPERATORS,
     crate::shape::OPERATORS,
     crate::window::OPERATORS,

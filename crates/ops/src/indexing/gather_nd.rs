@@ -1,4 +1,4 @@
-use super::{may_be_equal, resolve_tuples, split_tuples};
+use super::{resolve_tuples, split_tuples};
 use crate::prelude::*;
 
 /// Takes the data and indices, whose last axis holds tuples that each pick a slice.

@@ -43,10 +43,6 @@ fn split_tuples(indices: &[Dim]) -> Result<(&[Dim], usize)> {
     Ok((tuples, length.size().ok_or_else(undetermined)?))
 }
 
-fn may_be_equal(a: &[Dim], b: &[Dim]) -> bool {
-    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b) != Some(false))
-}
-
 pub(crate) const OPERATORS: &[Entry] = &[
     entry::<Gather>("Gather"),
     entry::<GatherElements>("GatherElements"),

@@ -1,6 +1,6 @@
 use sardonyx_tensor::{Number, TypeClass, with_number};
 
-use super::{may_be_equal, resolve_tuples, split_tuples};
+use super::{resolve_tuples, split_tuples};
 use crate::prelude::*;
 
 /// Takes the data, indices whose last axis holds tuples that each address a slice, and the updates.

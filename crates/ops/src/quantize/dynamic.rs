@@ -1,0 +1,56 @@
+use sardonyx_kernels::quantize::quantize_dynamically;
+
+use crate::prelude::*;
+
+/// Gives its input as uint8, and the scale and zero point that it chose from the input's range.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DynamicQuantizeLinear;
+
+impl Read for DynamicQuantizeLinear {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for DynamicQuantizeLinear {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::U8);
+        cx.set_dtype(2, DType::U8);
+        cx.set_rank(1, 0);
+        cx.set_rank(2, 0);
+        cx.set_shape(0, cx.shape(0)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (mut output, mut scale, mut zero) = (cx.allocate(0)?, cx.allocate(1)?, cx.allocate(2)?);
+        (scale.as_mut_slice()?[0], zero.as_mut_slice()?[0]) =
+            quantize_dynamically(cx.cpu, cx.input(0)?.as_slice()?, output.as_mut_slice()?)?;
+        cx.set(0, output)?;
+        cx.set(1, scale)?;
+        cx.set(2, zero)
+    }
+
+    fn output_count(&self) -> usize {
+        3
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn the_range_always_holds_zero() {
+        let cases: [(&[f32], &[u8], f32, u8); 5] = [
+            (&[-3.0, 2.0, 0.0], &[0, 255, 153], 5.0 / 255.0, 153),
+            (&[255.0, 510.0], &[128, 255], 2.0, 0),
+            (&[-255.0, -1.0], &[0, 254], 1.0, 255),
+            (&[0.0], &[0], 1.0, 0),
+            (&[], &[], 1.0, 0),
+        ];
+        for (input, output, scale, zero) in cases {
+            let expected = [vector(output), Tensor::scalar(scale), Tensor::scalar(zero)].map(Into::into);
+            assert_eq!(node("DynamicQuantizeLinear", 11).outputs(3).run([vector(input)]).unwrap(), expected);
+        }
+    }
+}

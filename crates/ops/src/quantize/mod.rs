@@ -1,0 +1,33 @@
+//! Operators that go between real numbers and narrow ones with a scale and a zero point.
+
+mod dequantize_linear;
+mod dynamic;
+mod granularity;
+mod quantize_linear;
+
+pub use dequantize_linear::DequantizeLinear;
+pub use dynamic::DynamicQuantizeLinear;
+pub use granularity::Granularity;
+pub use quantize_linear::QuantizeLinear;
+
+use crate::prelude::*;
+use crate::registry::{Entry, entry};
+
+/// An attribute that names an element type, or is 0 to leave it open.
+fn optional_dtype(node: &mut NodeReader, name: &str) -> Result<Option<DType>> {
+    if node.int(name)? == Some(0) { Ok(None) } else { node.dtype(name) }
+}
+
+/// The zero points in a wider type. Where the node has none, each scale gets a zero.
+fn zero_points(cx: &Run, dtype: DType) -> Result<Tensor> {
+    match cx.optional(2) {
+        Some(given) => given.cast(dtype),
+        None => Tensor::zeros(dtype, cx.input(1)?.shape()),
+    }
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<DequantizeLinear>("DequantizeLinear"),
+    entry::<DynamicQuantizeLinear>("DynamicQuantizeLinear"),
+    entry::<QuantizeLinear>("QuantizeLinear"),
+];
