@@ -14,6 +14,7 @@ pub mod pointwise;
 pub mod product;
 pub mod quantize;
 pub mod reduce;
+pub mod resample;
 mod scratch;
 mod simd;
 pub mod softmax;

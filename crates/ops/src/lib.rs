@@ -17,9 +17,11 @@ mod op;
 mod prelude;
 pub mod program;
 pub mod quantize;
+pub mod random;
 mod recurrent;
 pub mod reduce;
 mod registry;
+pub mod resize;
 pub mod schema;
 pub mod shape;
 #[cfg(test)]

@@ -14,9 +14,11 @@ const FAMILIES: &[&[Entry]] = &[
     crate::linear::OPERATORS,
     crate::movement::OPERATORS,
     crate::normalize::OPERATORS,
-    crate::recurrent::OPERATORS,
     crate::quantize::OPERATORS,
+    crate::random::OPERATORS,
+    crate::recurrent::OPERATORS,
     crate::reduce::OPERATORS,
+    crate::resize::OPERATORS,
     crate::shape::OPERATORS,
     crate::window::OPERATORS,
 ];

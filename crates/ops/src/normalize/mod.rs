@@ -2,6 +2,7 @@
 
 mod batch_norm;
 mod layer_norm;
+mod local_response;
 mod softmax;
 
 use sardonyx_kernels::pointwise::Unary;
@@ -35,5 +36,6 @@ fn inverse_deviation(to: &mut Program, variance: ValueId, epsilon: f32) -> Resul
 pub(crate) const OPERATORS: &[Entry] = &[
     entry::<batch_norm::BatchNormalization>("BatchNormalization"),
     entry::<layer_norm::LayerNormalization>("LayerNormalization"),
+    entry::<local_response::LocalResponseNorm>("LRN"),
     entry::<softmax::Softmax>("Softmax"),
 ];

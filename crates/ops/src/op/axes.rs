@@ -35,11 +35,6 @@ pub fn broadcast_shapes(a: &[Dim], b: &[Dim]) -> Result<Dims> {
     Ok(shape)
 }
 
-/// Whether two shapes can be the same, for some values of their symbols.
-pub fn may_be_equal(a: &[Dim], b: &[Dim]) -> bool {
-    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b) != Some(false))
-}
-
 /// The number of elements before, along and after an axis.
 pub fn around_axis(shape: &[usize], axis: usize) -> [usize; 3] {
     [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]

@@ -14,9 +14,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use axes::{
-    around_axis, broadcast_shapes, may_be_equal, resolve_axes, resolve_axis, transposed_axes, transposed_axis,
-};
+pub use axes::{around_axis, broadcast_shapes, resolve_axes, resolve_axis, transposed_axes, transposed_axis};
 pub use evaluate::{Sizing, evaluate};
 pub use fact::{Contents, Fact};
 pub use infer::{Assumption, Infer, Ints, undetermined};

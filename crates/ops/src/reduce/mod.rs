@@ -1,9 +1,11 @@
 //! Operators that combine the elements along some axes.
 
+mod cumulative;
 mod global_pool;
 mod kernel;
 mod reduction;
 
+pub use cumulative::Cumulative;
 pub use global_pool::GlobalPool;
 pub(crate) use global_pool::axes_from;
 pub use reduction::{Reduce, Reduction};
@@ -11,6 +13,8 @@ pub use reduction::{Reduce, Reduction};
 use crate::registry::{Entry, entry};
 
 pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<Cumulative>("CumProd"),
+    entry::<Cumulative>("CumSum"),
     entry::<GlobalPool>("GlobalAveragePool"),
     entry::<GlobalPool>("GlobalMaxPool"),
     entry::<Reduce>("ReduceL1"),

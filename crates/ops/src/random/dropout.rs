@@ -1,0 +1,125 @@
+use sardonyx_tensor::Rounding;
+use smallvec::smallvec;
+
+use super::generator::Generator;
+use crate::convert::cast_into;
+use crate::generate::ConstantOfShape;
+use crate::prelude::*;
+use crate::shape::Shape;
+
+const RATIO: usize = 1;
+const IS_TRAINING: usize = 2;
+
+/// Takes the data, and optionally the ratio and whether to train. Unless it trains, it changes nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dropout {
+    generator: Generator,
+    has_mask: bool,
+    /// Before opset 10 the mask has the type of the data.
+    mask_is_bool: bool,
+}
+
+impl Read for Dropout {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        if let Some(ratio) = node.float("ratio")? {
+            node.supply_input(RATIO, Tensor::scalar(ratio));
+        }
+        if node.version() < 7 && !node.flag("is_test", false)? {
+            node.supply_input(IS_TRAINING, Tensor::scalar(true));
+        }
+        let generator = Generator::new(node.int("seed")?);
+        Ok(Self { generator, has_mask: node.has_output(1), mask_is_bool: node.version() >= 10 })
+    }
+}
+
+impl Lower for Dropout {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let data = inputs.get(0)?;
+        let mut outputs: Values = smallvec![data];
+        if inputs.optional(IS_TRAINING).is_some_and(|flag| to.fact(flag).scalar() != Some(0.0)) {
+            outputs = Box::new(RandomDropout(self.generator)).lower(to, inputs)?;
+        } else if self.has_mask {
+            let shape = to.add(Shape::default(), [data])?;
+            outputs.push(to.add(ConstantOfShape { value: Tensor::scalar(true) }, [shape])?);
+        }
+        if self.has_mask && !self.mask_is_bool {
+            outputs[1] = to.cast(outputs[1], to.dtype(data))?;
+        }
+        Ok(outputs)
+    }
+}
+
+/// A dropout that may be training.
+#[derive(Clone, Debug, PartialEq)]
+struct RandomDropout(Generator);
+
+impl Op for RandomDropout {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(1, DType::Bool);
+        for (input, name) in [(RATIO, "ratio"), (IS_TRAINING, "training mode")] {
+            let count = cx.fact(input).ok().and_then(Fact::count).unwrap_or(1);
+            ensure!(count == 1, "its {name} has {count} elements, not one");
+        }
+        cx.set_shape(0, cx.shape(0)?)?;
+        cx.set_shape(1, cx.shape(0)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let ratio = match cx.optional(RATIO) {
+            _ if cx.input(IS_TRAINING)?.bytes() == [0] => 0.0,
+            Some(ratio) => ratio.cast(DType::F64)?.as_slice()?[0],
+            None => 0.5,
+        };
+        ensure!((0.0..1.0).contains(&ratio), "its ratio is {ratio}, but must be at least 0 and under 1");
+        let mut mask = cx.allocate(1)?;
+        if ratio == 0.0 {
+            mask.bytes_mut()?.fill(1);
+            cx.set_view(0)?;
+            return cx.set(1, mask);
+        }
+        let (mut wide, mut output, mut stream) =
+            (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?, self.0.stream());
+        for (x, is_kept) in wide.as_mut_slice::<f64>()?.iter_mut().zip(mask.bytes_mut()?) {
+            *is_kept = (stream.uniform() >= ratio).into();
+            *x *= f64::from(*is_kept) / (1.0 - ratio);
+        }
+        cast_into(cx.cpu.threads, &wide, Rounding::default(), &mut output)?;
+        cx.set(0, output)?;
+        cx.set(1, mask)
+    }
+
+    fn output_count(&self) -> usize {
+        2
+    }
+
+    fn is_pure(&self) -> bool {
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn changes_nothing_unless_it_trains() {
+        let data = || vector([1f32, 2.]);
+        let cases = [
+            (node("Dropout", 6).with("is_test", 1), vector([1f32, 1.])),
+            (node("Dropout", 7).with("ratio", 0.3), vector([1f32, 1.])),
+            (node("Dropout", 22), vector([true, true])),
+        ];
+        for (case, mask) in cases {
+            assert_eq!(case.outputs(2).run([data()]).unwrap(), [data().into(), mask.into()]);
+        }
+    }
+
+    #[test]
+    fn training_drops_and_rescales() {
+        let case = node("Dropout", 13).with("seed", 0).outputs(2);
+        let inputs = |ratio: f32| [vector([2f32, 2., 4., 2.]), Tensor::scalar(ratio), Tensor::scalar(true)];
+        // NumPy draws 0.549, 0.715, 0.603 and 0.545 from this seed.
+        assert_close(&case.output(inputs(0.6)), &vector([0f32, 5., 10., 0.]));
+        case.fails(inputs(1.0), "its ratio is 1");
+    }
+}

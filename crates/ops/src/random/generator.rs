@@ -1,0 +1,57 @@
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rand_mt::Mt;
+
+use crate::prelude::*;
+
+/// A node's stream of numbers, which each run continues.
+///
+/// The standard leaves the numbers open. With a seed, these are those of NumPy's `RandomState`, from
+/// which the standard's own test data is made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Generator(Shared<Mutex<Stream>>);
+
+pub struct Stream {
+    bits: Mt,
+    /// Normal numbers come in pairs.
+    spare_normal: Option<f64>,
+}
+
+impl Generator {
+    pub fn new(seed: Option<i64>) -> Self {
+        let bits = match seed {
+            Some(seed) => Mt::new(seed as u32),
+            None => Mt::new_with_key([(); 4].map(|()| RandomState::new().hash_one(0) as u32)),
+        };
+        Self(Shared::new(Mutex::new(Stream { bits, spare_normal: None })))
+    }
+
+    pub fn stream(&self) -> MutexGuard<'_, Stream> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Stream {
+    /// At least 0 and under 1, with 53 random bits.
+    pub fn uniform(&mut self) -> f64 {
+        let (high, low) = (self.bits.next_u32() >> 5, self.bits.next_u32() >> 6);
+        (f64::from(high) * f64::from(1 << 26) + f64::from(low)) / (1u64 << 53) as f64
+    }
+
+    /// With mean 0 and variance 1, by the polar method.
+    pub fn normal(&mut self) -> f64 {
+        if let Some(spare) = self.spare_normal.take() {
+            return spare;
+        }
+        loop {
+            let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
+            let square = x * x + y * y;
+            if square > 0.0 && square < 1.0 {
+                let factor = (-2.0 * square.ln() / square).sqrt();
+                self.spare_normal = Some(x * factor);
+                return y * factor;
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+use std::borrow::Cow;
+
+use sardonyx_tensor::{Number, bf16, f16, with_type};
+
+use super::generator::Generator;
+use crate::prelude::*;
+
+/// A tensor of random numbers. It takes what its attributes leave open from its input, if it has one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    pub distribution: Distribution,
+    pub dtype: Option<DType>,
+    pub shape: Option<Dims>,
+    generator: Generator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Distribution {
+    Normal { mean: f32, deviation: f32 },
+    Uniform { low: f32, high: f32 },
+}
+
+impl Read for Sample {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let distribution = if node.op_type().starts_with("RandomNormal") {
+            let mean = node.float("mean")?.unwrap_or(0.0);
+            Distribution::Normal { mean, deviation: node.float("scale")?.unwrap_or(1.0) }
+        } else {
+            let low = node.float("low")?.unwrap_or(0.0);
+            Distribution::Uniform { low, high: node.float("high")?.unwrap_or(1.0) }
+        };
+        let shape = match node.has_input(0) {
+            true => None,
+            false => {
+                Some(node.required("shape", NodeReader::ints)?.iter().map(|&size| size.into()).collect())
+            }
+        };
+        let seed = node.float("seed")?.filter(|seed| !seed.is_nan()).map(|seed| seed as i64);
+        Ok(Self { distribution, dtype: node.dtype("dtype")?, shape, generator: Generator::new(seed) })
+    }
+}
+
+impl Sample {
+    fn fill<T: Number>(&self, output: &mut [T]) {
+        let mut stream = self.generator.stream();
+        match self.distribution {
+            Distribution::Normal { mean, deviation } => {
+                output.fill_with(|| T::from_f64(stream.normal() * f64::from(deviation) + f64::from(mean)));
+            }
+            Distribution::Uniform { low, high } => {
+                let (start, span, end) =
+                    (f64::from(low), f64::from(high) - f64::from(low), T::from_f32(high));
+                // Rounding must not reach the upper bound, which is excluded.
+                let wrapped = |x: T| if x == end { T::from_f32(low) } else { x };
+                output.fill_with(|| wrapped(T::from_f64(stream.uniform() * span + start)));
+            }
+        }
+    }
+}
+
+impl Op for Sample {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let dtype = self.dtype.or(cx.dtype(0).ok()).unwrap_or(DType::F32);
+        if !dtype.is_float() || dtype.size() == 1 {
+            return Err(err!(Invalid, "it cannot draw numbers of type {dtype}")
+                .with_hint("set its attribute \"dtype\" to a float of 16 bits or more"));
+        }
+        cx.set_dtype(0, dtype);
+        cx.set_shape(0, self.shape.as_deref().map_or_else(|| cx.shape(0), Ok)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        with_type!(output.dtype(), T in [f32, f64, f16, bf16] => self.fill::<T>(output.as_mut_slice()?),
+            _ => bail!(Unsupported, "cannot draw numbers of type {}", output.dtype()));
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        match self.distribution {
+            Distribution::Normal { .. } => "RandomNormal".into(),
+            Distribution::Uniform { .. } => "RandomUniform".into(),
+        }
+    }
+
+    fn is_pure(&self) -> bool {
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn a_seed_gives_the_numbers_of_numpy() {
+        let normal = node("RandomNormalLike", 22).with("seed", 0.0).with("mean", 1.0).with("scale", 2.0);
+        assert_close(&normal.output([vector([0f32; 3])]), &vector([4.528105f32, 1.800314, 2.957476]));
+        let uniform =
+            node("RandomUniform", 1).with("seed", 0.0).with("shape", vec![2]).with("dtype", DType::F64);
+        assert_close(&uniform.output([None; 0]), &vector([0.5488135, 0.7151894]));
+    }
+
+    #[test]
+    fn the_upper_bound_is_never_reached() {
+        let case = node("RandomUniform", 22)
+            .with("seed", 1.0)
+            .with("shape", vec![20_000])
+            .with("dtype", DType::BF16);
+        let drawn = case.output([None; 0]).cast(DType::F32).unwrap();
+        assert!(drawn.as_slice::<f32>().unwrap().iter().all(|x| (0.0..1.0).contains(x)));
+    }
+
+    #[test]
+    fn refuses_integers_and_negative_sizes() {
+        node("RandomUniformLike", 22).fails([vector([1])], "cannot draw numbers of type int32");
+        node("RandomNormal", 22).with("shape", vec![-1]).fails([None; 0], "the shape [-1]");
+    }
+}

@@ -1,0 +1,127 @@
+use std::borrow::Cow;
+
+use sardonyx_kernels::Threads;
+use sardonyx_tensor::Number;
+
+use crate::prelude::*;
+
+/// Takes the data and an axis, and gives the running sums or products along it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cumulative {
+    pub multiplies: bool,
+    /// Whether each total leaves out the element in its own place.
+    pub exclusive: bool,
+    pub reverse: bool,
+}
+
+impl Read for Cumulative {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let (exclusive, reverse) = (node.flag("exclusive", false)?, node.flag("reverse", false)?);
+        Ok(Self { multiplies: node.op_type() == "CumProd", exclusive, reverse })
+    }
+}
+
+impl Cumulative {
+    fn scan<T: Number>(
+        &self,
+        threads: Threads,
+        (input, axis): (&Tensor, usize),
+        output: &mut Tensor,
+        identity: T,
+        combine: impl Fn(T, T) -> T + Sync,
+    ) -> Result<()> {
+        let ([_, size, inner], input) = (around_axis(input.shape(), axis), input.bits::<T>()?);
+        let start_of = |step: usize| inner * if self.reverse { size - 1 - step } else { step };
+        let len = size * inner;
+        threads.for_rows(output.bits_mut::<T>()?, len, len, |blocks, output| {
+            for (to, from) in output.chunks_exact_mut(len).zip(input[blocks.start * len..].chunks_exact(len))
+            {
+                let first = start_of(0)..start_of(0) + inner;
+                match self.exclusive {
+                    true => to[first].fill(identity),
+                    false => to[first.clone()].copy_from_slice(&from[first]),
+                }
+                let mut total = to[start_of(0)];
+                for (last, next) in (1..size).map(|step| (start_of(step - 1), start_of(step))) {
+                    let terms = &from[if self.exclusive { last } else { next }..][..inner];
+                    if let [term] = terms {
+                        total = combine(total, *term);
+                        to[next] = total;
+                    } else if let Ok([last, next]) =
+                        to.get_disjoint_mut([last..last + inner, next..next + inner])
+                    {
+                        for ((to, &total), &term) in next.iter_mut().zip(&*last).zip(terms) {
+                            *to = combine(total, term);
+                        }
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Op for Cumulative {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let count = cx.fact(1)?.count().unwrap_or(1);
+        ensure!(count == 1, "its axis has {count} elements, not one");
+        cx.set_shape(0, cx.shape(0)?)?;
+        resolve_axis(cx.ints(1)?[0], cx.rank(0)?).map(drop)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, mut output, threads) = (cx.input(0)?, cx.allocate(0)?, cx.cpu.threads);
+        let along = (input, resolve_axis(cx.ints(1)?[0], input.rank())?);
+        // Signed integers wrap just as unsigned ones do.
+        match (input.dtype(), self.multiplies) {
+            (DType::F32, false) => self.scan(threads, along, &mut output, 0f32, |a, b| a + b),
+            (DType::F32, true) => self.scan(threads, along, &mut output, 1f32, |a, b| a * b),
+            (DType::F64, false) => self.scan(threads, along, &mut output, 0f64, |a, b| a + b),
+            (DType::F64, true) => self.scan(threads, along, &mut output, 1f64, |a, b| a * b),
+            (DType::I32 | DType::U32, false) => self.scan(threads, along, &mut output, 0, u32::wrapping_add),
+            (DType::I32 | DType::U32, true) => self.scan(threads, along, &mut output, 1, u32::wrapping_mul),
+            (_, false) => self.scan(threads, along, &mut output, 0, u64::wrapping_add),
+            (_, true) => self.scan(threads, along, &mut output, 1, u64::wrapping_mul),
+        }?;
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        if self.multiplies { "CumProd" } else { "CumSum" }.into()
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn runs_either_way_along_either_axis() {
+        let cases = [
+            ("CumSum", -1, 0, 0, [1, 3, 6, 4, 9, 3]),
+            ("CumSum", 1, 1, 0, [0, 1, 3, 0, 4, 9]),
+            ("CumSum", 1, 0, 1, [6, 5, 3, 3, -1, -6]),
+            ("CumSum", 0, 0, 0, [1, 2, 3, 5, 7, -3]),
+            ("CumSum", 0, 1, 1, [4, 5, -6, 0, 0, 0]),
+            ("CumProd", 1, 1, 1, [6, 3, 1, -30, -6, 1]),
+        ];
+        for (name, axis, exclusive, reverse, expected) in cases {
+            let case = node(name, 26).with("exclusive", exclusive).with("reverse", reverse);
+            for dtype in [DType::I32, DType::I64, DType::F16, DType::F64] {
+                let [input, expected] =
+                    [[1, 2, 3, 4, 5, -6], expected].map(|all| tensor(&[2, 3], all).cast(dtype).unwrap());
+                assert_eq!(case.output([input, Tensor::scalar(axis)]), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn needs_one_axis_that_exists() {
+        node("CumSum", 14).fails([vector([1]), vector([0, 0])], "its axis has 2 elements");
+        node("CumSum", 14).fails([Tensor::scalar(1), Tensor::scalar(0)], "out of range");
+    }
+}
