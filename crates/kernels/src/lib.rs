@@ -10,6 +10,7 @@
 
 pub mod attention;
 pub mod conv;
+pub mod forest;
 pub mod pointwise;
 pub mod product;
 pub mod quantize;

@@ -11,6 +11,7 @@ pub mod elementwise;
 pub mod generate;
 pub mod indexing;
 pub mod linear;
+mod ml;
 pub mod movement;
 pub mod normalize;
 mod op;

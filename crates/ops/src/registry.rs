@@ -12,6 +12,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::generate::OPERATORS,
     crate::indexing::OPERATORS,
     crate::linear::OPERATORS,
+    crate::ml::OPERATORS,
     crate::movement::OPERATORS,
     crate::normalize::OPERATORS,
     crate::quantize::OPERATORS,

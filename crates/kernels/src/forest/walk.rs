@@ -1,0 +1,139 @@
+use std::array::from_fn;
+use std::iter::zip;
+
+use sardonyx_tensor::Result;
+
+use super::{Aggregate, Feature, Forest, Tree};
+use crate::{Scratch, Threads};
+
+/// Walks that advance in step: as many as leave a few registers over.
+const LANES: usize = 8;
+
+/// The bytes of keys that go through one tree after another, and should stay in the first-level cache.
+const BLOCK_BYTES: usize = 16 << 10;
+
+/// The least groups of rows in a block, however many keys they have, so that fetching a tree is repaid.
+const LEAST_GROUPS: usize = 8;
+
+/// Trees are seldom full below this depth, so from there on the walks look whether they are all done.
+const BLIND_STEPS: u32 = 10;
+
+impl<F: Feature> Forest<F> {
+    /// The least length of a row.
+    pub fn feature_count(&self) -> usize {
+        self.features.last().map_or(0, |&last| last as usize + 1)
+    }
+
+    /// Gives `targets` scores for each row of `width` features. Votes are combined in the order of the trees.
+    pub fn score(
+        &self,
+        threads: Threads,
+        aggregate: Aggregate,
+        (rows, width): (&[F], usize),
+        (scores, targets): (&mut [f64], usize),
+    ) -> Result<()> {
+        threads.for_rows(scores, targets, 32 * self.trees.len(), |range, scores| {
+            let rows = &rows[range.start * width..range.end * width];
+            if aggregate == Aggregate::Sum {
+                scores.fill(0.0);
+                return self.score_part(rows, width, scores, targets, |sum, vote| sum + vote);
+            }
+            scores.fill(f64::NAN);
+            let extreme = if aggregate == Aggregate::Min { f64::min } else { f64::max };
+            self.score_part(rows, width, scores, targets, extreme)?;
+            scores.iter_mut().filter(|score| score.is_nan()).for_each(|score| *score = 0.0);
+            Ok(())
+        })
+    }
+
+    fn score_part(
+        &self,
+        rows: &[F],
+        width: usize,
+        scores: &mut [f64],
+        targets: usize,
+        combine: impl Fn(f64, f64) -> f64 + Copy,
+    ) -> Result<()> {
+        let (columns, groups) = (self.features.len(), rows.len() / width / LANES);
+        let group_len = columns * LANES;
+        let block_groups = (BLOCK_BYTES / (group_len * size_of::<F>())).max(LEAST_GROUPS).min(groups).max(1);
+        let mut keys = Scratch::<F::Key>::new(block_groups * group_len)?;
+        let (grouped, single) = rows.split_at(groups * LANES * width);
+        let (of_grouped, of_single) = scores.split_at_mut(groups * LANES * targets);
+
+        // Several rows through one tree.
+        let block_rows = block_groups * LANES;
+        for (rows, scores) in
+            zip(grouped.chunks(block_rows * width), of_grouped.chunks_mut(block_rows * targets))
+        {
+            for (index, row) in rows.chunks_exact(width).enumerate() {
+                let column = keys[index / LANES * group_len + index % LANES..].iter_mut().step_by(LANES);
+                zip(&self.features, column).for_each(|(&feature, key)| *key = row[feature as usize].key());
+            }
+            for &Tree { root, depth } in &self.trees {
+                for (keys, scores) in
+                    zip(keys.chunks_exact(group_len), scores.chunks_exact_mut(LANES * targets))
+                {
+                    let ends = self.descend::<LANES>([root; LANES], depth, keys);
+                    for (lane, end) in ends.into_iter().enumerate() {
+                        self.vote(end, &mut scores[lane * targets..], combine);
+                    }
+                }
+            }
+        }
+
+        // One row through several trees.
+        for (row, scores) in zip(single.chunks_exact(width), of_single.chunks_exact_mut(targets)) {
+            zip(&self.features, &mut *keys).for_each(|(&feature, key)| *key = row[feature as usize].key());
+            for trees in self.trees.chunks(LANES) {
+                let roots = from_fn(|lane| trees[lane.min(trees.len() - 1)].root);
+                let depth = trees.iter().fold(0, |depth, tree| tree.depth.max(depth));
+                let ends = self.descend::<1>(roots, depth, &keys);
+                ends[..trees.len()].iter().for_each(|&end| self.vote(end, scores, combine));
+            }
+        }
+        Ok(())
+    }
+
+    /// Walks from roots to leaves. Each column has the keys of `ROWS` rows, which the lanes take in turn.
+    #[inline(never)]
+    fn descend<const ROWS: usize>(
+        &self,
+        mut places: [u32; LANES],
+        depth: u32,
+        keys: &[F::Key],
+    ) -> [u32; LANES] {
+        assert!(keys.len() >= self.features.len() * ROWS);
+        let nodes = &self.nodes[..];
+        let (mut steps, mut left) = (depth.min(BLIND_STEPS), depth);
+        loop {
+            for _ in 0..steps {
+                for (lane, place) in places.iter_mut().enumerate() {
+                    // SAFETY: roots and children are nodes, and each column of a node has its keys.
+                    let (node, key) = unsafe {
+                        let node = nodes.get_unchecked(*place as usize);
+                        (node, *keys.get_unchecked(node.column as usize * ROWS + lane % ROWS))
+                    };
+                    *place = node.children + u32::from(F::is_outside(key, node.low, node.span));
+                }
+            }
+            left -= steps;
+            if left == 0
+                || places.iter().fold(true, |all, &place| all & (nodes[place as usize].children == place))
+            {
+                return places;
+            }
+            steps = left.min(3);
+        }
+    }
+
+    #[inline(always)]
+    fn vote(&self, place: u32, scores: &mut [f64], combine: impl Fn(f64, f64) -> f64) {
+        let leaf = self.nodes[place as usize].low.into() as usize;
+        let votes = self.votes.starts[leaf] as usize..self.votes.starts[leaf + 1] as usize;
+        for (&target, &weight) in zip(&self.votes.targets[votes.clone()], &self.votes.weights[votes]) {
+            let score = &mut scores[target as usize];
+            *score = combine(*score, weight);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
+
+use sardonyx_kernels::Threads;
+use sardonyx_tensor::{Number, f16, with_type};
+
+use crate::prelude::*;
+
+/// What is done to a row of scores at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transform {
+    None,
+    Softmax,
+    Logistic,
+    /// A softmax in which scores of zero take no part, and stay zero.
+    SoftmaxZero,
+    /// The quantile function of the normal distribution.
+    Probit,
+}
+
+impl Transform {
+    /// In the order of their numbers.
+    pub const NAMES: [(&str, Self); 5] = [
+        ("NONE", Self::None),
+        ("SOFTMAX", Self::Softmax),
+        ("LOGISTIC", Self::Logistic),
+        ("SOFTMAX_ZERO", Self::SoftmaxZero),
+        ("PROBIT", Self::Probit),
+    ];
+
+    /// Transforms rows of `width` scores into `output`.
+    pub fn write(
+        self,
+        threads: Threads,
+        scores: &mut [f64],
+        width: usize,
+        output: &mut Tensor,
+    ) -> Result<()> {
+        if self != Self::None {
+            threads.for_rows(scores, width, 32 * width, |_, rows| {
+                rows.chunks_exact_mut(width).for_each(|row| self.apply(row));
+                Ok(())
+            })?;
+        }
+        with_type!(output.dtype(), T in [f32, f64, f16] => {
+            output.as_mut_slice::<T>()?.iter_mut().zip(scores).for_each(|(to, score)| *to = score.cast());
+        }, _ => bail!(Unsupported, "cannot give scores as {}", output.dtype()));
+        Ok(())
+    }
+
+    fn apply(self, row: &mut [f64]) {
+        match self {
+            Self::None => {}
+            Self::Logistic => row.iter_mut().for_each(|x| *x = 1.0 / (1.0 + (-*x).exp())),
+            Self::Probit => row.iter_mut().for_each(|x| *x = probit(*x)),
+            Self::Softmax => softmax(row, |_| false),
+            Self::SoftmaxZero => softmax(row, |x| x.abs() <= 1e-7),
+        }
+    }
+}
+
+/// If every score is left out, they share equally.
+fn softmax(row: &mut [f64], is_left_out: impl Fn(f64) -> bool) {
+    let most = row.iter().copied().filter(|&x| !is_left_out(x)).fold(f64::NEG_INFINITY, f64::max);
+    row.iter_mut().for_each(|x| *x = if is_left_out(*x) { 0.0 } else { (*x - most).exp() });
+    let (total, count) = (row.iter().sum::<f64>(), row.len() as f64);
+    row.iter_mut().for_each(|x| *x = if total == 0.0 { 1.0 / count } else { *x / total });
+}
+
+/// Solves for the lower tail by Newton's method on its logarithm, which is concave, from a bound below.
+fn probit(probability: f64) -> f64 {
+    let tail = probability.min(1.0 - probability);
+    let mut x = -(-2.0 * (2.0 * tail).ln()).sqrt();
+    for _ in 0..if x.is_finite() { 6 } else { 0 } {
+        let (mass, density) =
+            (libm::erfc(-x * FRAC_1_SQRT_2) / 2.0, (-x * x / 2.0).exp() / (2.0 * PI).sqrt());
+        x -= (mass / tail).ln() * mass / density;
+    }
+    if probability > 0.5 { -x } else { x }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gives_the_values_of_the_definitions() {
+        let cases = [
+            (Transform::Softmax, [0.0, 1.0, 1.0], [0.155362403496964, 0.422318798251518, 0.422318798251518]),
+            (Transform::SoftmaxZero, [0.0, -900.0, -900.0], [0.0, 0.5, 0.5]),
+            (Transform::Logistic, [0.0, 1.0, -900.0], [0.5, 0.731058578630005, 0.0]),
+            (Transform::Probit, [0.5, 0.975, 1e-10], [0.0, 1.959963984540054, -6.361340902404056]),
+        ];
+        for (transform, mut row, expected) in cases {
+            transform.apply(&mut row);
+            assert!(row.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12), "{transform:?}: {row:?}");
+        }
+        assert_eq!(format!("{:?}", [0.0, 1.0, 2.0].map(probit)), "[-inf, inf, NaN]");
+    }
+}

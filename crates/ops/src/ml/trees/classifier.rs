@@ -1,0 +1,112 @@
+use sardonyx_kernels::forest::{Aggregate, Votes};
+
+use super::{Description, Trees, check_len, numbered, reals};
+use crate::ml::read_labels;
+use crate::ml::transform::Transform;
+use crate::prelude::*;
+
+/// `TreeEnsembleClassifier`, which gives the label of each row's best class, and the scores of all.
+pub struct Classification {
+    description: Description,
+    classes: Classes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Classes {
+    labels: Tensor,
+    /// Added to the scores, unless empty.
+    base: Vec<f64>,
+    binary: Option<Binary>,
+    transform: Transform,
+}
+
+/// Two classes with one score. The standard is silent on this, so it is read as converters mean it:
+/// the score is that of the second class, whichever class the votes name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Binary {
+    named: usize,
+    /// The sum of the two scores: 1 for a probability, and 0 for a margin.
+    total: f64,
+}
+
+impl Binary {
+    fn of(votes: &Votes, transform: Transform) -> Option<Self> {
+        let named =
+            *votes.targets.first().filter(|first| votes.targets.iter().all(|target| target == *first))?;
+        let is_probability = match transform {
+            Transform::None => votes.weights.iter().all(|&weight| weight >= 0.0),
+            _ => transform == Transform::Probit,
+        };
+        Some(Self { named: named as usize, total: u8::from(is_probability).into() })
+    }
+}
+
+impl Read for Classification {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let (labels, transform) = (read_labels(node)?, node.choice("post_transform", &Transform::NAMES)?);
+        let description = numbered::read(node, "class", labels.len())?;
+        let binary = Binary::of(&description.votes, transform).filter(|_| labels.len() == 2);
+        let base = reals(node, "base_values")?;
+        if base.len() > usize::from(binary.is_some()) {
+            check_len("base_values", base.len(), labels.len())?;
+        }
+        Ok(Self { description, classes: Classes { labels, base, binary, transform } })
+    }
+}
+
+impl Lower for Classification {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (trees, features) = self.description.compile(to, inputs.get(0)?)?;
+        Box::new(TreeClassifier { trees, classes: self.classes }).lower(to, &Inputs::from_iter([features]))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct TreeClassifier {
+    trees: Trees,
+    classes: Classes,
+}
+
+impl Op for TreeClassifier {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, self.classes.labels.dtype());
+        cx.set_dtype(1, DType::F32);
+        cx.set_rank(0, 1);
+        cx.set_rank(1, 2);
+        let rows = self.trees.rows(cx)?;
+        cx.set_shape(0, Dims::from_iter([rows.clone()]))?;
+        cx.set_shape(1, Dims::from_iter([rows, self.classes.labels.len().into()]))
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let Classes { labels, base, binary, transform } = &self.classes;
+        let (mut chosen, mut output) = (cx.allocate(0)?, cx.allocate(1)?);
+        let mut scores = self.trees.score(cx, Aggregate::Sum, labels.len())?;
+        scores.iter_mut().zip(base.iter().cycle()).for_each(|(score, base)| *score += base);
+        if let Some(Binary { named, total }) = *binary {
+            for pair in scores.chunks_exact_mut(2) {
+                let score = f64::from(pair[named] as f32);
+                pair.copy_from_slice(&[total - score, score]);
+            }
+        }
+        with_movable!(labels.dtype(), T => {
+            let labels = T::of(labels)?;
+            for (label, row) in T::of_mut(&mut chosen)?.iter_mut().zip(scores.chunks_exact(labels.len())) {
+                label.clone_from(&labels[best(row)]);
+            }
+        });
+        transform.write(cx.cpu.threads, &mut scores, labels.len(), &mut output)?;
+        cx.set(0, chosen)?;
+        cx.set(1, output)
+    }
+
+    fn output_count(&self) -> usize {
+        2
+    }
+}
+
+/// The first of the highest scores. They are compared as float32, so that the label agrees with the
+/// scores that are given, and a tie is not broken by the rounding of the weights.
+fn best(row: &[f64]) -> usize {
+    (1..row.len()).fold(0, |best, class| if row[class] as f32 > row[best] as f32 { class } else { best })
+}
