@@ -1,8 +1,8 @@
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
-use sardonyx_tensor::{Result, err};
+use sardonyx_tensor::{Error, Result, err};
 use tempfile::TempDir;
 
 use crate::file::{self, read_error};
@@ -14,7 +14,10 @@ pub fn is_archive(path: &Path) -> bool {
 }
 
 /// An archive's files, in a temporary folder that goes when this does.
-pub struct Unpacked(TempDir);
+pub struct Unpacked {
+    archive: PathBuf,
+    folder: TempDir,
+}
 
 impl Unpacked {
     /// Unpacks plain files only: links and devices are left out.
@@ -32,7 +35,7 @@ impl Unpacked {
                 true => unpack(&mut MultiGzDecoder::new(reader), folder.path()),
                 false => unpack(&mut reader, folder.path()),
             }?;
-            Ok(Self(folder))
+            Ok(Self { archive: archive.to_owned(), folder })
         };
         unpack().map_err(|error: io::Error| match error.kind() {
             io::ErrorKind::UnexpectedEof => err!(Format, "{place}: it is cut off")
@@ -42,7 +45,22 @@ impl Unpacked {
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
+    }
+
+    /// Where an unpacked file would be if the archive were a folder.
+    pub fn relocate(&self, path: &Path) -> PathBuf {
+        let inner = path.strip_prefix(self.path()).unwrap_or(path);
+        self.archive.components().chain(inner.components()).collect()
+    }
+
+    /// The error with the archive in place of the temporary folder, which means nothing to its reader.
+    pub fn relocate_error(&self, error: &Error) -> Error {
+        let (folder, archive) = (self.path().to_string_lossy(), self.archive.to_string_lossy());
+        let relocate = |text: &str| text.replace(&*folder, &archive);
+        let bare = Error::new(error.kind(), relocate(error.message()));
+        let detailed = error.details().iter().map(|detail| relocate(detail)).fold(bare, Error::with_detail);
+        error.hint().map(relocate).into_iter().fold(detailed, Error::with_hint)
     }
 }
 

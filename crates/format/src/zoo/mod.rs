@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use archive::{Unpacked, is_archive};
 use sardonyx_tensor::{Result, bail, err};
-pub use sets::{TestSet, find_test_sets, read_test_set};
+pub use sets::{TestSet, find_test_sets, matched_by_count, read_test_set};
 
 use crate::data::Json;
 use crate::file::{self, folder_of, read_error};

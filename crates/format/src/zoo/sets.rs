@@ -123,10 +123,14 @@ fn reshape(value: Value, declared: &ValueInfo, notes: &mut Vec<String>) -> Value
     let (Value::Tensor(tensor), Some(axes)) = (&value, axes) else { return value };
     match reshape_by_count(tensor, axes) {
         Some(shaped) if shaped.shape() != tensor.shape() => {
-            let (name, old, new) = (&declared.name, tensor.shape(), shaped.shape());
-            notes.push(format!("{name:?} is stored as {old:?}, and was matched to {new:?} by element count"));
+            notes.push(matched_by_count(&declared.name, tensor.shape(), shaped.shape()));
             shaped.into()
         }
         _ => value,
     }
+}
+
+/// The note for a stored value that was given another shape.
+pub fn matched_by_count(name: &str, stored: &[usize], shape: &[usize]) -> String {
+    format!("{name:?} is stored as {stored:?}, and was matched to {shape:?} by element count")
 }

@@ -1,0 +1,88 @@
+//! The arguments that say what a model's inputs are.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use sardonyx::{ErrorKind, Inputs, Model, Normalization, Result, Value};
+
+use crate::text::tell;
+
+#[derive(Args)]
+pub struct Feed {
+    /// An .onnx file
+    pub model: PathBuf,
+
+    /// FILE, NAME=FILE or NAME=JSON
+    ///
+    /// A file of named tensors (.npz, .safetensors, a JSON object, a CSV table whose header names inputs)
+    /// fills inputs by name. A file of one tensor (.npy, .pb, .json, .csv, a picture) fills the next input
+    /// that has none. JSON can stand in place of a file: sr=16000, text='["a cat"]'.
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<OsString>,
+
+    /// The size of a named axis, in random values and resized pictures [default: 1, or the picture's own]
+    #[arg(long = "dim", value_name = "NAME=N", value_parser = dim)]
+    dims: Vec<(String, usize)>,
+
+    /// How to scale a picture's values: imagenet, unit (from 0 to 1, the default), or MEAN:STD of those
+    #[arg(long, value_name = "HOW", allow_hyphen_values = true)]
+    normalize: Option<Normalization>,
+
+    /// The seed of random values
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+impl Feed {
+    /// Reads the inputs, and tells what was done to them.
+    pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
+        let mut inputs = Inputs::new(model);
+        self.dims.iter().try_for_each(|(name, size)| inputs.set_dim(name, *size))?;
+        if let Some(normalization) = &self.normalize {
+            inputs.set_normalization(normalization.clone());
+        }
+        // Named inputs go first, so that bare files fill those that are left.
+        let mut bare = Vec::new();
+        for argument in &self.inputs {
+            match argument.to_str().and_then(|argument| split(argument, model)) {
+                Some((name, source)) => read_named(&mut inputs, name, source)?,
+                None => bare.push(argument),
+            }
+        }
+        bare.into_iter().try_for_each(|path| inputs.read(path))?;
+        if fill_random {
+            inputs.fill_random(self.seed)?;
+        }
+        inputs.notes().iter().for_each(|note| tell("note", note));
+        Ok(inputs.iter().map(|(name, value)| (name.to_owned(), value.clone())).collect())
+    }
+}
+
+/// Splits `NAME=SOURCE`. An input's name and a file's may both have `=` in them.
+fn split<'a>(argument: &'a str, model: &Model) -> Option<(&'a str, &'a str)> {
+    let is_input =
+        |name| model.inputs().iter().chain(model.optional_inputs()).any(|port| port.name() == name);
+    let mut splits = argument.match_indices('=').map(|(at, _)| (&argument[..at], &argument[at + 1..]));
+    let misspelled = || argument.split_once('=').filter(|_| !Path::new(argument).exists());
+    splits.find(|&(name, _)| is_input(name)).or_else(misspelled)
+}
+
+fn read_named(inputs: &mut Inputs, name: &str, source: &str) -> Result<()> {
+    let text = source.trim();
+    let is_json = text.starts_with(['[', '{', '"']) || ["true", "false", "null"].contains(&text);
+    if text.parse::<f64>().is_ok() || is_json && !Path::new(source).exists() {
+        return inputs.insert_json(name, source);
+    }
+    inputs.read_as(name, source).map_err(|error| match error.kind() {
+        ErrorKind::Io if !source.contains(['.', '/']) || source.contains(',') => error.with_hint(format!(
+            "to give the value itself, write JSON: {name}='[1, 2]' or {name}='[\"text\"]'"
+        )),
+        _ => error,
+    })
+}
+
+fn dim(text: &str) -> Result<(String, usize), &'static str> {
+    let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+    parsed.ok_or("give a name and a size, such as batch=4")
+}

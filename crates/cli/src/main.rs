@@ -1,0 +1,5 @@
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    sardonyx_cli::main(std::env::args_os()).into()
+}

@@ -1,0 +1,120 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use sardonyx::{Difference, Error, Mismatch, ModelReport, Result, SetReport, VerifyOptions};
+use serde_json::{Value as Json, json};
+
+use crate::args::{Running, tolerance};
+use crate::text::print;
+
+#[derive(Args)]
+pub struct Verify {
+    /// A Model Zoo folder or .tar.gz, an .onnx file with test data beside it, or a folder of those
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// The relative tolerance [default: that of the model's data.json, or 1e-3]
+    #[arg(long, value_name = "R", value_parser = tolerance)]
+    rtol: Option<f64>,
+
+    /// The absolute tolerance [default: that of the model's data.json, or 1e-7]
+    #[arg(long, value_name = "A", value_parser = tolerance)]
+    atol: Option<f64>,
+
+    /// Ask for a difference under 1.5 * 10^-N instead, as NumPy's assert_almost_equal does
+    #[arg(long, value_name = "N", conflicts_with_all = ["rtol", "atol"], allow_negative_numbers = true)]
+    decimal: Option<i32>,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Verify {
+    /// Whether everything passed.
+    pub fn execute(&self) -> Result<bool> {
+        let options = self.options();
+        // A path with nothing in it is verified as it is, which reports why.
+        let found = |path: &PathBuf| sardonyx::find_models(path).unwrap_or_else(|_| vec![path.clone()]);
+        let jobs: Vec<PathBuf> = self.paths.iter().flat_map(found).collect();
+        let (bar, mut models) = (progress_bar(jobs.len()), Vec::new());
+        for job in jobs {
+            bar.set_message(job.to_string_lossy().replace(char::is_control, "?"));
+            for model in sardonyx::verify_with(job, &options).models {
+                if !self.json {
+                    bar.suspend(|| print(&model))?;
+                }
+                models.push(model);
+            }
+            bar.inc(1);
+        }
+        bar.finish_and_clear();
+
+        let passed = models.iter().filter(|model| model.passed()).count();
+        let failed = models.len() - passed;
+        if self.json {
+            let models: Json = models.iter().map(model_json).collect();
+            print(json!({ "passed": passed, "failed": failed, "models": models }))?;
+        } else {
+            print(format_args!("{passed} passed, {failed} failed"))?;
+        }
+        Ok(failed == 0)
+    }
+
+    fn options(&self) -> VerifyOptions {
+        let options =
+            VerifyOptions::new().session(self.running.session_options()).run(self.running.run_options());
+        let options = self.rtol.into_iter().fold(options, VerifyOptions::rtol);
+        let options = self.atol.into_iter().fold(options, VerifyOptions::atol);
+        self.decimal.into_iter().fold(options, VerifyOptions::decimal)
+    }
+}
+
+/// It draws on standard error, and only if that is a terminal.
+fn progress_bar(len: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
+    let bar = style.into_iter().fold(ProgressBar::new(len as u64), ProgressBar::with_style);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(500));
+    }
+    bar
+}
+
+fn model_json(model: &ModelReport) -> Json {
+    json!({
+        "path": model.path.to_string_lossy(),
+        "passed": model.passed(),
+        "error": model.error.as_ref().map(Error::to_string),
+        "sets": model.sets.iter().map(set_json).collect::<Json>(),
+    })
+}
+
+fn set_json(set: &SetReport) -> Json {
+    json!({
+        "name": set.name,
+        "passed": set.passed(),
+        "error": set.error.as_ref().map(Error::to_string),
+        "mismatches": set.mismatches.iter().map(mismatch_json).collect::<Json>(),
+        "notes": set.notes,
+    })
+}
+
+fn mismatch_json(mismatch: &Mismatch) -> Json {
+    let mut report = json!({ "output": mismatch.output, "message": mismatch.to_string() });
+    if let Difference::Elements { count, total, worst, got, expected, gap, allowed, .. } =
+        &mismatch.difference
+    {
+        let element = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| json!(text));
+        report["differing"] = json!(count);
+        report["elements"] = json!(total);
+        report["worst"] = json!({
+            "index": worst, "got": element(got), "expected": element(expected), "gap": gap, "allowed": allowed,
+        });
+    }
+    report
+}

@@ -1,0 +1,190 @@
+mod parts;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use parts::{Node, Weight};
+use sardonyx_format::{self as format, WeightPlacement};
+use sardonyx_graph::{self as ir, canonical_domain};
+use sardonyx_tensor::Result;
+
+use crate::Port;
+
+/// An ONNX model. It never changes, and cloning it shares its weights.
+///
+/// A model keeps everything that its file holds, even what sardonyx cannot run or does not know, so
+/// saving it loses nothing.
+#[derive(Clone)]
+pub struct Model(Arc<Contents>);
+
+struct Contents {
+    ir: ir::Model,
+    inputs: Vec<Port>,
+    optional_inputs: Vec<Port>,
+    outputs: Vec<Port>,
+}
+
+/// How [`Model::save_with`] writes a model.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SaveOptions {
+    placement: WeightPlacement,
+}
+
+impl SaveOptions {
+    /// What [`Model::save`] does.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether the weights go to a second file, which has `.data` added to the model's name.
+    ///
+    /// Unless this is set, they do when the model would otherwise pass the format's limit of 2 GB.
+    pub fn external_data(mut self, external: bool) -> Self {
+        self.placement = if external { WeightPlacement::External } else { WeightPlacement::Embedded };
+        self
+    }
+}
+
+impl Model {
+    /// Loads a model, and finds its external data in its folder.
+    ///
+    /// A large file stays open, and its weights are read when a session is built or the model is saved.
+    /// If the file has been written to by then, that fails with an error.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        format::load_model(path).map(Self::new)
+    }
+
+    /// Decodes a model that has no external data.
+    pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
+        format::model_from_bytes(bytes.as_ref()).map(Self::new)
+    }
+
+    /// Reads a model that has no external data, to the end of the stream.
+    pub fn from_reader(reader: impl Read) -> Result<Self> {
+        format::model_from_reader(reader).map(Self::new)
+    }
+
+    fn new(ir: ir::Model) -> Self {
+        let defaults: HashSet<&str> = ir.graph.weight_names().collect();
+        let optional = ir.graph.inputs.iter().filter(|input| defaults.contains(input.name.as_str()));
+        let (inputs, optional_inputs) = (Port::list(ir.graph.required_inputs()), Port::list(optional));
+        Self(Arc::new(Contents { inputs, optional_inputs, outputs: Port::list(&ir.graph.outputs), ir }))
+    }
+
+    pub(crate) fn ir(&self) -> &ir::Model {
+        &self.0.ir
+    }
+
+    /// Saves the model, with external data if it is over 2 GB.
+    ///
+    /// The file is replaced whole or not at all, and may be the one that the model came from.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_with(path, &SaveOptions::new())
+    }
+
+    /// Like [`save`](Self::save), with a choice of where the weights go.
+    pub fn save_with(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+        format::save_model(self.ir(), path, options.placement)
+    }
+
+    /// Encodes the model with its weights in it, which must come to less than 2 GB.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        format::model_to_bytes(self.ir())
+    }
+
+    /// The inputs that a run needs.
+    pub fn inputs(&self) -> &[Port] {
+        &self.0.inputs
+    }
+
+    /// The inputs for which a weight is the default. Older models list every weight here.
+    pub fn optional_inputs(&self) -> &[Port] {
+        &self.0.optional_inputs
+    }
+
+    /// The declared outputs.
+    pub fn outputs(&self) -> &[Port] {
+        &self.0.outputs
+    }
+
+    /// The nodes of the main graph, in the file's order.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = Node<'_>> {
+        self.ir().graph.nodes.iter().map(Node)
+    }
+
+    /// The nodes of the main graph and of the bodies in it, such as those of `If` and `Loop`.
+    pub fn all_nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        self.ir().graph.all_nodes().map(Node)
+    }
+
+    /// The dense initializers of the main graph.
+    pub fn weights(&self) -> impl ExactSizeIterator<Item = Weight<'_>> {
+        self.ir().graph.initializers.iter().map(Weight)
+    }
+
+    /// The number of elements stored in initializers, dense or sparse, in any of the model's graphs.
+    pub fn parameter_count(&self) -> u64 {
+        let main = &self.ir().graph;
+        let graphs = main.all_nodes().flat_map(ir::Node::subgraphs).chain([main]);
+        let stored = graphs.flat_map(|graph| {
+            graph.initializers.iter().chain(graph.sparse_initializers.iter().map(|sparse| &sparse.values))
+        });
+        stored.fold(0, |count, initializer| count.saturating_add(initializer.weight.len() as u64))
+    }
+
+    /// The values that the nodes of the main graph compute, in order, with the types that can be inferred.
+    pub fn infer_types(&self) -> Vec<Port> {
+        let types = sardonyx_runtime::infer_types(self.ir());
+        let names = self.ir().graph.nodes.iter().flat_map(|node| &node.outputs);
+        names.filter(|name| !name.is_empty()).map(|name| Port::new(name, types.get(name))).collect()
+    }
+
+    /// Each imported domain, once, with its version. The default domain's name is empty.
+    pub fn opsets(&self) -> Vec<(&str, i64)> {
+        let mut seen = HashSet::new();
+        let imported = self.ir().opsets.iter().map(|import| canonical_domain(&import.domain));
+        let domains = imported.chain([""]).filter(|domain| seen.insert(*domain));
+        domains.filter_map(|domain| Some((domain, self.ir().opset(domain)?))).collect()
+    }
+
+    /// The version of the ONNX file format.
+    pub fn ir_version(&self) -> i64 {
+        self.ir().ir_version
+    }
+
+    /// The tool that wrote the model.
+    pub fn producer_name(&self) -> &str {
+        &self.ir().producer_name
+    }
+
+    /// The version of the tool that wrote the model.
+    pub fn producer_version(&self) -> &str {
+        &self.ir().producer_version
+    }
+
+    /// The name of the main graph.
+    pub fn name(&self) -> &str {
+        &self.ir().graph.name
+    }
+
+    /// The description that the model's author gave it.
+    pub fn description(&self) -> &str {
+        &self.ir().annotations.doc
+    }
+
+    /// The keys and values that the model's author attached to it.
+    pub fn metadata(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.ir().annotations.metadata.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Model");
+        fields.field("inputs", &self.inputs()).field("outputs", &self.outputs()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,61 @@
+//! Views of the parts of a model.
+
+use sardonyx_graph::{self as ir, canonical_domain};
+use sardonyx_tensor::{DType, Result, Tensor};
+
+/// One use of an operator in a [`Model`](crate::Model).
+#[derive(Clone, Copy, Debug)]
+pub struct Node<'a>(pub(super) &'a ir::Node);
+
+/// A tensor that is stored in a [`Model`](crate::Model), and may not have been read yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Weight<'a>(pub(super) &'a ir::Initializer);
+
+impl<'a> Node<'a> {
+    /// Its name, which may be empty.
+    pub fn name(self) -> &'a str {
+        &self.0.name
+    }
+
+    /// The operator's name, such as `Conv`.
+    pub fn op_type(self) -> &'a str {
+        &self.0.op_type
+    }
+
+    /// The operator's domain. That of the standard operators is empty.
+    pub fn domain(self) -> &'a str {
+        canonical_domain(&self.0.domain)
+    }
+
+    /// The names of the values that it takes. One that is left out has an empty name.
+    pub fn inputs(self) -> impl ExactSizeIterator<Item = &'a str> {
+        self.0.inputs.iter().map(String::as_str)
+    }
+
+    /// The names of the values that it gives. One that is left out has an empty name.
+    pub fn outputs(self) -> impl ExactSizeIterator<Item = &'a str> {
+        self.0.outputs.iter().map(String::as_str)
+    }
+}
+
+impl<'a> Weight<'a> {
+    /// The name by which nodes use it.
+    pub fn name(self) -> &'a str {
+        &self.0.name
+    }
+
+    /// The type of its elements.
+    pub fn dtype(self) -> DType {
+        self.0.weight.dtype()
+    }
+
+    /// The sizes of its axes.
+    pub fn shape(self) -> &'a [usize] {
+        self.0.weight.shape()
+    }
+
+    /// Its elements, read from the model's file if they are still there.
+    pub fn read(self) -> Result<Tensor> {
+        self.0.weight.tensor()
+    }
+}

@@ -1,0 +1,112 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use sardonyx_runtime::{Control, Options};
+
+/// How [`Session::with_options`](crate::Session::with_options) prepares a model.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SessionOptions {
+    threads: usize,
+    optimize: bool,
+    pub(super) outputs: Option<Vec<String>>,
+}
+
+/// Limits on one run. A run that meets one stops before its next kernel, with
+/// [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted), and the session can be used again.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RunOptions {
+    timeout: Option<Duration>,
+    cancel: Option<CancelToken>,
+}
+
+/// Stops runs from another thread. Its clones are the same token.
+#[derive(Clone, Debug, Default)]
+pub struct CancelToken(Arc<AtomicBool>);
+
+impl SessionOptions {
+    /// All cores, every optimisation, and the declared outputs.
+    pub fn new() -> Self {
+        Self { threads: 0, optimize: true, outputs: None }
+    }
+
+    /// The most threads that a run may use, the caller's included. Zero means all that the process may.
+    ///
+    /// Results do not depend on it.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
+    }
+
+    /// Whether nodes are fused and tensors laid out anew. Turn it off to see if a fault lies there.
+    pub fn optimize(mut self, optimize: bool) -> Self {
+        self.optimize = optimize;
+        self
+    }
+
+    /// The values to compute in place of the declared outputs: any of the main graph.
+    pub fn outputs(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.outputs = Some(names.into_iter().map(|name| name.as_ref().to_owned()).collect());
+        self
+    }
+
+    pub(crate) fn with_declared_outputs(&self) -> Self {
+        Self { outputs: None, ..*self }
+    }
+
+    pub(super) fn for_engine(&self) -> Options {
+        let threads = (self.threads > 0).then_some(self.threads);
+        Options { threads, optimize: self.optimize, outputs: self.outputs.clone() }
+    }
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl RunOptions {
+    /// No limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How long a run may take, from its own start.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Lets this token stop the run.
+    pub fn cancel_token(mut self, token: &CancelToken) -> Self {
+        self.cancel = Some(token.clone());
+        self
+    }
+
+    pub(super) fn start(&self) -> Control {
+        Control {
+            deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            cancelled: self.cancel.as_ref().map(|token| token.0.clone()),
+        }
+    }
+}
+
+impl CancelToken {
+    /// A token that has not been cancelled.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Stops every run that has this token, now or later.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
