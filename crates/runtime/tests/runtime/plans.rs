@@ -1,0 +1,103 @@
+use std::sync::Arc;
+use std::time::Instant;
+
+use sardonyx_runtime::{Control, Engine, Options, infer_types};
+use sardonyx_tensor::{ErrorKind, Tensor, Value};
+
+use crate::sketch::{engine, kernels, model, noise, run};
+
+#[test]
+fn one_name_may_stand_for_two_sizes() {
+    let engine = engine("input a n; input b n; size = Shape b; y = Expand a size");
+    let (one, three) = (Tensor::vector(vec![7f32]), noise(&[3], 0));
+    assert_eq!(run(&engine, &[three.clone(), three.clone()]), three);
+    assert_eq!(run(&engine, &[one, three]), Tensor::vector(vec![7f32; 3]));
+}
+
+#[test]
+fn a_false_assumption_takes_the_general_plan() {
+    // The table has eight rows, and the usual plan takes it that no input is longer.
+    let text = "input x t; weight table 8,2; ints zero 0; len = Shape x; rows = Slice table zero len
+        size = Shape rows; y = Cast size to=1";
+    let engine = engine(text);
+    for (len, rows) in [(3, 3f32), (20, 8.0), (5, 5.0)] {
+        assert_eq!(run(&engine, &[noise(&[len], 0)]), Tensor::vector(vec![rows, 2.0]));
+    }
+}
+
+#[test]
+fn sizes_that_depend_on_data_are_found_in_each_run() {
+    let text = "input x n,t; p = Greater x 0; at = NonZero p; rows = Transpose at; kept = GatherND x rows
+        size = Shape kept; ones = Expand 1 size; y = Add kept ones";
+    kernels(text, &[&[("n", 4), ("t", 9)], &[("n", 9), ("t", 4)], &[("n", 0), ("t", 4)]]);
+    let engine = engine(text);
+    for (x, y) in [([1f32, -1.0], vec![2f32]), ([3.0, 4.0], vec![4.0, 5.0])] {
+        assert_eq!(run(&engine, &[Tensor::new(&[1, 2], x.to_vec()).unwrap()]), Tensor::vector(y));
+    }
+}
+
+#[test]
+fn a_default_can_be_overridden_for_one_run() {
+    let engine = engine("input x 1,2; input w 2,2; weight w 2,2; y = MatMul x w");
+    let (x, identity) = (noise(&[1, 2], 9), Tensor::new(&[2, 2], vec![1f32, 0.0, 0.0, 1.0]).unwrap());
+    let usual = run(&engine, std::slice::from_ref(&x));
+    let overridden = engine.run(vec![(&x).into()], vec![(0, identity.into())], &Control::default()).unwrap();
+    assert_eq!(overridden, [Value::from(&x)]);
+    assert_ne!(usual, x);
+    assert_eq!(run(&engine, &[x]), usual);
+}
+
+#[test]
+fn outputs_share_nothing_and_outlive_later_runs() {
+    let outputs = Some(["x", "w", "y", "y"].map(String::from).to_vec());
+    let engine =
+        Engine::new(&model("input x n; weight w 1; y = Add x w"), &Options { outputs, ..Options::default() })
+            .unwrap();
+    let go = |input: &Tensor| engine.run(vec![input.into()], Vec::new(), &Control::default()).unwrap();
+    let input = noise(&[1 << 16], 0);
+    let first = go(&input);
+    assert!(first.iter().all(|output| !output.as_tensor().unwrap().is_shared()));
+    (1..4).for_each(|seed| _ = go(&noise(&[1 << 16], seed)));
+    assert_eq!(first, go(&input));
+}
+
+#[test]
+fn concurrent_runs_give_the_same_bits_as_one_thread() {
+    let text = "input x n,300; weight w 300,300; a = MatMul x w; b = Softmax a; y = MatMul b w";
+    let (shared, serial) = (
+        engine(text),
+        Engine::new(&model(text), &Options { threads: Some(1), ..Options::default() }).unwrap(),
+    );
+    let caller = |seed: usize| {
+        for rows in 0..30 {
+            let inputs = [noise(&[rows * seed, 300], seed)];
+            assert_eq!(run(&shared, &inputs), run(&serial, &inputs));
+        }
+    };
+    std::thread::scope(|scope| (1..5).for_each(|seed| _ = scope.spawn(move || caller(seed))));
+}
+
+#[test]
+fn a_run_that_fails_or_is_stopped_leaves_the_engine_whole() {
+    let engine = engine("input a n; input b m; c = Exp a; y = Add c b");
+    let go = |len: usize, control: Control| {
+        engine.run(vec![noise(&[2], 0).into(), noise(&[len], 1).into()], Vec::new(), &control)
+    };
+    let before = go(2, Control::default()).unwrap();
+    let misfit = go(3, Control::default()).unwrap_err();
+    assert!(misfit.message().contains("[2] and [3] do not broadcast"), "{misfit}");
+    for control in [
+        Control { deadline: Some(Instant::now()), cancelled: None },
+        Control { deadline: None, cancelled: Some(Arc::new(true.into())) },
+    ] {
+        assert_eq!(go(2, control).unwrap_err().kind(), ErrorKind::Interrupted);
+    }
+    assert_eq!(go(2, Control::default()).unwrap(), before);
+}
+
+#[test]
+fn types_are_inferred_around_an_unknown_operator() {
+    let types = infer_types(&model("input a seen,4; input b new,4; odd = Unheard a; y = Concat a b axis=0"));
+    assert_eq!(types["y"].to_string(), "float32[new + seen, 4]");
+    assert!(!types.contains_key("odd"));
+}
