@@ -3,6 +3,8 @@
 //! Every convolution is written between a transpose to channels-last and one back. Sinking the second
 //! through whatever follows leaves a whole network channels-last, with no pass that knows about layouts.
 
+use std::collections::VecDeque;
+
 use sardonyx_ops::movement::{Permutation, Transpose};
 use sardonyx_ops::shape::Unsqueeze;
 use smallvec::smallvec;
@@ -22,8 +24,20 @@ pub fn transpose(program: &mut Program, value: ValueId, permutation: &[usize]) -
             transpose(program, source, &permutation.iter().map(|&axis| first[axis]).collect::<Permutation>())
         }
         None if permutation.is_sorted() => Ok(value),
-        None => program.add(Transpose::By(permutation.into()), [value]),
+        None => {
+            let existing = program
+                .users(value)
+                .find(|user| is_transpose_by(user, permutation))
+                .map(|user| user.outputs[0]);
+            existing.map_or_else(|| program.add(Transpose::By(permutation.into()), [value]), Ok)
+        }
     }
+}
+
+fn is_transpose_by(node: &Node, permutation: &[usize]) -> bool {
+    let own =
+        node.op.downcast::<Transpose>().and_then(|transpose| transpose.permutation(permutation.len()).ok());
+    own.is_some_and(|own| own[..] == *permutation)
 }
 
 fn inverse(permutation: &[usize]) -> Permutation {
@@ -36,19 +50,21 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
     if let Some((source, permutation)) =
         node.outputs.first().and_then(|&output| permutation_of(program, output))
     {
-        return Ok(Some(smallvec![transpose(program, source, &permutation)?]));
+        let merges = permutation_of(program, source).is_some() || permutation.is_sorted();
+        return merges.then(|| Ok(smallvec![transpose(program, source, &permutation)?])).transpose();
     }
     for input in node.inputs.present() {
         let Some((_, forward)) = permutation_of(program, input) else { continue };
         let rank = forward.len();
-        // A convolution's output is worth keeping channels-last at some cost, as another will likely follow.
-        let is_image = Transpose::ChannelsFirst.permutation(rank).is_ok_and(|usual| usual == forward);
         let keeps_rank = !node.outputs.is_empty()
             && node.outputs.iter().all(|&output| program.fact(output).rank() == Some(rank));
-        if !keeps_rank || !(is_image || program.uses(input) == 1) {
+        let backward = inverse(&forward);
+        let is_image = matches!(program.produced_by(input), Some((Transpose::ChannelsFirst, _)));
+        // These are worth sinking even at the cost of one new transpose.
+        let is_promising = keeps_rank && (is_image || meets_transpose(program, node, &backward));
+        if !is_promising && !(keeps_rank && program.uses(input) == 1) {
             continue;
         }
-        let backward = inverse(&forward);
         let Ok(Some(variant)) = program.ask(node, |op, cx| op.transposed(cx, &backward)) else { continue };
         let data = variant.inputs.iter().filter_map(|operand| match operand {
             Operand::Transposed(index) => node.inputs.optional(*index),
@@ -57,7 +73,7 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
         let costs: Option<Vec<bool>> =
             data.clone().map(|value| needs_a_copy(program, value, &backward)).collect();
         let copies = costs.map_or(usize::MAX, |costs| costs.into_iter().filter(|&copies| copies).count());
-        if copies > usize::from(is_image) || data.clone().all(|value| value != input) {
+        if copies > usize::from(is_promising) || data.clone().all(|value| value != input) {
             continue;
         }
         let mut outputs = add_variant(program, &variant, &node.inputs, &backward)?;
@@ -65,11 +81,31 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
             let shape =
                 program.shape(old).map(|shape| backward.iter().map(|&axis| shape[axis].clone()).collect());
             program.keep_symbols(*new, shape);
-            *new = transpose(program, *new, &forward)?;
+            *new = match permutation_of(program, *new) {
+                None if is_image => program.add(Transpose::ChannelsFirst, [*new])?,
+                _ => transpose(program, *new, &forward)?,
+            };
         }
         return Ok(Some(outputs));
     }
     Ok(None)
+}
+
+/// Whether a transpose by `permutation` waits a few ops downstream, with none between that would stop another.
+fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bool {
+    const MOST_VISITS: usize = 24;
+    let mut pending = VecDeque::from([start]);
+    for _ in 0..MOST_VISITS {
+        let Some(node) = pending.pop_front() else { break };
+        if is_transpose_by(node, permutation) {
+            return true;
+        } else if matches!(program.ask(node, |op, cx| op.transposed(cx, permutation)), Ok(Some(_))) {
+            let outputs =
+                node.outputs.iter().filter(|&&output| program.fact(output).rank() == Some(permutation.len()));
+            pending.extend(outputs.flat_map(|&output| program.users(output)).take(MOST_VISITS));
+        }
+    }
+    false
 }
 
 /// Whether transposing a value is new work at run time. `None` if its rank is unknown.
