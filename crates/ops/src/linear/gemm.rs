@@ -4,6 +4,7 @@ use super::MatMul;
 use crate::elementwise::Combine;
 use crate::movement::Transpose;
 use crate::prelude::*;
+use crate::shape::Require;
 
 /// `alpha * A * B + beta * C`, where A and B may first be transposed.
 pub struct Gemm {
@@ -29,15 +30,10 @@ impl Read for Gemm {
 
 impl Gemm {
     fn factor(&self, to: &mut Program, value: ValueId, side: usize) -> Result<ValueId> {
-        if let Some(shape) = to.shape(value).filter(|_| side == 1 || !self.takes_stacks) {
-            ensure!(
-                shape.len() == 2,
-                "its input {} has the shape {}, and is no matrix",
-                ["A", "B"][side],
-                ShowDims(shape)
-            );
+        let mut wide = to.widen(value)?;
+        if side == 1 || !self.takes_stacks {
+            wide = to.add(Require::Shape(["A", "B"][side], vec![None; 2]), [wide])?;
         }
-        let wide = to.widen(value)?;
         if self.transposes[side] { to.add(Transpose::LastTwo, [wide]) } else { Ok(wide) }
     }
 }
@@ -56,7 +52,7 @@ impl Lower for Gemm {
         };
         let mut sum = scaled(to, product, self.alpha)?;
         if let Some(c) = inputs.optional(2).filter(|_| self.beta != 0.0) {
-            check_broadcasts_to(to.fact(c), to.fact(product), "C")?;
+            sum = to.add(Require::Broadcasts("C"), [sum, c])?;
             let term = scaled(to, c, self.beta)?;
             sum = to.add(Combine::ADD, [sum, term])?;
         }

@@ -4,7 +4,7 @@ use super::{inverse_deviation, moments};
 use crate::elementwise::Combine;
 use crate::movement::Transpose;
 use crate::prelude::*;
-use crate::shape::{Flatten, Squeeze};
+use crate::shape::{Flatten, Require, Squeeze};
 
 /// Takes the data, and each channel's scale, bias, mean and variance.
 ///
@@ -62,20 +62,16 @@ impl Lower for BatchNormalization {
         if has_channels {
             x = to.add(Transpose::ChannelsLast, [x])?;
         }
-        let mut parameter = |input: usize| {
-            if let (true, Some(shape), Some([.., channels])) =
-                (has_channels, to.shape(inputs.get(input)?), to.shape(x))
-            {
-                let fits = may_be_equal(shape, std::slice::from_ref(channels));
-                ensure!(
-                    fits,
-                    "its input {input} has the shape {}, but there are {channels} channels",
-                    ShowDims(shape)
-                );
-            }
-            to.cast(inputs.get(input)?, to.dtype(x))
+        let mut parameter = |input: usize, name| {
+            let values = inputs.get(input)?;
+            x = to.add(
+                if has_channels { Require::OnePerChannel(name) } else { Require::Broadcasts(name) },
+                [x, values],
+            )?;
+            to.cast(values, to.dtype(x))
         };
-        let (scale, bias, given) = (parameter(1)?, parameter(2)?, [parameter(3)?, parameter(4)?]);
+        let (scale, bias) = (parameter(1, "its scale")?, parameter(2, "its bias")?);
+        let given = [parameter(3, "its mean")?, parameter(4, "its variance")?];
         let [mean, variance] = if self.trains { self.batch_statistics(to, x, has_channels)? } else { given };
 
         let inverse = inverse_deviation(to, variance, self.epsilon)?;

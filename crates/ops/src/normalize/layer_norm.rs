@@ -4,6 +4,7 @@ use super::{inverse_deviation, moments};
 use crate::elementwise::Combine;
 use crate::prelude::*;
 use crate::reduce::axes_from;
+use crate::shape::Require;
 
 /// Takes the data, a scale and optionally a bias. Gives the result, the mean and the inverse deviation.
 pub struct LayerNormalization {
@@ -28,14 +29,19 @@ impl Read for LayerNormalization {
 impl Lower for LayerNormalization {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let (dtype, x) = (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?);
+        let mut x = to.add(Require::Axis(self.axis), [x])?;
+        for (input, name) in [(1, "Scale"), (2, "B")] {
+            if let Some(term) = inputs.optional(input) {
+                x = to.add(Require::Broadcasts(name), [x, term])?;
+            }
+        }
         let axes = axes_from(to, x, self.axis)?;
         let [mean, variance] = moments(to, x, axes)?;
         let inverse = inverse_deviation(to, variance, self.epsilon)?;
         let centred = to.add(Combine::SUB, [x, mean])?;
         let mut result = to.add(Combine::MUL, [centred, inverse])?;
-        for (input, name, combine) in [(1, "Scale", Combine::MUL), (2, "B", Combine::ADD)] {
+        for (input, combine) in [(1, Combine::MUL), (2, Combine::ADD)] {
             if let Some(term) = inputs.optional(input) {
-                check_broadcasts_to(to.fact(term), to.fact(x), name)?;
                 let term = to.widen(term)?;
                 result = to.add(combine, [result, term])?;
             }

@@ -6,7 +6,7 @@ use super::reduce;
 use crate::elementwise::{Combine, Map};
 use crate::prelude::*;
 use crate::reduce::Reduction;
-use crate::shape::{Flatten, Reshape, Shape};
+use crate::shape::{Flatten, Require, Reshape, Shape};
 
 pub struct Softmax {
     axis: i64,
@@ -24,6 +24,7 @@ impl Read for Softmax {
 impl Lower for Softmax {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let (dtype, x) = (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?);
+        let x = to.add(Require::Axis(self.axis), [x])?;
         let axis = match to.fact(x).rank() {
             Some(rank) => resolve_axis(self.axis, rank)? as i64 - rank as i64,
             None => self.axis,

@@ -1,5 +1,4 @@
 use sardonyx_kernels::pointwise::Unary;
-use smallvec::smallvec;
 
 use super::cell::Cell;
 use super::steps::{Direction, LstmSteps};
@@ -8,7 +7,7 @@ use crate::linear::MatMul;
 use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::reduce::{Reduce, Reduction};
-use crate::shape::{Flatten, Reshape};
+use crate::shape::{Flatten, Require, Reshape};
 
 /// Takes X, W, R, and optionally B, the lengths, the first hidden and cell states and the peepholes.
 ///
@@ -115,23 +114,14 @@ fn project(
     bias: Option<ValueId>,
     directions: usize,
 ) -> Result<ValueId> {
-    let any = || Dim::Unknown;
-    let stacked: Dims = smallvec![directions.into(), any(), any()];
-    let gate_count = to.shape(weights).and_then(|shape| shape.get(1)).map_or(any(), |gates| gates * 2);
-    let wanted: [(_, _, Dims); 3] = [
-        ("X", Some(x), smallvec![any(); 3]),
-        ("W", Some(weights), stacked),
-        ("B", bias, smallvec![directions.into(), gate_count]),
-    ];
-    for (name, value, wanted) in wanted {
-        if let Some(shape) = value.and_then(|value| to.shape(value)) {
-            check_shape(shape, &wanted, name)?;
-        }
-    }
+    let x = to.add(Require::Shape("X", vec![None; 3]), [x])?;
+    let weights = to.add(Require::Shape("W", vec![Some(directions), None, None]), [weights])?;
     let rows = to.add(Flatten { axis: 2 }, [weights])?;
     let columns = to.add(Transpose::LastTwo, [rows])?;
     let gates = to.add(MatMul, [x, columns])?;
     let Some(bias) = bias else { return Ok(gates) };
+    let both_len = to.shape(weights).and_then(|shape| (&shape[1] * 2).size());
+    let bias = to.add(Require::Shape("B", vec![Some(directions), both_len]), [bias])?;
     let (halves, second, flat) = (to.ints([directions as i64, 2, -1]), to.ints([1]), to.ints([-1]));
     let both = to.add(Reshape::default(), [bias, halves])?;
     let sum = to.add(
@@ -139,5 +129,6 @@ fn project(
         [both, second],
     )?;
     let sum = to.add(Reshape::default(), [sum, flat])?;
+    let gates = to.add(Require::OnePerChannel("half of B"), [gates, sum])?;
     to.add(Combine::ADD, [gates, sum])
 }

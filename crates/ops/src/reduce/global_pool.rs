@@ -3,7 +3,7 @@ use smallvec::smallvec;
 use super::{Reduce, Reduction};
 use crate::generate::Range;
 use crate::prelude::*;
-use crate::shape::{Shape, Size};
+use crate::shape::{Require, Shape, Size};
 
 /// Reduces every axis after those of the batch and the channels.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,11 +17,8 @@ impl Read for GlobalPool {
 
 impl Lower for GlobalPool {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let data = inputs.get(0)?;
+        let data = to.add(Require::Image, [inputs.get(0)?])?;
         let axes = match to.fact(data).rank() {
-            Some(rank @ ..2) => {
-                bail!(Invalid, "its input has rank {rank}, but needs a batch axis and a channel axis")
-            }
             Some(2) => to.ints([]),
             _ => axes_from(to, data, 2)?,
         };

@@ -3,12 +3,14 @@
 mod flatten;
 mod identity;
 mod measure;
+mod require;
 mod reshape;
 mod squeeze;
 
 pub use flatten::Flatten;
 pub use identity::Identity;
 pub use measure::{Shape, Size};
+pub use require::Require;
 pub use reshape::Reshape;
 pub use squeeze::{Squeeze, Unsqueeze};
 

@@ -9,6 +9,7 @@ use crate::elementwise::Combine;
 use crate::linear::{Layer, Weights};
 use crate::movement::Transpose;
 use crate::prelude::*;
+use crate::shape::Require;
 
 /// A convolution or a transposed one. It takes the image, the weights and optionally a bias.
 pub struct Conv(Convolve);
@@ -28,11 +29,8 @@ impl Lower for Conv {
         let image = to.add(Transpose::ChannelsLast, [image])?;
         let mut output = to.add(self.0, [image, weights])?;
         if let Some(bias) = inputs.optional(2) {
-            if let (Some(bias), Some([.., channels])) = (to.shape(bias), to.shape(output)) {
-                let fits = may_be_equal(bias, std::slice::from_ref(channels));
-                ensure!(fits, "its bias has the shape {}, but it gives {channels} channels", ShowDims(bias));
-            }
             let bias = to.widen(bias)?;
+            output = to.add(Require::OnePerChannel("its bias"), [output, bias])?;
             output = to.add(Combine::ADD, [output, bias])?;
         }
         output = to.add(Transpose::ChannelsFirst, [output])?;

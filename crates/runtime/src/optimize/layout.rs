@@ -14,7 +14,8 @@ use crate::prelude::*;
 /// The source and the permutation of a value that is a transpose.
 pub fn permutation_of(program: &Program, value: ValueId) -> Option<(ValueId, Permutation)> {
     let (transpose, inputs) = program.produced_by::<Transpose>(value)?;
-    Some((inputs.optional(0)?, transpose.permutation(program.fact(value).rank()?).ok()?))
+    let source = inputs.optional(0)?;
+    Some((source, transpose.permutation(program.fact(source).rank()?).ok()?))
 }
 
 /// Adds a transpose, merged with any that `value` itself is.
