@@ -1,0 +1,1 @@
+"""Each operator against NumPy, ONNX Runtime or the reference evaluator of onnx."""
