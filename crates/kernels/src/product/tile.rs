@@ -147,7 +147,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHME
                 }};
             }
 
-            if pass.resumes {
+            if pass.resumes && ARITHMETIC == Arithmetic::Pairs as u8 {
                 update!(|_sum, row, vector| read!(pass.output.offset(rows[row][1]), vector));
             }
             let mut right = pass.right;
@@ -173,6 +173,11 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHME
                         });
                     });
                 }
+            }
+
+            // Each stretch of floats is summed by itself, so that rounding errors grow slowly with the depth.
+            if pass.resumes && ARITHMETIC != Arithmetic::Pairs as u8 {
+                update!(|sum, row, vector| sum + read!(pass.output.offset(rows[row][1]), vector));
             }
 
             let mut activation = None;
