@@ -84,12 +84,10 @@ impl Run {
             (count, options) = (names.len(), options.outputs(names));
         }
         self.output.iter().try_for_each(|path| Outputs::check_destination(path, count))?;
-        let mut inputs = self.feed.read(&model, self.random)?;
+        let inputs = self.feed.read(&model, self.random)?;
         let session = Session::with_options(&model, &options)?;
         drop(model);
 
-        let taken = || session.inputs().iter().chain(session.optional_inputs());
-        inputs.retain(|(name, _)| taken().any(|port| port.name() == name));
         let is_incomplete =
             session.inputs().iter().any(|port| inputs.iter().all(|input| input.0 != port.name()));
         session.run_with(inputs, &self.running.run_options()).map_err(|error| match error.hint() {

@@ -38,6 +38,8 @@ enum Format {
     Safetensors,
     Json,
     Table,
+    /// A string on each line for an input that takes those, and else a table.
+    Text,
     Image,
 }
 
@@ -51,7 +53,8 @@ impl Format {
             "pb" => Self::Protobuf,
             "safetensors" => Self::Safetensors,
             "json" | "jsonl" | "ndjson" => Self::Json,
-            "csv" | "tsv" | "txt" => Self::Table,
+            "csv" | "tsv" => Self::Table,
+            "txt" => Self::Text,
             "png" | "jpg" | "jpeg" | "bmp" | "gif" | "webp" | "pbm" | "pgm" | "ppm" => Self::Image,
             _ => return None,
         })

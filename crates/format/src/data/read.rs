@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use sardonyx_graph::{TensorType, Type, ValueInfo};
-use sardonyx_tensor::{Error, Result, Value, err};
+use sardonyx_tensor::{DType, Error, Result, Value, err};
 
 use super::{Format, Normalization, convert, json, numpy, picture, safetensors, table, text};
 use crate::identify::identify;
@@ -52,9 +52,20 @@ impl<'a> Reading<'a> {
     }
 
     fn decode_as(&mut self, bytes: &[u8], format: Format) -> Result<Contents> {
+        if self.normalization.is_some() && format != Format::Image {
+            self.notes.push("it is not a picture, and was not normalized".into());
+        }
         let typed = match format {
             Format::Json => return json::read(&text::decode(bytes, &mut self.notes)?, self),
-            Format::Table => return table::read(&text::decode(bytes, &mut self.notes)?, self),
+            Format::Table | Format::Text => {
+                let text = text::decode(bytes, &mut self.notes)?;
+                let takes_lines =
+                    |to: &&TensorType| to.dtype == Some(DType::String) && table::takes_one_column(to);
+                return match self.target_tensor().filter(takes_lines).filter(|_| format == Format::Text) {
+                    Some(declared) => Ok(Contents::One(table::read_lines(&text, declared)?.into())),
+                    None => table::read(&text, self),
+                };
+            }
             Format::Image => return Ok(Contents::One(picture::read(bytes, self)?.into())),
             Format::Npy => Contents::One(numpy::read_npy(bytes)?),
             Format::Protobuf => Contents::One(read_value(bytes, self.target_type())?),

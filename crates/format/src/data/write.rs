@@ -45,7 +45,9 @@ fn encode(path: &Path, values: &[(&str, &Value)]) -> Result<Vec<u8>> {
         Format::Image => picture::encode(values[0].1.as_tensor()?, &extension(path)),
         Format::Npz => numpy::encode_npz(&flattened()?),
         Format::Safetensors => safetensors::encode(&flattened()?),
-        Format::Table => table::encode(&flattened()?, if extension(path) == "tsv" { b'\t' } else { b',' }),
+        Format::Table | Format::Text => {
+            table::encode(&flattened()?, if extension(path) == "tsv" { b'\t' } else { b',' })
+        }
         Format::Json => {
             let entries = values.iter().map(|&(name, value)| Ok((name, to_json(value)?)));
             Ok(format!("{}\n", entries.collect::<Result<serde_json::Value>>()?).into_bytes())

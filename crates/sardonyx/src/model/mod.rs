@@ -126,14 +126,20 @@ impl Model {
         self.ir().graph.initializers.iter().map(Weight)
     }
 
-    /// The number of elements stored in initializers, dense or sparse, in any of the model's graphs.
+    /// The number of elements in the initializers of all the model's graphs, and in the arrays of floats
+    /// that `Constant` nodes hold, which is where some exporters put the weights.
     pub fn parameter_count(&self) -> u64 {
         let main = &self.ir().graph;
         let graphs = main.all_nodes().flat_map(ir::Node::subgraphs).chain([main]);
-        let stored = graphs.flat_map(|graph| {
+        let initializers = graphs.flat_map(|graph| {
             graph.initializers.iter().chain(graph.sparse_initializers.iter().map(|sparse| &sparse.values))
         });
-        stored.fold(0, |count, initializer| count.saturating_add(initializer.weight.len() as u64))
+        let constants = main.all_nodes().filter_map(|node| match node.attribute("value") {
+            Some(ir::AttributeValue::Tensor(value)) if node.op_type == "Constant" => Some(&**value),
+            _ => None,
+        });
+        let arrays = constants.filter(|value| value.weight.dtype().is_float() && value.weight.len() > 1);
+        initializers.chain(arrays).fold(0, |count, stored| count.saturating_add(stored.weight.len() as u64))
     }
 
     /// The values that the nodes of the main graph compute, in order, with the types that can be inferred.

@@ -75,10 +75,10 @@ fn shape_hint(shape: &[usize], axes: &[Axis]) -> Option<String> {
         Some(hint)
     } else if fits(&batched, axes) {
         Some(ADD_BATCH.into())
-    } else if let Some(hint) = transposition(&batched, axes) {
-        Some(format!("{hint}, after you {ADD_BATCH}"))
     } else if fits(&[shape, &[1]].concat(), axes) {
         Some("add an axis of size 1 at the end".into())
+    } else if let Some(hint) = transposition(&batched, axes) {
+        Some(format!("{hint}, after you {ADD_BATCH}"))
     } else if shape.strip_prefix(&[1]).is_some_and(|rest| fits(rest, axes)) {
         Some("remove its first axis".into())
     } else if shape.len() == axes.len() && shape.len() > 1 && fits(&shape[1..], &axes[1..]) {

@@ -28,7 +28,10 @@ pub(super) fn read(text: &str, reading: &mut Reading) -> Result<Contents> {
     let start = if dtype == DType::String { 0 } else { first_data_row(&rows) };
     let (above, body) = (&rows[..start], Body { rows: &rows[start..], delimiter });
     let Some(first) = body.rows.first() else { bail!(Format, "it has no rows of data") };
-    let header = above.last().filter(|row| row.width() >= first.width());
+    let header = above.last().filter(|row| match is_comment(row) {
+        true => row.width() == first.width(),
+        false => row.width() >= first.width(),
+    });
     let width = header.unwrap_or(first).width().max(1);
     body.check_width(width, header.unwrap_or(first))?;
 
@@ -44,6 +47,12 @@ pub(super) fn read(text: &str, reading: &mut Reading) -> Result<Contents> {
     let mark = if dtype == DType::String { Mark::Point } else { body.decimal_mark(&columns)? };
     let matrix = body.tensor(&columns, dtype, mark)?;
     Ok(Contents::One(shape_matrix(matrix, reading.target_tensor())?.into()))
+}
+
+/// Reads a string from each line, whatever is in it, for an input that [`takes_one_column`].
+pub(super) fn read_lines(text: &str, declared: &TensorType) -> Result<Tensor> {
+    let lines: Vec<String> = text.trim_end_matches('\n').lines().map(str::to_owned).collect();
+    shape_column(Tensor::from_strings(&[lines.len()], lines)?, declared)
 }
 
 /// The input that a heading names, if it is one that a single column can fill.
@@ -94,11 +103,10 @@ fn read_columns(header: &Row, body: &Body, reading: &mut Reading) -> Result<Cont
 fn first_data_row(rows: &[Row]) -> usize {
     let usual_count = rows.get(rows.len() * 3 / 4).map_or(0, |row| row.filled().count());
     let is_data = |row: &Row| {
-        let starts_with_number = row.filled().next().is_some_and(is_number);
+        let starts_with_number = row.filled().next().is_some_and(|c| is_number(c) || is_formula_error(c));
         let is_title = row.filled().count() < usual_count && !starts_with_number;
-        let is_comment = row.cell(0).starts_with('#') && !is_missing(row.cell(0));
         row.width() == 0
-            || !is_title && !is_comment && row.filled().any(|c| looks_numeric(c) || is_missing(c))
+            || !is_title && !is_comment(row) && row.filled().any(|c| looks_numeric(c) || is_missing(c))
     };
     let start = rows.iter().position(is_data).unwrap_or(rows.len().min(1));
     start + usize::from(start == 0 && is_numbered_header(rows))
@@ -114,13 +122,26 @@ fn is_numbered_header(rows: &[Row]) -> bool {
     counts_up && !rest.is_empty() && (over_labels || over_fractions && first.width() > 2)
 }
 
+fn is_comment(row: &Row) -> bool {
+    row.cell(0).starts_with('#') && !is_missing(row.cell(0)) && !is_formula_error(row.cell(0))
+}
+
+/// Whether it is what a spreadsheet shows for a formula that failed, such as `#DIV/0!` or `#NAME?`.
+fn is_formula_error(cell: &str) -> bool {
+    cell.starts_with('#')
+        && cell.ends_with(['!', '?'])
+        && !cell.contains(|c: char| c.is_lowercase() || c == ' ')
+}
+
 fn is_number(cell: &str) -> bool {
     number::parse(cell, Mark::Point).or_else(|| number::parse(cell, Mark::Comma)).is_some()
 }
 
-/// True of numbers, and of mistyped ones.
+/// True of numbers, and of mistyped or miscalculated ones.
 fn looks_numeric(cell: &str) -> bool {
-    is_number(cell) || cell.chars().find(|c| c.is_alphanumeric()).is_some_and(|c| c.is_ascii_digit())
+    is_number(cell)
+        || is_formula_error(cell)
+        || cell.chars().find(|c| c.is_alphanumeric()).is_some_and(|c| c.is_ascii_digit())
 }
 
 /// Whether an input has one value for each sample.

@@ -1,5 +1,7 @@
 //! Splits a table's text into cells, at whichever delimiter it uses.
 
+use std::borrow::Cow;
+
 use sardonyx_tensor::{Result, err};
 
 use crate::data::number::{self, Mark};
@@ -40,6 +42,7 @@ pub(super) fn split(text: &str, is_numeric: bool) -> Result<(Vec<Row>, u8)> {
         divided * 2 > sample.len() || is_numeric && sample.last().is_some_and(|row| row.cells.len() > 1)
     };
     let delimiter = b"\t;|,".iter().copied().find(divides);
+    let text = &*without_padding(text, delimiter.unwrap_or(b',').into());
     let mut rows: Vec<Row> = parse(text, delimiter.unwrap_or(b',')).collect::<Result<_>>()?;
     let is_spaced = |row: &Row| {
         let mut words = row.cell(0).split_ascii_whitespace();
@@ -52,6 +55,24 @@ pub(super) fn split(text: &str, is_numeric: bool) -> Result<(Vec<Row>, u8)> {
         return Ok((rows, b' '));
     }
     Ok((rows, delimiter.unwrap_or(b',')))
+}
+
+/// Drops the spaces after each delimiter, if the first delimiter has one: they are then layout, not data.
+fn without_padding(text: &str, delimiter: char) -> Cow<'_, str> {
+    let mut unquoted = text.split('"').step_by(2);
+    let is_padded =
+        unquoted.find_map(|part| part.split_once(delimiter)).is_some_and(|(_, rest)| rest.starts_with(' '));
+    if !is_padded {
+        return text.into();
+    }
+    let (mut in_quotes, mut at_start) = (false, false);
+    let is_kept = |&character: &char| {
+        in_quotes ^= character == '"';
+        let is_padding = at_start && character == ' ';
+        at_start = is_padding || character == delimiter && !in_quotes;
+        !is_padding
+    };
+    text.chars().filter(is_kept).collect()
 }
 
 fn parse(text: &str, delimiter: u8) -> impl Iterator<Item = Result<Row>> {
