@@ -15,7 +15,11 @@ def coerce(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     if dtype is not None and dtype.kind == "O":
         return np.array(value, dtype)
     array = np.asarray(value)
-    if dtype is None or hasattr(value, "dtype") or not (array.size == 0 or _is_within_kind(array.dtype, dtype)):
+    if (
+        dtype is None
+        or hasattr(value, "dtype")
+        or not (array.size == 0 or _is_within_kind(array.dtype, dtype))
+    ):
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(dtype)
