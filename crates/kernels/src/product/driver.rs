@@ -13,7 +13,7 @@ use crate::threads::{Disjoint, share};
 use crate::{Cpu, Isa, Scratch};
 
 /// The most rows of a panel that one pass covers.
-const PASS_DEPTH: usize = 384;
+const PASS_DEPTH: usize = 256;
 
 /// The elements of the left side that a task reuses for all its panels, from the second-level cache.
 const BLOCK_ELEMENTS: usize = 64 << 10;
