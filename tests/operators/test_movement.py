@@ -118,5 +118,6 @@ def test_large_moves_are_split_between_threads(rng):
         Node("Slice", 13, x, [-2], [0], [axis], [-1]).gives(
             x.take(range(x.shape[axis] - 2, 0, -1), axis), forms=forms
         )
+    Node("Concat", 13, x[..., None], np.stack([x, -x], 3), axis=3).gives(np.stack([x, x, -x], 3), forms=forms)
     Node("Pad", 19, x, ints(*[2] * 6), mode="reflect").gives(np.pad(x, 2, "reflect"), forms=forms)
     Node("Expand", 13, x[:, :1], ints(*x.shape)).gives(np.broadcast_to(x[:, :1], x.shape), forms=forms)

@@ -71,6 +71,12 @@ def test_two_classes_with_one_score(transform, least_weight, base, rng):
         ).matches_onnxruntime()
 
 
+def test_each_tree_may_vote_for_a_class_of_its_own(rng):
+    attributes = any_forest(rng, "class", [0]) | {"classlabels_int64s": [0, 1, 2], "outputs": 2}
+    attributes["class_ids"] = [tree % 3 for tree in attributes["class_treeids"]]
+    Node("TreeEnsembleClassifier", 3, any_rows(rng, 43), **attributes).matches_onnxruntime()
+
+
 def test_probit(rng):
     attributes = any_forest(rng, "class", range(3), least_weight=1) | {"classlabels_int64s": [0, 1, 2]}
     x = any_rows(rng, 20)
@@ -84,7 +90,7 @@ def test_probit(rng):
 @versions("TreeEnsembleRegressor")
 @pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
 def test_regressor(op_type, opset, aggregate, rng):
-    for targets, dtype in [(1, np.float32), (3, np.float32), (2, np.float64)]:
+    for targets, dtype in [(1, np.float32), (3, np.float32), (2, np.float64), (7, np.float32)]:
         attributes = any_forest(rng, "target", range(targets)) | {"n_targets": targets}
         attributes |= {"aggregate_function": aggregate, "base_values": sample(rng, (targets,)).tolist()}
         x = any_rows(rng, 43, dtype)

@@ -23,6 +23,7 @@ pub mod strided;
 #[cfg(test)]
 mod testing;
 mod threads;
+pub mod transpose;
 
 use sardonyx_tensor::Result;
 pub use scratch::Scratch;

@@ -21,14 +21,19 @@ impl<T: Copy + Add<Output = T> + Mul<Output = T> + Send + Sync> Taps<'_, T> {
     /// Goes from the shape `[outer, size, inner]` to `[outer, outputs, inner]`.
     pub fn apply(&self, cpu: Cpu, input: &[T], size: usize, inner: usize, output: &mut [T]) -> Result<()> {
         let count = self.indexes.len() / self.width;
-        let row_len = if inner == 1 { count } else { inner };
+        // The channels of a picture are too few to vectorise over, so each task takes whole lines.
+        let row_len = if inner <= 4 { count * inner } else { inner };
         cpu.threads.for_rows(output, row_len, row_len * self.width, |rows, output| {
             let (first, rows) = (rows.start, output.chunks_exact_mut(row_len));
             with_vector!(cpu.isa, V => for (row, to) in zip(first.., rows) {
+                let line = || &input[row * size * inner..][..size * inner];
                 match (inner, self.width) {
-                    (1, 2) => self.along_row(2, &input[row * size..][..size], to),
-                    (1, 4) => self.along_row(4, &input[row * size..][..size], to),
-                    (1, width) => self.along_row(width, &input[row * size..][..size], to),
+                    (1, 2) => self.along_line::<1>(2, line(), to),
+                    (1, 4) => self.along_line::<1>(4, line(), to),
+                    (1, width) => self.along_line::<1>(width, line(), to),
+                    (2, width) => self.along_line::<2>(width, line(), to),
+                    (3, width) => self.along_line::<3>(width, line(), to),
+                    (4, width) => self.along_line::<4>(width, line(), to),
                     _ => self.across_rows(row % count, &input[row / count * size * inner..], to),
                 }
             });
@@ -37,15 +42,16 @@ impl<T: Copy + Add<Output = T> + Mul<Output = T> + Send + Sync> Taps<'_, T> {
     }
 
     #[inline(always)]
-    fn along_row(&self, width: usize, from: &[T], to: &mut [T]) {
+    fn along_line<const INNER: usize>(&self, width: usize, from: &[T], to: &mut [T]) {
+        let (from, to) = (from.as_chunks::<INNER>().0, to.as_chunks_mut::<INNER>().0);
         for (to, (indexes, weights)) in
             zip(to, zip(self.indexes.chunks_exact(width), self.weights.chunks_exact(width)))
         {
-            let mut sum = weights[0] * from[indexes[0]];
+            let mut sums = from[indexes[0]].map(|x| weights[0] * x);
             for tap in 1..width {
-                sum = sum + weights[tap] * from[indexes[tap]];
+                zip(&mut sums, from[indexes[tap]]).for_each(|(sum, x)| *sum = *sum + weights[tap] * x);
             }
-            *to = sum;
+            *to = sums;
         }
     }
 
@@ -69,7 +75,7 @@ mod tests {
     #[test]
     fn matches_plain_sums() {
         let (outer, size, count) = (40, 13, 21);
-        for (width, inner) in [(2, 1), (4, 1), (7, 1), (1, 3), (4, 37)] {
+        for (width, inner) in [(2, 1), (4, 1), (7, 1), (1, 3), (2, 2), (3, 4), (1, 5), (4, 37)] {
             let (input, weights) = (noise(outer * size * inner, 0), noise(count * width, 1));
             let places: Vec<usize> = (0..count * width).map(|tap| tap * 5 % size).collect();
             let sum = |at: &Vec<usize>| {

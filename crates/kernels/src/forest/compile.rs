@@ -47,7 +47,14 @@ impl<F: Feature> Forest<F> {
             .map(|(depth, root)| Tree { root, depth })
             .collect();
         let features = if columns.is_empty() { vec![0] } else { columns.into_keys().collect() };
-        Ok(Self { nodes, trees, features, votes })
+        let leaves = votes.starts.windows(2).map(|ends| &votes.targets[ends[0] as usize..ends[1] as usize]);
+        let votes_of_all = votes
+            .starts
+            .get(1)
+            .copied()
+            .filter(|&count| leaves.clone().all(|targets| targets.iter().copied().eq(0..count)));
+        let votes_of_all = votes_of_all.map(|count| count as usize);
+        Ok(Self { nodes, trees, features, votes, votes_of_all })
     }
 }
 

@@ -69,6 +69,8 @@ pub struct Forest<F: Feature> {
     /// The feature in each column of keys: those that are tested, and at least one.
     features: Vec<u32>,
     votes: Votes,
+    /// A count, if every leaf votes for just that many first scores, in order. Most do in real forests.
+    votes_of_all: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

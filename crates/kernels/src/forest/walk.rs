@@ -3,7 +3,7 @@ use std::iter::zip;
 
 use sardonyx_tensor::Result;
 
-use super::{Aggregate, Feature, Forest, Tree};
+use super::{Aggregate, Feature, Forest, Tree, Votes};
 use crate::{Scratch, Threads};
 
 /// Walks that advance in step: as many as leave a few registers over.
@@ -36,24 +36,37 @@ impl<F: Feature> Forest<F> {
             let rows = &rows[range.start * width..range.end * width];
             if aggregate == Aggregate::Sum {
                 scores.fill(0.0);
-                return self.score_part(rows, width, scores, targets, |sum, vote| sum + vote);
+                return match self.votes_of_all.filter(|&count| count == targets) {
+                    Some(1) => self.score_part(rows, width, scores, 1, self.add_all::<1>()),
+                    Some(2) => self.score_part(rows, width, scores, 2, self.add_all::<2>()),
+                    Some(3) => self.score_part(rows, width, scores, 3, self.add_all::<3>()),
+                    Some(4) => self.score_part(rows, width, scores, 4, self.add_all::<4>()),
+                    Some(_) => self.score_part(rows, width, scores, targets, |leaf, scores| {
+                        let weights = &self.votes.weights[leaf * targets..][..targets];
+                        zip(scores, weights).for_each(|(score, weight)| *score += weight);
+                    }),
+                    None => self.score_part(rows, width, scores, targets, self.cast(|sum, vote| sum + vote)),
+                };
             }
             scores.fill(f64::NAN);
             let extreme = if aggregate == Aggregate::Min { f64::min } else { f64::max };
-            self.score_part(rows, width, scores, targets, extreme)?;
+            self.score_part(rows, width, scores, targets, self.cast(extreme))?;
             scores.iter_mut().filter(|score| score.is_nan()).for_each(|score| *score = 0.0);
             Ok(())
         })
     }
 
+    /// Calls `vote` with each leaf that a row reaches, and the scores from that row's on.
+    #[inline(never)]
     fn score_part(
         &self,
         rows: &[F],
         width: usize,
         scores: &mut [f64],
         targets: usize,
-        combine: impl Fn(f64, f64) -> f64 + Copy,
+        vote: impl Fn(usize, &mut [f64]),
     ) -> Result<()> {
+        let leaf_at = |place: u32| self.nodes[place as usize].low.into() as usize;
         let (columns, groups) = (self.features.len(), rows.len() / width / LANES);
         let group_len = columns * LANES;
         let block_groups = (BLOCK_BYTES / (group_len * size_of::<F>())).max(LEAST_GROUPS).min(groups).max(1);
@@ -76,7 +89,7 @@ impl<F: Feature> Forest<F> {
                 {
                     let ends = self.descend::<LANES>([root; LANES], depth, keys);
                     for (lane, end) in ends.into_iter().enumerate() {
-                        self.vote(end, &mut scores[lane * targets..], combine);
+                        vote(leaf_at(end), &mut scores[lane * targets..]);
                     }
                 }
             }
@@ -89,7 +102,7 @@ impl<F: Feature> Forest<F> {
                 let roots = from_fn(|lane| trees[lane.min(trees.len() - 1)].root);
                 let depth = trees.iter().fold(0, |depth, tree| tree.depth.max(depth));
                 let ends = self.descend::<1>(roots, depth, &keys);
-                ends[..trees.len()].iter().for_each(|&end| self.vote(end, scores, combine));
+                ends[..trees.len()].iter().for_each(|&end| vote(leaf_at(end), scores));
             }
         }
         Ok(())
@@ -127,13 +140,22 @@ impl<F: Feature> Forest<F> {
         }
     }
 
-    #[inline(always)]
-    fn vote(&self, place: u32, scores: &mut [f64], combine: impl Fn(f64, f64) -> f64) {
-        let leaf = self.nodes[place as usize].low.into() as usize;
-        let votes = self.votes.starts[leaf] as usize..self.votes.starts[leaf + 1] as usize;
-        for (&target, &weight) in zip(&self.votes.targets[votes.clone()], &self.votes.weights[votes]) {
-            let score = &mut scores[target as usize];
-            *score = combine(*score, weight);
+    /// Casts whatever votes a leaf has.
+    fn cast(&self, combine: impl Fn(f64, f64) -> f64) -> impl Fn(usize, &mut [f64]) {
+        let Votes { starts, targets, weights } = &self.votes;
+        let (starts, targets, weights) = (&starts[..], &targets[..], &weights[..]);
+        move |leaf, scores| {
+            let votes = starts[leaf] as usize..starts[leaf + 1] as usize;
+            for (&target, &weight) in zip(&targets[votes.clone()], &weights[votes]) {
+                let score = &mut scores[target as usize];
+                *score = combine(*score, weight);
+            }
         }
+    }
+
+    /// Adds the votes of a leaf that has one for each of `N` scores.
+    fn add_all<const N: usize>(&self) -> impl Fn(usize, &mut [f64]) {
+        let weights = self.votes.weights.as_chunks::<N>().0;
+        move |leaf, scores| zip(&mut scores[..N], weights[leaf]).for_each(|(score, weight)| *score += weight)
     }
 }

@@ -3,6 +3,9 @@ use smallvec::SmallVec;
 
 use crate::prelude::*;
 
+/// Rows up to this long are filled column by column, as their parts are too short to repay a copy each.
+const NARROW_ROW: usize = 8;
+
 /// Joins any number of inputs along an axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Concat {
@@ -79,6 +82,12 @@ impl Op for Concat {
 fn join<T: Movable>(threads: Threads, parts: &[&[T]], rows: usize, output: &mut [T]) -> Result<()> {
     let row_len = output.len() / rows;
     let widths: SmallVec<[usize; 8]> = parts.iter().map(|part| part.len() / rows).collect();
+    if row_len <= NARROW_ROW {
+        return threads.for_rows(output, row_len, row_len, |rows, output| {
+            interleave(parts, &widths, rows.start, output);
+            Ok(())
+        });
+    }
     // Threads share out elements, not rows, because there is often only one row.
     threads.for_rows(output, 1, 1, |range, mut rest| {
         let (mut row, mut skipped) = (range.start / row_len, range.start % row_len);
@@ -98,4 +107,20 @@ fn join<T: Movable>(threads: Threads, parts: &[&[T]], rows: usize, output: &mut 
         }
         Ok(())
     })
+}
+
+/// Fills whole rows from the `first` on, in bands that stay in the cache.
+fn interleave<T: Movable>(parts: &[&[T]], widths: &[usize], first: usize, output: &mut [T]) {
+    const BAND: usize = 256;
+    let row_len: usize = widths.iter().sum();
+    for (band, output) in output.chunks_mut(BAND * row_len).enumerate() {
+        let columns = parts.iter().zip(widths).flat_map(|(part, &width)| {
+            (0..width).map(move |column| (&part[(first + band * BAND) * width + column..], width))
+        });
+        for (column, (from, width)) in columns.enumerate() {
+            for (index, row) in output.chunks_exact_mut(row_len).enumerate() {
+                row[column].clone_from(&from[index * width]);
+            }
+        }
+    }
 }

@@ -28,9 +28,20 @@ fn set_strided(cx: &mut Run, start: usize, strides: &[isize]) -> Result<()> {
         return cx.set_view(start);
     }
     let mut output = cx.allocate(0)?;
-    with_movable!(input.dtype(), T => {
-        strided::copy(cx.cpu.threads, T::of(input)?, start, shape, strides, T::of_mut(&mut output)?)?;
-    });
+    if input.dtype().size() == size_of::<u32>() {
+        sardonyx_kernels::transpose::copy(
+            cx.cpu.threads,
+            input.bits()?,
+            start,
+            shape,
+            strides,
+            output.bits_mut()?,
+        )?;
+    } else {
+        with_movable!(input.dtype(), T => {
+            strided::copy(cx.cpu.threads, T::of(input)?, start, shape, strides, T::of_mut(&mut output)?)?;
+        });
+    }
     cx.set(0, output)
 }
 
