@@ -66,7 +66,11 @@ class RandomGraph:
         return [size if index == axis else own for index, own in enumerate(self.shapes[x])]
 
     def add_activation(self, x):
-        self.node(self.pick(["Relu", "Tanh", "Sigmoid", "HardSwish", "Gelu", "Neg", "LeakyRelu"]), [x], self.shapes[x])
+        self.node(
+            self.pick(["Relu", "Tanh", "Sigmoid", "HardSwish", "Gelu", "Neg", "LeakyRelu"]),
+            [x],
+            self.shapes[x],
+        )
 
     def add_arithmetic(self, x):
         operands = [x, self.partner(x)][:: self.pick([1, -1])]
@@ -88,12 +92,22 @@ class RandomGraph:
 
     def add_pool(self, x):
         axes = len(self.shapes[x]) - 2
-        self.node(self.pick(["MaxPool", "AveragePool"]), [x], self.shapes[x], kernel_shape=[3] * axes, pads=[1] * 2 * axes)
+        self.node(
+            self.pick(["MaxPool", "AveragePool"]),
+            [x],
+            self.shapes[x],
+            kernel_shape=[3] * axes,
+            pads=[1] * 2 * axes,
+        )
 
     def add_batch_norm(self, x):
         if isinstance(channels := self.shapes[x][1], int):
             variance = self.constant(self.rng.uniform(0.5, 2, channels).astype(np.float32))
-            self.node("BatchNormalization", [x, *(self.weight(channels) for _ in range(3)), variance], self.shapes[x])
+            self.node(
+                "BatchNormalization",
+                [x, *(self.weight(channels) for _ in range(3)), variance],
+                self.shapes[x],
+            )
 
     def add_dense(self, x):
         if isinstance(depth := self.shapes[x][-1], int):
@@ -102,7 +116,9 @@ class RandomGraph:
 
     def add_layer_norm(self, x):
         if isinstance(width := self.shapes[x][-1], int):
-            self.node("LayerNormalization", [x, self.weight(width), self.weight(width)], self.shapes[x], epsilon=0.5)
+            self.node(
+                "LayerNormalization", [x, self.weight(width), self.weight(width)], self.shapes[x], epsilon=0.5
+            )
 
     def add_transpose(self, x):
         order = self.rng.permutation(len(self.shapes[x])).tolist()
@@ -119,7 +135,10 @@ class RandomGraph:
 
     def add_rotation(self, x):
         axis, end = int(self.rng.integers(len(self.shapes[x]))), 2**62
-        parts = [self.node("Slice", [x, *(self.constant([n]) for n in (*ends, axis))]) for ends in ((1, end), (0, 1))]
+        parts = [
+            self.node("Slice", [x, *(self.constant([n]) for n in (*ends, axis))])
+            for ends in ((1, end), (0, 1))
+        ]
         self.node("Concat", parts, self.shapes[x], axis=axis)
 
     def add_round_trip(self, x):
@@ -128,17 +147,28 @@ class RandomGraph:
 
     def add_attention(self, x):
         rank = len(self.shapes[x])
-        keys, values = (self.pick([name for name, own in self.shapes.items() if own == self.shapes[x]]) for _ in "kv")
-        turned = self.node("Transpose", [self.node("Tanh", [keys])], perm=[*range(rank - 2), rank - 1, rank - 2])
+        keys, values = (
+            self.pick([name for name, own in self.shapes.items() if own == self.shapes[x]]) for _ in "kv"
+        )
+        turned = self.node(
+            "Transpose", [self.node("Tanh", [keys])], perm=[*range(rank - 2), rank - 1, rank - 2]
+        )
         scores = self.node("Mul", [self.node("MatMul", [x, turned]), self.constant(np.float32(0.1))])
         self.node("MatMul", [self.node("Softmax", [scores]), values], self.shapes[x])
 
     def serialize(self):
         names = [name for name in self.shapes if name != "x"]
-        outputs = [helper.make_empty_tensor_value_info(name) for name in dict.fromkeys([*names[-2:], self.pick(names)])]
-        inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, own) for name, own in self.inputs.items()]
+        outputs = [
+            helper.make_empty_tensor_value_info(name)
+            for name in dict.fromkeys([*names[-2:], self.pick(names)])
+        ]
+        inputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, own) for name, own in self.inputs.items()
+        ]
         graph = helper.make_graph(self.nodes, "random", inputs, outputs, self.weights)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10).SerializeToString()
+        return helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10
+        ).SerializeToString()
 
     def feed(self, sizes):
         shapes = {name: [sizes.get(size, size) for size in shape] for name, shape in self.inputs.items()}
@@ -155,4 +185,6 @@ def test_agrees_with_onnxruntime(seed):
     for sizes in SIZES:
         feed = graph.feed(sizes)
         for got, wanted in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4 * (1 + np.abs(wanted).max()), strict=True)
+            np.testing.assert_allclose(
+                got, wanted, rtol=0, atol=1e-4 * (1 + np.abs(wanted).max()), strict=True
+            )
