@@ -80,6 +80,11 @@ def test_files_of_named_tensors_fill_by_name(read, refused):
     assert 'input "a" is given twice' in refused(inputs, "plain.npz", "a=[1, 2]")
 
 
+def test_older_test_data_gives_its_inputs(read):
+    np.savez("test_data_0.npz", inputs=[TABLE], outputs=[-TABLE])
+    assert_same(read(MATRIX, "test_data_0.npz")["x"], TABLE)
+
+
 def test_files_of_one_tensor_fill_the_inputs_that_are_left(read, refused):
     inputs = dict.fromkeys("abc", ("f", [1]))
     onnx.save_tensor(numpy_helper.from_array(np.float32([2])), "lr=0.1.pb")

@@ -60,11 +60,11 @@ def test_every_element_type_goes_in_and_comes_out(code):
     x = np.array([[1, 0.5], [-1, 1]]).astype(np.int8 if "int" in dtype.name else np.float32).astype(dtype)
     # Identity does not take them all.
     port = helper.make_tensor_value_info("x", code, [2, 2])
-    [y] = sx.InferenceSession(helper.make_model(helper.make_graph([], "g", [port], [port]))).run(
-        None, {"x": x}
-    )
-    assert y.dtype == dtype
-    assert y.astype(np.complex128).tobytes() == x.astype(np.complex128).tobytes()
+    model = sx.load(helper.make_model(helper.make_graph([], "g", [port], [port])))
+    for given in [x, x.T]:
+        y = model.run({"x": given})["x"]
+        assert y.dtype == model.inputs[0].dtype == dtype
+        assert y.astype(np.complex128).tobytes() == given.astype(np.complex128).tobytes()
 
 
 @pytest.mark.parametrize("dtype", NUMPY_TYPES, ids=str)

@@ -3,6 +3,7 @@ mod random;
 use std::path::Path;
 
 use sardonyx_format::data::{Contents, Normalization, Reading};
+use sardonyx_format::zoo;
 use sardonyx_graph::{Axis, ValueInfo};
 use sardonyx_tensor::{Result, Value, bail, err};
 
@@ -83,6 +84,7 @@ impl<'m> Inputs<'m> {
             (Contents::One(value), Some(input)) => self.insert(&input.name, value),
             (Contents::One(_), None) => Err(err!(Input, "no input is left for {} to fill", path.display())
                 .with_detail(names::its("inputs", self.model.inputs()))),
+            (Contents::Named(values), _) if self.is_test_set(&values) => self.read_test_set(path),
             (Contents::Named(values), _) => values.into_iter().try_for_each(|(name, value)| {
                 self.insert(&name, value).map_err(|error| error.at(path.display()))
             }),
@@ -154,10 +156,26 @@ impl<'m> Inputs<'m> {
 
     fn contents(&mut self, path: &Path, targets: &[&ValueInfo]) -> Result<Contents> {
         let mut reading = self.reading(targets);
-        let contents = reading.file(path)?;
-        let notes = reading.notes;
-        self.notes.extend(notes.iter().map(|note| format!("{}: {note}", path.display())));
+        let (contents, notes) = (reading.file(path)?, reading.notes);
+        self.note(path, &notes);
         Ok(contents)
+    }
+
+    /// Whether these are the members of a Model Zoo `test_data_N.npz`, and not the model's own inputs.
+    fn is_test_set(&self, values: &[(String, Value)]) -> bool {
+        let names: Vec<&str> = values.iter().map(|entry| entry.0.as_str()).collect();
+        matches!(names[..], ["inputs", "outputs"] | ["outputs", "inputs"]) && self.input("outputs").is_err()
+    }
+
+    fn read_test_set(&mut self, path: &Path) -> Result<()> {
+        let set =
+            zoo::read_test_set(path, &self.model.ir().graph).map_err(|error| error.at(path.display()))?;
+        self.note(path, &set.notes);
+        set.inputs.into_iter().try_for_each(|(name, value)| self.insert(&name, value))
+    }
+
+    fn note(&mut self, path: &Path, notes: &[String]) {
+        self.notes.extend(notes.iter().map(|note| format!("{}: {note}", path.display())));
     }
 
     fn size_of(&self, axis: &Axis) -> usize {
