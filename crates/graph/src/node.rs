@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::fmt;
 
 use crate::{Annotations, Graph, Initializer, SparseInitializer, Type};
@@ -88,6 +89,25 @@ impl Node {
             AttributeValue::Graphs(graphs) => graphs,
             _ => &[],
         })
+    }
+
+    /// The values of the enclosing graphs that its subgraphs use, each once.
+    pub fn captures(&self) -> Vec<&str> {
+        let (mut captures, mut seen) = (Vec::new(), HashSet::new());
+        for graph in self.subgraphs() {
+            let computed = graph.nodes.iter().flat_map(|node| &node.outputs);
+            let given = graph.inputs.iter().map(|input| &input.name);
+            let own: HashSet<&str> =
+                computed.chain(given).map(String::as_str).chain(graph.weight_names()).collect();
+            let taken = graph
+                .nodes
+                .iter()
+                .flat_map(|node| node.inputs.iter().map(String::as_str).chain(node.captures()));
+            let used = taken.chain(graph.outputs.iter().map(|output| output.name.as_str()));
+            captures
+                .extend(used.filter(|name| !name.is_empty() && !own.contains(name) && seen.insert(*name)));
+        }
+        captures
     }
 }
 

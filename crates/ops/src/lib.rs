@@ -6,9 +6,12 @@
 //! everything that can be known before a run has been worked out.
 
 mod arithmetic;
+mod container;
+mod control;
 pub mod convert;
 pub mod elementwise;
 pub mod generate;
+pub mod import;
 pub mod indexing;
 pub mod linear;
 mod ml;

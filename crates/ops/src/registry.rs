@@ -7,6 +7,8 @@ use crate::prelude::*;
 
 /// Each family lists its operators at the end of its `mod.rs`.
 const FAMILIES: &[&[Entry]] = &[
+    crate::container::OPERATORS,
+    crate::control::OPERATORS,
     crate::convert::OPERATORS,
     crate::elementwise::OPERATORS,
     crate::generate::OPERATORS,

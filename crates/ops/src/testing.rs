@@ -1,13 +1,11 @@
 //! Runs one node on tensors, for the tests beside each operator.
 
-use std::collections::HashMap;
-
 use sardonyx_graph::{Attribute, AttributeValue, Initializer, Model, Node, OpsetImport, Symbol};
 use sardonyx_kernels::Cpu;
 use sardonyx_tensor::{Element, Value};
 
+use crate::import::Import;
 pub use crate::prelude::*;
-use crate::program::Import;
 
 #[derive(Clone)]
 pub struct Case {
@@ -82,46 +80,39 @@ impl Case {
         model.opsets.push(OpsetImport { domain: node.domain.clone(), version: self.opset });
         model.graph.nodes.push(node);
 
-        let mut import = Import::new(&model, Program::new(Cpu::new(0)?))?;
-        let mut values = HashMap::new();
-        if let Some(given) = given {
+        let mut import = Import::new(&model, Program::new(Cpu::new(0)?), &Default::default())?;
+        if let Some(given) = &given {
             import.add_input(
                 "x0",
                 Fact::tensor(given.dtype(), Some(Dims::from_elem(Dim::Unknown, given.rank()))),
             );
-            values.insert(import.program.inputs()[0], Value::from(given));
         }
         import.add_node(0)?;
-        run_program(&import.program, &mut values)?;
-        Ok(self.node.outputs.iter().map(|name| values[&import.value(name).unwrap()].clone()).collect())
+        let values = import.program.evaluate_all(given.map(Value::from).as_slice(), &Control::default())?;
+        check_facts(&import.program, &values);
+        Ok(self
+            .node
+            .outputs
+            .iter()
+            .map(|name| values[import.value(name).unwrap().index()].clone().unwrap())
+            .collect())
     }
 }
 
-/// Computes every value, and checks it against what was inferred of it.
-fn run_program(program: &Program, values: &mut HashMap<ValueId, Value>) -> Result<()> {
-    for id in program.values() {
-        if let Some(weight) = program.fact(id).weight() {
-            values.insert(id, weight.tensor()?.into());
-        }
-    }
-    for node in program.schedule().into_iter().filter_map(|id| program.node(id)) {
-        let inputs: Vec<_> = node.inputs.0.iter().map(|input| input.map(|id| &values[&id])).collect();
-        let outputs = evaluate(&*node.op, &inputs, program.cpu)?;
-        values.extend(node.outputs.iter().copied().zip(outputs));
-    }
+/// Checks every value against what was inferred of it.
+fn check_facts(program: &Program, values: &[Option<Value>]) {
     let size_of = |symbol: &Symbol| {
         let (id, axis) = program.definition(symbol)?;
-        Some(values[&id].as_tensor().ok()?.shape()[axis] as i64)
+        Some(values[id.index()].as_ref()?.as_tensor().ok()?.shape()[axis] as i64)
     };
-    for (&id, value) in values.iter() {
-        let Value::Tensor(tensor) = value else { continue };
+    for (id, value) in program.values().zip(values) {
+        let (Some(Value::Tensor(tensor)), None) = (value, &program.fact(id).container) else { continue };
         assert_eq!(program.dtype(id), tensor.dtype());
         if let Some(shape) = program.shape(id) {
             let sizes: Vec<_> = shape.iter().map(|size| size.evaluate(&size_of).unwrap() as usize).collect();
             assert_eq!(sizes, tensor.shape(), "the inferred shape is {}", ShowDims(shape));
         }
     }
-    Ok(())
 }
 
 pub trait IntoAttribute {

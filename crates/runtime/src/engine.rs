@@ -1,18 +1,16 @@
 use std::collections::HashMap;
-use std::sync::OnceLock;
 
 use sardonyx_graph::{Model, ValueInfo};
-use sardonyx_kernels::Cpu;
-use sardonyx_ops::program::declared_fact;
-use sardonyx_tensor::{ErrorKind, Value};
+use sardonyx_ops::import::CustomOperators;
+use sardonyx_tensor::{Sequence, Value};
 
+use crate::StepProfile;
 use crate::load::{Loaded, load};
-use crate::optimize::optimize;
 use crate::plan::Plan;
+use crate::plans::{Given, Plans};
 use crate::prelude::*;
-use crate::{Control, StepProfile};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     /// The most threads that a run uses. By default, all that the process may.
     pub threads: Option<usize>,
@@ -20,36 +18,36 @@ pub struct Options {
     pub optimize: bool,
     /// Any values of the graph. By default, its outputs.
     pub outputs: Option<Vec<String>>,
+    pub custom: CustomOperators,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { threads: None, optimize: true, outputs: None }
+        Self { threads: None, optimize: true, outputs: None, custom: HashMap::new() }
     }
 }
 
 /// A model that is ready to run, on any number of threads at once.
 pub struct Engine {
     loaded: Loaded,
-    optimizes: bool,
-    /// Absent if its assumptions contradict each other.
-    usual: Option<Plan>,
+    plans: Plans,
     /// Pairs of an input and an axis, which the usual plan takes to be of one size.
     equal_axes: Vec<[(usize, usize); 2]>,
-    general: OnceLock<Result<Plan>>,
 }
 
 impl Engine {
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
-        let loaded = load(model, Cpu::new(options.threads.unwrap_or(0))?, options.outputs.as_deref())?;
-        let equal_axes = equal_axes(&loaded.inputs);
-        let mut engine =
-            Self { loaded, optimizes: options.optimize, usual: None, equal_axes, general: OnceLock::new() };
-        engine.usual = options.optimize.then(|| engine.optimized(true).ok()).flatten();
-        if engine.usual.is_none() {
-            engine.general()?;
-        }
-        Ok(engine)
+        let loaded = load(model, options)?;
+        let required = loaded.inputs.iter().map(|input| declared_fact(input, true).map(Given::Input));
+        let defaults = loaded.default_values.iter().map(|value| Ok(Given::Fixed(value.clone().into())));
+        let usual = required.chain(defaults).collect::<Result<_>>()?;
+        let general = loaded.inputs.iter().chain(&loaded.defaults).map(|input| declared_fact(input, false));
+        let plans = Plans::new(
+            loaded.program.clone(),
+            options.optimize.then_some(usual),
+            general.collect::<Result<_>>()?,
+        )?;
+        Ok(Self { equal_axes: equal_axes(&loaded.inputs), loaded, plans })
     }
 
     /// The inputs that every run needs.
@@ -78,7 +76,11 @@ impl Engine {
         overrides: Vec<(usize, Value)>,
         control: &Control,
     ) -> Result<Vec<Value>> {
-        self.with_plan(inputs, overrides, |plan, inputs| plan.run(inputs, control, None))
+        self.with_plan(inputs, overrides, |plan, inputs| {
+            let mut outputs = plan.run(inputs, control, None)?;
+            outputs.iter_mut().try_for_each(unshare)?;
+            Ok(outputs)
+        })
     }
 
     /// Runs the model, and says what each step took.
@@ -107,12 +109,8 @@ impl Engine {
         }
         let size = |(input, axis): (usize, usize)| inputs[input].as_tensor().ok()?.shape().get(axis).copied();
         let is_usual = overrides.is_empty() && self.equal_axes.iter().all(|&[a, b]| size(a) == size(b));
-        if let Some(plan) = self.usual.as_ref().filter(|_| is_usual) {
-            // Any error may come of a false assumption, so only the general plan's are believed.
-            match run(plan, &inputs) {
-                Err(error) if error.kind() != ErrorKind::Interrupted => {}
-                result => return result,
-            }
+        if let Some(result) = is_usual.then(|| self.plans.try_usual(|plan| run(plan, &inputs))).flatten() {
+            return result;
         }
         inputs.extend(self.loaded.default_values.iter().map(Value::from));
         for (index, value) in overrides {
@@ -120,34 +118,22 @@ impl Engine {
                 .get_mut(index)
                 .ok_or_else(|| err!(Input, "the model has no default {index}"))? = value;
         }
-        run(self.general()?, &inputs)
+        run(self.plans.general()?, &inputs)
     }
+}
 
-    fn general(&self) -> Result<&Plan> {
-        let build =
-            || if self.optimizes { self.optimized(false) } else { Plan::new(self.loaded.program.clone()) };
-        self.general.get_or_init(build).as_ref().map_err(Clone::clone)
+/// Copies whatever is a view of an input, a weight or another output.
+fn unshare(value: &mut Value) -> Result<()> {
+    match value {
+        Value::Tensor(tensor) if tensor.is_shared() => *tensor = tensor.copied()?,
+        Value::Sequence(sequence) => {
+            let mut items = std::mem::take(sequence).into_items();
+            items.iter_mut().try_for_each(unshare)?;
+            *sequence = Sequence::new(items);
+        }
+        _ => {}
     }
-
-    fn optimized(&self, assumes: bool) -> Result<Plan> {
-        let (mut program, mut inputs) = (Program::new(self.loaded.program.cpu), Vec::new());
-        if assumes {
-            program.allow_assumptions();
-        }
-        for input in self.inputs() {
-            inputs.push(program.add_input(declared_fact(input, assumes)?));
-        }
-        for (input, value) in self.defaults().iter().zip(&self.loaded.default_values) {
-            inputs.push(if assumes {
-                program.constant(value.clone())
-            } else {
-                program.add_input(declared_fact(input, false)?)
-            });
-        }
-        let mut program = self.loaded.program.replayed_into(program, &inputs)?;
-        optimize(&mut program)?;
-        Plan::new(program)
-    }
+    Ok(())
 }
 
 fn equal_axes(inputs: &[ValueInfo]) -> Vec<[(usize, usize); 2]> {

@@ -1,36 +1,15 @@
 //! Running a plan.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError};
+use std::sync::PoisonError;
 use std::time::Instant;
 
-use sardonyx_tensor::{Sequence, Value};
+use sardonyx_tensor::Value;
 use smallvec::SmallVec;
 
 use crate::StepProfile;
 use crate::memory::{Pool, StepMemory};
 use crate::plan::{Place, Plan, Step};
 use crate::prelude::*;
-
-/// What can end a run early. It is looked at between steps.
-#[derive(Clone, Debug, Default)]
-pub struct Control {
-    pub deadline: Option<Instant>,
-    pub cancelled: Option<Arc<AtomicBool>>,
-}
-
-impl Control {
-    #[inline]
-    fn check(&self) -> Result<()> {
-        if self.cancelled.as_ref().is_some_and(|cancelled| cancelled.load(Ordering::Relaxed)) {
-            Err(err!(Interrupted, "the run was cancelled"))
-        } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            Err(err!(Interrupted, "the run reached its time limit"))
-        } else {
-            Ok(())
-        }
-    }
-}
 
 /// What one run at a time works in, and the next one reuses.
 pub struct State {
@@ -147,7 +126,7 @@ impl Plan {
             let types = &sizing.get(step, &operands).map_err(|error| error.at(&step.label))?.outputs;
             let (outputs, memory) =
                 (&mut later[..step.shelves.len()], &mut StepMemory { pool, shelves: &step.shelves });
-            let mut cx = Run::new(self.cpu, &operands, types, outputs, memory);
+            let mut cx = Run::new(self.cpu, control, &operands, types, outputs, memory);
             cx.apply(&*step.op).map_err(|error| error.at(&step.label))?;
             if let Some((profile, started)) = profile.as_mut().zip(started) {
                 let (time, flops) = (started.elapsed(), step.op.flops(&cx));
@@ -161,28 +140,13 @@ impl Plan {
 
     fn take_outputs(&self, state: &mut State, inputs: &[Value]) -> Result<Vec<Value>> {
         let find = |&place: &Place| self.find(place, inputs, &state.slots).cloned();
-        let mut outputs: Vec<Value> = self.outputs.iter().filter_map(find).collect();
+        let outputs: Vec<Value> = self.outputs.iter().filter_map(find).collect();
         ensure!(outputs.len() == self.outputs.len(), "a kernel left out one of the model's outputs");
         for place in &self.outputs {
             if let Place::Slot(slot) = *place {
                 state.slots[slot] = None;
             }
         }
-        outputs.iter_mut().try_for_each(unshare)?;
         Ok(outputs)
     }
-}
-
-/// Copies whatever is a view of an input, a weight or another output.
-fn unshare(value: &mut Value) -> Result<()> {
-    match value {
-        Value::Tensor(tensor) if tensor.is_shared() => *tensor = tensor.copied()?,
-        Value::Sequence(sequence) => {
-            let mut items = std::mem::take(sequence).into_items();
-            items.iter_mut().try_for_each(unshare)?;
-            *sequence = Sequence::new(items);
-        }
-        _ => {}
-    }
-    Ok(())
 }

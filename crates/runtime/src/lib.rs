@@ -5,6 +5,7 @@
 //! equal, that defaults are not overridden, that a slice ends within its axis. The plan checks all of it.
 //! A run in which something does not hold takes a second plan, which is built when first needed.
 
+mod bodies;
 mod engine;
 mod execute;
 mod fused;
@@ -13,13 +14,14 @@ mod load;
 mod memory;
 mod optimize;
 mod plan;
+mod plans;
 mod prelude;
 mod profile;
 
 pub use engine::{Engine, Options};
-pub use execute::Control;
 pub use infer::infer_types;
 pub use profile::StepProfile;
+pub use sardonyx_ops::Control;
 
 /// The name of the instruction set that the kernels use.
 pub fn instruction_set() -> sardonyx_tensor::Result<&'static str> {

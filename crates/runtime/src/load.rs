@@ -1,24 +1,29 @@
 //! From a model to a program that needs nothing of the model's file.
 
+use std::sync::Arc;
+
 use sardonyx_graph::{Model, ValueInfo, Weight};
 use sardonyx_kernels::Cpu;
-use sardonyx_ops::program::{Import, declared_fact};
+use sardonyx_ops::import::Import;
 
+use crate::Options;
+use crate::bodies::replace_bodies;
 use crate::optimize::pack_weights;
 use crate::prelude::*;
 
 /// A program whose inputs are the required ones, and then those that have defaults.
 pub struct Loaded {
-    pub program: Program,
+    pub program: Arc<Program>,
     pub inputs: Vec<ValueInfo>,
     pub defaults: Vec<ValueInfo>,
     pub default_values: Vec<Tensor>,
     pub outputs: Vec<ValueInfo>,
 }
 
-pub fn load(model: &Model, cpu: Cpu, wanted: Option<&[String]>) -> Result<Loaded> {
+pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
+    let cpu = Cpu::new(options.threads.unwrap_or(0))?;
     let graph = &model.graph;
-    let mut import = Import::new(model, Program::new(cpu))?;
+    let mut import = Import::new(model, Program::new(cpu), &options.custom)?;
     let (mut inputs, mut defaults, mut default_values) = (Vec::new(), Vec::new(), Vec::new());
     let mut optional = Vec::new();
     for input in &graph.inputs {
@@ -40,7 +45,7 @@ pub fn load(model: &Model, cpu: Cpu, wanted: Option<&[String]>) -> Result<Loaded
         }
     }
 
-    let names: Vec<&str> = match wanted {
+    let names: Vec<&str> = match &options.outputs {
         Some(names) => names.iter().map(String::as_str).collect(),
         None => graph.outputs.iter().map(|output| output.name.as_str()).collect(),
     };
@@ -57,13 +62,23 @@ pub fn load(model: &Model, cpu: Cpu, wanted: Option<&[String]>) -> Result<Loaded
         import.program.add_output(value);
         let mut output =
             declared.cloned().unwrap_or_else(|| ValueInfo { name: name.into(), ..ValueInfo::default() });
-        output.ty.get_or_insert_with(|| crate::infer::type_of(import.program.fact(value)));
+        output.ty.get_or_insert_with(|| import.program.fact(value).to_type());
         outputs.push(output);
     }
     let mut program = import.program;
-    pack_weights(&mut program)?;
-    read_constants(&mut program)?;
-    Ok(Loaded { program, inputs, defaults, default_values, outputs })
+    detach(&mut program)?;
+    Ok(Loaded { program: program.into(), inputs, defaults, default_values, outputs })
+}
+
+/// Packs or reads every weight, in the program's bodies too.
+fn detach(program: &mut Program) -> Result<()> {
+    pack_weights(program)?;
+    replace_bodies(program, |_, _, body| {
+        let mut inner = Program::clone(&body.program);
+        detach(&mut inner)?;
+        Ok(Body { program: inner.into(), ..body.clone() })
+    })?;
+    read_constants(program)
 }
 
 fn describes(fact: &Fact, weight: &Weight) -> bool {

@@ -42,8 +42,18 @@ impl Allocator for FreshMemory {
 
 /// Checks the inputs and runs the kernel, with no plan and no reuse of memory.
 pub fn evaluate(op: &dyn Op, inputs: &[Option<&Value>], cpu: Cpu) -> Result<Vec<Value>> {
+    evaluate_until(op, inputs, cpu, &Control::default())
+}
+
+/// Like [`evaluate`], for an op that may loop.
+pub fn evaluate_until(
+    op: &dyn Op,
+    inputs: &[Option<&Value>],
+    cpu: Cpu,
+    control: &Control,
+) -> Result<Vec<Value>> {
     let sizing = Sizing::of(op, inputs)?;
     let mut outputs = vec![None; op.output_count()];
-    Run::new(cpu, inputs, &sizing.outputs, &mut outputs, &mut FreshMemory).apply(op)?;
+    Run::new(cpu, control, inputs, &sizing.outputs, &mut outputs, &mut FreshMemory).apply(op)?;
     outputs.into_iter().collect::<Option<_>>().ok_or_else(|| err!(Invalid, "its kernel left out an output"))
 }

@@ -136,6 +136,11 @@ impl<'a> Infer<'a> {
             .is_some_and(|shape| Some(shape) == self.output(output).shape.as_deref())
     }
 
+    /// Sets all that is known of an output at once.
+    pub fn set_fact(&mut self, output: usize, fact: Fact) {
+        self.outputs[output] = fact;
+    }
+
     pub fn set_dtype(&mut self, output: usize, dtype: DType) {
         self.outputs[output].dtype = dtype;
     }

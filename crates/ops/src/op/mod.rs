@@ -1,12 +1,15 @@
 //! The traits that make an operator, and what their methods are given.
 
 mod axes;
+mod body;
+mod control;
 mod evaluate;
 mod fact;
 mod infer;
 mod read;
 mod run;
 mod shapes;
+mod types;
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -15,7 +18,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use axes::{around_axis, broadcast_shapes, resolve_axes, resolve_axis, transposed_axes, transposed_axis};
-pub use evaluate::{Sizing, evaluate};
+pub use body::{Body, Planned};
+pub use control::Control;
+pub use evaluate::{Sizing, evaluate, evaluate_until};
 pub use fact::{Contents, Fact};
 pub use infer::{Assumption, Infer, Ints, undetermined};
 pub use read::NodeReader;
@@ -26,6 +31,7 @@ use sardonyx_kernels::Cpu;
 use sardonyx_tensor::{Result, Tensor};
 pub use shapes::{check_broadcasts_to, check_shape, may_be_equal};
 use smallvec::SmallVec;
+pub use types::declared_fact;
 
 use crate::program::{Program, ValueId};
 
@@ -73,9 +79,9 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
         false
     }
 
-    /// Whether the same inputs always give the same outputs, and nothing else comes of running it.
+    /// Whether it may be run ahead of time, or once in place of twice. A body might draw numbers or never end.
     fn is_pure(&self) -> bool {
-        true
+        self.bodies().is_empty()
     }
 
     /// Whether the output is the first input's elements in the same order, whatever its shape.
@@ -98,6 +104,21 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
     /// An op that has done ahead of time what the constant inputs allow, such as packing weights.
     fn prepared(&self, _cx: &Infer, _cpu: Cpu) -> Result<Option<Variant>> {
         Ok(None)
+    }
+
+    /// Adds other ops in its place, if enough is known by now: the branch that a constant condition takes, say.
+    fn expanded(&self, _to: &mut Program, _inputs: &Inputs) -> Result<Option<Values>> {
+        Ok(None)
+    }
+
+    /// The programs inside it.
+    fn bodies(&self) -> Vec<&Body> {
+        Vec::new()
+    }
+
+    /// The same op around other bodies, which compute the same.
+    fn with_bodies(&self, _bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
+        None
     }
 
     /// The arithmetic operations in one run, for profiles.

@@ -1,7 +1,11 @@
-use sardonyx_graph::{AttributeValue, Node};
+use std::sync::Arc;
+
+use sardonyx_graph::{AttributeValue, Graph, Node};
 use sardonyx_tensor::Error;
 
+use crate::import::Enclosing;
 use crate::prelude::*;
+use crate::registry::Reader;
 use crate::schema::{Schema, is_private};
 
 /// A node that has been checked against its schema, and a record of which attributes were read.
@@ -9,8 +13,25 @@ pub struct NodeReader<'a> {
     node: &'a Node,
     schema: &'static Schema,
     read: Vec<bool>,
+    enclosing: Option<&'a Enclosing<'a>>,
+    supplied: Vec<(usize, Tensor)>,
+}
+
+/// A node that has been read.
+pub(crate) struct Reading {
+    operator: Box<dyn Lower>,
     /// Inputs that newer versions have in place of attributes.
-    pub(crate) supplied: Vec<(usize, Tensor)>,
+    supplied: Vec<(usize, Tensor)>,
+}
+
+impl Reading {
+    pub fn lower(self, to: &mut Program, mut inputs: Inputs) -> Result<Values> {
+        for (index, tensor) in self.supplied {
+            inputs.0.resize(inputs.0.len().max(index + 1), None);
+            inputs.0[index] = Some(to.constant(tensor));
+        }
+        self.operator.lower(to, &inputs)
+    }
 }
 
 macro_rules! getters {
@@ -26,8 +47,14 @@ macro_rules! getters {
 }
 
 impl<'a> NodeReader<'a> {
-    pub(crate) fn new(node: &'a Node, schema: &'static Schema) -> Self {
-        Self { node, schema, read: vec![false; node.attributes.len()], supplied: Vec::new() }
+    pub(crate) fn new(node: &'a Node, schema: &'static Schema, enclosing: Option<&'a Enclosing<'a>>) -> Self {
+        Self { node, schema, read: vec![false; node.attributes.len()], enclosing, supplied: Vec::new() }
+    }
+
+    pub(crate) fn read_with(mut self, read: Reader) -> Result<Reading> {
+        let operator = read(&mut self)?;
+        self.check_all_read()?;
+        Ok(Reading { operator, supplied: self.supplied })
     }
 
     pub fn op_type(&self) -> &'static str {
@@ -45,6 +72,11 @@ impl<'a> NodeReader<'a> {
 
     pub fn has_output(&self, index: usize) -> bool {
         self.node.outputs.get(index).is_some_and(|name| !name.is_empty())
+    }
+
+    /// Absent ones count.
+    pub fn input_count(&self) -> usize {
+        self.node.inputs.len()
     }
 
     pub fn output_count(&self) -> usize {
@@ -109,7 +141,32 @@ impl<'a> NodeReader<'a> {
         get(self, name)?.ok_or_else(|| err!(Invalid, "it lacks the attribute {name:?}"))
     }
 
-    pub(crate) fn check_all_read(&self) -> Result<()> {
+    pub fn graph(&mut self, name: &str) -> Result<&'a Graph> {
+        match self.attribute(name) {
+            Some(AttributeValue::Graph(graph)) => Ok(graph),
+            _ => bail!(Invalid, "it lacks the subgraph {name:?}"),
+        }
+    }
+
+    /// What is known of an input, which an operator with a subgraph needs in order to read that.
+    pub fn fact(&self, input: usize) -> Result<&'a Fact> {
+        self.enclosing
+            .and_then(|node| *node.facts.get(input)?)
+            .ok_or_else(|| super::infer::missing_input(input))
+    }
+
+    /// A subgraph, given the facts of its own inputs. The node gains the values that it captures as inputs.
+    pub fn body(&mut self, name: &str, inputs: &[Fact]) -> Result<Body> {
+        let graph = self.graph(name)?;
+        let enclosing = self
+            .enclosing
+            .ok_or_else(|| err!(Unsupported, "it needs the model to declare the shapes of its inputs"))?;
+        let program =
+            enclosing.import(graph, inputs).map_err(|error| error.at(format_args!("its {name}")))?;
+        Ok(Body { captures: program.inputs().len() - inputs.len(), program: Arc::new(program), plan: None })
+    }
+
+    fn check_all_read(&self) -> Result<()> {
         let names = self.node.attributes.iter().map(|attribute| attribute.name.as_str());
         // The first opsets had a hint about memory reuse, which changes no result.
         let matters = |name: &str| name != "consumed_inputs" && !is_private(name);

@@ -23,6 +23,7 @@ pub struct OutputType {
 /// What a kernel works with.
 pub struct Run<'a> {
     pub cpu: Cpu,
+    pub control: &'a Control,
     inputs: &'a [Option<&'a Value>],
     types: &'a [OutputType],
     outputs: &'a mut [Option<Value>],
@@ -33,12 +34,13 @@ impl<'a> Run<'a> {
     #[inline]
     pub fn new(
         cpu: Cpu,
+        control: &'a Control,
         inputs: &'a [Option<&'a Value>],
         types: &'a [OutputType],
         outputs: &'a mut [Option<Value>],
         allocator: &'a mut dyn Allocator,
     ) -> Self {
-        Self { cpu, inputs, types, outputs, allocator }
+        Self { cpu, control, inputs, types, outputs, allocator }
     }
 
     /// Runs an op's kernel, or makes its outputs directly if all are empty.

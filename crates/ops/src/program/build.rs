@@ -80,6 +80,9 @@ impl Program {
         if let Some(twin) = self.find_twin(&*op, &inputs) {
             return Ok(twin.outputs.clone());
         }
+        if let Some(outputs) = op.expanded(self, &inputs)? {
+            return Ok(outputs);
+        }
         let facts = self.facts(&inputs);
         let mut cx = Infer::new(&facts, op.output_count());
         cx.assumptions = self.assumptions.as_ref().map(|_| Vec::new());

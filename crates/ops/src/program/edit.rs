@@ -1,8 +1,10 @@
 //! Rewiring and removing.
 
+use std::sync::Arc;
+
 use sardonyx_graph::Weight;
 
-use super::NodeId;
+use super::{NodeId, Origin};
 use crate::prelude::*;
 
 impl Program {
@@ -69,27 +71,41 @@ impl Program {
         }
     }
 
-    /// The same computation on other `inputs`, which are values of `copy`, inferred and simplified afresh.
-    pub fn replayed_into(&self, mut copy: Program, inputs: &[ValueId]) -> Result<Program> {
-        let mut twins: Vec<Option<ValueId>> = vec![None; self.values.len()];
-        for (ours, theirs) in self.inputs.iter().zip(inputs) {
-            twins[ours.0] = Some(*theirs);
+    /// Gives a node another op, which computes the same.
+    pub fn set_op(&mut self, node: NodeId, op: Arc<dyn Op>) {
+        self.nodes[node.0].iter_mut().for_each(|node| node.op = op.clone());
+    }
+
+    /// Adds all that another program computes, from these inputs, inferred and simplified afresh.
+    ///
+    /// If it is `nested`, it takes the place of the current node. Otherwise its nodes keep their own places.
+    pub fn inline(&mut self, other: &Program, inputs: &[ValueId], nested: bool) -> Result<Values> {
+        let mut twins: Vec<Option<ValueId>> = vec![None; other.values.len()];
+        for (theirs, ours) in other.inputs.iter().zip(inputs) {
+            twins[theirs.0] = Some(*ours);
         }
-        for value in self.values().filter(|&value| self.uses(value) > 0) {
-            if let Some(weight) = self.fact(value).weight() {
-                twins[value.0] = Some(copy.constant(weight.clone()));
+        for value in other.values().filter(|&value| other.uses(value) > 0) {
+            if let Some(weight) = other.fact(value).weight() {
+                twins[value.0] = Some(self.constant(weight.clone()));
             }
         }
-        for node in self.schedule().into_iter().filter_map(|id| self.node(id)) {
-            copy.origin = node.origin.clone();
+        let outer = self.origin.clone();
+        for node in other.schedule().into_iter().filter_map(|id| other.node(id)) {
+            self.origin = match nested {
+                true => Origin {
+                    position: outer.position,
+                    label: format!("{}: {}", outer.label, node.origin.label).into(),
+                },
+                false => node.origin.clone(),
+            };
             let inputs = node.inputs.0.iter().map(|input| twins[(*input)?.0]).collect();
             let outputs =
-                copy.add_node(node.op.clone(), inputs).map_err(|error| error.at(&node.origin.label))?;
-            for (ours, theirs) in node.outputs.iter().zip(outputs) {
-                twins[ours.0] = Some(theirs);
+                self.add_node(node.op.clone(), inputs).map_err(|error| node.origin.locate(error))?;
+            for (theirs, ours) in node.outputs.iter().zip(outputs) {
+                twins[theirs.0] = Some(ours);
             }
         }
-        self.outputs.iter().filter_map(|output| twins[output.0]).for_each(|output| copy.add_output(output));
-        Ok(copy)
+        self.origin = outer;
+        Ok(other.outputs.iter().filter_map(|output| twins[output.0]).collect())
     }
 }

@@ -5,16 +5,18 @@
 
 mod build;
 mod edit;
+mod evaluate;
 mod fold;
-mod import;
+mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use import::{Import, declared_fact};
 use sardonyx_graph::Symbol;
 use sardonyx_kernels::Cpu;
+use sardonyx_tensor::Error;
 use smallvec::SmallVec;
+pub use write::Term;
 
 use crate::prelude::*;
 
@@ -69,6 +71,13 @@ pub struct Program {
     small_constants: HashMap<build::ConstantKey, ValueId>,
     /// For constants that are computed when read: how many ops that takes.
     deferred_work: HashMap<ValueId, usize>,
+}
+
+impl Origin {
+    /// Says in an error that it happened here.
+    pub fn locate(&self, error: Error) -> Error {
+        if self.label.is_empty() { error } else { error.at(&self.label) }
+    }
 }
 
 impl ValueId {
@@ -161,7 +170,7 @@ impl Program {
         question(&*node.op, &cx)
     }
 
-    fn facts(&self, inputs: &Inputs) -> SmallVec<[Option<&Fact>; 8]> {
+    pub(crate) fn facts(&self, inputs: &Inputs) -> SmallVec<[Option<&Fact>; 8]> {
         inputs.0.iter().map(|input| input.map(|input| self.fact(input))).collect()
     }
 

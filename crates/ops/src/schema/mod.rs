@@ -1,4 +1,4 @@
-//! The signature of every version of every standard operator.
+//! The signature of every version of every standard operator, and of the common ones of ONNX Runtime.
 
 mod table;
 
@@ -38,6 +38,11 @@ pub enum Arity {
     Variadic,
 }
 
+/// In order of domain, name and version.
+pub fn all() -> &'static [Schema] {
+    table::SCHEMAS
+}
+
 /// An operator's versions, from the oldest.
 pub fn versions(domain: &str, name: &str) -> &'static [Schema] {
     let start = table::SCHEMAS.partition_point(|schema| (schema.domain, schema.name) < (domain, name));
@@ -51,6 +56,19 @@ pub fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Schema> {
 }
 
 impl Schema {
+    /// An output's element type, if it can have only one or has that of an input.
+    pub(crate) fn output_dtype(
+        &self,
+        output: usize,
+        input_dtype: impl Fn(usize) -> Option<DType>,
+    ) -> Option<DType> {
+        let output = self.outputs.get(output).or(self.outputs.last())?;
+        let tied = (0..self.inputs.len())
+            .filter(|&input| output.group != 0 && self.inputs[input].group == output.group);
+        let only = || DType::ALL.iter().copied().find(|dtype| output.types == 1 << dtype.code());
+        tied.filter_map(input_dtype).next().or_else(only)
+    }
+
     /// Checks the node's attribute names, and the number and types of its inputs and outputs.
     pub(crate) fn check(&self, node: &Node, inputs: &[Option<&Fact>]) -> Result<()> {
         check_arity("input", self.inputs, &node.inputs)?;

@@ -63,7 +63,7 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
         let is_image = matches!(program.produced_by(input), Some((Transpose::ChannelsFirst, _)));
         // These are worth sinking even at the cost of one new transpose.
         let is_promising = keeps_rank && (is_image || meets_transpose(program, node, &backward));
-        if !is_promising && !(keeps_rank && program.uses(input) == 1) {
+        if !(is_promising || keeps_rank && program.uses(input) == 1) {
             continue;
         }
         let Ok(Some(variant)) = program.ask(node, |op, cx| op.transposed(cx, &backward)) else { continue };

@@ -39,7 +39,7 @@ fn rewrite_all(
     for id in program.schedule() {
         let Some(node) = program.node(id).cloned() else { continue };
         program.origin = node.origin.clone();
-        let replacements = rule(program, &node).map_err(|error| error.at(&node.origin.label))?;
+        let replacements = rule(program, &node).map_err(|error| node.origin.locate(error))?;
         for (&old, new) in node.outputs.iter().zip(replacements.into_iter().flatten()) {
             program.replace(old, new);
         }

@@ -45,7 +45,7 @@ pub fn pack_weights(program: &mut Program) -> Result<()> {
         let variant = program.ask(node, |op, cx| op.prepared(cx, program.cpu.serial()));
         variant
             .map(|variant| _ = variant.map(|variant| variants[index].set(variant)))
-            .map_err(|error| error.at(&node.origin.label))
+            .map_err(|error| node.origin.locate(error))
     })?;
 
     for (group, variant) in groups.iter().zip(variants) {
@@ -55,7 +55,7 @@ pub fn pack_weights(program: &mut Program) -> Result<()> {
             let Some(node) = program.producer(original.outputs[0]).cloned() else { continue };
             program.origin = node.origin.clone();
             let outputs = add_variant(program, &variant, &node.inputs, &[])
-                .map_err(|error| error.at(&node.origin.label))?;
+                .map_err(|error| node.origin.locate(error))?;
             node.outputs.iter().zip(outputs).for_each(|(&old, new)| program.replace(old, new));
         }
     }

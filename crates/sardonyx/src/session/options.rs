@@ -58,7 +58,7 @@ impl SessionOptions {
 
     pub(super) fn for_engine(&self) -> Options {
         let threads = (self.threads > 0).then_some(self.threads);
-        Options { threads, optimize: self.optimize, outputs: self.outputs.clone() }
+        Options { threads, optimize: self.optimize, outputs: self.outputs.clone(), ..Options::default() }
     }
 }
 

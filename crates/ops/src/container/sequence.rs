@@ -1,0 +1,89 @@
+use std::borrow::Cow;
+
+use sardonyx_tensor::Value;
+
+use super::items_of;
+use crate::prelude::*;
+
+/// The operators that make, read and edit a sequence. A position counts from the end if it is negative.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sequence {
+    Empty(DType),
+    Construct,
+    Length,
+    At,
+    /// Without a position, these two work at the end.
+    Insert,
+    Erase,
+}
+
+impl Read for Sequence {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(match node.op_type() {
+            "SequenceEmpty" => Self::Empty(node.dtype("dtype")?.unwrap_or(DType::F32)),
+            "SequenceConstruct" => Self::Construct,
+            "SequenceLength" => Self::Length,
+            "SequenceAt" => Self::At,
+            "SequenceInsert" => Self::Insert,
+            _ => Self::Erase,
+        })
+    }
+}
+
+/// The position in this input, or else `last`, which is also the highest that is allowed.
+fn position(cx: &Run, input: usize, len: usize, last: Option<usize>) -> Result<usize> {
+    let asked = match cx.optional(input).map(|_| cx.ints(input)).transpose()?.as_deref() {
+        None => last.map_or(-1, |last| last as i64),
+        Some(&[position]) => position,
+        Some(all) => bail!(Invalid, "its position has {} elements, but needs one", all.len()),
+    };
+    let position = usize::try_from(if asked < 0 { asked.saturating_add(len as i64) } else { asked }).ok();
+    position
+        .filter(|&position| Some(position) <= last)
+        .ok_or_else(|| err!(Invalid, "a sequence of {len} items has no position {asked}"))
+}
+
+impl Op for Sequence {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let fact = match self {
+            Self::Empty(dtype) => Fact::sequence_of(&Fact::tensor(*dtype, None)),
+            Self::Construct => {
+                let merge = |item: Fact, input: usize| item.merged(cx.fact(input)?);
+                Fact::sequence_of(&(1..cx.input_count()).try_fold(cx.fact(0)?.clone(), merge)?)
+            }
+            Self::Length => Fact::tensor(DType::I64, Some(Dims::new())),
+            Self::At => cx.fact(0)?.item()?,
+            Self::Insert => Fact::sequence_of(&cx.fact(0)?.item()?.merged(cx.fact(1)?)?),
+            Self::Erase => Fact::sequence_of(&cx.fact(0)?.item()?),
+        };
+        cx.set_fact(0, fact);
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let items =
+            if matches!(self, Self::Empty(_) | Self::Construct) { &[] } else { items_of(cx.value(0)?)? };
+        let (len, last) = (items.len(), items.len().checked_sub(1));
+        let edited = match self {
+            Self::Length => return cx.set(0, Tensor::scalar(len as i64)),
+            Self::At => return cx.set(0, &items[position(cx, 1, len, last)?]),
+            Self::Empty(_) => Vec::new(),
+            Self::Construct => {
+                (0..cx.input_count()).map(|input| cx.value(input).cloned()).collect::<Result<_>>()?
+            }
+            Self::Insert => {
+                let (before, after) = items.split_at(position(cx, 2, len, Some(len))?);
+                [before, std::slice::from_ref(cx.value(1)?), after].concat()
+            }
+            Self::Erase => {
+                let (before, rest) = items.split_at(position(cx, 1, len, last)?);
+                [before, &rest[1..]].concat()
+            }
+        };
+        cx.set(0, Value::Sequence(sardonyx_tensor::Sequence::new(edited)))
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        format!("Sequence{self:?}").into()
+    }
+}

@@ -1,0 +1,75 @@
+//! What Loop and Scan share: values that go round, and outputs that pile up.
+
+use std::ops::Range;
+
+use sardonyx_graph::TypeKind;
+use sardonyx_tensor::Value;
+
+use crate::container::join;
+use crate::prelude::*;
+
+/// Reads a body whose `carried` inputs are its outputs from `first_output` on, in the turn before.
+///
+/// They may change shape, so their facts are loosened until they hold of every turn, and are given too.
+pub fn read_body(
+    node: &mut NodeReader,
+    mut inputs: Vec<Fact>,
+    carried: Range<usize>,
+    first_output: usize,
+) -> Result<(Body, Vec<Fact>)> {
+    inputs.iter_mut().for_each(|fact| *fact = fact.portable());
+    loop {
+        let body = node.body("body", &inputs)?;
+        let (given, wanted) = (body.output_count(), first_output + carried.len());
+        ensure!(given >= wanted, "its body has {given} outputs, but needs at least {wanted}");
+        let mut is_settled = true;
+        for (index, fact) in inputs[carried.clone()].iter_mut().enumerate() {
+            let merged = fact
+                .merged(body.output(first_output + index))
+                .map_err(|error| error.at(format_args!("its carried value {index}")))?;
+            is_settled &= (&merged.shape, &merged.container) == (&fact.shape, &fact.container);
+            *fact = merged;
+        }
+        if is_settled {
+            // What goes in as an optional may come out as what it holds.
+            let result = |(index, fact): (usize, &Fact)| match body
+                .output(first_output + index)
+                .container
+                .as_deref()
+            {
+                Some(ty) if matches!(ty.kind, TypeKind::Optional(_)) => fact.clone(),
+                _ => fact.unwrapped(),
+            };
+            let results = inputs[carried].iter().enumerate().map(result).collect();
+            return Ok((body, results));
+        }
+    }
+}
+
+/// The fact of `count` of a body's outputs, piled up along a new axis.
+pub fn piled_fact(item: &Fact, count: Dim, axis: i64) -> Result<Fact> {
+    ensure!(item.container.is_none(), "only tensors can be piled up, not {}", item.to_type());
+    let mut fact = item.portable();
+    if let Some(shape) = &mut fact.shape {
+        shape.insert(resolve_axis(axis, shape.len() + 1)?, count);
+    }
+    Ok(fact)
+}
+
+/// Piles up what one of a body's outputs was in each turn, of which there may have been none.
+pub fn pile(
+    cx: &Run,
+    body: &Body,
+    output: usize,
+    arguments: &[Value],
+    items: &[Value],
+    axis: i64,
+) -> Result<Tensor> {
+    if !items.is_empty() {
+        return join(cx.cpu, items, axis, true)
+            .map_err(|error| error.at(format_args!("its body's output {output}")));
+    }
+    let mut shape = body.shape_unrun(output, arguments);
+    shape.insert(resolve_axis(axis, shape.len() + 1).unwrap_or(0), 0);
+    Tensor::zeros(body.output(output).dtype, &shape)
+}

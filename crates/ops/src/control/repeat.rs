@@ -1,0 +1,107 @@
+use std::sync::Arc;
+
+use sardonyx_tensor::{Shape, Value};
+
+use super::carried::{pile, piled_fact, read_body};
+use super::{set_all, truth_of};
+use crate::prelude::*;
+
+/// Optionally takes the most turns and a condition, and then the values to carry.
+///
+/// Its body takes the turn's number, the condition and those values, and gives the condition, the values,
+/// and any outputs to pile up.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    body: Body,
+    carried: Vec<Fact>,
+    /// Those of the number and of the condition, which some bodies declare as vectors of one element.
+    shapes: [Shape; 2],
+}
+
+impl PartialEq for Loop {
+    fn eq(&self, other: &Self) -> bool {
+        self.body == other.body
+    }
+}
+
+impl Read for Loop {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        ensure!(node.input_count() >= 2, "it lacks its first two inputs, which may be empty names");
+        let declared = &node.graph("body")?.inputs;
+        let shapes = [0, 1].map(|input| {
+            let shape = declared.get(input).and_then(|input| input.ty.as_ref()?.as_tensor()?.shape.as_ref());
+            Shape::from_elem(1, shape.map_or(0, Vec::len))
+        });
+        let mut inputs = vec![
+            Fact::tensor(DType::I64, Some(dims_of(&shapes[0]))),
+            Fact::tensor(DType::Bool, Some(dims_of(&shapes[1]))),
+        ];
+        for input in 2..node.input_count() {
+            inputs.push(node.fact(input)?.clone());
+        }
+        let (body, carried) = read_body(node, inputs, 2..node.input_count(), 1)?;
+        Ok(Self { body, carried, shapes })
+    }
+}
+
+impl Op for Loop {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        for output in 0..self.output_count() {
+            let piled = || piled_fact(self.body.output(output + 1), Dim::Unknown, 0);
+            cx.set_fact(output, self.carried.get(output).cloned().map_or_else(piled, Ok)?);
+        }
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let most = match cx.optional(0).map(|_| cx.ints(0)).transpose()?.as_deref() {
+            None => None,
+            Some(&[most]) => Some(most),
+            Some(all) => bail!(Invalid, "its trip count has {} elements, but needs one", all.len()),
+        };
+        let mut condition = cx.value(1).map_or(Ok(true), truth_of)?;
+        // Without a first condition, the body's is ignored, unless nothing else could end the loop.
+        let heeds_condition = cx.optional(1).is_some() || most.is_none();
+        let count = self.carried.len();
+        let first = (2..2 + count).map(|input| cx.value(input).cloned()).collect::<Result<Vec<_>>>()?;
+        let mut arguments = self.body.arguments(cx, [Value::None, Value::None].into_iter().chain(first))?;
+        let mut piles = vec![Vec::new(); self.output_count() - count];
+        for turn in 0..most.unwrap_or(i64::MAX) {
+            if heeds_condition && !condition {
+                break;
+            }
+            cx.control.check()?;
+            arguments[0] = Tensor::new(&self.shapes[0], vec![turn])?.into();
+            arguments[1] = Tensor::new(&self.shapes[1], vec![condition])?.into();
+            let outputs = self
+                .body
+                .run(&arguments, cx.control)
+                .map_err(|error| error.at(format_args!("turn {turn}")))?;
+            condition = truth_of(&outputs[0])?;
+            let mut outputs = outputs.into_iter().skip(1);
+            arguments[2..2 + count]
+                .iter_mut()
+                .zip(&mut outputs)
+                .for_each(|(argument, output)| *argument = output);
+            piles.iter_mut().zip(outputs).for_each(|(pile, output)| pile.push(output));
+        }
+        let piled = piles
+            .iter()
+            .enumerate()
+            .map(|(index, items)| pile(cx, &self.body, 1 + count + index, &arguments, items, 0));
+        let piled = piled.collect::<Result<Vec<_>>>()?;
+        set_all(cx, arguments.drain(2..2 + count).chain(piled.into_iter().map(Value::from)))
+    }
+
+    fn output_count(&self) -> usize {
+        self.body.output_count() - 1
+    }
+
+    fn bodies(&self) -> Vec<&Body> {
+        vec![&self.body]
+    }
+
+    fn with_bodies(&self, mut bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(Self { body: bodies.pop()?, ..self.clone() }))
+    }
+}

@@ -1,0 +1,76 @@
+use std::sync::Arc;
+
+use sardonyx_tensor::{Sequence, Value};
+
+use super::set_all;
+use crate::container::items_of;
+use crate::prelude::*;
+
+/// Runs its body on each item of its sequences. An input that is a tensor is the same every time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SequenceMap {
+    body: Body,
+}
+
+impl Read for SequenceMap {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let item = |input: usize| {
+            node.fact(input).and_then(|fact| {
+                if input == 0 || fact.container.is_some() { fact.item() } else { Ok(fact.clone()) }
+            })
+        };
+        let inputs = (0..node.input_count()).map(item).collect::<Result<Vec<_>>>()?;
+        Ok(Self { body: node.body("body", &inputs)? })
+    }
+}
+
+impl Op for SequenceMap {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        (0..self.output_count())
+            .for_each(|output| cx.set_fact(output, Fact::sequence_of(self.body.output(output))));
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let given = (0..cx.input_count() - self.body.captures)
+            .map(|input| cx.value(input))
+            .collect::<Result<Vec<_>>>()?;
+        let (count, mut arguments) =
+            (items_of(cx.value(0)?)?.len(), self.body.arguments(cx, given.iter().copied().cloned())?);
+        let sequences: Vec<_> = given
+            .iter()
+            .enumerate()
+            .filter_map(|(input, value)| Some((input, items_of(value).ok()?)))
+            .collect();
+        for (input, items) in &sequences {
+            ensure!(
+                items.len() == count,
+                "its input {input} has {} items, but its first has {count}",
+                items.len()
+            );
+        }
+        let mut results = vec![Vec::with_capacity(count); self.output_count()];
+        for index in 0..count {
+            cx.control.check()?;
+            sequences.iter().for_each(|&(input, items)| arguments[input] = items[index].clone());
+            let outputs = self
+                .body
+                .run(&arguments, cx.control)
+                .map_err(|error| error.at(format_args!("item {index}")))?;
+            results.iter_mut().zip(outputs).for_each(|(items, output)| items.push(output));
+        }
+        set_all(cx, results.into_iter().map(|items| Value::Sequence(Sequence::new(items))))
+    }
+
+    fn output_count(&self) -> usize {
+        self.body.output_count()
+    }
+
+    fn bodies(&self) -> Vec<&Body> {
+        vec![&self.body]
+    }
+
+    fn with_bodies(&self, mut bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(Self { body: bodies.pop()? }))
+    }
+}

@@ -1,0 +1,68 @@
+//! Subgraphs, each of which becomes a program of its own.
+
+use std::collections::HashSet;
+
+use sardonyx_graph::{Graph, Node};
+
+use super::Import;
+use crate::prelude::*;
+
+/// A node as its subgraphs see it.
+///
+/// The outer values that they use become further inputs, both of the node and of each of its bodies.
+/// Constants are shared with them directly.
+pub(crate) struct Enclosing<'a> {
+    outer: &'a Import<'a>,
+    pub facts: &'a [Option<&'a Fact>],
+    captures: Vec<(&'a str, ValueId)>,
+}
+
+impl<'a> Enclosing<'a> {
+    pub(super) fn new(outer: &'a Import<'a>, node: &'a Node, facts: &'a [Option<&'a Fact>]) -> Result<Self> {
+        let captures = node.captures().into_iter().map(|name| Ok((name, outer.defined(name)?)));
+        Ok(Self { outer, facts, captures: captures.collect::<Result<_>>()? })
+    }
+
+    pub(super) fn captured_values(&self) -> Vec<ValueId> {
+        let values = self.captures.iter().map(|&(_, value)| value);
+        values.filter(|&value| self.outer.program.fact(value).weight().is_none()).collect()
+    }
+
+    pub fn import(&self, graph: &Graph, inputs: &[Fact]) -> Result<Program> {
+        let mut body = self.outer.nested(&graph.nodes)?;
+        body.add_weights(graph)?;
+        // Old files list a subgraph's weights among its inputs.
+        let declared: Vec<_> = if graph.inputs.len() == inputs.len() {
+            graph.inputs.iter().collect()
+        } else {
+            graph.required_inputs().collect()
+        };
+        ensure!(
+            declared.len() == inputs.len(),
+            "it has {} inputs, but is given {}",
+            declared.len(),
+            inputs.len()
+        );
+        for (input, fact) in declared.into_iter().zip(inputs) {
+            body.add_input(&input.name, fact.portable());
+        }
+        let own: HashSet<&str> =
+            graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str).collect();
+        for &(name, outer) in &self.captures {
+            let fact = self.outer.program.fact(outer);
+            let value = match fact.weight() {
+                Some(weight) => body.program.constant(weight.clone()),
+                None => body.program.add_input(fact.portable()),
+            };
+            // The node's other subgraphs may use an outer name that this one has a value of its own for.
+            if !own.contains(name) {
+                body.names.entry(name).or_insert(value);
+            }
+        }
+        for output in body.compute(graph.outputs.iter().map(|output| output.name.as_str()))? {
+            body.program.add_output(output);
+        }
+        body.program.sweep();
+        Ok(body.program)
+    }
+}

@@ -1,0 +1,250 @@
+//! Turning a model's graph into a program.
+
+mod bodies;
+mod functions;
+mod late;
+mod needs;
+
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(crate) use bodies::Enclosing;
+use functions::Functions;
+use late::Late;
+pub use needs::{Need, Support, needs};
+use sardonyx_graph::{Graph, Model, Node, OpsetImport, canonical_domain};
+use sardonyx_tensor::ErrorKind;
+
+use crate::generate::densify;
+use crate::prelude::*;
+use crate::program::Origin;
+use crate::registry::{self, Reader};
+use crate::schema::{self, Schema};
+
+/// How deep functions and subgraphs may nest. It is what ends a function that calls itself.
+const DEEPEST: usize = 64;
+
+/// How many nodes a model's functions and loops may unfold into, beyond a few times its own.
+const MOST_EXTRA_NODES: usize = 2 << 20;
+
+/// Makes the op for a node of an operator that the caller supplies.
+pub type CustomReader = Arc<dyn Fn(&Node) -> Result<Arc<dyn Op>> + Send + Sync>;
+
+/// By domain and name. They take precedence over functions, and over the operators that are built in.
+pub type CustomOperators = HashMap<(String, String), CustomReader>;
+
+/// What is the same in every scope of a model.
+struct Context<'m> {
+    model: &'m Model,
+    functions: Functions<'m>,
+    custom: CustomOperators,
+}
+
+/// A program under construction, with the names that one graph or function has for its values.
+pub struct Import<'m> {
+    pub program: Program,
+    context: Rc<Context<'m>>,
+    nodes_left: Rc<Cell<usize>>,
+    depth: usize,
+    /// Those of the function that this is in, if any, which come before the model's.
+    opsets: &'m [OpsetImport],
+    nodes: &'m [Node],
+    names: HashMap<&'m str, ValueId>,
+    /// The call that these nodes are the body of.
+    caller: Option<Origin>,
+}
+
+impl<'m> Import<'m> {
+    /// Starts with the model's weights.
+    pub fn new(model: &'m Model, program: Program, custom: &CustomOperators) -> Result<Self> {
+        let context = Rc::new(Context { model, functions: Functions::new(model), custom: custom.clone() });
+        let nodes_left = Rc::new(Cell::new(MOST_EXTRA_NODES + 16 * model.graph.all_nodes().count()));
+        let (nodes, names) = (&model.graph.nodes, HashMap::with_capacity(model.graph.nodes.len()));
+        let mut import =
+            Self { program, context, nodes_left, depth: 0, opsets: &[], nodes, names, caller: None };
+        import.add_weights(&model.graph)?;
+        Ok(import)
+    }
+
+    /// A scope inside this one, which starts with no names.
+    fn nested<'n>(&self, nodes: &'n [Node]) -> Result<Import<'n>>
+    where
+        'm: 'n,
+    {
+        ensure!(
+            self.depth < DEEPEST,
+            "functions and subgraphs nest more than {DEEPEST} deep, or a function calls itself"
+        );
+        Ok(Import {
+            program: Program::new(self.program.cpu),
+            context: self.context.clone(),
+            nodes_left: self.nodes_left.clone(),
+            depth: self.depth + 1,
+            opsets: self.opsets,
+            nodes,
+            names: HashMap::new(),
+            caller: None,
+        })
+    }
+
+    fn add_weights(&mut self, graph: &'m Graph) -> Result<()> {
+        for initializer in &graph.initializers {
+            self.names.insert(&initializer.name, self.program.constant(initializer.weight.clone()));
+        }
+        for sparse in &graph.sparse_initializers {
+            let name = sparse.values.name.as_str();
+            let dense = densify(sparse).map_err(|error| error.at(format_args!("the weight {name:?}")))?;
+            self.names.insert(name, self.program.constant(dense));
+        }
+        Ok(())
+    }
+
+    /// Adds an input of the program, which takes the place of any weight of that name.
+    pub fn add_input(&mut self, name: &'m str, fact: Fact) {
+        self.names.insert(name, self.program.add_input(fact));
+    }
+
+    pub fn value(&self, name: &str) -> Option<ValueId> {
+        self.names.get(name).copied()
+    }
+
+    pub fn named_values(&self) -> impl Iterator<Item = (&'m str, ValueId)> {
+        self.names.iter().map(|(name, value)| (*name, *value))
+    }
+
+    /// The positions of the nodes that `wanted` depends on, each after those that it depends on itself.
+    pub fn nodes_for<'w>(&self, wanted: impl IntoIterator<Item = &'w str>) -> Result<Vec<usize>> {
+        let nodes = self.nodes;
+        let mut producers = HashMap::with_capacity(nodes.len());
+        for (position, node) in nodes.iter().enumerate() {
+            for name in node.outputs.iter().filter(|name| !name.is_empty()) {
+                let is_new = producers.insert(name.as_str(), position).is_none()
+                    && !self.names.contains_key(name.as_str());
+                ensure!(is_new, "{node}: its output {name:?} is defined twice");
+            }
+        }
+        let inputs_of = |position: usize| {
+            let names = nodes[position].inputs.iter().map(String::as_str).chain(nodes[position].captures());
+            names.filter_map(|name| producers.get(name))
+        };
+        let mut needed = HashSet::new();
+        let mut pending: Vec<usize> =
+            wanted.into_iter().filter_map(|name| producers.get(name).copied()).collect();
+        while let Some(position) = pending.pop() {
+            if needed.insert(position) {
+                pending.extend(inputs_of(position));
+            }
+        }
+        // Files should list nodes in order, but some do not. A cycle shows later, as an undefined input.
+        let mut order = Vec::with_capacity(needed.len());
+        let mut pending: Vec<_> = (0..nodes.len()).rev().map(|position| (position, false)).collect();
+        while let Some((position, inputs_done)) = pending.pop() {
+            if inputs_done {
+                order.push(position);
+            } else if needed.remove(&position) {
+                pending.push((position, true));
+                pending.extend(inputs_of(position).map(|&producer| (producer, false)));
+            }
+        }
+        Ok(order)
+    }
+
+    /// Fails with every operator that these nodes need and that there is no code for.
+    pub fn check_supported(&self, positions: &[usize]) -> Result<()> {
+        needs::check(&self.context, positions.iter().map(|&position| &self.nodes[position]))
+    }
+
+    /// Adds the nodes that compute these values, and gives the values.
+    fn compute<'w>(&mut self, names: impl Iterator<Item = &'w str> + Clone) -> Result<Values> {
+        self.nodes_for(names.clone())?.into_iter().try_for_each(|position| self.add_node(position))?;
+        names
+            .map(|name| self.value(name).ok_or_else(|| err!(Invalid, "nothing computes its output {name:?}")))
+            .collect()
+    }
+
+    /// Adds the node at this position.
+    pub fn add_node(&mut self, position: usize) -> Result<()> {
+        let node = &self.nodes[position];
+        let left = self.nodes_left.get().checked_sub(1);
+        self.nodes_left.set(left.ok_or_else(|| {
+            err!(Unsupported, "the model's functions and loops unfold into too many nodes")
+        })?);
+        self.program.origin = match &self.caller {
+            Some(caller) => {
+                Origin { position: caller.position, label: format!("{}: {node}", caller.label).into() }
+            }
+            None => Origin { position, label: node.to_string().into() },
+        };
+        let outputs = self.lower(node).map_err(|error| error.at(node))?;
+        for (index, name) in node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let Some(&value) = outputs.get(index) else {
+                bail!(Invalid, "{node}: it cannot give an output {index}")
+            };
+            self.names.insert(name, value);
+        }
+        Ok(())
+    }
+
+    fn lower(&mut self, node: &Node) -> Result<Values> {
+        let mut inputs = Inputs::default();
+        for name in &node.inputs {
+            inputs.0.push(if name.is_empty() { None } else { Some(self.defined(name)?) });
+        }
+        let context = self.context.clone();
+        if let Some(read) = context.custom_reader(node) {
+            return self.program.add_node(read(node)?, inputs);
+        }
+        if let Some(function) = context.functions.called_by(node) {
+            return self.inline(function, node, &inputs);
+        }
+        let (schema, read) = self.look_up(node)?;
+        let facts = self.program.facts(&inputs);
+        schema.check(node, &facts)?;
+
+        let enclosing = Enclosing::new(self, node, &facts)?;
+        let (reading, captured) =
+            (NodeReader::new(node, schema, Some(&enclosing)).read_with(read)?, enclosing.captured_values());
+        drop(facts);
+        let mut operands = inputs.clone();
+        operands.0.extend(captured.into_iter().map(Some));
+        match reading.lower(&mut self.program, operands) {
+            Err(error) if error.kind() == ErrorKind::Undetermined => {
+                self.program.add_node(Arc::new(Late::new(node, schema, read)), inputs)
+            }
+            outputs => outputs,
+        }
+    }
+
+    fn defined(&self, name: &str) -> Result<ValueId> {
+        self.value(name).ok_or_else(|| err!(Invalid, "nothing before it defines its input {name:?}"))
+    }
+
+    fn look_up(&self, node: &Node) -> Result<(&'static Schema, Reader)> {
+        let (domain, name) = (canonical_domain(&node.domain), node.op_type.as_str());
+        let Some(read) = registry::find(domain, name) else {
+            bail!(Unsupported, "the operator is not supported")
+        };
+        let Some(opset) = self.context.opset(self.opsets, domain) else {
+            bail!(Invalid, "the model does not import its domain {:?}", node.domain)
+        };
+        let Some(schema) = schema::find(domain, name, opset) else {
+            let first = schema::versions(domain, name).first().map_or(0, |schema| schema.since);
+            bail!(Invalid, "the model has opset {opset}, but the operator first appeared in {first}")
+        };
+        Ok((schema, read))
+    }
+}
+
+impl Context<'_> {
+    fn custom_reader(&self, node: &Node) -> Option<&CustomReader> {
+        let key = || (canonical_domain(&node.domain).to_owned(), node.op_type.clone());
+        if self.custom.is_empty() { None } else { self.custom.get(&key()) }
+    }
+
+    fn opset(&self, of_function: &[OpsetImport], domain: &str) -> Option<i64> {
+        let own = of_function.iter().filter(|import| canonical_domain(&import.domain) == domain);
+        own.map(|import| import.version).max().or_else(|| self.model.opset(domain))
+    }
+}

@@ -1,0 +1,94 @@
+//! Which operators a model uses, in its subgraphs and in the functions that it calls too.
+
+use std::collections::{BTreeMap, HashSet};
+
+use sardonyx_graph::{Model, Node, OpsetImport, canonical_domain};
+use sardonyx_tensor::Error;
+
+use super::functions::Functions;
+use super::{Context, CustomOperators};
+use crate::prelude::*;
+use crate::registry;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    BuiltIn,
+    /// The model defines it.
+    Function,
+    Custom,
+    Missing,
+}
+
+/// An operator that a model uses.
+#[derive(Clone, Debug)]
+pub struct Need<'m> {
+    pub domain: &'m str,
+    pub name: &'m str,
+    pub opset: Option<i64>,
+    pub support: Support,
+    /// Each node of a function counts once, however often the function is called.
+    pub count: usize,
+    pub first: &'m Node,
+}
+
+/// In order of domain and name.
+pub fn needs<'m>(model: &'m Model, custom: &CustomOperators) -> Vec<Need<'m>> {
+    needs_of(
+        &Context { model, functions: Functions::new(model), custom: custom.clone() },
+        model.graph.nodes.iter(),
+    )
+}
+
+fn needs_of<'m>(context: &Context<'m>, nodes: impl DoubleEndedIterator<Item = &'m Node>) -> Vec<Need<'m>> {
+    let (mut needs, mut called) = (BTreeMap::new(), HashSet::new());
+    let mut pending: Vec<(&Node, &[OpsetImport])> = nodes.rev().map(|node| (node, &[][..])).collect();
+    while let Some((node, opsets)) = pending.pop() {
+        let (domain, name, first_new) =
+            (canonical_domain(&node.domain), node.op_type.as_str(), pending.len());
+        let support = if context.custom_reader(node).is_some() {
+            Support::Custom
+        } else if let Some(function) = context.functions.called_by(node) {
+            if called.insert((domain, name, &node.overload)) {
+                pending.extend(function.nodes.iter().map(|node| (node, &function.opsets[..])));
+            }
+            Support::Function
+        } else {
+            registry::find(domain, name).map_or(Support::Missing, |_| Support::BuiltIn)
+        };
+        pending.extend(node.subgraphs().flat_map(|graph| &graph.nodes).map(|node| (node, opsets)));
+        pending[first_new..].reverse();
+        let need =
+            || Need { domain, name, opset: context.opset(opsets, domain), support, count: 0, first: node };
+        needs.entry((domain, name, support as u8)).or_insert_with(need).count += 1;
+    }
+    needs.into_values().collect()
+}
+
+pub(super) fn check<'m>(
+    context: &Context<'m>,
+    nodes: impl DoubleEndedIterator<Item = &'m Node>,
+) -> Result<()> {
+    let mut missing = needs_of(context, nodes);
+    missing.retain(|need| need.support == Support::Missing);
+    let error = match missing.len() {
+        0 => return Ok(()),
+        1 => err!(Unsupported, "1 operator in this model is not supported"),
+        count => err!(Unsupported, "{count} operators in this model are not supported"),
+    };
+    let error = missing.iter().map(describe).fold(error, Error::with_detail);
+    Err(error
+        .with_hint("register them as custom operators, or ask for the values before them as the outputs"))
+}
+
+fn describe(need: &Need) -> String {
+    let Need { domain, name, first, count, .. } = *need;
+    let name = if domain.is_empty() { name.to_owned() } else { format!("{domain}:{name}") };
+    let opset = need.opset.map_or(String::new(), |opset| format!(" (opset {opset})"));
+    let place = match (count, first.outputs.first().filter(|_| first.name.is_empty())) {
+        (1, None) => format!("in node {:?}", first.name),
+        (1, Some(output)) => format!("in the node that computes {output:?}"),
+        (_, None) => format!("in {count} nodes, first {:?}", first.name),
+        (_, Some(output)) => format!("in {count} nodes, first the one that computes {output:?}"),
+    };
+    format!("{}{opset}, {place}", name.escape_debug())
+}

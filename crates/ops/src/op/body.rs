@@ -1,0 +1,67 @@
+use std::fmt;
+use std::sync::Arc;
+
+use sardonyx_graph::Symbol;
+use sardonyx_tensor::{Shape, Value};
+
+use crate::prelude::*;
+
+/// A faster way to run a body than evaluating it op by op.
+pub trait Planned: Send + Sync {
+    fn run(&self, inputs: &[Value], control: &Control) -> Result<Vec<Value>>;
+}
+
+/// A program inside an op, such as a branch. Its last inputs are the op's last ones: the values that it captures.
+#[derive(Clone)]
+pub struct Body {
+    pub program: Arc<Program>,
+    pub captures: usize,
+    pub plan: Option<Arc<dyn Planned>>,
+}
+
+impl Body {
+    pub fn output_count(&self) -> usize {
+        self.program.outputs().len()
+    }
+
+    pub fn output(&self, index: usize) -> &Fact {
+        self.program.fact(self.program.outputs()[index])
+    }
+
+    /// Its own inputs, followed by those that it captures.
+    pub fn arguments(&self, cx: &Run, own: impl IntoIterator<Item = Value>) -> Result<Vec<Value>> {
+        let captured =
+            (cx.input_count() - self.captures..cx.input_count()).map(|input| cx.value(input).cloned());
+        own.into_iter().map(Ok).chain(captured).collect()
+    }
+
+    pub fn run(&self, arguments: &[Value], control: &Control) -> Result<Vec<Value>> {
+        match &self.plan {
+            Some(plan) => plan.run(arguments, control),
+            None => self.program.evaluate(arguments, control),
+        }
+    }
+
+    /// The shape that an output would have if the body ran on these arguments. What only a run could tell is 0.
+    pub fn shape_unrun(&self, output: usize, arguments: &[Value]) -> Shape {
+        let size_of = |symbol: &Symbol| {
+            let (value, axis) = self.program.definition(symbol)?;
+            let input = self.program.inputs().iter().position(|&input| input == value)?;
+            arguments.get(input)?.as_tensor().ok()?.shape().get(axis).map(|&size| size as i64)
+        };
+        let sizes = self.output(output).shape.iter().flatten();
+        sizes.map(|size| size.evaluate(&size_of).and_then(|size| size.try_into().ok()).unwrap_or(0)).collect()
+    }
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.program, &other.program) && self.plan.is_none() && other.plan.is_none()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

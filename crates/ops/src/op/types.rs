@@ -1,0 +1,132 @@
+//! Between facts and the types that files declare.
+
+use sardonyx_graph::{AxisSize, Symbol, TensorType, Type, TypeKind, ValueInfo};
+
+use crate::prelude::*;
+
+/// What an input's declared type guarantees. With `trust_names`, axes of one name are taken to be equal.
+pub fn declared_fact(input: &ValueInfo, trust_names: bool) -> Result<Fact> {
+    let untyped = || err!(Invalid, "the model does not say what type its input {:?} has", input.name);
+    let mut ty = input.ty.clone().ok_or_else(untyped)?;
+    forget_item_shapes(&mut ty, false);
+    Fact::of_type(&ty, trust_names).ok_or_else(untyped)
+}
+
+/// The items of a sequence may differ in shape, whatever its type says.
+fn forget_item_shapes(ty: &mut Type, is_item: bool) {
+    match &mut ty.kind {
+        TypeKind::Tensor(tensor) if is_item => tensor.shape = None,
+        TypeKind::Sequence(item) => forget_item_shapes(item, true),
+        TypeKind::Optional(inner) => forget_item_shapes(inner, is_item),
+        _ => {}
+    }
+}
+
+impl Fact {
+    /// `None` if the type does not say enough.
+    pub fn of_type(ty: &Type, trust_names: bool) -> Option<Self> {
+        match &ty.kind {
+            TypeKind::Tensor(tensor) | TypeKind::SparseTensor(tensor) => {
+                let size = |axis: &sardonyx_graph::Axis| match (axis.fixed(), axis.name()) {
+                    (Some(size), _) => size.into(),
+                    (_, Some(name)) if trust_names => Dim::named(name),
+                    _ => Dim::Unknown,
+                };
+                Some(Self::tensor(
+                    tensor.dtype?,
+                    tensor.shape.as_ref().map(|shape| shape.iter().map(size).collect()),
+                ))
+            }
+            TypeKind::Unspecified => None,
+            _ => Some(Self::container(ty.clone())),
+        }
+    }
+
+    /// An axis gets a name if its size is a formula of named ones.
+    pub fn to_type(&self) -> Type {
+        if let Some(container) = &self.container {
+            return Type::clone(container);
+        }
+        let axis = |dim: &Dim| {
+            let mut has_name = !dim.is_unknown();
+            dim.visit_symbols(&mut |symbol| has_name &= matches!(symbol, Symbol::Named(_)));
+            match dim {
+                Dim::Known(size) => AxisSize::Value(*size),
+                _ if has_name => AxisSize::Named(dim.to_string()),
+                _ => AxisSize::Unknown,
+            }
+        };
+        let shape = self.shape.as_ref().map(|shape| shape.iter().map(|dim| axis(dim).into()).collect());
+        TypeKind::Tensor(TensorType { dtype: Some(self.dtype), shape }).into()
+    }
+
+    /// Without its symbols and contents, so that it holds in another program too.
+    #[must_use]
+    pub fn portable(&self) -> Self {
+        let size = |size: &Dim| size.known().map_or(Dim::Unknown, Dim::Known);
+        let shape = self.shape.as_ref().map(|shape| shape.iter().map(size).collect());
+        Self { dtype: self.dtype, shape, contents: Contents::Unknown, container: self.container.clone() }
+    }
+
+    pub fn sequence_of(item: &Fact) -> Self {
+        Self::container(TypeKind::Sequence(item.portable().to_type().into()).into())
+    }
+
+    pub fn optional_of(inner: &Fact) -> Self {
+        Self::container(TypeKind::Optional(inner.unwrapped().portable().to_type().into()).into())
+    }
+
+    /// What an optional holds. Anything else stands for itself.
+    #[must_use]
+    pub fn unwrapped(&self) -> Self {
+        match self.container.as_ref().map(|container| &container.kind) {
+            Some(TypeKind::Optional(inner)) => Self::of_type(inner, false).unwrap_or_else(|| self.clone()),
+            _ => self.clone(),
+        }
+    }
+
+    /// What each item of a sequence is. During a run, that is undetermined.
+    pub fn item(&self) -> Result<Self> {
+        match self.unwrapped().container.as_ref().map(|container| &container.kind) {
+            Some(TypeKind::Sequence(item)) => Self::of_type(item, false)
+                .ok_or_else(|| err!(Invalid, "the type of its sequence's items is not declared")),
+            Some(TypeKind::Unspecified) => Err(undetermined()),
+            _ => bail!(Invalid, "it takes a sequence, not {}", self.to_type()),
+        }
+    }
+
+    /// What holds of a value that may be either. It is portable.
+    pub fn merged(&self, other: &Self) -> Result<Self> {
+        let kinds = [self, other].map(|fact| fact.container.as_ref().map(|container| &container.kind));
+        match kinds {
+            [None, None] if self.dtype == other.dtype => {
+                let shapes =
+                    self.shape.as_ref().zip(other.shape.as_ref()).filter(|(a, b)| a.len() == b.len());
+                let common = |(a, b): (&Dim, &Dim)| if a == b { a.clone() } else { Dim::Unknown };
+                Ok(Self::tensor(self.dtype, shapes.map(|(a, b)| a.iter().zip(b).map(common).collect()))
+                    .portable())
+            }
+            [Some(a), Some(b)] if a == b => Ok(self.clone()),
+            [Some(TypeKind::Optional(_)), _] | [_, Some(TypeKind::Optional(_))]
+                if self.is_unwrappable() && other.is_unwrappable() =>
+            {
+                Ok(Self::optional_of(&self.unwrapped().merged(&other.unwrapped())?))
+            }
+            [Some(TypeKind::Sequence(_)), Some(TypeKind::Sequence(_))] => {
+                Ok(Self::sequence_of(&self.item()?.merged(&other.item()?)?))
+            }
+            [Some(TypeKind::Map { key: a, .. }), Some(TypeKind::Map { key: b, .. })] if a == b => {
+                Ok(self.clone())
+            }
+            _ => bail!(Invalid, "one value cannot be both {} and {}", self.to_type(), other.to_type()),
+        }
+    }
+
+    /// An optional that does not say what it holds is not.
+    fn is_unwrappable(&self) -> bool {
+        match self.container.as_ref().map(|container| &container.kind) {
+            Some(TypeKind::Optional(inner)) => Self::of_type(inner, false).is_some(),
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The programs inside ops, which are optimised and planned once, as a model is.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sardonyx_tensor::Value;
+
+use crate::plans::{Given, Plans};
+use crate::prelude::*;
+
+/// Gives each op that has bodies those that `replacement` makes of them.
+pub fn replace_bodies(
+    program: &mut Program,
+    replacement: impl Fn(&Program, &Node, &Body) -> Result<Body>,
+) -> Result<()> {
+    for id in program.schedule() {
+        let Some(node) = program.node(id) else { continue };
+        let bodies = node.op.bodies().into_iter().map(|body| replacement(program, node, body));
+        let bodies = bodies.collect::<Result<_>>().map_err(|error| node.origin.locate(error))?;
+        if let Some(op) = node.op.with_bodies(bodies) {
+            program.set_op(id, op);
+        }
+    }
+    Ok(())
+}
+
+pub fn plan_bodies(program: &mut Program, optimizes: bool) -> Result<()> {
+    replace_bodies(program, |outer, node, body| {
+        let inner = &body.program;
+        let general: Vec<_> = inner.inputs().iter().map(|&input| inner.fact(input).portable()).collect();
+        // By now more may be known of the captured values than when the body was read.
+        let mut usual: Vec<_> = general.iter().cloned().map(Given::Input).collect();
+        let mut symbols = HashMap::new();
+        for (given, value) in
+            usual.iter_mut().rev().zip(node.inputs.0.iter().rev().flatten()).take(body.captures)
+        {
+            let mut fact = outer.fact(*value).portable();
+            for (size, outer) in fact.shape.iter_mut().flatten().zip(outer.shape(*value).unwrap_or_default())
+            {
+                if size.is_unknown() {
+                    let name = Dim::named(&symbols.len().to_string());
+                    *size = symbols.entry(outer).or_insert(name).clone();
+                }
+            }
+            *given =
+                outer.fact(*value).weight().map_or(Given::Input(fact), |weight| Given::Fixed(weight.clone()));
+        }
+        let plans = Plans::new(inner.clone(), optimizes.then_some(usual), general)?;
+        Ok(Body { plan: Some(Arc::new(plans)), ..body.clone() })
+    })
+}
+
+impl Planned for Plans {
+    fn run(&self, inputs: &[Value], control: &Control) -> Result<Vec<Value>> {
+        self.try_usual(|plan| plan.run(inputs, control, None))
+            .unwrap_or_else(|| self.general()?.run(inputs, control, None))
+    }
+}

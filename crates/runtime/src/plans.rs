@@ -1,0 +1,91 @@
+//! The two plans of a program: one for the usual case, and one for all.
+
+use std::sync::{Arc, OnceLock};
+
+use sardonyx_graph::Weight;
+use sardonyx_tensor::ErrorKind;
+
+use crate::bodies::plan_bodies;
+use crate::optimize::optimize;
+use crate::plan::Plan;
+use crate::prelude::*;
+
+/// What a plan takes one of the program's inputs to be.
+pub enum Given {
+    Input(Fact),
+    /// Whatever is passed in its place is not looked at.
+    Fixed(Weight),
+}
+
+pub struct Plans {
+    program: Arc<Program>,
+    optimizes: bool,
+    /// Absent if its assumptions contradict each other.
+    usual: Option<Plan>,
+    general_inputs: Vec<Fact>,
+    general: OnceLock<Result<Plan>>,
+}
+
+impl Plans {
+    /// Without `usual_inputs` nothing is optimised, and there is only the general plan.
+    pub fn new(
+        program: Arc<Program>,
+        usual_inputs: Option<Vec<Given>>,
+        general_inputs: Vec<Fact>,
+    ) -> Result<Self> {
+        let usual = usual_inputs.as_ref().and_then(|inputs| optimized(&program, inputs, true).ok());
+        let plans = Self {
+            program,
+            optimizes: usual_inputs.is_some(),
+            usual,
+            general_inputs,
+            general: OnceLock::new(),
+        };
+        if plans.usual.is_none() {
+            plans.general()?;
+        }
+        Ok(plans)
+    }
+
+    /// `None` if the general plan must decide. Any error may come of a false assumption, so none is believed.
+    #[inline]
+    pub fn try_usual<R>(&self, run: impl FnOnce(&Plan) -> Result<R>) -> Option<Result<R>> {
+        Some(run(self.usual.as_ref()?))
+            .filter(|result| result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Interrupted))
+    }
+
+    pub fn general(&self) -> Result<&Plan> {
+        let build = || {
+            if self.optimizes {
+                return optimized(
+                    &self.program,
+                    &self.general_inputs.iter().cloned().map(Given::Input).collect::<Vec<_>>(),
+                    false,
+                );
+            }
+            let mut program = Program::clone(&self.program);
+            plan_bodies(&mut program, false)?;
+            Plan::new(program)
+        };
+        self.general.get_or_init(build).as_ref().map_err(Clone::clone)
+    }
+}
+
+fn optimized(original: &Program, inputs: &[Given], assumes: bool) -> Result<Plan> {
+    let mut program = Program::new(original.cpu);
+    if assumes {
+        program.allow_assumptions();
+    }
+    let mut add = |given: &Given| match given {
+        Given::Input(fact) => program.add_input(fact.clone()),
+        Given::Fixed(weight) => {
+            program.add_input(Fact::tensor(weight.dtype(), None));
+            program.constant(weight.clone())
+        }
+    };
+    let inputs: Vec<_> = inputs.iter().map(&mut add).collect();
+    program.inline(original, &inputs, false)?.into_iter().for_each(|output| program.add_output(output));
+    optimize(&mut program)?;
+    plan_bodies(&mut program, true)?;
+    Plan::new(program)
+}
