@@ -119,17 +119,20 @@ def open_onnxruntime(model):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    # Otherwise its 8-bit products saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
 class Node:
     """A node and its inputs. An input or attribute that is None is left out."""
 
-    def __init__(self, op_type, opset, *inputs, outputs=1, **attributes):
+    def __init__(self, op_type, opset, *inputs, outputs=1, domain=None, **attributes):
         self.opset = opset
         self.feed = {f"x{index}": np.asarray(x) for index, x in enumerate(inputs) if x is not None}
         names = ["" if x is None else f"x{index}" for index, x in enumerate(inputs)]
-        domain = next(iter(SCHEMAS[op_type].values())).domain
+        if domain is None:
+            domain = next(iter(SCHEMAS[op_type].values())).domain
         self.proto = helper.make_node(op_type, names, [f"y{n}" for n in range(outputs)], domain=domain)
         for name, value in attributes.items():
             if isinstance(value, np.ndarray):
