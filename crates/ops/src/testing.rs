@@ -28,6 +28,11 @@ pub fn tensor<T: Element>(shape: &[usize], values: impl Into<Vec<T>>) -> Tensor 
     Tensor::new(shape, values.into()).unwrap()
 }
 
+/// The numbers of the elements, as int32.
+pub fn counting(shape: &[usize]) -> Tensor {
+    tensor(shape, (0..shape.iter().product::<usize>() as i32).collect::<Vec<_>>())
+}
+
 #[track_caller]
 pub fn assert_close(got: &Tensor, expected: &Tensor) {
     assert_eq!((got.dtype(), got.shape()), (expected.dtype(), expected.shape()));

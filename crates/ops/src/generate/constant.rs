@@ -66,3 +66,15 @@ pub(crate) fn densify(sparse: &SparseInitializer) -> Result<Tensor> {
     });
     Ok(dense)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn has_exactly_one_value() {
+        let case = node("Constant", 13).with("value_ints", vec![1, 2]);
+        assert_eq!(case.output([None; 0]), vector([1i64, 2]));
+        case.with("value_float", 1.0).fails([None; 0], "exactly one");
+    }
+}

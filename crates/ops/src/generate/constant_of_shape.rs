@@ -32,3 +32,15 @@ fn fill<T: Movable>(cx: &Run, value: &T, output: &mut [T]) -> Result<()> {
         Ok(())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn fills_with_float_zeros_by_default() {
+        let case = node("ConstantOfShape", 20);
+        assert_eq!(case.output([vector([0i64; 0])]), Tensor::scalar(0f32));
+        assert_eq!(case.with("value", vector([7u8])).output([vector([1i64, 2])]), tensor(&[1, 2], [7u8; 2]));
+    }
+}

@@ -96,3 +96,17 @@ fn integer(cx: &Infer, input: usize) -> Result<Dim> {
 fn float(scalar: &Tensor) -> Result<f64> {
     Ok(scalar.cast(DType::F64)?.as_slice::<f64>()?[0])
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn stops_short_of_the_limit() {
+        let cases: [([i32; 3], &[i32]); 3] = [([1, 7, 3], &[1, 4]), ([2, -1, -2], &[2, 0]), ([2, 1, 1], &[])];
+        for (bounds, expected) in cases {
+            assert_eq!(node("Range", 11).output(bounds.map(Tensor::scalar)), vector(expected));
+        }
+        node("Range", 11).fails([0f32, 1., 0.].map(Tensor::scalar), "in steps of 0");
+    }
+}

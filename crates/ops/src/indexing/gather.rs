@@ -76,3 +76,19 @@ pub(super) fn pick<T: Movable>(
         Ok(())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn indices_take_the_place_of_the_axis() {
+        let case = node("Gather", 13).with("axis", 1);
+        assert_eq!(case.output([counting(&[2, 3]), Tensor::scalar(-1)]), vector([2, 5]));
+        assert_eq!(
+            case.output([counting(&[2, 3]), tensor(&[2, 1], [2, 0])]),
+            tensor(&[2, 2, 1], [2, 0, 5, 3])
+        );
+        case.fails([counting(&[2, 3]), Tensor::scalar(3)], "the index 3 is out of range");
+    }
+}

@@ -61,3 +61,15 @@ impl Op for GatherElements {
         Ok(Sizes::Moved(0..1))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn indices_may_be_smaller_than_the_data() {
+        let case = node("GatherElements", 13);
+        assert_eq!(case.output([counting(&[2, 3]), tensor(&[1, 2], [-1, 0])]), tensor(&[1, 2], [3, 1]));
+        case.fails([counting(&[2, 3]), tensor(&[1, 4], [0; 4])], "do not fit");
+    }
+}

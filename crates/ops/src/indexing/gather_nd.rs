@@ -51,3 +51,15 @@ impl Op for GatherND {
         Ok(Sizes::Moved(0..1))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn batches_have_indices_of_their_own() {
+        let (case, inputs) = (node("GatherND", 13), || [counting(&[2, 2]), tensor(&[2, 1], [1i64, -2])]);
+        assert_eq!(case.output(inputs()), tensor(&[2, 2], [2, 3, 0, 1]));
+        assert_eq!(case.with("batch_dims", 1).output(inputs()), vector([1, 2]));
+    }
+}

@@ -60,3 +60,14 @@ impl Op for NonZero {
         cx.set(0, output)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn nan_counts_and_negative_zero_does_not() {
+        let data = tensor(&[2, 2], [-0.0, f32::NAN, 2.0, 0.0]);
+        assert_eq!(node("NonZero", 13).output([data]), tensor(&[2, 2], [0i64, 1, 1, 0]));
+    }
+}

@@ -165,3 +165,21 @@ impl Slices<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn repeated_indices_are_all_combined() {
+        for (reduction, expected) in
+            [("none", -7), ("add", -2), ("mul", -28), ("max", 4), ("min", -7), ("mean", -1)]
+        {
+            let inputs = [counting(&[3]), tensor(&[2, 1], [1i64, -2]), vector([4, -7])];
+            assert_eq!(
+                node("ScatterND", 29).with("reduction", reduction).output(inputs),
+                vector([0, expected, 2])
+            );
+        }
+    }
+}

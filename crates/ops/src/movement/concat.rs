@@ -124,3 +124,19 @@ fn interleave<T: Movable>(parts: &[&[T]], widths: &[usize], first: usize, output
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn joins_narrow_and_wide_rows() {
+        let case = node("Concat", 13).with("axis", -1);
+        assert_eq!(
+            case.output([counting(&[2, 1]), counting(&[2, 0]), counting(&[2, 2])]),
+            tensor(&[2, 3], [0, 0, 1, 1, 2, 3])
+        );
+        assert_eq!(case.output([counting(&[8]), vector([8, 9])]), counting(&[10]));
+        case.fails([counting(&[2, 1]), counting(&[3, 1])], "cannot join [2, 1] and [3, 1]");
+    }
+}

@@ -38,3 +38,18 @@ impl Op for Expand {
         Ok(Sizes::Moved(0..1))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn broadcasts_both_ways() {
+        let case = node("Expand", 13);
+        assert_eq!(
+            case.output([counting(&[2, 1]), vector([1i64, 1, 3])]),
+            tensor(&[1, 2, 3], [0, 0, 0, 1, 1, 1])
+        );
+        case.fails([counting(&[2]), vector([3i64])], "do not broadcast");
+    }
+}

@@ -179,3 +179,24 @@ fn pad<T: Movable>(
         Ok(())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn removes_before_it_adds() {
+        let cases = [
+            ("constant", [1, 2, 3, 0, 0, 0]),
+            ("edge", [1, 2, 3, 3, 3, 3]),
+            ("reflect", [1, 2, 3, 2, 1, 2]),
+            ("wrap", [1, 2, 3, 1, 2, 3]),
+        ];
+        for (mode, expected) in cases {
+            assert_eq!(
+                node("Pad", 19).with("mode", mode).output([counting(&[4]), vector([-1i64, 3])]),
+                vector(expected)
+            );
+        }
+    }
+}

@@ -118,3 +118,23 @@ fn position(cx: &mut Infer, index: &Dim, size: &Dim, lowest: i64, highest: &Dim)
         if is_usually_inside && cx.assume_at_most(&lowest, &place) { place } else { place.max(&lowest) };
     if is_usually_inside && cx.assume_at_most(&place, highest) { place } else { place.min(highest) }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn clamps_to_the_axis() {
+        let cases: [([i64; 3], &[i32]); 5] = [
+            ([1, i64::MAX, 1], &[1, 2, 3, 4]),
+            ([-9, -1, 3], &[0, 3]),
+            ([9, i64::MIN, -2], &[4, 2, 0]),
+            ([3, 1, 1], &[]),
+            ([2, 0, i64::MIN], &[2]),
+        ];
+        for ([start, end, step], expected) in cases {
+            let inputs = [counting(&[5]), vector([start]), vector([end]), vector([0i64]), vector([step])];
+            assert_eq!(node("Slice", 13).output(inputs), vector(expected), "{start}:{end}:{step}");
+        }
+    }
+}

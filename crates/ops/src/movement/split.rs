@@ -105,3 +105,22 @@ impl Op for Split {
         Ok(Variant::new(Self { axis, ..*self }, [Operand::Transposed(0), Operand::Input(1)]))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn only_a_count_of_outputs_allows_a_shorter_last_part() {
+        let case = node("Split", 18).outputs(2);
+        case.fails([counting(&[3])], "into 2 equal parts");
+        assert_eq!(
+            case.run([counting(&[3]), vector([1i64, 2])]).unwrap(),
+            [vector([0]).into(), vector([1, 2]).into()]
+        );
+        assert_eq!(
+            case.with("num_outputs", 2).run([counting(&[3])]).unwrap(),
+            [vector([0, 1]).into(), vector([2]).into()]
+        );
+    }
+}

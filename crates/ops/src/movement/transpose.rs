@@ -74,3 +74,18 @@ impl Op for Transpose {
         Ok(Sizes::Moved(0..1))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn reverses_the_axes_by_default() {
+        let case = node("Transpose", 21);
+        assert_eq!(case.output([counting(&[2, 3])]), tensor(&[3, 2], [0, 3, 1, 4, 2, 5]));
+        assert_eq!(
+            case.with("perm", vec![1, 0, 2]).output([counting(&[2, 2, 2])]),
+            tensor(&[2, 2, 2], [0, 1, 4, 5, 2, 3, 6, 7])
+        );
+    }
+}

@@ -38,3 +38,15 @@ pub(crate) fn axes_from(to: &mut Program, data: ValueId, first: i64) -> Result<V
     let bounds = [to.constant(Tensor::scalar(first)), end, to.scalar(1.0, DType::I64)?];
     to.add(Range::default(), bounds)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn keeps_the_batch_and_the_channels() {
+        let data = || [tensor(&[1, 2, 2], [1f32, 2., 3., 5.])];
+        assert_eq!(node("GlobalAveragePool", 22).output(data()), tensor(&[1, 2, 1], [1.5f32, 4.]));
+        assert_eq!(node("GlobalMaxPool", 22).output(data()), tensor(&[1, 2, 1], [2f32, 5.]));
+    }
+}

@@ -125,3 +125,29 @@ impl Op for Reduce {
         cx.input(0).map_or(0, |input| input.len() as u64)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn integers_and_floats_agree() {
+        let cases = [
+            ("ReduceSum", [-1, 14]),
+            ("ReduceMax", [3, 8]),
+            ("ReduceMin", [-4, 6]),
+            ("ReduceProd", [-12, 48]),
+            ("ReduceL1", [7, 14]),
+            ("ReduceL2", [5, 10]),
+        ];
+        for (name, expected) in cases {
+            for dtype in [DType::I32, DType::F16, DType::F32, DType::F64] {
+                let inputs = [tensor(&[2, 2], [3, -4, 6, 8]).cast(dtype).unwrap(), vector([-1i64])];
+                assert_eq!(
+                    node(name, 18).with("keepdims", 0).output(inputs),
+                    vector(expected).cast(dtype).unwrap()
+                );
+            }
+        }
+    }
+}

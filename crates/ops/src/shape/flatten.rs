@@ -29,3 +29,19 @@ impl Op for Flatten {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn splits_at_any_axis() {
+        for (axis, shape) in [(0, [1, 24]), (-1, [6, 4]), (3, [24, 1])] {
+            assert_eq!(
+                node("Flatten", 13).with("axis", axis).output([counting(&[2, 3, 4])]),
+                counting(&shape)
+            );
+        }
+        node("Flatten", 13).with("axis", 2).fails([counting(&[2])], "out of range");
+    }
+}

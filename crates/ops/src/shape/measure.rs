@@ -71,3 +71,20 @@ impl Op for Size {
         Ok(Sizes::Computed(vec![Dim::product(cx.shape(0)?)]))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn clamps_its_axes() {
+        let cases: [(i64, i64, &[i64]); 3] = [(1, 9, &[3, 4]), (-9, -1, &[2, 3]), (2, 1, &[])];
+        for (start, end, sizes) in cases {
+            assert_eq!(
+                node("Shape", 15).with("start", start).with("end", end).output([counting(&[2, 3, 4])]),
+                vector(sizes)
+            );
+        }
+        assert_eq!(node("Size", 13).output([counting(&[2, 3])]), Tensor::scalar(6i64));
+    }
+}

@@ -61,3 +61,20 @@ impl Op for Reshape {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn zero_keeps_a_size_and_minus_one_takes_the_rest() {
+        let case = node("Reshape", 14);
+        assert_eq!(case.output([counting(&[2, 3, 4]), vector([0i64, -1])]), counting(&[2, 12]));
+        assert_eq!(node("Reshape", 1).with("shape", vec![-1]).output([Tensor::scalar(1f32)]), vector([1f32]));
+        case.fails([counting(&[2, 3]), vector([4i64, -1])], "cannot reshape [2, 3] to [4, -1]");
+        assert_eq!(
+            case.with("allowzero", 1).output([counting(&[0, 3]), vector([3i64, 0])]),
+            counting(&[3, 0])
+        );
+    }
+}

@@ -72,3 +72,19 @@ impl Op for Unsqueeze {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::*;
+
+    #[test]
+    fn removes_and_adds_axes_of_size_one() {
+        assert_eq!(node("Squeeze", 13).output([counting(&[1, 3, 1])]), counting(&[3]));
+        assert_eq!(
+            node("Squeeze", 11).with("axes", vec![-1]).output([counting(&[1, 3, 1])]),
+            counting(&[1, 3])
+        );
+        assert_eq!(node("Unsqueeze", 13).output([counting(&[3]), vector([-1i64, 0])]), counting(&[1, 3, 1]));
+        node("Squeeze", 13).fails([counting(&[3]), vector([0i64])], "its size is not 1");
+    }
+}
