@@ -204,3 +204,11 @@ class Node:
         for form in FORMS:
             with pytest.raises(error, match=message if form == FORMS[0] else None):
                 self.run(form)
+
+
+def microsoft(op_type, *inputs, **attributes):
+    return Node(op_type, 1, *inputs, domain="com.microsoft", **attributes)
+
+
+def maybe(rng, value):
+    return value if rng.integers(2) else None

@@ -6,6 +6,7 @@
 //! everything that can be known before a run has been worked out.
 
 mod arithmetic;
+mod attention;
 mod container;
 mod control;
 pub mod convert;
@@ -16,6 +17,7 @@ pub mod indexing;
 pub mod linear;
 mod ml;
 pub mod movement;
+mod narrow;
 pub mod normalize;
 mod op;
 mod prelude;

@@ -7,6 +7,7 @@ use crate::prelude::*;
 
 /// Each family lists its operators at the end of its `mod.rs`.
 const FAMILIES: &[&[Entry]] = &[
+    crate::attention::OPERATORS,
     crate::container::OPERATORS,
     crate::control::OPERATORS,
     crate::convert::OPERATORS,
@@ -16,6 +17,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::linear::OPERATORS,
     crate::ml::OPERATORS,
     crate::movement::OPERATORS,
+    crate::narrow::OPERATORS,
     crate::normalize::OPERATORS,
     crate::quantize::OPERATORS,
     crate::random::OPERATORS,

@@ -6,7 +6,7 @@ use crate::testing::{assert_close, indexes, noise};
 fn functions_match_their_definitions() {
     use Unary::*;
     let special = [0.0, -0.0, 0.5, 2.5, 1e-40, 1e-20, 88.7, -95.0, f32::MAX, f32::MIN, f32::NAN];
-    let sweep = [1e-4, 1.0, 6.0, 100.0]
+    let sweep = [1e-4, 1.0, 6.0, 100.0, 8000.0]
         .into_iter()
         .flat_map(|scale| noise(999, 1).into_iter().map(move |x| x * scale));
     let inputs: Vec<f32> = sweep.chain(special).chain([f32::INFINITY, f32::NEG_INFINITY]).collect();

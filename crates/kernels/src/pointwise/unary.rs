@@ -167,7 +167,9 @@ impl Unary {
                     Self::Square => map!(|x| x * x),
                     Self::Tanh => map!(|x| math::tanh(x)),
                     Self::ThresholdedRelu { alpha } => map!(|x| V::select(splat(alpha).less(x), x, zero)),
-                    Self::Cos | Self::Elu { .. } | Self::ScaledTanh { .. } | Self::Sin => {
+                    Self::Cos => map!(|x| math::cos(x)),
+                    Self::Sin => map!(|x| math::sin(x)),
+                    Self::Elu { .. } | Self::ScaledTanh { .. } => {
                         map!(|x| x.map_lanes(|_, lane| self.exact(lane.into()) as f32));
                     }
                 }

@@ -4,6 +4,7 @@
 //! six rows broadcasts its elements from where they lie. A row is any start plus the same list of runs,
 //! so a window of a channels-last image is a row too, and convolution needs no unrolled copy.
 
+mod blocks;
 mod driver;
 mod epilogue;
 mod integer;
@@ -12,6 +13,7 @@ mod pack;
 mod tests;
 pub(crate) mod tile;
 
+pub use blocks::{Blocks, PackedBlocks};
 pub(crate) use driver::{Product, Right, Rows};
 pub use epilogue::Epilogue;
 pub use integer::{Bytes, PackedBytes, Sums, multiply_bytes};

@@ -89,6 +89,9 @@ impl Vector for Avx2 {
             _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
         }
         fn shift_into_exponent(self) -> Self { Self::from_bits(_mm256_slli_epi32::<23>(self.bits())) }
+        fn shift_right(self, count: u32) -> Self {
+            Self::from_bits(_mm256_srlv_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
+        }
         fn add_pair_products(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm256_add_epi32(self.bits(), _mm256_madd_epi16(a.bits(), b.bits())))
         }

@@ -87,6 +87,9 @@ impl Vector for Avx512 {
         fn select(mask: __mmask16, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_ps(mask, no.0, yes.0)) }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
         fn shift_into_exponent(self) -> Self { Self::from_bits(_mm512_slli_epi32::<23>(self.bits())) }
+        fn shift_right(self, count: u32) -> Self {
+            Self::from_bits(_mm512_srlv_epi32(self.bits(), _mm512_set1_epi32(count as i32)))
+        }
         fn add_pair_products(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm512_add_epi32(self.bits(), _mm512_madd_epi16(a.bits(), b.bits())))
         }

@@ -144,3 +144,38 @@ pub fn gelu_tanh<V: Vector>(x: V) -> V {
     const TWICE_SQRT_2_BY_PI: f32 = 1.595_769;
     x * sigmoid(x * polynomial(x * x, [TWICE_SQRT_2_BY_PI * 0.044_715, TWICE_SQRT_2_BY_PI]))
 }
+
+#[inline(always)]
+pub fn sin<V: Vector>(x: V) -> V {
+    let turns = (x * V::splat(std::f32::consts::FRAC_1_PI)).round();
+    wave(x, turns, turns, f32::sin)
+}
+
+#[inline(always)]
+pub fn cos<V: Vector>(x: V) -> V {
+    let turns = (x * V::splat(std::f32::consts::FRAC_1_PI)).floor() + V::splat(1.0);
+    wave(x, turns - V::splat(0.5), turns, f32::cos)
+}
+
+/// `sin(x - shift * pi)`, negated where `flips` is odd. Past the range in which that is exact, it is `slow(x)`.
+#[inline(always)]
+fn wave<V: Vector>(x: V, shift: V, flips: V, slow: fn(f32) -> f32) -> V {
+    // Pi in parts so short that their products with the shift are exact.
+    const PARTS: [f32; 4] = [3.140_625, 9.670_258e-4, 6.277_114e-7, 1.215_420_1e-10];
+    const LARGEST: f32 = 8192.0;
+    let one = V::splat(1.0);
+    if V::select(V::splat(LARGEST).less(x.abs()), one, V::zero()).sum() > 0.0 {
+        return x.map_lanes(|_, lane| slow(lane));
+    }
+    let mut rest = x;
+    for part in PARTS {
+        rest = rest - shift * V::splat(part);
+    }
+    let (square, mut series) = (rest * rest, V::zero());
+    for factorial in [6_227_020_800.0, -39_916_800.0, 362_880.0, -5040.0, 120.0, -6.0] {
+        series = (series + V::splat(1.0 / factorial)) * square;
+    }
+    let is_even = (flips * V::splat(0.5)).floor().equals(flips * V::splat(0.5));
+    let sine = series.mul_add(rest, rest);
+    V::select(is_even, sine, sine.neg())
+}

@@ -103,6 +103,8 @@ pub(crate) trait Vector:
 
     /// Shifts each lane's bits left, from the end of the mantissa into the exponent.
     fn shift_into_exponent(self) -> Self;
+    /// Shifts each lane's bits right by less than 32, filling with zeros.
+    fn shift_right(self, count: u32) -> Self;
     /// Adds to each `i32` the dot product of the `i16` pairs of `a` and `b` in that lane.
     fn add_pair_products(self, a: Self, b: Self) -> Self;
     fn sub_i16(self, other: Self) -> Self;

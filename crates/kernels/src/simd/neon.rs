@@ -74,6 +74,9 @@ impl Vector for Neon {
         fn select(mask: uint32x4_t, yes: Self, no: Self) -> Self { Self(vbslq_f32(mask, yes.0, no.0)) }
         fn sum(self) -> f32 { vaddvq_f32(self.0) }
         fn shift_into_exponent(self) -> Self { Self::from_bits(vshlq_n_s32::<23>(self.bits())) }
+        fn shift_right(self, count: u32) -> Self {
+            Self(vreinterpretq_f32_u32(vshlq_u32(vreinterpretq_u32_f32(self.0), vdupq_n_s32(-(count as i32)))))
+        }
         fn add_pair_products(self, a: Self, b: Self) -> Self {
             let low = vmull_s16(vget_low_s16(a.halves()), vget_low_s16(b.halves()));
             Self::from_bits(vaddq_s32(self.bits(), vpaddq_s32(low, vmull_high_s16(a.halves(), b.halves()))))

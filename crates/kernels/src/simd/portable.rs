@@ -93,6 +93,9 @@ impl Vector for Portable {
         }
         fn sum(self) -> f32 { (self.0[0] + self.0[2]) + (self.0[1] + self.0[3]) }
         fn shift_into_exponent(self) -> Self { Self(self.0.map(|lane| f32::from_bits(lane.to_bits() << 23))) }
+        fn shift_right(self, count: u32) -> Self {
+            Self(self.0.map(|lane| f32::from_bits(lane.to_bits() >> count)))
+        }
         fn add_pair_products(self, a: Self, b: Self) -> Self {
             let (sums, a, b): ([i32; 4], _, _) = (cast(self.0), a.halves(), b.halves());
             let product = |half: usize| i32::from(a[half]) * i32::from(b[half]);

@@ -54,9 +54,7 @@ impl Lower for Operator {
 
 /// Gives `b` the trailing axes that make it begin at `axis` of `a`.
 fn align(to: &mut Program, a: ValueId, b: ValueId, axis: i64) -> Result<ValueId> {
-    let (Some(outer), Some(inner)) = (to.fact(a).rank(), to.fact(b).rank()) else {
-        bail!(Unsupported, "to broadcast from an axis, the model must declare the ranks of its inputs")
-    };
+    let (outer, inner) = (to.rank(a)?, to.rank(b)?);
     if inner == 0 {
         return Ok(b);
     }

@@ -57,7 +57,7 @@ impl Op for MatMul {
 }
 
 /// The output's elements, times the last axis of the first input.
-pub(super) fn multiplications(cx: &Run) -> Result<usize> {
+pub(crate) fn multiplications(cx: &Run) -> Result<usize> {
     let depth = cx.input(0)?.shape().last().copied().unwrap_or(1);
     Ok(depth.saturating_mul(cx.output_shape(0)?.iter().product()))
 }

@@ -1,17 +1,36 @@
+use sardonyx_kernels::pointwise::Unary;
 use smallvec::smallvec;
 
-use super::{inverse_deviation, moments};
+use super::{inverse_deviation, reduce};
 use crate::elementwise::Combine;
 use crate::prelude::*;
-use crate::reduce::axes_from;
+use crate::reduce::{Reduction, axes_from};
 use crate::shape::Require;
 
-/// Takes the data, a scale and optionally a bias. Gives the result, the mean and the inverse deviation.
+/// A layer norm or, without the centring, an RMS norm. It takes the data, a scale and optionally a bias.
+///
+/// It gives the result in the scale's type, then the mean if it centres, and the inverse deviation.
 pub struct LayerNormalization {
     axis: i64,
     epsilon: f32,
-    /// The type of the last two outputs. The arithmetic is never narrower than the data or than `f32`.
+    centres: bool,
+    /// The type of the statistics. The arithmetic is never narrower than the data or than `f32`.
     stash_type: DType,
+}
+
+impl LayerNormalization {
+    pub(super) fn of_last_axis(epsilon: f32, centres: bool) -> Self {
+        Self { axis: -1, epsilon, centres, stash_type: DType::F32 }
+    }
+}
+
+pub(crate) fn root_mean_square_norm(
+    to: &mut Program,
+    x: ValueId,
+    scale: ValueId,
+    epsilon: f32,
+) -> Result<ValueId> {
+    to.add(LayerNormalization::of_last_axis(epsilon, false), [x, scale])
 }
 
 impl Read for LayerNormalization {
@@ -21,6 +40,7 @@ impl Read for LayerNormalization {
         Ok(Self {
             axis: node.int("axis")?.unwrap_or(-1),
             epsilon: node.float("epsilon")?.unwrap_or(1e-5),
+            centres: node.op_type() == "LayerNormalization",
             stash_type,
         })
     }
@@ -28,28 +48,29 @@ impl Read for LayerNormalization {
 
 impl Lower for LayerNormalization {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (dtype, x) = (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?);
+        let x = to.widen(inputs.get(0)?)?;
         let mut x = to.add(Require::Axis(self.axis), [x])?;
-        for (input, name) in [(1, "Scale"), (2, "B")] {
-            if let Some(term) = inputs.optional(input) {
-                x = to.add(Require::Broadcasts(name), [x, term])?;
-            }
-        }
         let axes = axes_from(to, x, self.axis)?;
-        let [mean, variance] = moments(to, x, axes)?;
+        let mean = self.centres.then(|| reduce(to, Reduction::Mean, x, axes)).transpose()?;
+        if let Some(mean) = mean {
+            x = to.minus(x, mean)?;
+        }
+        let squares = to.map(Unary::Square, x)?;
+        let variance = reduce(to, Reduction::Mean, squares, axes)?;
         let inverse = inverse_deviation(to, variance, self.epsilon)?;
-        let centred = to.add(Combine::SUB, [x, mean])?;
-        let mut result = to.add(Combine::MUL, [centred, inverse])?;
-        for (input, combine) in [(1, Combine::MUL), (2, Combine::ADD)] {
+        x = to.times(x, inverse)?;
+        for (input, name, combine) in [(1, "Scale", Combine::MUL), (2, "B", Combine::ADD)] {
             if let Some(term) = inputs.optional(input) {
                 let term = to.widen(term)?;
-                result = to.add(combine, [result, term])?;
+                x = to.cast(x, to.dtype(term))?;
+                x = to.add(Require::Broadcasts(name), [x, term])?;
+                x = to.add(combine, [x, term])?;
             }
         }
-        Ok(smallvec![
-            to.cast(result, dtype)?,
-            to.cast(mean, self.stash_type)?,
-            to.cast(inverse, self.stash_type)?
-        ])
+        let mut outputs: Values = smallvec![to.cast(x, to.dtype(inputs.get(1)?))?];
+        for statistic in mean.into_iter().chain([inverse]) {
+            outputs.push(to.cast(statistic, self.stash_type)?);
+        }
+        Ok(outputs)
     }
 }

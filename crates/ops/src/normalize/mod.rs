@@ -4,9 +4,12 @@ mod batch_norm;
 mod layer_norm;
 mod local_response;
 mod softmax;
+mod transformer;
 
+pub(crate) use layer_norm::root_mean_square_norm;
 use sardonyx_kernels::pointwise::Unary;
 pub use softmax::SoftmaxRows;
+pub(crate) use softmax::along as softmax_along;
 
 use crate::elementwise::{Combine, Map};
 use crate::prelude::*;
@@ -37,5 +40,11 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<batch_norm::BatchNormalization>("BatchNormalization"),
     entry::<layer_norm::LayerNormalization>("LayerNormalization"),
     entry::<local_response::LocalResponseNorm>("LRN"),
+    entry::<layer_norm::LayerNormalization>("RMSNormalization"),
+    entry::<layer_norm::LayerNormalization>("SimplifiedLayerNormalization"),
     entry::<softmax::Softmax>("Softmax"),
+    entry::<transformer::EmbedLayerNormalization>("EmbedLayerNormalization").in_domain("com.microsoft"),
+    entry::<transformer::SkipLayerNormalization>("SkipLayerNormalization").in_domain("com.microsoft"),
+    entry::<transformer::SkipLayerNormalization>("SkipSimplifiedLayerNormalization")
+        .in_domain("com.microsoft"),
 ];

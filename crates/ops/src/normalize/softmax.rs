@@ -40,7 +40,7 @@ impl Lower for Softmax {
     }
 }
 
-fn along(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
+pub(crate) fn along(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
     if axis == -1 && to.dtype(x) == DType::F32 {
         return to.add(SoftmaxRows, [x]);
     }

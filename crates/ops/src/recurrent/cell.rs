@@ -25,56 +25,131 @@ impl Real for f64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Plain,
+    /// The reset gate scales either the hidden state's product, or the state before that product.
+    Gru {
+        resets_product: bool,
+    },
+    /// The forget gate may be one minus the input gate.
+    Lstm {
+        couples: bool,
+    },
+}
+
+impl Kind {
+    pub fn gates(self) -> usize {
+        match self {
+            Self::Plain => 1,
+            Self::Gru { .. } => 3,
+            Self::Lstm { .. } => 4,
+        }
+    }
+
+    /// The gates whose weights multiply the hidden state as it is. Any other's multiply it once it is reset.
+    pub fn direct_gates(self) -> usize {
+        if self == (Self::Gru { resets_product: false }) { 2 } else { self.gates() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cell {
-    pub gate: Unary,
-    pub candidate: Unary,
-    pub output: Unary,
-    /// Bounds what goes into the gates and the candidate.
+    pub kind: Kind,
+    /// For the gates, for the candidate, and for the output.
+    pub functions: [Unary; 3],
+    /// Bounds what goes into the first two.
     pub clip: Option<f32>,
-    /// Whether the forget gate is one minus the input gate.
-    pub couples: bool,
+}
+
+/// What one sequence has at one time step.
+pub struct Row<'a, T> {
+    pub isa: Isa,
+    /// The input's part of each gate's sum.
+    pub projected: &'a [T],
+    /// The hidden state's part, for the direct gates.
+    pub sums: &'a mut [T],
+    /// An LSTM's peepholes, or the bias that a GRU adds before its reset.
+    pub extra: Option<&'a [T]>,
+    pub hidden: &'a mut [T],
+    pub cell: &'a mut [T],
+}
+
+fn add<T: Real>(sums: &mut [T], terms: &[T]) {
+    zip(sums, terms).for_each(|(sum, term)| *sum = sum.plus(*term));
+}
+
+fn multiply<T: Real>(values: &mut [T], factors: &[T]) {
+    zip(values, factors).for_each(|(value, factor)| *value = value.times(*factor));
 }
 
 impl Cell {
-    /// Updates both states. `sums` go into the input, output and forget gates and the candidate, in that
-    /// order, and `peepholes` is for the first three.
-    pub fn step<T: Real>(
-        &self,
-        isa: Isa,
-        sums: &mut [T],
-        peepholes: Option<&[T]>,
-        hidden: &mut [T],
-        cell: &mut [T],
-    ) {
+    fn activate<T: Real>(&self, function: usize, isa: Isa, sums: &mut [T]) {
+        if let Some(clip) = self.clip {
+            T::activate(Unary::Clamp { low: -clip, high: clip }, isa, sums);
+        }
+        T::activate(self.functions[function], isa, sums);
+    }
+
+    /// Updates the states. A GRU with an indirect gate leaves its reset state in `cell` instead, to be
+    /// multiplied and then [finished](Self::finish).
+    pub fn step<T: Real>(&self, row: Row<T>) {
+        let size = row.hidden.len();
+        match self.kind {
+            Kind::Plain => {
+                add(row.sums, row.projected);
+                self.activate(0, row.isa, row.sums);
+                row.hidden.copy_from_slice(row.sums);
+            }
+            Kind::Gru { resets_product } => {
+                let (gates, candidate) = row.sums.split_at_mut(2 * size);
+                add(gates, row.projected);
+                self.activate(0, row.isa, gates);
+                row.cell.copy_from_slice(if resets_product { candidate } else { row.hidden });
+                add(row.cell, row.extra.unwrap_or_default());
+                multiply(row.cell, &gates[size..]);
+                if resets_product {
+                    self.finish(row);
+                }
+            }
+            Kind::Lstm { couples } => self.step_lstm(row, couples),
+        }
+    }
+
+    /// Ends a GRU's step, once `cell` holds the hidden state's part of the candidate.
+    pub fn finish<T: Real>(&self, row: Row<T>) {
+        add(row.cell, &row.projected[2 * row.hidden.len()..]);
+        self.activate(1, row.isa, row.cell);
+        for (hidden, (update, candidate)) in zip(row.hidden, zip(row.sums, row.cell)) {
+            *hidden = T::from_f32(1.0).minus(*update).times(*candidate).plus(update.times(*hidden));
+        }
+    }
+
+    /// The sums are for the input, output and forget gates and the candidate, in that order.
+    fn step_lstm<T: Real>(&self, Row { isa, projected, sums, extra, hidden, cell }: Row<T>, couples: bool) {
         let size = cell.len();
-        let activate = |function: Unary, index: Option<usize>, sums: &mut [T], cell: &[T]| {
-            if let Some((index, peepholes)) = index.zip(peepholes) {
-                let terms = zip(&peepholes[index * size..], cell);
-                zip(&mut *sums, terms)
-                    .for_each(|(sum, (weight, state))| *sum = sum.plus(weight.times(*state)));
-            }
-            if let Some(clip) = self.clip {
-                T::activate(Unary::Clamp { low: -clip, high: clip }, isa, sums);
-            }
-            T::activate(function, isa, sums);
+        let open = |index: usize, sums: &mut [T], cell: &[T]| {
+            let terms = zip(extra.map_or(&[][..], |peepholes| &peepholes[index * size..]), cell);
+            zip(&mut *sums, terms).for_each(|(sum, (weight, state))| *sum = sum.plus(weight.times(*state)));
+            self.activate(0, isa, sums);
         };
+        add(sums, projected);
         let (first_two, last_two) = sums.split_at_mut(2 * size);
         let ((input, output), (forget, candidate)) =
             (first_two.split_at_mut(size), last_two.split_at_mut(size));
 
-        activate(self.gate, Some(0), input, cell);
-        if self.couples {
+        open(0, input, cell);
+        if couples {
             zip(&mut *forget, &*input).for_each(|(forget, input)| *forget = T::from_f32(1.0).minus(*input));
         } else {
-            activate(self.gate, Some(2), forget, cell);
+            open(2, forget, cell);
         }
-        activate(self.candidate, None, candidate, cell);
+        self.activate(1, isa, candidate);
         for ((state, forget), (input, candidate)) in zip(zip(&mut *cell, forget), zip(input, candidate)) {
             *state = state.times(*forget).plus(input.times(*candidate));
         }
-        activate(self.gate, Some(1), output, cell);
+        open(1, output, cell);
         hidden.copy_from_slice(cell);
-        T::activate(self.output, isa, hidden);
-        zip(hidden, output).for_each(|(hidden, gate)| *hidden = hidden.times(*gate));
+        T::activate(self.functions[2], isa, hidden);
+        multiply(hidden, output);
     }
 }

@@ -14,6 +14,12 @@ use crate::shape::Require;
 /// A convolution or a transposed one. It takes the image, the weights and optionally a bias.
 pub struct Conv(Convolve);
 
+impl Conv {
+    pub(crate) fn unpadded(groups: usize, dilations: &[usize]) -> Self {
+        Self(Convolve { sliding: Sliding::dilated(dilations), groups })
+    }
+}
+
 impl Read for Conv {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let groups = node.int("group")?.unwrap_or(1);

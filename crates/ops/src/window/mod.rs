@@ -6,6 +6,8 @@ mod conv;
 mod pool;
 mod sliding;
 
+pub(crate) use conv::Conv;
+
 use crate::registry::{Entry, entry};
 
 pub(crate) const OPERATORS: &[Entry] = &[

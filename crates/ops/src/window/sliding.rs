@@ -9,8 +9,9 @@ use crate::prelude::*;
 /// Larger steps and borders fit no real image, and below this their products cannot overflow.
 const LARGEST: i64 = 1 << 30;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Padding {
+    #[default]
     Explicit,
     /// As much as makes the output the input's size over the stride. An odd one out goes after, or before.
     SameUpper,
@@ -19,7 +20,7 @@ enum Padding {
 }
 
 /// An empty list stands for the default on every axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sliding {
     pub kernel: Shape,
     pub transposed: bool,
@@ -67,6 +68,10 @@ fn sizes(node: &mut NodeReader, name: &str, least: i64) -> Result<Shape> {
 }
 
 impl Sliding {
+    pub fn dilated(dilations: &[usize]) -> Self {
+        Self { dilations: dilations.into(), ..Self::default() }
+    }
+
     pub fn stride(&self, axis: usize) -> usize {
         self.strides.get(axis).copied().unwrap_or(1)
     }

@@ -1,0 +1,58 @@
+//! The steps that every kind of attention shares. All values are by batch, head, position and feature.
+
+use sardonyx_kernels::pointwise::Unary;
+
+use super::heads;
+use crate::linear::MatMul;
+use crate::movement::Transpose;
+use crate::normalize::softmax_along;
+use crate::prelude::*;
+use crate::shape::Require;
+
+/// `Q K'`, times a scale that is by default one over the root of the features.
+pub fn scores(to: &mut Program, queries: ValueId, keys: ValueId, scale: Option<f32>) -> Result<ValueId> {
+    let keys = heads::repeat(to, keys, queries)?;
+    let turned = to.add(Transpose::LastTwo, [keys])?;
+    let products = to.add(MatMul, [queries, turned])?;
+    if let Some(scale) = scale {
+        return to.times(products, scale);
+    }
+    let features = to.size_of(queries, 3)?;
+    let features = to.cast(features, to.dtype(products))?;
+    let root = to.map(Unary::Sqrt, features)?;
+    to.over(products, root)
+}
+
+/// Squeezes scores smoothly into `-cap..cap`, if that is positive.
+pub fn capped(to: &mut Program, scores: ValueId, cap: f32) -> Result<ValueId> {
+    if cap <= 0.0 {
+        return Ok(scores);
+    }
+    let relative = to.over(scores, cap)?;
+    let squeezed = to.map(Unary::Tanh, relative)?;
+    to.times(squeezed, cap)
+}
+
+pub fn biased(to: &mut Program, scores: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
+    let Some(bias) = bias else { return Ok(scores) };
+    let scores = to.add(Require::Broadcasts("its mask"), [scores, bias])?;
+    to.plus(scores, bias)
+}
+
+pub fn probabilities(to: &mut Program, scores: ValueId) -> Result<ValueId> {
+    softmax_along(to, scores, -1)
+}
+
+pub fn weigh(to: &mut Program, probabilities: ValueId, values: ValueId) -> Result<ValueId> {
+    let values = heads::repeat(to, values, probabilities)?;
+    let probabilities = to.cast(probabilities, to.dtype(values))?;
+    to.add(MatMul, [probabilities, values])
+}
+
+/// The sum of those that are there.
+pub fn sum(to: &mut Program, biases: impl IntoIterator<Item = Option<ValueId>>) -> Result<Option<ValueId>> {
+    biases
+        .into_iter()
+        .flatten()
+        .try_fold(None, |sum, bias| sum.map_or(Ok(bias), |sum| to.plus(sum, bias)).map(Some))
+}

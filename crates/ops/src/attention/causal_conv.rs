@@ -1,0 +1,53 @@
+use sardonyx_kernels::pointwise::Unary;
+use smallvec::smallvec;
+
+use super::heads::sizes_of;
+use crate::prelude::*;
+use crate::shape::Require;
+use crate::sizes;
+use crate::window::Conv;
+
+/// A depthwise convolution over the past only. It takes the data, the weights, and optionally a bias and the
+/// samples that came before, and gives those for the next call too.
+pub struct CausalConvWithState {
+    dilation: usize,
+    is_activated: bool,
+}
+
+impl Read for CausalConvWithState {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let dilation = node.int("dilation")?.unwrap_or(1);
+        ensure!((1..=1 << 30).contains(&dilation), "its dilation cannot be {dilation}");
+        let is_activated = node.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
+        Ok(Self { dilation: dilation as usize, is_activated })
+    }
+}
+
+impl Lower for CausalConvWithState {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (x, weights) = (inputs.get(0)?, inputs.get(1)?);
+        let (channels, taps) = (to.known_size(weights, 0)?, to.known_size(weights, 2)?);
+        ensure!(taps > 0, "its kernel is empty");
+        let ([batch, _, length], history) =
+            (sizes_of(to, x, "its input")?, (taps - 1).saturating_mul(self.dilation));
+        let past = match inputs.optional(3) {
+            Some(past) => {
+                to.add(Require::Shape("past_state", vec![None, Some(channels), Some(history)]), [past])?
+            }
+            None => {
+                let zero = to.scalar(0.0, to.dtype(x))?;
+                to.expand(zero, sizes![batch, channels as i64, history as i64])?
+            }
+        };
+        let all = to.concat([past, x], 2)?;
+        let wide = to.widen(all)?;
+        let mut result = to.add(
+            Conv::unpadded(channels.max(1), &[self.dilation]),
+            [Some(wide), Some(weights), inputs.optional(2)],
+        )?;
+        if self.is_activated {
+            result = to.map(Unary::Silu, result)?;
+        }
+        Ok(smallvec![to.cast(result, to.dtype(x))?, to.slice(all, 2, length, i64::MAX)?])
+    }
+}

@@ -1,0 +1,48 @@
+use smallvec::smallvec;
+
+use super::attend;
+use crate::prelude::*;
+
+/// Attention whose scores and probabilities each go through an optional subgraph.
+pub struct FlexAttention {
+    scale: Option<f32>,
+    /// The type that the subgraphs work in.
+    precision: DType,
+    modifiers: [Option<Body>; 2],
+}
+
+impl Read for FlexAttention {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let usual = if node.fact(0)?.dtype == DType::F64 { DType::F64 } else { DType::F32 };
+        let precision = node.dtype("softmax_precision")?.unwrap_or(usual);
+        ensure!(precision.is_float(), "its softmax_precision is {precision}, which is no float");
+        let scores = [Fact::tensor(precision, Some(Dims::from_elem(Dim::Unknown, 4)))];
+        let mut modifier = |name: &str| {
+            let body = node.attribute(name).map(|_| node.body(name, &scores)).transpose()?;
+            let fits = body.iter().all(|body| body.output_count() == 1 && body.output(0).dtype == precision);
+            ensure!(fits, "its {name} must give one tensor of {precision}");
+            Ok(body)
+        };
+        let modifiers = [modifier("score_mod")?, modifier("prob_mod")?];
+        Ok(Self { scale: node.float("scale")?, precision, modifiers })
+    }
+}
+
+impl Lower for FlexAttention {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let modified = |to: &mut Program, stage: usize, x: ValueId| {
+            let Some(body) = &self.modifiers[stage] else { return Ok(x) };
+            let arguments: Vec<_> =
+                [to.cast(x, self.precision)?].into_iter().chain(inputs.present().skip(3)).collect();
+            to.inline(&body.program, &arguments, true).and_then(|outputs| to.widen(outputs[0]))
+        };
+        let (queries, keys, values) =
+            (to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?, to.widen(inputs.get(2)?)?);
+        let scores = attend::scores(to, queries, keys, self.scale)?;
+        let scores = modified(to, 0, scores)?;
+        let probabilities = attend::probabilities(to, scores)?;
+        let probabilities = modified(to, 1, probabilities)?;
+        let result = attend::weigh(to, probabilities, values)?;
+        Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
+    }
+}

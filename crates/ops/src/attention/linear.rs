@@ -1,0 +1,195 @@
+use std::iter::zip;
+use std::sync::{Mutex, PoisonError};
+
+use sardonyx_kernels::pointwise::Unary;
+use smallvec::smallvec;
+
+use super::{count, heads, nonzero_scale};
+use crate::prelude::*;
+use crate::sizes;
+
+/// Attention through a state matrix for each head, which every token decays and then adds to.
+///
+/// It takes Q, K and V, and optionally the first state, the logarithm of the decay, and the rate of update.
+pub struct LinearAttention {
+    /// Those of the queries, of the keys, and of the values and states.
+    heads: [i64; 3],
+    scale: Option<f32>,
+    keeps_all_states: bool,
+}
+
+impl Read for LinearAttention {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let rules = [
+            ("gated_delta", [true, true]),
+            ("linear", [false, false]),
+            ("gated", [true, false]),
+            ("delta", [false, true]),
+        ];
+        let needs = node.choice("update_rule", &rules)?;
+        for ((input, name), needed) in zip([(4, "decay"), (5, "beta")], needs) {
+            ensure!(
+                node.has_input(input) == needed,
+                "its update_rule {} {name}",
+                if needed { "needs" } else { "takes no" }
+            );
+        }
+        // A hint that changes no result.
+        node.int("chunk_size")?;
+        let (queries, keys) = (node.required("q_num_heads", count)?, node.required("kv_num_heads", count)?);
+        let values = node.int("v_num_heads")?.unwrap_or(0);
+        let fits = if values == 0 {
+            queries % keys == 0
+        } else {
+            queries == keys && values > 0 && values % keys == 0
+        };
+        ensure!(fits, "it cannot have {queries} heads of queries, {keys} of keys and {values} of values");
+        Ok(Self {
+            heads: [queries, keys, values.max(keys)],
+            scale: nonzero_scale(node)?,
+            keeps_all_states: node.has_output(2),
+        })
+    }
+}
+
+impl Lower for LinearAttention {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let mut by_heads = |input: usize, count: i64| {
+            to.cast(inputs.get(input)?, DType::F32).and_then(|x| heads::split(to, x, count))
+        };
+        let (mut queries, keys, values) =
+            (by_heads(0, self.heads[0])?, by_heads(1, self.heads[1])?, by_heads(2, self.heads[2])?);
+        let decay = inputs.optional(4).map(|_| by_heads(4, self.heads[2])).transpose()?;
+        let keys = heads::repeat(to, keys, values)?;
+        if self.heads[2] > self.heads[0] {
+            queries = heads::repeat(to, queries, values)?;
+        }
+        let ([batch, count, time, features], width) =
+            (heads::sizes_of(to, keys, "K")?, to.size_of(values, 3)?);
+        let (zero, one) = (to.scalar(0.0, DType::F32)?, to.scalar(1.0, DType::F32)?);
+        let state = inputs.optional(3).map_or(Ok(None), |state| to.cast(state, DType::F32).map(Some))?;
+        let state = state.map_or_else(|| to.expand(zero, [batch, count, features, width]), Ok)?;
+        let decay = decay.map_or(Ok(one), |decay| to.map(Unary::Exp, decay))?;
+        let decay = to.expand(decay, [batch, count, time, features])?;
+        let rates = inputs.optional(5).map(|rates| {
+            let rates = to.cast(rates, DType::F32)?;
+            let rates = to.permute(rates, &[0, 2, 1])?;
+            to.expand(rates, sizes![batch, count, time])
+        });
+        let operands =
+            [Some(queries), Some(keys), Some(values), Some(state), Some(decay), rates.transpose()?];
+        let results = Box::new(Recur { keeps_all_states: self.keeps_all_states })
+            .lower(to, &operands.into_iter().collect())?;
+
+        let features = to.cast(features, DType::F32)?;
+        let root = to.map(Unary::Sqrt, features)?;
+        let scaled = match self.scale {
+            Some(scale) => to.times(results[0], scale)?,
+            None => to.over(results[0], root)?,
+        };
+        let (dtype, state_dtype) =
+            (to.dtype(inputs.get(0)?), to.dtype(inputs.optional(3).map_or(inputs.get(0), Ok)?));
+        let (result, all_states) = (heads::merge(to, scaled)?, to.permute(results[2], &[0, 2, 1, 3, 4])?);
+        Ok(smallvec![
+            to.cast(result, dtype)?,
+            to.cast(results[1], state_dtype)?,
+            to.cast(all_states, state_dtype)?
+        ])
+    }
+}
+
+/// Takes the same by batch and head, with a decay for each feature of the keys. Several heads of queries may
+/// read one state. Gives the result, the last states, and those after each token if they are kept.
+#[derive(Clone, Debug, PartialEq)]
+struct Recur {
+    keeps_all_states: bool,
+}
+
+impl Op for Recur {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let (keys, any) = (cx.shape(1)?, Dim::Unknown);
+        let ([batch, heads, time, features], [_, readers, _, _], [_, _, _, width]) =
+            (keys, cx.shape(0)?, cx.shape(2)?)
+        else {
+            bail!(Invalid, "its inputs must be of rank 3")
+        };
+        let dims = |dims: &[&Dim]| dims.iter().copied().cloned().collect::<Dims>();
+        check_shape(cx.shape(0)?, &dims(&[batch, &any, time, features]), "Q")?;
+        check_shape(cx.shape(2)?, &dims(&[batch, heads, time, &any]), "V")?;
+        check_shape(cx.shape(3)?, &dims(&[batch, heads, features, width]), "past_state")?;
+        check_shape(cx.shape(4)?, keys, "decay")?;
+        cx.shape(5).map_or(Ok(()), |rates| check_shape(rates, &keys[..3], "beta"))?;
+        ensure!(*features != Dim::ZERO && *width != Dim::ZERO, "its heads have no features");
+        cx.set_shape(0, dims(&[batch, readers, time, width]))?;
+        cx.set_shape(1, dims(&[batch, heads, features, width]))?;
+        cx.set_shape(
+            2,
+            dims(&[batch, heads, if self.keeps_all_states { time } else { &Dim::ZERO }, features, width]),
+        )
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut outputs = [cx.allocate(0)?, cx.allocate(1)?, cx.allocate(2)?];
+        let [batch, heads, ..] = *cx.input(1)?.shape() else { return Err(undetermined()) };
+        let mut parts: Vec<[&mut [f32]; 3]> =
+            std::iter::repeat_with(Default::default).take(batch * heads).collect();
+        for (index, output) in outputs.iter_mut().enumerate() {
+            let (len, all) = (output.len() / parts.len(), output.as_mut_slice()?);
+            zip(&mut parts, all.chunks_mut(len.max(1))).for_each(|(part, chunk)| part[index] = chunk);
+        }
+        let parts: Vec<_> = parts.into_iter().map(Mutex::new).collect();
+        let threads = cx.cpu.threads.for_work(cx.input(1)?.len().saturating_mul(cx.input(2)?.shape()[3]));
+        threads.try_for_each(parts.len(), |head| {
+            run_head(cx, head, parts.len(), &mut parts[head].lock().unwrap_or_else(PoisonError::into_inner))
+        })?;
+        outputs.into_iter().enumerate().try_for_each(|(index, output)| cx.set(index, output))
+    }
+
+    fn output_count(&self) -> usize {
+        3
+    }
+}
+
+fn run_head(
+    cx: &Run,
+    head: usize,
+    heads: usize,
+    [results, state, all_states]: &mut [&mut [f32]; 3],
+) -> Result<()> {
+    let own = |input: usize| {
+        cx.input(input)
+            .and_then(Tensor::as_slice::<f32>)
+            .map(|all| &all[all.len() / heads * head..][..all.len() / heads])
+    };
+    let (queries, keys, values, decays, rates) =
+        (own(0)?, own(1)?, own(2)?, own(4)?, cx.optional(5).map(|_| own(5)).transpose()?);
+    let (time, features, width) = (cx.input(1)?.shape()[2], cx.input(1)?.shape()[3], cx.input(2)?.shape()[3]);
+    let add =
+        |sums: &mut [f32], factor: f32, row: &[f32]| zip(sums, row).for_each(|(sum, x)| *sum += factor * x);
+    state.copy_from_slice(own(3)?);
+    results.fill(0.0);
+    let mut update = vec![0.0; width];
+    for token in 0..time {
+        let (key, decay) = (&keys[token * features..][..features], &decays[token * features..]);
+        zip(state.chunks_exact_mut(width), decay)
+            .for_each(|(row, decay)| row.iter_mut().for_each(|x| *x *= decay));
+        update.copy_from_slice(&values[token * width..][..width]);
+        if let Some(rates) = rates {
+            zip(state.chunks_exact(width), key).for_each(|(row, key)| add(&mut update, -key, row));
+            update.iter_mut().for_each(|x| *x *= rates[token]);
+        }
+        zip(state.chunks_exact_mut(width), key).for_each(|(row, key)| add(row, *key, &update));
+        for (queries, results) in
+            zip(queries.chunks_exact(time * features), results.chunks_exact_mut(time * width))
+        {
+            let (query, result) = (&queries[token * features..], &mut results[token * width..][..width]);
+            zip(state.chunks_exact(width), query).for_each(|(row, query)| add(result, *query, row));
+        }
+        all_states
+            .chunks_exact_mut(state.len())
+            .nth(token)
+            .into_iter()
+            .for_each(|kept| kept.copy_from_slice(state));
+    }
+    Ok(())
+}

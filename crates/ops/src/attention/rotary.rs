@@ -1,0 +1,116 @@
+use smallvec::smallvec;
+
+use super::{heads, refuse, widened};
+use crate::prelude::*;
+use crate::shape::Require;
+use crate::sizes;
+
+/// Rotates pairs of each head's features by angles that depend on the position.
+///
+/// The standard operator takes the data, the cosines, the sines and optionally the positions at which to
+/// look those up. ONNX Runtime's takes the positions second, and may be given only the first of them.
+pub struct RotaryEmbedding {
+    heads: i64,
+    interleaved: bool,
+    /// How many of the features are rotated. Zero means all.
+    rotated: i64,
+    is_standard: bool,
+}
+
+impl Read for RotaryEmbedding {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        // It only lifts a limit that ONNX Runtime has on the number of positions.
+        node.int("is_packed_batching")?;
+        refuse(node.float("scale")?.is_some_and(|scale| scale != 1.0), "a scale")?;
+        let (heads, rotated) =
+            (node.int("num_heads")?.unwrap_or(0), node.int("rotary_embedding_dim")?.unwrap_or(0));
+        ensure!(
+            heads >= 0 && rotated >= 0 && rotated % 2 == 0,
+            "it cannot rotate {rotated} features of {heads} heads"
+        );
+        Ok(Self {
+            heads,
+            interleaved: node.flag("interleaved", false)?,
+            rotated,
+            is_standard: node.version() > 1,
+        })
+    }
+}
+
+/// The positions `[batch, count]` that go on from each batch's first, or from one for all.
+pub fn positions_from(to: &mut Program, first: ValueId, count: ValueId) -> Result<ValueId> {
+    let (first, steps) = (to.vector([first])?, to.count_to(count)?);
+    let first = to.unsqueeze(first, [1])?;
+    to.plus(first, steps)
+}
+
+/// The cosines and sines at some positions.
+pub fn look_up(to: &mut Program, tables: [ValueId; 2], positions: ValueId) -> Result<[ValueId; 2]> {
+    Ok([to.gather(tables[0], positions, 0)?, to.gather(tables[1], positions, 0)?])
+}
+
+/// Rotates the first features of `x`, which is by batch, head, position and feature. The cosines and sines
+/// are by batch, position and pair.
+pub fn rotate(to: &mut Program, x: ValueId, [cos, sin]: [ValueId; 2], interleaved: bool) -> Result<ValueId> {
+    let ([batch, heads, positions, _], [_, _, pairs]) =
+        (heads::sizes_of(to, x, "its input")?, heads::sizes_of(to, cos, "its cosines")?);
+    let (count, cos, sin) = (to.times(pairs, 2)?, to.unsqueeze(cos, [1])?, to.unsqueeze(sin, [1])?);
+    let (turning, rest) = (to.slice(x, 3, 0, count)?, to.slice(x, 3, count, i64::MAX)?);
+    let (real, imaginary) = if interleaved {
+        let paired = to.reshape(turning, sizes![batch, heads, positions, pairs, 2])?;
+        (to.gather(paired, 0, 4)?, to.gather(paired, 1, 4)?)
+    } else {
+        (to.slice(turning, 3, 0, pairs)?, to.slice(turning, 3, pairs, count)?)
+    };
+    let products =
+        [to.times(real, cos)?, to.times(imaginary, sin)?, to.times(real, sin)?, to.times(imaginary, cos)?];
+    let mut parts = [to.minus(products[0], products[1])?, to.plus(products[2], products[3])?];
+    if interleaved {
+        parts = [to.unsqueeze(parts[0], [4])?, to.unsqueeze(parts[1], [4])?];
+    }
+    let turned = to.concat(parts, -1)?;
+    let turned = to.reshape(turned, [batch, heads, positions, count])?;
+    to.concat([turned, rest], 3)
+}
+
+impl RotaryEmbedding {
+    fn angles(&self, to: &mut Program, inputs: &Inputs, count: ValueId) -> Result<[ValueId; 2]> {
+        let [cos, sin, positions] = if self.is_standard { [1, 2, 3] } else { [2, 3, 1] };
+        let tables = [inputs.get(cos)?, inputs.get(sin)?];
+        let Some(mut positions) = inputs.optional(positions) else { return Ok(tables) };
+        if !self.is_standard && to.rank(positions)? < 2 {
+            positions = positions_from(to, positions, count)?;
+        }
+        look_up(to, tables, positions)
+    }
+}
+
+impl Lower for RotaryEmbedding {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (dtype, inputs) = (to.dtype(inputs.get(0)?), widened(to, inputs)?);
+        let given = inputs.get(0)?;
+        let count = to.size_of(given, -2)?;
+        let [mut cos, sin] = self.angles(to, &inputs, count)?;
+        let x = match (to.rank(given)?, self.heads) {
+            (3, 0) if self.is_standard => bail!(Invalid, "for an input of rank 3, it needs num_heads"),
+            (3, 0) => {
+                let (width, pairs) = (to.size_of(given, 2)?, to.size_of(cos, -1)?);
+                let features = to.times(pairs, 2)?;
+                let count = to.over(width, features)?;
+                heads::split(to, given, count)?
+            }
+            (3, count) => heads::split(to, given, count)?,
+            _ => given,
+        };
+        let rotated = if self.rotated > 0 { Some(self.rotated as usize) } else { to.known_size(x, -1).ok() };
+        cos = to.add(
+            Require::Shape("its table of cosines", vec![None, None, rotated.map(|count| count / 2)]),
+            [cos],
+        )?;
+        let mut result = rotate(to, x, [cos, sin], self.interleaved)?;
+        if x != given {
+            result = heads::merge(to, result)?;
+        }
+        Ok(smallvec![to.cast(result, dtype)?])
+    }
+}

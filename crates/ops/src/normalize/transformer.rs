@@ -1,0 +1,92 @@
+//! ONNX Runtime's norms that take in the sum before them.
+
+use smallvec::smallvec;
+
+use super::layer_norm::LayerNormalization;
+use crate::prelude::*;
+use crate::reduce::Reduction;
+
+fn epsilon(node: &mut NodeReader) -> Result<f32> {
+    Ok(node.float("epsilon")?.unwrap_or(1e-12))
+}
+
+/// Normalises the sum of its first two inputs and an optional bias. Its fourth output is that sum.
+pub struct SkipLayerNormalization {
+    epsilon: f32,
+    /// The simplified one does not, and takes no offset.
+    centres: bool,
+}
+
+impl Read for SkipLayerNormalization {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { epsilon: epsilon(node)?, centres: node.op_type() == "SkipLayerNormalization" })
+    }
+}
+
+impl Lower for SkipLayerNormalization {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (offset, bias) =
+            if self.centres { (inputs.optional(3), inputs.optional(4)) } else { (None, inputs.optional(3)) };
+        let mut sum = to.widen(inputs.get(0)?)?;
+        for term in [bias, inputs.optional(1)].into_iter().flatten() {
+            let term = to.widen(term)?;
+            sum = to.plus(sum, term)?;
+        }
+        let norm = Box::new(LayerNormalization::of_last_axis(self.epsilon, self.centres));
+        let outputs = norm.lower(to, &[Some(sum), inputs.optional(2), offset].into_iter().collect())?;
+        let (zero, inverse) = (to.scalar(0.0, DType::F32)?, outputs[outputs.len() - 1]);
+        let shape = to.shape_of(inverse)?;
+        let mean = if self.centres { outputs[1] } else { to.expand(zero, [shape])? };
+        Ok(smallvec![outputs[0], mean, inverse, to.cast(sum, to.dtype(inputs.get(0)?))?])
+    }
+}
+
+/// BERT's first layer: the norm of the sum of a word's, a position's and a segment's embeddings.
+///
+/// It also gives the number of real tokens in each row of a mask, and the sum.
+pub struct EmbedLayerNormalization {
+    epsilon: f32,
+}
+
+impl Read for EmbedLayerNormalization {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        // It only tells shape inference whether there is a second output.
+        node.int("mask_index_type")?;
+        Ok(Self { epsilon: epsilon(node)? })
+    }
+}
+
+impl Lower for EmbedLayerNormalization {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (words, dtype) = (inputs.get(0)?, to.dtype(inputs.get(2)?));
+        let (batch, length) = (to.size_of(words, 0)?, to.size_of(words, 1)?);
+        let positions = inputs.optional(8).map_or_else(|| to.count_to(length), Ok)?;
+        let embed = |to: &mut Program, table: usize, ids: ValueId| {
+            to.gather(inputs.get(table)?, ids, 0).and_then(|rows| to.widen(rows))
+        };
+        let mut sum = embed(to, 2, words)?;
+        for (table, ids) in [(3, Some(positions)), (4, inputs.optional(1))] {
+            if let Some(ids) = ids {
+                let rows = embed(to, table, ids)?;
+                sum = to.plus(sum, rows)?;
+            }
+        }
+        let result = to.add(
+            LayerNormalization::of_last_axis(self.epsilon, true),
+            [sum, inputs.get(5)?, inputs.get(6)?],
+        )?;
+        let lengths = match inputs.optional(7) {
+            Some(mask) => {
+                let is_real = to.equal(mask, 1)?;
+                let ones = to.cast(is_real, DType::I32)?;
+                let counts = to.reduce(Reduction::Sum, ones, [1])?;
+                to.squeeze(counts, [1])?
+            }
+            None => {
+                let zero = to.scalar(0.0, DType::I32)?;
+                to.expand(zero, [batch])?
+            }
+        };
+        Ok(smallvec![result, lengths, to.cast(sum, dtype)?])
+    }
+}

@@ -1,0 +1,114 @@
+//! The matrices that multiply the hidden state.
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use sardonyx_kernels::product::{
+    Bytes, Epilogue, Matrix, PackedBytes, PackedMatrix, Sums, multiply_bytes, multiply_packed,
+};
+use sardonyx_kernels::quantize::quantize_dynamically;
+use sardonyx_kernels::{Cpu, Scratch, strided};
+
+use super::cell::{Kind, Real};
+use crate::linear::multiply_plainly;
+use crate::prelude::*;
+
+pub enum Weights {
+    Floats(PackedMatrix),
+    /// Row by row, and the number of columns.
+    Doubles(Vec<f64>, usize),
+    /// With each column's scale.
+    Bytes(PackedBytes, Vec<f32>),
+}
+
+/// For each direction, the weights of the direct gates and then of the others.
+///
+/// `all` is by direction, column and row. The scales and zero points are by direction, and perhaps column.
+pub fn pack(
+    cpu: Cpu,
+    kind: Kind,
+    all: &Tensor,
+    quantization: Option<[Tensor; 2]>,
+) -> Result<Vec<[Weights; 2]>> {
+    let &[directions, columns, size] = all.shape() else { return Err(undetermined()) };
+    for given in quantization.iter().flatten() {
+        let fits = [directions, directions * columns].contains(&given.len());
+        ensure!(
+            fits,
+            "R has {} scales or zero points for {directions} directions of {columns} columns",
+            given.len()
+        );
+    }
+    let part = |direction: usize, range: Range<usize>| {
+        let own = all.window((direction * columns + range.start) * size, &[range.len(), size])?;
+        if let Some([scales, zero_points]) = &quantization {
+            let at = |given: &Tensor, column: usize| {
+                (direction * columns + column) / (directions * columns / given.len())
+            };
+            let (factors, zeros) = (scales.as_slice::<f32>()?, zero_points.bytes());
+            let zeros: Vec<u8> = range.clone().map(|column| zeros[at(zero_points, column)]).collect();
+            let matrix = Matrix::row_major(own.bytes(), range.len(), size).transposed();
+            let packed = PackedBytes::new(
+                cpu.isa,
+                Bytes { matrix, signed: all.dtype() == DType::I8, zero_points: &zeros },
+            )?;
+            return Ok(Weights::Bytes(packed, range.map(|column| factors[at(scales, column)]).collect()));
+        }
+        if all.dtype() == DType::F32 {
+            return PackedMatrix::new(
+                cpu,
+                Matrix::row_major(own.as_slice()?, range.len(), size).transposed(),
+            )
+            .map(Weights::Floats);
+        }
+        let mut turned = vec![0.0; own.len()];
+        strided::copy(
+            cpu.threads,
+            own.as_slice()?,
+            0,
+            &[size, range.len()],
+            &[1, size as isize],
+            &mut turned,
+        )?;
+        Ok(Weights::Doubles(turned, range.len()))
+    };
+    let direct = kind.direct_gates() * size;
+    (0..directions)
+        .map(|direction| Ok([part(direction, 0..direct)?, part(direction, direct..columns)?]))
+        .collect()
+}
+
+impl Weights {
+    /// `T` must be `f64` for doubles, and otherwise `f32`.
+    pub fn multiply<T: Real>(&self, cpu: Cpu, states: &[T], sums: &mut [T]) -> Result<()> {
+        match self {
+            Self::Floats(packed) => {
+                multiply_packed(cpu, cast_slice(states), packed, Epilogue::default(), cast_slice_mut(sums))
+            }
+            Self::Doubles(rows, columns) => {
+                multiply_plainly(cpu.threads, cast_slice(states), rows, *columns, cast_slice_mut(sums))
+            }
+            Self::Bytes(packed, scales) => {
+                let mut codes = Scratch::new(states.len())?;
+                let (step, zero_point) = quantize_dynamically(cpu, cast_slice(states), &mut codes)?;
+                let scales: Vec<f32> = scales.iter().map(|scale| scale * step).collect();
+                let matrix = Matrix::row_major(&codes, states.len() / packed.rows(), packed.rows());
+                let epilogue = Epilogue { scale: Some(&scales), ..Epilogue::default() };
+                multiply_bytes(
+                    cpu,
+                    Bytes { matrix, signed: false, zero_points: &[zero_point] },
+                    packed,
+                    Sums::Scaled(epilogue, cast_slice_mut(sums)),
+                )
+            }
+        }
+    }
+
+    pub fn size_in_bytes(&self) -> usize {
+        match self {
+            Self::Floats(packed) => packed.size_in_bytes(),
+            Self::Doubles(rows, _) => size_of_val(&rows[..]),
+            Self::Bytes(packed, _) => packed.rows() * packed.columns(),
+        }
+    }
+}
