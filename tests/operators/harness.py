@@ -127,7 +127,7 @@ def open_onnxruntime(model):
 class Node:
     """A node and its inputs. An input or attribute that is None is left out."""
 
-    def __init__(self, op_type, opset, *inputs, outputs=1, domain=None, **attributes):
+    def __init__(self, op_type, opset, /, *inputs, outputs=1, domain=None, **attributes):
         self.opset = opset
         self.feed = {f"x{index}": np.asarray(x) for index, x in enumerate(inputs) if x is not None}
         names = ["" if x is None else f"x{index}" for index, x in enumerate(inputs)]

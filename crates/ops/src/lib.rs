@@ -11,6 +11,7 @@ mod container;
 mod control;
 pub mod convert;
 pub mod elementwise;
+mod fused;
 pub mod generate;
 pub mod import;
 pub mod indexing;
@@ -20,9 +21,12 @@ pub mod movement;
 mod narrow;
 pub mod normalize;
 mod op;
+#[cfg(feature = "images")]
+mod picture;
 mod prelude;
 pub mod program;
 pub mod quantize;
+mod quantized;
 pub mod random;
 mod recurrent;
 pub mod reduce;
@@ -32,6 +36,7 @@ pub mod schema;
 pub mod shape;
 #[cfg(test)]
 mod testing;
+mod text;
 mod window;
 
 pub use op::*;

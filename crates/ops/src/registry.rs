@@ -12,6 +12,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::control::OPERATORS,
     crate::convert::OPERATORS,
     crate::elementwise::OPERATORS,
+    crate::fused::OPERATORS,
     crate::generate::OPERATORS,
     crate::indexing::OPERATORS,
     crate::linear::OPERATORS,
@@ -19,12 +20,16 @@ const FAMILIES: &[&[Entry]] = &[
     crate::movement::OPERATORS,
     crate::narrow::OPERATORS,
     crate::normalize::OPERATORS,
+    #[cfg(feature = "images")]
+    crate::picture::OPERATORS,
     crate::quantize::OPERATORS,
+    crate::quantized::OPERATORS,
     crate::random::OPERATORS,
     crate::recurrent::OPERATORS,
     crate::reduce::OPERATORS,
     crate::resize::OPERATORS,
     crate::shape::OPERATORS,
+    crate::text::OPERATORS,
     crate::window::OPERATORS,
 ];
 

@@ -13,6 +13,7 @@ pub use combine::Combine;
 pub use select::Where;
 pub use unary::Map;
 pub(crate) use unary::function_named;
+pub(crate) use zip::zip;
 
 use crate::prelude::*;
 use crate::registry::{Entry, entry};

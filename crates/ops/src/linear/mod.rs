@@ -6,6 +6,7 @@ mod layer;
 mod mat_mul;
 mod stack;
 
+pub(crate) use gemm::Gemm;
 pub(crate) use integer::MatMulInteger;
 pub use layer::Layer;
 pub(crate) use layer::Weights;

@@ -1,23 +1,59 @@
 //! The operators of classical machine learning, in the domain `ai.onnx.ml`.
 
+mod encoders;
+mod features;
+mod linear;
+mod lookup;
+mod maps;
+mod rows;
+mod svm;
 mod transform;
 mod trees;
 mod zip_map;
+
+pub(crate) use lookup::Positions;
 
 use crate::prelude::*;
 use crate::registry::{Entry, entry};
 
 const DOMAIN: &str = "ai.onnx.ml";
 
+/// A list of integers, floats or strings among the attributes, as a vector. An empty one counts as absent.
+fn read_list(node: &mut NodeReader, name: &str) -> Result<Option<Tensor>> {
+    let list = if name.contains("string") {
+        let strings: Vec<_> = node.strings(name)?.into_iter().flatten().map(String::from).collect();
+        Tensor::from_strings(&[strings.len()], strings)?
+    } else if name.ends_with("tensor") {
+        return node.tensor(name)?.map(|tensor| tensor.reshape(&[tensor.len()])).transpose();
+    } else if name.contains("int64") || name.ends_with("ints") {
+        Tensor::vector(node.ints(name)?.unwrap_or_default().to_vec())
+    } else {
+        Tensor::vector(node.floats(name)?.unwrap_or_default().to_vec())
+    };
+    Ok(Some(list).filter(|list| !list.is_empty()))
+}
+
+/// The one of these lists that the node has.
+pub(crate) fn read_one_of(node: &mut NodeReader, names: &[&str]) -> Result<Tensor> {
+    let lists = names.iter().filter_map(|name| read_list(node, name).transpose());
+    match <[Tensor; 1]>::try_from(lists.collect::<Result<Vec<_>>>()?) {
+        Ok([list]) => Ok(list),
+        Err(_) => bail!(Invalid, "it needs exactly one of the attributes {}", names.join(", ")),
+    }
+}
+
 /// The labels of the classes, as a vector of integers or strings.
 fn read_labels(node: &mut NodeReader) -> Result<Tensor> {
-    let integers = node.ints("classlabels_int64s")?.unwrap_or_default();
-    let strings = node.strings("classlabels_strings")?.unwrap_or_default();
-    match (integers.len(), strings.len()) {
-        (1.., 0) => Ok(Tensor::vector(integers.to_vec())),
-        (0, count @ 1..) => Tensor::from_strings(&[count], strings.into_iter().map(String::from).collect()),
-        _ => bail!(Invalid, "it needs exactly one of \"classlabels_int64s\" and \"classlabels_strings\""),
-    }
+    let is_short = matches!(node.op_type(), "LinearClassifier" | "SVMClassifier");
+    read_one_of(
+        node,
+        &[if is_short { "classlabels_ints" } else { "classlabels_int64s" }, "classlabels_strings"],
+    )
+}
+
+/// Doubles as they are, and any other numbers as float32.
+fn real(to: &mut Program, x: ValueId) -> Result<ValueId> {
+    if to.dtype(x) == DType::F64 { Ok(x) } else { to.cast(x, DType::F32) }
 }
 
 /// The number of rows and their length. A vector is one row.
@@ -30,6 +66,21 @@ fn as_rows(shape: &[Dim]) -> Result<(Dim, &Dim)> {
 }
 
 pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<features::ArrayFeatureExtractor>("ArrayFeatureExtractor").in_domain(DOMAIN),
+    entry::<features::Binarizer>("Binarizer").in_domain(DOMAIN),
+    entry::<maps::CastMap>("CastMap").in_domain(DOMAIN),
+    entry::<encoders::LabelEncoder>("CategoryMapper").in_domain(DOMAIN),
+    entry::<maps::DictVectorizer>("DictVectorizer").in_domain(DOMAIN),
+    entry::<features::FeatureVectorizer>("FeatureVectorizer").in_domain(DOMAIN),
+    entry::<features::Imputer>("Imputer").in_domain(DOMAIN),
+    entry::<encoders::LabelEncoder>("LabelEncoder").in_domain(DOMAIN),
+    entry::<linear::LinearClassifier>("LinearClassifier").in_domain(DOMAIN),
+    entry::<linear::LinearRegressor>("LinearRegressor").in_domain(DOMAIN),
+    entry::<features::Normalizer>("Normalizer").in_domain(DOMAIN),
+    entry::<encoders::OneHotEncoder>("OneHotEncoder").in_domain(DOMAIN),
+    entry::<svm::SvmClassifier>("SVMClassifier").in_domain(DOMAIN),
+    entry::<svm::SvmRegressor>("SVMRegressor").in_domain(DOMAIN),
+    entry::<features::Scaler>("Scaler").in_domain(DOMAIN),
     entry::<trees::Regression>("TreeEnsemble").in_domain(DOMAIN),
     entry::<trees::Classification>("TreeEnsembleClassifier").in_domain(DOMAIN),
     entry::<trees::Regression>("TreeEnsembleRegressor").in_domain(DOMAIN),

@@ -58,6 +58,24 @@ impl Transform {
     }
 }
 
+/// Gives float32 from a matrix of scores of any float type.
+impl Op for Transform {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::F32);
+        cx.set_shape(0, cx.shape(0)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (mut scores, mut output) = (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?);
+        self.write(cx.cpu.threads, scores.as_mut_slice()?, output.shape()[1], &mut output)?;
+        cx.set(0, output)
+    }
+
+    fn only_reshapes(&self, cx: &Infer) -> bool {
+        *self == Self::None && cx.dtype(0) == Ok(DType::F32)
+    }
+}
+
 /// If every score is left out, they share equally.
 fn softmax(row: &mut [f64], is_left_out: impl Fn(f64) -> bool) {
     let most = row.iter().copied().filter(|&x| !is_left_out(x)).fold(f64::NEG_INFINITY, f64::max);

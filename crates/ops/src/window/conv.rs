@@ -22,9 +22,7 @@ impl Conv {
 
 impl Read for Conv {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        let groups = node.int("group")?.unwrap_or(1);
-        ensure!(groups > 0, "it has {groups} groups");
-        Ok(Self(Convolve { sliding: Sliding::read(node)?, groups: groups as usize }))
+        Convolve::read(node).map(Self)
     }
 }
 
@@ -46,9 +44,17 @@ impl Lower for Conv {
 
 /// Takes a channels-last image, and weights as ONNX lays them out.
 #[derive(Clone, Debug, PartialEq)]
-struct Convolve {
-    sliding: Sliding,
-    groups: usize,
+pub(super) struct Convolve {
+    pub sliding: Sliding,
+    pub groups: usize,
+}
+
+impl Read for Convolve {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let groups = node.int("group")?.unwrap_or(1);
+        ensure!(groups > 0, "it has {groups} groups");
+        Ok(Self { sliding: Sliding::read(node)?, groups: groups as usize })
+    }
 }
 
 impl Convolve {
@@ -64,7 +70,7 @@ impl Convolve {
         Ok(if self.sliding.transposed { (all.clone(), grouped) } else { (grouped, all.clone()) })
     }
 
-    fn output_shape(&self, image: &[Dim], weights: &[Dim]) -> Result<Dims> {
+    pub fn output_shape(&self, image: &[Dim], weights: &[Dim]) -> Result<Dims> {
         let (taken, given) = self.channels(weights)?;
         let shape = self.sliding.output_shape(image, &weights[2..], given)?;
         let channels = &image[image.len() - 1];

@@ -2,11 +2,14 @@
 //!
 //! Their ops take and give channels-last images, between two transposes that the runtime mostly cancels.
 
+mod bytes;
 mod conv;
 mod pool;
 mod sliding;
 
+pub(crate) use bytes::ByteConv;
 pub(crate) use conv::Conv;
+pub(crate) use pool::Pool;
 
 use crate::registry::{Entry, entry};
 

@@ -2,6 +2,7 @@ use sardonyx_kernels::forest::{Aggregate, Votes};
 
 use super::{Description, Trees, check_len, numbered, reals};
 use crate::ml::read_labels;
+use crate::ml::rows::best;
 use crate::ml::transform::Transform;
 use crate::prelude::*;
 
@@ -103,10 +104,4 @@ impl Op for TreeClassifier {
     fn output_count(&self) -> usize {
         2
     }
-}
-
-/// The first of the highest scores. They are compared as float32, so that the label agrees with the
-/// scores that are given, and a tie is not broken by the rounding of the weights.
-fn best(row: &[f64]) -> usize {
-    (1..row.len()).fold(0, |best, class| if row[class] as f32 > row[best] as f32 { class } else { best })
 }

@@ -1,0 +1,46 @@
+use sardonyx_kernels::pointwise::Unary;
+
+use crate::elementwise::function_named;
+use crate::prelude::*;
+
+/// The functions that follow a product, in order.
+pub struct Activation(Vec<Unary>);
+
+impl Read for Activation {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        // A convolution lists the parameters that a product names.
+        let listed = node.floats("activation_params")?.unwrap_or_default();
+        let alpha = node.float("activation_alpha")?.or(listed.first().copied());
+        let beta = node.float("activation_beta")?.or(listed.get(1).copied());
+        let gamma = node.float("activation_gamma")?;
+        let times = |scale: f32| Unary::Linear { scale, offset: 0.0 };
+        Ok(Self(match node.string("activation")?.unwrap_or_default() {
+            "" => Vec::new(),
+            "Clip" => vec![Unary::Clamp { low: alpha.unwrap_or(f32::MIN), high: beta.unwrap_or(f32::MAX) }],
+            "Selu" => {
+                vec![Unary::Elu { alpha: alpha.unwrap_or(1.673_263_2) }, times(gamma.unwrap_or(1.050_701))]
+            }
+            "ParametricSoftplus" => {
+                vec![times(beta.unwrap_or(1.0)), Unary::Softplus, times(alpha.unwrap_or(1.0))]
+            }
+            name => match function_named(name, alpha, beta) {
+                Some(function) => vec![function],
+                None => bail!(Unsupported, "its activation {name:?} is not supported"),
+            },
+        }))
+    }
+}
+
+impl Activation {
+    /// Gives the result as `dtype`.
+    pub fn apply(&self, to: &mut Program, mut x: ValueId, dtype: DType) -> Result<ValueId> {
+        if dtype.is_integer() && self.0 == [Unary::RELU] {
+            return to.max(x, 0);
+        }
+        for &function in &self.0 {
+            x = if dtype.is_integer() { to.cast(x, DType::F64)? } else { x };
+            x = to.map(function, x)?;
+        }
+        to.cast(x, dtype)
+    }
+}

@@ -1,0 +1,105 @@
+//! Operators that look up each element in a list.
+
+use smallvec::smallvec;
+
+use super::lookup::{Lookup, Positions};
+use super::{read_list, read_one_of};
+use crate::prelude::*;
+
+/// Replaces each key with its value, and anything else with a default.
+struct Encoder {
+    keys: Tensor,
+    values: Tensor,
+    default: Tensor,
+}
+
+impl Encoder {
+    fn new(node: &mut NodeReader, keys: Tensor, values: Tensor) -> Result<Self> {
+        ensure!(keys.len() == values.len(), "it has {} keys for {} values", keys.len(), values.len());
+        let string = node.string("default_string")?.unwrap_or("_Unused");
+        let integer = node.int("default_int64")?.unwrap_or(-1);
+        let float = node.float("default_float")?.unwrap_or(-0.0);
+        let default = match (read_list(node, "default_tensor")?, values.dtype()) {
+            (Some(default), dtype) => {
+                let fits = default.len() == 1 && default.dtype() == dtype;
+                ensure!(fits, "its default_tensor must be one {dtype}, as its values are");
+                default
+            }
+            (None, DType::String) => Tensor::from_strings(&[1], vec![string.to_owned()])?,
+            (None, dtype) if dtype.is_float() => Tensor::vector(vec![float]).cast(dtype)?,
+            (None, dtype) => Tensor::vector(vec![integer]).cast(dtype)?,
+        };
+        Ok(Self { keys, values, default })
+    }
+
+    fn apply(self, to: &mut Program, x: ValueId) -> Result<Values> {
+        let lookup = Lookup { positions: Shared::new(Positions::new(&self.keys)?), refuses_others: false };
+        let choices = [to.constant(self.values), to.constant(self.default)];
+        let (choices, positions) = (to.concat(choices, 0)?, to.add(lookup, [x])?);
+        Ok(smallvec![to.gather(choices, positions, 0)?])
+    }
+}
+
+/// `LabelEncoder` and `CategoryMapper`.
+pub struct LabelEncoder {
+    encoder: Encoder,
+    /// The first versions work both ways, and this applies if the input holds strings.
+    of_strings: Option<Encoder>,
+}
+
+impl Read for LabelEncoder {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let empty = |dtype| Tensor::zeros(dtype, &[0]);
+        let (strings, integers) = if node.op_type() == "CategoryMapper" {
+            let strings = read_list(node, "cats_strings")?.unwrap_or(empty(DType::String)?);
+            (strings, read_list(node, "cats_int64s")?.unwrap_or(empty(DType::I64)?))
+        } else if node.version() == 1 {
+            let strings = read_list(node, "classes_strings")?.unwrap_or(empty(DType::String)?);
+            let numbers = Tensor::vector((0..strings.len() as i64).collect());
+            (strings, numbers)
+        } else {
+            let keys = read_one_of(node, &["keys_floats", "keys_int64s", "keys_strings", "keys_tensor"])?;
+            let values = ["values_floats", "values_int64s", "values_strings", "values_tensor"];
+            let values = read_one_of(node, &values)?;
+            return Ok(Self { encoder: Encoder::new(node, keys, values)?, of_strings: None });
+        };
+        Ok(Self {
+            of_strings: Some(Encoder::new(node, strings.clone(), integers.clone())?),
+            encoder: Encoder::new(node, integers, strings)?,
+        })
+    }
+}
+
+impl Lower for LabelEncoder {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let x = inputs.get(0)?;
+        self.of_strings.filter(|_| to.dtype(x) == DType::String).unwrap_or(self.encoder).apply(to, x)
+    }
+}
+
+/// Gives each element a new last axis, with a 1 at the place of its category.
+pub struct OneHotEncoder(Lookup);
+
+impl Read for OneHotEncoder {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let positions = Positions::new(&read_one_of(node, &["cats_int64s", "cats_strings"])?)?;
+        Ok(Self(Lookup { positions: Shared::new(positions), refuses_others: !node.flag("zeros", true)? }))
+    }
+}
+
+impl Lower for OneHotEncoder {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let mut x = inputs.get(0)?;
+        if to.dtype(x).is_float() {
+            // NaN would otherwise become the category 0.
+            let is_number = to.equal(x, x)?;
+            x = to.select(is_number, x, f64::NEG_INFINITY)?;
+            x = to.cast(x, DType::I64)?;
+        }
+        let places = to.count_to(self.0.positions.len() as i64)?;
+        let positions = to.add(self.0, [x])?;
+        let positions = to.unsqueeze(positions, [-1])?;
+        let hot = to.equal(positions, places)?;
+        Ok(smallvec![to.cast(hot, DType::F32)?])
+    }
+}

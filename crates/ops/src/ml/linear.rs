@@ -1,0 +1,98 @@
+use sardonyx_kernels::pointwise::Unary;
+use smallvec::smallvec;
+
+use super::rows::{Rows, best_labels};
+use super::transform::Transform;
+use super::{read_labels, real};
+use crate::linear::MatMul;
+use crate::prelude::*;
+
+/// A weighted sum of the features for each score.
+pub struct Affine {
+    /// A row for each score.
+    weights: Tensor,
+    /// None, one for all scores, or one for each.
+    intercepts: Vec<f32>,
+}
+
+impl Affine {
+    pub fn read(node: &mut NodeReader, intercepts: &[f32], scores: usize) -> Result<Self> {
+        let weights = node.required("coefficients", NodeReader::floats)?;
+        let (count, given) = (weights.len(), intercepts.len());
+        let divides = count > 0 && count.is_multiple_of(scores);
+        ensure!(divides, "its {count} coefficients do not divide among {scores} scores");
+        ensure!(given <= 1 || given == scores, "it has {given} intercepts for {scores} scores");
+        let weights = Tensor::new(&[scores, count / scores], weights.to_vec())?;
+        Ok(Self { weights, intercepts: intercepts.to_vec() })
+    }
+
+    pub fn apply(self, to: &mut Program, x: ValueId) -> Result<ValueId> {
+        let rows = to.add(Rows(self.weights.shape()[1]), [x])?;
+        let rows = real(to, rows)?;
+        let weights = to.constant(self.weights.cast(to.dtype(rows))?);
+        let weights = to.permute(weights, &[1, 0])?;
+        let sums = to.add(MatMul, [rows, weights])?;
+        if self.intercepts.is_empty() {
+            return Ok(sums);
+        }
+        let intercepts = to.constant(Tensor::vector(self.intercepts).cast(to.dtype(rows))?);
+        to.plus(sums, intercepts)
+    }
+}
+
+/// The scores of two classes, from the margin of the second.
+pub fn both_sides(to: &mut Program, margin: ValueId) -> Result<ValueId> {
+    let opposite = to.map(Unary::Neg, margin)?;
+    to.concat([opposite, margin], 1)
+}
+
+/// Gives the label of each row's best class, and the scores of all.
+pub struct LinearClassifier {
+    pub affine: Affine,
+    pub labels: Tensor,
+    pub transform: Transform,
+}
+
+impl Read for LinearClassifier {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        // It says how the model was trained. The transform says all that follows from that.
+        node.int("multi_class")?;
+        let (labels, intercepts) = (read_labels(node)?, node.floats("intercepts")?.unwrap_or_default());
+        let scores = if (labels.len(), intercepts.len()) == (2, 1) { 1 } else { labels.len() };
+        let transform = node.choice("post_transform", &Transform::NAMES)?;
+        Ok(Self { affine: Affine::read(node, intercepts, scores)?, labels, transform })
+    }
+}
+
+impl Lower for LinearClassifier {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let is_margin = self.affine.weights.shape()[0] < self.labels.len();
+        let mut scores = self.affine.apply(to, inputs.get(0)?)?;
+        if is_margin {
+            scores = both_sides(to, scores)?;
+        }
+        Ok(smallvec![best_labels(to, scores, self.labels)?, to.add(self.transform, [scores])?])
+    }
+}
+
+pub struct LinearRegressor {
+    affine: Affine,
+    transform: Transform,
+}
+
+impl Read for LinearRegressor {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let targets = node.int("targets")?.unwrap_or(1);
+        ensure!(targets > 0, "it has {targets} targets");
+        let intercepts = node.floats("intercepts")?.unwrap_or_default();
+        let transform = node.choice("post_transform", &Transform::NAMES)?;
+        Ok(Self { affine: Affine::read(node, intercepts, targets as usize)?, transform })
+    }
+}
+
+impl Lower for LinearRegressor {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let sums = self.affine.apply(to, inputs.get(0)?)?;
+        Ok(smallvec![to.add(self.transform, [sums])?])
+    }
+}

@@ -1,0 +1,113 @@
+//! Operators that turn a map into one row.
+
+use sardonyx_graph::TypeKind;
+use sardonyx_tensor::{Map, Value};
+
+use super::{Positions, read_one_of};
+use crate::prelude::*;
+
+/// The declared types of a map's keys and values.
+fn map_types(fact: &Fact) -> Result<(DType, DType)> {
+    if let Some(TypeKind::Map { key: Some(key), value }) = fact.container.as_ref().map(|ty| &ty.kind)
+        && let Some(value) = value.as_tensor().and_then(|value| value.dtype)
+    {
+        return Ok((*key, value));
+    }
+    bail!(Invalid, "it takes a map of numbers or strings, not {}", fact.to_type())
+}
+
+fn given_map<'a>(cx: &Run<'a>) -> Result<&'a Map> {
+    match cx.value(0)? {
+        Value::Map(map) => Ok(map),
+        other => bail!(Invalid, "it takes a map, not {}", other.describe()),
+    }
+}
+
+/// Gives a row that has the map's values at these places, and zeros or empty strings at all others.
+fn set_row(cx: &mut Run, width: usize, places: &[usize]) -> Result<()> {
+    let values = given_map(cx)?.values().cast(cx.output_dtype(0))?;
+    let mut row = Tensor::zeros(values.dtype(), &[1, width])?;
+    with_movable!(values.dtype(), T => {
+        let row = T::of_mut(&mut row)?;
+        for (&place, value) in places.iter().zip(T::of(&values)?).filter(|(place, _)| **place < width) {
+            row[place].clone_from(value);
+        }
+    });
+    cx.set(0, row)
+}
+
+/// Puts each value at the place of its key in a vocabulary. Other keys are left out.
+pub struct DictVectorizer(Positions);
+
+impl Read for DictVectorizer {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Positions::new(&read_one_of(node, &["int64_vocabulary", "string_vocabulary"])?).map(Self)
+    }
+}
+
+impl Lower for DictVectorizer {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (key, dtype) = map_types(to.fact(inputs.get(0)?))?;
+        self.0.check(key)?;
+        Box::new(Vectorize { vocabulary: Shared::new(self.0), dtype }).lower(to, inputs)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Vectorize {
+    vocabulary: Shared<Positions>,
+    dtype: DType,
+}
+
+impl Op for Vectorize {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, self.dtype);
+        cx.set_shape(0, dims_of(&[1, self.vocabulary.len()]))
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        set_row(cx, self.vocabulary.len(), &self.vocabulary.of(given_map(cx)?.keys())?)
+    }
+}
+
+/// Gives a map's values in the order of their integer keys.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CastMap {
+    dtype: DType,
+    /// If present, each key is the place of its value in a row of this length.
+    width: Option<usize>,
+}
+
+impl Read for CastMap {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let types = [("TO_FLOAT", DType::F32), ("TO_STRING", DType::String), ("TO_INT64", DType::I64)];
+        let is_sparse = node.choice("map_form", &[("DENSE", false), ("SPARSE", true)])?;
+        let width = node.int("max_map")?.unwrap_or(1);
+        ensure!(!is_sparse || width > 0, "its max_map is {width}, but must be positive");
+        Ok(Self { dtype: node.choice("cast_to", &types)?, width: is_sparse.then_some(width as usize) })
+    }
+}
+
+impl Op for CastMap {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, self.dtype);
+        cx.set_shape(0, Dims::from_iter([Dim::ONE, self.width.map_or(Dim::Unknown, Dim::from)]))
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let keys = given_map(cx)?.keys();
+        ensure!(keys.dtype() == DType::I64, "it takes a map with keys of int64, not {}", keys.dtype());
+        let keys = keys.as_slice::<i64>()?;
+        let Some(width) = self.width else {
+            let mut sorted = keys.to_vec();
+            sorted.sort_unstable();
+            let ranks: Vec<_> = keys.iter().map(|key| sorted.partition_point(|other| other < key)).collect();
+            return set_row(cx, keys.len(), &ranks);
+        };
+        let place = |&key: &i64| {
+            let place = usize::try_from(key).ok().filter(|&place| place < width);
+            place.ok_or_else(|| err!(Invalid, "the key {key} is out of range for a max_map of {width}"))
+        };
+        set_row(cx, width, &keys.iter().map(place).collect::<Result<Vec<_>>>()?)
+    }
+}

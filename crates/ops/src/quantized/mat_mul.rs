@@ -1,0 +1,164 @@
+use smallvec::smallvec;
+
+use super::{requantize, single};
+use crate::linear::{MatMul, MatMulInteger};
+use crate::movement::Transpose;
+use crate::prelude::*;
+use crate::quantize::DynamicQuantizeLinear;
+use crate::shape::Require;
+
+/// One side of a product.
+#[derive(Clone, Copy)]
+struct Factor {
+    data: ValueId,
+    scale: ValueId,
+    zero: Option<ValueId>,
+}
+
+impl Factor {
+    fn at(inputs: &Inputs, [data, scale, zero]: [usize; 3]) -> Result<Self> {
+        Ok(Self { data: inputs.get(data)?, scale: inputs.get(scale)?, zero: inputs.optional(zero) })
+    }
+
+    /// The data less its zero points, as float32.
+    fn centered(self, to: &mut Program, side: Side) -> Result<ValueId> {
+        let data = to.cast(self.data, DType::F32)?;
+        let Some(zero) = self.zero else { return Ok(data) };
+        let zero = side.spread(to, zero)?;
+        let data = to.add(Require::Broadcasts("a zero point"), [data, zero])?;
+        to.minus(data, zero)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Left,
+    Right,
+}
+
+impl Side {
+    /// Scales or zero points as float32 that broadcast: by rows on the left, and by columns on the right.
+    fn spread(self, to: &mut Program, values: ValueId) -> Result<ValueId> {
+        let values = to.cast(values, DType::F32)?;
+        match (to.fact(values).count().ok_or_else(undetermined)?, to.rank(values)?) {
+            (1, _) => single(to, values),
+            (_, 1) if self == Self::Left => to.unsqueeze(values, [1]),
+            _ => Ok(values),
+        }
+    }
+}
+
+/// The sums of a product, and the real number that 1 stands for in them.
+fn multiply(to: &mut Program, a: Factor, b: Factor) -> Result<[ValueId; 2]> {
+    let scales = [Side::Left.spread(to, a.scale)?, Side::Right.spread(to, b.scale)?];
+    let sums = if to.dtype(a.data).is_integer() && to.dtype(b.data).is_integer() {
+        to.add(MatMulInteger, [Some(a.data), Some(b.data), a.zero, b.zero])?
+    } else {
+        let factors = [a.centered(to, Side::Left)?, b.centered(to, Side::Right)?];
+        to.add(MatMul, factors)?
+    };
+    let unit = to.times(scales[0], scales[1])?;
+    Ok([to.add(Require::Broadcasts("the product of its scales"), [sums, unit])?, unit])
+}
+
+/// The product as float32, plus a bias.
+fn multiply_to_float(to: &mut Program, a: Factor, b: Factor, bias: Option<ValueId>) -> Result<ValueId> {
+    let [sums, unit] = multiply(to, a, b)?;
+    let sums = to.cast(sums, DType::F32)?;
+    let product = to.times(sums, unit)?;
+    let Some(bias) = bias else { return Ok(product) };
+    let bias = to.widen(bias)?;
+    let product = to.add(Require::Broadcasts("its bias"), [product, bias])?;
+    to.plus(product, bias)
+}
+
+pub struct QLinearMatMul;
+
+impl Read for QLinearMatMul {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for QLinearMatMul {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let [sums, unit] = multiply(to, Factor::at(inputs, [0, 1, 2])?, Factor::at(inputs, [3, 4, 5])?)?;
+        Ok(smallvec![requantize(to, sums, unit, inputs.get(6)?, inputs.get(7)?)?])
+    }
+}
+
+pub struct MatMulIntegerToFloat;
+
+impl Read for MatMulIntegerToFloat {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for MatMulIntegerToFloat {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (a, b) = (Factor::at(inputs, [0, 2, 4])?, Factor::at(inputs, [1, 3, 5])?);
+        let product = multiply_to_float(to, a, b, inputs.optional(6))?;
+        Ok(smallvec![to.cast(product, to.dtype(a.scale))?])
+    }
+}
+
+/// Quantizes its left side by that side's own range.
+pub struct DynamicQuantizeMatMul;
+
+impl Read for DynamicQuantizeMatMul {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for DynamicQuantizeMatMul {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let quantized = Box::new(DynamicQuantizeLinear).lower(to, &Inputs::from_iter([inputs.get(0)?]))?;
+        let a = Factor::at(&Inputs::from_iter(quantized), [0, 1, 2])?;
+        Ok(smallvec![multiply_to_float(to, a, Factor::at(inputs, [1, 2, 3])?, inputs.optional(4))?])
+    }
+}
+
+/// `alpha * (A * B + C)`, where C is in the unit of the sums. Without an output scale it gives float32.
+pub struct QGemm {
+    alpha: f32,
+    transposes: [bool; 2],
+}
+
+impl Read for QGemm {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let transposes = [node.flag("transA", false)?, node.flag("transB", false)?];
+        Ok(Self { alpha: node.float("alpha")?.unwrap_or(1.0), transposes })
+    }
+}
+
+impl QGemm {
+    fn matrix(&self, to: &mut Program, inputs: &Inputs, side: usize) -> Result<ValueId> {
+        let matrix = to.add(Require::Shape(["A", "B"][side], vec![None; 2]), [inputs.get(3 * side)?])?;
+        if self.transposes[side] { to.add(Transpose::LastTwo, [matrix]) } else { Ok(matrix) }
+    }
+}
+
+impl Lower for QGemm {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (a, b) = (self.matrix(to, inputs, 0)?, self.matrix(to, inputs, 1)?);
+        let mut sums = to.add(MatMulInteger, [a, b, inputs.get(2)?, inputs.get(5)?])?;
+        if let Some(c) = inputs.optional(6) {
+            sums = to.add(Require::Broadcasts("C"), [sums, c])?;
+            sums = to.plus(sums, c)?;
+        }
+        let unit = single(to, inputs.get(1)?)?;
+        let unit = to.times(self.alpha, unit)?;
+        let unit = to.times(unit, inputs.get(4)?)?;
+        let sums = to.add(Require::Broadcasts("b_scale"), [sums, unit])?;
+        Ok(smallvec![match (inputs.optional(7), inputs.optional(8)) {
+            (Some(scale), Some(zero)) => requantize(to, sums, unit, scale, zero)?,
+            (None, None) => {
+                let sums = to.cast(sums, DType::F32)?;
+                to.times(sums, unit)?
+            }
+            _ => bail!(Invalid, "it needs both y_scale and y_zero_point, or neither"),
+        }])
+    }
+}

@@ -1,0 +1,112 @@
+use sardonyx_kernels::pointwise::Unary;
+use smallvec::smallvec;
+
+use super::{WHOLE, quantize, single};
+use crate::elementwise::{Combine, Map, Where};
+use crate::movement::{Concat, Transpose};
+use crate::prelude::*;
+use crate::quantize::DequantizeLinear;
+use crate::reduce::{GlobalPool, Reduce, Reduction, axes_from};
+use crate::shape::Require;
+use crate::window::Pool;
+
+/// An operator on real numbers, whose inputs and output each come with a scale and a zero point.
+pub struct QLinear {
+    operator: Box<dyn Lower>,
+    layout: Layout,
+    axes: Option<Vec<i64>>,
+    channels_last: bool,
+}
+
+/// Where the inputs are. Each quantized one is followed by its scale and its zero point.
+#[derive(Clone, Copy)]
+enum Layout {
+    /// This many quantized inputs, and then the output's scale and zero point.
+    OutputLast(usize),
+    /// The same for two inputs, after a condition.
+    Condition,
+    /// The output's scale and zero point, and then any number of inputs.
+    OutputFirst,
+}
+
+impl Read for QLinear {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let one = Layout::OutputLast(1);
+        let (operator, layout): (Box<dyn Lower>, _) = match node.op_type() {
+            "QLinearAdd" => (Box::new(Combine::ADD), Layout::OutputLast(2)),
+            "QLinearAveragePool" => (Box::new(Pool::read(node)?), one),
+            "QLinearConcat" => {
+                (Box::new(Concat { axis: node.required("axis", NodeReader::int)? }), Layout::OutputFirst)
+            }
+            "QLinearGlobalAveragePool" => (Box::new(GlobalPool(Reduction::Mean)), one),
+            "QLinearLeakyRelu" => {
+                (Box::new(Map(Unary::LeakyRelu { alpha: node.float("alpha")?.unwrap_or(0.01) })), one)
+            }
+            "QLinearMul" => (Box::new(Combine::MUL), Layout::OutputLast(2)),
+            "QLinearReduceMean" => {
+                let keep_dims = node.flag("keepdims", true)?;
+                (Box::new(Reduce { kind: Reduction::Mean, keep_dims, noop_with_empty_axes: false }), one)
+            }
+            "QLinearSigmoid" => (Box::new(Map(Unary::Sigmoid)), one),
+            "QLinearSoftmax" => {
+                let flattens = node.required("opset", NodeReader::int)? < 13;
+                (Box::new(Softmax { axis: node.int("axis")?.unwrap_or(-1), flattens }), one)
+            }
+            "QLinearWhere" => (Box::new(Where), Layout::Condition),
+            other => bail!(Unsupported, "{other} is no quantized operator"),
+        };
+        let axes = node.ints("axes")?.map(<[i64]>::to_vec);
+        Ok(Self { operator, layout, axes, channels_last: node.flag("channels_last", false)? })
+    }
+}
+
+impl Lower for QLinear {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (mut operands, quantized, output) = match self.layout {
+            Layout::OutputLast(count) => (Vec::new(), 0..3 * count, 3 * count),
+            Layout::Condition => (vec![inputs.get(0)?], 1..7, 7),
+            Layout::OutputFirst => (Vec::new(), 2..inputs.0.len().max(3), 0),
+        };
+        let dtype = to.dtype(inputs.optional(output + 1).map_or_else(|| inputs.get(quantized.start), Ok)?);
+        for first in quantized.step_by(3) {
+            let real = dequantize(to, inputs, first)?;
+            operands.push(if self.channels_last { to.add(Transpose::ChannelsFirst, [real])? } else { real });
+        }
+        operands.extend(self.axes.map(|axes| to.ints(axes)));
+        let mut y = self.operator.lower(to, &Inputs::from_iter(operands))?[0];
+        if self.channels_last {
+            y = to.add(Transpose::ChannelsLast, [y])?;
+        }
+        Ok(smallvec![quantize(to, y, inputs.get(output)?, inputs.optional(output + 1), dtype)?])
+    }
+}
+
+fn dequantize(to: &mut Program, inputs: &Inputs, first: usize) -> Result<ValueId> {
+    let (x, scale, zero) =
+        (inputs.get(first)?, single(to, inputs.get(first + 1)?)?, inputs.optional(first + 2));
+    // The schema cannot say this of a list of inputs.
+    let fits = to.dtype(x).is_integer()
+        && to.dtype(scale) == DType::F32
+        && zero.is_none_or(|zero| to.dtype(zero) == to.dtype(x));
+    ensure!(fits, "its inputs from {first} on are not 8-bit data, a scale and a zero point");
+    to.add(DequantizeLinear { granularity: WHOLE, output: None }, [Some(x), Some(scale), zero])
+}
+
+/// Its attribute, and not the model's opset, says whether it spans all the axes from `axis` on.
+struct Softmax {
+    axis: i64,
+    flattens: bool,
+}
+
+impl Lower for Softmax {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let x = to.add(Require::Axis(self.axis), [inputs.get(0)?])?;
+        let axes = if self.flattens { axes_from(to, x, self.axis)? } else { to.ints([self.axis]) };
+        let reduce = |kind| Reduce { kind, keep_dims: true, noop_with_empty_axes: true };
+        let highest = to.add(reduce(Reduction::Max), [x, axes])?;
+        let shifted = to.minus(x, highest)?;
+        let powers = to.map(Unary::Exp, shifted)?;
+        let sum = to.add(reduce(Reduction::Sum), [powers, axes])?;
+        Ok(smallvec![to.over(powers, sum)?])
+    }
+}

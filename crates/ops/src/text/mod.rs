@@ -1,0 +1,38 @@
+//! Operators on strings.
+
+mod concat;
+mod full_match;
+mod ngrams;
+mod normalizer;
+mod pattern;
+mod split;
+mod tokenizer;
+
+use crate::prelude::*;
+use crate::registry::{Entry, entry};
+
+/// The shape rule of an output that has a list of strings in the place of each one of the input.
+fn infer_lists(cx: &mut Infer) -> Result<()> {
+    cx.set_shape(0, cx.shape(0)?.iter().cloned().chain([Dim::Unknown]).collect::<Dims>())
+}
+
+/// Makes such an output, in which the shorter lists are filled up with `padding`.
+fn set_lists(cx: &mut Run, lists: &[Vec<&str>], padding: &str) -> Result<()> {
+    let longest = lists.iter().map(Vec::len).max().unwrap_or(0);
+    let mut output = cx.allocate_shaped(0, &[cx.input(0)?.shape(), &[longest]].concat())?;
+    for (row, list) in output.as_mut_strings()?.chunks_exact_mut(longest.max(1)).zip(lists) {
+        for (index, string) in row.iter_mut().enumerate() {
+            string.push_str(list.get(index).unwrap_or(&padding));
+        }
+    }
+    cx.set(0, output)
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<full_match::RegexFullMatch>("RegexFullMatch"),
+    entry::<concat::StringConcat>("StringConcat"),
+    entry::<normalizer::StringNormalizer>("StringNormalizer"),
+    entry::<split::StringSplit>("StringSplit"),
+    entry::<ngrams::TfIdfVectorizer>("TfIdfVectorizer"),
+    entry::<tokenizer::Tokenizer>("Tokenizer").in_domain("com.microsoft"),
+];
