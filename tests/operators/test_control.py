@@ -65,14 +65,15 @@ def test_a_branch_that_cannot_fit_fails_only_when_taken(rng):
     }""")
     x = sample(rng, (3,))
     check(model, {"a": np.array(False), "x": x}, expected=[[-x]])
-    with pytest.raises(InvalidModelError, match="then_branch.*its size is not 1"):
+    with pytest.raises(InvalidModelError, match=r"then_branch.*its size is not 1"):
         open_session(model).run(None, {"a": np.array(True), "x": x})
 
 
 def test_a_loop_carries_values_that_change_shape(rng):
     model = parse("""
     g (int64 most, bool go, float[1, 2] x, float limit) => (float[] all, float[] sums) {
-        all, sums = Loop(most, go, x) <body = b (int64 i, bool c, float[] held) => (bool on, float[] more, float total) {
+        all, sums = Loop(most, go, x)
+            <body = b (int64 i, bool c, float[] held) => (bool on, float[] more, float total) {
             f = Cast<to = 1>(i)
             row = Add(x, f)
             more = Concat<axis = 0>(held, row)
@@ -98,7 +99,8 @@ def test_a_loop_carries_values_that_change_shape(rng):
 def test_a_counted_loop_ignores_its_bodys_condition():
     model = parse("""
     g (int64 most) => (int64[] turns) {
-        turns = Loop(most, "") <body = b (int64 i, bool c) => (bool on, int64 turn) { on = Not(c) turn = Identity(i) }>
+        turns = Loop(most, "")
+            <body = b (int64 i, bool c) => (bool on, int64 turn) { on = Not(c) turn = Identity(i) }>
     }""")
     check(model, {"most": np.array(3)}, expected=[[np.arange(3)]])
 
@@ -106,7 +108,8 @@ def test_a_counted_loop_ignores_its_bodys_condition():
 def test_an_endless_loop_can_be_stopped():
     model = parse("""
     g (bool go, float x) => (float y) {
-        y = Loop("", go, x) <body = b (int64 i, bool c, float v) => (bool on, float w) { on = Identity(c) w = Neg(v) }>
+        y = Loop("", go, x)
+            <body = b (int64 i, bool c, float v) => (bool on, float w) { on = Identity(c) w = Neg(v) }>
     }""")
     options = sardonyx.RunOptions()
     threading.Timer(0.05, setattr, (options, "terminate", True)).start()
@@ -127,7 +130,8 @@ def test_scan(opset, attributes, rng):
     model = parse(
         f"""
     g (float[n] first, float[n, n] x, float scale) => (float[] last, float[] all) {{
-        last, all = Scan(first, x) <num_scan_inputs = 1{attributes}, body = b (float[n] s, float[n] v) => (float[n] t, float[n] u) {{
+        last, all = Scan(first, x) <num_scan_inputs = 1{attributes},
+            body = b (float[n] s, float[n] v) => (float[n] t, float[n] u) {{
             t = Add(s, v)
             u = Mul(t, scale)
         }}>
@@ -141,7 +145,8 @@ def test_scan(opset, attributes, rng):
 def test_a_scan_of_no_steps_keeps_its_shapes(rng):
     model = parse("""
     g (float[n] first, float[t, n] x) => (float[] last, float[] all) {
-        last, all = Scan(first, x) <num_scan_inputs = 1, body = b (float[] s, float[] v) => (float[] t, float[] u) { t = Add(s, v) u = Neg(v) }>
+        last, all = Scan(first, x) <num_scan_inputs = 1,
+            body = b (float[] s, float[] v) => (float[] t, float[] u) { t = Add(s, v) u = Neg(v) }>
     }""")
     feed = {"first": sample(rng, (4,)), "x": sample(rng, (0, 4))}
     check(model, feed, expected=[list(feed.values())])
@@ -161,12 +166,14 @@ def test_scan_8_walks_each_sequence_of_a_batch_to_its_length(rng):
 
 def test_sequences_are_built_edited_mapped_and_joined(rng):
     model = parse("""
-    g (float[n, 3] x, int64 at, float bias) => (float[] joined, float[] stacked, int64 count, seq(float[]) mapped, float[] one) {
+    g (float[n, 3] x, int64 at, float bias)
+        => (float[] joined, float[] stacked, int64 count, seq(float[]) mapped, float[] one) {
         parts = SplitToSequence<keepdims = 0>(x)
         one = SequenceAt(parts, at)
         longer = SequenceInsert(parts, one, at)
         shorter = SequenceErase(longer)
-        mapped = SequenceMap(shorter, bias) <body = b (float[] v, float c) => (float[] w) { u = Add(v, c) w = Mul(u, one) }>
+        mapped = SequenceMap(shorter, bias)
+            <body = b (float[] v, float c) => (float[] w) { u = Add(v, c) w = Mul(u, one) }>
         joined = ConcatFromSequence<axis = 0>(mapped)
         stacked = ConcatFromSequence<axis = -1, new_axis = 1>(longer)
         count = SequenceLength(longer)
@@ -195,7 +202,9 @@ def test_an_operator_that_needs_a_rank_runs_on_a_loops_sequence(rng):
         """
     g (int64 most, float[1, 2, 4] x) => (float[] y) <int64[1] first = {0}> {
         none = SequenceEmpty()
-        all = Loop(most, "", none) <body = b (int64 i, bool c, seq(float[]) s) => (bool on, seq(float[]) t) { on = Identity(c) t = SequenceInsert(s, x) }>
+        all = Loop(most, "", none)
+            <body = b (int64 i, bool c, seq(float[]) s)
+                => (bool on, seq(float[]) t) { on = Identity(c) t = SequenceInsert(s, x) }>
         q = ConcatFromSequence<axis = 0>(all)
         y = Attention<q_num_heads = 2, kv_num_heads = 2>(q, q, q)
     }""",
@@ -206,9 +215,11 @@ def test_an_operator_that_needs_a_rank_runs_on_a_loops_sequence(rng):
 
 def test_optionals(rng):
     model = parse("""
-    g (optional(float[2]) x) => (float[2] y, optional(float[2]) same, optional(seq(int64[])) none) <float[2] other = {1, 2}> {
+    g (optional(float[2]) x)
+        => (float[2] y, optional(float[2]) same, optional(seq(int64[])) none) <float[2] other = {1, 2}> {
         has = OptionalHasElement(x)
-        y = If(has) <then_branch = t () => (float[2] a) { a = OptionalGetElement(x) }, else_branch = f () => (float[2] b) { b = Identity(other) }>
+        y = If(has) <then_branch = t () => (float[2] a) { a = OptionalGetElement(x) },
+            else_branch = f () => (float[2] b) { b = Identity(other) }>
         same = Optional(y)
         none = Optional<type = seq(int64[])>()
     }""")
@@ -230,7 +241,8 @@ Bound <axis> (x, low, high) => (y, z) { y = Clip(x, low, high) z = Softmax<axis:
 
 <domain: "own", opset_import: ["": 21]>
 Choose <scale> (c, x) => (y) {
-    y = If(c) <then_branch = t () => (a) { k = Constant<value_float: float = @scale>() a = Mul(x, k) }, else_branch = f () => (b) { b = Neg(x) }>
+    y = If(c) <then_branch = t () => (a) { k = Constant<value_float: float = @scale>() a = Mul(x, k) },
+        else_branch = f () => (b) { b = Neg(x) }>
 }
 """
 
@@ -238,7 +250,8 @@ Choose <scale> (c, x) => (y) {
 def test_functions_take_attributes_defaults_overloads_and_absent_inputs(rng):
     model = parse(
         """
-    g (float[2, 3, 4] x, bool c) => (float[] a, float[] b, float[] d, float[] e, float[] f, float[] h) <float zero = {0}> {
+    g (float[2, 3, 4] x, bool c)
+        => (float[] a, float[] b, float[] d, float[] e, float[] f, float[] h) <float zero = {0}> {
         a = own.Leak(x)
         b = own.Leak:twice<slope = 0.5>(x)
         d = own.Leak:twice(x)

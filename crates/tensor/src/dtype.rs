@@ -114,6 +114,11 @@ impl DType {
         matches!(self.class(), TypeClass::Float)
     }
 
+    /// Whether it is float16 or bfloat16.
+    pub const fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     pub const fn is_integer(self) -> bool {
         matches!(self.class(), TypeClass::Signed | TypeClass::Unsigned)
     }

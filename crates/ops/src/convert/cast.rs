@@ -9,11 +9,13 @@ use crate::prelude::*;
 pub struct Cast {
     pub to: DType,
     pub rounding: Rounding,
+    /// Whether the model has it, rather than an operator that computes in a wider type.
+    pub is_explicit: bool,
 }
 
 impl Cast {
     pub fn to(dtype: DType) -> Self {
-        Self { to: dtype, rounding: Rounding::default() }
+        Self { to: dtype, rounding: Rounding::default(), is_explicit: false }
     }
 }
 
@@ -29,7 +31,7 @@ impl Read for Cast {
             }
             _ => node.required("to", NodeReader::dtype)?,
         };
-        Ok(Self { to, rounding: read_rounding(node)? })
+        Ok(Self { to, rounding: read_rounding(node)?, is_explicit: true })
     }
 }
 
@@ -92,7 +94,7 @@ impl Read for CastLike {
 
 impl Lower for CastLike {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let cast = Cast { to: to.dtype(inputs.get(1)?), rounding: self.0 };
+        let cast = Cast { to: to.dtype(inputs.get(1)?), rounding: self.0, is_explicit: true };
         Ok(smallvec![to.add(cast, [inputs.get(0)?])?])
     }
 }

@@ -199,6 +199,10 @@ impl<T: Any + PartialEq> SameOp for T {
 }
 
 impl dyn Op {
+    pub fn is<T: Op>(&self) -> bool {
+        self.downcast::<T>().is_some()
+    }
+
     pub fn downcast<T: Op>(&self) -> Option<&T> {
         (self as &dyn Any).downcast_ref()
     }

@@ -70,7 +70,7 @@ impl Program {
 
     /// A value of float16 or bfloat16 as float32, and any other as it is.
     pub fn widen(&mut self, value: ValueId) -> Result<ValueId> {
-        if is_half(self.dtype(value)) { self.cast(value, DType::F32) } else { Ok(value) }
+        if self.dtype(value).is_half() { self.cast(value, DType::F32) } else { Ok(value) }
     }
 
     pub fn add_node(&mut self, op: Arc<dyn Op>, mut inputs: Inputs) -> Result<Values> {
@@ -87,7 +87,7 @@ impl Program {
         let mut cx = Infer::new(&facts, op.output_count());
         cx.assumptions = self.assumptions.as_ref().map(|_| Vec::new());
         cx.apply(&*op)?;
-        let widens = op.computes_in_f32() && facts.iter().flatten().any(|fact| is_half(fact.dtype));
+        let widens = op.computes_in_f32() && facts.iter().flatten().any(|fact| fact.dtype.is_half());
         let changes_nothing = op.only_reshapes(&cx) && cx.keeps_shape(0, 0);
         let work = if widens || changes_nothing { 0 } else { self.fold(&op, &inputs, &mut cx)? };
         let (outputs, assumed) = (std::mem::take(&mut cx.outputs), cx.assumptions.take());
@@ -160,8 +160,4 @@ impl Program {
         self.values.push(Slot { fact, producer, users: SmallVec::new(), uses: 0 });
         value
     }
-}
-
-fn is_half(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16)
 }

@@ -3,6 +3,7 @@
 mod activations;
 mod attention;
 mod formulas;
+mod halves;
 mod layers;
 mod layout;
 mod pack;
@@ -19,6 +20,7 @@ pub fn optimize(program: &mut Program) -> Result<()> {
     // This comes first, while every value that defines a symbol is still there.
     sizes::evaluate_directly(program)?;
     pack_weights(program)?;
+    rewrite_all(program, halves::keep_wide)?;
     rewrite(program, regroup::into_transpose)?;
     rewrite_all(program, layout::sink_transposes)?;
     rewrite(program, activations::recognize)?;

@@ -94,3 +94,11 @@ fn attention_whose_probabilities_are_used_again_is_left_alone() {
     let text = "input q n,t,8; input k n,8,t; input v n,t,t; s = MatMul q k; p = Softmax s; o = MatMul p v; y = Add o p";
     check(text, &["MatMul", "SoftmaxRows", "MatMul", "Add"]);
 }
+
+#[test]
+fn half_floats_fuse_as_full_ones_do() {
+    // The values are small whole numbers, which no rounding changes.
+    let text = "input x n,t,8; weight r 8,8; f = Ceil x; h = Cast f to=10; c = Ceil r; w = Cast c to=10
+        a = MatMul h w; b = Relu a; t = Transpose b perm=1,0,2; u = Mul t t; v = Add u t; y = Cast v to=1";
+    check(text, &["Ceil", "Cast", "Cast", "Dense", "Transpose", "Pointwise"]);
+}
