@@ -16,4 +16,4 @@ pub use graph::{Graph, Initializer, SparseInitializer, ValueInfo};
 pub use model::{Annotations, Function, Model, OpsetImport, canonical_domain};
 pub use node::{Attribute, AttributeValue, Node};
 pub use types::{Axis, AxisSize, TensorType, Type, TypeKind};
-pub use weight::{Weight, WeightSource};
+pub use weight::{Weight, WeightIdentity, WeightSource};

@@ -1,4 +1,5 @@
 use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use sardonyx_tensor::{DType, Result, Tensor};
@@ -21,7 +22,42 @@ pub trait WeightSource: Debug + Send + Sync {
     fn read(&self) -> Result<Tensor>;
 }
 
+/// Equal for the clones of one weight. It keeps the weight alive, so that no other can take its address.
+#[derive(Clone, Debug)]
+pub struct WeightIdentity(Weight);
+
+impl WeightIdentity {
+    fn key(&self) -> (usize, DType, &[usize]) {
+        let address = match &self.0 {
+            Weight::Loaded(tensor) if tensor.dtype() == DType::String => {
+                tensor.as_strings().map_or(0, |all| all.as_ptr().addr())
+            }
+            Weight::Loaded(tensor) => tensor.bytes().as_ptr().addr(),
+            Weight::Deferred(source) => Arc::as_ptr(source).addr(),
+        };
+        (address, self.0.dtype(), self.0.shape())
+    }
+}
+
+impl PartialEq for WeightIdentity {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for WeightIdentity {}
+
+impl Hash for WeightIdentity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
 impl Weight {
+    pub fn identity(&self) -> WeightIdentity {
+        WeightIdentity(self.clone())
+    }
+
     pub fn dtype(&self) -> DType {
         match self {
             Weight::Loaded(tensor) => tensor.dtype(),

@@ -11,7 +11,7 @@ use crate::prelude::*;
 /// Gives each op that has bodies those that `replacement` makes of them.
 pub fn replace_bodies(
     program: &mut Program,
-    replacement: impl Fn(&Program, &Node, &Body) -> Result<Body>,
+    mut replacement: impl FnMut(&Program, &Node, &Body) -> Result<Body>,
 ) -> Result<()> {
     for id in program.schedule() {
         let Some(node) = program.node(id) else { continue };

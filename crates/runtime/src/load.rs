@@ -8,7 +8,7 @@ use sardonyx_ops::import::Import;
 
 use crate::Options;
 use crate::bodies::replace_bodies;
-use crate::optimize::pack_weights;
+use crate::optimize::Packer;
 use crate::prelude::*;
 
 /// A program whose inputs are the required ones, and then those that have defaults.
@@ -66,34 +66,22 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
         outputs.push(output);
     }
     let mut program = import.program;
-    detach(&mut program)?;
+    detach(&mut program, &mut Packer::default())?;
     Ok(Loaded { program: program.into(), inputs, defaults, default_values, outputs })
 }
 
 /// Packs or reads every weight, in the program's bodies too.
-fn detach(program: &mut Program) -> Result<()> {
-    pack_weights(program)?;
+fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
+    packer.pack(program)?;
     replace_bodies(program, |_, _, body| {
         let mut inner = Program::clone(&body.program);
-        detach(&mut inner)?;
+        detach(&mut inner, packer)?;
         Ok(Body { program: inner.into(), ..body.clone() })
     })?;
-    read_constants(program)
+    packer.read(program)
 }
 
 fn describes(fact: &Fact, weight: &Weight) -> bool {
     let fits = |shape: &Dims| may_be_equal(shape, &dims_of(weight.shape()));
     fact.container.is_none() && fact.dtype == weight.dtype() && fact.shape.as_ref().is_some_and(fits)
-}
-
-/// Reads every constant that is still in a file, or still to be computed.
-pub fn read_constants(program: &mut Program) -> Result<()> {
-    for value in program.values() {
-        if let Some(weight @ Weight::Deferred(_)) =
-            program.fact(value).weight().filter(|_| program.uses(value) > 0)
-        {
-            program.set_loaded(value, weight.tensor()?);
-        }
-    }
-    Ok(())
 }

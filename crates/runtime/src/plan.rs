@@ -7,7 +7,7 @@ use sardonyx_tensor::{Shelf, Value};
 use smallvec::SmallVec;
 
 use crate::execute::State;
-use crate::load::read_constants;
+use crate::optimize::Packer;
 use crate::prelude::*;
 
 /// Where a run finds a value.
@@ -44,7 +44,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(mut program: Program) -> Result<Self> {
-        read_constants(&mut program)?;
+        Packer::default().read(&mut program)?;
         let (mut places, mut constants) = (vec![Place::Absent; program.value_count()], Vec::new());
         for (index, input) in program.inputs().iter().enumerate() {
             places[input.index()] = Place::Input(index);

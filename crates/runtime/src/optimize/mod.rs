@@ -11,7 +11,7 @@ mod pattern;
 mod regroup;
 mod sizes;
 
-pub use pack::pack_weights;
+pub use pack::Packer;
 use smallvec::smallvec;
 
 use crate::prelude::*;
@@ -19,7 +19,7 @@ use crate::prelude::*;
 pub fn optimize(program: &mut Program) -> Result<()> {
     // This comes first, while every value that defines a symbol is still there.
     sizes::evaluate_directly(program)?;
-    pack_weights(program)?;
+    Packer::default().pack(program)?;
     rewrite_all(program, halves::keep_wide)?;
     rewrite(program, regroup::into_transpose)?;
     rewrite_all(program, layout::sink_transposes)?;

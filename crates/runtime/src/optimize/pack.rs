@@ -2,65 +2,99 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use sardonyx_graph::Weight;
+use sardonyx_graph::{Weight, WeightIdentity};
 use sardonyx_kernels::Cpu;
 
 use super::layout::add_variant;
 use crate::prelude::*;
 
-/// Packs the weights, several at a time. Each is read, packed and let go by one thread.
-pub fn pack_weights(program: &mut Program) -> Result<()> {
-    program.sweep();
-    let size = |input: ValueId| program.fact(input).weight().map(Weight::len);
-    let nodes = program.schedule().into_iter().filter_map(|id| program.node(id));
-    let nodes = nodes.filter(|node| node.inputs.present().any(|input| size(input).is_some()));
+/// All that packing can depend on, of one input.
+type Sketch = Option<(Option<WeightIdentity>, DType, Option<usize>)>;
 
-    // Nodes that share their weights, as the steps of an unrolled loop do, share the packed ones too.
-    let (mut groups, mut latest) = (Vec::<Vec<_>>::new(), HashMap::<Vec<_>, usize>::new());
-    for node in nodes {
-        let sketch =
-            |input: ValueId| (size(input).map(|_| input), program.dtype(input), program.fact(input).count());
-        let group =
-            latest.entry(node.inputs.0.iter().map(|input| input.map(sketch)).collect()).or_insert(usize::MAX);
-        match groups
-            .get_mut(*group)
-            .filter(|group| matches!(group[..], [Node { ref op, .. }, ..] if op.same_as(&*node.op)))
-        {
-            Some(group) => group.push(node.clone()),
-            None => {
-                *group = groups.len();
-                groups.push(vec![node.clone()]);
-            }
+/// An op, and what it becomes if it packs anything.
+type Packing = (Arc<dyn Op>, Arc<OnceLock<Variant>>);
+
+/// Packs and reads each weight once, however many nodes and programs use it: the steps of an unrolled loop,
+/// or the two branches of a decoder that runs with and without a cache.
+#[derive(Default)]
+pub struct Packer {
+    packed: HashMap<Vec<Sketch>, Vec<Packing>>,
+    read: HashMap<WeightIdentity, Tensor>,
+}
+
+impl Packer {
+    /// Packs several weights at a time. Each is read, packed and let go by one thread.
+    pub fn pack(&mut self, program: &mut Program) -> Result<()> {
+        program.sweep();
+        let size = |input: ValueId| program.fact(input).weight().map(Weight::len);
+        let sketch = |input: ValueId| {
+            let fact = program.fact(input);
+            (fact.weight().map(Weight::identity), fact.dtype, fact.count())
+        };
+        let (mut users, mut jobs) = (Vec::new(), Vec::new());
+        for id in program.schedule() {
+            let Some(node) =
+                program.node(id).filter(|node| node.inputs.present().any(|input| size(input).is_some()))
+            else {
+                continue;
+            };
+            let key: Vec<Sketch> = node.inputs.0.iter().map(|input| input.map(sketch)).collect();
+            let alike = self.packed.entry(key).or_default();
+            // Only the latest few, so that thousands of different ops on one constant cost no more than a few.
+            let known = alike.iter().rev().take(8).find(|(op, _)| op.same_as(&*node.op));
+            let variant = known.map(|(_, variant)| variant.clone()).unwrap_or_else(|| {
+                let variant = Arc::new(OnceLock::new());
+                jobs.push((node, variant.clone()));
+                alike.push((node.op.clone(), variant.clone()));
+                variant
+            });
+            users.push((id, variant));
         }
-    }
-    // The largest go first, while there is most room for their unpacked copies.
-    groups.sort_by_key(|group| Reverse(group[0].inputs.present().filter_map(size).max()));
-    let variants: Vec<OnceLock<Variant>> = groups.iter().map(|_| OnceLock::new()).collect();
-    let total = groups.iter().flat_map(|group| group[0].inputs.present().filter_map(size)).sum();
-    in_turn(program.cpu, total, groups.len(), |index| {
-        let node = &groups[index][0];
-        let variant = program.ask(node, |op, cx| op.prepared(cx, program.cpu.serial()));
-        variant
-            .map(|variant| _ = variant.map(|variant| variants[index].set(variant)))
-            .map_err(|error| node.origin.locate(error))
-    })?;
+        // The largest go first, while there is most room for their unpacked copies.
+        jobs.sort_by_key(|(node, _)| Reverse(node.inputs.present().filter_map(size).max()));
+        let total = jobs.iter().flat_map(|(node, _)| node.inputs.present().filter_map(size)).sum();
+        in_turn(program.cpu, total, jobs.len(), |index| {
+            let (node, slot) = &jobs[index];
+            let variant = program.ask(node, |op, cx| op.prepared(cx, program.cpu.serial()));
+            variant
+                .map_err(|error| node.origin.locate(error))?
+                .into_iter()
+                .for_each(|variant| _ = slot.set(variant));
+            Ok(())
+        })?;
 
-    for (group, variant) in groups.iter().zip(variants) {
-        let Some(variant) = variant.into_inner() else { continue };
-        for original in group {
-            // Its inputs may have been replaced since.
-            let Some(node) = program.producer(original.outputs[0]).cloned() else { continue };
+        for (id, variant) in users {
+            let Some((variant, node)) =
+                variant.get().and_then(|variant| Some((variant, program.node(id)?.clone())))
+            else {
+                continue;
+            };
             program.origin = node.origin.clone();
-            let outputs = add_variant(program, &variant, &node.inputs, &[])
+            let outputs = add_variant(program, variant, &node.inputs, &[])
                 .map_err(|error| node.origin.locate(error))?;
             node.outputs.iter().zip(outputs).for_each(|(&old, new)| program.replace(old, new));
         }
+        program.sweep();
+        Ok(())
     }
-    program.sweep();
-    Ok(())
+
+    /// Reads every constant that is still in a file, or still to be computed.
+    pub fn read(&mut self, program: &mut Program) -> Result<()> {
+        for value in program.values() {
+            if let Some(weight @ Weight::Deferred(_)) =
+                program.fact(value).weight().filter(|_| program.uses(value) > 0)
+            {
+                let tensor =
+                    self.read.get(&weight.identity()).cloned().map_or_else(|| weight.tensor(), Ok)?;
+                self.read.insert(weight.identity(), tensor.clone());
+                program.set_loaded(value, tensor);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Hands out jobs strictly in order, where a parallel loop would give each thread a range.

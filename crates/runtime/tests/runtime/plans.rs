@@ -1,8 +1,10 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
+use sardonyx_graph::{Attribute, AttributeValue, Initializer, Weight, WeightSource};
 use sardonyx_runtime::{Control, Engine, Options, infer_types};
-use sardonyx_tensor::{ErrorKind, Tensor, Value};
+use sardonyx_tensor::{DType, ErrorKind, Tensor, Value};
 
 use crate::sketch::{engine, kernels, model, noise, run};
 
@@ -100,4 +102,34 @@ fn types_are_inferred_around_an_unknown_operator() {
     let types = infer_types(&model("input a seen,4; input b new,4; odd = Unheard a; y = Concat a b axis=0"));
     assert_eq!(types["y"].to_string(), "float32[new + seen, 4]");
     assert!(!types.contains_key("odd"));
+}
+
+#[test]
+fn a_weight_that_both_branches_use_is_read_once() {
+    #[derive(Debug, Default)]
+    struct Counted(AtomicUsize);
+    impl WeightSource for Counted {
+        fn dtype(&self) -> DType {
+            DType::F32
+        }
+        fn shape(&self) -> &[usize] {
+            &[2, 2]
+        }
+        fn read(&self) -> sardonyx_tensor::Result<Tensor> {
+            self.0.fetch_add(1, Ordering::Relaxed);
+            Ok(noise(&[2, 2], 0))
+        }
+    }
+    let (mut outer, source) =
+        (model("input x 1,2; input flag 1; c = Cast flag to=9; y = If c"), Arc::new(Counted::default()));
+    outer.graph.initializers.push(Initializer::new("w", Weight::Deferred(source.clone())));
+    for (name, text) in
+        [("then_branch", "a = MatMul x w; b = Add a w"), ("else_branch", "d = MatMul x w; e = Sub d w")]
+    {
+        outer.graph.nodes[1]
+            .attributes
+            .push(Attribute::new(name, AttributeValue::Graph(model(text).graph.into())));
+    }
+    Engine::new(&outer, &Options::default()).unwrap();
+    assert_eq!(source.0.load(Ordering::Relaxed), 2, "once to be packed, and once to be added");
 }
