@@ -13,16 +13,20 @@ from operators.harness import is_float, open_session, wide
 
 # Naming them keeps an operator that goes missing from being skipped in silence.
 _NAMES = """
-Abs Add And AveragePool BatchNormalization Cast CastLike Ceil Clip Concat Constant ConstantOfShape Conv
-ConvTranspose Cos CumProd CumSum DequantizeLinear Div Dropout DynamicQuantizeLinear Elu Equal Erf Exp Expand
-Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater
-GreaterOrEqual HardSigmoid HardSwish Identity IsNaN LRN LSTM LayerNormalization LeakyRelu Less LessOrEqual
-Log MatMul MatMulInteger Max MaxPool Mean Min Mul Neg NonZero Not Or Pad Pow QuantizeLinear RandomNormal
-RandomNormalLike RandomUniform RandomUniformLike Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum
-ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize
-Round ScatterND Shape Sigmoid Sin Size Slice Softmax Softplus Softsign Split Sqrt Squeeze Sub Sum Tanh
-ThresholdedRelu Transpose TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor Unsqueeze Upsample Where
-Xor ZipMap
+Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization BitCast BitShift
+BitwiseAnd BitwiseNot BitwiseOr BitwiseXor BlackmanWindow Cast CastLike Ceil Celu CenterCropPad Clip Compress
+Concat Constant ConstantOfShape Conv ConvTranspose Cos Cosh CumProd CumSum DFT DepthToSpace DequantizeLinear
+Div Dropout DynamicQuantizeLinear Elu Equal Erf Exp Expand Expm1 EyeLike Flatten Floor Gather GatherElements
+GatherND GeGLU Gelu Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual GroupNormalization
+HammingWindow HannWindow HardSigmoid HardSwish Hardmax Identity InstanceNormalization IsInf IsNaN LRN LSTM
+LayerNormalization LeakyRelu Less LessOrEqual Log Log1p LogSoftmax LpNormalization MatMul MatMulInteger Max
+MaxPool Mean MeanVarianceNormalization MelWeightMatrix Min Mish Mod Mul Neg NonMaxSuppression NonZero Not
+OneHot Or PRelu Pad Pow QuantizeLinear RandomNormal RandomNormalLike RandomUniform RandomUniformLike Range
+Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
+ReduceSumSquare Relu Reshape Resize ReverseSequence Round STFT Scatter ScatterElements ScatterND Selu Shape
+Shrink Sigmoid Sign Sin Sinh Size Slice Softmax Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum
+SwiGLU Swish Tan Tanh TensorScatter ThresholdedRelu Tile TopK Transpose TreeEnsemble TreeEnsembleClassifier
+TreeEnsembleRegressor Trilu Unique Unsqueeze Upsample Where Xor ZipMap
 """
 SUPPORTED = set(_NAMES.split())
 

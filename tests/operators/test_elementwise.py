@@ -11,11 +11,19 @@ erf = np.vectorize(math.erf, otypes=[np.float64])
 
 FUNCTIONS = {
     "Abs": np.abs,
+    "Acos": np.acos,
+    "Acosh": np.acosh,
+    "Asin": np.asin,
+    "Asinh": np.asinh,
+    "Atan": np.atan,
+    "Atanh": np.atanh,
     "Ceil": np.ceil,
     "Cos": np.cos,
+    "Cosh": np.cosh,
     "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
     "Erf": erf,
     "Exp": np.exp,
+    "Expm1": np.expm1,
     "Floor": np.floor,
     "Gelu": lambda x: x / 2 * (1 + erf(x / math.sqrt(2))),
     "HardSigmoid": lambda x: np.clip(float(np.float32(0.2)) * x + 0.5, 0, 1),
@@ -23,16 +31,21 @@ FUNCTIONS = {
     "IsNaN": np.isnan,
     "LeakyRelu": lambda x: np.where(x < 0, float(np.float32(0.01)) * x, x),
     "Log": np.log,
+    "Log1p": np.log1p,
+    "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
     "Neg": np.negative,
     "Not": np.logical_not,
     "Reciprocal": np.reciprocal,
     "Relu": lambda x: np.maximum(x, 0),
     "Round": np.rint,
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Sign": np.sign,
     "Sin": np.sin,
+    "Sinh": np.sinh,
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Softsign": lambda x: x / (1 + np.abs(x)),
     "Sqrt": np.sqrt,
+    "Tan": np.tan,
     "Tanh": np.tanh,
 }
 
@@ -91,7 +104,7 @@ def test_functions_keep_their_relative_error_over_the_whole_range(op_type, dtype
         np.finfo(dtype).eps * 4 if op_type in ("Cos", "Sin", "Gelu", "HardSigmoid", "HardSwish") else 1e-37
     )
     for form in FORMS[0], FORMS[3]:
-        (got,) = Node(op_type, 22, x).run(form)
+        (got,) = Node(op_type, 29, x).run(form)
         np.testing.assert_allclose(got, computed(FUNCTIONS[op_type], x), 32 * np.finfo(dtype).eps, floor)
 
 

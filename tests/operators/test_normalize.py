@@ -72,3 +72,58 @@ def test_local_response_normalization(op_type, opset, rng):
             Node(
                 op_type, opset, sample(rng, shape, dtype), size=size, alpha=0.75 * size, beta=beta
             ).matches_reference()
+
+
+@versions("LogSoftmax", "Hardmax")
+def test_log_softmax_and_hardmax(op_type, opset, rng):
+    for dtype in element_types(op_type, opset):
+        for axis in None, 0, -1:
+            x = sample(rng, (2, 3, 19), dtype).round().astype(dtype)
+            first = (1 if opset < 13 else 2) if axis is None else axis % 3
+            rows = wide(x).reshape(*x.shape[:first], -1) if opset < 13 else wide(x)
+            if op_type == "Hardmax":
+                expected = np.indices(rows.shape)[first] == rows.argmax(first, keepdims=True)
+            else:
+                expected = rows - np.logaddexp.reduce(rows, first, keepdims=True)
+            Node(op_type, opset, x, axis=axis).gives(expected.reshape(x.shape).astype(dtype))
+            Node(op_type, opset, x[:, :, :0], axis=axis).gives(x[:, :, :0])
+
+
+def test_log_softmax_keeps_small_logarithms():
+    (got,) = Node("LogSoftmax", 13, np.float32([0, -30, -np.inf])).run()
+    np.testing.assert_allclose(got, [-np.exp(-30), -30, -np.inf], 1e-6)
+
+
+@versions("InstanceNormalization", "GroupNormalization")
+def test_group_normalization(op_type, opset, rng):
+    groups = 3 if op_type == "GroupNormalization" else None
+    for dtype in element_types(op_type, opset):
+        for shape in [(2, 6, 37), (1, 6, 3, 5), (0, 6, 2), (2, 6, 2, 3, 2)]:
+            x = (sample(rng, shape, np.float64) + 5).astype(dtype)
+            rows = wide(x).reshape(len(x), groups or 6, np.prod(shape[1:]) // (groups or 6))
+            rows = (rows - rows.mean(2, keepdims=True)) / np.sqrt(rows.var(2, keepdims=True) + 0.25)
+            terms = sample(rng, (2, 3 if opset == 18 else 6), dtype)
+            scale, bias = wide(terms).repeat(6 // terms.shape[1], 1).reshape(2, 6, *[1] * (x.ndim - 2))
+            node = Node(op_type, opset, x, *terms, num_groups=groups, epsilon=0.25)
+            node.gives((rows.reshape(shape) * scale + bias).astype(dtype))
+    Node(op_type, opset, x, *terms[:, :1], num_groups=groups).fails("its scale has the shape")
+
+
+@versions("MeanVarianceNormalization")
+def test_mean_variance_normalization(op_type, opset, rng):
+    for dtype in element_types(op_type, opset):
+        x = sample(rng, (2, 3, 4, 5), dtype)
+        for axes in None, [-1], [], [1, 2]:
+            along = {"axis": (0, 2, 3) if axes is None else tuple(axes) or None, "keepdims": True}
+            expected = (wide(x) - wide(x).mean(**along)) / (wide(x).std(**along) + float(np.float32(1e-9)))
+            Node(op_type, opset, x, axes=axes).gives(expected.astype(dtype))
+
+
+@versions("LpNormalization")
+def test_lp_normalization(op_type, opset, rng):
+    for dtype in element_types(op_type, opset):
+        x = sample(rng, (3, 4, 19), dtype)
+        x[0] = 0
+        for p, axis in (1, 0), (2, 1), (1, -1), (2, -1):
+            expected = np.nan_to_num(wide(x) / np.linalg.norm(wide(x), p, axis, keepdims=True))
+            Node(op_type, opset, x, p=p, axis=axis).gives(expected.astype(dtype))

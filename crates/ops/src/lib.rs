@@ -21,6 +21,7 @@ pub mod movement;
 mod narrow;
 pub mod normalize;
 mod op;
+pub mod order;
 #[cfg(feature = "images")]
 mod picture;
 mod prelude;
@@ -34,6 +35,7 @@ mod registry;
 pub mod resize;
 pub mod schema;
 pub mod shape;
+mod signal;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -20,6 +20,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::movement::OPERATORS,
     crate::narrow::OPERATORS,
     crate::normalize::OPERATORS,
+    crate::order::OPERATORS,
     #[cfg(feature = "images")]
     crate::picture::OPERATORS,
     crate::quantize::OPERATORS,
@@ -30,6 +31,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::resize::OPERATORS,
     crate::shape::OPERATORS,
     crate::text::OPERATORS,
+    crate::signal::OPERATORS,
     crate::window::OPERATORS,
 ];
 

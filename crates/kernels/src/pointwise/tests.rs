@@ -26,7 +26,7 @@ fn functions_match_their_definitions() {
                 Tanh,
                 Unary::RELU,
             ])
-            .chain([ThresholdedRelu { alpha }, Clamp { low: beta, high: alpha }, Silu]);
+            .chain([ThresholdedRelu { alpha }, Clamp { low: beta, high: alpha }, Silu, Expm1, Mish, Sign]);
     // These pass through zero or reach it by cancellation, in their definitions too.
     let absolute =
         [Gelu, GeluTanh, HardSigmoid { alpha, beta }, HardSwish, Linear { scale: alpha, offset: beta }];

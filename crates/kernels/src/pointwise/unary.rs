@@ -7,6 +7,12 @@ use crate::simd::{Vector, math, with_vector};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
     Abs,
+    Acos,
+    Acosh,
+    Asin,
+    Asinh,
+    Atan,
+    Atanh,
     Ceil,
     /// The upper bound wins if the two cross.
     Clamp {
@@ -14,12 +20,14 @@ pub enum Unary {
         high: f32,
     },
     Cos,
+    Cosh,
     Cube,
     Elu {
         alpha: f32,
     },
     Erf,
     Exp,
+    Expm1,
     Floor,
     Gelu,
     GeluTanh,
@@ -36,6 +44,8 @@ pub enum Unary {
         offset: f32,
     },
     Log,
+    Log1p,
+    Mish,
     Neg,
     Reciprocal,
     /// Ties go to the even neighbour.
@@ -45,12 +55,15 @@ pub enum Unary {
         beta: f32,
     },
     Sigmoid,
+    Sign,
     Silu,
     Sin,
+    Sinh,
     Softplus,
     Softsign,
     Sqrt,
     Square,
+    Tan,
     Tanh,
     ThresholdedRelu {
         alpha: f32,
@@ -66,13 +79,22 @@ impl Unary {
         let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
         match self {
             Self::Abs => x.abs(),
+            Self::Acos => x.acos(),
+            Self::Acosh if x < 1.0 => f64::NAN,
+            Self::Acosh => libm::acosh(x),
+            Self::Asin => x.asin(),
+            Self::Asinh => libm::asinh(x),
+            Self::Atan => x.atan(),
+            Self::Atanh => libm::atanh(x),
             Self::Ceil => x.ceil(),
             Self::Clamp { low, high } => clamp(x, low.into(), high.into()),
             Self::Cos => x.cos(),
+            Self::Cosh => x.cosh(),
             Self::Cube => x * x * x,
             Self::Elu { alpha } if x < 0.0 => f64::from(alpha) * x.exp_m1(),
             Self::Erf => libm::erf(x),
             Self::Exp => x.exp(),
+            Self::Expm1 => x.exp_m1(),
             Self::Floor => x.floor(),
             Self::Gelu => 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
             Self::GeluTanh => x * sigmoid(2.0 * FRAC_2_PI.sqrt() * (x + 0.044_715 * x * x * x)),
@@ -81,17 +103,22 @@ impl Unary {
             Self::LeakyRelu { alpha } if x < 0.0 => f64::from(alpha) * x,
             Self::Linear { scale, offset } => f64::from(scale) * x + f64::from(offset),
             Self::Log => x.ln(),
+            Self::Log1p => x.ln_1p(),
+            Self::Mish => x * Self::Softplus.exact(x).tanh(),
             Self::Neg => -x,
             Self::Reciprocal => x.recip(),
             Self::Round => x.round_ties_even(),
             Self::ScaledTanh { alpha, beta } => f64::from(alpha) * (f64::from(beta) * x).tanh(),
             Self::Sigmoid => sigmoid(x),
+            Self::Sign if x != 0.0 => x.signum(),
             Self::Silu => x * sigmoid(x),
             Self::Sin => x.sin(),
+            Self::Sinh => x.sinh(),
             Self::Softplus => clamp(x, 0.0, f64::INFINITY) + (-x.abs()).exp().ln_1p(),
             Self::Softsign => x / (1.0 + x.abs()),
             Self::Sqrt => x.sqrt(),
             Self::Square => x * x,
+            Self::Tan => x.tan(),
             Self::Tanh => x.tanh(),
             Self::ThresholdedRelu { alpha } => {
                 if x > alpha.into() {
@@ -100,7 +127,7 @@ impl Unary {
                     0.0
                 }
             }
-            Self::Elu { .. } | Self::LeakyRelu { .. } => x,
+            Self::Elu { .. } | Self::LeakyRelu { .. } | Self::Sign => x,
         }
     }
 
@@ -142,8 +169,12 @@ impl Unary {
                     Self::Ceil => map!(|x| x.neg().floor().neg()),
                     Self::Clamp { low, high } => map!(|x| splat(high).min(splat(low).max(x))),
                     Self::Cube => map!(|x| x * x * x),
+                    Self::Elu { alpha } => {
+                        map!(|x| V::select(x.less(zero), math::expm1(x) * splat(alpha), x))
+                    }
                     Self::Erf => map!(|x| math::erf(x)),
                     Self::Exp => map!(|x| math::exp(x)),
+                    Self::Expm1 => map!(|x| math::expm1(x)),
                     Self::Floor => map!(|x| x.floor()),
                     Self::Gelu => map!(|x| math::gelu(x)),
                     Self::GeluTanh => map!(|x| math::gelu_tanh(x)),
@@ -156,10 +187,12 @@ impl Unary {
                     Self::LeakyRelu { alpha } => map!(|x| V::select(x.less(zero), x * splat(alpha), x)),
                     Self::Linear { scale, offset } => map!(|x| x.mul_add(splat(scale), splat(offset))),
                     Self::Log => map!(|x| math::ln(x)),
+                    Self::Mish => map!(|x| math::mish(x)),
                     Self::Neg => map!(|x| x.neg()),
                     Self::Reciprocal => map!(|x| one / x),
                     Self::Round => map!(|x| x.round()),
                     Self::Sigmoid => map!(|x| math::sigmoid(x)),
+                    Self::Sign => map!(|x| V::select(zero.less(x.abs()), one.flip_sign(x), x)),
                     Self::Silu => map!(|x| x * math::sigmoid(x)),
                     Self::Softplus => map!(|x| math::softplus(x)),
                     Self::Softsign => map!(|x| x / (one + x.abs())),
@@ -169,7 +202,17 @@ impl Unary {
                     Self::ThresholdedRelu { alpha } => map!(|x| V::select(splat(alpha).less(x), x, zero)),
                     Self::Cos => map!(|x| math::cos(x)),
                     Self::Sin => map!(|x| math::sin(x)),
-                    Self::Elu { .. } | Self::ScaledTanh { .. } => {
+                    Self::Acos
+                    | Self::Acosh
+                    | Self::Asin
+                    | Self::Asinh
+                    | Self::Atan
+                    | Self::Atanh
+                    | Self::Cosh
+                    | Self::Log1p
+                    | Self::ScaledTanh { .. }
+                    | Self::Sinh
+                    | Self::Tan => {
                         map!(|x| x.map_lanes(|_, lane| self.exact(lane.into()) as f32));
                     }
                 }

@@ -53,12 +53,18 @@ pub fn exp_of_negative<V: Vector>(x: V) -> V {
     fraction.mul_add(power, power)
 }
 
-/// `exp(x) - 1` for `-87 <= x <= 0`, accurate near zero.
+/// `exp(x) - 1` for `-87 <= x <= 1`, accurate near zero.
 #[inline(always)]
 fn exp_minus_one<V: Vector>(x: V) -> V {
     let (rounded, fraction) = split_exp(x);
     let power = rounded.shift_into_exponent();
     fraction.mul_add(power, power - V::splat(1.0))
+}
+
+#[inline(always)]
+pub fn expm1<V: Vector>(x: V) -> V {
+    let one = V::splat(1.0);
+    V::select(x.less(one), exp_minus_one(V::splat(LOWEST_NORMAL_EXPONENT).max(x)), exp(x) - one)
 }
 
 #[inline(always)]
@@ -101,6 +107,14 @@ pub fn softplus<V: Vector>(x: V) -> V {
 pub fn tanh<V: Vector>(x: V) -> V {
     let shrunk = exp_minus_one(V::splat(10.0).min(x.abs()) * V::splat(-2.0));
     (shrunk.abs() / (shrunk + V::splat(2.0))).flip_sign(x)
+}
+
+/// `x * tanh(softplus(x))`, with the logarithm cancelled. Past 20 the factor rounds to one.
+#[inline(always)]
+pub fn mish<V: Vector>(x: V) -> V {
+    let (two, power) = (V::splat(2.0), exp(V::splat(20.0).min(x)));
+    let numerator = power * (power + two);
+    x * (numerator / (numerator + two))
 }
 
 /// Past this, `erf` rounds to one.

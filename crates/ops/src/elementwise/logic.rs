@@ -1,3 +1,4 @@
+use sardonyx_kernels::pointwise::Unary;
 use smallvec::smallvec;
 
 use super::Combine;
@@ -32,5 +33,33 @@ impl Lower for IsNan {
         let x = if to.dtype(x) == DType::F64 { x } else { to.cast(x, DType::F32)? };
         let is_number = to.add(Combine::EQUAL, [x, x])?;
         Ok(smallvec![to.add(Not, [is_number])?])
+    }
+}
+
+pub struct IsInf {
+    negative: bool,
+    positive: bool,
+}
+
+impl Read for IsInf {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self {
+            negative: node.flag("detect_negative", true)?,
+            positive: node.flag("detect_positive", true)?,
+        })
+    }
+}
+
+impl Lower for IsInf {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let x = inputs.get(0)?;
+        let x = if to.dtype(x) == DType::F64 { x } else { to.cast(x, DType::F32)? };
+        let (x, sought) = match (self.negative, self.positive) {
+            (true, true) => (to.map(Unary::Abs, x)?, f64::INFINITY),
+            (true, false) => (x, f64::NEG_INFINITY),
+            (false, true) => (x, f64::INFINITY),
+            (false, false) => (x, f64::NAN),
+        };
+        Ok(smallvec![to.equal(x, sought)?])
     }
 }

@@ -1,9 +1,12 @@
 //! Operators whose every output element comes from the input elements at the same place.
 
+mod activation;
 mod binary;
+mod bitwise;
 mod clip;
 mod combine;
 mod logic;
+mod remainder;
 mod select;
 mod unary;
 mod variadic;
@@ -41,26 +44,39 @@ fn zip_sizes<const N: usize>(cx: &Infer, function: impl Fn([&Dim; N]) -> Dim) ->
 
 pub(crate) const OPERATORS: &[Entry] = &[
     entry::<unary::Function>("Abs"),
+    entry::<unary::Function>("Acos"),
+    entry::<unary::Function>("Acosh"),
+    entry::<unary::Function>("Asin"),
+    entry::<unary::Function>("Asinh"),
+    entry::<unary::Function>("Atan"),
+    entry::<unary::Function>("Atanh"),
     entry::<unary::Function>("Ceil"),
     entry::<unary::Function>("Cos"),
+    entry::<unary::Function>("Cosh"),
     entry::<unary::Function>("Elu"),
     entry::<unary::Function>("Erf"),
     entry::<unary::Function>("Exp"),
+    entry::<unary::Function>("Expm1"),
     entry::<unary::Function>("Floor"),
     entry::<unary::Function>("Gelu"),
     entry::<unary::Function>("HardSigmoid"),
     entry::<unary::Function>("HardSwish"),
     entry::<unary::Function>("LeakyRelu"),
     entry::<unary::Function>("Log"),
+    entry::<unary::Function>("Log1p"),
+    entry::<unary::Function>("Mish"),
     entry::<unary::Function>("Neg"),
     entry::<unary::Function>("Reciprocal"),
     entry::<unary::Function>("Relu"),
     entry::<unary::Function>("Round"),
     entry::<unary::Function>("Sigmoid"),
+    entry::<unary::Function>("Sign"),
     entry::<unary::Function>("Sin"),
+    entry::<unary::Function>("Sinh"),
     entry::<unary::Function>("Softplus"),
     entry::<unary::Function>("Softsign"),
     entry::<unary::Function>("Sqrt"),
+    entry::<unary::Function>("Tan"),
     entry::<unary::Function>("Tanh"),
     entry::<unary::Function>("ThresholdedRelu"),
     entry::<binary::Operator>("Add"),
@@ -84,4 +100,18 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<logic::IsNan>("IsNaN"),
     entry::<logic::Not>("Not"),
     entry::<Where>("Where"),
+    entry::<activation::Activation>("Celu"),
+    entry::<activation::Activation>("Selu"),
+    entry::<activation::Activation>("Shrink"),
+    entry::<activation::Activation>("Swish"),
+    entry::<activation::Gated>("GeGLU"),
+    entry::<activation::Gated>("SwiGLU"),
+    entry::<activation::PRelu>("PRelu"),
+    entry::<bitwise::Bitwise>("BitShift"),
+    entry::<bitwise::Bitwise>("BitwiseAnd"),
+    entry::<bitwise::Bitwise>("BitwiseOr"),
+    entry::<bitwise::Bitwise>("BitwiseXor"),
+    entry::<bitwise::BitwiseNot>("BitwiseNot"),
+    entry::<logic::IsInf>("IsInf"),
+    entry::<remainder::Mod>("Mod"),
 ];

@@ -2,6 +2,8 @@
 
 mod constant;
 mod constant_of_shape;
+mod diagonal;
+mod one_hot;
 mod range;
 
 pub use constant::Constant;
@@ -11,5 +13,11 @@ pub use range::Range;
 
 use crate::registry::{Entry, entry};
 
-pub(crate) const OPERATORS: &[Entry] =
-    &[entry::<Constant>("Constant"), entry::<ConstantOfShape>("ConstantOfShape"), entry::<Range>("Range")];
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<Constant>("Constant"),
+    entry::<ConstantOfShape>("ConstantOfShape"),
+    entry::<diagonal::EyeLike>("EyeLike"),
+    entry::<one_hot::OneHot>("OneHot"),
+    entry::<Range>("Range"),
+    entry::<diagonal::Trilu>("Trilu"),
+];

@@ -15,6 +15,19 @@ impl Read for GatherElements {
     }
 }
 
+/// Checks that the indices reach no further than the data, along all axes but one.
+pub(super) fn check_fit(data: &[Dim], indices: &[Dim], axis: i64) -> Result<()> {
+    let axis = resolve_axis(axis, indices.len())?;
+    let may_fit = |other: usize| other == axis || indices[other].at_most(&data[other]) != Some(false);
+    ensure!(
+        data.len() == indices.len() && (0..data.len()).all(may_fit),
+        "indices of shape {} do not fit data of shape {}",
+        ShowDims(indices),
+        ShowDims(data)
+    );
+    Ok(())
+}
+
 impl Op for GatherElements {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         if let Ok(rank) = cx.rank(0) {
@@ -22,15 +35,7 @@ impl Op for GatherElements {
         }
         let indices = cx.shape(1)?;
         cx.set_shape(0, indices)?;
-        let (data, axis) = (cx.shape(0)?, resolve_axis(self.axis, indices.len())?);
-        let may_fit = |other: usize| other == axis || indices[other].at_most(&data[other]) != Some(false);
-        ensure!(
-            data.len() == indices.len() && (0..data.len()).all(may_fit),
-            "indices of shape {} do not fit data of shape {}",
-            ShowDims(indices),
-            ShowDims(data)
-        );
-        Ok(())
+        check_fit(cx.shape(0)?, indices, self.axis)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {

@@ -1,17 +1,24 @@
 //! Operators that read or write elements at indices which come from data.
 
+mod compress;
 mod gather;
 mod gather_elements;
 mod gather_nd;
 mod non_zero;
+mod reverse_sequence;
+mod scatter_elements;
 mod scatter_nd;
+mod tensor_scatter;
+mod update;
 
 pub use gather::Gather;
 pub use gather_elements::GatherElements;
 pub use gather_nd::GatherND;
 pub use non_zero::NonZero;
 use sardonyx_kernels::Scratch;
-pub use scatter_nd::{Combine, ScatterND};
+pub use scatter_elements::ScatterElements;
+pub use scatter_nd::ScatterND;
+pub use update::Combine;
 
 use crate::prelude::*;
 use crate::registry::{Entry, entry};
@@ -44,9 +51,14 @@ fn split_tuples(indices: &[Dim]) -> Result<(&[Dim], usize)> {
 }
 
 pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<compress::Compress>("Compress"),
     entry::<Gather>("Gather"),
     entry::<GatherElements>("GatherElements"),
     entry::<GatherND>("GatherND"),
     entry::<NonZero>("NonZero"),
+    entry::<reverse_sequence::ReverseSequence>("ReverseSequence"),
+    entry::<ScatterElements>("Scatter"),
+    entry::<ScatterElements>("ScatterElements"),
     entry::<ScatterND>("ScatterND"),
+    entry::<tensor_scatter::TensorScatter>("TensorScatter"),
 ];

@@ -1,10 +1,13 @@
 //! Operators that rearrange elements by position, whatever their type.
 
+mod blocks;
+mod center;
 mod concat;
 mod expand;
 mod pad;
 mod slice;
 mod split;
+mod tile;
 mod transpose;
 
 pub use concat::Concat;
@@ -51,10 +54,14 @@ fn axes_or_first(cx: &Infer, input: usize, count: usize) -> Result<Ints> {
 }
 
 pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<center::CenterCropPad>("CenterCropPad"),
     entry::<Concat>("Concat"),
+    entry::<blocks::Blocks>("DepthToSpace"),
     entry::<Expand>("Expand"),
     entry::<Pad>("Pad"),
     entry::<Slice>("Slice"),
+    entry::<blocks::Blocks>("SpaceToDepth"),
     entry::<Split>("Split"),
+    entry::<tile::Tile>("Tile"),
     entry::<Transpose>("Transpose"),
 ];

@@ -1,15 +1,18 @@
 //! Operators that rescale by statistics along some axes.
 
 mod batch_norm;
+mod group_norm;
 mod layer_norm;
 mod local_response;
+mod lp_norm;
+mod mean_variance;
 mod softmax;
 mod transformer;
 
 pub(crate) use layer_norm::root_mean_square_norm;
 use sardonyx_kernels::pointwise::Unary;
 pub use softmax::SoftmaxRows;
-pub(crate) use softmax::along as softmax_along;
+pub(crate) use softmax::softmax_along;
 
 use crate::elementwise::{Combine, Map};
 use crate::prelude::*;
@@ -38,8 +41,14 @@ fn inverse_deviation(to: &mut Program, variance: ValueId, epsilon: f32) -> Resul
 
 pub(crate) const OPERATORS: &[Entry] = &[
     entry::<batch_norm::BatchNormalization>("BatchNormalization"),
-    entry::<layer_norm::LayerNormalization>("LayerNormalization"),
+    entry::<group_norm::GroupNormalization>("GroupNormalization"),
+    entry::<softmax::Softmax>("Hardmax"),
+    entry::<group_norm::GroupNormalization>("InstanceNormalization"),
     entry::<local_response::LocalResponseNorm>("LRN"),
+    entry::<layer_norm::LayerNormalization>("LayerNormalization"),
+    entry::<softmax::Softmax>("LogSoftmax"),
+    entry::<lp_norm::LpNormalization>("LpNormalization"),
+    entry::<mean_variance::MeanVarianceNormalization>("MeanVarianceNormalization"),
     entry::<layer_norm::LayerNormalization>("RMSNormalization"),
     entry::<layer_norm::LayerNormalization>("SimplifiedLayerNormalization"),
     entry::<softmax::Softmax>("Softmax"),

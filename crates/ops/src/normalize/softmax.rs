@@ -5,10 +5,12 @@ use smallvec::smallvec;
 use super::reduce;
 use crate::elementwise::{Combine, Map};
 use crate::prelude::*;
-use crate::reduce::Reduction;
+use crate::reduce::{Cumulative, Reduction};
 use crate::shape::{Flatten, Require, Reshape, Shape};
 
+/// Softmax, its logarithm, or its limit: one for the first of the largest elements, and zero elsewhere.
 pub struct Softmax {
+    along: fn(&mut Program, ValueId, i64) -> Result<ValueId>,
     axis: i64,
     /// Before opset 13, it spans all the axes from `axis` on.
     flattens: bool,
@@ -17,7 +19,12 @@ pub struct Softmax {
 impl Read for Softmax {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let flattens = node.version() < 13;
-        Ok(Self { axis: node.int("axis")?.unwrap_or(if flattens { 1 } else { -1 }), flattens })
+        let along = match node.op_type() {
+            "LogSoftmax" => log_softmax,
+            "Hardmax" => hardmax,
+            _ => softmax_along,
+        };
+        Ok(Self { along, axis: node.int("axis")?.unwrap_or(if flattens { 1 } else { -1 }), flattens })
     }
 }
 
@@ -31,16 +38,16 @@ impl Lower for Softmax {
         };
         let result = if self.flattens && axis != -1 {
             let rows = to.add(Flatten { axis }, [x])?;
-            let operands = [along(to, rows, -1)?, to.add(Shape::default(), [x])?];
+            let operands = [(self.along)(to, rows, -1)?, to.add(Shape::default(), [x])?];
             to.add(Reshape { allow_zero: true }, operands)?
         } else {
-            along(to, x, axis)?
+            (self.along)(to, x, axis)?
         };
         Ok(smallvec![to.cast(result, dtype)?])
     }
 }
 
-pub(crate) fn along(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
+pub(crate) fn softmax_along(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
     if axis == -1 && to.dtype(x) == DType::F32 {
         return to.add(SoftmaxRows, [x]);
     }
@@ -50,6 +57,33 @@ pub(crate) fn along(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> 
     let powers = to.add(Map(Unary::Exp), [shifted])?;
     let sum = reduce(to, Reduction::Sum, powers, axes)?;
     to.add(Combine::DIV, [powers, sum])
+}
+
+/// The largest power is 1. Leaving it out of the sum keeps the digits of a logarithm that is nearly zero.
+pub(crate) fn log_softmax(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
+    let highest = to.reduce(Reduction::Max, x, [axis])?;
+    let shifted = to.minus(x, highest)?;
+    let powers = to.map(Unary::Exp, shifted)?;
+    let ones = to.map(Unary::Floor, powers)?;
+    let fractions = to.minus(powers, ones)?;
+    let (ones, fractions) =
+        (to.reduce(Reduction::Sum, ones, [axis])?, to.reduce(Reduction::Sum, fractions, [axis])?);
+    let ties = to.minus(ones, 1)?;
+    let rest = to.plus(ties, fractions)?;
+    let logarithm = to.map(Unary::Log1p, rest)?;
+    to.minus(shifted, logarithm)
+}
+
+/// A NaN counts as the largest.
+fn hardmax(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
+    let highest = to.reduce(Reduction::Max, x, [axis])?;
+    let (is_highest, is_number) = (to.equal(x, highest)?, to.equal(x, x)?);
+    let is_top = to.select(is_number, is_highest, 1)?;
+    let operands = [to.cast(is_top, DType::I32)?, to.constant(Tensor::scalar(axis))];
+    let earlier = to.add(Cumulative { multiplies: false, exclusive: true, reverse: false }, operands)?;
+    let is_first = to.equal(earlier, 0)?;
+    let is_chosen = to.and(is_top, is_first)?;
+    to.cast(is_chosen, to.dtype(x))
 }
 
 /// The softmax of `f32` along the last axis.

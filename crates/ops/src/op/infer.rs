@@ -108,6 +108,15 @@ impl<'a> Infer<'a> {
         }
     }
 
+    /// The one element of an input, as a symbolic integer. The name is for messages.
+    pub fn one_dim(&self, input: usize, name: &str) -> Result<Dim> {
+        match self.fact(input)?.count() {
+            Some(1) => Ok(self.dims(input)?[0].clone()),
+            Some(count) => bail!(Invalid, "{name} has {count} elements, not one"),
+            None => Ok(Dim::Unknown),
+        }
+    }
+
     /// Whether `low <= high`. If that cannot be proved either way, it is assumed where that is allowed.
     ///
     /// Assume only what holds in nearly every run: the others take a slower plan.

@@ -11,7 +11,7 @@ use crate::indexing::Gather;
 use crate::movement::{Concat, Expand, Slice, Transpose};
 use crate::prelude::*;
 use crate::reduce::{Reduce, Reduction};
-use crate::shape::{Reshape, Shape, Squeeze, Unsqueeze};
+use crate::shape::{Require, Reshape, Shape, Squeeze, Unsqueeze};
 
 /// A value, or a number that takes the type of the value beside it.
 #[derive(Clone, Copy, Debug)]
@@ -109,6 +109,18 @@ impl Program {
         self.gather(shape, axis, 0)
     }
 
+    /// The size of each of a positive number of `parts` of an axis, which must divide evenly.
+    pub fn share_of(&mut self, x: ValueId, axis: i64, parts: i64) -> Result<ValueId> {
+        let x = self.add(Require::Multiple(axis, parts), [x])?;
+        let size = self.size_of(x, axis)?;
+        self.over(size, parts)
+    }
+
+    /// A tensor of one element as a scalar. The name is for messages.
+    pub fn one_number(&mut self, x: ValueId, name: &str) -> Result<ValueId> {
+        self.reshape(x, [0; 0]).map_err(|error| error.at(format_args!("{name} must be one number")))
+    }
+
     /// A vector of `i64` from numbers, scalars and vectors, end to end: `to.vector(sizes![batch, 3, tail])`.
     pub fn vector(&mut self, parts: impl IntoIterator<Item: Into<Term>>) -> Result<ValueId> {
         let (flat, mut pieces) = (self.ints([-1]), Vec::new());
@@ -170,6 +182,15 @@ impl Program {
         let bounds =
             [Term::Integer(0), count.into(), Term::Integer(1)].map(|bound| self.typed(bound, DType::I64));
         self.add(Range::default(), bounds.into_iter().collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The indices along an axis of a scalar `size`, which has `trailing` axes of size 1 after it.
+    pub fn positions(&mut self, size: ValueId, trailing: usize) -> Result<ValueId> {
+        let size = self.cast(size, DType::I64)?;
+        let positions = self.count_to(size)?;
+        // This refuses a negative size, which counting alone takes for zero.
+        let positions = self.expand(positions, [size])?;
+        self.unsqueeze(positions, 1..=trailing as i64)
     }
 
     /// Two numbers become `f64` or `i64`, by the first.

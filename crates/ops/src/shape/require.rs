@@ -15,6 +15,12 @@ pub enum Require {
     Image,
     /// That the second input is a vector as long as the last axis of the first.
     OnePerChannel(&'static str),
+    /// That the second input is a vector as long as this axis of the first.
+    OnePer(&'static str, i64),
+    /// That the second input has the shape of the first.
+    SameShape(&'static str),
+    /// That the size of this axis is a multiple of this number, which is positive.
+    Multiple(i64, i64),
     /// That the second input broadcasts to the shape of the first.
     Broadcasts(&'static str),
 }
@@ -23,6 +29,10 @@ impl Require {
     /// Whether it surely holds. It is an error if it surely does not.
     fn check(&self, cx: &Infer) -> Result<bool> {
         let shape = cx.shape(0)?;
+        let second_has = |name: &str, wanted: &[Dim]| {
+            check_shape(cx.shape(1)?, wanted, name)?;
+            Ok(cx.shape(1)? == wanted)
+        };
         match self {
             Self::Shape(name, sizes) => {
                 let wanted: Dims = sizes.iter().map(|size| size.map_or(Dim::Unknown, Dim::from)).collect();
@@ -35,10 +45,14 @@ impl Require {
                 ensure!(rank >= 2, "its input has rank {rank}, but needs a batch axis and a channel axis");
                 Ok(true)
             }
-            Self::OnePerChannel(name) => {
-                let channels = &shape[resolve_axis(-1, shape.len())?..];
-                check_shape(cx.shape(1)?, channels, name)?;
-                Ok(cx.shape(1)? == channels)
+            Self::OnePerChannel(name) => Self::OnePer(name, -1).check(cx),
+            Self::OnePer(name, axis) => second_has(name, &shape[resolve_axis(*axis, shape.len())?..][..1]),
+            Self::SameShape(name) => second_has(name, shape),
+            Self::Multiple(axis, factor) => {
+                let size = &shape[resolve_axis(*axis, shape.len())?];
+                let may_divide = size.known().is_none_or(|size| size % factor == 0);
+                ensure!(may_divide, "axis {axis} has size {size}, which is no multiple of {factor}");
+                Ok(size.div_exact(&Dim::Known(*factor)).is_some())
             }
             Self::Broadcasts(name) => {
                 check_broadcasts_to(cx.fact(1)?, cx.fact(0)?, name)?;

@@ -1,0 +1,128 @@
+//! Activations that are a few steps of arithmetic.
+
+use sardonyx_kernels::pointwise::Unary;
+use smallvec::smallvec;
+
+use crate::prelude::*;
+use crate::shape::Require;
+
+#[derive(Clone, Copy)]
+pub enum Activation {
+    Celu { alpha: f32 },
+    Selu { alpha: f32, gamma: f32 },
+    Shrink { bias: f32, threshold: f32 },
+    Swish { alpha: f32 },
+    Gelu(Unary),
+}
+
+impl Read for Activation {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(match node.op_type() {
+            "Celu" => Self::Celu { alpha: node.float("alpha")?.unwrap_or(1.0) },
+            "Selu" => {
+                let (alpha, gamma) =
+                    if node.version() < 6 { (1.6732, 1.0507) } else { (1.673_263_2, 1.050_701) };
+                Self::Selu {
+                    alpha: node.float("alpha")?.unwrap_or(alpha),
+                    gamma: node.float("gamma")?.unwrap_or(gamma),
+                }
+            }
+            "Shrink" => Self::Shrink {
+                bias: node.float("bias")?.unwrap_or(0.0),
+                threshold: node.float("lambd")?.unwrap_or(0.5),
+            },
+            "GeGLU" => {
+                Self::Gelu(node.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?)
+            }
+            _ => Self::Swish { alpha: node.float("alpha")?.unwrap_or(1.0) },
+        })
+    }
+}
+
+impl Activation {
+    fn apply(self, to: &mut Program, x: ValueId) -> Result<ValueId> {
+        match self {
+            Self::Celu { alpha } => {
+                let (is_negative, scaled) = (to.less(x, 0)?, to.over(x, alpha)?);
+                let curve = to.map(Unary::Expm1, scaled)?;
+                let curve = to.times(curve, alpha)?;
+                to.select(is_negative, curve, x)
+            }
+            Self::Selu { alpha, gamma } => {
+                let curve = to.map(Unary::Elu { alpha }, x)?;
+                to.times(curve, gamma)
+            }
+            Self::Shrink { bias, threshold } => {
+                let (is_high, lowered) = (to.less(threshold, x)?, to.minus(x, bias)?);
+                let (is_low, raised) = (to.less(x, -threshold)?, to.plus(x, bias)?);
+                let otherwise = to.select(is_high, lowered, 0)?;
+                to.select(is_low, raised, otherwise)
+            }
+            Self::Swish { alpha: 1.0 } => to.map(Unary::Silu, x),
+            Self::Swish { alpha } => {
+                let scaled = to.times(x, alpha)?;
+                let gate = to.map(Unary::Sigmoid, scaled)?;
+                to.times(x, gate)
+            }
+            Self::Gelu(function) => to.map(function, x),
+        }
+    }
+}
+
+impl Lower for Activation {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let x = inputs.get(0)?;
+        let real = if to.dtype(x).is_float() { to.widen(x)? } else { to.cast(x, DType::F64)? };
+        let result = self.apply(to, real)?;
+        Ok(smallvec![to.cast(result, to.dtype(x))?])
+    }
+}
+
+/// The activation of the first input, times the second.
+pub struct Gated(Activation);
+
+impl Read for Gated {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Activation::read(node).map(Self)
+    }
+}
+
+impl Lower for Gated {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (gate, value) = (to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?);
+        let gate = to.add(Require::SameShape("its second input"), [gate, value])?;
+        let gate = self.0.apply(to, gate)?;
+        let result = to.times(gate, value)?;
+        Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
+    }
+}
+
+/// Takes the data, and the slope of its negative part.
+pub struct PRelu {
+    /// Before opset 7, a vector of slopes runs along the channels.
+    is_per_channel: bool,
+}
+
+impl Read for PRelu {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { is_per_channel: node.version() < 7 })
+    }
+}
+
+impl Lower for PRelu {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (x, mut slope) = (to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?);
+        if self.is_per_channel && to.rank(slope)? == 1 {
+            slope = to.unsqueeze(slope, 1..to.rank(x)? as i64 - 1)?;
+        }
+        let x = to.add(Require::Broadcasts("its slope"), [x, slope])?;
+        let result = match to.fact(slope).scalar().filter(|_| to.dtype(x) == DType::F32) {
+            Some(alpha) => to.map(Unary::LeakyRelu { alpha: alpha as f32 }, x)?,
+            None => {
+                let (is_negative, scaled) = (to.less(x, 0)?, to.times(x, slope)?);
+                to.select(is_negative, scaled, x)?
+            }
+        };
+        Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
+    }
+}

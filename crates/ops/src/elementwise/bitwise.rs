@@ -1,0 +1,86 @@
+use std::borrow::Cow;
+
+use sardonyx_tensor::{Number, TypeClass, with_type};
+use smallvec::smallvec;
+
+use super::zip::zip;
+use crate::prelude::*;
+
+/// A function of the bits of two integers, which broadcast.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bitwise {
+    And,
+    Or,
+    Xor,
+    ShiftLeft,
+    ShiftRight,
+}
+
+impl Read for Bitwise {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        match node.op_type() {
+            "BitwiseAnd" => Ok(Self::And),
+            "BitwiseOr" => Ok(Self::Or),
+            "BitwiseXor" => Ok(Self::Xor),
+            _ => {
+                node.required("direction", NodeReader::string)?;
+                node.choice("direction", &[("LEFT", Self::ShiftLeft), ("RIGHT", Self::ShiftRight)])
+            }
+        }
+    }
+}
+
+impl Bitwise {
+    /// A shift by a negative amount, or by the whole width, moves every bit out.
+    #[inline]
+    fn of<T: Number>(self, a: T, b: T) -> T {
+        let (a, b) = (a.to_i64(), b.to_i64());
+        let shift = (b as u64).min(64) as u32;
+        T::from_i64(match self {
+            Self::And => a & b,
+            Self::Or => a | b,
+            Self::Xor => a ^ b,
+            Self::ShiftLeft => a.checked_shl(shift).unwrap_or(0),
+            Self::ShiftRight if T::DTYPE.class() == TypeClass::Signed => a >> shift.min(63),
+            Self::ShiftRight => (a as u64).checked_shr(shift).unwrap_or(0) as i64,
+        })
+    }
+}
+
+impl Op for Bitwise {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_shape(0, super::broadcast_inputs(cx)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (a, b, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
+        with_type!(a.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => {
+            zip::<T, T>(cx, a.as_slice()?, b.as_slice()?, output.as_mut_slice()?, |a, b| self.of(*a, *b))?;
+        }, _ => bail!(Unsupported, "it does not take {}", a.dtype()));
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        format!("Bitwise{self:?}").into()
+    }
+
+    fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
+        super::on_transposed_inputs(*self, cx)
+    }
+}
+
+pub struct BitwiseNot;
+
+impl Read for BitwiseNot {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for BitwiseNot {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let x = inputs.get(0)?;
+        let ones = to.constant(Tensor::scalar(-1i64).cast(to.dtype(x))?);
+        Ok(smallvec![to.add(Bitwise::Xor, [x, ones])?])
+    }
+}

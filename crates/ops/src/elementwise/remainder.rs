@@ -1,0 +1,77 @@
+use sardonyx_tensor::{Number, with_type};
+
+use super::zip::zip;
+use crate::prelude::*;
+
+/// The remainder of a division, with the divisor's sign.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Mod {
+    /// Whether the quotient is rounded toward zero, which leaves the dividend's sign instead.
+    pub truncates: bool,
+}
+
+impl Read for Mod {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let fmod = node.int("fmod")?.unwrap_or(0);
+        ensure!(matches!(fmod, 0 | 1), "its attribute \"fmod\" is {fmod}, but must be 0 or 1");
+        Ok(Self { truncates: fmod == 1 })
+    }
+}
+
+impl Mod {
+    #[inline]
+    fn of<T: Number>(self, a: T, b: T) -> T {
+        if T::DTYPE.is_float() {
+            let (rest, b) = (a.to_f64() % b.to_f64(), b.to_f64());
+            T::from_f64(match rest {
+                _ if self.truncates => rest,
+                0.0 => rest.copysign(b),
+                _ if (rest < 0.0) != (b < 0.0) => rest + b,
+                _ => rest,
+            })
+        } else if T::DTYPE == DType::U64 {
+            T::from_u64(a.to_i64() as u64 % b.to_i64() as u64)
+        } else {
+            let (rest, b) = (a.to_i64().wrapping_rem(b.to_i64()), b.to_i64());
+            T::from_i64(if !self.truncates && rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest })
+        }
+    }
+
+    fn compute<T: Number>(self, cx: &Run, output: &mut [T]) -> Result<()> {
+        let (a, b) = (cx.input(0)?.as_slice::<T>()?, cx.input(1)?.as_slice::<T>()?);
+        ensure!(T::DTYPE.is_float() || !b.contains(&T::default()), "it divides an integer by zero");
+        zip(cx, a, b, output, |a, b| self.of(*a, *b))
+    }
+}
+
+impl Op for Mod {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_shape(0, super::broadcast_inputs(cx)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        with_type!(output.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
+            self.compute::<T>(cx, output.as_mut_slice()?)?;
+        }, _ => bail!(Unsupported, "it does not take {}", output.dtype()));
+        cx.set(0, output)
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+
+    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+        if cx.dtype(0)? != DType::I64 {
+            return Ok(Sizes::Lost);
+        }
+        super::zip_sizes(cx, |[a, b]| match (a.is_negative(), Dim::ONE.at_most(b)) {
+            (Some(false), Some(true)) => a - a.div_floor(b) * b,
+            _ => Dim::Unknown,
+        })
+    }
+
+    fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
+        super::on_transposed_inputs(*self, cx)
+    }
+}

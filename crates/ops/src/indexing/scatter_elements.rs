@@ -1,0 +1,44 @@
+use sardonyx_kernels::Scratch;
+use sardonyx_kernels::strided::{self, Walk};
+
+use super::gather_elements::check_fit;
+use super::resolve_index;
+use super::update::{self, Combine};
+use crate::prelude::*;
+
+/// Takes the data, indices that each replace their own coordinate on `axis`, and an update for each.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScatterElements {
+    pub axis: i64,
+    pub combine: Combine,
+}
+
+impl Read for ScatterElements {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { axis: node.int("axis")?.unwrap_or(0), combine: Combine::read(node)? })
+    }
+}
+
+impl Op for ScatterElements {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        self.combine.check(cx.dtype(0)?)?;
+        cx.set_shape(0, cx.shape(0)?)?;
+        check_fit(cx.shape(0)?, cx.shape(1)?, self.axis)?;
+        check_shape(cx.shape(2)?, cx.shape(1)?, "its tensor of updates")
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (data, indices) = (cx.input(0)?, cx.input(1)?.cast(DType::I64)?);
+        let axis = resolve_axis(self.axis, data.rank())?;
+        let mut strides = strided::contiguous(data.shape());
+        let (size, stride) = (data.shape()[axis], std::mem::take(&mut strides[axis]) as usize);
+        let mut places = Scratch::new(indices.len())?;
+        if !indices.is_empty() {
+            let bases = Walk::new(indices.shape(), [&strides]);
+            for ((place, &index), [base]) in places.iter_mut().zip(indices.as_slice()?).zip(bases.from(0)) {
+                *place = base as usize + resolve_index(index, size)? * stride;
+            }
+        }
+        update::set_updated(cx, self.combine, &places, 1, cx.input(2)?)
+    }
+}

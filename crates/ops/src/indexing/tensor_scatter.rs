@@ -1,0 +1,51 @@
+use super::update::{self, Combine};
+use crate::prelude::*;
+
+/// Takes a cache, a run of new entries along `axis`, and optionally where it starts for each of the batch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TensorScatter {
+    axis: i64,
+    is_circular: bool,
+}
+
+impl Read for TensorScatter {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let is_circular = node.choice("mode", &[("linear", false), ("circular", true)])?;
+        Ok(Self { axis: node.int("axis")?.unwrap_or(-2), is_circular })
+    }
+}
+
+impl Op for TensorScatter {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let cache = cx.shape(0)?;
+        cx.set_shape(0, cache)?;
+        let (axis, mut wanted) = (resolve_axis(self.axis, cache.len())?, Dims::from(cache));
+        ensure!(axis > 0, "its axis is that of the batch");
+        wanted[axis] = Dim::Unknown;
+        check_shape(cx.shape(1)?, &wanted, "its update")?;
+        let (length, room) = (&cx.shape(1)?[axis], &cache[axis]);
+        ensure!(
+            length.at_most(room) != Some(false),
+            "its update has {length} entries, but its cache only {room}"
+        );
+        if cx.has(2) { check_shape(cx.shape(2)?, &cache[..1], "its list of write indices") } else { Ok(()) }
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (cache, update) = (cx.input(0)?, cx.input(1)?);
+        let axis = resolve_axis(self.axis, cache.rank())?;
+        let ([outer, room, width], length) = (around_axis(cache.shape(), axis), update.shape()[axis]);
+        let starts = cx.optional(2).map(Tensor::as_slice::<i64>).transpose()?;
+        let mut places = Vec::with_capacity(outer * length);
+        for line in 0..outer {
+            let start = starts.map_or(0, |starts| starts[line / (outer / starts.len())]);
+            ensure!(
+                self.is_circular || (0..=(room - length) as i64).contains(&start),
+                "{length} entries from index {start} on do not fit a cache of {room}"
+            );
+            let start = start.rem_euclid(room as i64) as usize;
+            places.extend((start..start + length).map(|entry| (line * room + entry % room) * width));
+        }
+        update::set_updated(cx, Combine::Replace, &places, width, update)
+    }
+}

@@ -1,0 +1,148 @@
+//! Writing updates into a copy of the data, as every scatter does.
+
+use sardonyx_tensor::{Number, TypeClass, with_number};
+
+use crate::prelude::*;
+
+/// What an update does to the element that it addresses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Combine {
+    #[default]
+    Replace,
+    Add,
+    Mul,
+    Max,
+    Min,
+    /// Of the element and all its updates. Integers are rounded down.
+    Mean,
+}
+
+impl Read for Combine {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        use Combine::*;
+        let all = [("none", Replace), ("add", Add), ("mul", Mul), ("max", Max), ("min", Min), ("mean", Mean)];
+        let known = match node.version() {
+            ..18 => 3,
+            18..29 => 5,
+            _ => all.len(),
+        };
+        node.choice("reduction", &all[..known])
+    }
+}
+
+impl Combine {
+    pub(super) fn check(self, dtype: DType) -> Result<()> {
+        let is_defined = match dtype.class() {
+            TypeClass::String => self == Combine::Replace,
+            TypeClass::Complex => matches!(self, Combine::Replace | Combine::Add | Combine::Mul),
+            TypeClass::Bool => self != Combine::Mean,
+            _ => true,
+        };
+        ensure!(is_defined, "the reduction {self:?} is not defined for {dtype}");
+        Ok(())
+    }
+}
+
+/// Makes the one output from the first input, with the slices of `width` elements at `starts` updated.
+pub(super) fn set_updated(
+    cx: &mut Run,
+    how: Combine,
+    starts: &[usize],
+    width: usize,
+    updates: &Tensor,
+) -> Result<()> {
+    let data = cx.input(0)?;
+    let mut output = cx.allocate(0)?;
+    with_movable!(data.dtype(), T => {
+        let from = T::of(data)?;
+        cx.cpu.threads.for_rows(T::of_mut(&mut output)?, 1, 1, |range, to| {
+            to.clone_from_slice(&from[range]);
+            Ok(())
+        })?;
+    });
+    Slices { starts, width }.combine(how, &mut output, updates)?;
+    cx.set(0, output)
+}
+
+/// The slices of an output that are updated, in order.
+struct Slices<'a> {
+    starts: &'a [usize],
+    width: usize,
+}
+
+impl Slices<'_> {
+    fn combine(&self, how: Combine, output: &mut Tensor, updates: &Tensor) -> Result<()> {
+        match (how, output.dtype()) {
+            (Combine::Replace, dtype) => with_movable!(dtype, T => {
+                self.update(T::of_mut(output)?, T::of(updates)?, |_, new| T::clone(new));
+            }),
+            (Combine::Add | Combine::Max, DType::Bool) => {
+                self.update::<u8>(output.bits_mut()?, updates.bits()?, |old, new| old | new);
+            }
+            (_, DType::Bool) => self.update::<u8>(output.bits_mut()?, updates.bits()?, |old, new| old & new),
+            (_, DType::Complex64) => self.complex::<f32>(how, output.bits_mut()?, updates.bits()?),
+            (_, DType::Complex128) => self.complex::<f64>(how, output.bits_mut()?, updates.bits()?),
+            (_, dtype) => {
+                with_number!(dtype, T => self.real::<T>(how, output.as_mut_slice()?, updates.as_slice()?),
+                _ => bail!(Unsupported, "cannot combine elements of {dtype}"))
+            }
+        }
+        Ok(())
+    }
+
+    fn update<T>(&self, output: &mut [T], updates: &[T], combine: impl Fn(&T, &T) -> T) {
+        for (&start, slice) in self.starts.iter().zip(updates.chunks_exact(self.width)) {
+            output[start..].iter_mut().zip(slice).for_each(|(old, new)| *old = combine(old, new));
+        }
+    }
+
+    fn real<T: Number>(&self, how: Combine, output: &mut [T], updates: &[T]) {
+        if how == Combine::Mean {
+            return self.mean(output, updates);
+        }
+        self.update(output, updates, |&old, &new| match (how, T::DTYPE.is_float()) {
+            (Combine::Add, true) => T::from_f64(old.to_f64() + new.to_f64()),
+            (Combine::Mul, true) => T::from_f64(old.to_f64() * new.to_f64()),
+            (Combine::Add, false) => T::from_i64(old.to_i64().wrapping_add(new.to_i64())),
+            (Combine::Mul, false) => T::from_i64(old.to_i64().wrapping_mul(new.to_i64())),
+            _ if new.to_f64().is_nan() || (if how == Combine::Max { new > old } else { new < old }) => new,
+            _ => old,
+        });
+    }
+
+    fn complex<T: Number>(&self, how: Combine, output: &mut [[T; 2]], updates: &[[T; 2]]) {
+        self.update(output, updates, |old, new| {
+            let ([a, b], [c, d]) = (old.map(T::to_f64), new.map(T::to_f64));
+            (if how == Combine::Add { [a + c, b + d] } else { [a * c - b * d, a * d + b * c] })
+                .map(T::from_f64)
+        });
+    }
+
+    /// The positions of the updates, with those of one slice next to each other.
+    fn by_slice(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.starts.len()).collect();
+        order.sort_by_key(|&update| self.starts[update]);
+        order
+    }
+
+    fn mean<T: Number>(&self, output: &mut [T], updates: &[T]) {
+        for group in self.by_slice().chunk_by(|&a, &b| self.starts[a] == self.starts[b]) {
+            let count = group.len() + 1;
+            for (column, old) in output[self.starts[group[0]]..][..self.width].iter_mut().enumerate() {
+                let values = group.iter().map(|update| updates[update * self.width + column]).chain([*old]);
+                *old = if T::DTYPE.is_float() {
+                    let sum: f64 = values.clone().map(T::to_f64).sum();
+                    // Finite values have a finite mean, even where their sum overflows.
+                    let of_shares = || values.map(|value| value.to_f64() / count as f64).sum();
+                    T::from_f64(if sum.is_finite() { sum / count as f64 } else { of_shares() })
+                } else {
+                    let exact = |value: T| match T::DTYPE {
+                        DType::U64 => i128::from(value.to_i64() as u64),
+                        _ => i128::from(value.to_i64()),
+                    };
+                    T::from_i64(values.map(exact).sum::<i128>().div_euclid(count as i128) as i64)
+                };
+            }
+        }
+    }
+}

@@ -1,0 +1,37 @@
+use smallvec::smallvec;
+
+use crate::prelude::*;
+use crate::program::Term;
+use crate::shape::Require;
+
+/// Takes the data, and how often to repeat it along each axis. Opset 1 takes one count and its axis.
+pub struct Tile;
+
+impl Read for Tile {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for Tile {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (x, mut repeats) = (inputs.get(0)?, inputs.get(1)?);
+        let rank = to.rank(x)?;
+        if let Some(axis) = inputs.optional(2) {
+            let axis = to.one_number(axis, "its axis")?;
+            let axis = resolve_axis(to.known_ints(axis)?[0], rank)?;
+            let count = to.one_number(repeats, "its count of tiles")?;
+            repeats =
+                to.vector((0..rank).map(|at| if at == axis { count.into() } else { Term::Integer(1) }))?;
+        }
+        let repeats = to.add(Require::Shape("its list of repeats", vec![Some(rank)]), [repeats])?;
+        let mut spread = Vec::new();
+        for axis in 0..rank as i64 {
+            spread.extend([to.gather(repeats, axis, 0)?.into(), Term::Integer(1)]);
+        }
+        let spaced = to.unsqueeze(x, (0..rank as i64).map(|axis| 2 * axis))?;
+        let (copies, shape) = (to.expand(spaced, spread)?, to.shape_of(x)?);
+        let shape = to.times(shape, repeats)?;
+        Ok(smallvec![to.reshape(copies, [shape])?])
+    }
+}

@@ -1,0 +1,87 @@
+use std::borrow::Cow;
+
+use sardonyx_kernels::Threads;
+use sardonyx_tensor::{Number, with_type};
+
+use crate::prelude::*;
+
+/// The index of the largest or the smallest element along an axis. A NaN counts as either.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ArgExtreme {
+    pub axis: i64,
+    pub is_max: bool,
+    pub keep_dims: bool,
+    /// Whether the last of equals wins, and not the first.
+    pub takes_last: bool,
+}
+
+impl Read for ArgExtreme {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self {
+            axis: node.int("axis")?.unwrap_or(0),
+            is_max: node.op_type() == "ArgMax",
+            keep_dims: node.flag("keepdims", true)?,
+            takes_last: node.flag("select_last_index", false)?,
+        })
+    }
+}
+
+impl ArgExtreme {
+    fn search<T: Number>(&self, threads: Threads, input: &Tensor, output: &mut [i64]) -> Result<()> {
+        let [_, size, inner] = around_axis(input.shape(), resolve_axis(self.axis, input.rank())?);
+        let (input, is_max, takes_last) = (input.as_slice::<T>()?, self.is_max, self.takes_last);
+        threads.for_rows(output, 1, 2 * size, |lines, output| {
+            for (line, found) in lines.zip(output) {
+                let elements = &input[line / inner * size * inner + line % inner..];
+                let mut steps = (0..size).map(|step| if takes_last { size - 1 - step } else { step });
+                let mut place = steps.next().unwrap_or(0);
+                let mut best = elements[place * inner];
+                for step in steps {
+                    let next = elements[step * inner];
+                    let stands = if is_max { best >= next } else { best <= next };
+                    if !stands && best.partial_cmp(&best).is_some() {
+                        (best, place) = (next, step);
+                    }
+                }
+                *found = place as i64;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Op for ArgExtreme {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I64);
+        let mut shape = Dims::from(cx.shape(0)?);
+        let axis = resolve_axis(self.axis, shape.len())?;
+        if self.keep_dims {
+            shape[axis] = Dim::ONE;
+        } else {
+            shape.remove(axis);
+        }
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
+        ensure!(!input.is_empty(), "axis {} is empty, so no element of it can be chosen", self.axis);
+        with_type!(input.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
+            self.search::<T>(cx.cpu.threads, input, output.as_mut_slice()?)?;
+        }, _ => bail!(Unsupported, "it does not take {}", input.dtype()));
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        if self.is_max { "ArgMax" } else { "ArgMin" }.into()
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+
+    fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+        let moved = Self { axis: transposed_axis(self.axis, permutation)?, ..*self };
+        Ok(Variant::new(moved, [Operand::Transposed(0)]).filter(|_| self.keep_dims))
+    }
+}

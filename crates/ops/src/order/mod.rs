@@ -1,0 +1,34 @@
+//! Operators that rank elements.
+
+mod extreme;
+mod suppress;
+mod top_k;
+mod unique;
+
+pub use extreme::ArgExtreme;
+use sardonyx_tensor::{Number, TypeClass};
+
+use crate::registry::{Entry, entry};
+
+/// An integer that sorts as the number does. The two zeros are equal, and so are all NaNs, which come last.
+#[inline]
+fn sort_key<T: Number>(number: T) -> u64 {
+    const SIGN: u64 = 1 << 63;
+    match T::DTYPE.class() {
+        TypeClass::Unsigned => number.to_i64() as u64,
+        TypeClass::Signed => number.to_i64() as u64 ^ SIGN,
+        _ if number.to_f64().is_nan() => u64::MAX,
+        _ => {
+            let bits = (number.to_f64() + 0.0).to_bits();
+            bits ^ ((bits as i64 >> 63) as u64 | SIGN)
+        }
+    }
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<ArgExtreme>("ArgMax"),
+    entry::<ArgExtreme>("ArgMin"),
+    entry::<suppress::NonMaxSuppression>("NonMaxSuppression"),
+    entry::<top_k::TopK>("TopK"),
+    entry::<unique::Unique>("Unique"),
+];

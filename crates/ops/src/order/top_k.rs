@@ -1,0 +1,113 @@
+use std::borrow::Cow;
+
+use sardonyx_kernels::Threads;
+use sardonyx_tensor::{Number, with_type};
+use smallvec::smallvec;
+
+use super::sort_key;
+use crate::indexing::GatherElements;
+use crate::prelude::*;
+
+/// Takes the data and a count. Gives that many of the largest or smallest elements, and their indices.
+pub struct TopK(Ranking);
+
+impl Read for TopK {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        if node.version() < 10 {
+            let count = node.required("k", NodeReader::int)?;
+            node.supply_input(1, Tensor::vector(vec![count]));
+        }
+        // Where any order will do, the sorted one does too.
+        node.flag("sorted", true)?;
+        Ok(Self(Ranking { axis: node.int("axis")?.unwrap_or(-1), largest: node.flag("largest", true)? }))
+    }
+}
+
+impl Lower for TopK {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (x, axis) = (inputs.get(0)?, self.0.axis);
+        let indices = to.add(self.0, [x, inputs.get(1)?])?;
+        Ok(smallvec![to.add(GatherElements { axis }, [x, indices])?, indices])
+    }
+}
+
+/// Gives only the indices. Of equal elements, the earlier comes first.
+#[derive(Clone, Debug, PartialEq)]
+struct Ranking {
+    axis: i64,
+    largest: bool,
+}
+
+impl Ranking {
+    fn rank<T: Number>(&self, threads: Threads, input: &Tensor, output: &mut Tensor) -> Result<()> {
+        let axis = resolve_axis(self.axis, input.rank())?;
+        let ([_, size, inner], count) = (around_axis(input.shape(), axis), output.shape()[axis]);
+        let (input, flip) = (input.as_slice::<T>()?, if self.largest { u64::MAX } else { 0 });
+        threads.for_rows(output.as_mut_slice::<i64>()?, count * inner, 4 * size * inner, |blocks, output| {
+            let mut least = Vec::new();
+            for (block, output) in blocks.zip(output.chunks_exact_mut(count * inner)) {
+                for column in 0..inner {
+                    let line = input[block * size * inner + column..].iter().step_by(inner).take(size);
+                    find_least(line.map(|&element| sort_key(element) ^ flip), count, &mut least);
+                    for (to, (_, index)) in output[column..].iter_mut().step_by(inner).zip(&least) {
+                        *to = *index as i64;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The `count` least keys and their indices, in order. Most keys cost one comparison with a falling bound.
+fn find_least(keys: impl Iterator<Item = u64>, count: usize, least: &mut Vec<(u64, usize)>) {
+    let mut bound = u64::MAX;
+    least.clear();
+    for (index, key) in keys.enumerate() {
+        if key <= bound {
+            least.push((key, index));
+            if least.len() == 2 * count + 16 {
+                bound = keep_least(least, count);
+            }
+        }
+    }
+    keep_least(least, count);
+    least.sort_unstable();
+}
+
+/// Returns the highest key that stays.
+fn keep_least(candidates: &mut Vec<(u64, usize)>, count: usize) -> u64 {
+    let highest = candidates.select_nth_unstable(count - 1).1.0;
+    candidates.truncate(count);
+    highest
+}
+
+impl Op for Ranking {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I64);
+        let mut shape = Dims::from(cx.shape(0)?);
+        let axis = resolve_axis(self.axis, shape.len())?;
+        let size = std::mem::replace(&mut shape[axis], Dim::Unknown);
+        cx.set_shape(0, shape.clone())?;
+        shape[axis] = cx.one_dim(1, "its k")?;
+        let fits = shape[axis].is_negative() != Some(true) && shape[axis].at_most(&size) != Some(false);
+        ensure!(fits, "it cannot take {} elements from an axis of size {size}", shape[axis]);
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
+        with_type!(input.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
+            self.rank::<T>(cx.cpu.threads, input, &mut output)?;
+        }, _ => bail!(Unsupported, "it does not take {}", input.dtype()));
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        "TopK".into()
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,100 @@
+use std::borrow::Cow;
+
+use sardonyx_tensor::{Number, with_number};
+
+use super::sort_key;
+use crate::prelude::*;
+
+/// The distinct slices along an axis, or else the distinct elements, and then the outputs of [`Groups`].
+pub struct Unique {
+    flattens: bool,
+    groups: Groups,
+}
+
+impl Read for Unique {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let (axis, sorted) = (node.int("axis")?, node.flag("sorted", true)?);
+        Ok(Self { flattens: axis.is_none(), groups: Groups { axis: axis.unwrap_or(0), sorted } })
+    }
+}
+
+impl Lower for Unique {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let x = if self.flattens { to.reshape(inputs.get(0)?, [-1])? } else { inputs.get(0)? };
+        let axis = self.groups.axis;
+        let mut outputs = Box::new(self.groups).lower(to, &Inputs::from_iter([x]))?;
+        outputs.insert(0, to.gather(x, outputs[0], axis)?);
+        Ok(outputs)
+    }
+}
+
+/// Groups equal slices. Gives the first of each group, the group of each slice, and the size of each group.
+#[derive(Clone, Debug, PartialEq)]
+struct Groups {
+    axis: i64,
+    /// Otherwise the groups are in the order of their first slices.
+    sorted: bool,
+}
+
+/// Integers that sort as the elements do: two for a complex number, and one for anything else.
+fn sort_keys(input: &Tensor) -> Result<Vec<u64>> {
+    fn of<T: Number>(numbers: &[T]) -> Result<Vec<u64>> {
+        Ok(numbers.iter().map(|&number| sort_key(number)).collect())
+    }
+    match input.dtype() {
+        DType::Bool => of(input.bytes()),
+        DType::Complex64 => of(input.bits::<[f32; 2]>()?.as_flattened()),
+        DType::Complex128 => of(input.bits::<[f64; 2]>()?.as_flattened()),
+        DType::String => {
+            let texts = input.as_strings()?;
+            let mut sorted: Vec<&String> = texts.iter().collect();
+            sorted.sort_unstable();
+            Ok(texts.iter().map(|text| sorted.partition_point(|other| *other < text) as u64).collect())
+        }
+        dtype => {
+            with_number!(dtype, T => of::<T>(input.as_slice()?), _ => bail!(Unsupported, "it does not take {dtype}"))
+        }
+    }
+}
+
+impl Op for Groups {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        for output in 0..3 {
+            cx.set_dtype(output, DType::I64);
+            cx.set_rank(output, 1);
+        }
+        let shape = cx.shape(0)?;
+        cx.set_shape(1, &shape[resolve_axis(self.axis, shape.len())?..][..1])
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, mut memberships) = (cx.input(0)?, cx.allocate(1)?);
+        let (keys, size) = (sort_keys(input)?, memberships.len());
+        let [outer, ..] = around_axis(input.shape(), resolve_axis(self.axis, input.rank())?);
+        let width = keys.len().checked_div(outer * size).unwrap_or(0);
+        let slice = |index: usize| {
+            keys.chunks_exact((size * width).max(1)).map(move |block| &block[index * width..][..width])
+        };
+        let mut order: Vec<usize> = (0..size).collect();
+        order.sort_by(|&a, &b| slice(a).cmp(slice(b)));
+        let mut groups: Vec<&[usize]> = order.chunk_by(|&a, &b| slice(a).eq(slice(b))).collect();
+        if !self.sorted {
+            groups.sort_unstable_by_key(|group| group[0]);
+        }
+        let numbers = memberships.as_mut_slice::<i64>()?;
+        for (number, group) in groups.iter().enumerate() {
+            group.iter().for_each(|&member| numbers[member] = number as i64);
+        }
+        cx.set(0, Tensor::vector(groups.iter().map(|group| group[0] as i64).collect()))?;
+        cx.set(1, memberships)?;
+        cx.set(2, Tensor::vector(groups.iter().map(|group| group.len() as i64).collect()))
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        "Unique".into()
+    }
+
+    fn output_count(&self) -> usize {
+        3
+    }
+}
