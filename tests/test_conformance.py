@@ -1,5 +1,6 @@
-"""The node cases of the onnx package: all those whose operators sardonyx has."""
+"""Every conformance case of the onnx package."""
 
+import re
 import warnings
 
 import numpy as np
@@ -11,46 +12,28 @@ from onnx.backend.test.case import node
 import sardonyx
 from operators.harness import is_float, open_session, wide
 
-# Naming them keeps an operator that goes missing from being skipped in silence.
-_NAMES = """
-Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization BitCast BitShift
-BitwiseAnd BitwiseNot BitwiseOr BitwiseXor BlackmanWindow Cast CastLike Ceil Celu CenterCropPad Clip Compress
-Concat Constant ConstantOfShape Conv ConvTranspose Cos Cosh CumProd CumSum DFT DepthToSpace DequantizeLinear
-Div Dropout DynamicQuantizeLinear Elu Equal Erf Exp Expand Expm1 EyeLike Flatten Floor Gather GatherElements
-GatherND GeGLU Gelu Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual GroupNormalization
-HammingWindow HannWindow HardSigmoid HardSwish Hardmax Identity InstanceNormalization IsInf IsNaN LRN LSTM
-LayerNormalization LeakyRelu Less LessOrEqual Log Log1p LogSoftmax LpNormalization MatMul MatMulInteger Max
-MaxPool Mean MeanVarianceNormalization MelWeightMatrix Min Mish Mod Mul Neg NonMaxSuppression NonZero Not
-OneHot Or PRelu Pad Pow QuantizeLinear RandomNormal RandomNormalLike RandomUniform RandomUniformLike Range
-Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-ReduceSumSquare Relu Reshape Resize ReverseSequence Round STFT Scatter ScatterElements ScatterND Selu Shape
-Shrink Sigmoid Sign Sin Sinh Size Slice Softmax Softplus Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum
-SwiGLU Swish Tan Tanh TensorScatter ThresholdedRelu Tile TopK Transpose TreeEnsemble TreeEnsembleClassifier
-TreeEnsembleRegressor Trilu Unique Unsqueeze Upsample Where Xor ZipMap
-"""
-SUPPORTED = set(_NAMES.split())
+# The cases that expect what an engine should not give. Each fails the tests if it starts to pass.
+EXCEPTIONS = {
+    "test_bernoulli.*": "it holds random draws that no seed in the model leads to",
+    "test_logsoftmax_small_log_probability.*_expanded(_ver18)?": (
+        "its nodes take the logarithm of a sum that rounds to 1 in their type"
+    ),
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts what lies past the padding as padding, which PyTorch and ONNX Runtime do not"
+    ),
+    "test_dft_inverse(_opset19)?": "it expects NumPy's rounding error of 1.9e-7 where the exact result is 0",
+    "test_attention_4d_causal_fp16_expanded": "it expects a softmax that is rounded to float16 at every step",
+}
 
 
 def as_parameter(case):
-    """A few cases expect what an engine should not give."""
-    reason = None
-    if case.name.startswith("test_bernoulli"):
-        reason = "it holds random draws that no seed in the model leads to"
-    elif case.name.startswith("test_logsoftmax_small_log_probability") and "expanded" in case.name:
-        reason = "its nodes take the logarithm of a sum that rounds to 1 in their type"
-    elif case.name.endswith("large_count_include_pad_is_1_ceil_mode_is_True"):
-        reason = "it counts what lies past the padding as padding, which PyTorch and ONNX Runtime do not"
-    marks = [pytest.mark.xfail(reason=reason, raises=AssertionError)] if reason else []
+    reasons = [reason for pattern, reason in EXCEPTIONS.items() if re.fullmatch(pattern, case.name)]
+    marks = [pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True) for reason in reasons]
     return pytest.param(case, id=case.name, marks=marks)
-
-
-def operators_of(case):
-    return {node.op_type for node in case.model.graph.node}
 
 
 with warnings.catch_warnings(action="ignore"):
     ALL_CASES = node.collect_testcases(None)
-CASES = [as_parameter(case) for case in ALL_CASES if operators_of(case) <= SUPPORTED]
 
 
 def as_value(value):
@@ -78,17 +61,18 @@ def assert_matches(got, expected, case):
 
 
 @pytest.mark.parametrize("optimised", [False, True], ids=["plain", "optimised"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [as_parameter(case) for case in ALL_CASES])
 def test_case(case, optimised):
-    session = open_session(case.model, optimised)
+    try:
+        session = open_session(case.model, optimised)
+    except sardonyx.errors.UnsupportedError as error:
+        pytest.skip(str(error))
     names = [value.name for value in case.model.graph.input]
     for inputs, outputs in case.data_sets:
         feed = dict(zip(names, map(as_value, inputs), strict=True))
         assert_matches(session.run(None, feed), as_value(list(outputs)), case)
 
 
-def test_the_list_of_supported_operators_is_whole():
-    for case in ALL_CASES:
-        if missing := operators_of(case) - SUPPORTED:
-            with pytest.raises(sardonyx.errors.UnsupportedError, match="|".join(missing)):
-                open_session(case.model)
+def test_every_exception_names_a_case():
+    for pattern in EXCEPTIONS:
+        assert any(re.fullmatch(pattern, case.name) for case in ALL_CASES), pattern

@@ -6,7 +6,7 @@ import pytest
 
 import sardonyx
 from operators.harness import FORMS, Node, assert_same, is_integer
-from test_conformance import ALL_CASES, SUPPORTED, as_value
+from test_conformance import ALL_CASES, as_value
 
 # Small, or too large to allocate: a size in between would only fill the memory.
 INTEGERS = [-(2**63), -(2**45), -3, -2, -1, -1, 0, 0, 1, 1, 2, 3, 4, 7, 2**45, 2**62, 2**63 - 1]
@@ -18,7 +18,7 @@ def small_cases_by_operator():
     for case in ALL_CASES:
         (node, *others), inputs = case.model.graph.node, as_value(list(case.data_sets[0][0]))
         is_small = all(isinstance(x, np.ndarray) and x.size < 5000 for x in inputs)
-        if is_small and not others and node.op_type in SUPPORTED:
+        if is_small and not others:
             cases.setdefault(node.op_type, []).append(case)
     return cases
 
