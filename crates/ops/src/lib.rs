@@ -22,6 +22,7 @@ mod narrow;
 pub mod normalize;
 mod op;
 pub mod order;
+mod packed;
 #[cfg(feature = "images")]
 mod picture;
 mod prelude;
@@ -33,12 +34,14 @@ mod recurrent;
 pub mod reduce;
 mod registry;
 pub mod resize;
+mod sample;
 pub mod schema;
 pub mod shape;
 mod signal;
 #[cfg(test)]
 mod testing;
 mod text;
+mod training;
 mod window;
 
 pub use op::*;

@@ -21,6 +21,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::narrow::OPERATORS,
     crate::normalize::OPERATORS,
     crate::order::OPERATORS,
+    crate::packed::OPERATORS,
     #[cfg(feature = "images")]
     crate::picture::OPERATORS,
     crate::quantize::OPERATORS,
@@ -29,9 +30,11 @@ const FAMILIES: &[&[Entry]] = &[
     crate::recurrent::OPERATORS,
     crate::reduce::OPERATORS,
     crate::resize::OPERATORS,
+    crate::sample::OPERATORS,
     crate::shape::OPERATORS,
     crate::text::OPERATORS,
     crate::signal::OPERATORS,
+    crate::training::OPERATORS,
     crate::window::OPERATORS,
 ];
 

@@ -8,6 +8,7 @@ use crate::simd::{Vector, with_vector};
 pub enum Pooling {
     /// A NaN in the window gives NaN.
     Max,
+    Sum,
     Average {
         counts_padding: bool,
     },
@@ -48,11 +49,11 @@ fn combine<V: Vector>(pooling: Pooling, window: &Window, image: &[f32], channels
         let value = V::load(&image[pixel * channels..]);
         result = match pooling {
             Pooling::Max => V::select(value.equals(value), value.max(result), value),
-            Pooling::Average { .. } => result + value,
+            Pooling::Sum | Pooling::Average { .. } => result + value,
         };
     }
     match pooling {
-        Pooling::Max => result,
+        Pooling::Max | Pooling::Sum => result,
         Pooling::Average { counts_padding: true } => result / V::splat(window.padded_count as f32),
         Pooling::Average { counts_padding: false } => result / V::splat(window.pixels.len() as f32),
     }

@@ -112,6 +112,7 @@ fn pools_match_plain_loops() {
         let (x, links) = (noise(BATCH * inputs * channels, 5), links(&slides, |s| s.output, |s| s.input));
         for pooling in [
             Pooling::Max,
+            Pooling::Sum,
             Pooling::Average { counts_padding: false },
             Pooling::Average { counts_padding: true },
         ] {
@@ -120,6 +121,7 @@ fn pools_match_plain_loops() {
                 let values = window.map(|link| f64::from(x[(at[0] * inputs + link[2]) * channels + at[2]]));
                 match pooling {
                     Pooling::Max => values.fold(f64::NEG_INFINITY, f64::max),
+                    Pooling::Sum => values.sum::<f64>(),
                     Pooling::Average { counts_padding: true } => values.sum::<f64>() / taps as f64,
                     Pooling::Average { .. } => values.clone().sum::<f64>() / values.count() as f64,
                 }

@@ -1,6 +1,9 @@
 //! Matrix products.
 
+mod determinant;
+mod einsum;
 mod gemm;
+mod grouped;
 mod integer;
 mod layer;
 mod mat_mul;
@@ -17,7 +20,10 @@ pub(crate) use stack::product_shape;
 use crate::registry::{Entry, entry};
 
 pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<determinant::Det>("Det"),
+    entry::<einsum::Einsum>("Einsum"),
     entry::<gemm::Gemm>("Gemm"),
+    entry::<grouped::GroupedMatMul>("GroupedMatMul"),
     entry::<MatMul>("MatMul"),
     entry::<integer::MatMulInteger>("MatMulInteger"),
 ];

@@ -12,6 +12,7 @@ mod transformer;
 pub(crate) use layer_norm::root_mean_square_norm;
 use sardonyx_kernels::pointwise::Unary;
 pub use softmax::SoftmaxRows;
+pub(crate) use softmax::log_softmax;
 pub(crate) use softmax::softmax_along;
 
 use crate::elementwise::{Combine, Map};

@@ -18,6 +18,12 @@ pub struct Stream {
     spare_normal: Option<f64>,
 }
 
+impl Read for Generator {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self::new(node.float("seed")?.filter(|seed| !seed.is_nan()).map(|seed| seed as i64)))
+    }
+}
+
 impl Generator {
     pub fn new(seed: Option<i64>) -> Self {
         let bits = match seed {

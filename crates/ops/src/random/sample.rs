@@ -11,7 +11,7 @@ pub struct Sample {
     pub distribution: Distribution,
     pub dtype: Option<DType>,
     pub shape: Option<Dims>,
-    generator: Generator,
+    pub(super) generator: Generator,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,8 +35,7 @@ impl Read for Sample {
                 Some(node.required("shape", NodeReader::ints)?.iter().map(|&size| size.into()).collect())
             }
         };
-        let seed = node.float("seed")?.filter(|seed| !seed.is_nan()).map(|seed| seed as i64);
-        Ok(Self { distribution, dtype: node.dtype("dtype")?, shape, generator: Generator::new(seed) })
+        Ok(Self { distribution, dtype: node.dtype("dtype")?, shape, generator: Generator::read(node)? })
     }
 }
 

@@ -22,7 +22,7 @@ impl Read for Cumulative {
 }
 
 impl Cumulative {
-    fn scan<T: Number>(
+    pub(super) fn scan<T: Number>(
         &self,
         threads: Threads,
         (input, axis): (&Tensor, usize),

@@ -3,6 +3,7 @@
 mod cumulative;
 mod global_pool;
 mod kernel;
+mod log_cumulative;
 mod reduction;
 
 pub use cumulative::Cumulative;
@@ -17,6 +18,7 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<Cumulative>("CumSum"),
     entry::<GlobalPool>("GlobalAveragePool"),
     entry::<GlobalPool>("GlobalMaxPool"),
+    entry::<log_cumulative::LogCumSumExp>("LogCumSumExp"),
     entry::<Reduce>("ReduceL1"),
     entry::<Reduce>("ReduceL2"),
     entry::<Reduce>("ReduceLogSum"),

@@ -4,8 +4,12 @@
 
 mod bytes;
 mod conv;
+mod deform;
+mod fold;
+mod norm_pool;
 mod pool;
 mod sliding;
+mod unpool;
 
 pub(crate) use bytes::ByteConv;
 pub(crate) use conv::Conv;
@@ -14,8 +18,13 @@ pub(crate) use pool::Pool;
 use crate::registry::{Entry, entry};
 
 pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<pool::Pool>("AveragePool"),
+    entry::<fold::Col2Im>("Col2Im"),
     entry::<conv::Conv>("Conv"),
     entry::<conv::Conv>("ConvTranspose"),
-    entry::<pool::Pool>("AveragePool"),
+    entry::<deform::DeformConv>("DeformConv"),
+    entry::<norm_pool::LpPool>("GlobalLpPool"),
+    entry::<norm_pool::LpPool>("LpPool"),
     entry::<pool::Pool>("MaxPool"),
+    entry::<unpool::MaxUnpool>("MaxUnpool"),
 ];

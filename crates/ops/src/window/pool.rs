@@ -6,7 +6,7 @@ use super::sliding::Sliding;
 use crate::movement::Transpose;
 use crate::prelude::*;
 
-/// The maximum or the average of each window, and optionally where each maximum is.
+/// The maximum, sum or average of each window, and optionally where each maximum is.
 pub struct Pool(PoolPixels);
 
 impl Read for Pool {
@@ -15,6 +15,7 @@ impl Read for Pool {
         ensure!(!sliding.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
         let pooling = match node.op_type() {
             "MaxPool" => Pooling::Max,
+            "LpPool" => Pooling::Sum,
             _ => Pooling::Average { counts_padding: node.flag("count_include_pad", false)? },
         };
         let order = if node.flag("storage_order", false)? { Order::ColumnMajor } else { Order::RowMajor };
@@ -73,8 +74,13 @@ impl PoolPixels {
                 .pixels
                 .iter()
                 .map(|&pixel| (pixel, input[(image * inputs + pixel) * channels + channel]));
-            if let Pooling::Average { counts_padding } = self.pooling {
-                let count = if counts_padding { window.padded_count } else { window.pixels.len() };
+            let divisor = match self.pooling {
+                Pooling::Max => None,
+                Pooling::Sum => Some(1),
+                Pooling::Average { counts_padding: true } => Some(window.padded_count),
+                Pooling::Average { counts_padding: false } => Some(window.pixels.len()),
+            };
+            if let Some(count) = divisor {
                 *result = values.map(|(_, value)| value).sum::<f64>() / count as f64;
                 continue;
             }
@@ -128,7 +134,12 @@ impl Op for PoolPixels {
     }
 
     fn name(&self) -> Cow<'static, str> {
-        if self.pooling == Pooling::Max { "MaxPool" } else { "AveragePool" }.into()
+        match self.pooling {
+            Pooling::Max => "MaxPool",
+            Pooling::Sum => "SumPool",
+            Pooling::Average { .. } => "AveragePool",
+        }
+        .into()
     }
 
     fn output_count(&self) -> usize {

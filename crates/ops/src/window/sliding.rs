@@ -179,3 +179,14 @@ impl Sliding {
         kernel.iter().enumerate().map(slide).collect()
     }
 }
+
+/// Where a tap of a window lies on each axis of the image, or beyond it. Both are numbered row-major.
+pub fn tap_indices(slides: &[Slide], mut window: usize, mut tap: usize) -> SmallVec<[isize; 4]> {
+    let mut indices = SmallVec::from_elem(0, slides.len());
+    for (index, slide) in indices.iter_mut().zip(slides).rev() {
+        *index = (window % slide.output * slide.stride + tap % slide.kernel * slide.dilation) as isize
+            - slide.padding[0];
+        (window, tap) = (window / slide.output, tap / slide.kernel);
+    }
+    indices
+}

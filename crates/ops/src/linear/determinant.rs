@@ -1,0 +1,62 @@
+use crate::prelude::*;
+
+/// The determinant of each matrix, in double precision.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Det;
+
+impl Read for Det {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+/// By elimination, with the largest pivot of each column.
+fn determinant(matrix: &mut [f64], size: usize) -> f64 {
+    let mut product = 1.0;
+    for step in 0..size {
+        let (pivot_row, below) = matrix[step * size..].split_at_mut(size);
+        let largest = below.chunks_exact_mut(size).max_by(|a, b| a[step].abs().total_cmp(&b[step].abs()));
+        if let Some(row) = largest.filter(|row| row[step].abs().total_cmp(&pivot_row[step].abs()).is_gt()) {
+            row.swap_with_slice(pivot_row);
+            product = -product;
+        }
+        product *= pivot_row[step];
+        for row in below.chunks_exact_mut(size).filter(|_| pivot_row[step] != 0.0) {
+            let factor = row[step] / pivot_row[step];
+            row[step..]
+                .iter_mut()
+                .zip(&pivot_row[step..])
+                .for_each(|(element, above)| *element -= factor * above);
+        }
+    }
+    product
+}
+
+impl Op for Det {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        match cx.shape(0)? {
+            [stack @ .., rows, columns] if rows.equals(columns) != Some(false) => cx.set_shape(0, stack),
+            shape => bail!(Invalid, "its input has the shape {}, but needs square matrices", ShowDims(shape)),
+        }
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, mut results) =
+            (cx.input(0)?.cast(DType::F64)?, Tensor::zeros(DType::F64, cx.output_shape(0)?)?);
+        let (size, matrices) = (input.shape()[input.rank() - 1], input.as_slice::<f64>()?);
+        cx.cpu.threads.for_rows(
+            results.as_mut_slice::<f64>()?,
+            1,
+            size.saturating_pow(3),
+            |range, results| {
+                let mut matrix = vec![0.0; size * size];
+                for (index, result) in range.zip(results) {
+                    matrix.copy_from_slice(&matrices[index * size * size..][..size * size]);
+                    *result = determinant(&mut matrix, size);
+                }
+                Ok(())
+            },
+        )?;
+        cx.set(0, results.cast(cx.output_dtype(0))?)
+    }
+}

@@ -1,0 +1,83 @@
+//! Draws among outcomes whose probabilities come from data.
+
+use smallvec::smallvec;
+
+use super::generator::Generator;
+use super::{Distribution, Sample};
+use crate::prelude::*;
+
+/// One with the probability that each element gives, and otherwise zero.
+pub struct Bernoulli {
+    dtype: Option<DType>,
+    uniform: Sample,
+}
+
+impl Read for Bernoulli {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let (dtype, distribution) = (node.dtype("dtype")?, Distribution::Uniform { low: 0.0, high: 1.0 });
+        ensure!(dtype != Some(DType::String), "it cannot give strings");
+        Ok(Self {
+            dtype,
+            uniform: Sample { distribution, dtype: None, shape: None, generator: Generator::read(node)? },
+        })
+    }
+}
+
+impl Lower for Bernoulli {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let probabilities = to.cast(inputs.get(0)?, DType::F64)?;
+        let draws = to.add(self.uniform, [probabilities])?;
+        let is_hit = to.less(draws, probabilities)?;
+        Ok(smallvec![to.cast(is_hit, self.dtype.unwrap_or(to.dtype(inputs.get(0)?)))?])
+    }
+}
+
+/// Draws classes from each row of logits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Multinomial {
+    count: i64,
+    dtype: DType,
+    generator: Generator,
+}
+
+impl Read for Multinomial {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let dtype = node.dtype("dtype")?.unwrap_or(DType::I32);
+        ensure!(matches!(dtype, DType::I32 | DType::I64), "its dtype is {dtype}, but must be int32 or int64");
+        Ok(Self { count: node.int("sample_size")?.unwrap_or(1), dtype, generator: Generator::read(node)? })
+    }
+}
+
+impl Op for Multinomial {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, self.dtype);
+        cx.set_rank(0, 2);
+        check_shape(cx.shape(0)?, &[Dim::Unknown, Dim::Unknown], "its input")?;
+        cx.set_shape(0, &[cx.shape(0)?[0].clone(), self.count.into()][..])
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, mut drawn) =
+            (cx.input(0)?.cast(DType::F64)?, Tensor::zeros(DType::I64, cx.output_shape(0)?)?);
+        let (classes, mut stream) = (input.shape()[1], self.generator.stream());
+        for (row, drawn) in drawn.as_mut_slice::<i64>()?.chunks_exact_mut(self.count as usize).enumerate() {
+            let logits = &input.as_slice::<f64>()?[row * classes..][..classes];
+            let (highest, mut total) = (logits.iter().copied().fold(f64::NEG_INFINITY, f64::max), 0.0);
+            let bounds = logits.iter().map(|logit| {
+                total += (logit - highest).exp();
+                total
+            });
+            let bounds: Vec<f64> = bounds.collect();
+            ensure!(total > 0.0, "row {row} of its input has NaN or infinity, or no class that can be drawn");
+            drawn.fill_with(|| {
+                let draw = stream.uniform();
+                bounds.partition_point(|bound| bound / total <= draw) as i64
+            });
+        }
+        cx.set(0, drawn.cast(self.dtype)?)
+    }
+
+    fn is_pure(&self) -> bool {
+        false
+    }
+}

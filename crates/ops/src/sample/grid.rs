@@ -1,0 +1,196 @@
+use std::borrow::Cow;
+
+use sardonyx_tensor::TypeClass;
+
+use super::{Blend, linear_taps};
+use crate::arithmetic::Arithmetic;
+use crate::prelude::*;
+
+/// Takes images and points, whose coordinates run from -1 to 1 and begin with that of the last axis.
+pub struct GridSample(SamplePoints);
+
+#[derive(Clone, Debug, PartialEq)]
+struct SamplePoints {
+    mode: Mode,
+    outside: Outside,
+    /// Whether -1 and 1 are the centres of the outermost pixels, and not their edges.
+    aligns_corners: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mode {
+    Linear,
+    Nearest,
+    Cubic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Outside {
+    Zeros,
+    Border,
+    Reflection,
+}
+
+impl Read for GridSample {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let [linear, cubic] = if node.version() < 20 { ["bilinear", "bicubic"] } else { ["linear", "cubic"] };
+        let outsides =
+            [("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)];
+        Ok(Self(SamplePoints {
+            mode: node.choice(
+                "mode",
+                &[(linear, Mode::Linear), ("nearest", Mode::Nearest), (cubic, Mode::Cubic)],
+            )?,
+            outside: node.choice("padding_mode", &outsides)?,
+            aligns_corners: node.flag("align_corners", false)?,
+        }))
+    }
+}
+
+impl Lower for GridSample {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (mut image, dtype) = (inputs.get(0)?, to.dtype(inputs.get(0)?));
+        if self.0.mode != Mode::Nearest {
+            ensure!(dtype != DType::String, "strings cannot be interpolated");
+            if !matches!(dtype.class(), TypeClass::Float | TypeClass::Complex) {
+                image = to.cast(image, DType::F64)?;
+            }
+        }
+        let mut outputs = super::on_channels_last(to, self.0, &Inputs::from_iter([image, inputs.get(1)?]))?;
+        outputs[0] = to.cast(outputs[0], dtype)?;
+        Ok(outputs)
+    }
+}
+
+/// Keys' cubic convolution, with the parameter -0.75.
+fn cubic_taps(position: f64) -> [(i64, f64); 4] {
+    let [(below, to_above), (_, to_below)] = linear_taps(position);
+    let near = |x: f64| (1.25 * x - 2.25) * x * x + 1.0;
+    let far = |x: f64| -0.75 * x * (1.0 - x) * (1.0 - x);
+    [
+        (below - 1, far(to_below)),
+        (below, near(to_below)),
+        (below + 1, near(to_above)),
+        (below + 2, far(to_above)),
+    ]
+}
+
+impl SamplePoints {
+    /// In pixels. It is rounded as the grid's own type would, which decides ties between two nearest pixels.
+    fn position<T: Arithmetic>(&self, coordinate: T, size: usize) -> f64 {
+        let [one, size] = [1, size as i64].map(T::from_i64);
+        let shifted = coordinate.plus(one);
+        let twice =
+            if self.aligns_corners { shifted.times(size.minus(one)) } else { shifted.times(size).minus(one) };
+        twice.to_f64() / 2.0
+    }
+
+    /// The pixel that stands in for one outside the image.
+    fn stand_in(&self, index: i64, size: i64) -> i64 {
+        match self.outside {
+            _ if size == 0 || (0..size).contains(&index) => index,
+            Outside::Zeros => index,
+            Outside::Border => index.clamp(0, size - 1),
+            Outside::Reflection => {
+                let period = if self.aligns_corners { (2 * size - 2).max(1) } else { 2 * size };
+                let phase = index.rem_euclid(period);
+                phase.min(period - phase - i64::from(!self.aligns_corners))
+            }
+        }
+    }
+
+    fn locate<T: Arithmetic>(&self, point: &[T], sizes: &[usize], blend: &mut Blend) {
+        blend.restart(1.0);
+        for (&coordinate, &size) in point.iter().rev().zip(sizes) {
+            let position = self.position(coordinate, size);
+            let moved = |(index, weight)| (self.stand_in(index, size as i64), weight);
+            match self.mode {
+                Mode::Linear => blend.along(size, linear_taps(position).map(moved)),
+                Mode::Cubic => blend.along(size, cubic_taps(position).map(moved)),
+                Mode::Nearest => blend.along(size, [moved(linear_taps(position.round_ties_even())[0])]),
+            }
+        }
+    }
+
+    /// Calls `read` with the blend of each point, its image and its place in the output.
+    fn for_points<T: Send + Sync>(
+        &self,
+        cx: &Run,
+        images: &[T],
+        output: &mut [T],
+        read: fn(&Blend, &[T], &mut [T]),
+    ) -> Result<()> {
+        let (shape, grid) = (cx.input(0)?.shape(), cx.input(1)?);
+        let (sizes, axes) = (&shape[1..shape.len() - 1], shape.len() - 2);
+        let (points, image_len) = (grid.len() / axes, images.len() / shape[0]);
+        let channels = output.len() / points;
+        cx.cpu.threads.for_rows(output, channels, 64 + 4 * channels, |range, output| {
+            let mut blend = Blend::default();
+            for (point, output) in range.zip(output.chunks_exact_mut(channels)) {
+                match grid.dtype() {
+                    DType::F32 => {
+                        self.locate(&grid.as_slice::<f32>()?[point * axes..][..axes], sizes, &mut blend)
+                    }
+                    _ => self.locate(&grid.as_slice::<f64>()?[point * axes..][..axes], sizes, &mut blend),
+                }
+                read(&blend, &images[point / (points / shape[0]) * image_len..][..image_len], output);
+            }
+            Ok(())
+        })
+    }
+
+    /// The parts of a complex number count as two channels.
+    fn interpolate<T: Arithmetic>(&self, cx: &Run, output: &mut Tensor) -> Result<()> {
+        let images = bytemuck::try_cast_slice(cx.input(0)?.bytes()).unwrap_or_default();
+        self.for_points::<T>(
+            cx,
+            images,
+            bytemuck::cast_slice_mut(output.bytes_mut()?),
+            |blend, image, output| {
+                output.fill(T::default());
+                blend.add_to(image, output.len(), output);
+            },
+        )
+    }
+}
+
+fn copy_nearest<T: Movable>(blend: &Blend, image: &[T], output: &mut [T]) {
+    match blend.taps.first() {
+        Some((pixel, _)) => output.clone_from_slice(&image[pixel * output.len()..][..output.len()]),
+        None => output.fill(T::default()),
+    }
+}
+
+impl Op for SamplePoints {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let image = cx.shape(0)?;
+        let (rank, mut wanted) = (image.len(), Dims::from_elem(Dim::Unknown, image.len()));
+        ensure!(rank >= 3, "its input has rank {rank}, but needs a spatial axis");
+        cx.set_rank(0, rank);
+        (wanted[0], wanted[rank - 1]) = (image[0].clone(), (rank - 2).into());
+        check_shape(cx.shape(1)?, &wanted, "its grid")?;
+        let mut shape = Dims::from(cx.shape(1)?);
+        shape[rank - 1] = image[rank - 1].clone();
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        match (self.mode, output.dtype()) {
+            (Mode::Nearest, dtype) => with_movable!(dtype, T => {
+                self.for_points(cx, T::of(cx.input(0)?)?, T::of_mut(&mut output)?, copy_nearest)?;
+            }),
+            (_, DType::F32 | DType::Complex64) => self.interpolate::<f32>(cx, &mut output)?,
+            _ => self.interpolate::<f64>(cx, &mut output)?,
+        }
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        "GridSample".into()
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+}

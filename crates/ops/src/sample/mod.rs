@@ -1,0 +1,54 @@
+//! Operators that read an image at places which come from data.
+//!
+//! Their ops take and give channels-last images, so that one place serves all the channels.
+
+mod affine_grid;
+mod blend;
+mod grid;
+mod region_align;
+mod region_pool;
+
+pub(crate) use blend::{Blend, linear_taps};
+
+use crate::movement::Transpose;
+use crate::prelude::*;
+use crate::registry::{Entry, entry};
+
+/// Adds `op` between transposes of the image, which is the first input, and of the result.
+fn on_channels_last(to: &mut Program, op: impl Op, inputs: &Inputs) -> Result<Values> {
+    let mut inputs = inputs.clone();
+    inputs.0[0] = Some(to.add(Transpose::ChannelsLast, [inputs.get(0)?])?);
+    let result = to.add(op, inputs.0)?;
+    Ok(smallvec::smallvec![to.add(Transpose::ChannelsFirst, [result])?])
+}
+
+/// The rule of an op that pools regions, each of which is a row of `columns` numbers, to `bins`.
+fn infer_regions(cx: &mut Infer, columns: i64, bins: [usize; 2]) -> Result<()> {
+    cx.set_rank(0, 4);
+    let (image, regions) = (cx.shape(0)?, cx.shape(1)?);
+    ensure!(image.len() == 4, "its input has rank {}, but needs rank 4", image.len());
+    check_shape(regions, &[Dim::Unknown, Dim::Known(columns)], "its table of regions")?;
+    cx.set_shape(0, &[regions[0].clone(), bins[0].into(), bins[1].into(), image[3].clone()][..])
+}
+
+fn check_bins(bins: &[i64]) -> Result<[usize; 2]> {
+    match *bins {
+        [rows @ 1..=i64::MAX, columns @ 1..=i64::MAX] => Ok([rows as usize, columns as usize]),
+        _ => bail!(Invalid, "it cannot pool a region to the size {bins:?}"),
+    }
+}
+
+/// The elements of one image of a batch.
+fn image_at<T: sardonyx_tensor::Number>(batch: &Tensor, index: i64) -> Result<&[T]> {
+    let count = batch.shape()[0];
+    ensure!((0..count as i64).contains(&index), "a region is in image {index}, but there are {count} images");
+    let len = batch.len() / count;
+    Ok(&batch.as_slice()?[index as usize * len..][..len])
+}
+
+pub(crate) const OPERATORS: &[Entry] = &[
+    entry::<affine_grid::AffineGrid>("AffineGrid"),
+    entry::<grid::GridSample>("GridSample"),
+    entry::<region_align::RoiAlign>("RoiAlign"),
+    entry::<region_pool::MaxRoiPool>("MaxRoiPool"),
+];

@@ -1,0 +1,71 @@
+use sardonyx_kernels::pointwise::Unary;
+use smallvec::smallvec;
+
+use crate::indexing::GatherElements;
+use crate::normalize::log_softmax;
+use crate::prelude::*;
+use crate::reduce::{Reduce, Reduction};
+use crate::shape::Require;
+
+/// Takes scores with the classes on axis 1, the right classes, and optionally a weight for each class.
+///
+/// It gives the negative logarithm of the likelihood, and the logarithms of all the probabilities.
+pub struct Loss {
+    /// Otherwise the scores are logarithms of probabilities already.
+    takes_logits: bool,
+    ignored_class: Option<i64>,
+    reduction: Option<Reduction>,
+}
+
+impl Read for Loss {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let reductions = [("mean", Some(Reduction::Mean)), ("sum", Some(Reduction::Sum)), ("none", None)];
+        Ok(Self {
+            takes_logits: node.op_type() == "SoftmaxCrossEntropyLoss",
+            ignored_class: node.int("ignore_index")?,
+            reduction: node.choice("reduction", &reductions)?,
+        })
+    }
+}
+
+fn total(to: &mut Program, x: ValueId) -> Result<ValueId> {
+    to.add(Reduce { kind: Reduction::Sum, keep_dims: false, noop_with_empty_axes: false }, [x])
+}
+
+impl Lower for Loss {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (dtype, scores) = (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?);
+        let scores = to.add(Require::Image, [scores])?;
+        let logarithms = if self.takes_logits { log_softmax(to, scores, 1)? } else { scores };
+        let (targets, one_class) = (to.cast(inputs.get(1)?, DType::I64)?, to.gather(scores, 0, 1)?);
+        let targets = to.add(Require::SameShape("each class of its scores"), [targets, one_class])?;
+        let is_ignored = match self.ignored_class {
+            Some(class) => to.equal(targets, class)?,
+            None => to.less(targets, targets)?,
+        };
+        let classes = to.select(is_ignored, 0, targets)?;
+        let (logarithms, weights) = match inputs.optional(2) {
+            Some(weights) => {
+                let weights = to.widen(weights)?;
+                let checked = to.add(Require::OnePer("its list of weights", 1), [logarithms, weights])?;
+                (checked, to.gather(weights, classes, 0)?)
+            }
+            None => (logarithms, to.scalar(1.0, to.dtype(scores))?),
+        };
+        let places = to.unsqueeze(classes, [1])?;
+        let picked = to.add(GatherElements { axis: 1 }, [logarithms, places])?;
+        let (picked, negated) = (to.squeeze(picked, [1])?, to.map(Unary::Neg, weights)?);
+        let losses = to.times(picked, negated)?;
+        let losses = to.select(is_ignored, 0, losses)?;
+        let loss = match self.reduction {
+            None => losses,
+            Some(Reduction::Sum) => total(to, losses)?,
+            Some(_) => {
+                let counted = to.select(is_ignored, 0, weights)?;
+                let (sum, weight) = (total(to, losses)?, total(to, counted)?);
+                to.over(sum, weight)?
+            }
+        };
+        Ok(smallvec![to.cast(loss, dtype)?, to.cast(logarithms, dtype)?])
+    }
+}

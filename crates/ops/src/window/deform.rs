@@ -1,0 +1,151 @@
+use smallvec::smallvec;
+
+use super::sliding::{Sliding, tap_indices};
+use crate::arithmetic::Arithmetic;
+use crate::linear::MatMul;
+use crate::movement::Transpose;
+use crate::prelude::*;
+use crate::reduce::Reduction;
+use crate::sample::{Blend, linear_taps};
+use crate::shape::Require;
+use crate::sizes;
+
+/// A convolution whose taps are moved. It takes the image, weights, offsets, and optionally a bias and a mask.
+pub struct DeformConv(DeformedWindows);
+
+impl Read for DeformConv {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let (groups, offset_groups) =
+            (node.int("group")?.unwrap_or(1), node.int("offset_group")?.unwrap_or(1));
+        ensure!(
+            groups > 0 && offset_groups > 0,
+            "it has {groups} groups and {offset_groups} groups of offsets"
+        );
+        Ok(Self(DeformedWindows { sliding: Sliding::read(node)?, groups, offset_groups }))
+    }
+}
+
+impl Lower for DeformConv {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (image, weights, groups) = (to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?, self.0.groups);
+        let image = to.add(Transpose::ChannelsLast, [image])?;
+        let windows = to.add(self.0, [Some(image), Some(weights), inputs.optional(2), inputs.optional(4)])?;
+        let (shape, depth) = (to.shape_of(windows)?, to.share_of(windows, -1, groups)?);
+        let (pixels, filters) = (to.slice(shape, 0, 0, -1)?, to.share_of(weights, 0, groups)?);
+        let (rows, channels) = (to.reduce(Reduction::Prod, pixels, [0])?, to.size_of(weights, 0)?);
+
+        let (left, right) = (
+            to.reshape(windows, sizes![rows, groups, depth])?,
+            to.reshape(weights, sizes![groups, filters, depth])?,
+        );
+        let operands = [to.permute(left, &[1, 0, 2])?, to.permute(right, &[0, 2, 1])?];
+        let product = to.add(MatMul, operands)?;
+        let product = to.permute(product, &[1, 0, 2])?;
+        let mut output = to.reshape(product, [pixels, channels])?;
+        if let Some(bias) = inputs.optional(3) {
+            let bias = to.widen(bias)?;
+            output = to.add(Require::OnePerChannel("its bias"), [output, bias])?;
+            output = to.plus(output, bias)?;
+        }
+        output = to.add(Transpose::ChannelsFirst, [output])?;
+        Ok(smallvec![to.cast(output, to.dtype(inputs.get(0)?))?])
+    }
+}
+
+/// Takes a channels-last image, the weights for their shape, the offsets and optionally the mask.
+///
+/// Each pixel of its output holds all the taps of the first channel, then those of the second, and so on.
+#[derive(Clone, Debug, PartialEq)]
+struct DeformedWindows {
+    sliding: Sliding,
+    groups: i64,
+    offset_groups: i64,
+}
+
+impl DeformedWindows {
+    fn gather<T: Arithmetic>(&self, cx: &Run, output: &mut Tensor) -> Result<()> {
+        let (images, kernel, offsets) =
+            (cx.input(0)?, &cx.input(1)?.shape()[2..], cx.input(2)?.as_slice::<T>()?);
+        let mask = cx.optional(3).map(Tensor::as_slice::<T>).transpose()?;
+        let slides = self.sliding.slides(images.shape(), kernel, output.shape());
+        let (axes, taps, groups) =
+            (kernel.len(), kernel.iter().product::<usize>(), self.offset_groups as usize);
+        let (channels, image_len) = (images.shape()[axes + 1], images.len() / images.shape()[0]);
+        let (pixels, images) =
+            (slides.iter().map(|slide| slide.output).product::<usize>(), images.as_slice::<T>()?);
+        cx.cpu.threads.for_rows(
+            output.as_mut_slice::<T>()?,
+            channels * taps,
+            (64 + 4 * channels) * taps,
+            |rows, output| {
+                let (mut blend, mut sums) = (Blend::default(), vec![T::default(); channels / groups]);
+                for (row, window) in rows.zip(output.chunks_exact_mut(channels * taps)) {
+                    let (item, pixel) = (row / pixels, row % pixels);
+                    for (group, tap) in (0..groups).flat_map(|group| (0..taps).map(move |tap| (group, tap))) {
+                        let (plane, first) = ((item * groups + group) * taps + tap, group * sums.len());
+                        blend.restart(mask.map_or(1.0, |mask| mask[plane * pixels + pixel].to_f64()));
+                        for (axis, (slide, index)) in
+                            slides.iter().zip(tap_indices(&slides, pixel, tap)).enumerate()
+                        {
+                            let offset = offsets[(plane * axes + axis) * pixels + pixel].to_f64();
+                            blend.along(slide.input, linear_taps(index as f64 + offset));
+                        }
+                        sums.fill(T::default());
+                        blend.add_to(
+                            images.get(item * image_len + first..).unwrap_or_default(),
+                            channels,
+                            &mut sums,
+                        );
+                        window[first * taps + tap..]
+                            .iter_mut()
+                            .step_by(taps)
+                            .zip(&sums)
+                            .for_each(|(to, sum)| *to = *sum);
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+}
+
+impl Op for DeformedWindows {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let (image, weights) = (cx.shape(0)?, cx.shape(1)?);
+        let [_, each, kernel @ ..] = weights else {
+            bail!(Invalid, "its weights have the shape {}", ShowDims(weights))
+        };
+        let (taken, taps) = (each * self.groups, Dim::product(kernel));
+        let shape = self.sliding.output_shape(image, kernel, &taken * &taps)?;
+        cx.set_shape(0, shape.clone())?;
+        let channels = &image[image.len() - 1];
+        ensure!(
+            channels.equals(&taken) != Some(false),
+            "its input has {channels} channels, but its weights take {taken}"
+        );
+        let divides = channels.known().is_none_or(|channels| channels % self.offset_groups == 0);
+        ensure!(divides, "{channels} channels do not divide into {} groups of offsets", self.offset_groups);
+        for (input, name, per_tap) in [(2, "its tensor of offsets", kernel.len() as i64), (3, "its mask", 1)]
+        {
+            let mut wanted = Dims::from(&shape[..shape.len() - 1]);
+            wanted.insert(1, &taps * self.offset_groups * per_tap);
+            if cx.has(input) {
+                check_shape(cx.shape(input)?, &wanted, name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        match output.dtype() {
+            DType::F32 => self.gather::<f32>(cx, &mut output)?,
+            _ => self.gather::<f64>(cx, &mut output)?,
+        }
+        cx.set(0, output)
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,103 @@
+use bytemuck::Pod;
+use sardonyx_kernels::Scratch;
+use sardonyx_tensor::Shape;
+
+use super::sliding::{Sliding, tap_indices};
+use crate::prelude::*;
+
+/// Takes a column for each window, and the shapes of the image and of a window. It adds up where they overlap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Col2Im(Sliding);
+
+impl Read for Col2Im {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Sliding::read(node).map(Self)
+    }
+}
+
+impl Col2Im {
+    /// The number of windows along each axis, between two axes of size 1.
+    fn windows(&self, image: &[Dim], kernel: &[Dim]) -> Result<Dims> {
+        let image: Dims = [&Dim::ONE].into_iter().chain(image).chain([&Dim::ONE]).cloned().collect();
+        self.0.output_shape(&image, kernel, Dim::ONE)
+    }
+
+    /// The pixel of each element of one channel. That of padding is past the end.
+    fn pixels(&self, cx: &Run) -> Result<Scratch<usize>> {
+        let (image, count) = (&cx.output_shape(0)?[1..], cx.input(0)?.shape()[2]);
+        let kernel: Shape = cx.ints(2)?.iter().map(|&size| size as usize).collect();
+        let windows = self.windows(&dims_of(&image[1..]), &dims_of(&kernel))?;
+        let windows: Shape = windows.iter().map(|size| size.size().unwrap_or(0)).collect();
+        let slides = self.0.slides(image, &kernel, &windows);
+        let mut pixels = Scratch::new(kernel.iter().product::<usize>() * count)?;
+        for (element, pixel) in pixels.iter_mut().enumerate() {
+            let mut indices = slides.iter().zip(tap_indices(&slides, element % count, element / count));
+            let inside = indices.try_fold(0, |outer, (slide, index)| {
+                ((index as usize) < slide.input).then(|| outer * slide.input + index as usize)
+            });
+            *pixel = inside.unwrap_or(usize::MAX);
+        }
+        Ok(pixels)
+    }
+
+    fn fold<T: Pod + Send + Sync>(
+        &self,
+        cx: &Run,
+        output: &mut Tensor,
+        add: impl Fn(T, T) -> T + Sync,
+    ) -> Result<()> {
+        let (pixels, input, len) =
+            (self.pixels(cx)?, cx.input(0)?.bits::<T>()?, output.shape()[2..].iter().product());
+        let pixels = &pixels[..];
+        cx.cpu.threads.for_rows(output.bits_mut::<T>()?, len, len + 2 * pixels.len(), |planes, output| {
+            output.fill(T::zeroed());
+            for (plane, sums) in planes.zip(output.chunks_exact_mut(len)) {
+                for (&pixel, &term) in pixels.iter().zip(&input[plane * pixels.len()..]) {
+                    if let Some(sum) = sums.get_mut(pixel) {
+                        *sum = add(*sum, term);
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Op for Col2Im {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        ensure!(cx.dtype(0)? != DType::String, "strings cannot be added up");
+        let (input, image, kernel) = (cx.shape(0)?, cx.dims(1)?, cx.dims(2)?);
+        let (taps, windows) = (Dim::product(&kernel), Dim::product(&self.windows(&image, &kernel)?));
+        let rank = input.len();
+        ensure!(rank == 3, "its input has rank {rank}, but needs rank 3");
+        let channels = input[1].div_floor(&taps);
+        check_shape(input, &[Dim::Unknown, &channels * &taps, windows.clone()], "its input")?;
+        let is_known = image.iter().chain(&kernel).all(|size| size.known().is_some());
+        ensure!(
+            !is_known || !(windows.is_unknown() || taps.is_unknown()),
+            "its image or its block is too large"
+        );
+        cx.set_shape(0, [input[0].clone(), channels].into_iter().chain(image).collect::<Dims>())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let mut output = cx.allocate(0)?;
+        // Signed integers wrap just as unsigned ones do.
+        match (output.dtype(), output.dtype().size()) {
+            (DType::F32, _) => self.fold(cx, &mut output, |a: f32, b| a + b),
+            (DType::F64, _) => self.fold(cx, &mut output, |a: f64, b| a + b),
+            (DType::Complex64, _) => self.fold(cx, &mut output, |a: [f32; 2], b| [a[0] + b[0], a[1] + b[1]]),
+            (DType::Complex128, _) => self.fold(cx, &mut output, |a: [f64; 2], b| [a[0] + b[0], a[1] + b[1]]),
+            (DType::Bool, _) => self.fold(cx, &mut output, u8::max),
+            (_, 1) => self.fold(cx, &mut output, u8::wrapping_add),
+            (_, 2) => self.fold(cx, &mut output, u16::wrapping_add),
+            (_, 4) => self.fold(cx, &mut output, u32::wrapping_add),
+            _ => self.fold(cx, &mut output, u64::wrapping_add),
+        }?;
+        cx.set(0, output)
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,65 @@
+//! The p-norm of each window, or of each whole channel.
+
+use sardonyx_kernels::pointwise::Unary;
+use smallvec::smallvec;
+
+use super::pool::Pool;
+use crate::prelude::*;
+use crate::reduce::{GlobalPool, Reduction};
+
+pub struct LpPool {
+    order: f64,
+    /// Absent if the window is the whole image.
+    sums: Option<Pool>,
+}
+
+impl Read for LpPool {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let order = match node.version() {
+            1 => node.float("p")?.map_or(2.0, f64::from),
+            _ => node.int("p")?.map_or(2.0, |order| order as f64),
+        };
+        ensure!(order > 0.0, "its attribute \"p\" is {order}, but must be positive");
+        Ok(Self { order, sums: (node.op_type() == "LpPool").then(|| Pool::read(node)).transpose()? })
+    }
+}
+
+/// The exponents of the usual norms need no general power.
+fn raise(to: &mut Program, x: ValueId, exponent: f64) -> Result<ValueId> {
+    match exponent {
+        0.5 => to.map(Unary::Sqrt, x),
+        1.0 => Ok(x),
+        2.0 => to.map(Unary::Square, x),
+        _ => to.power(x, exponent),
+    }
+}
+
+/// Dividing by the largest magnitude first keeps the powers in range.
+fn of_whole_channels(to: &mut Program, magnitudes: ValueId, order: f64) -> Result<ValueId> {
+    let largest = to.add(GlobalPool(Reduction::Max), [magnitudes])?;
+    let (is_positive, is_finite) = (to.less(0, largest)?, to.less(largest, f64::INFINITY)?);
+    let is_usable = to.and(is_positive, is_finite)?;
+    let scale = to.select(is_usable, largest, 1)?;
+    let scaled = to.over(magnitudes, scale)?;
+    let powers = raise(to, scaled, order)?;
+    let sums = to.add(GlobalPool(Reduction::Sum), [powers])?;
+    let norms = raise(to, sums, order.recip())?;
+    to.times(norms, scale)
+}
+
+impl Lower for LpPool {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let given = inputs.get(0)?;
+        let x = if matches!(self.order, 1.0 | 2.0) { to.widen(given)? } else { to.cast(given, DType::F64)? };
+        let magnitudes = to.map(Unary::Abs, x)?;
+        let norms = match self.sums {
+            None => of_whole_channels(to, magnitudes, self.order)?,
+            Some(sums) => {
+                let powers = raise(to, magnitudes, self.order)?;
+                let sums = to.add(sums, [powers])?;
+                raise(to, sums, self.order.recip())?
+            }
+        };
+        Ok(smallvec![to.cast(norms, to.dtype(given))?])
+    }
+}

@@ -1,0 +1,49 @@
+use super::sliding::Sliding;
+use crate::prelude::*;
+
+/// Takes maxima, their places in the flattened output and optionally its shape. All else is zero.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MaxUnpool(Sliding);
+
+impl Read for MaxUnpool {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let mut sliding = Sliding::read(node)?;
+        ensure!(!sliding.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
+        sliding.transposed = true;
+        Ok(Self(sliding))
+    }
+}
+
+impl Op for MaxUnpool {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let (input, rank) = (cx.shape(0)?, self.0.kernel.len() + 2);
+        ensure!(input.len() == rank, "its input has rank {}, but its kernel needs rank {rank}", input.len());
+        cx.set_rank(0, rank);
+        let shape = if cx.has(2) {
+            cx.dims(2)?
+        } else {
+            let mut image = Dims::from(input);
+            image[1..].rotate_left(1);
+            let mut shape = self.0.output_shape(&image, &dims_of(&self.0.kernel), input[1].clone())?;
+            shape[1..].rotate_right(1);
+            shape
+        };
+        ensure!(shape.len() == rank, "its output_shape has {} sizes, not {rank}", shape.len());
+        cx.set_shape(0, shape)?;
+        check_shape(cx.shape(1)?, input, "its tensor of indices")
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, places, mut output) = (cx.input(0)?, cx.input(1)?.as_slice::<i64>()?, cx.allocate(0)?);
+        let len = output.len();
+        if let Some(place) = places.iter().find(|place| !(0..len as i64).contains(place)) {
+            bail!(Invalid, "the index {place} is out of range for an output of {len} elements");
+        }
+        with_movable!(input.dtype(), T => {
+            let elements = T::of_mut(&mut output)?;
+            elements.fill(T::default());
+            places.iter().zip(T::of(input)?).for_each(|(&place, value)| elements[place as usize].clone_from(value));
+        });
+        cx.set(0, output)
+    }
+}
