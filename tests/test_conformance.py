@@ -9,27 +9,32 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case import node
 
-import sardonyx
 from operators.harness import is_float, open_session, wide
+
+ROUNDED_SUM = "its nodes take the logarithm of a sum that rounds to 1 in their type"
 
 # The cases that expect what an engine should not give. Each fails the tests if it starts to pass.
 EXCEPTIONS = {
     "test_bernoulli.*": "it holds random draws that no seed in the model leads to",
-    "test_logsoftmax_small_log_probability.*_expanded(_ver18)?": (
-        "its nodes take the logarithm of a sum that rounds to 1 in their type"
-    ),
+    "test_logsoftmax_small_log_probability_float(32|64).*_expanded(_ver18)?": ROUNDED_SUM,
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts what lies past the padding as padding, which PyTorch and ONNX Runtime do not"
     ),
     "test_dft_inverse(_opset19)?": "it expects NumPy's rounding error of 1.9e-7 where the exact result is 0",
-    "test_attention_4d_causal_fp16_expanded": "it expects a softmax that is rounded to float16 at every step",
+}
+
+# These fail only as written: the optimiser keeps float16 wide between nodes.
+PLAIN_EXCEPTIONS = {
+    "test_logsoftmax_small_log_probability_float16.*_expanded(_ver18)?": ROUNDED_SUM,
+    "test_attention_4d_causal_fp16_expanded": "rounding to float16 after each node leaves two results 0.12% off",
 }
 
 
-def as_parameter(case):
-    reasons = [reason for pattern, reason in EXCEPTIONS.items() if re.fullmatch(pattern, case.name)]
+def as_parameter(case, optimised):
+    exceptions = EXCEPTIONS if optimised else EXCEPTIONS | PLAIN_EXCEPTIONS
+    reasons = [reason for pattern, reason in exceptions.items() if re.fullmatch(pattern, case.name)]
     marks = [pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True) for reason in reasons]
-    return pytest.param(case, id=case.name, marks=marks)
+    return pytest.param(case, optimised, id=case.name if optimised else f"{case.name}-plain", marks=marks)
 
 
 with warnings.catch_warnings(action="ignore"):
@@ -60,13 +65,12 @@ def assert_matches(got, expected, case):
             assert got.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("optimised", [False, True], ids=["plain", "optimised"])
-@pytest.mark.parametrize("case", [as_parameter(case) for case in ALL_CASES])
+@pytest.mark.parametrize(
+    ("case", "optimised"),
+    [as_parameter(case, optimised) for case in ALL_CASES for optimised in (True, False)],
+)
 def test_case(case, optimised):
-    try:
-        session = open_session(case.model, optimised)
-    except sardonyx.errors.UnsupportedError as error:
-        pytest.skip(str(error))
+    session = open_session(case.model, optimised)
     names = [value.name for value in case.model.graph.input]
     for inputs, outputs in case.data_sets:
         feed = dict(zip(names, map(as_value, inputs), strict=True))
@@ -74,5 +78,5 @@ def test_case(case, optimised):
 
 
 def test_every_exception_names_a_case():
-    for pattern in EXCEPTIONS:
+    for pattern in EXCEPTIONS | PLAIN_EXCEPTIONS:
         assert any(re.fullmatch(pattern, case.name) for case in ALL_CASES), pattern

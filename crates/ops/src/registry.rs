@@ -32,8 +32,8 @@ const FAMILIES: &[&[Entry]] = &[
     crate::resize::OPERATORS,
     crate::sample::OPERATORS,
     crate::shape::OPERATORS,
-    crate::text::OPERATORS,
     crate::signal::OPERATORS,
+    crate::text::OPERATORS,
     crate::training::OPERATORS,
     crate::window::OPERATORS,
 ];
@@ -71,6 +71,17 @@ pub fn find(domain: &str, name: &str) -> Option<Reader> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// An entry serves every version of its operator.
+    #[test]
+    fn every_schema_has_an_entry() {
+        let is_left_out = |name| name == "Gradient" || (name == "ImageDecoder" && !cfg!(feature = "images"));
+        let missing: Vec<_> = (crate::schema::all().iter())
+            .filter(|schema| find(schema.domain, schema.name).is_none() && !is_left_out(schema.name))
+            .map(|schema| (schema.domain, schema.name, schema.since))
+            .collect();
+        assert_eq!(missing, []);
+    }
 
     #[test]
     fn every_entry_has_a_schema_and_stands_once() {
