@@ -96,6 +96,17 @@ def test_a_loop_carries_values_that_change_shape(rng):
     )
 
 
+def test_a_loop_of_no_turns_has_its_bodys_declared_shapes(rng):
+    model = parse("""
+    g (int64 most, float[6] x, int64[2] shape) => (float[] y) {
+        y = Loop(most, "") <body = b (int64 i, bool c) => (bool on, float[3, 2] z) {
+            on = Identity(c)
+            z = Reshape(x, shape)
+        }>
+    }""")
+    check(model, *({"most": np.array(n), "x": sample(rng, (6,)), "shape": np.array([3, 2])} for n in (0, 2)))
+
+
 def test_a_counted_loop_ignores_its_bodys_condition():
     model = parse("""
     g (int64 most) => (int64[] turns) {

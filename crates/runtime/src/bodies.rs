@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sardonyx_tensor::Value;
 
-use crate::plans::{Given, Plans};
+use crate::plans::{Effort, Given, Plans};
 use crate::prelude::*;
 
 /// Gives each op that has bodies those that `replacement` makes of them.
@@ -24,7 +24,7 @@ pub fn replace_bodies(
     Ok(())
 }
 
-pub fn plan_bodies(program: &mut Program, optimizes: bool) -> Result<()> {
+pub fn plan_bodies(program: &mut Program, effort: Effort) -> Result<()> {
     replace_bodies(program, |outer, node, body| {
         let inner = &body.program;
         let general: Vec<_> = inner.inputs().iter().map(|&input| inner.fact(input).portable()).collect();
@@ -45,7 +45,7 @@ pub fn plan_bodies(program: &mut Program, optimizes: bool) -> Result<()> {
             *given =
                 outer.fact(*value).weight().map_or(Given::Input(fact), |weight| Given::Fixed(weight.clone()));
         }
-        let plans = Plans::new(inner.clone(), optimizes.then_some(usual), general)?;
+        let plans = Plans::new(inner.clone(), effort, &usual, general)?;
         Ok(Body { plan: Some(Arc::new(plans)), ..body.clone() })
     })
 }

@@ -7,7 +7,7 @@ use sardonyx_tensor::{Sequence, Value};
 use crate::StepProfile;
 use crate::load::{Loaded, load};
 use crate::plan::Plan;
-use crate::plans::{Given, Plans};
+use crate::plans::{Effort, Given, Plans};
 use crate::prelude::*;
 
 #[derive(Clone)]
@@ -40,13 +40,10 @@ impl Engine {
         let loaded = load(model, options)?;
         let required = loaded.inputs.iter().map(|input| declared_fact(input, true).map(Given::Input));
         let defaults = loaded.default_values.iter().map(|value| Ok(Given::Fixed(value.clone().into())));
-        let usual = required.chain(defaults).collect::<Result<_>>()?;
+        let effort = if options.optimize { Effort::Usual } else { Effort::Plain };
+        let usual: Vec<_> = required.chain(defaults).collect::<Result<_>>()?;
         let general = loaded.inputs.iter().chain(&loaded.defaults).map(|input| declared_fact(input, false));
-        let plans = Plans::new(
-            loaded.program.clone(),
-            options.optimize.then_some(usual),
-            general.collect::<Result<_>>()?,
-        )?;
+        let plans = Plans::new(loaded.program.clone(), effort, &usual, general.collect::<Result<_>>()?)?;
         Ok(Self { equal_axes: equal_axes(&loaded.inputs), loaded, plans })
     }
 

@@ -114,7 +114,11 @@ fn leaving_values(program: &Program) -> Vec<bool> {
     };
     let mut leaves = vec![false; program.value_count()];
     for &output in program.outputs() {
-        std::iter::successors(Some(output), viewed).for_each(|value| leaves[value.index()] = true);
+        for value in std::iter::successors(Some(output), viewed) {
+            if std::mem::replace(&mut leaves[value.index()], true) {
+                break;
+            }
+        }
     }
     leaves
 }

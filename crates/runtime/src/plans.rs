@@ -17,9 +17,18 @@ pub enum Given {
     Fixed(Weight),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Each op runs by itself.
+    Plain,
+    /// Optimised, on no assumptions. The bodies in a general plan are so, or each level would try twice.
+    General,
+    Usual,
+}
+
 pub struct Plans {
     program: Arc<Program>,
-    optimizes: bool,
+    effort: Effort,
     /// Absent if its assumptions contradict each other.
     usual: Option<Plan>,
     general_inputs: Vec<Fact>,
@@ -27,20 +36,15 @@ pub struct Plans {
 }
 
 impl Plans {
-    /// Without `usual_inputs` nothing is optimised, and there is only the general plan.
     pub fn new(
         program: Arc<Program>,
-        usual_inputs: Option<Vec<Given>>,
+        effort: Effort,
+        usual_inputs: &[Given],
         general_inputs: Vec<Fact>,
     ) -> Result<Self> {
-        let usual = usual_inputs.as_ref().and_then(|inputs| optimized(&program, inputs, true).ok());
-        let plans = Self {
-            program,
-            optimizes: usual_inputs.is_some(),
-            usual,
-            general_inputs,
-            general: OnceLock::new(),
-        };
+        let usual =
+            (effort == Effort::Usual).then(|| optimized(&program, usual_inputs, effort).ok()).flatten();
+        let plans = Self { program, effort, usual, general_inputs, general: OnceLock::new() };
         if plans.usual.is_none() {
             plans.general()?;
         }
@@ -56,24 +60,24 @@ impl Plans {
 
     pub fn general(&self) -> Result<&Plan> {
         let build = || {
-            if self.optimizes {
+            if self.effort != Effort::Plain {
                 return optimized(
                     &self.program,
                     &self.general_inputs.iter().cloned().map(Given::Input).collect::<Vec<_>>(),
-                    false,
+                    Effort::General,
                 );
             }
             let mut program = Program::clone(&self.program);
-            plan_bodies(&mut program, false)?;
+            plan_bodies(&mut program, Effort::Plain)?;
             Plan::new(program)
         };
         self.general.get_or_init(build).as_ref().map_err(Clone::clone)
     }
 }
 
-fn optimized(original: &Program, inputs: &[Given], assumes: bool) -> Result<Plan> {
+fn optimized(original: &Program, inputs: &[Given], effort: Effort) -> Result<Plan> {
     let mut program = Program::new(original.cpu);
-    if assumes {
+    if effort == Effort::Usual {
         program.allow_assumptions();
     }
     let mut add = |given: &Given| match given {
@@ -86,6 +90,6 @@ fn optimized(original: &Program, inputs: &[Given], assumes: bool) -> Result<Plan
     let inputs: Vec<_> = inputs.iter().map(&mut add).collect();
     program.inline(original, &inputs, false)?.into_iter().for_each(|output| program.add_output(output));
     optimize(&mut program)?;
-    plan_bodies(&mut program, true)?;
+    plan_bodies(&mut program, effort)?;
     Plan::new(program)
 }

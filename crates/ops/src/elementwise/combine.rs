@@ -60,6 +60,14 @@ impl Combine {
         match self.0 {
             Binary::Add => a + b,
             Binary::Sub => a - b,
+            // So large a factor is meant to wrap, as in a hash.
+            Binary::Mul
+                if [a, b]
+                    .iter()
+                    .any(|factor| factor.known().is_some_and(|factor| factor.unsigned_abs() > 1 << 30)) =>
+            {
+                Dim::Unknown
+            }
             Binary::Mul => a * b,
             Binary::Div if Dim::ONE.at_most(b) != Some(true) => Dim::Unknown,
             Binary::Div if a.is_negative() == Some(false) => a.div_floor(b),

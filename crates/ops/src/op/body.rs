@@ -16,6 +16,8 @@ pub trait Planned: Send + Sync {
 pub struct Body {
     pub program: Arc<Program>,
     pub captures: usize,
+    /// What the file claims of each output's shape.
+    pub declared: Arc<[Option<Dims>]>,
     pub plan: Option<Arc<dyn Planned>>,
 }
 
@@ -42,15 +44,19 @@ impl Body {
         }
     }
 
-    /// The shape that an output would have if the body ran on these arguments. What only a run could tell is 0.
+    /// The shape that an output would have if the body ran on these arguments. What only a run could tell is as declared, or 0.
     pub fn shape_unrun(&self, output: usize, arguments: &[Value]) -> Shape {
         let size_of = |symbol: &Symbol| {
             let (value, axis) = self.program.definition(symbol)?;
             let input = self.program.inputs().iter().position(|&input| input == value)?;
             arguments.get(input)?.as_tensor().ok()?.shape().get(axis).map(|&size| size as i64)
         };
-        let sizes = self.output(output).shape.iter().flatten();
-        sizes.map(|size| size.evaluate(&size_of).and_then(|size| size.try_into().ok()).unwrap_or(0)).collect()
+        let declared = self.declared[output].as_ref();
+        let shape = self.output(output).shape.as_ref().or(declared).map_or(&[][..], |shape| shape);
+        let claimed = |axis: usize| declared.filter(|declared| declared.len() == shape.len())?[axis].known();
+        let size =
+            |(axis, size): (usize, &Dim)| size.evaluate(&size_of).or_else(|| claimed(axis))?.try_into().ok();
+        shape.iter().enumerate().map(|axis| size(axis).unwrap_or(0)).collect()
     }
 }
 

@@ -163,7 +163,14 @@ impl<'a> NodeReader<'a> {
             .ok_or_else(|| err!(Unsupported, "it needs the model to declare the shapes of its inputs"))?;
         let program =
             enclosing.import(graph, inputs).map_err(|error| error.at(format_args!("its {name}")))?;
-        Ok(Body { captures: program.inputs().len() - inputs.len(), program: Arc::new(program), plan: None })
+        let declared =
+            graph.outputs.iter().map(|output| Fact::of_type(output.ty.as_ref()?, false)?.shape).collect();
+        Ok(Body {
+            declared,
+            captures: program.inputs().len() - inputs.len(),
+            program: Arc::new(program),
+            plan: None,
+        })
     }
 
     fn check_all_read(&self) -> Result<()> {

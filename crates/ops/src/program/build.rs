@@ -123,6 +123,10 @@ impl Program {
         self.assumptions.get_or_insert_default();
     }
 
+    pub fn may_assume(&self) -> bool {
+        self.assumptions.is_some()
+    }
+
     /// Hands over what has been assumed, which the caller must have checked, and allows no more.
     pub fn take_assumptions(&mut self) -> Vec<(Assumption, Origin)> {
         self.assumptions.take().unwrap_or_default()

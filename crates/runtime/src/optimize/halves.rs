@@ -1,48 +1,83 @@
 //! Keeps the values of a float16 or bfloat16 model in `f32` from one op to the next.
 //!
 //! Each op computes in `f32` between two casts. Dropping the pairs that meet rounds less, and lets such a
-//! model fuse as any other does. A cast that the model itself asks for stays.
+//! model fuse as any other does. A value is rounded for all its users or for none, so that it always equals
+//! itself. One that is an output, or that the model itself casts, is rounded.
+
+use std::collections::HashSet;
 
 use sardonyx_ops::convert::Cast;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::movement::{Concat, Expand, Pad, Slice, Split, Transpose};
 use smallvec::smallvec;
 
+use super::rewrite_all;
 use crate::prelude::*;
 
 /// A constant with more elements is not worth twice its memory.
 const LARGEST_WIDENED: usize = 1 << 16;
 
-pub fn keep_wide(program: &mut Program, node: &Node) -> Result<Option<Values>> {
-    if node.op.downcast::<Cast>().is_some_and(|cast| cast.to == DType::F32) {
-        return Ok(before_narrowing(program, node.inputs.get(0)?).map(|wide| smallvec![wide]));
+pub fn keep_wide(program: &mut Program) -> Result<()> {
+    let rounded = needed_narrow(program);
+    rewrite_all(program, |program, node| {
+        let wide = |program: &Program, value: ValueId| {
+            before_narrowing(program, value).filter(|_| !rounded.contains(&value))
+        };
+        if widens(node) {
+            return Ok(wide(program, node.inputs.get(0)?).map(|wide| smallvec![wide]));
+        }
+        if !node.inputs.present().any(|input| wide(program, input).is_some()) {
+            return Ok(None);
+        }
+        let mut widen = |input: ValueId| wide(program, input).map_or_else(|| program.widen(input), Ok);
+        let inputs =
+            node.inputs.0.iter().map(|input| input.map(&mut widen).transpose()).collect::<Result<_>>()?;
+        let mut outputs = program.add_node(node.op.clone(), inputs)?;
+        for (new, &old) in outputs.iter_mut().zip(&node.outputs) {
+            program.keep_symbols(*new, program.fact(old).shape.clone());
+            *new = program.cast(*new, program.dtype(old))?;
+        }
+        Ok(Some(outputs))
+    })
+}
+
+/// The values that something needs in 16 bits. All the users of any other widen it, or only move it.
+fn needed_narrow(program: &Program) -> HashSet<ValueId> {
+    let mut needed: HashSet<ValueId> = program.outputs().iter().copied().collect();
+    let is_costly = |value: ValueId| {
+        let is_small = program.fact(value).weight().is_some_and(|weight| weight.len() <= LARGEST_WIDENED);
+        program.dtype(value).is_half() && program.producer(value).is_none() && !is_small
+    };
+    for node in program.schedule().into_iter().rev().filter_map(|id| program.node(id)) {
+        let passes_on = || {
+            moves(program, node)
+                && !node.outputs.iter().any(|output| needed.contains(output))
+                && !node.inputs.present().any(is_costly)
+        };
+        if node.inputs.present().any(|input| program.dtype(input).is_half()) && !widens(node) && !passes_on()
+        {
+            needed.extend(node.inputs.present());
+        }
     }
+    needed
+}
+
+fn widens(node: &Node) -> bool {
+    node.op.downcast::<Cast>().is_some_and(|cast| cast.to == DType::F32 && !cast.is_explicit)
+}
+
+fn moves(program: &Program, node: &Node) -> bool {
     let op = &*node.op;
-    let moves = op.is::<Transpose>()
-        || op.is::<Concat>()
-        || op.is::<Slice>()
-        || op.is::<Split>()
-        || op.is::<Expand>()
-        || op.is::<Pad>()
-        || op.is::<Where>();
-    let halves = || node.inputs.present().filter(|&input| program.dtype(input).is_half());
-    let is_narrowed = |input: ValueId| before_narrowing(program, input).is_some();
-    let is_small =
-        |input: ValueId| program.fact(input).weight().is_some_and(|weight| weight.len() <= LARGEST_WIDENED);
-    let is_free = halves().any(is_narrowed) && halves().all(|input| is_narrowed(input) || is_small(input));
-    if !is_free || !(moves || program.ask(node, |op, cx| op.only_reshapes(cx))) {
-        return Ok(None);
-    }
-    let mut widen =
-        |input: ValueId| before_narrowing(program, input).map_or_else(|| program.widen(input), Ok);
-    let inputs =
-        node.inputs.0.iter().map(|input| input.map(&mut widen).transpose()).collect::<Result<_>>()?;
-    let mut outputs = program.add_node(node.op.clone(), inputs)?;
-    for (new, &old) in outputs.iter_mut().zip(&node.outputs) {
-        program.keep_symbols(*new, program.fact(old).shape.clone());
-        *new = program.cast(*new, program.dtype(old))?;
-    }
-    Ok(Some(outputs))
+    let kinds = [
+        op.is::<Transpose>(),
+        op.is::<Concat>(),
+        op.is::<Slice>(),
+        op.is::<Split>(),
+        op.is::<Expand>(),
+        op.is::<Pad>(),
+        op.is::<Where>(),
+    ];
+    kinds.contains(&true) || program.ask(node, |op, cx| op.only_reshapes(cx))
 }
 
 fn before_narrowing(program: &Program, value: ValueId) -> Option<ValueId> {

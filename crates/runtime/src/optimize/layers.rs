@@ -56,25 +56,28 @@ impl Growing {
             .shape(other)
             .is_some_and(|shape| shape.iter().rev().skip(1).all(|size| *size == Dim::ONE));
         let has = |term: usize| self.inputs.optional(term).is_some();
+        // A bias that follows the residual would be added before it.
+        let is_in_order = !has(Layer::RESIDUAL) || is_moderate(program, other);
+        let meets_bias = by_channel
+            && is_in_order
+            && self
+                .inputs
+                .optional(Layer::BIAS)
+                .is_none_or(|bias| is_moderate(program, bias) && is_moderate(program, other));
         match function {
-            Binary::Add if by_channel => self.update(program, Layer::BIAS, Combine::ADD, other)?,
-            Binary::Sub if by_channel && side == 0 => {
+            Binary::Add if meets_bias => self.update(program, Layer::BIAS, Combine::ADD, other)?,
+            Binary::Sub if meets_bias && side == 0 => {
                 let negated = program.add(Map(Unary::Neg), [other])?;
                 self.update(program, Layer::BIAS, Combine::ADD, negated)?;
             }
             Binary::Add if !has(Layer::RESIDUAL) && same_shape(program, other, self.output) => {
                 self.inputs.0[Layer::RESIDUAL] = Some(other);
             }
-            // Multiplying out `(sum + bias) * factor` would turn an infinite factor into NaN.
-            Binary::Mul
-                if by_channel
-                    && !has(Layer::RESIDUAL)
-                    && (!has(Layer::BIAS) || is_finite(program, other)?) =>
-            {
+            Binary::Mul if meets_bias && !has(Layer::SCALE) && !has(Layer::RESIDUAL) => {
                 if has(Layer::BIAS) {
                     self.update(program, Layer::BIAS, Combine::MUL, other)?;
                 }
-                self.update(program, Layer::SCALE, Combine::MUL, other)?;
+                self.inputs.0[Layer::SCALE] = Some(other);
             }
             _ => return Ok(false),
         }
@@ -89,7 +92,12 @@ impl Growing {
     }
 }
 
-fn is_finite(program: &Program, value: ValueId) -> Result<bool> {
-    let Some(weight) = program.fact(value).weight() else { return Ok(false) };
-    Ok(weight.tensor()?.as_slice::<f32>()?.iter().all(|element| element.is_finite()))
+/// Whether it is a constant that can be merged with a bias. Larger ones could overflow, or cancel what the
+/// model's own order of operations would have rounded away.
+fn is_moderate(program: &Program, value: ValueId) -> bool {
+    const LARGEST: f32 = 512.0;
+    let constant = program.fact(value).weight().and_then(|weight| weight.tensor().ok());
+    constant.is_some_and(|tensor| {
+        tensor.as_slice::<f32>().is_ok_and(|all| all.iter().all(|x| x.abs() <= LARGEST))
+    })
 }

@@ -17,10 +17,13 @@ use smallvec::smallvec;
 use crate::prelude::*;
 
 pub fn optimize(program: &mut Program) -> Result<()> {
-    // This comes first, while every value that defines a symbol is still there.
-    sizes::evaluate_directly(program)?;
+    // This comes first, while every value that defines a symbol is still there. It takes it that no size
+    // overflows, so the general plan does without.
+    if program.may_assume() {
+        sizes::evaluate_directly(program)?;
+    }
     Packer::default().pack(program)?;
-    rewrite_all(program, halves::keep_wide)?;
+    halves::keep_wide(program)?;
     rewrite(program, regroup::into_transpose)?;
     rewrite_all(program, layout::sink_transposes)?;
     rewrite(program, activations::recognize)?;

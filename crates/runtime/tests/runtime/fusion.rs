@@ -24,6 +24,8 @@ fn a_layer_takes_in_only_what_it_can_do_in_order() {
         ("c = Relu a; y = Add c b", &["Dense", "Add"]),
         ("y = Sub b a", &["Dense", "Sub"]),
         ("c = Add a 0.25; y = Mul c inf", &["Dense", "Mul"]),
+        ("c = Add a 12582912; y = Sub c 12582912", &["Dense", "Sub"]),
+        ("c = Mul a 1e25; y = Mul c 1e25", &["Dense", "Mul"]),
         ("weight wide 2,1,1,8; y = Add a wide", &["Dense", "Add"]),
         ("c = Exp a; y = Add c a", &["Dense", "Pointwise"]),
     ] {
@@ -100,5 +102,14 @@ fn half_floats_fuse_as_full_ones_do() {
     // The values are small whole numbers, which no rounding changes.
     let text = "input x n,t,8; weight r 8,8; f = Ceil x; h = Cast f to=10; c = Ceil r; w = Cast c to=10
         a = MatMul h w; b = Relu a; t = Transpose b perm=1,0,2; u = Mul t t; v = Add u t; y = Cast v to=1";
-    check(text, &["Ceil", "Cast", "Cast", "Dense", "Transpose", "Pointwise"]);
+    check(text, &["Ceil", "Cast", "Cast", "Dense", "Transpose", "Pointwise", "Cast", "Cast"]);
+}
+
+#[test]
+fn a_half_float_is_the_same_to_all_its_users() {
+    let text = "input x n,t,3; ints all 0,1,2; h = Cast x to=10; t = Tanh h";
+    for rest in ["g = Gather t all axis=2; e = Equal t g; y = Cast e to=1", "f = Cast t to=1; y = Mul f 1e6"]
+    {
+        kernels(&format!("{text}; {rest}"), &[&[("n", 2), ("t", 9)]]);
+    }
 }

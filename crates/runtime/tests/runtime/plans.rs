@@ -133,3 +133,15 @@ fn a_weight_that_both_branches_use_is_read_once() {
     Engine::new(&outer, &Options::default()).unwrap();
     assert_eq!(source.0.load(Ordering::Relaxed), 2, "once to be packed, and once to be added");
 }
+
+#[test]
+fn arithmetic_on_sizes_wraps_as_any_other_does() {
+    for (factors, expected) in [
+        ("a = Mul s huge", 3i64.wrapping_mul(6_364_136_223_846_793_005)),
+        ("b = Mul s big; c = Mul b b; a = Mul c s", 27i64.wrapping_mul(1 << 60)),
+    ] {
+        let text =
+            format!("input x n; ints huge 6364136223846793005; ints big 1073741824; s = Shape x; {factors}");
+        assert_eq!(run(&engine(&text), &[noise(&[3], 0)]), Tensor::vector(vec![expected]));
+    }
+}
