@@ -12,6 +12,7 @@
 from ._model import Model, load
 from ._native import VERSION as _VERSION
 from ._native import Port
+from ._ops import Operator, OperatorUse, ops
 from ._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from ._session import InferenceSession, ModelMetadata, NodeArg, get_available_providers, get_device
 from .errors import (
@@ -40,6 +41,8 @@ __all__ = [
     "Model",
     "ModelMetadata",
     "NodeArg",
+    "Operator",
+    "OperatorUse",
     "OutOfMemoryError",
     "Port",
     "RunOptions",
@@ -48,4 +51,5 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "load",
+    "ops",
 ]

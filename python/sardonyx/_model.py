@@ -2,10 +2,12 @@ from __future__ import annotations
 
 import io
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from . import _native
+from ._ops import OperatorUse
 from .errors import InputError
 
 if TYPE_CHECKING:
@@ -52,6 +54,10 @@ class Model:
         """The version of each imported domain. The default domain's name is empty."""
         return dict(self._native.opsets())
 
+    def ops(self) -> list[OperatorUse]:
+        """The operators that it needs, in its subgraphs and in the functions that it calls too."""
+        return [OperatorUse(*row) for row in self._native.ops()]
+
     def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Any]:
         """Run the model on all cores, and return its outputs by name, in order.
 
@@ -60,7 +66,7 @@ class Model:
         key = None if outputs is None else tuple(dict.fromkeys(name_list(outputs)))
         prepared = self._sessions.get(key)
         if prepared is None:
-            session = _native.Session(self._native, 0, True, key)
+            session = open_session(self._native, 0, True, key)
             prepared = session, [port.name for port in session.outputs()]
             self._sessions = dict([*self._sessions.items(), (key, prepared)][-_KEPT_SESSIONS:])
         session, names = prepared
@@ -110,6 +116,16 @@ def load_native(source: Source) -> _native.Model:
             raise InputError('the file is open as text\n  hint: open it with mode "rb"')
         return _native.Model.from_bytes(source.read())
     raise TypeError(f"a model is a path, bytes, a binary file or a ModelProto, not {type(source).__name__}")
+
+
+def open_session(
+    model: _native.Model, threads: int, optimize: bool, outputs: Sequence[str] | None
+) -> _native.Session:
+    """Its warnings point at the code that called this function's caller."""
+    session = _native.Session(model, threads, optimize, outputs)
+    for warning in session.warnings():
+        warnings.warn(warning, stacklevel=3)
+    return session
 
 
 def as_feed(inputs: Mapping[str, Any]) -> dict[str, Any]:

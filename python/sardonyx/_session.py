@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._model import Source, as_feed, load_native, name_list
+from ._model import Source, as_feed, load_native, name_list, open_session
 from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
 from .errors import InputError
 
@@ -69,7 +69,7 @@ class InferenceSession:
         model = load_native(path_or_bytes)
         optimize = int(options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL
         names = None if outputs is None else name_list(outputs)
-        self._native = _native.Session(model, threads, optimize, names)
+        self._native = open_session(model, threads, optimize, names)
         self._options = options
         producer, graph, description, metadata = model.about()
         self._metadata = ModelMetadata(producer, graph, description, dict(metadata))

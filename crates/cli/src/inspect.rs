@@ -6,7 +6,7 @@ use clap::Args;
 use sardonyx::{DType, Dim, Model, Node, Port, Result, TypeKind, Weight};
 use serde_json::{Value as Json, json};
 
-use crate::text::{counted, grouped, print, table};
+use crate::text::{counted, domain_name, grouped, print, table};
 
 /// The most characters of a description or a metadata value that are shown as text.
 const LONGEST: usize = 100;
@@ -66,8 +66,7 @@ impl Report<'_> {
     }
 
     fn opsets(&self) -> impl Iterator<Item = (&str, i64)> {
-        let spelled = |(domain, version)| (if str::is_empty(domain) { "ai.onnx" } else { domain }, version);
-        self.model.opsets().into_iter().map(spelled)
+        self.model.opsets().into_iter().map(|(domain, version)| (domain_name(domain), version))
     }
 
     fn text(&self) -> String {

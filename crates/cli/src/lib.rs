@@ -7,6 +7,7 @@ mod args;
 mod bench;
 mod feed;
 mod inspect;
+mod ops;
 mod run;
 mod text;
 mod verify;
@@ -35,6 +36,8 @@ enum Command {
     Bench(bench::Bench),
     /// Show a model's inputs, outputs and operators
     Inspect(inspect::Inspect),
+    /// List the supported operators, or those that a model needs
+    Ops(ops::Ops),
 }
 
 /// Runs the command, whose own name is the first argument, and returns its exit status: 0 for success,
@@ -52,6 +55,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Verify(verify) => verify.execute().map(|passed| if passed { 0 } else { FAILURE }),
         Command::Bench(bench) => bench.execute().map(|()| 0),
         Command::Inspect(inspect) => inspect.execute().map(|()| 0),
+        Command::Ops(ops) => ops.execute().map(|complete| if complete { 0 } else { FAILURE }),
     };
     outcome.unwrap_or_else(|error| {
         text::tell("error", error);

@@ -21,6 +21,15 @@ pub fn tell(label: &str, text: impl Display) {
     _ = writeln!(io::stderr().lock(), "{label}: {}", printable(&text.to_string()));
 }
 
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tell("warning", warning));
+}
+
+/// The default domain's name is empty in a file.
+pub fn domain_name(domain: &str) -> &str {
+    if domain.is_empty() { "ai.onnx" } else { domain }
+}
+
 /// Names come from files, and must not steer the terminal. These escapes are valid in JSON too.
 fn printable(text: &str) -> String {
     let mut result = String::with_capacity(text.len());

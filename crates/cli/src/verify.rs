@@ -7,7 +7,7 @@ use sardonyx::{Difference, Error, Mismatch, ModelReport, Result, SetReport, Veri
 use serde_json::{Value as Json, json};
 
 use crate::args::{Running, tolerance};
-use crate::text::print;
+use crate::text::{print, tell};
 
 #[derive(Args)]
 pub struct Verify {
@@ -46,6 +46,9 @@ impl Verify {
         for job in jobs {
             bar.set_message(job.to_string_lossy().replace(char::is_control, "?"));
             for model in sardonyx::verify_with(job, &options).models {
+                for warning in &model.warnings {
+                    bar.suspend(|| tell("warning", format_args!("{}: {warning}", model.path.display())));
+                }
                 if !self.json {
                     bar.suspend(|| print(&model))?;
                 }
@@ -90,6 +93,7 @@ fn model_json(model: &ModelReport) -> Json {
         "path": model.path.to_string_lossy(),
         "passed": model.passed(),
         "error": model.error.as_ref().map(Error::to_string),
+        "warnings": model.warnings,
         "sets": model.sets.iter().map(set_json).collect::<Json>(),
     })
 }

@@ -3,6 +3,7 @@
 mod arrays;
 mod errors;
 mod model;
+mod ops;
 mod session;
 mod values;
 
@@ -14,6 +15,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::model::{Model, Port};
+    #[pymodule_export]
+    use crate::ops::ops;
     #[pymodule_export]
     use crate::session::{CancelToken, Session};
 

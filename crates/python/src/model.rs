@@ -8,6 +8,7 @@ use sardonyx::{DType, Dim, SaveOptions, Type, TypeKind};
 
 use crate::arrays::numpy_type;
 use crate::errors::Result;
+use crate::ops::{UseRow, use_row};
 
 #[pyclass(frozen, module = "sardonyx._native")]
 pub struct Model(pub sardonyx::Model);
@@ -48,6 +49,10 @@ impl Model {
 
     fn opsets(&self) -> Vec<(&str, i64)> {
         self.0.opsets()
+    }
+
+    fn ops(&self) -> Vec<UseRow> {
+        self.0.ops().into_iter().map(use_row).collect()
     }
 
     /// The producer, the graph's name, the description and the metadata.

@@ -43,6 +43,10 @@ impl Session {
         Port::list(self.0.outputs())
     }
 
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
     #[pyo3(signature = (feed, names, timeout = None, cancel = None, /))]
     fn run<'py>(
         &self,

@@ -19,6 +19,7 @@
 //! - A [`Value`] is what goes in and comes out: nearly always a [`Tensor`].
 //! - [`Inputs`] reads values from data files and pictures, and [`Outputs::save`] writes them.
 //! - [`verify`] checks a model against the test data that came with it.
+//! - [`ops()`] lists the operators that are built in, and a [`CustomOperator`] is one of your own.
 //!
 //! Every failure is an [`Error`] that says what is wrong, where, and what to do.
 //!
@@ -27,21 +28,26 @@
 //!
 //! # Features
 //!
-//! `images`, on by default, lets [`Inputs`] and [`Outputs::save`] read and write pictures.
+//! `images`, on by default, lets [`Inputs`] and [`Outputs::save`] read and write pictures, and adds the
+//! operator `ImageDecoder`.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod custom;
 mod inputs;
 mod model;
 mod names;
+mod ops;
 mod session;
 mod test_data;
 mod types;
 mod verify;
 
+pub use custom::{CustomOperator, Operands};
 pub use inputs::Inputs;
-pub use model::{Model, Node, SaveOptions, Weight};
+pub use model::{AttributeType, Model, Node, SaveOptions, Weight};
 pub use ndarray;
+pub use ops::{Operator, OperatorUse, Support, ops};
 pub use sardonyx_format::data::{Normalization, read_labels};
 pub use sardonyx_runtime::instruction_set;
 pub use sardonyx_tensor::{

@@ -77,6 +77,37 @@ impl Port {
 }
 
 impl Type {
+    /// A tensor with these axes. As in a file, a size of 0 stands for any.
+    pub fn tensor(dtype: DType, shape: impl IntoIterator<Item = Dim>) -> Self {
+        let size = |dim| match dim {
+            Dim::Fixed(size) => ir::AxisSize::Value(size.try_into().unwrap_or(i64::MAX)),
+            Dim::Named(name) => ir::AxisSize::Named(name),
+            Dim::Unknown => ir::AxisSize::Unknown,
+        };
+        let shape = Some(shape.into_iter().map(|dim| size(dim).into()).collect());
+        Self(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape }).into())
+    }
+
+    /// A tensor with any number of axes.
+    pub fn unranked(dtype: DType) -> Self {
+        Self(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape: None }).into())
+    }
+
+    /// A list of values of this type.
+    pub fn sequence(item: Type) -> Self {
+        Self(ir::TypeKind::Sequence(item.0.into()).into())
+    }
+
+    /// A value of this type, or nothing.
+    pub fn optional(item: Type) -> Self {
+        Self(ir::TypeKind::Optional(item.0.into()).into())
+    }
+
+    /// Scalars by key.
+    pub fn map(key: DType, value: DType) -> Self {
+        Self(ir::TypeKind::Map { key: Some(key), value: Self::tensor(value, []).0.into() }.into())
+    }
+
     /// Whether it is a tensor, a sequence or something else.
     pub fn kind(&self) -> TypeKind {
         match self.0.kind {
@@ -91,7 +122,7 @@ impl Type {
 
     /// The element type, if it is a tensor and that is known.
     pub fn dtype(&self) -> Option<DType> {
-        self.tensor()?.dtype
+        self.as_tensor()?.dtype
     }
 
     /// The axes, if it is a tensor and their number is known.
@@ -101,7 +132,7 @@ impl Type {
             (_, Some(name)) => Dim::Named(name.to_owned()),
             _ => Dim::Unknown,
         };
-        Some(self.tensor()?.shape.as_ref()?.iter().map(dim).collect())
+        Some(self.as_tensor()?.shape.as_ref()?.iter().map(dim).collect())
     }
 
     /// What a sequence, an optional or a map holds.
@@ -118,7 +149,7 @@ impl Type {
         if let ir::TypeKind::Map { key, .. } = self.0.kind { key } else { None }
     }
 
-    fn tensor(&self) -> Option<&ir::TensorType> {
+    fn as_tensor(&self) -> Option<&ir::TensorType> {
         match &self.0.kind {
             ir::TypeKind::Tensor(tensor) | ir::TypeKind::SparseTensor(tensor) => Some(tensor),
             _ => None,

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::args::{Running, count, seconds};
 use crate::feed::Feed;
-use crate::text::{counted, duration, milliseconds, print, table};
+use crate::text::{counted, duration, milliseconds, print, table, warn};
 
 /// The fewest runs whose median means anything.
 const LEAST_RUNS: usize = 5;
@@ -48,6 +48,7 @@ impl Bench {
         let values = self.feed.read(&model, true)?;
         let (session, prepare) = timed(|| Session::with_options(&model, &self.running.session_options()))?;
         drop(model);
+        warn(session.warnings());
 
         let (inputs, options) =
             (|| values.iter().map(|(name, value)| (name, value)), self.running.run_options());

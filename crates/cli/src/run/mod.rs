@@ -10,7 +10,7 @@ use top::Ranking;
 
 use crate::args::{Running, count};
 use crate::feed::Feed;
-use crate::text::{print, tell};
+use crate::text::{print, tell, warn};
 
 /// How many classes `--labels` shows by itself.
 const USUAL_TOP: usize = 5;
@@ -87,6 +87,7 @@ impl Run {
         let inputs = self.feed.read(&model, self.random)?;
         let session = Session::with_options(&model, &options)?;
         drop(model);
+        warn(session.warnings());
 
         let is_incomplete =
             session.inputs().iter().any(|port| inputs.iter().all(|input| input.0 != port.name()));

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub(crate) use bodies::Enclosing;
 use functions::Functions;
 use late::Late;
-pub use needs::{Need, Support, needs};
+pub use needs::{Need, Support, built_in, needs};
 use sardonyx_graph::{Graph, Model, Node, OpsetImport, canonical_domain};
 use sardonyx_tensor::ErrorKind;
 

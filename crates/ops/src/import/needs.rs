@@ -9,6 +9,7 @@ use super::functions::Functions;
 use super::{Context, CustomOperators};
 use crate::prelude::*;
 use crate::registry;
+use crate::schema::{self, Schema};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Support {
@@ -29,6 +30,12 @@ pub struct Need<'m> {
     /// Each node of a function counts once, however often the function is called.
     pub count: usize,
     pub first: &'m Node,
+}
+
+/// The versions of each operator that there is code for, in order of domain and name.
+pub fn built_in() -> impl Iterator<Item = &'static [Schema]> {
+    let operators = schema::all().chunk_by(|a, b| (a.domain, a.name) == (b.domain, b.name));
+    operators.filter(|versions| registry::find(versions[0].domain, versions[0].name).is_some())
 }
 
 /// In order of domain and name.

@@ -55,6 +55,11 @@ pub fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Schema> {
     versions(domain, name).iter().rfind(|schema| schema.since <= opset)
 }
 
+/// The last opset of a domain in which an operator changed. None if the domain is not known.
+pub fn newest_opset(domain: &str) -> Option<i64> {
+    all().iter().filter(|schema| schema.domain == domain).map(|schema| schema.since).max()
+}
+
 impl Schema {
     /// An output's element type, if it can have only one or has that of an input.
     pub(crate) fn output_dtype(

@@ -1,3 +1,4 @@
+mod attributes;
 mod parts;
 
 use std::collections::HashSet;
@@ -6,6 +7,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use attributes::AttributeType;
 pub use parts::{Node, Weight};
 use sardonyx_format::{self as format, WeightPlacement};
 use sardonyx_graph::{self as ir, canonical_domain};

@@ -3,9 +3,11 @@
 use sardonyx_graph::{self as ir, canonical_domain};
 use sardonyx_tensor::{DType, Result, Tensor};
 
+use super::AttributeType;
+
 /// One use of an operator in a [`Model`](crate::Model).
 #[derive(Clone, Copy, Debug)]
-pub struct Node<'a>(pub(super) &'a ir::Node);
+pub struct Node<'a>(pub(crate) &'a ir::Node);
 
 /// A tensor that is stored in a [`Model`](crate::Model), and may not have been read yet.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +37,17 @@ impl<'a> Node<'a> {
     /// The names of the values that it gives. One that is left out has an empty name.
     pub fn outputs(self) -> impl ExactSizeIterator<Item = &'a str> {
         self.0.outputs.iter().map(String::as_str)
+    }
+
+    /// The names of its attributes.
+    pub fn attribute_names(self) -> impl ExactSizeIterator<Item = &'a str> {
+        self.0.attributes.iter().map(|attribute| attribute.name.as_str())
+    }
+
+    /// An attribute, if the node has it. It is an error if that is of another type.
+    pub fn attribute<T: AttributeType>(self, name: &str) -> Result<Option<T>> {
+        let value = self.0.attribute(name).map(T::read).transpose();
+        value.map_err(|error| error.at(format_args!("its attribute {name:?}")))
     }
 }
 

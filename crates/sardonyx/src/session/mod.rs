@@ -14,7 +14,7 @@ use sardonyx_runtime::{Engine, StepProfile};
 use sardonyx_tensor::{Error, Result, Value, err};
 use signature::Signature;
 
-use crate::{Model, Port, names};
+use crate::{Model, Port, names, ops};
 
 /// A model that is ready to run: optimised, with its weights packed for this processor.
 ///
@@ -24,6 +24,7 @@ pub struct Session {
     engine: Engine,
     signature: Signature,
     outputs: Arc<[Port]>,
+    warnings: Vec<String>,
 }
 
 /// What can be given to a session as an input.
@@ -68,12 +69,13 @@ impl Session {
         Self::with_options(model, &SessionOptions::new())
     }
 
-    /// Like [`new`](Self::new), with a choice of threads and outputs.
+    /// Like [`new`](Self::new), with a choice of threads, outputs and custom operators.
     pub fn with_options(model: &Model, options: &SessionOptions) -> Result<Self> {
         options.outputs.iter().flatten().try_for_each(|name| check_exists(name, &model.ir().graph))?;
         let engine = Engine::new(model.ir(), &options.for_engine())?;
         let signature = Signature::new(Port::list(engine.inputs()), Port::list(engine.defaults()));
-        Ok(Self { signature, outputs: Port::list(engine.outputs()).into(), engine })
+        let warnings = ops::opset_warnings(model, options);
+        Ok(Self { signature, outputs: Port::list(engine.outputs()).into(), engine, warnings })
     }
 
     /// The inputs that a run needs. One of an optional type may be left out.
@@ -89,6 +91,11 @@ impl Session {
     /// What a run gives, in order.
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
+    }
+
+    /// Reasons to doubt the results, for a person to read: that the model's opset is newer than this release.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The most threads that a run uses.

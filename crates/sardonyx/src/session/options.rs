@@ -3,6 +3,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use sardonyx_runtime::{Control, Options};
+use sardonyx_tensor::Result;
+
+use crate::custom::Registry;
+use crate::{CustomOperator, Node};
 
 /// How [`Session::with_options`](crate::Session::with_options) prepares a model.
 #[derive(Clone, Debug)]
@@ -11,6 +15,7 @@ pub struct SessionOptions {
     threads: usize,
     optimize: bool,
     pub(super) outputs: Option<Vec<String>>,
+    pub(crate) custom: Registry,
 }
 
 /// Limits on one run. A run that meets one stops before its next kernel, with
@@ -29,7 +34,7 @@ pub struct CancelToken(Arc<AtomicBool>);
 impl SessionOptions {
     /// All cores, every optimisation, and the declared outputs.
     pub fn new() -> Self {
-        Self { threads: 0, optimize: true, outputs: None }
+        Self { threads: 0, optimize: true, outputs: None, custom: Registry::default() }
     }
 
     /// The most threads that a run may use, the caller's included. Zero means all that the process may.
@@ -52,13 +57,32 @@ impl SessionOptions {
         self
     }
 
+    /// Runs the nodes of this domain and name with an operator of your own, which `build` makes from each node.
+    ///
+    /// It serves every opset, in subgraphs and functions too. It takes the place of a function or a built-in
+    /// operator of that name, and of one that was registered before.
+    pub fn custom_operator<T: CustomOperator>(
+        mut self,
+        domain: &str,
+        name: &str,
+        build: impl Fn(Node<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        self.custom.insert(domain, name, build);
+        self
+    }
+
     pub(crate) fn with_declared_outputs(&self) -> Self {
-        Self { outputs: None, ..*self }
+        Self { outputs: None, ..self.clone() }
     }
 
     pub(super) fn for_engine(&self) -> Options {
         let threads = (self.threads > 0).then_some(self.threads);
-        Options { threads, optimize: self.optimize, outputs: self.outputs.clone(), ..Options::default() }
+        Options {
+            threads,
+            optimize: self.optimize,
+            outputs: self.outputs.clone(),
+            custom: self.custom.0.clone(),
+        }
     }
 }
 

@@ -93,7 +93,7 @@ pub fn verify_with(path: impl AsRef<Path>, options: &VerifyOptions) -> Report {
 }
 
 fn failure(path: &Path, error: Error) -> ModelReport {
-    ModelReport { path: path.to_owned(), sets: Vec::new(), error: Some(error) }
+    ModelReport { path: path.to_owned(), sets: Vec::new(), warnings: Vec::new(), error: Some(error) }
 }
 
 /// Reports on the models as if the archive were a folder.
@@ -111,13 +111,10 @@ fn verify_archive(archive: &Path, options: &VerifyOptions) -> Result<Vec<ModelRe
 }
 
 fn verify_model(path: &Path, options: &VerifyOptions) -> ModelReport {
-    match verify_sets(path, options) {
-        Ok(sets) => ModelReport { path: path.to_owned(), sets, error: None },
-        Err(error) => failure(path, error),
-    }
+    verify_sets(path, options).unwrap_or_else(|error| failure(path, error))
 }
 
-fn verify_sets(path: &Path, options: &VerifyOptions) -> Result<Vec<SetReport>> {
+fn verify_sets(path: &Path, options: &VerifyOptions) -> Result<ModelReport> {
     let model = load_found(path)?;
     let sets = zoo::find_test_sets(path)?;
     let tolerance = Tolerance::new(options.limits, zoo::stated_tolerance(path)?);
@@ -128,7 +125,12 @@ fn verify_sets(path: &Path, options: &VerifyOptions) -> Result<Vec<SetReport>> {
         report.error = verify_set(set, &model, &session, &options.run, tolerance, &mut report).err();
         report
     });
-    Ok(reports.collect())
+    Ok(ModelReport {
+        path: path.to_owned(),
+        sets: reports.collect(),
+        warnings: session.warnings().to_vec(),
+        error: None,
+    })
 }
 
 fn verify_set(

@@ -22,6 +22,8 @@ pub struct ModelReport {
     pub path: PathBuf,
     /// One entry for each test set.
     pub sets: Vec<SetReport>,
+    /// The [warnings](crate::Session::warnings) of its session.
+    pub warnings: Vec<String>,
     /// Why no test set could be run.
     pub error: Option<Error>,
 }

@@ -1,0 +1,108 @@
+//! The ops that stand for a custom operator in a program.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use sardonyx_ops::{Fact, Infer, Inputs, Op, Program, Run, Shared, Values};
+use sardonyx_tensor::{DType, Result, Tensor, Value, ensure, err};
+
+use super::promise::{Labels, Promise};
+use super::{CustomOperator, Operands};
+
+pub fn op_of(operator: Arc<dyn CustomOperator>) -> Arc<dyn Op> {
+    Arc::new(Unasked(operator.into()))
+}
+
+/// Calls a user's code, and turns a panic into an error.
+pub fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(err!(Invalid, "its custom operator panicked: {}", message.unwrap_or("it gave no message")))
+    })
+}
+
+/// Asks the rule as it is added, and leaves a [`Custom`] in its place. The rule is not asked again as sizes
+/// become known, so it cannot contradict itself.
+#[derive(Debug, PartialEq)]
+struct Unasked(Shared<dyn CustomOperator>);
+
+impl Op for Unasked {
+    fn infer(&self, _: &mut Infer) -> Result<()> {
+        Ok(())
+    }
+
+    fn run(&self, _: &mut Run) -> Result<()> {
+        Err(err!(Invalid, "its shape rule has not been applied"))
+    }
+
+    fn expanded(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {
+        let mut labels = Labels::default();
+        let facts = inputs.0.iter().enumerate().map(|(input, value)| Some((input, to.fact((*value)?))));
+        let types = facts.map(|given| given.map(|(input, fact)| labels.type_of(input, fact))).collect();
+        let promised = guarded(|| self.0.infer(&types))?;
+        let promises = promised.into_iter().map(|ty| labels.promise(ty)).collect::<Result<_>>()?;
+        let mut outputs =
+            to.add_node(Arc::new(Custom { operator: self.0.clone(), promises }), inputs.clone())?;
+        to.add_node(Arc::new(Keep), Inputs::from_iter(outputs.pop()))?;
+        Ok(Some(outputs))
+    }
+}
+
+/// Runs a kernel and checks its results.
+///
+/// It has one more output than the node, a scalar for [`Keep`]. So it runs even if the promised outputs are
+/// all empty, or are needed only for their shapes, and a wrong promise never goes unnoticed.
+#[derive(Debug, PartialEq)]
+struct Custom {
+    operator: Shared<dyn CustomOperator>,
+    promises: Vec<Promise>,
+}
+
+impl Op for Custom {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        for (output, promise) in self.promises.iter().enumerate() {
+            cx.set_fact(output, promise.fact(|input, axis| cx.shape(input).ok()?.get(axis).cloned()));
+        }
+        cx.set_fact(self.promises.len(), Fact::tensor(DType::Bool, Some(Default::default())));
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let inputs: Operands<Value> =
+            (0..cx.input_count()).map(|input| cx.value(input).ok().cloned()).collect();
+        let outputs = guarded(|| self.operator.run(&inputs))?;
+        let (given, promised) = (outputs.len(), self.promises.len());
+        ensure!(given == promised, "its kernel gave {given} outputs, but its shape rule promised {promised}");
+        for (output, (value, promise)) in outputs.into_iter().zip(&self.promises).enumerate() {
+            promise.check(&value, &inputs).map_err(|error| error.at(format_args!("output {output}")))?;
+            cx.set(output, value)?;
+        }
+        cx.set(promised, Tensor::scalar(true))
+    }
+
+    fn output_count(&self) -> usize {
+        self.promises.len() + 1
+    }
+
+    fn is_pure(&self) -> bool {
+        false
+    }
+}
+
+/// An op without outputs stays in its program, and so does what it takes.
+#[derive(Debug, PartialEq)]
+struct Keep;
+
+impl Op for Keep {
+    fn infer(&self, _: &mut Infer) -> Result<()> {
+        Ok(())
+    }
+
+    fn run(&self, _: &mut Run) -> Result<()> {
+        Ok(())
+    }
+
+    fn output_count(&self) -> usize {
+        0
+    }
+}
