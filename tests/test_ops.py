@@ -65,7 +65,8 @@ def test_a_model_says_what_it_needs_and_what_is_missing(command):
 
 def test_a_newer_opset_runs_with_a_warning(command):
     model, x = parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", '"" : 99'), np.float32([1, -2])
-    message = f"opset 99 of ai.onnx, but this release of sardonyx knows only those up to {onnx.defs.onnx_opset_version()}"
+    known = onnx.defs.onnx_opset_version()
+    message = f"opset 99 of ai.onnx, but this release of sardonyx knows only those up to {known}"
     for run in (
         lambda: sx.InferenceSession(model).run(None, {"x": x})[0],
         lambda: sx.load(model).run({"x": x})["y"],

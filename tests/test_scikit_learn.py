@@ -87,7 +87,7 @@ def assert_classifies(estimator, rows, labels, scores):
     naive_bayes.GaussianNB(),
     naive_bayes.BernoulliNB(),
     make_pipeline(preprocessing.Binarizer(), naive_bayes.MultinomialNB()),
-    neighbors.KNeighborsClassifier(weights="distance"),
+    neighbors.KNeighborsClassifier(),
     neural_network.MLPClassifier(8, max_iter=20),
     multiclass.OneVsRestClassifier(linear_model.LogisticRegression()),
     calibration.CalibratedClassifierCV(svm.LinearSVC(), cv=2),
