@@ -26,7 +26,7 @@ EXCEPTIONS = {
 # These fail only as written: the optimiser keeps float16 wide between nodes.
 PLAIN_EXCEPTIONS = {
     "test_logsoftmax_small_log_probability_float16.*_expanded(_ver18)?": ROUNDED_SUM,
-    "test_attention_4d_causal_fp16_expanded": "rounding to float16 after each node leaves two results 0.12% off",
+    "test_attention_4d_causal_fp16_expanded": "rounding after each node leaves two results 0.12% off",
 }
 
 

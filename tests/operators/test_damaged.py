@@ -16,9 +16,12 @@ FLOATS = [-1.0, 0.0, 0.3, 1.0, 2.0, 1e-30, 1e30, np.inf, np.nan]
 def small_cases_by_operator():
     cases = {}
     for case in ALL_CASES:
-        (node, *others), inputs = case.model.graph.node, as_value(list(case.data_sets[0][0]))
-        is_small = all(isinstance(x, np.ndarray) and x.size < 5000 for x in inputs)
-        if is_small and not others:
+        node, *others = case.model.graph.node
+        inputs, outputs = (as_value(list(values)) for values in case.data_sets[0])
+        is_small = all(isinstance(x, np.ndarray) and x.size < 5000 for x in inputs + outputs)
+        # A damaged loop may all but never end.
+        has_body = any(attribute.HasField("g") for attribute in node.attribute)
+        if is_small and not others and not has_body and (inputs or node.attribute):
             cases.setdefault(node.op_type, []).append(case)
     return cases
 
@@ -64,6 +67,9 @@ def damaged(rng, case):
             attribute.i = pick(rng, INTEGERS)
         elif attribute.type == onnx.AttributeProto.FLOAT:
             attribute.f = pick(rng, FLOATS)
+    if proto.op_type == "Bernoulli":
+        attributes = [other for other in attributes if other.name != "seed"]
+        attributes.append(onnx.helper.make_attribute("seed", 1.0))
     opset = next(entry.version for entry in case.model.opset_import if entry.domain == proto.domain)
     node = Node(proto.op_type, opset, *inputs, outputs=len(proto.output))
     node.proto.attribute.extend(attributes)
