@@ -119,7 +119,7 @@ def open_onnxruntime(model):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    # Otherwise its 8-bit products saturate.
+    # Otherwise its 8-bit products saturate. Even so, uint8 times int8 can, where it is not optimising.
     options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 

@@ -107,6 +107,13 @@ impl Lower for RotaryEmbedding {
             Require::Shape("its table of cosines", vec![None, None, rotated.map(|count| count / 2)]),
             [cos],
         )?;
+        if rotated.is_none() {
+            let features = to.size_of(x, -1)?;
+            let pairs = to.over(features, 2)?;
+            let pairs = to.count_to(pairs)?;
+            cos =
+                to.add(Require::OnePer("half of a head, which its cosines must span,", -1), [cos, pairs])?;
+        }
         let mut result = rotate(to, x, [cos, sin], self.interleaved)?;
         if x != given {
             result = heads::merge(to, result)?;
