@@ -103,9 +103,10 @@ def test_col2im(rng):
         padded = np.zeros((2, 3, *image + pads.sum(0)))
         for tap in np.ndindex(*kernel):
             starts, strides = np.multiply(tap, attributes["dilations"]), attributes["strides"]
-            padded[..., *map(slice, starts, starts + output * strides, strides)] += columns[:, :, *tap]
+            window = map(slice, starts, starts + output * strides, strides)
+            padded[(..., *window)] += columns[(slice(None), slice(None), *tap)]
         if dtype.kind != "O":
-            expected = padded[..., *map(slice, pads[0], pads[0] + image)].astype(dtype)
+            expected = padded[(..., *map(slice, pads[0], pads[0] + image))].astype(dtype)
             Node("Col2Im", 18, x.astype(dtype), image, kernel, **attributes).gives(expected)
     Node("Col2Im", 18, np.float32(x[..., 1:]), image, kernel, **attributes).fails("its input has the shape")
 
