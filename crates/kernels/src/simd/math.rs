@@ -175,7 +175,7 @@ pub fn cos<V: Vector>(x: V) -> V {
 #[inline(always)]
 fn wave<V: Vector>(x: V, shift: V, flips: V, slow: fn(f32) -> f32) -> V {
     // Pi in parts so short that their products with the shift are exact.
-    const PARTS: [f32; 4] = [3.140_625, 9.670_258e-4, 6.277_114e-7, 1.215_420_1e-10];
+    const PARTS: [f32; 4] = [201.0 / 64.0, 507.0 / 524_288.0, 337.0 / 536_870_912.0, 1.215_420_1e-10];
     const LARGEST: f32 = 8192.0;
     let one = V::splat(1.0);
     if V::select(V::splat(LARGEST).less(x.abs()), one, V::zero()).sum() > 0.0 {
