@@ -5,7 +5,7 @@ use std::ops::Range;
 use sardonyx_tensor::Result;
 
 use crate::product::{Epilogue, Matrix, Panels, Product, Rows};
-use crate::simd::{Vector, with_vector};
+use crate::simd::{Vector, unrolled, with_vector};
 use crate::softmax::{Bias, exponentiate, scale};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch};
@@ -187,9 +187,7 @@ impl Task<'_> {
         with_vector!(cpu.isa, V => {
             for position in 0..queries {
                 let features = &query.from(self.batch, head, position)[..key_features];
-                for (index, score) in scores.iter_mut().enumerate() {
-                    *score = dot::<V>(features, &key.from(self.batch, self.key_head, index)[..key_features]);
-                }
+                dots::<V>(features, key.from(self.batch, self.key_head, 0), key.strides[2], scores);
                 let factor = self.weigh::<V>(head, position, scores);
                 let start = self.output_start(head, position);
                 // SAFETY: the outputs of this head are this task's own.
@@ -202,34 +200,64 @@ impl Task<'_> {
     }
 }
 
-#[inline(always)]
-fn dot<V: Vector>(a: &[f32], b: &[f32]) -> f32 {
-    let (mut a, mut b, mut sums) = (a.chunks_exact(V::LANES), b.chunks_exact(V::LANES), V::zero());
-    for (a, b) in a.by_ref().zip(b.by_ref()) {
-        sums = V::load(a).mul_add(V::load(b), sums);
-    }
-    if !a.remainder().is_empty() {
-        sums = V::load(a.remainder()).mul_add(V::load(b.remainder()), sums);
-    }
-    sums.sum()
-}
+/// How many rows ahead of their use the keys and values of a cache are asked for.
+const ROWS_AHEAD: usize = 12;
 
-/// Sums the rows, `stride` apart, by their weights. Lanes past the output's end are not stored.
+/// The products of `features` with rows that are `stride` apart.
 #[inline(always)]
-fn weighted_sum<V: Vector>(weights: &[f32], rows: &[f32], stride: usize, output: &mut [f32]) {
-    const VECTORS: usize = 4;
-    for (band, output) in output.chunks_mut(VECTORS * V::LANES).enumerate() {
-        let mut sums = [V::zero(); VECTORS];
-        for (index, &weight) in weights.iter().enumerate() {
-            let row = &rows[index * stride + band * VECTORS * V::LANES..];
-            for (vector, sum) in sums.iter_mut().enumerate() {
-                *sum =
-                    V::load(row.get(vector * V::LANES..).unwrap_or_default()).mul_add(V::splat(weight), *sum);
+fn dots<V: Vector>(features: &[f32], rows: &[f32], stride: usize, products: &mut [f32]) {
+    const ROWS: usize = 4;
+    let (last, whole) = (products.len() - 1, features.len() - features.len() % V::LANES);
+    assert!(rows.len() >= last * stride + features.len());
+    for (group, products) in products.chunks_mut(ROWS).enumerate() {
+        let (mut starts, mut sums) = ([rows.as_ptr(); ROWS], [V::zero(); ROWS]);
+        // SAFETY: every row up to the last has as many elements as there are features.
+        unsafe {
+            unrolled!(row < ROWS => starts[row] = rows.as_ptr().add(last.min(group * ROWS + row) * stride));
+            for at in (0..whole).step_by(V::LANES) {
+                let own = V::read(features.as_ptr().add(at));
+                unrolled!(row < ROWS => {
+                    V::prefetch(starts[row].wrapping_add(at + ROWS_AHEAD * stride));
+                    sums[row] = own.mul_add(V::read(starts[row].add(at)), sums[row]);
+                });
+            }
+            if let rest @ 1.. = features.len() - whole {
+                let own = V::load(&features[whole..]);
+                unrolled!(row < ROWS => sums[row] = own.mul_add(V::read_first(starts[row].add(whole), rest), sums[row]));
             }
         }
-        for (sum, output) in sums.iter().zip(output.chunks_mut(V::LANES)) {
-            sum.store(output);
+        unrolled!(row < ROWS => if let Some(product) = products.get_mut(row) {
+            *product = sums[row].sum();
+        });
+    }
+}
+
+/// Sums the rows, `stride` apart, by their weights.
+#[inline(always)]
+fn weighted_sum<V: Vector>(weights: &[f32], rows: &[f32], stride: usize, output: &mut [f32]) {
+    const VECTORS: usize = 8;
+    assert!(rows.len() >= (weights.len() - 1) * stride + output.len());
+    for (band, output) in output.chunks_mut(VECTORS * V::LANES).enumerate() {
+        let (mut sums, mut row) = ([V::zero(); VECTORS], rows[band * VECTORS * V::LANES..].as_ptr());
+        let (whole, rest) = (output.len() / V::LANES, output.len() % V::LANES);
+        let mut last = V::zero();
+        for &weight in weights {
+            // SAFETY: each row has as many elements as the output.
+            unsafe {
+                unrolled!(vector < VECTORS => if vector < whole {
+                    V::prefetch(row.wrapping_add(vector * V::LANES + ROWS_AHEAD * stride));
+                    sums[vector] = V::read(row.add(vector * V::LANES)).mul_add(V::splat(weight), sums[vector]);
+                });
+                if rest > 0 {
+                    last = V::read_first(row.add(whole * V::LANES), rest).mul_add(V::splat(weight), last);
+                }
+            }
+            row = row.wrapping_add(stride);
         }
+        unrolled!(vector < VECTORS => if vector < whole {
+            sums[vector].store(&mut output[vector * V::LANES..]);
+        });
+        last.store(&mut output[whole * V::LANES..]);
     }
 }
 

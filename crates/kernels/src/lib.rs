@@ -28,19 +28,21 @@ pub mod transpose;
 use sardonyx_tensor::Result;
 pub use scratch::Scratch;
 pub use simd::Isa;
-pub use threads::Threads;
+pub use threads::{Control, Threads, Watch, checkpoint};
 
 /// The part of the machine that a kernel may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu {
     pub isa: Isa,
     pub threads: Threads,
+    /// Whether to do without algorithms and rewrites that round otherwise than the plain arithmetic.
+    pub strict: bool,
 }
 
 impl Cpu {
     /// The instruction set in use, and up to `threads` threads. Zero means all.
     pub fn new(threads: usize) -> Result<Self> {
-        Ok(Self { isa: Isa::current()?, threads: Threads::up_to(threads) })
+        Ok(Self { isa: Isa::current()?, threads: Threads::up_to(threads), strict: false })
     }
 
     #[must_use]
@@ -73,7 +75,8 @@ impl Cpu {
 
     /// Every instruction set that this machine has, on one thread and on all: what tests should cover.
     pub fn all_variants() -> impl Iterator<Item = Self> {
-        Isa::available()
-            .flat_map(|isa| [Threads::ONE, Threads::up_to(0)].map(|threads| Self { isa, threads }))
+        Isa::available().flat_map(|isa| {
+            [Threads::ONE, Threads::up_to(0)].map(|threads| Self { isa, threads, strict: false })
+        })
     }
 }

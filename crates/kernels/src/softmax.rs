@@ -51,9 +51,7 @@ pub(crate) fn exponentiate<V: Vector>(row: &mut [f32], factor: f32, bias: Bias) 
         Bias::Each(bias) => shift!(|at| V::load(&bias[at..])),
     }
     let last = V::load_or(tail, lowest);
-    let lanes = last.max(highest[0].max(highest[1])).to_array();
-    let highest =
-        V::splat(lanes[..V::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a }));
+    let highest = V::splat(last.max(highest[0].max(highest[1])).greatest());
 
     let mut total = 0.0;
     for stretch in head.chunks_mut(256 * V::LANES) {
@@ -64,6 +62,9 @@ pub(crate) fn exponentiate<V: Vector>(row: &mut [f32], factor: f32, bias: Bias) 
             sums = sums + powers;
         }
         total += sums.sum();
+    }
+    if tail.is_empty() {
+        return total;
     }
     let powers = math::exp_of_negative(last - highest);
     powers.store(tail);

@@ -3,12 +3,14 @@
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::{fmt, slice};
 
 use bytemuck::Pod;
 
-use crate::{Result, err};
+use crate::Result;
+use crate::memory::{Claim, refused};
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
@@ -19,6 +21,7 @@ pub struct Buffer {
     /// From the allocation to its first aligned byte.
     offset: usize,
     len: usize,
+    _claim: Claim,
 }
 
 // SAFETY: a buffer owns its bytes, as a `Vec<u8>` does.
@@ -28,12 +31,12 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Result<Self> {
-        let refused = || err!(OutOfMemory, "cannot allocate {len} bytes");
+        let (_claim, refused) = (Claim::new(len)?, || refused(len));
         let layout = Self::layout(len).ok_or_else(refused)?;
         // SAFETY: the layout's size is never zero.
         let allocation = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(refused)?;
         let offset = allocation.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-        let mut buffer = Self { allocation, offset, len };
+        let mut buffer = Self { allocation, offset, len, _claim };
         prefer_huge_pages(buffer.bytes_mut());
         Ok(buffer)
     }
@@ -128,6 +131,44 @@ impl Shelf {
 
     pub(crate) fn put(&self, buffer: Buffer) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(buffer);
+    }
+}
+
+/// Bytes that can be added to while others read them. What has been written never changes.
+pub(crate) struct Growing {
+    buffer: Buffer,
+    written: AtomicUsize,
+    /// Ahead of `written` while someone is appending.
+    claimed: AtomicUsize,
+}
+
+impl Growing {
+    pub fn with_capacity(capacity: usize) -> Result<Self> {
+        Ok(Self { buffer: Buffer::zeroed(capacity)?, written: 0.into(), claimed: 0.into() })
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.buffer.allocation.as_ptr().wrapping_add(self.buffer.offset)
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: these bytes are in the buffer, and are never written again.
+        unsafe { slice::from_raw_parts(self.start(), self.written.load(Ordering::Acquire)) }
+    }
+
+    /// Fails if there is no room, or if the bytes no longer end at `end` because another has appended first.
+    pub fn append(&self, end: usize, more: &[u8]) -> bool {
+        let new_end = end + more.len();
+        let is_ours = new_end <= self.buffer.len
+            && end == self.bytes().len()
+            && self.claimed.compare_exchange(end, new_end, Ordering::Relaxed, Ordering::Relaxed).is_ok();
+        if is_ours && !more.is_empty() {
+            // SAFETY: the range is in the buffer, no reader sees it yet, and no other writer has claimed it.
+            unsafe { self.start().add(end).copy_from_nonoverlapping(more.as_ptr(), more.len()) };
+            self.written.store(new_end, Ordering::Release);
+        }
+        is_ours
     }
 }
 

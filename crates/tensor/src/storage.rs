@@ -1,5 +1,6 @@
 use std::sync::Weak;
 
+use crate::buffer::Growing;
 use crate::{Buffer, Element, Shelf};
 
 /// Memory that something else owns, which a tensor can read without a copy. It is never written.
@@ -18,6 +19,7 @@ impl<T: Element> ForeignMemory for Vec<T> {
 pub(crate) enum Storage {
     Owned(Owned),
     Foreign(Box<dyn ForeignMemory>),
+    Growing(Growing),
     Strings(Vec<String>),
 }
 
@@ -41,6 +43,7 @@ impl Storage {
         match self {
             Storage::Owned(owned) => owned.buffer.as_ref().map_or(&[], Buffer::bytes),
             Storage::Foreign(memory) => memory.bytes(),
+            Storage::Growing(growing) => growing.bytes(),
             Storage::Strings(_) => &[],
         }
     }

@@ -4,8 +4,10 @@ use std::sync::{Arc, Weak};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
+use crate::buffer::Growing;
+use crate::memory::{check_room, mean_size};
 use crate::storage::{Owned, Storage};
-use crate::{Buffer, DType, Element, Error, ForeignMemory, Number, Result, Shelf, bail, err};
+use crate::{Buffer, DType, Element, Error, ForeignMemory, Number, Result, Shelf, bail, check_rank, err};
 
 /// The sizes of a tensor's axes.
 pub type Shape = SmallVec<[usize; 6]>;
@@ -17,6 +19,7 @@ pub type Shape = SmallVec<[usize; 6]>;
 #[inline]
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     const LIMIT: usize = isize::MAX as usize / 32;
+    check_rank(shape.len())?;
     match shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1))) {
         Some(count) if count <= LIMIT => Ok(if shape.contains(&0) { 0 } else { count }),
         _ => bail!(OutOfMemory, "a tensor of shape {shape:?} is too large to exist"),
@@ -64,10 +67,8 @@ impl Tensor {
         if dtype != DType::String {
             return Self::from_buffer(dtype, shape, Buffer::zeroed(len * dtype.size())?, Weak::new());
         }
-        let mut strings = Vec::new();
-        strings.try_reserve_exact(len).map_err(|_| err!(OutOfMemory, "cannot allocate {len} strings"))?;
-        strings.resize(len, String::new());
-        Self::from_strings(shape, strings)
+        check_room(len, mean_size(&[]))?;
+        Self::from_strings(shape, vec![String::new(); len])
     }
 
     /// Copies elements in the machine's byte order, [`DType::size`] bytes for each.
@@ -248,10 +249,38 @@ impl Tensor {
         Arc::strong_count(&self.storage) > 1 || matches!(*self.storage, Storage::Foreign(_))
     }
 
+    /// These elements and then those of `more`, under `shape`, in memory that has room to grow.
+    ///
+    /// Appending to the result copies only what is new, unless something else has been appended to it before.
+    #[doc(hidden)]
+    pub fn appended(&self, more: &[u8], shape: &[usize]) -> Result<Self> {
+        let (own, dtype) = (self.bytes(), self.dtype);
+        let len = check_bytes(dtype, shape, own.len() + more.len())?;
+        if let Storage::Growing(growing) = &*self.storage
+            && growing.append(self.start * dtype.size() + own.len(), more)
+        {
+            return Ok(Self { shape: Shape::from_slice(shape), len, ..self.clone() });
+        }
+        let growing = Growing::with_capacity(2 * (own.len() + more.len()))?;
+        growing.append(0, own);
+        growing.append(own.len(), more);
+        Ok(Self::whole(dtype, shape, len, Storage::Growing(growing)))
+    }
+
+    /// Whether it comes from [`appended`](Self::appended).
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_growing(&self) -> bool {
+        matches!(*self.storage, Storage::Growing(_))
+    }
+
     /// A tensor with elements of its own.
     pub fn copied(&self) -> Result<Self> {
         match self.dtype {
-            DType::String => Self::from_strings(&self.shape, self.as_strings()?.to_vec()),
+            DType::String => {
+                check_room(self.len, mean_size(self.as_strings()?))?;
+                Self::from_strings(&self.shape, self.as_strings()?.to_vec())
+            }
             dtype => Self::from_bytes(dtype, &self.shape, self.bytes()),
         }
     }

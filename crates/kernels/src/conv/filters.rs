@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use sardonyx_tensor::memory::check_room;
 use sardonyx_tensor::{Result, Shape};
 use smallvec::SmallVec;
 
 use super::Slide;
-use super::padding::pad;
+use super::depthwise::Sweep;
+use super::layout::{Layout, taps_of};
+use super::winograd::Winograd;
 use crate::product::tile::Arithmetic;
-use crate::product::{Epilogue, PackedMatrix, Panels, Product, Right, Rows};
+use crate::product::{Epilogue, PackedMatrix, Panels, Product, Right};
 use crate::simd::Vector;
-use crate::strided::{self, Strides, Walk};
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa};
 
@@ -56,15 +58,14 @@ impl Filters {
         };
         let depthwise = groups > 1 && inputs == 1 && outputs == 1;
 
+        check_room(tap_count.min(weights.len()), 6 * size_of::<Shape>())?;
         let mut taps_by_phase = BTreeMap::<Shape, Vec<(usize, Shape)>>::new();
-        let kernel_strides = strided::contiguous(kernel);
-        for number in 0..if weights.is_empty() { 0 } else { tap_count } {
-            let number = if form.transposed { tap_count - 1 - number } else { number };
-            let tap: Shape = kernel
-                .iter()
-                .zip(&kernel_strides)
-                .map(|(size, stride)| number / *stride as usize % size)
-                .collect();
+        let mut taps: Vec<_> =
+            if weights.is_empty() { Vec::new() } else { taps_of(kernel).enumerate().collect() };
+        if form.transposed {
+            taps.reverse();
+        }
+        for (number, tap) in taps {
             let remainder = |axis: usize| {
                 if form.transposed { tap[axis] * form.dilations[axis] % form.strides[axis] } else { 0 }
             };
@@ -105,12 +106,42 @@ impl Filters {
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        let image = |size: fn(&Slide) -> usize, channels| -> Shape {
-            [batch].into_iter().chain(slides.iter().map(size)).chain([channels]).collect()
-        };
-        let mut shape = image(|slide| slide.input, self.input_channels);
-        let output_strides = strided::contiguous(&image(|slide| slide.output, self.output_channels));
+        // A transposed convolution of stride 1 is a plain one, by the taps in the order in which they were packed.
+        let is_plain = !self.transposed || slides.iter().all(|slide| slide.stride == 1);
+        if let (true, [Phase { groups, .. }]) = (is_plain, &self.phases[..])
+            && let [weights] = &groups[..]
+        {
+            let plain = |slide: &Slide| match ((slide.kernel - 1) * slide.dilation) as isize {
+                span if self.transposed => {
+                    Slide { padding: slide.padding.map(|padding| span - padding), ..*slide }
+                }
+                _ => *slide,
+            };
+            let slides = &slides.iter().map(plain).collect::<SmallVec<[_; 3]>>();
+            let (weights, channels) = (weights.panels(), self.input_channels);
+            if self.depthwise {
+                if let Some(sweep) = Sweep::new(weights, batch, slides) {
+                    return sweep.run(cpu, input, epilogue, output);
+                }
+            } else if let Some(winograd) =
+                Winograd::new(weights, batch, slides, channels).filter(|_| !cpu.strict)
+                && winograd.run(cpu, input, epilogue, output)?
+            {
+                return Ok(());
+            }
+        }
+        self.apply_directly(cpu, batch, slides, input, epilogue, output)
+    }
 
+    fn apply_directly(
+        &self,
+        cpu: Cpu,
+        batch: usize,
+        slides: &[Slide],
+        input: &[f32],
+        epilogue: Epilogue,
+        output: &mut [f32],
+    ) -> Result<()> {
         let phase_count = slides.iter().try_fold(1usize, |count, slide| {
             count.checked_mul(if self.transposed { slide.stride } else { 1 })
         });
@@ -120,30 +151,19 @@ impl Filters {
             crate::product::multiply_panels(cpu, &[], nothing, epilogue, output)?;
         }
 
-        let borders: SmallVec<[[usize; 2]; 5]> = [[0; 2]]
-            .into_iter()
-            .chain(slides.iter().map(|slide| self.border(slide)))
-            .chain([[0; 2]])
-            .collect();
+        let layout =
+            Layout::new(batch, slides, self.transposed, [self.input_channels, self.output_channels])?;
         let reads_past_end = self.depthwise && !self.input_channels.is_multiple_of(cpu.isa.lanes());
-        let padded;
-        let mut input = input;
-        if reads_past_end || borders.iter().any(|border| *border != [0; 2]) {
-            (padded, shape) = pad(cpu.threads, input, &shape, &borders)?;
-            input = &padded;
-        }
-
-        let layout = Layout {
-            batch,
-            slides,
-            borders: &borders[1..],
-            input_strides: strided::contiguous(&shape),
-            output_strides,
-        };
-        let output = Disjoint::new(output);
+        let padded = (reads_past_end || layout.has_border())
+            .then(|| layout.pad(cpu.threads, input, 0.0))
+            .transpose()?;
+        let (input, output) = (padded.as_deref().unwrap_or(input), Disjoint::new(output));
         cpu.divide(self.phases.len(), |phase, cpu| {
             let phase = &self.phases[phase];
-            let Some((rows, first_output)) = self.rows(phase, &layout) else { return Ok(()) };
+            let run_len = (!self.depthwise).then(|| self.input_channels / phase.groups.len());
+            let Some((rows, first_output)) = layout.rows(&phase.remainders, &phase.taps, run_len) else {
+                return Ok(());
+            };
             cpu.divide(phase.groups.len(), |group, cpu| {
                 let right = phase.groups[group].panels();
                 let (left, column) =
@@ -162,83 +182,14 @@ impl Filters {
             })
         })
     }
-
-    /// How far the windows reach outside the input, before and after.
-    fn border(&self, slide: &Slide) -> [usize; 2] {
-        let (span, last) = (((slide.kernel - 1) * slide.dilation) as isize, slide.output as isize - 1);
-        let (stride, padding) = (slide.stride as isize, slide.padding[0]);
-        let (lowest, highest) = match self.transposed {
-            true => (-(span - padding).div_euclid(stride), (last + padding).div_euclid(stride)),
-            false => (-padding, last * stride + span - padding),
-        };
-        [-lowest, highest + 1 - slide.input as isize].map(|reach| reach.max(0) as usize)
-    }
-
-    /// A phase's windows as rows, and where its first output is. `None` if it has no outputs.
-    fn rows(&self, phase: &Phase, layout: &Layout) -> Option<(Rows, usize)> {
-        let mut counts = Shape::from_slice(&[layout.batch]);
-        let (mut reads, mut writes) = (
-            Strides::from_slice(&layout.input_strides[..1]),
-            Strides::from_slice(&layout.output_strides[..1]),
-        );
-        let mut runs: SmallVec<[usize; 9]> = SmallVec::from_elem(0, phase.taps.len());
-        let mut first_output = 0;
-        for (axis, slide) in layout.slides.iter().enumerate() {
-            let (stride, padding) = (slide.stride as isize, slide.padding[0]);
-            let (read, write) = (layout.input_strides[axis + 1], layout.output_strides[axis + 1]);
-            let first = if self.transposed {
-                (phase.remainders[axis] as isize - padding).rem_euclid(stride)
-            } else {
-                0
-            };
-            let (read_step, write_step) = if self.transposed { (1, stride) } else { (stride, 1) };
-            let count = slide
-                .output
-                .checked_sub(first as usize)
-                .filter(|left| *left > 0)?
-                .div_ceil(write_step as usize);
-            counts.push(count);
-            reads.push(if count > 1 { read * read_step } else { 0 });
-            writes.push(if count > 1 { write * write_step } else { 0 });
-            first_output += (first * write) as usize;
-            for (run, tap) in runs.iter_mut().zip(&phase.taps) {
-                let reach = (tap[axis] * slide.dilation) as isize;
-                let position =
-                    if self.transposed { (first + padding - reach) / stride } else { reach - padding };
-                *run += layout.borders[axis][0].wrapping_add_signed(position) * read as usize;
-            }
-        }
-        let run_len = if self.depthwise { 1 } else { self.input_channels / phase.groups.len() };
-        let mut rows = Rows { starts: Walk::new(&counts, [&reads, &writes]), runs, run_len };
-        if !self.depthwise {
-            join_runs(&mut rows);
-        }
-        Some((rows, first_output))
-    }
-}
-
-struct Layout<'a> {
-    batch: usize,
-    slides: &'a [Slide],
-    borders: &'a [[usize; 2]],
-    input_strides: Strides,
-    output_strides: Strides,
-}
-
-/// Joins the taps that lie end to end, as those of one line of a kernel usually do.
-fn join_runs(rows: &mut Rows) {
-    let adjoin = |pair: &[usize]| pair[0] + rows.run_len == pair[1];
-    let joined = 1 + rows.runs.windows(2).take_while(|pair| adjoin(pair)).count();
-    if rows.runs.chunks(joined).all(|line| line.len() == joined && line.windows(2).all(adjoin)) {
-        rows.runs = rows.runs.iter().copied().step_by(joined).collect();
-        rows.run_len *= joined;
-    }
 }
 
 struct Depthwise<'a>(Panels<'a>);
 
 impl Right for Depthwise<'_> {
-    const ARITHMETIC: Arithmetic = Arithmetic::Columnwise;
+    fn arithmetic(&self) -> Arithmetic {
+        Arithmetic::Columnwise
+    }
 
     fn layout(&self) -> (Isa, usize, usize) {
         self.0.layout()

@@ -1,15 +1,20 @@
 //! Convolution and pooling of channels-last images, with any number of spatial axes.
 
+mod bytes;
+mod depthwise;
 mod doubles;
 mod filters;
+mod layout;
 mod padding;
 mod pool;
 #[cfg(test)]
 mod tests;
+mod winograd;
 
+pub use bytes::ByteFilters;
 pub use doubles::convolve_doubles;
 pub use filters::{Filters, Form};
-pub use pool::{Pooling, pool};
+pub use pool::{Pooling, places_of_maxima, pool};
 use smallvec::SmallVec;
 
 /// How a window slides along one spatial axis.

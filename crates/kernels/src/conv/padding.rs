@@ -1,22 +1,25 @@
-//! A copy of an image with a border of zeros, in which no window needs a bounds check.
+//! A copy of an image with a border, in which no window needs a bounds check.
 
 use sardonyx_tensor::{Result, Shape, element_count};
 
 use crate::simd::MAX_LANES;
 use crate::{Scratch, Threads};
 
-/// Copies `input`, of `shape`, with so many zeros before and after each axis. A vector of slack follows.
+pub fn padded_shape(shape: &[usize], borders: &[[usize; 2]]) -> Shape {
+    let padded =
+        |(size, [before, after]): (&usize, &[usize; 2])| size.saturating_add(*before).saturating_add(*after);
+    shape.iter().zip(borders).map(padded).collect()
+}
+
+/// Copies `input`, of `shape`, with so many fillers before and after each axis. A vector of slack follows.
 pub fn pad(
     threads: Threads,
     input: &[f32],
     shape: &[usize],
     borders: &[[usize; 2]],
-) -> Result<(Scratch<f32>, Shape)> {
-    let padded: Shape = shape
-        .iter()
-        .zip(borders)
-        .map(|(size, [before, after])| size.saturating_add(*before).saturating_add(*after))
-        .collect();
+    filler: f32,
+) -> Result<Scratch<f32>> {
+    let padded = padded_shape(shape, borders);
     let len = element_count(&padded)?;
     let mut copy = Scratch::new(len + MAX_LANES)?;
     copy[len..].fill(0.0);
@@ -40,15 +43,15 @@ pub fn pad(
                 std::mem::take(&mut target).split_at_mut((line_len - within).min(range.end - at));
             let [from, to] = [start, start + if inside { kept } else { 0 }]
                 .map(|edge| edge.saturating_sub(within).min(piece.len()));
-            piece[..from].fill(0.0);
+            piece[..from].fill(filler);
             if from < to {
                 piece[from..to]
                     .copy_from_slice(&input[source_line * kept + within + from - start..][..to - from]);
             }
-            piece[to..].fill(0.0);
+            piece[to..].fill(filler);
             (at, target) = (at + piece.len(), rest);
         }
         Ok(())
     })?;
-    Ok((copy, padded))
+    Ok(copy)
 }

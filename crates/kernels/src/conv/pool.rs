@@ -1,8 +1,8 @@
 use sardonyx_tensor::Result;
 
 use super::{Slide, Window};
-use crate::Cpu;
 use crate::simd::{Vector, with_vector};
+use crate::{Cpu, Scratch, checkpoint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pooling {
@@ -24,37 +24,88 @@ pub fn pool(
     output: &mut [f32],
 ) -> Result<()> {
     let image_len = slides.iter().map(|slide| slide.input).product::<usize>() * channels;
-    let outputs: usize = slides.iter().map(|slide| slide.output).product();
+    let Some((across, outer)) = slides.split_last() else { return Ok(()) };
+    let rows: usize = outer.iter().map(|slide| slide.output).product();
     let taps = slides.iter().fold(1usize, |taps, slide| taps.saturating_mul(slide.kernel));
-    cpu.threads.for_rows(output, channels, taps.saturating_mul(channels), |pixels, output| {
+    // For each output of a row: its first input, and its taps in the image and in the padded image.
+    let mut reaches = Scratch::<[usize; 3]>::new(across.output)?;
+    for (at, reach) in reaches.iter_mut().enumerate() {
+        let (first, count) = across.covered(at, 0..across.input as isize);
+        let padded = across.covered(at, -across.padding[0]..across.input as isize + across.padding[1]).1;
+        *reach = [first.max(0) as usize, count, padded];
+    }
+    // With more, one row can take long.
+    const MANY_TAPS: usize = 256;
+    let (row_len, reaches) = (across.output * channels, &reaches[..]);
+    cpu.threads.for_rows(output, row_len, taps.saturating_mul(row_len), |own, output| {
+        let mut lines = Window::default();
+        with_vector!(cpu.isa, V => {
+            for (row, output) in own.zip(output.chunks_exact_mut(row_len)) {
+                lines.move_to(outer, row % rows);
+                let image = &input[row / rows * image_len..][..image_len];
+                for (&[first, count, padded], output) in reaches.iter().zip(output.chunks_exact_mut(channels)) {
+                    if taps > MANY_TAPS {
+                        checkpoint(taps.saturating_mul(channels))?;
+                    }
+                    for (vector, output) in output.chunks_mut(V::LANES).enumerate() {
+                        let mut result = V::splat(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
+                        for line in &lines.pixels {
+                            for tap in 0..count {
+                                // Lanes past the last channel read the next pixel, and are not stored.
+                                let pixel = line * across.input + first + tap * across.dilation;
+                                let value = V::load(&image[pixel * channels + vector * V::LANES..]);
+                                result = match pooling {
+                                    Pooling::Max => V::select(value.equals(value), value.max(result), value),
+                                    Pooling::Sum | Pooling::Average { .. } => result + value,
+                                };
+                            }
+                        }
+                        if let Pooling::Average { counts_padding } = pooling {
+                            let counts = if counts_padding { [lines.padded_count, padded] } else { [lines.pixels.len(), count] };
+                            result = result / V::splat(counts[0].saturating_mul(counts[1]) as f32);
+                        }
+                        result.store(output);
+                    }
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
+/// For each of the `maxima` that pooling gave, the first place in its window that has it, or -1 if there is none.
+///
+/// A place is the row-major number of an element, as if the images had their channels first. Each image must have
+/// fewer than 2^32 pixels.
+pub fn places_of_maxima(
+    cpu: Cpu,
+    slides: &[Slide],
+    channels: usize,
+    input: &[f32],
+    maxima: &[f32],
+    places: &mut [i64],
+) -> Result<()> {
+    let inputs: usize = slides.iter().map(|slide| slide.input).product();
+    let outputs: usize = slides.iter().map(|slide| slide.output).product();
+    cpu.threads.for_rows(places, channels, 8 * channels, |pixels, places| {
         let mut window = Window::default();
         with_vector!(cpu.isa, V => {
-            for (pixel, output) in pixels.zip(output.chunks_exact_mut(channels)) {
+            for (pixel, places) in pixels.zip(places.chunks_exact_mut(channels)) {
                 window.move_to(slides, pixel % outputs);
-                let image = &input[pixel / outputs * image_len..][..image_len];
-                for (vector, output) in output.chunks_mut(V::LANES).enumerate() {
-                    combine::<V>(pooling, &window, &image[(vector * V::LANES).min(image_len)..], channels).store(output);
+                let image = pixel / outputs;
+                for (first, places) in (0..).step_by(V::LANES).zip(places.chunks_mut(V::LANES)) {
+                    let (best, mut found) = (V::load(&maxima[pixel * channels + first..]), V::zero());
+                    for &own in window.pixels.iter().rev() {
+                        let (value, number) = (V::load(&input[(image * inputs + own) * channels + first..]), V::splat(f32::from_bits(own as u32)));
+                        found = V::select(value.equals(best), number, V::select(value.equals(value), found, number));
+                    }
+                    for ((channel, place), found) in (first..).zip(places).zip(found.to_array()) {
+                        let number = (image * channels + channel) * inputs + found.to_bits() as usize;
+                        *place = if window.pixels.is_empty() { -1 } else { number as i64 };
+                    }
                 }
             }
         });
         Ok(())
     })
-}
-
-/// Lanes past the last channel read the next pixel, and are not stored.
-#[inline(always)]
-fn combine<V: Vector>(pooling: Pooling, window: &Window, image: &[f32], channels: usize) -> V {
-    let mut result = V::splat(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
-    for pixel in &window.pixels {
-        let value = V::load(&image[pixel * channels..]);
-        result = match pooling {
-            Pooling::Max => V::select(value.equals(value), value.max(result), value),
-            Pooling::Sum | Pooling::Average { .. } => result + value,
-        };
-    }
-    match pooling {
-        Pooling::Max | Pooling::Sum => result,
-        Pooling::Average { counts_padding: true } => result / V::splat(window.padded_count as f32),
-        Pooling::Average { counts_padding: false } => result / V::splat(window.pixels.len() as f32),
-    }
 }

@@ -1,6 +1,7 @@
 use super::*;
 use crate::Cpu;
-use crate::product::Epilogue;
+use crate::pointwise::Unary;
+use crate::product::{Bytes, Epilogue, Matrix, Sums};
 use crate::testing::{assert_close, indexes, noise};
 
 const BATCH: usize = 2;
@@ -13,6 +14,10 @@ const GEOMETRIES: &[&[[usize; 6]]] = &[
     &[[7, 8, 4, 1, 2, 2]],
     &[[9, 3, 1, 1, 1, 1], [8, 3, 1, 1, 1, 1]],
     &[[12, 3, 2, 2, 0, 3], [9, 4, 2, 1, 2, 0]],
+    &[[15, 3, 1, 1, 0, 2], [18, 3, 1, 1, 2, 1]],
+    &[[9, 5, 2, 1, 2, 2], [29, 5, 2, 1, 2, 2]],
+    &[[4, 3, 1, 2, 2, 2], [14, 7, 1, 1, 3, 3]],
+    &[[35, 3, 2, 1, 5, 0]],
     &[[6, 1, 2, 1, 0, 0], [5, 1, 2, 1, 0, 0]],
     &[[3, 2, 1, 1, 1, 0], [4, 3, 2, 1, 1, 1], [5, 2, 1, 2, 0, 0]],
 ];
@@ -132,6 +137,74 @@ fn pools_match_plain_loops() {
                 pool(cpu, pooling, &slides, channels, &x, &mut got).unwrap();
                 assert_close(&got, &expected, 1e-6, 1.0, (geometry, pooling, cpu));
             }
+        }
+    }
+}
+
+/// A 3x3 convolution of one square image with a border of one, which is large enough for Winograd's method.
+fn three_by_three(cpu: Cpu, size: usize, [inputs, outputs]: [usize; 2], x: &[f32]) -> Vec<f32> {
+    let (slides, mut y) = (slides(&[[size, 3, 1, 1, 1, 1]; 2], false), vec![7.0; size * size * outputs]);
+    let form = Form { groups: 1, transposed: false, strides: &[1, 1], dilations: &[1, 1] };
+    let filters = Filters::new(cpu, &noise(9 * inputs * outputs, 1), &[outputs, inputs, 3, 3], form).unwrap();
+    let (scale, residual) = (noise(outputs, 2), noise(y.len(), 3));
+    let activation = Some(if inputs % 2 == 0 { Unary::RELU } else { Unary::Neg });
+    let epilogue =
+        Epilogue { scale: Some(&scale), bias: Some(&scale), residual: Some(&residual), activation };
+    filters.apply(cpu, 1, &slides, x, epilogue, &mut y).unwrap();
+    y
+}
+
+#[test]
+fn winograd_matches_the_direct_sums_and_keeps_infinities_to_their_windows() {
+    for (size, channels) in [(45, [33, 70]), (19, [290, 83]), (32, [32, 32])] {
+        let mut x = noise(size * size * channels[0], 4);
+        for cpu in Cpu::all_variants() {
+            let [fast, direct] =
+                [false, true].map(|strict| three_by_three(Cpu { strict, ..cpu }, size, channels, &x));
+            assert_ne!(fast, direct, "{:?} does not test the method", (size, cpu));
+            let expected: Vec<f64> = direct.into_iter().map(f64::from).collect();
+            assert_close(&fast, &expected, 1e-5, (9.0 * channels[0] as f64).sqrt(), (size, cpu));
+            assert_eq!(fast, three_by_three(cpu.serial(), size, channels, &x), "threads changed the bits");
+        }
+        x[(5 * size + 5) * channels[0]] = f32::INFINITY;
+        let cpu = Cpu::new(0).unwrap();
+        let [fast, direct] =
+            [false, true].map(|strict| three_by_three(Cpu { strict, ..cpu }, size, channels, &x));
+        assert_eq!(fast, direct);
+    }
+}
+
+#[test]
+fn convolutions_of_bytes_are_exact() {
+    let bytes =
+        |len: usize, most: f32| -> Vec<u8> { noise(len, 9).iter().map(|x| (x * most) as i8 as u8).collect() };
+    let forms = [([3, 5], 127.0, 0), ([18, 70], 64.0, 0), ([7, 17], 200.0, 3)];
+    for (geometry, ([ins, outs], most, weight_zero)) in
+        GEOMETRIES.iter().flat_map(|each| forms.map(|form| (each, form)))
+    {
+        let slides = slides(geometry, false);
+        let [inputs, outputs, taps] = [|s: &Slide| s.input, |s: &Slide| s.output, |s: &Slide| s.kernel]
+            .map(|size| slides.iter().map(size).product::<usize>());
+        let (x, w) = (bytes(inputs * ins, 200.0), bytes(outs * ins * taps, most));
+        let mut expected = vec![0; outputs * outs];
+        for [to, tap, from] in links(&slides, |s| s.output, |s| s.input) {
+            for (i, o) in (0..ins * outs).map(|at| (at / outs, at % outs)) {
+                let weight = i32::from(w[(o * ins + i) * taps + tap].cast_signed()) - i32::from(weight_zero);
+                expected[to * outs + o] += (i32::from(x[from * ins + i]) - 77) * weight;
+            }
+        }
+        for cpu in Cpu::all_variants() {
+            let weights = Bytes {
+                matrix: Matrix::row_major(&w, outs, ins * taps),
+                signed: true,
+                zero_points: &[weight_zero],
+            };
+            let filters = ByteFilters::new(cpu.isa, weights, &sizes(&slides, |s| s.kernel)).unwrap();
+            let image =
+                Bytes { matrix: Matrix::row_major(&x, inputs, ins), signed: false, zero_points: &[77] };
+            let mut got = vec![-1; expected.len()];
+            filters.apply(cpu, 1, &slides, image, Sums::Exact(&mut got)).unwrap();
+            assert_eq!(got, expected, "{:?}", (geometry, ins, cpu));
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Weights of 2, 4 or 8 bits, with a scale for each block of a column.
 //!
-//! They stay that narrow in memory, and become floats a pass at a time. The products are those of `f32`.
+//! They stay that narrow in memory. The products are those of `f32`.
+
+use std::ops::Range;
 
 use sardonyx_tensor::{Buffer, Result};
 
 use super::Epilogue;
-use super::driver::{Product, Right, Rows};
-use super::tile::Arithmetic;
-use crate::simd::Vector;
-use crate::threads::Disjoint;
+use super::strips::{self, AHEAD, STRIP, Strips};
+use crate::simd::{Vector, unrolled};
 use crate::{Cpu, Isa};
 
 /// A matrix whose element is `(code - zero point) * scale`. Everything here is column by column.
@@ -24,27 +24,28 @@ pub struct Blocks<'a> {
     pub zero_points: Option<&'a [f32]>,
 }
 
-/// Panels in which a word holds the codes of several rows of one column.
+/// Strips in which a word holds the codes of several rows of one column.
 pub struct PackedBlocks {
     words: Buffer,
     scales: Buffer,
     zero_points: Option<Buffer>,
     row_blocks: Vec<u32>,
+    /// The words in a block, if all blocks have so many and come in order.
+    block_words: Option<usize>,
     bits: usize,
     blocks: usize,
     columns: usize,
     isa: Isa,
 }
 
-/// Lays out `rows` by `columns` words in panels.
+/// Lays out `rows` by `columns` words in strips.
 fn pack(isa: Isa, rows: usize, columns: usize, word: impl Fn(usize, usize) -> u32) -> Result<Buffer> {
-    let padded = columns.next_multiple_of(isa.lanes());
-    let mut buffer = Buffer::zeroed_for::<u32>(rows.saturating_mul(padded))?;
+    let width = STRIP * isa.lanes();
+    let mut buffer = Buffer::zeroed_for::<u32>(rows.saturating_mul(columns.next_multiple_of(width)))?;
     let words = buffer.as_mut_slice::<u32>();
     for column in 0..columns {
-        let first = column - column % isa.tile_width();
-        let width = isa.tile_width().min(padded - first);
-        (0..rows).for_each(|row| words[first * rows + row * width + column - first] = word(row, column));
+        let first = (column - column % width) * rows + column % width;
+        (0..rows).for_each(|row| words[first + row * width] = word(row, column));
     }
     Ok(buffer)
 }
@@ -61,7 +62,13 @@ impl PackedBlocks {
         let by_block = |values: &[f32]| {
             pack(isa, blocks, columns, |block, column| values[column * blocks + block].to_bits())
         };
+        let block = row_blocks.iter().take_while(|&&block| block == 0).count();
+        let is_regular = block > 0
+            && block.is_multiple_of(32 / bits)
+            && row_blocks.len().is_multiple_of(32 / bits)
+            && row_blocks.chunks(block).zip(0..).all(|(rows, index)| rows.iter().all(|&own| own == index));
         Ok(Self {
+            block_words: is_regular.then_some(block / (32 / bits)),
             words: pack(isa, row_blocks.len().div_ceil(32 / bits), columns, word)?,
             scales: by_block(scales)?,
             zero_points: zero_points.map(by_block).transpose()?,
@@ -87,63 +94,106 @@ impl PackedBlocks {
 
     /// `output = epilogue(left * self)`, where `left` and `output` are row-major.
     pub fn multiply(&self, cpu: Cpu, left: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<()> {
-        let rows = Rows::dense(output.len() / self.columns.max(1), self.rows(), self.columns);
-        // SAFETY: dense rows do not overlap, and the output is borrowed exclusively.
-        unsafe {
-            Product { left, rows: &rows, right: self, epilogue, output: &Disjoint::new(output) }.run(cpu)
+        strips::multiply(cpu, left, self, epilogue, output)
+    }
+
+    /// The words of a strip, from a row of them on.
+    #[inline(always)]
+    fn words<V: Vector>(&self, strip: usize, row: usize) -> &[f32] {
+        &self.words.as_slice()[(strip * self.rows().div_ceil(32 / self.bits) + row) * STRIP * V::LANES..]
+    }
+
+    /// The scales and zero points of one vector of a strip.
+    #[inline(always)]
+    fn parameters<V: Vector>(&self, strip: usize, block: usize, vector: usize) -> (V, V) {
+        let at = ((strip * self.blocks + block) * STRIP + vector) * V::LANES;
+        let zero_points = match &self.zero_points {
+            Some(all) => V::load(&all.as_slice()[at..][..V::LANES]),
+            None => V::splat((1 << (self.bits - 1)) as f32),
+        };
+        (V::load(&self.scales.as_slice()[at..][..V::LANES]), zero_points)
+    }
+
+    #[inline(always)]
+    fn times_regular_row<V: Vector, const BITS: usize>(
+        &self,
+        left: &[f32],
+        strip: usize,
+        block_words: usize,
+    ) -> [V; STRIP] {
+        let (per_word, width) = (32 / BITS, STRIP * V::LANES);
+        let (mut totals, mask) = ([V::zero(); STRIP], V::splat(f32::from_bits((1 << BITS) - 1)));
+        let mut words = self.words::<V>(strip, 0).chunks_exact(width);
+        for (block, left) in left.chunks(block_words * per_word).enumerate() {
+            let parameters = [self.parameters::<V>(strip, block, 0), self.parameters::<V>(strip, block, 1)];
+            let mut sums = [[V::zero(); STRIP]; 2];
+            for (left, words) in left.chunks_exact(per_word).zip(&mut words) {
+                unrolled!(vector < STRIP => {
+                    V::prefetch(words.as_ptr().wrapping_add(vector * V::LANES).wrapping_byte_add(AHEAD));
+                    let codes = V::load(&words[vector * V::LANES..]);
+                    for (index, &factor) in left.iter().enumerate() {
+                        let code = (codes.shift_right((index * BITS) as u32) & mask).i32_to_f32();
+                        let sum = &mut sums[index % 2][vector];
+                        *sum = (code - parameters[vector].1).mul_add(V::splat(factor), *sum);
+                    }
+                });
+            }
+            unrolled!(vector < STRIP => {
+                totals[vector] = (sums[0][vector] + sums[1][vector]).mul_add(parameters[vector].0, totals[vector]);
+            });
         }
+        totals
     }
 }
 
-impl Right for PackedBlocks {
-    const ARITHMETIC: Arithmetic = Arithmetic::Float;
-    const UNPACKS: bool = true;
-
+impl Strips for PackedBlocks {
     fn layout(&self) -> (Isa, usize, usize) {
         (self.isa, self.rows(), self.columns)
     }
 
+    fn takes_lone_rows(&self) -> bool {
+        self.block_words.is_some()
+    }
+
     #[inline(always)]
-    fn words<'s, V: Vector>(
-        &'s self,
-        column: usize,
-        width: usize,
-        row: usize,
-        count: usize,
-        room: &'s mut [f32],
-    ) -> &'s [f32] {
-        let per_word = 32 / self.bits;
-        let words = &self.words.as_slice::<f32>()[column * self.rows().div_ceil(per_word)..];
-        let (mask, middle) =
-            (V::splat(f32::from_bits((1 << self.bits) - 1)), V::splat((1 << (self.bits - 1)) as f32));
+    fn times_row<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
+        let block_words = self.block_words.unwrap_or(1);
+        match self.bits {
+            2 => self.times_regular_row::<V, 2>(left, strip, block_words),
+            4 => self.times_regular_row::<V, 4>(left, strip, block_words),
+            _ => self.times_regular_row::<V, 8>(left, strip, block_words),
+        }
+    }
+
+    #[inline(always)]
+    fn unpack<V: Vector>(
+        &self,
+        strip: usize,
+        vectors: usize,
+        rows: Range<usize>,
+        room: &mut [f32],
+        stride: usize,
+    ) {
+        let (per_word, mask) = (32 / self.bits, V::splat(f32::from_bits((1 << self.bits) - 1)));
         // The rows that share a word and a block are unpacked together.
-        let mut next = row;
-        while next < row + count {
-            let (word, block) = (next / per_word, self.row_blocks[next]);
-            let end = (row + count).min((word + 1) * per_word);
+        let mut next = rows.start;
+        while next < rows.end {
+            let (words, block) = (self.words::<V>(strip, next / per_word), self.row_blocks[next]);
+            let end = rows.end.min((next + 1).next_multiple_of(per_word));
             let together = self.row_blocks[next..end].iter().take_while(|&&other| other == block).count();
-            let (by_block, targets) = (
-                column * self.blocks + block as usize * width,
-                &mut room[(next - row) * width..][..together * width],
-            );
-            V::prefetch(words.as_ptr().wrapping_add(word * width + 512));
-            for at in (0..width).step_by(V::LANES) {
-                let scale = V::load(&self.scales.as_slice()[by_block + at..][..V::LANES]);
-                let zero_point = self
-                    .zero_points
-                    .as_ref()
-                    .map_or(middle, |all| V::load(&all.as_slice()[by_block + at..][..V::LANES]));
-                let mut codes = V::load(&words[word * width + at..][..V::LANES])
-                    .shift_right((next % per_word * self.bits) as u32);
-                for index in 0..together {
-                    (((codes & mask).i32_to_f32() - zero_point) * scale)
-                        .store(&mut targets[index * width + at..][..V::LANES]);
+            for vector in 0..vectors {
+                let (scales, zero_points) = self.parameters::<V>(strip, block as usize, vector);
+                let words = &words[vector * V::LANES..][..V::LANES];
+                V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD));
+                let mut codes = V::load(words).shift_right((next % per_word * self.bits) as u32);
+                for row in next - rows.start..next - rows.start + together {
+                    let target = &mut room[row * stride + vector * V::LANES..][..V::LANES];
+                    (((codes & mask).i32_to_f32() - zero_points) * scales).store(target);
                     codes = codes.shift_right(self.bits as u32);
                 }
             }
             next += together;
         }
-        room
     }
 }
 
@@ -154,9 +204,14 @@ mod tests {
 
     #[test]
     fn matches_a_product_with_the_floats_that_it_stands_for() {
-        for (bits, block, count, depth, columns) in
-            [(4, 32, 1, 600, 70), (2, 16, 7, 41, 5), (8, 16, 20, 300, 33)]
-        {
+        for (bits, block, count, depth, columns) in [
+            (4, 32, 1, 600, 70),
+            (2, 16, 1, 48, 5),
+            (8, 16, 1, 44, 33),
+            (4, 16, 1, 41, 9),
+            (2, 16, 7, 41, 5),
+            (8, 16, 20, 300, 33),
+        ] {
             let blocks = usize::div_ceil(depth, block);
             let stride = blocks * block * bits / 8;
             let codes: Vec<u8> = noise(columns * stride, 1)

@@ -10,10 +10,10 @@ use super::tile::{Arithmetic, Ending, HEIGHT, Pass};
 use crate::simd::{Vector, with_vector};
 use crate::strided::Walk;
 use crate::threads::{Disjoint, share};
-use crate::{Cpu, Isa, Scratch};
+use crate::{Cpu, Isa, Scratch, checkpoint};
 
 /// The most rows of a panel that one pass covers.
-const PASS_DEPTH: usize = 256;
+const PASS_DEPTH: usize = 384;
 
 /// The elements of the left side that a task reuses for all its panels, from the second-level cache.
 const BLOCK_ELEMENTS: usize = 64 << 10;
@@ -31,6 +31,8 @@ pub(crate) struct Rows {
     /// The runs of `run_len` elements that make up a row of the left side.
     pub runs: SmallVec<[usize; 9]>,
     pub run_len: usize,
+    /// Whether each task takes its panels from the last to the first.
+    pub backwards: bool,
 }
 
 impl Rows {
@@ -40,15 +42,20 @@ impl Rows {
 
     pub fn strided(count: usize, depth: usize, left_stride: usize, output_stride: usize) -> Self {
         let starts = Walk::new(&[count], [&[left_stride as isize], &[output_stride as isize]]);
-        Self { starts, runs: smallvec![0], run_len: depth }
+        Self { starts, runs: smallvec![0], run_len: depth, backwards: false }
     }
 }
 
 /// The packed right side of a product.
 pub(crate) trait Right: Sync {
-    const ARITHMETIC: Arithmetic;
+    fn arithmetic(&self) -> Arithmetic {
+        Arithmetic::Float
+    }
+
     /// Whether `words` needs room to unpack into.
-    const UNPACKS: bool = false;
+    fn unpacks(&self) -> bool {
+        false
+    }
 
     /// The instruction set that it was packed for, its depth in words, and its columns.
     fn layout(&self) -> (Isa, usize, usize);
@@ -65,6 +72,11 @@ pub(crate) trait Right: Sync {
 
     fn ending(&self) -> Ending {
         Ending::Epilogue
+    }
+
+    /// What the sums of integers in each column start from, padded to whole vectors.
+    fn first_sums(&self) -> Option<&[f32]> {
+        None
     }
 }
 
@@ -113,22 +125,26 @@ impl<R: Right> Product<'_, R> {
                 if blocks == 1 { 0..count } else { tiles.start * HEIGHT..count.min(tiles.end * HEIGHT) };
             let mut starts = SmallVec::<[_; BLOCK_ROWS.end]>::new();
             self.rows.starts.list(rows, &mut starts);
-            let mut room = R::UNPACKS.then(|| Scratch::new(PASS_DEPTH * isa.tile_width())).transpose()?;
+            let mut room =
+                self.right.unpacks().then(|| Scratch::new(PASS_DEPTH * isa.tile_width())).transpose()?;
             let room = room.as_deref_mut().unwrap_or_default();
             with_vector!(isa, V => {
-                for panel in share(panels, parts, part) {
+                let own = share(panels, parts, part);
+                for turn in 0..own.len() {
+                    checkpoint(starts.len() * depth * isa.tile_width() / MULTIPLICATIONS_PER_STEP)?;
+                    let panel = if self.rows.backwards { own.end - 1 - turn } else { own.start + turn };
                     // SAFETY: `check` found every row in bounds, and no other task has these rows and panel.
                     unsafe { self.run_panel::<V>(&starts, panel * V::TILE_VECTORS * V::LANES, room) };
                 }
-            });
-            Ok(())
+                Ok(())
+            })
         })
     }
 
     fn check(&self, count: usize, depth: usize, columns: usize) {
-        let Rows { starts, runs, run_len } = self.rows;
+        let Rows { starts, runs, run_len, .. } = self.rows;
         let [last_left, last_output] = starts.reach();
-        let read = match R::ARITHMETIC {
+        let read = match self.right.arithmetic() {
             Arithmetic::Columnwise => columns.next_multiple_of(self.right.layout().0.lanes()),
             _ => *run_len,
         };
@@ -146,8 +162,9 @@ impl<R: Right> Product<'_, R> {
         let (runs, run_len) = (&self.rows.runs[..], self.rows.run_len);
         let columns = (all_columns - column).min(V::TILE_VECTORS * V::LANES);
         let width = columns.next_multiple_of(V::LANES);
+        let (arithmetic, unpacks) = (self.right.arithmetic(), self.right.unpacks());
         let left =
-            self.left.as_ptr().wrapping_add(if R::ARITHMETIC == Arithmetic::Columnwise { column } else { 0 });
+            self.left.as_ptr().wrapping_add(if arithmetic == Arithmetic::Columnwise { column } else { 0 });
         // A pass takes several short runs, or a piece of a long one.
         let piece = run_len.div_ceil(run_len.div_ceil(PASS_DEPTH).max(1)).max(1);
         let runs_per_pass = if piece < run_len { 1 } else { PASS_DEPTH / piece };
@@ -168,14 +185,15 @@ impl<R: Right> Product<'_, R> {
                 output: self.output.as_ptr().wrapping_add(column),
                 columns,
                 resumes: done > 0,
+                first_sums: self.right.first_sums().map(|sums| &sums[column..][..width]),
                 ending: if done + count == depth { self.right.ending() } else { Ending::Raw },
                 epilogue: self.epilogue.from(column, column),
                 // Together the tiles fetch the next pass's rows, which follow these.
-                prefetch_step: if R::UNPACKS { 0 } else { width.div_ceil(starts.len().div_ceil(HEIGHT)) },
+                prefetch_step: if unpacks { 0 } else { width.div_ceil(starts.len().div_ceil(HEIGHT)) },
             };
-            let upcoming = right.as_ptr().wrapping_add(if R::UNPACKS { 0 } else { count * width });
+            let upcoming = right.as_ptr().wrapping_add(if unpacks { 0 } else { count * width });
             // SAFETY: the caller's promise.
-            unsafe { pass.run::<V>(R::ARITHMETIC, starts, upcoming) };
+            unsafe { pass.run::<V>(arithmetic, starts, upcoming) };
             done += count;
             if done == depth {
                 break;

@@ -1,4 +1,5 @@
 use crate::pointwise::Unary;
+use crate::simd::Vector;
 
 /// What a product does to its sums while they are still in registers:
 /// `activation(sum * scale + bias + residual)`.
@@ -24,8 +25,69 @@ impl Epilogue<'_> {
         }
     }
 
+    /// The activation, unless [`Finish`] applies it.
+    #[inline(always)]
+    pub(crate) fn late_activation(&self) -> Option<Unary> {
+        self.activation.filter(|function| !matches!(function, Unary::Clamp { .. }))
+    }
+
     pub(crate) fn check(&self, columns: usize, output_len: usize) {
         assert!([self.scale, self.bias].iter().flatten().all(|each| each.len() >= columns));
         assert!(self.residual.is_none_or(|residual| residual.len() >= output_len));
+    }
+}
+
+/// An epilogue for one vector of columns, but for its [late activation](Epilogue::late_activation).
+#[derive(Clone, Copy)]
+pub(crate) struct Finish<V> {
+    scale: V,
+    bias: V,
+    bounds: [V; 2],
+    residual: Option<*const f32>,
+    output: *mut f32,
+    lanes: usize,
+}
+
+impl<V: Vector> Finish<V> {
+    /// For the vector at `column`, of an output that has so many `columns`.
+    #[inline(always)]
+    pub fn new(epilogue: &Epilogue, output: *mut f32, column: usize, columns: usize) -> Self {
+        let (mut scale, mut bias, mut bounds) =
+            (V::splat(1.0), V::splat(-0.0), [f32::NEG_INFINITY, f32::INFINITY]);
+        if let Some(all) = epilogue.scale {
+            scale = V::load(&all[column..]);
+        }
+        if let Some(all) = epilogue.bias {
+            bias = V::load(&all[column..]);
+        }
+        if let Some(Unary::Clamp { low, high }) = epilogue.activation {
+            bounds = [low, high];
+        }
+        Self {
+            scale,
+            bias,
+            bounds: [V::splat(bounds[0]), V::splat(bounds[1])],
+            residual: epilogue.residual.map(|all| all.as_ptr().wrapping_add(column)),
+            output: output.wrapping_add(column),
+            lanes: V::LANES.min(columns - column),
+        }
+    }
+
+    /// Finishes the sums of the row that starts at `offset`.
+    ///
+    /// # Safety
+    /// The row must be in the output and the residual, and no other thread may use it.
+    #[inline(always)]
+    pub unsafe fn write(&self, sums: V, offset: usize) {
+        let (mut value, is_whole) = (sums * self.scale + self.bias, self.lanes == V::LANES);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(residual) = self.residual {
+                let from = residual.add(offset);
+                value = value + if is_whole { V::read(from) } else { V::read_first(from, self.lanes) };
+            }
+            let (value, to) = (self.bounds[1].min(self.bounds[0].max(value)), self.output.add(offset));
+            if is_whole { value.write(to) } else { value.write_first(to, self.lanes) }
+        }
     }
 }

@@ -1,16 +1,16 @@
 //! Exact products of 8-bit matrices.
 //!
-//! Both sides are widened to 16 bits, less their zero points, and summed in pairs into 32. The faster
-//! instruction that multiplies bytes directly saturates at 16 bits, so it is not used. Weights stay
-//! 8-bit in memory, and are widened a pass at a time.
+//! x86 multiplies bytes four at a time. Without VNNI that saturates at 16 bits, so it is used only for weights
+//! that are too small for it ever to happen. Otherwise both sides are widened to 16 bits, less their zero
+//! points, and summed in pairs. Weights stay 8-bit in memory, and are widened a pass at a time.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_tensor::{Buffer, Result};
 
-use super::driver::{Product, Right, Rows};
+use super::driver::{Right, Rows};
 use super::tile::{Arithmetic, Ending};
-use super::{Epilogue, Matrix};
+use super::{Epilogue, Matrix, multiply_rows};
 use crate::simd::{Vector, with_vector};
-use crate::threads::Disjoint;
 use crate::{Cpu, Isa, Scratch};
 
 /// The bits of `u8` or `i8` elements, with their zero points.
@@ -39,44 +39,19 @@ impl Bytes<'_> {
     }
 }
 
-/// Panels in which each column has the bytes of two rows side by side.
+/// Panels in which each column has the bytes of two or four rows side by side.
 pub struct PackedBytes {
     bytes: Buffer,
-    /// Each column's, twice.
+    arithmetic: Arithmetic,
+    /// For pairs: each column's, twice.
     zero_points: Vec<i8>,
+    /// For quads: the sum of each column.
+    totals: Vec<i32>,
     depth: usize,
+    /// The rows in each run of the left side. A run starts on a word of its own.
+    run_len: usize,
     columns: usize,
     isa: Isa,
-}
-
-impl PackedBytes {
-    pub fn new(isa: Isa, source: Bytes) -> Result<Self> {
-        let Matrix { elements, rows: depth, columns, strides } = source.matrix;
-        let (pairs, padded) = (depth.div_ceil(2), columns.next_multiple_of(isa.lanes()));
-        let mut bytes = Buffer::zeroed_for::<[i8; 2]>(pairs.saturating_mul(padded))?;
-        for first in (0..columns).step_by(isa.tile_width()) {
-            let width = isa.tile_width().min(padded - first);
-            let panel = &mut bytes.as_mut_slice::<[i8; 2]>()[first * pairs..][..width * pairs];
-            for (pair, target) in panel.chunks_exact_mut(width).enumerate() {
-                // Past an odd depth any row will do, because the left side is zero there.
-                let rows = [2 * pair, (2 * pair + 1).min(depth - 1)].map(|row| &elements[row * strides[0]..]);
-                for (target, column) in target.iter_mut().zip(first..columns) {
-                    *target = rows.map(|row| source.as_signed(row[column * strides[1]]));
-                }
-            }
-        }
-        let zero_points =
-            (0..2 * padded).map(|at| if at / 2 < columns { source.zero_point(at / 2) } else { 0 });
-        Ok(Self { bytes, zero_points: zero_points.collect(), depth, columns, isa })
-    }
-
-    pub fn rows(&self) -> usize {
-        self.depth
-    }
-
-    pub fn columns(&self) -> usize {
-        self.columns
-    }
 }
 
 /// Where the sums go.
@@ -86,14 +61,183 @@ pub enum Sums<'a> {
     Scaled(Epilogue<'a>, &'a mut [f32]),
 }
 
-struct Widened<'a>(&'a PackedBytes, Ending);
+impl PackedBytes {
+    pub fn new(isa: Isa, source: Bytes) -> Result<Self> {
+        Self::gather(isa, source, source.matrix.rows, |row| row * source.matrix.strides[0])
+    }
 
-impl Right for Widened<'_> {
-    const ARITHMETIC: Arithmetic = Arithmetic::Pairs;
-    const UNPACKS: bool = true;
+    /// Packs the matrix whose rows start at `row_start(row)`, for a left side in runs of `run_len`.
+    pub(crate) fn gather(
+        isa: Isa,
+        source: Bytes,
+        run_len: usize,
+        row_start: impl Fn(usize) -> usize,
+    ) -> Result<Self> {
+        let Matrix { rows: depth, columns, .. } = source.matrix;
+        let padded = columns.next_multiple_of(isa.lanes());
+        let zero_points: Vec<i8> =
+            (0..2 * padded).map(|at| if at / 2 < columns { source.zero_point(at / 2) } else { 0 }).collect();
+        let packed = |bytes, arithmetic, totals, zero_points| Self {
+            bytes,
+            arithmetic,
+            zero_points,
+            totals,
+            depth,
+            run_len,
+            columns,
+            isa,
+        };
+        if with_vector!(isa, V => V::HAS_QUADS) && zero_points.iter().all(|&zero| zero == 0) {
+            let bytes = interleave::<4>(isa, source, run_len, &row_start)?;
+            let arithmetic = if isa.fuses_quads() { Arithmetic::FusedQuads } else { Arithmetic::Quads };
+            if isa.fuses_quads() || never_saturates(bytes.as_slice()) {
+                let totals = column_totals(isa, bytes.as_slice(), padded);
+                return Ok(packed(bytes, arithmetic, totals, Vec::new()));
+            }
+        }
+        Ok(packed(
+            interleave::<2>(isa, source, run_len, &row_start)?,
+            Arithmetic::Pairs,
+            Vec::new(),
+            zero_points,
+        ))
+    }
+
+    pub fn rows(&self) -> usize {
+        self.depth
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The words in a run.
+    pub(crate) fn run_words(&self) -> usize {
+        self.run_len.div_ceil(if self.arithmetic == Arithmetic::Pairs { 2 } else { 4 })
+    }
+
+    /// Turns each row of `left`, which is one run, into words. Also gives the word that stands for zeros.
+    pub(crate) fn words_of(&self, cpu: Cpu, left: Bytes) -> Result<(Scratch<f32>, f32)> {
+        let Matrix { elements, rows: count, columns: len, strides } = left.matrix;
+        assert!(len == self.run_len && strides == [len, 1]);
+        let (run_words, is_wide) = (self.run_words(), self.arithmetic == Arithmetic::Pairs);
+        let mut words = Scratch::<f32>::new(count * run_words)?;
+        cpu.threads.for_rows(&mut words, run_words, run_words / 2, |rows, words| {
+            with_vector!(cpu.isa, V => {
+                for (row, words) in rows.zip(words.chunks_exact_mut(run_words)) {
+                    let (source, zero_point) = (&elements[row * len..][..len], i16::from(left.zero_point(row)));
+                    words[run_words - 1] = 0.0;
+                    if is_wide {
+                        for (target, &bits) in cast_slice_mut::<_, i16>(words).iter_mut().zip(source) {
+                            *target = i16::from(left.as_signed(bits)) - zero_point;
+                        }
+                    } else {
+                        for (target, &bits) in cast_slice_mut::<_, u8>(words).iter_mut().zip(source) {
+                            *target = unsigned(left.as_signed(bits));
+                        }
+                    }
+                }
+            });
+            Ok(())
+        })?;
+        Ok((words, if is_wide { 0.0 } else { f32::from_ne_bytes([unsigned(left.zero_point(0)); 4]) }))
+    }
+
+    /// Multiplies rows of [words](Self::words_of), in which `zeros` stands for zeros.
+    pub(crate) fn multiply(
+        &self,
+        cpu: Cpu,
+        words: &[f32],
+        zeros: f32,
+        rows: &Rows,
+        sums: Sums,
+    ) -> Result<()> {
+        let mut first_sums = Scratch::<i32>::new(self.totals.len())?;
+        let zero_point = i32::from(zeros.to_ne_bytes()[0]);
+        first_sums
+            .iter_mut()
+            .zip(&self.totals)
+            .for_each(|(sum, total)| *sum = total.wrapping_mul(-zero_point));
+        let (ending, epilogue, output) = match sums {
+            Sums::Exact(output) => (Ending::Raw, Epilogue::default(), cast_slice_mut(output)),
+            Sums::Scaled(epilogue, output) => (Ending::Epilogue, epilogue, output),
+        };
+        let right = Operand { packed: self, ending, first_sums: cast_slice(&first_sums) };
+        multiply_rows(cpu, words, rows, &right, epilogue, output)
+    }
+}
+
+#[inline(always)]
+fn unsigned(value: i8) -> u8 {
+    value.cast_unsigned() ^ 0x80
+}
+
+/// Lays out signed bytes in panels, `N` rows to a word. The ends of runs are padded with zeros.
+fn interleave<const N: usize>(
+    isa: Isa,
+    source: Bytes,
+    run_len: usize,
+    row_start: impl Fn(usize) -> usize,
+) -> Result<Buffer> {
+    let Matrix { elements, rows: depth, columns, strides } = source.matrix;
+    let (run_words, padded) = (run_len.div_ceil(N), columns.next_multiple_of(isa.lanes()));
+    let words = depth / run_len.max(1) * run_words;
+    let mut bytes = Buffer::zeroed(words.saturating_mul(padded).saturating_mul(N))?;
+    let (all, _) = bytes.as_mut_slice::<i8>().as_chunks_mut::<N>();
+    for first in (0..columns).step_by(isa.tile_width()) {
+        let width = isa.tile_width().min(padded - first);
+        let used = width.min(columns - first);
+        for (word, target) in all[first * words..][..width * words].chunks_exact_mut(width).enumerate() {
+            let (run, within) = (word / run_words, word % run_words * N);
+            for place in 0..N.min(run_len - within) {
+                let row = &elements[row_start(run * run_len + within + place) + first * strides[1]..];
+                for (column, target) in target[..used].iter_mut().enumerate() {
+                    target[place] = source.as_signed(row[column * strides[1]]);
+                }
+            }
+        }
+    }
+    Ok(bytes)
+}
+
+/// Whether the products of each pair with any two `u8` sum to what an `i16` holds.
+fn never_saturates(pairs: &[[i8; 2]]) -> bool {
+    let reach = |&[a, b]: &[i8; 2]| (i16::from(a) + i16::from(b)).abs();
+    pairs.iter().map(reach).max() <= Some(i16::MAX / i16::from(u8::MAX))
+}
+
+fn column_totals(isa: Isa, quads: &[[i8; 4]], padded: usize) -> Vec<i32> {
+    let (mut totals, words) = (vec![0i32; padded], quads.len() / padded.max(1));
+    for (totals, panel) in
+        totals.chunks_mut(isa.tile_width()).zip(quads.chunks((isa.tile_width() * words).max(1)))
+    {
+        for row in panel.chunks_exact(totals.len()) {
+            for (total, quad) in totals.iter_mut().zip(row) {
+                *total = total.wrapping_add(quad.iter().copied().map(i32::from).sum());
+            }
+        }
+    }
+    totals
+}
+
+struct Operand<'a> {
+    packed: &'a PackedBytes,
+    ending: Ending,
+    first_sums: &'a [f32],
+}
+
+impl Right for Operand<'_> {
+    fn arithmetic(&self) -> Arithmetic {
+        self.packed.arithmetic
+    }
+
+    fn unpacks(&self) -> bool {
+        self.packed.arithmetic == Arithmetic::Pairs
+    }
 
     fn layout(&self) -> (Isa, usize, usize) {
-        (self.0.isa, self.0.depth.div_ceil(2), self.0.columns)
+        let PackedBytes { isa, depth, run_len, columns, .. } = *self.packed;
+        (isa, depth / run_len.max(1) * self.packed.run_words(), columns)
     }
 
     #[inline(always)]
@@ -105,9 +249,12 @@ impl Right for Widened<'_> {
         count: usize,
         room: &'s mut [f32],
     ) -> &'s [f32] {
-        let bytes = &self.0.bytes.as_slice::<i8>()[2 * (column * self.layout().1 + row * width)..]
-            [..2 * count * width];
-        let zero_points = &self.0.zero_points[2 * column..][..2 * width];
+        let first = column * self.layout().1 + row * width;
+        if !self.unpacks() {
+            return &self.packed.bytes.as_slice()[first..];
+        }
+        let bytes = &self.packed.bytes.as_slice::<i8>()[2 * first..][..2 * count * width];
+        let zero_points = &self.packed.zero_points[2 * column..][..2 * width];
         for (target, source) in room.chunks_exact_mut(width).zip(bytes.chunks_exact(2 * width)) {
             let sources = source.chunks_exact(2 * V::LANES).zip(zero_points.chunks_exact(2 * V::LANES));
             for (target, (source, zero_points)) in target.chunks_exact_mut(V::LANES).zip(sources) {
@@ -121,35 +268,28 @@ impl Right for Widened<'_> {
     }
 
     fn ending(&self) -> Ending {
-        self.1
+        self.ending
+    }
+
+    fn first_sums(&self) -> Option<&[f32]> {
+        (!self.unpacks()).then_some(self.first_sums)
     }
 }
 
 /// Multiplies a row-major `left` by `right`, each less its zero points. Sums wrap at 32 bits.
-pub fn multiply_bytes(cpu: Cpu, left: Bytes, right: &PackedBytes, sums: Sums) -> Result<()> {
-    let Matrix { elements, rows: count, columns: depth, strides } = left.matrix;
-    assert!(depth == right.depth && strides == [depth, 1]);
-    let pairs = depth.div_ceil(2);
-    let mut words = Scratch::<f32>::new(count * pairs)?;
-    cpu.threads.for_rows(&mut words, pairs, pairs / 2, |rows, words| {
-        with_vector!(cpu.isa, V => {
-            for (row, words) in rows.zip(words.chunks_exact_mut(pairs)) {
-                let (target, zero_point) = (bytemuck::cast_slice_mut::<f32, i16>(words), i16::from(left.zero_point(row)));
-                target[2 * pairs - 1] = 0;
-                for (target, &bits) in target.iter_mut().zip(&elements[row * depth..][..depth]) {
-                    *target = i16::from(left.as_signed(bits)) - zero_point;
-                }
+pub fn multiply_bytes(cpu: Cpu, left: Bytes, right: &PackedBytes, mut sums: Sums) -> Result<()> {
+    let ((words, zeros), run_words, columns) = (right.words_of(cpu, left)?, right.run_words(), right.columns);
+    if left.zero_points.len() <= 1 || right.arithmetic == Arithmetic::Pairs {
+        return right.multiply(cpu, &words, zeros, &Rows::dense(left.matrix.rows, run_words, columns), sums);
+    }
+    (0..left.matrix.rows).try_for_each(|row| {
+        let own = match &mut sums {
+            Sums::Exact(output) => Sums::Exact(&mut output[row * columns..]),
+            Sums::Scaled(epilogue, output) => {
+                Sums::Scaled(epilogue.from(0, row * columns), &mut output[row * columns..])
             }
-        });
-        Ok(())
-    })?;
-    let (ending, epilogue, output) = match sums {
-        Sums::Exact(output) => (Ending::Raw, Epilogue::default(), bytemuck::cast_slice_mut(output)),
-        Sums::Scaled(epilogue, output) => (Ending::Epilogue, epilogue, output),
-    };
-    let (rows, right) = (Rows::dense(count, pairs, right.columns), Widened(right, ending));
-    let product =
-        Product { left: &words, rows: &rows, right: &right, epilogue, output: &Disjoint::new(output) };
-    // SAFETY: dense rows do not overlap, and the output is borrowed exclusively.
-    unsafe { product.run(cpu) }
+        };
+        let zeros = f32::from_ne_bytes([unsigned(left.zero_point(row)); 4]);
+        right.multiply(cpu, &words[row * run_words..], zeros, &Rows::dense(1, run_words, columns), own)
+    })
 }

@@ -8,7 +8,9 @@ mod blocks;
 mod driver;
 mod epilogue;
 mod integer;
+mod narrow;
 mod pack;
+mod strips;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tile;
@@ -16,7 +18,9 @@ pub(crate) mod tile;
 pub use blocks::{Blocks, PackedBlocks};
 pub(crate) use driver::{Product, Right, Rows};
 pub use epilogue::Epilogue;
+pub(crate) use epilogue::Finish;
 pub use integer::{Bytes, PackedBytes, Sums, multiply_bytes};
+pub use narrow::NarrowMatrix;
 pub(crate) use pack::Panels;
 pub use pack::{Matrix, PackedMatrix};
 use sardonyx_tensor::Result;
@@ -33,6 +37,26 @@ pub fn multiply_packed(
     output: &mut [f32],
 ) -> Result<()> {
     multiply_panels(cpu, left, right.panels(), epilogue, output)
+}
+
+/// Like [`multiply_packed`], for each `turn` of a loop over one right side. Every other turn reads it backwards,
+/// and so begins with what the turn before left in the cache.
+pub fn multiply_in_turn(
+    cpu: Cpu,
+    turn: usize,
+    left: &[f32],
+    right: &PackedMatrix,
+    output: &mut [f32],
+) -> Result<()> {
+    let rows = Rows::dense(output.len() / right.columns().max(1), right.rows(), right.columns());
+    multiply_rows(
+        cpu,
+        left,
+        &Rows { backwards: turn % 2 == 1, ..rows },
+        &right.panels(),
+        Epilogue::default(),
+        output,
+    )
 }
 
 /// Like [`multiply_packed`], for a right side that is used once.
@@ -54,9 +78,20 @@ pub(crate) fn multiply_panels(
     epilogue: Epilogue,
     output: &mut [f32],
 ) -> Result<()> {
-    let Some(count) = output.len().checked_div(right.columns) else { return Ok(()) };
-    let rows = Rows::dense(count, right.depth, right.columns);
-    let product = Product { left, rows: &rows, right: &right, epilogue, output: &Disjoint::new(output) };
+    let rows = Rows::dense(output.len() / right.columns.max(1), right.depth, right.columns);
+    multiply_rows(cpu, left, &rows, &right, epilogue, output)
+}
+
+/// The rows of the output must be dense.
+pub(crate) fn multiply_rows(
+    cpu: Cpu,
+    left: &[f32],
+    rows: &Rows,
+    right: &impl Right,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<()> {
+    let product = Product { left, rows, right, epilogue, output: &Disjoint::new(output) };
     // SAFETY: dense rows do not overlap, and the output is borrowed exclusively.
     unsafe { product.run(cpu) }
 }

@@ -1,11 +1,12 @@
 //! The right side of a product, laid out in the order in which tiles read it.
 
+use bytemuck::cast_slice;
 use sardonyx_tensor::{Buffer, Result};
 
 use super::driver::Right;
-use super::tile::Arithmetic;
 use crate::simd::{Vector, with_vector};
 use crate::threads::Disjoint;
+use crate::transpose::turned;
 use crate::{Cpu, Isa};
 
 /// A matrix of any layout.
@@ -52,15 +53,24 @@ pub(crate) struct Panels<'a> {
     pub isa: Isa,
 }
 
-impl Panels<'_> {
+impl<'a> Panels<'a> {
+    /// The elements from the top of a column on, and how far apart its rows are.
+    #[inline(always)]
+    pub fn column<V: Vector>(&self, column: usize) -> (&'a [f32], usize) {
+        let most = V::TILE_VECTORS * V::LANES;
+        let first = column - column % most;
+        (
+            &self.elements[first * self.depth + column % most..],
+            most.min(self.columns - first).next_multiple_of(V::LANES),
+        )
+    }
+
     pub fn len(isa: Isa, depth: usize, columns: usize) -> usize {
         depth.saturating_mul(columns.next_multiple_of(isa.lanes()))
     }
 }
 
 impl Right for Panels<'_> {
-    const ARITHMETIC: Arithmetic = Arithmetic::Float;
-
     fn layout(&self) -> (Isa, usize, usize) {
         (self.isa, self.depth, self.columns)
     }
@@ -111,7 +121,20 @@ fn pack<'t>(
         for (band, target) in panel.chunks_mut(BAND * width).enumerate() {
             let starts: [usize; BAND] =
                 std::array::from_fn(|row| row_start((band * BAND + row).min(depth - 1)));
-            for column in 0..used {
+            // Where the columns are contiguous, as those of an attention's keys are, four are turned at once.
+            let is_contiguous = starts.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+            let turned_columns = if is_contiguous { used - used % 4 } else { 0 };
+            for column in (0..turned_columns).step_by(4) {
+                let lines: [&[[u32; 4]]; 4] = std::array::from_fn(|line| {
+                    cast_slice(&source[(first + column + line) * column_stride + starts[0]..][..BAND])
+                });
+                for part in 0..BAND / 4 {
+                    for (row, four) in turned(lines.map(|line| line[part])).iter().enumerate() {
+                        target[(4 * part + row) * width + column..][..4].copy_from_slice(cast_slice(four));
+                    }
+                }
+            }
+            for column in turned_columns..used {
                 let source = &source[(first + column) * column_stride..];
                 target
                     .chunks_exact_mut(width)

@@ -4,7 +4,8 @@ use crate::testing::{assert_close, noise};
 
 /// Rows, depth and columns around the edges of tiles, passes and blocks.
 fn sizes() -> impl Iterator<Item = [usize; 3]> {
-    let tiles = (1..=7).flat_map(|rows| [1, 7, 8, 17, 40, 63, 64, 65].map(|columns| [rows, 5, columns]));
+    let columns = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 47, 48, 49, 63, 64, 65];
+    let tiles = (1..=7).flat_map(move |rows| columns.map(|columns| [rows, 5, columns]));
     tiles.chain([[3, 0, 5], [1, 800, 300], [13, 385, 70], [200, 33, 9], [49, 1001, 130], [400, 16, 129]])
 }
 
@@ -55,13 +56,24 @@ fn floats_match_a_plain_product() {
 #[test]
 fn bytes_are_exact_at_their_extremes() {
     let bytes = |len: usize| -> Vec<u8> { noise(len, 9).iter().map(|x| (x * 200.0 + 128.0) as u8).collect() };
-    for (case, [rows, depth, columns]) in sizes().enumerate() {
-        let (a, b, a_zeros, b_zeros) =
+    for (case, [rows, depth, columns]) in sizes().flat_map(|size| [size; 5]).enumerate() {
+        let (a, mut b, mut a_zeros, mut b_zeros) =
             (bytes(rows * depth), bytes(depth * columns), bytes(rows), bytes(columns));
+        // Weights about zero: of any size, as large as cannot saturate, and one more than that.
+        if let Some(most) = [None, Some(127), Some(64), Some(64), Some(65)][case % 5] {
+            let middle: u8 = if case % 3 == 0 { 0 } else { 128 };
+            b.iter_mut()
+                .for_each(|bits| *bits = middle.wrapping_add_signed(bits.cast_signed().clamp(-most, most)));
+            b_zeros.fill(middle);
+        }
+        let one_zero_point = case % 5 > 2;
+        if one_zero_point {
+            a_zeros = vec![a_zeros[0]; rows];
+        }
         let left = Bytes {
             matrix: Matrix::row_major(&a, rows, depth),
             signed: case % 2 == 0,
-            zero_points: &a_zeros,
+            zero_points: if one_zero_point { &a_zeros[..1] } else { &a_zeros },
         };
         let right = Bytes {
             matrix: Matrix::row_major(&b, depth, columns),
@@ -85,6 +97,58 @@ fn bytes_are_exact_at_their_extremes() {
             let epilogue = Epilogue { scale: Some(&vec![0.5; columns]), ..Epilogue::default() };
             multiply_bytes(cpu, left, &packed, Sums::Scaled(epilogue, &mut halved)).unwrap();
             assert!(halved.iter().zip(&expected).all(|(&half, &whole)| half == whole as f32 / 2.0));
+        }
+    }
+}
+
+#[test]
+fn weights_are_narrowed_only_where_that_is_exact() {
+    let cpu = Cpu::new(1).unwrap();
+    let is_narrowed = |values: &[f32]| {
+        NarrowMatrix::new(cpu, Matrix::row_major(values, 1, values.len())).unwrap().is_some()
+    };
+    let (only_f16, smallest_f16) = (1.0 + 2f32.powi(-10), 2f32.powi(-24));
+    assert!(is_narrowed(&[2f32.powi(100), -0.0, f32::INFINITY]));
+    assert!(is_narrowed(&[only_f16, -smallest_f16, 65504.0]));
+    for other in [1.0 + 2f32.powi(-11), smallest_f16 / 2.0, 65536.0, f32::INFINITY, f32::NAN] {
+        assert!(!is_narrowed(&[only_f16, other]), "{other}");
+    }
+}
+
+#[test]
+fn narrow_weights_match_a_plain_product() {
+    for ([rows, depth, columns], unit) in
+        sizes().flat_map(|size| [(size, 2f32.powi(-7)), (size, 2f32.powi(-22))])
+    {
+        let steps = if unit > 1e-3 { 127.0 } else { 2047.0 };
+        let b: Vec<f32> = noise(depth * columns, 1).iter().map(|x| (x * steps).round() * unit).collect();
+        let [a, bias, residual] = [rows * depth, columns, rows * columns].map(|len| noise(len, 2));
+        let scale = vec![1.0 / (unit * steps); columns];
+        let epilogue = Epilogue {
+            scale: Some(&scale),
+            bias: Some(&bias),
+            residual: Some(&residual),
+            activation: Some(Unary::Neg),
+        };
+        let element = |at: usize| {
+            let terms = (0..depth)
+                .map(|k| f64::from(a[at / columns * depth + k]) * f64::from(b[k * columns + at % columns]));
+            -(terms.sum::<f64>() * f64::from(scale[0])
+                + f64::from(bias[at % columns])
+                + f64::from(residual[at]))
+        };
+        let expected: Vec<f64> = (0..rows * columns).map(element).collect();
+        for cpu in Cpu::all_variants() {
+            let mut got = vec![f32::NAN; rows * columns];
+            let packed = NarrowMatrix::new(cpu, Matrix::row_major(&b, depth, columns)).unwrap().unwrap();
+            packed.multiply(cpu, &a, epilogue, &mut got).unwrap();
+            assert_close(
+                &got,
+                &expected,
+                5e-6,
+                1.0 + (depth as f64).sqrt() / 3.0,
+                (rows, depth, columns, cpu),
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Epilogue;
 use crate::pointwise::Unary;
-use crate::simd::Vector;
+use crate::simd::{MAX_LANES, Vector, unrolled};
 
 /// The most rows in a tile.
 pub const HEIGHT: usize = 6;
@@ -13,8 +13,20 @@ pub enum Arithmetic {
     Float,
     /// Pairs of `i16`, summed exactly in `i32`.
     Pairs,
+    /// Four `u8` on the left and four `i8` on the right, of which no pair's products sum past an `i16`.
+    Quads,
+    /// Any such bytes, on a processor that [can](crate::Isa::fuses_quads).
+    FusedQuads,
     /// Each column has an element of its own in the left side, as in a depthwise convolution.
     Columnwise,
+}
+
+impl Arithmetic {
+    const ALL: [Self; 5] = [Self::Float, Self::Pairs, Self::Quads, Self::FusedQuads, Self::Columnwise];
+
+    const fn is_integer(self) -> bool {
+        matches!(self, Self::Pairs | Self::Quads | Self::FusedQuads)
+    }
 }
 
 /// What happens to the sums at the end of a tile.
@@ -39,6 +51,8 @@ pub struct Pass<'a> {
     pub columns: usize,
     /// Whether the output holds the raw sums of an earlier stretch.
     pub resumes: bool,
+    /// What sums of integers start from otherwise, in whole vectors.
+    pub first_sums: Option<&'a [f32]>,
     pub ending: Ending,
     pub epilogue: Epilogue<'a>,
     /// The elements by which a tile's prefetching advances in each step.
@@ -98,20 +112,12 @@ fn of_size<V: Vector, const ROWS: usize, const VECTORS: usize>(arithmetic: Arith
         Arithmetic::Float => tile::<V, ROWS, VECTORS, { Arithmetic::Float as u8 }>,
         Arithmetic::Pairs => tile::<V, ROWS, VECTORS, { Arithmetic::Pairs as u8 }>,
         Arithmetic::Columnwise => tile::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
-    }
-}
-
-/// Repeats a statement for each sum of a tile. Loops left to the compiler can push the sums out of registers.
-macro_rules! unrolled {
-    ($index:ident < $count:ident => $body:expr) => {
-        unrolled!($index < $count => $body; 0 1 2 3 4 5)
-    };
-    ($index:ident < $count:ident => $body:expr; $($each:literal)*) => {{$(
-        if const { $each < $count } {
-            let $index: usize = const { $each % $count };
-            $body;
+        Arithmetic::Quads if const { V::HAS_QUADS } => tile::<V, ROWS, VECTORS, { Arithmetic::Quads as u8 }>,
+        Arithmetic::FusedQuads if const { V::HAS_QUADS } => {
+            tile::<V, ROWS, VECTORS, { Arithmetic::FusedQuads as u8 }>
         }
-    )*}};
+        Arithmetic::Quads | Arithmetic::FusedQuads => unreachable!("nothing is packed in quads here"),
+    }
 }
 
 /// # Safety
@@ -119,104 +125,142 @@ macro_rules! unrolled {
 unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
     pass: &Pass,
     rows: &[[isize; 2]],
+    prefetch: *const f32,
+) {
+    // SAFETY: the caller's promise, and only what was packed for fused quads asks for them.
+    unsafe {
+        let rows: &[[isize; 2]; ROWS] = &*rows.as_ptr().cast();
+        if const { ARITHMETIC == Arithmetic::FusedQuads as u8 } {
+            V::outlined_with_quads(
+                #[inline(always)]
+                move || compute::<V, ROWS, VECTORS, ARITHMETIC>(pass, rows, prefetch),
+            );
+        } else {
+            V::outlined(
+                #[inline(always)]
+                move || compute::<V, ROWS, VECTORS, ARITHMETIC>(pass, rows, prefetch),
+            );
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Pass::run`].
+#[inline(always)]
+unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
+    pass: &Pass,
+    rows: &[[isize; 2]; ROWS],
     mut prefetch: *const f32,
 ) {
+    let arithmetic = const { Arithmetic::ALL[ARITHMETIC as usize] };
+    let last_lanes = pass.columns - (VECTORS - 1) * V::LANES;
+    let mut sums = [[V::zero(); VECTORS]; ROWS];
+    macro_rules! update {
+        (|$sum:ident, $row:ident, $vector:ident| $new:expr) => {
+            unrolled!($row < ROWS => unrolled!($vector < VECTORS => {
+                let $sum = sums[$row][$vector];
+                sums[$row][$vector] = $new;
+            }))
+        };
+    }
+    macro_rules! read {
+        ($start:expr, $vector:ident) => {{
+            let from: *const f32 = $start.add($vector * V::LANES);
+            if $vector + 1 < VECTORS || last_lanes == V::LANES {
+                V::read(from)
+            } else {
+                V::read_first(from, last_lanes)
+            }
+        }};
+    }
+
     // SAFETY: the caller's promise.
-    V::outlined(
-        #[inline(always)]
-        move || unsafe {
-            let rows: &[[isize; 2]; ROWS] = &*rows.as_ptr().cast();
-            let last_lanes = pass.columns - (VECTORS - 1) * V::LANES;
-            let mut sums = [[V::zero(); VECTORS]; ROWS];
-            macro_rules! update {
-            (|$sum:ident, $row:ident, $vector:ident| $new:expr) => {
-                unrolled!($row < ROWS => unrolled!($vector < VECTORS => {
-                    let $sum = sums[$row][$vector];
-                    sums[$row][$vector] = $new;
-                }))
-            };
+    unsafe {
+        if arithmetic.is_integer() && pass.resumes {
+            update!(|_sum, row, vector| read!(pass.output.offset(rows[row][1]), vector));
+        } else if let Some(first) = pass.first_sums.filter(|_| arithmetic.is_integer()) {
+            update!(|_sum, row, vector| V::read(first.as_ptr().add(vector * V::LANES)));
         }
-            macro_rules! read {
-                ($start:expr, $vector:ident) => {{
-                    let from: *const f32 = $start.add($vector * V::LANES);
-                    if $vector + 1 < VECTORS || last_lanes == V::LANES {
-                        V::read(from)
-                    } else {
-                        V::read_first(from, last_lanes)
-                    }
-                }};
+        if pass.ending == Ending::Epilogue {
+            for start in
+                [pass.output.cast_const()].into_iter().chain(pass.epilogue.residual.map(<[f32]>::as_ptr))
+            {
+                unrolled!(row < ROWS => unrolled!(vector < VECTORS => if (vector * V::LANES).is_multiple_of(MAX_LANES) {
+                    V::prefetch(start.wrapping_offset(rows[row][1]).wrapping_add(vector * V::LANES));
+                }));
             }
-
-            if pass.resumes && ARITHMETIC == Arithmetic::Pairs as u8 {
-                update!(|_sum, row, vector| read!(pass.output.offset(rows[row][1]), vector));
-            }
-            let mut right = pass.right;
-            for &run in pass.runs {
-                let mut left = [pass.left; ROWS];
-                unrolled!(row < ROWS => left[row] = pass.left.wrapping_add(run).wrapping_offset(rows[row][0]));
-                for at in 0..pass.run_len {
-                    let mut weights = [V::zero(); VECTORS];
-                    unrolled!(vector < VECTORS => weights[vector] = V::read(right.add(vector * V::LANES)));
-                    right = right.add(VECTORS * V::LANES);
-                    if ARITHMETIC == Arithmetic::Columnwise as u8 {
-                        update!(|sum, row, vector| V::read(left[row].add(vector * V::LANES))
-                            .mul_add(weights[vector], sum));
-                        continue;
-                    }
-                    V::prefetch(prefetch);
-                    prefetch = prefetch.wrapping_add(pass.prefetch_step);
-                    unrolled!(row < ROWS => {
-                        let word = V::splat(*left[row].add(at));
-                        unrolled!(vector < VECTORS => sums[row][vector] = match ARITHMETIC == Arithmetic::Pairs as u8 {
-                            true => sums[row][vector].add_pair_products(word, weights[vector]),
-                            false => word.mul_add(weights[vector], sums[row][vector]),
-                        });
+        }
+        let mut right = pass.right;
+        for &run in pass.runs {
+            let mut left = [pass.left; ROWS];
+            unrolled!(row < ROWS => left[row] = pass.left.wrapping_add(run).wrapping_offset(rows[row][0]));
+            for at in 0..pass.run_len {
+                let mut weights = [V::zero(); VECTORS];
+                unrolled!(vector < VECTORS => weights[vector] = V::read(right.add(vector * V::LANES)));
+                right = right.add(VECTORS * V::LANES);
+                if arithmetic == Arithmetic::Columnwise {
+                    update!(|sum, row, vector| V::read(left[row].add(vector * V::LANES))
+                        .mul_add(weights[vector], sum));
+                    continue;
+                }
+                V::prefetch(prefetch);
+                prefetch = prefetch.wrapping_add(pass.prefetch_step);
+                unrolled!(row < ROWS => {
+                    let word = V::splat(*left[row].add(at));
+                    unrolled!(vector < VECTORS => {
+                        let (sum, weights) = (sums[row][vector], weights[vector]);
+                        sums[row][vector] = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
+                            Arithmetic::Pairs => sum.add_pair_products(word, weights),
+                            Arithmetic::Quads => sum.add_quad_products(word, weights),
+                            Arithmetic::FusedQuads => sum.add_quad_products_fused(word, weights),
+                            Arithmetic::Float | Arithmetic::Columnwise => word.mul_add(weights, sum),
+                        };
                     });
-                }
-            }
-
-            // Each stretch of floats is summed by itself, so that rounding errors grow slowly with the depth.
-            if pass.resumes && ARITHMETIC != Arithmetic::Pairs as u8 {
-                update!(|sum, row, vector| sum + read!(pass.output.offset(rows[row][1]), vector));
-            }
-
-            let mut activation = None;
-            if pass.ending == Ending::Epilogue {
-                if ARITHMETIC == Arithmetic::Pairs as u8 {
-                    update!(|sum, row, vector| sum.i32_to_f32());
-                }
-                let mut each = [V::zero(); VECTORS];
-                if let Some(scale) = pass.epilogue.scale {
-                    unrolled!(vector < VECTORS => each[vector] = read!(scale.as_ptr(), vector));
-                    update!(|sum, row, vector| sum * each[vector]);
-                }
-                if let Some(bias) = pass.epilogue.bias {
-                    unrolled!(vector < VECTORS => each[vector] = read!(bias.as_ptr(), vector));
-                    update!(|sum, row, vector| sum + each[vector]);
-                }
-                if let Some(residual) = pass.epilogue.residual {
-                    update!(|sum, row, vector| sum + read!(residual.as_ptr().offset(rows[row][1]), vector));
-                }
-                match pass.epilogue.activation {
-                    Some(Unary::Clamp { low, high }) => {
-                        update!(|sum, row, vector| V::splat(high).min(V::splat(low).max(sum)))
-                    }
-                    other => activation = other,
-                }
-            }
-
-            let mut outputs = [(pass.output.cast_const(), pass.output); ROWS];
-            unrolled!(row < ROWS => {
-                let start = pass.output.offset(rows[row][1]);
-                outputs[row] = (start, start);
-                unrolled!(vector < VECTORS => match vector + 1 < VECTORS || last_lanes == V::LANES {
-                    true => sums[row][vector].write(start.add(vector * V::LANES)),
-                    false => sums[row][vector].write_first(start.add(vector * V::LANES), last_lanes),
                 });
-            });
-            if let Some(activation) = activation {
-                activation.map_rows::<V>(&outputs, pass.columns);
             }
-        },
-    );
+        }
+
+        // Each stretch of floats is summed by itself, so that rounding errors grow slowly with the depth.
+        if pass.resumes && !arithmetic.is_integer() {
+            update!(|sum, row, vector| sum + read!(pass.output.offset(rows[row][1]), vector));
+        }
+
+        let mut activation = None;
+        if pass.ending == Ending::Epilogue {
+            if arithmetic.is_integer() {
+                update!(|sum, row, vector| sum.i32_to_f32());
+            }
+            let mut each = [V::zero(); VECTORS];
+            if let Some(scale) = pass.epilogue.scale {
+                unrolled!(vector < VECTORS => each[vector] = read!(scale.as_ptr(), vector));
+                update!(|sum, row, vector| sum * each[vector]);
+            }
+            if let Some(bias) = pass.epilogue.bias {
+                unrolled!(vector < VECTORS => each[vector] = read!(bias.as_ptr(), vector));
+                update!(|sum, row, vector| sum + each[vector]);
+            }
+            if let Some(residual) = pass.epilogue.residual {
+                update!(|sum, row, vector| sum + read!(residual.as_ptr().offset(rows[row][1]), vector));
+            }
+            match pass.epilogue.activation {
+                Some(Unary::Clamp { low, high }) => {
+                    update!(|sum, row, vector| V::splat(high).min(V::splat(low).max(sum)))
+                }
+                other => activation = other,
+            }
+        }
+
+        let mut outputs = [(pass.output.cast_const(), pass.output); ROWS];
+        unrolled!(row < ROWS => {
+            let start = pass.output.offset(rows[row][1]);
+            outputs[row] = (start, start);
+            unrolled!(vector < VECTORS => match vector + 1 < VECTORS || last_lanes == V::LANES {
+                true => sums[row][vector].write(start.add(vector * V::LANES)),
+                false => sums[row][vector].write_first(start.add(vector * V::LANES), last_lanes),
+            });
+        });
+        if let Some(activation) = activation {
+            activation.map_rows::<V>(&outputs, pass.columns);
+        }
+    }
 }

@@ -27,18 +27,30 @@ impl Avx2 {
 impl Vector for Avx2 {
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
+    const HAS_QUADS: bool = true;
 
     type Mask = __m256;
 
     #[inline(always)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
         #[inline(never)]
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,f16c")]
         fn avx2<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
         // SAFETY: the type is used only where its instruction set is present.
         unsafe { avx2(body) }
+    }
+
+    #[inline(always)]
+    unsafe fn outlined_with_quads(body: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn vnni(body: impl FnOnce()) {
+            body();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { vnni(body) }
     }
 
     #[inline(always)]
@@ -71,6 +83,26 @@ impl Vector for Avx2 {
         unsafe { Self::from_bits(_mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()))) }
     }
 
+    #[inline(always)]
+    unsafe fn read_bf16(from: *const u16) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Self::from_bits(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read_f16(from: *const u16) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self(_mm256_cvtph_ps(_mm_loadu_si128(from.cast()))) }
+    }
+
+    #[inline(always)]
+    unsafe fn add_quad_products_fused(self, a: Self, b: Self) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_bits(_mm256_dpbusd_avx_epi32(self.bits(), a.bits(), b.bits())) }
+    }
+
     intrinsics! {
         fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
         fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm256_fmadd_ps(self.0, factor.0, term.0)) }
@@ -88,12 +120,21 @@ impl Vector for Avx2 {
             let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
         }
+        fn greatest(self) -> f32 {
+            let four = _mm_max_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+        }
         fn shift_into_exponent(self) -> Self { Self::from_bits(_mm256_slli_epi32::<23>(self.bits())) }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm256_srlv_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
         }
         fn add_pair_products(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm256_add_epi32(self.bits(), _mm256_madd_epi16(a.bits(), b.bits())))
+        }
+        fn add_quad_products(self, a: Self, b: Self) -> Self {
+            let pairs = Self::from_bits(_mm256_maddubs_epi16(a.bits(), b.bits()));
+            self.add_pair_products(pairs, Self::from_bits(_mm256_set1_epi16(1)))
         }
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
         fn i32_to_f32(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }

@@ -29,6 +29,7 @@ impl Avx512 {
 impl Vector for Avx512 {
     const LANES: usize = 16;
     const TILE_VECTORS: usize = 4;
+    const HAS_QUADS: bool = true;
 
     type Mask = __mmask16;
 
@@ -41,6 +42,17 @@ impl Vector for Avx512 {
         }
         // SAFETY: the type is used only where its instruction set is present.
         unsafe { avx512(body) }
+    }
+
+    #[inline(always)]
+    unsafe fn outlined_with_quads(body: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        fn vnni(body: impl FnOnce()) {
+            body();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { vnni(body) }
     }
 
     #[inline(always)]
@@ -73,6 +85,26 @@ impl Vector for Avx512 {
         unsafe { Self::from_bits(_mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()))) }
     }
 
+    #[inline(always)]
+    unsafe fn read_bf16(from: *const u16) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Self::from_bits(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read_f16(from: *const u16) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self(_mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))) }
+    }
+
+    #[inline(always)]
+    unsafe fn add_quad_products_fused(self, a: Self, b: Self) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_bits(_mm512_dpbusd_epi32(self.bits(), a.bits(), b.bits())) }
+    }
+
     intrinsics! {
         fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
         fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, term.0)) }
@@ -86,12 +118,17 @@ impl Vector for Avx512 {
         fn equals(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0) }
         fn select(mask: __mmask16, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_ps(mask, no.0, yes.0)) }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
+        fn greatest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
         fn shift_into_exponent(self) -> Self { Self::from_bits(_mm512_slli_epi32::<23>(self.bits())) }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm512_srlv_epi32(self.bits(), _mm512_set1_epi32(count as i32)))
         }
         fn add_pair_products(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm512_add_epi32(self.bits(), _mm512_madd_epi16(a.bits(), b.bits())))
+        }
+        fn add_quad_products(self, a: Self, b: Self) -> Self {
+            let pairs = Self::from_bits(_mm512_maddubs_epi16(a.bits(), b.bits()));
+            self.add_pair_products(pairs, Self::from_bits(_mm512_set1_epi16(1)))
         }
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi16(self.bits(), other.bits())) }
         fn i32_to_f32(self) -> Self { Self(_mm512_cvtepi32_ps(self.bits())) }

@@ -29,7 +29,7 @@ impl Isa {
             macro_rules! has {
                 ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
             }
-            let avx2 = has!("avx2", "fma");
+            let avx2 = has!("avx2", "fma", "f16c");
             let avx512 = avx2 && has!("avx512f", "avx512bw", "avx512dq", "avx512vl");
             [avx2.then_some(Level::Avx2), avx512.then_some(Level::Avx512)]
         };
@@ -67,6 +67,17 @@ impl Isa {
             Level::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => "avx512",
+        }
+    }
+
+    /// Whether one instruction sums four products of bytes, without saturating.
+    pub(crate) fn fuses_quads(self) -> bool {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => is_x86_feature_detected!("avxvnni"),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => is_x86_feature_detected!("avx512vnni"),
+            _ => false,
         }
     }
 

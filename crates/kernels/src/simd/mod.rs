@@ -25,6 +25,9 @@ pub(crate) use isa::Level;
 /// The most lanes of any vector.
 pub(crate) const MAX_LANES: usize = 16;
 
+/// 2^112: an `f16` is this many times the `f32` that has its exponent and mantissa bits.
+pub(crate) const F16_BIAS: f32 = (1u128 << 112) as f32;
+
 /// A register of `f32` lanes. The integer methods read the same bits as `i32` or as pairs of `i16`.
 pub(crate) trait Vector:
     Copy
@@ -39,10 +42,22 @@ pub(crate) trait Vector:
     /// The vectors in one row of a matrix product's tile: what six rows leave registers for.
     const TILE_VECTORS: usize;
 
+    /// Whether [`add_quad_products`](Self::add_quad_products) is worth using.
+    const HAS_QUADS: bool = false;
+
     type Mask: Copy;
 
     /// Runs `body` as a function of its own, compiled for this instruction set.
     fn outlined<R>(body: impl FnOnce() -> R) -> R;
+
+    /// The same, with the dot products of bytes too.
+    ///
+    /// # Safety
+    /// The processor must [have them](Isa::fuses_quads).
+    #[inline(always)]
+    unsafe fn outlined_with_quads(body: impl FnOnce()) {
+        Self::outlined(body);
+    }
 
     fn splat(value: f32) -> Self;
 
@@ -82,6 +97,20 @@ pub(crate) trait Vector:
     /// That many bytes must be readable.
     unsafe fn read_i8(from: *const i8) -> Self;
 
+    /// Widens `LANES` words of 16 bits, into the upper half of each lane.
+    ///
+    /// # Safety
+    /// That many must be readable, here and in `read_f16`.
+    unsafe fn read_bf16(from: *const u16) -> Self;
+
+    /// They must be finite.
+    #[inline(always)]
+    unsafe fn read_f16(from: *const u16) -> Self {
+        // SAFETY: the caller's promise.
+        let bits = unsafe { Self::read_bf16(from) };
+        (bits.abs().shift_right(3) * Self::splat(F16_BIAS)).flip_sign(bits)
+    }
+
     /// `self * factor + term`, with one rounding where the processor can.
     fn mul_add(self, factor: Self, term: Self) -> Self;
     /// `if self < other { self } else { other }`: a NaN in `other` survives, and one in `self` does not.
@@ -101,6 +130,12 @@ pub(crate) trait Vector:
     /// The sum of the lanes.
     fn sum(self) -> f32;
 
+    /// The greatest lane, of which none may be NaN.
+    #[inline(always)]
+    fn greatest(self) -> f32 {
+        self.to_array()[..Self::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a })
+    }
+
     /// Shifts each lane's bits left, from the end of the mantissa into the exponent.
     fn shift_into_exponent(self) -> Self;
     /// Shifts each lane's bits right by less than 32, filling with zeros.
@@ -109,6 +144,28 @@ pub(crate) trait Vector:
     fn add_pair_products(self, a: Self, b: Self) -> Self;
     fn sub_i16(self, other: Self) -> Self;
     fn i32_to_f32(self) -> Self;
+
+    /// Adds to each `i32` the dot product of four unsigned bytes of `a` and four signed ones of `b`.
+    ///
+    /// Each half of that product must fit an `i16`.
+    #[inline(always)]
+    fn add_quad_products(self, a: Self, b: Self) -> Self {
+        let (a, b) = (a.to_array(), b.to_array());
+        self.map_lanes(|lane, sum| {
+            let pairs = std::iter::zip(a[lane].to_ne_bytes(), b[lane].to_ne_bytes());
+            let dot: i32 = pairs.map(|(a, b)| i32::from(a) * i32::from(b.cast_signed())).sum();
+            f32::from_bits(sum.to_bits().wrapping_add_signed(dot))
+        })
+    }
+
+    /// The same in one instruction, and for any bytes.
+    ///
+    /// # Safety
+    /// Only inside [`outlined_with_quads`](Self::outlined_with_quads).
+    #[inline(always)]
+    unsafe fn add_quad_products_fused(self, a: Self, b: Self) -> Self {
+        self.add_quad_products(a, b)
+    }
 
     #[inline(always)]
     fn zero() -> Self {
@@ -216,6 +273,21 @@ macro_rules! with_vector {
     }};
 }
 pub(crate) use with_vector;
+
+/// Repeats a statement for each index under a constant of at most 8. Loops that are left to the compiler can
+/// push an array of vectors out of registers.
+macro_rules! unrolled {
+    ($index:ident < $count:tt => $body:expr) => {
+        unrolled!($index < $count => $body; 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident < $count:tt => $body:expr; $($each:literal)*) => {{$(
+        if const { $each < $count } {
+            let $index: usize = const { $each % $count };
+            $body;
+        }
+    )*}};
+}
+pub(crate) use unrolled;
 
 /// Defines methods whose bodies are intrinsics that need nothing but the instruction set.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

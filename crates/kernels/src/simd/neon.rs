@@ -60,6 +60,12 @@ impl Vector for Neon {
         unsafe { Self(vreinterpretq_f32_s16(vmovl_s8(vld1_s8(from)))) }
     }
 
+    #[inline(always)]
+    unsafe fn read_bf16(from: *const u16) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self(vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from)))) }
+    }
+
     intrinsics! {
         fn splat(value: f32) -> Self { Self(vdupq_n_f32(value)) }
         fn mul_add(self, factor: Self, term: Self) -> Self { Self(vfmaq_f32(term.0, self.0, factor.0)) }

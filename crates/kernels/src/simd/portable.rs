@@ -77,6 +77,12 @@ impl Vector for Portable {
         Self(cast(unsafe { from.cast::<[i8; 8]>().read() }.map(i16::from)))
     }
 
+    #[inline(always)]
+    unsafe fn read_bf16(from: *const u16) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { from.cast::<[u16; 4]>().read() }.map(|bits| f32::from_bits(u32::from(bits) << 16)))
+    }
+
     inlined! {
         fn splat(value: f32) -> Self { Self([value; 4]) }
         fn mul_add(self, factor: Self, term: Self) -> Self { self * factor + term }

@@ -1,15 +1,20 @@
 //! Parallel loops on the process's one pool.
 
+mod control;
 mod pool;
 
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+pub use control::{Control, Watch, checkpoint};
 use sardonyx_tensor::Result;
 
 /// The least work that repays handing it to another thread, in element-wise steps such as copies.
 const LEAST_WORK: usize = 8 << 10;
+
+/// The most work in a part of a loop over rows, so that a run can be stopped between two.
+const MOST_WORK: usize = 8 << 20;
 
 /// Tasks for each thread. More than one lets a thread that is held up leave its share to the others.
 const TASKS_PER_THREAD: usize = 4;
@@ -83,11 +88,13 @@ impl Threads {
         task: impl Fn(Range<usize>, &mut [T]) -> Result<()> + Sync,
     ) -> Result<()> {
         let Some(rows @ 1..) = output.len().checked_div(row_len) else { return Ok(()) };
-        let threads = self.for_work(rows.saturating_mul(work_per_row));
-        let parts = threads.task_count().min(rows);
+        let work = rows.saturating_mul(work_per_row);
+        let threads = self.for_work(work);
+        let parts = threads.task_count().max(work / MOST_WORK).min(rows);
         let output = Disjoint::new(output);
         threads.try_for_each(parts, |part| {
             let rows = share(rows, parts, part);
+            checkpoint(rows.len().saturating_mul(work_per_row))?;
             // SAFETY: the shares do not overlap, and each is handed out once.
             task(rows.clone(), unsafe { output.slice(rows.start * row_len..rows.end * row_len) })
         })

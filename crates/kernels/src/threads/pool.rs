@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use super::control::Duty;
 use super::share;
 
 /// Longer than the serial stretches of a run, and too short to matter between runs.
@@ -43,6 +44,7 @@ struct Share {
 
 struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
+    duty: Duty,
     shares: &'a [Share],
     joined: AtomicUsize,
     left: AtomicUsize,
@@ -57,7 +59,14 @@ pub fn capacity() -> usize {
 pub fn run(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
     let ranges = (0..threads).map(|index| share(count, threads, index));
     let shares: SmallVec<[Share; 4]> = ranges.map(|r| Share { next: r.start.into(), end: r.end }).collect();
-    let job = Job { task, shares: &shares, joined: 0.into(), left: 0.into(), panic: Mutex::new(None) };
+    let job = Job {
+        task,
+        duty: Duty::of_helper(),
+        shares: &shares,
+        joined: 0.into(),
+        left: 0.into(),
+        panic: Mutex::new(None),
+    };
     let offer = ptr::from_ref(&job).cast_mut().cast::<()>();
     let offered: SmallVec<[&Worker; 16]> =
         workers().iter().filter(|w| w.offer(offer)).take(threads - 1).collect();
@@ -115,7 +124,8 @@ impl Worker {
             if self.mailbox.compare_exchange(offer, BUSY, Acquire, Relaxed).is_ok() {
                 // SAFETY: the offer can no longer be withdrawn, so its caller waits for `left`.
                 let job = unsafe { &*offer.cast::<Job>() };
-                job.work(job.joined.fetch_add(1, Relaxed) + 1);
+                // SAFETY: likewise, and the control outlives that wait.
+                unsafe { job.duty.during(|| job.work(job.joined.fetch_add(1, Relaxed) + 1)) };
                 self.mailbox.store(null_mut(), Release);
                 job.left.fetch_add(1, Release);
             }

@@ -1,0 +1,124 @@
+//! Where the windows of a convolution lie in its padded input, and where their results go.
+
+use sardonyx_tensor::{Result, Shape, element_count};
+use smallvec::SmallVec;
+
+use super::Slide;
+use super::padding::{pad, padded_shape};
+use crate::product::Rows;
+use crate::strided::{self, Strides, Walk};
+use crate::{Scratch, Threads};
+
+/// The positions in a kernel, in row-major order.
+pub fn taps_of(kernel: &[usize]) -> impl Iterator<Item = Shape> {
+    let strides = strided::contiguous(kernel);
+    let tap = move |number| {
+        kernel.iter().zip(&strides).map(|(size, stride)| number / *stride as usize % size).collect()
+    };
+    (0..kernel.iter().product::<usize>()).map(tap)
+}
+
+pub struct Layout<'a> {
+    batch: usize,
+    slides: &'a [Slide],
+    transposed: bool,
+    input_shape: Shape,
+    /// For each axis of the input.
+    borders: SmallVec<[[usize; 2]; 5]>,
+    input_strides: Strides,
+    output_strides: Strides,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(batch: usize, slides: &'a [Slide], transposed: bool, channels: [usize; 2]) -> Result<Self> {
+        let image = |size: fn(&Slide) -> usize, channels| -> Shape {
+            [batch].into_iter().chain(slides.iter().map(size)).chain([channels]).collect()
+        };
+        let spatial = slides.iter().map(|slide| Self::border(transposed, slide));
+        let borders: SmallVec<_> = [[0; 2]].into_iter().chain(spatial).chain([[0; 2]]).collect();
+        let input_shape = image(|slide| slide.input, channels[0]);
+        let padded = padded_shape(&input_shape, &borders);
+        element_count(&padded)?;
+        let input_strides = strided::contiguous(&padded);
+        let output_strides = strided::contiguous(&image(|slide| slide.output, channels[1]));
+        Ok(Self { batch, slides, transposed, input_shape, borders, input_strides, output_strides })
+    }
+
+    /// If so, the rows are those of the [padded](Self::pad) input.
+    pub fn has_border(&self) -> bool {
+        self.borders.iter().any(|border| *border != [0; 2])
+    }
+
+    pub fn pad(&self, threads: Threads, input: &[f32], filler: f32) -> Result<Scratch<f32>> {
+        pad(threads, input, &self.input_shape, &self.borders, filler)
+    }
+
+    /// How far the windows reach outside the input, before and after.
+    fn border(transposed: bool, slide: &Slide) -> [usize; 2] {
+        let (span, last) = (((slide.kernel - 1) * slide.dilation) as isize, slide.output as isize - 1);
+        let (stride, padding) = (slide.stride as isize, slide.padding[0]);
+        let (lowest, highest) = match transposed {
+            true => (-(span - padding).div_euclid(stride), (last + padding).div_euclid(stride)),
+            false => (-padding, last * stride + span - padding),
+        };
+        [-lowest, highest + 1 - slide.input as isize].map(|reach| reach.max(0) as usize)
+    }
+
+    /// A phase's windows as rows, and where its first output is. `None` if it has no outputs.
+    ///
+    /// Each tap is a run of `run_len` channels, or without that a run of one that is never joined to the next.
+    pub fn rows(
+        &self,
+        remainders: &[usize],
+        taps: &[Shape],
+        run_len: Option<usize>,
+    ) -> Option<(Rows, usize)> {
+        let mut counts = Shape::from_slice(&[self.batch]);
+        let (mut reads, mut writes) =
+            (Strides::from_slice(&self.input_strides[..1]), Strides::from_slice(&self.output_strides[..1]));
+        let mut runs: SmallVec<[usize; 9]> = SmallVec::from_elem(0, taps.len());
+        let mut first_output = 0;
+        for (axis, slide) in self.slides.iter().enumerate() {
+            let (stride, padding) = (slide.stride as isize, slide.padding[0]);
+            let (read, write) = (self.input_strides[axis + 1], self.output_strides[axis + 1]);
+            let first =
+                if self.transposed { (remainders[axis] as isize - padding).rem_euclid(stride) } else { 0 };
+            let (read_step, write_step) = if self.transposed { (1, stride) } else { (stride, 1) };
+            let count = slide
+                .output
+                .checked_sub(first as usize)
+                .filter(|left| *left > 0)?
+                .div_ceil(write_step as usize);
+            counts.push(count);
+            reads.push(if count > 1 { read * read_step } else { 0 });
+            writes.push(if count > 1 { write * write_step } else { 0 });
+            first_output += (first * write) as usize;
+            for (run, tap) in runs.iter_mut().zip(taps) {
+                let reach = (tap[axis] * slide.dilation) as isize;
+                let position =
+                    if self.transposed { (first + padding - reach) / stride } else { reach - padding };
+                *run += self.borders[axis + 1][0].wrapping_add_signed(position) * read as usize;
+            }
+        }
+        let mut rows = Rows {
+            starts: Walk::new(&counts, [&reads, &writes]),
+            runs,
+            run_len: run_len.unwrap_or(1),
+            backwards: false,
+        };
+        if run_len.is_some() {
+            join_runs(&mut rows);
+        }
+        Some((rows, first_output))
+    }
+}
+
+/// Joins the taps that lie end to end, as those of one line of a kernel usually do.
+fn join_runs(rows: &mut Rows) {
+    let adjoin = |pair: &[usize]| pair[0] + rows.run_len == pair[1];
+    let joined = 1 + rows.runs.windows(2).take_while(|pair| adjoin(pair)).count();
+    if rows.runs.chunks(joined).all(|line| line.len() == joined && line.windows(2).all(adjoin)) {
+        rows.runs = rows.runs.iter().copied().step_by(joined).collect();
+        rows.run_len *= joined;
+    }
+}

@@ -1,0 +1,183 @@
+//! Weights of which every one is exactly a bfloat16, or a float16, as those of a model that was trained in that
+//! type are. They take half the memory and half the time to read, and nothing is lost.
+
+use std::ops::Range;
+
+use sardonyx_tensor::{Buffer, Result};
+
+use super::strips::{self, AHEAD, STRIP, Strips};
+use super::{Epilogue, Matrix};
+use crate::simd::{F16_BIAS, Vector, unrolled, with_vector};
+use crate::{Cpu, Isa};
+
+#[derive(Clone, Copy)]
+enum Format {
+    BF16,
+    F16,
+}
+
+impl Format {
+    /// The bits for a number, if it has this format. Otherwise they decode to another.
+    #[inline(always)]
+    fn encode(self, x: f32) -> u16 {
+        const LARGEST_F16: f32 = 65504.0;
+        let upper = (x.to_bits() >> 16) as u16;
+        match self {
+            Self::BF16 => upper,
+            Self::F16 => {
+                upper & 0x8000 | ((x.abs().min(LARGEST_F16) * F16_BIAS.recip()).to_bits() >> 13) as u16
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn holds(self, x: f32) -> bool {
+        let bits = u32::from(self.encode(x));
+        x.to_bits()
+            == match self {
+                Self::BF16 => bits << 16,
+                Self::F16 => {
+                    (f32::from_bits((bits & 0x7fff) << 13) * F16_BIAS).to_bits() | (bits & 0x8000) << 16
+                }
+            }
+    }
+
+    /// # Safety
+    /// A vector's worth of elements must be readable.
+    #[inline(always)]
+    unsafe fn read<V: Vector>(self, from: *const u16) -> V {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::BF16 => V::read_bf16(from),
+                Self::F16 => V::read_f16(from),
+            }
+        }
+    }
+}
+
+pub struct NarrowMatrix {
+    words: Buffer,
+    format: Format,
+    depth: usize,
+    columns: usize,
+    isa: Isa,
+}
+
+impl NarrowMatrix {
+    /// `None` if the elements need all their bits. The matrix must be row-major.
+    pub fn new(cpu: Cpu, matrix: Matrix<f32>) -> Result<Option<Self>> {
+        /// The rows that are packed at once, so that both sides are used in long stretches.
+        const BAND: usize = 16;
+        let (Matrix { elements, rows: depth, columns, strides }, isa) = (matrix, cpu.isa);
+        assert!(strides == [columns, 1]);
+        let holds = |format: &Format| {
+            let holds_all = |some: &[f32]| with_vector!(isa, V => some.iter().fold(true, |all, &x| all & format.holds(x)));
+            elements.chunks(4096).all(holds_all)
+        };
+        let Some(format) = [Format::BF16, Format::F16].into_iter().find(holds) else { return Ok(None) };
+        let width = STRIP * isa.lanes();
+        let mut words = Buffer::zeroed_for::<u16>(depth * columns.next_multiple_of(width))?;
+        let all = words.as_mut_slice::<u16>();
+        with_vector!(isa, V => {
+            for band in (0..depth).step_by(BAND) {
+                for first in (0..columns).step_by(width) {
+                    for row in band..depth.min(band + BAND) {
+                        let source = &elements[row * columns..][first..columns.min(first + width)];
+                        for (target, &x) in all[first * depth + row * width..].iter_mut().zip(source) {
+                            *target = format.encode(x);
+                        }
+                    }
+                }
+            }
+        });
+        Ok(Some(Self { words, format, depth, columns, isa }))
+    }
+
+    pub fn rows(&self) -> usize {
+        self.depth
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn size_in_bytes(&self) -> usize {
+        self.words.len()
+    }
+
+    /// `output = epilogue(left * self)`, where `left` and `output` are row-major.
+    pub fn multiply(&self, cpu: Cpu, left: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<()> {
+        strips::multiply(cpu, left, self, epilogue, output)
+    }
+
+    #[inline(always)]
+    fn strip<V: Vector>(&self, strip: usize) -> &[u16] {
+        let len = self.depth * STRIP * V::LANES;
+        &self.words.as_slice()[strip * len..][..len]
+    }
+}
+
+/// Neighbouring rows have sums of their own, so that none waits for another.
+#[inline(always)]
+fn times_row<V: Vector>(format: Format, left: &[f32], strip: &[u16]) -> [V; STRIP] {
+    const ROWS: usize = 4;
+    let (width, mut sums) = (STRIP * V::LANES, [[V::zero(); STRIP]; ROWS]);
+    macro_rules! add {
+        ($sums:expr, $factor:expr, $words:expr) => {{
+            let words: &[u16] = &$words[..width];
+            V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD).cast());
+            unrolled!(vector < STRIP => {
+                // SAFETY: a row of a strip has these vectors.
+                let weights = unsafe { format.read::<V>(words.as_ptr().add(vector * V::LANES)) };
+                $sums[vector] = weights.mul_add(V::splat($factor), $sums[vector]);
+            });
+        }};
+    }
+    let ((groups, rest), words) = (left.as_chunks::<ROWS>(), strip.chunks_exact(ROWS * width));
+    for (&factor, words) in rest.iter().zip(words.remainder().chunks_exact(width)) {
+        add!(sums[0], factor, words);
+    }
+    for (factors, words) in groups.iter().zip(words) {
+        unrolled!(row < ROWS => add!(sums[row], factors[row], words[row * width..]));
+    }
+    let mut totals = sums[0];
+    unrolled!(vector < STRIP => totals[vector] = (totals[vector] + sums[1][vector]) + (sums[2][vector] + sums[3][vector]));
+    totals
+}
+
+impl Strips for NarrowMatrix {
+    fn layout(&self) -> (Isa, usize, usize) {
+        (self.isa, self.depth, self.columns)
+    }
+
+    #[inline(always)]
+    fn times_row<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
+        match self.format {
+            Format::BF16 => times_row(Format::BF16, left, self.strip::<V>(strip)),
+            Format::F16 => times_row(Format::F16, left, self.strip::<V>(strip)),
+        }
+    }
+
+    #[inline(always)]
+    fn unpack<V: Vector>(
+        &self,
+        strip: usize,
+        vectors: usize,
+        rows: Range<usize>,
+        room: &mut [f32],
+        stride: usize,
+    ) {
+        let width = STRIP * V::LANES;
+        let source = self.strip::<V>(strip)[rows.start * width..rows.end * width].chunks_exact(width);
+        for (words, target) in source.zip(room.chunks_mut(stride)) {
+            V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD).cast());
+            for (words, target) in
+                words.chunks_exact(V::LANES).zip(target.chunks_exact_mut(V::LANES)).take(vectors)
+            {
+                // SAFETY: the chunk is one vector's worth.
+                unsafe { self.format.read::<V>(words.as_ptr()) }.store(target);
+            }
+        }
+    }
+}
