@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use sardonyx::{RunOptions, SessionOptions};
+use sardonyx::{Limit, RunOptions, SessionOptions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Running")]
@@ -19,11 +19,18 @@ pub struct Running {
     /// Run the nodes as they stand, without fusing them or changing layouts
     #[arg(long)]
     no_optimize: bool,
+
+    /// Do without the rewrites that change rounding, such as Winograd's convolution
+    #[arg(long)]
+    strict_rounding: bool,
 }
 
 impl Running {
     pub fn session_options(&self) -> SessionOptions {
-        SessionOptions::new().threads(self.threads.unwrap_or(0)).optimize(!self.no_optimize)
+        SessionOptions::new()
+            .threads(self.threads.unwrap_or(0))
+            .optimize(!self.no_optimize)
+            .strict_rounding(self.strict_rounding)
     }
 
     pub fn run_options(&self) -> RunOptions {
@@ -42,4 +49,21 @@ pub fn tolerance(text: &str) -> Result<f64, &'static str> {
 
 pub fn count(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(|&count| count > 0).ok_or("give a whole number of at least 1")
+}
+
+pub fn dim(text: &str) -> Result<(String, usize), &'static str> {
+    let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+    parsed.ok_or("give a name and a size, such as batch=4")
+}
+
+/// Reads `memory=4G`, where K, M, G and T are powers of 1,024.
+pub fn limit(text: &str) -> Result<(Limit, usize), String> {
+    const FORM: &str = "give a name and a number, such as rank=80 or memory=4G";
+    let (name, value) = text.split_once('=').ok_or(FORM)?;
+    let (digits, unit) = value.split_at(value.find(|c: char| !c.is_ascii_digit()).unwrap_or(value.len()));
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(unit)).ok_or(FORM)?;
+    let value =
+        digits.parse::<usize>().map_err(|_| FORM)?.saturating_mul(1024usize.saturating_pow(power as u32));
+    Ok((name.parse().map_err(|error: sardonyx::Error| error.to_string())?, value))
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use sardonyx::{ErrorKind, Inputs, Model, Normalization, Result, Value};
 
+use crate::args::dim;
 use crate::text::tell;
 
 #[derive(Args)]
@@ -13,6 +14,12 @@ pub struct Feed {
     /// An .onnx file
     pub model: PathBuf,
 
+    #[command(flatten)]
+    sources: Sources,
+}
+
+#[derive(Args)]
+pub struct Sources {
     /// FILE, NAME=FILE or NAME=JSON
     ///
     /// A file of named tensors (.npz, .safetensors, a JSON object, a CSV table whose header names inputs)
@@ -35,6 +42,29 @@ pub struct Feed {
 }
 
 impl Feed {
+    pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
+        self.sources.read(model, fill_random)
+    }
+}
+
+impl Sources {
+    pub fn is_empty(&self) -> bool {
+        self.inputs.is_empty()
+    }
+
+    /// Random values for the inputs of `other` that `model` lacks.
+    pub fn random_beyond(&self, model: &Model, other: &Model) -> Result<Vec<(String, Value)>> {
+        let is_new = |name: &str| model.inputs().iter().all(|port| port.name() != name);
+        let mut inputs = Inputs::new(other);
+        if other.inputs().iter().any(|port| is_new(port.name())) {
+            // The two need not have the same axes.
+            self.dims.iter().for_each(|(name, size)| _ = inputs.set_dim(name, *size));
+            inputs.fill_random(self.seed)?;
+        }
+        let new = inputs.iter().filter(|(name, _)| is_new(name));
+        Ok(new.map(|(name, value)| (name.to_owned(), value.clone())).collect())
+    }
+
     /// Reads the inputs, and tells what was done to them.
     pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
         let mut inputs = Inputs::new(model);
@@ -80,9 +110,4 @@ fn read_named(inputs: &mut Inputs, name: &str, source: &str) -> Result<()> {
         )),
         _ => error,
     })
-}
-
-fn dim(text: &str) -> Result<(String, usize), &'static str> {
-    let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
-    parsed.ok_or("give a name and a size, such as batch=4")
 }

@@ -16,7 +16,7 @@ pub struct Inspect {
     /// An .onnx file
     model: PathBuf,
 
-    /// Also list every weight and node, with the type of each value
+    /// Also list every weight and node, with types, attributes and small constants
     #[arg(long)]
     nodes: bool,
 
@@ -35,9 +35,9 @@ struct Report<'a> {
 impl Inspect {
     pub fn execute(&self) -> Result<()> {
         let model = Model::load(&self.model)?;
-        let needs_types = self.nodes || model.outputs().iter().any(is_vague);
-        let inferred = if needs_types { model.infer_types() } else { Vec::new() };
-        let inferred = inferred.into_iter().map(|port| (port.name().to_owned(), port)).collect();
+        let needs_types = (self.nodes && self.json) || model.outputs().iter().any(is_vague);
+        let values = needs_types.then(|| model.graph().values()).into_iter().flatten();
+        let inferred = values.map(|value| (value.name().to_owned(), value.port().clone())).collect();
         let report = Report { model: &model, with_nodes: self.nodes, inferred };
         if self.json { print(report.json()) } else { print(report.text()) }
     }
@@ -100,19 +100,10 @@ impl Report<'_> {
             ("Operators", table("<>", operators)),
         ];
         if self.with_nodes {
-            let weight = |w: Weight| vec![w.name().to_owned(), format!("{}{:?}", w.dtype(), w.shape())];
-            sections.push(("Weights", table("<<", model.weights().map(weight))));
-            sections.push(("Nodes", table("<", model.nodes().map(|node| vec![self.node_text(node)]))));
+            sections.push(("Nodes", table("<", model.to_string().lines().map(|line| vec![line.to_owned()]))));
         }
         let sections = sections.iter().filter(|(_, body)| !body.is_empty());
         sections.map(|(title, body)| format!("{title}\n{body}")).collect::<Vec<_>>().join("\n\n")
-    }
-
-    fn node_text(&self, node: Node) -> String {
-        let results: Vec<_> =
-            self.results(node).iter().map(|port| format!("{} {}", port.name(), port.ty())).collect();
-        let inputs: Vec<_> = node.inputs().map(|name| if name.is_empty() { "_" } else { name }).collect();
-        format!("{} = {}({})", results.join(", "), operator(node), inputs.join(", "))
     }
 
     fn json(&self) -> Json {

@@ -5,25 +5,37 @@
 
 mod args;
 mod bench;
+mod check;
+mod diff;
+mod draw;
 mod feed;
 mod inspect;
 mod ops;
 mod run;
 mod text;
+mod tokenizer;
+mod train;
 mod verify;
+mod write;
 
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
+use sardonyx::Limit;
 
 const FAILURE: u8 = 1;
+const WRONG_USAGE: u8 = 2;
 
-/// Run, verify, benchmark and inspect ONNX models.
+/// Run, verify, inspect, check, convert, cut, join and train ONNX models.
 #[derive(Parser)]
 #[command(name = "sardonyx", bin_name = "sardonyx", version, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Change a limit: nesting, unfolding, rank, folding, unpacking, pixels or memory, as in memory=4G
+    #[arg(long, global = true, value_name = "NAME=N", value_parser = args::limit, help_heading = "Limits")]
+    limit: Vec<(Limit, usize)>,
 }
 
 #[derive(Subcommand)]
@@ -36,26 +48,67 @@ enum Command {
     Bench(bench::Bench),
     /// Show a model's inputs, outputs and operators
     Inspect(inspect::Inspect),
+    /// Draw a model as a web page, SVG or DOT
+    Draw(draw::Draw),
+    /// Show what differs between two models, and where a run of them parts
+    Diff(diff::Diff),
     /// List the supported operators, or those that a model needs
     Ops(ops::Ops),
+    /// List everything that is wrong with a model
+    Check(check::Check),
+    /// Join models in a chain, or side by side
+    Compose(write::Compose),
+    /// Cut out the part of a model between some of its values
+    Extract(write::Extract),
+    /// Change a model's opset
+    Convert(write::Convert),
+    /// Fold constants, and drop what a model does not need
+    Simplify(write::Simplify),
+    /// Write the type and shape of each value into a model
+    #[command(alias = "infer_shapes")]
+    InferShapes(write::InferShapes),
+    /// Rename values, change outputs and axes, and replace weights and nodes
+    Edit(write::Edit),
+    /// Make a model that also gives gradients
+    Grad(write::Grad),
+    /// Fit a model's weights to data
+    Train(train::Train),
+    /// Make a model from strings to tokens, which runs in sardonyx only
+    Tokenizer(tokenizer::Tokenizer),
 }
 
 /// Runs the command, whose own name is the first argument, and returns its exit status: 0 for success,
 /// 1 for a failed job or check, and 2 for wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli.command,
+    let Cli { command, limit } = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
         Err(usage) => {
             _ = usage.print();
             return usage.exit_code() as u8;
         }
     };
+    if let Err(error) = limit.into_iter().try_for_each(|(limit, value)| limit.set(value)) {
+        text::tell("error", error);
+        return WRONG_USAGE;
+    }
     let outcome = match command {
         Command::Run(run) => run.execute().map(|()| 0),
         Command::Verify(verify) => verify.execute().map(|passed| if passed { 0 } else { FAILURE }),
         Command::Bench(bench) => bench.execute().map(|()| 0),
         Command::Inspect(inspect) => inspect.execute().map(|()| 0),
+        Command::Draw(draw) => draw.execute().map(|()| 0),
+        Command::Diff(diff) => diff.execute().map(|same| if same { 0 } else { FAILURE }),
+        Command::Check(check) => check.execute().map(|valid| if valid { 0 } else { FAILURE }),
+        Command::Compose(compose) => compose.execute().map(|()| 0),
+        Command::Extract(extract) => extract.execute().map(|()| 0),
+        Command::Convert(convert) => convert.execute().map(|()| 0),
+        Command::Simplify(simplify) => simplify.execute().map(|()| 0),
+        Command::InferShapes(infer) => infer.execute().map(|()| 0),
+        Command::Edit(edit) => edit.execute().map(|()| 0),
+        Command::Grad(grad) => grad.execute().map(|()| 0),
+        Command::Train(train) => train.execute().map(|()| 0),
         Command::Ops(ops) => ops.execute().map(|complete| if complete { 0 } else { FAILURE }),
+        Command::Tokenizer(tokenizer) => tokenizer.execute().map(|()| 0),
     };
     outcome.unwrap_or_else(|error| {
         text::tell("error", error);

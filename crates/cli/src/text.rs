@@ -34,7 +34,8 @@ pub fn domain_name(domain: &str) -> &str {
 fn printable(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     for character in text.chars() {
-        match character.is_control() && character != '\n' {
+        let turns_text = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match turns_text || character.is_control() && character != '\n' {
             true => result += &format!("\\u{:04x}", u32::from(character)),
             false => result.push(character),
         }
@@ -42,9 +43,15 @@ fn printable(text: &str) -> String {
     result
 }
 
+/// A name as part of a line, which it cannot end.
+pub fn one_line(name: &str) -> String {
+    name.replace('\n', "\\n")
+}
+
 /// Lines up rows in indented columns. `alignment` has `<` or `>` for each column.
 pub fn table(alignment: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rows: Vec<_> = rows.into_iter().collect();
+    let rows: Vec<Vec<_>> =
+        rows.into_iter().map(|row| row.iter().map(|cell| one_line(cell)).collect()).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max);
     // One long name should not push every other row off the screen.
     let columns: Vec<_> = alignment.chars().enumerate().map(|(at, side)| (side, width(at).min(60))).collect();

@@ -55,6 +55,11 @@ pub(crate) fn write(target: &Path, fill: impl FnOnce(&mut Sink) -> Result<()>) -
     Staged::write(target, fill)?.commit()
 }
 
+/// Replaces a file with these bytes, whole or not at all.
+pub fn write_file(target: &Path, bytes: &[u8]) -> Result<()> {
+    write(target, |sink| sink(bytes))
+}
+
 fn pour(file: &File, target: &Path, fill: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
     let failed = |error| write_error(target, &error);
     let mut writer = BufWriter::with_capacity(1 << 16, file);

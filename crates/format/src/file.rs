@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use sardonyx_tensor::memory::check_room;
 use sardonyx_tensor::{Error, Result, err};
 
 /// A file that is read piece by piece, from any thread, for as long as it stays as it was.
@@ -85,10 +86,20 @@ pub(crate) fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|error| read_error(path, &error))
 }
 
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open(path)?.read_to_end(&mut bytes).map_err(|error| read_error(path, &error))?;
-    Ok(bytes)
+/// The whole of a file.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let (file, mut bytes) = (open(path)?, Vec::new());
+    // One byte more finds the end. A pipe has no length, and may have no end either.
+    let mut more = file.metadata().map_or(0, |metadata| metadata.len() as usize).saturating_add(1);
+    loop {
+        reserve(&mut bytes, more)
+            .map_err(|error| error.at(format_args!("cannot read {}", path.display())))?;
+        let piece = (&file).take(more as u64).read_to_end(&mut bytes);
+        if piece.map_err(|error| read_error(path, &error))? < more {
+            return Ok(bytes);
+        }
+        more = bytes.len();
+    }
 }
 
 /// The folder that holds a file, which is the working directory for a bare name.
@@ -115,5 +126,8 @@ fn reason(error: &io::Error) -> String {
 
 /// Makes room in a vector whose size a file decides.
 pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
+    if more > vector.capacity() - vector.len() {
+        check_room(more.max(vector.capacity()), size_of::<T>())?;
+    }
     vector.try_reserve(more).map_err(|_| err!(OutOfMemory, "cannot allocate room for {more} values"))
 }

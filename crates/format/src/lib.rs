@@ -11,10 +11,13 @@ pub mod data;
 mod file;
 mod identify;
 mod onnx;
+mod unpacking;
 mod wire;
 pub mod zoo;
 
+pub use atomic::write_file;
+pub use file::read as read_file;
 pub use onnx::{
-    WeightPlacement, load_model, model_from_bytes, model_from_reader, model_to_bytes, read_tensor,
-    read_value, save_model, write_value,
+    WeightPlacement, load_model, model_from_bytes, model_from_reader, model_to_bytes,
+    model_to_unlimited_bytes, read_tensor, read_value, save_model, write_value,
 };

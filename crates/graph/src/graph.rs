@@ -42,6 +42,12 @@ pub struct SparseInitializer {
     pub shape: Vec<usize>,
 }
 
+impl ValueInfo {
+    pub fn new(name: impl Into<String>, ty: impl Into<Option<Type>>) -> Self {
+        Self { name: name.into(), ty: ty.into(), annotations: Annotations::default() }
+    }
+}
+
 impl Initializer {
     pub fn new(name: impl Into<String>, weight: impl Into<Weight>) -> Self {
         Self { name: name.into(), weight: weight.into(), annotations: Annotations::default() }
@@ -61,15 +67,23 @@ impl Graph {
         self.inputs.iter().filter(move |input| !defaults.contains(input.name.as_str()))
     }
 
+    /// The names of its inputs, of its weights and of what its nodes compute. A default comes twice.
+    pub fn defined_names(&self) -> impl Iterator<Item = &str> {
+        let inputs = self.inputs.iter().map(|input| input.name.as_str());
+        inputs.chain(self.weight_names()).chain(self.nodes.iter().flat_map(Node::named_outputs))
+    }
+
+    /// Its inputs, outputs and claims about inner values.
+    pub fn declarations(&self) -> impl Iterator<Item = &ValueInfo> {
+        self.inputs.iter().chain(&self.outputs).chain(&self.value_infos)
+    }
+
+    pub fn declarations_mut(&mut self) -> impl Iterator<Item = &mut ValueInfo> {
+        self.inputs.iter_mut().chain(&mut self.outputs).chain(&mut self.value_infos)
+    }
+
     /// The nodes of this graph and of every graph inside it, each before its own bodies.
     pub fn all_nodes(&self) -> impl Iterator<Item = &Node> {
-        let mut pending: Vec<&Node> = self.nodes.iter().rev().collect();
-        std::iter::from_fn(move || {
-            let node = pending.pop()?;
-            let first_new = pending.len();
-            pending.extend(node.subgraphs().flat_map(|graph| &graph.nodes));
-            pending[first_new..].reverse();
-            Some(node)
-        })
+        Node::walk(&self.nodes)
     }
 }

@@ -1,4 +1,4 @@
-use crate::{Attribute, Graph, Node, ValueInfo};
+use crate::{Function, Graph, Node};
 
 /// A whole ONNX model.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,23 +22,6 @@ pub struct OpsetImport {
     pub version: i64,
 }
 
-/// An operator that the model defines out of others.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Function {
-    pub domain: String,
-    pub name: String,
-    pub overload: String,
-    pub inputs: Vec<String>,
-    pub outputs: Vec<String>,
-    /// The names of the attributes that have no default.
-    pub attributes: Vec<String>,
-    pub default_attributes: Vec<Attribute>,
-    pub nodes: Vec<Node>,
-    pub opsets: Vec<OpsetImport>,
-    pub value_infos: Vec<ValueInfo>,
-    pub annotations: Annotations,
-}
-
 /// What a part of a model carries that has no bearing on what it computes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Annotations {
@@ -53,14 +36,47 @@ pub fn canonical_domain(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
 
+/// The version at which a domain is imported: the highest, if there are several.
+pub fn version_in(imports: &[OpsetImport], domain: &str) -> Option<i64> {
+    let domain = canonical_domain(domain);
+    let same = imports.iter().filter(|import| canonical_domain(&import.domain) == domain);
+    same.map(|import| import.version).max()
+}
+
+impl OpsetImport {
+    pub fn new(domain: impl Into<String>, version: i64) -> Self {
+        Self { domain: domain.into(), version }
+    }
+}
+
 impl Model {
-    /// The version at which a domain is imported: the highest, if there are several.
+    /// The version at which a domain is imported.
     ///
     /// Files from before imports existed are written in the first version of the standard domains.
     pub fn opset(&self, domain: &str) -> Option<i64> {
-        let domain = canonical_domain(domain);
-        let imports = self.opsets.iter().filter(|import| canonical_domain(&import.domain) == domain);
-        let implied = self.ir_version < 3 && matches!(domain, "" | "ai.onnx.ml");
-        imports.map(|import| import.version).max().or(implied.then_some(1))
+        let implied = self.ir_version < 3 && matches!(canonical_domain(domain), "" | "ai.onnx.ml");
+        version_in(&self.opsets, domain).or(implied.then_some(1))
+    }
+
+    /// The nodes of every graph and function.
+    pub fn all_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.graph.all_nodes().chain(self.functions.iter().flat_map(|function| Node::walk(&function.nodes)))
+    }
+
+    /// The main graph, and every graph inside it or inside a function.
+    pub fn all_graphs(&self) -> impl Iterator<Item = &Graph> {
+        std::iter::once(&self.graph).chain(self.all_nodes().flat_map(Node::subgraphs))
+    }
+
+    /// Visits [`all_nodes`](Self::all_nodes).
+    pub fn for_each_node(&mut self, visit: &mut dyn FnMut(&mut Node)) {
+        let bodies = self.functions.iter_mut().map(|function| &mut function.nodes);
+        std::iter::once(&mut self.graph.nodes).chain(bodies).for_each(|nodes| Node::for_each(nodes, visit));
+    }
+
+    /// Visits [`all_graphs`](Self::all_graphs).
+    pub fn for_each_graph(&mut self, visit: &mut dyn FnMut(&mut Graph)) {
+        visit(&mut self.graph);
+        self.for_each_node(&mut |node| node.subgraphs_mut().for_each(&mut *visit));
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use crate::{Annotations, Graph, Initializer, SparseInitializer, Type};
+use crate::{Annotations, Attribute, AttributeValue, Graph, canonical_domain};
 
 /// One use of an operator. An empty name among the inputs or outputs leaves that one out.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,98 +16,100 @@ pub struct Node {
     pub annotations: Annotations,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Attribute {
-    pub name: String,
-    pub value: AttributeValue,
-    pub annotations: Annotations,
-}
-
-/// Strings are bytes here, because files keep binary data in them.
-#[derive(Clone, Debug, PartialEq)]
-pub enum AttributeValue {
-    Float(f32),
-    Int(i64),
-    String(Vec<u8>),
-    Tensor(Box<Initializer>),
-    SparseTensor(Box<SparseInitializer>),
-    Graph(Box<Graph>),
-    Type(Box<Type>),
-    Floats(Vec<f32>),
-    Ints(Vec<i64>),
-    Strings(Vec<Vec<u8>>),
-    Tensors(Vec<Initializer>),
-    SparseTensors(Vec<SparseInitializer>),
-    Graphs(Vec<Graph>),
-    Types(Vec<Type>),
-    /// Inside a function: the value of the caller's attribute of this name.
-    Reference {
-        name: String,
-        /// Its number in `AttributeProto.AttributeType`.
-        type_code: i32,
-    },
-}
-
-impl Attribute {
-    pub fn new(name: impl Into<String>, value: AttributeValue) -> Self {
-        Self { name: name.into(), value, annotations: Annotations::default() }
+impl Node {
+    /// A node of the default domain.
+    pub fn new(op_type: &str, inputs: Vec<String>, outputs: Vec<String>) -> Self {
+        Self { op_type: op_type.into(), inputs, outputs, ..Self::default() }
     }
-}
 
-impl AttributeValue {
-    /// What it is, for a message.
-    pub fn describe(&self) -> &'static str {
-        match self {
-            Self::Float(_) => "a float",
-            Self::Int(_) => "an integer",
-            Self::String(_) => "a string",
-            Self::Tensor(_) => "a tensor",
-            Self::SparseTensor(_) => "a sparse tensor",
-            Self::Graph(_) => "a graph",
-            Self::Type(_) => "a type",
-            Self::Floats(_) => "a list of floats",
-            Self::Ints(_) => "a list of integers",
-            Self::Strings(_) => "a list of strings",
-            Self::Tensors(_) => "a list of tensors",
-            Self::SparseTensors(_) => "a list of sparse tensors",
-            Self::Graphs(_) => "a list of graphs",
-            Self::Types(_) => "a list of types",
-            Self::Reference { .. } => "a reference to a function's attribute",
+    pub fn identity(input: impl Into<String>, output: impl Into<String>) -> Self {
+        Self::new("Identity", vec![input.into()], vec![output.into()])
+    }
+
+    /// Whether it is this operator of the default domain.
+    pub fn is(&self, op_type: &str) -> bool {
+        self.op_type == op_type && canonical_domain(&self.domain).is_empty()
+    }
+
+    /// `None` if that input is left out.
+    pub fn input(&self, index: usize) -> Option<&str> {
+        self.inputs.get(index).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn output(&self, index: usize) -> Option<&str> {
+        self.outputs.get(index).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn named_outputs(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// Its inputs, and the values that it [captures](Self::captures).
+    pub fn used_names(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).chain(self.captures())
+    }
+
+    pub fn set_attribute(&mut self, name: &str, value: impl Into<AttributeValue>) {
+        match self.attributes.iter_mut().find(|attribute| attribute.name == name) {
+            Some(attribute) => attribute.value = value.into(),
+            None => self.attributes.push(Attribute::new(name, value.into())),
         }
     }
-}
 
-impl Node {
+    pub fn remove_attribute(&mut self, name: &str) -> Option<AttributeValue> {
+        let index = self.attributes.iter().position(|attribute| attribute.name == name)?;
+        Some(self.attributes.remove(index).value)
+    }
+
+    /// Whether an attribute is left to the caller of the function that it is in.
+    pub fn has_references(&self) -> bool {
+        self.attributes.iter().any(|attribute| matches!(attribute.value, AttributeValue::Reference { .. }))
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&AttributeValue> {
         self.attributes.iter().find(|attribute| attribute.name == name).map(|attribute| &attribute.value)
     }
 
     /// The graphs among its attributes.
     pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {
-        self.attributes.iter().flat_map(|attribute| match &attribute.value {
-            AttributeValue::Graph(graph) => std::slice::from_ref(&**graph),
-            AttributeValue::Graphs(graphs) => graphs,
-            _ => &[],
-        })
+        self.attributes.iter().flat_map(|attribute| attribute.value.graphs())
+    }
+
+    pub fn subgraphs_mut(&mut self) -> impl Iterator<Item = &mut Graph> {
+        self.attributes.iter_mut().flat_map(|attribute| attribute.value.graphs_mut())
     }
 
     /// The values of the enclosing graphs that its subgraphs use, each once.
     pub fn captures(&self) -> Vec<&str> {
         let (mut captures, mut seen) = (Vec::new(), HashSet::new());
         for graph in self.subgraphs() {
-            let computed = graph.nodes.iter().flat_map(|node| &node.outputs);
-            let given = graph.inputs.iter().map(|input| &input.name);
-            let own: HashSet<&str> =
-                computed.chain(given).map(String::as_str).chain(graph.weight_names()).collect();
-            let taken = graph
-                .nodes
-                .iter()
-                .flat_map(|node| node.inputs.iter().map(String::as_str).chain(node.captures()));
+            let own: HashSet<&str> = graph.defined_names().collect();
+            let taken = graph.nodes.iter().flat_map(Node::used_names);
             let used = taken.chain(graph.outputs.iter().map(|output| output.name.as_str()));
             captures
                 .extend(used.filter(|name| !name.is_empty() && !own.contains(name) && seen.insert(*name)));
         }
         captures
+    }
+
+    /// These nodes and those of every graph inside them, each before its own bodies.
+    pub fn walk(nodes: &[Node]) -> impl Iterator<Item = &Node> {
+        let mut pending: Vec<&Node> = nodes.iter().rev().collect();
+        std::iter::from_fn(move || {
+            let node = pending.pop()?;
+            let first_new = pending.len();
+            pending.extend(node.subgraphs().flat_map(|graph| &graph.nodes));
+            pending[first_new..].reverse();
+            Some(node)
+        })
+    }
+
+    /// Visits these nodes and those of every graph inside them, each after its own bodies.
+    pub fn for_each(nodes: &mut [Node], visit: &mut dyn FnMut(&mut Node)) {
+        for node in nodes {
+            node.subgraphs_mut().for_each(|graph| Self::for_each(&mut graph.nodes, visit));
+            visit(node);
+        }
     }
 }
 

@@ -56,6 +56,26 @@ pub enum AxisSize {
 }
 
 impl Type {
+    /// The tensor type that it is, or that it holds at whatever depth.
+    pub fn innermost_mut(&mut self) -> Option<&mut TensorType> {
+        match &mut self.kind {
+            TypeKind::Tensor(tensor) | TypeKind::SparseTensor(tensor) => Some(tensor),
+            TypeKind::Sequence(item) | TypeKind::Optional(item) | TypeKind::Map { value: item, .. } => {
+                item.innermost_mut()
+            }
+            _ => None,
+        }
+    }
+
+    /// The axes of the [innermost](Self::innermost_mut) tensor type.
+    pub fn axes_mut(&mut self) -> impl Iterator<Item = &mut Axis> {
+        self.innermost_mut().into_iter().flat_map(|tensor| tensor.shape.iter_mut().flatten())
+    }
+
+    pub fn shape(&self) -> Option<&[Axis]> {
+        self.as_tensor()?.shape.as_deref()
+    }
+
     pub fn as_tensor(&self) -> Option<&TensorType> {
         match &self.kind {
             TypeKind::Tensor(tensor) => Some(tensor),

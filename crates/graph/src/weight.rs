@@ -77,6 +77,12 @@ impl Weight {
         self.shape().iter().product()
     }
 
+    /// The room that its elements take in a file. A string counts as a word.
+    pub fn byte_count(&self) -> usize {
+        let bits = if self.dtype() == DType::String { 64 } else { self.dtype().bits() };
+        self.len().saturating_mul(bits).div_ceil(8)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

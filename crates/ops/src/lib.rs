@@ -5,6 +5,9 @@
 //! [`Lower`] and is written out of other operators. A [`Program`] is a graph of such ops in which
 //! everything that can be known before a run has been worked out.
 
+#[macro_use]
+mod op;
+
 mod arithmetic;
 mod attention;
 mod container;
@@ -20,7 +23,7 @@ mod ml;
 pub mod movement;
 mod narrow;
 pub mod normalize;
-mod op;
+
 pub mod order;
 mod packed;
 #[cfg(feature = "images")]
@@ -28,7 +31,7 @@ mod picture;
 mod prelude;
 pub mod program;
 pub mod quantize;
-mod quantized;
+pub mod quantized;
 pub mod random;
 mod recurrent;
 pub mod reduce;
@@ -38,6 +41,7 @@ mod sample;
 pub mod schema;
 pub mod shape;
 mod signal;
+pub mod subword;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -4,7 +4,8 @@ use std::io::Cursor;
 use std::panic::catch_unwind;
 
 use hayro_jpeg2000::DecodeSettings;
-use image::{DynamicImage, ImageBuffer, ImageError, ImageReader, Limits, RgbImage};
+use image::{DynamicImage, ImageBuffer, ImageReader, RgbImage};
+use sardonyx_tensor::check_pixels;
 
 use crate::prelude::*;
 use crate::registry::{Entry, entry};
@@ -40,7 +41,7 @@ impl Op for ImageDecoder {
         let file = cx.input(0)?.bytes();
         // A decoder that panics has met a damaged file.
         let picture = match catch_unwind(|| decode(file)) {
-            Ok(Err(ImageError::Limits(_))) => bail!(OutOfMemory, "the picture is too large to decode"),
+            Ok(Err(error)) => return Err(error),
             Ok(Ok(Some(picture))) => picture.into_rgb8(),
             _ => RgbImage::default(),
         };
@@ -64,13 +65,17 @@ fn luma(pixel: [u8; 3]) -> u8 {
     ((19595 * red + 38470 * green + 7471 * blue + (1 << 15)) >> 16) as u8
 }
 
-fn decode(file: &[u8]) -> Result<Option<DynamicImage>, ImageError> {
+/// Fails only for a picture that is too large.
+fn decode(file: &[u8]) -> Result<Option<DynamicImage>> {
     let Ok(jpeg2000) = hayro_jpeg2000::Image::new(file, &DecodeSettings::default()) else {
-        return ImageReader::new(Cursor::new(file)).with_guessed_format()?.decode().map(Some);
+        let reader = ImageReader::new(Cursor::new(file)).with_guessed_format().ok();
+        let Some(decoder) = reader.and_then(|reader| reader.into_decoder().ok()) else { return Ok(None) };
+        let (width, height) = image::ImageDecoder::dimensions(&decoder);
+        check_pixels(width as usize, height as usize)?;
+        return Ok(DynamicImage::from_decoder(decoder).ok());
     };
     let (width, height) = (jpeg2000.width(), jpeg2000.height());
-    // It works on a float for each of up to four channels.
-    Limits::default().reserve((u64::from(width) * u64::from(height)).saturating_mul(16))?;
+    check_pixels(width as usize, height as usize)?;
     let Ok(samples) = jpeg2000.decode() else { return Ok(None) };
     Ok(match (jpeg2000.color_space().num_channels(), jpeg2000.has_alpha()) {
         (1, false) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageLuma8),

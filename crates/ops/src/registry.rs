@@ -33,6 +33,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::sample::OPERATORS,
     crate::shape::OPERATORS,
     crate::signal::OPERATORS,
+    crate::subword::OPERATORS,
     crate::text::OPERATORS,
     crate::training::OPERATORS,
     crate::window::OPERATORS,
@@ -75,7 +76,11 @@ mod tests {
     /// An entry serves every version of its operator.
     #[test]
     fn every_schema_has_an_entry() {
-        let is_left_out = |name| name == "Gradient" || (name == "ImageDecoder" && !cfg!(feature = "images"));
+        let is_left_out = |name| {
+            name == "Gradient"
+                || (name == "ImageDecoder" && !cfg!(feature = "images"))
+                || (name == "Tokenize" && !cfg!(feature = "tokenizers"))
+        };
         let missing: Vec<_> = (crate::schema::all().iter())
             .filter(|schema| find(schema.domain, schema.name).is_none() && !is_left_out(schema.name))
             .map(|schema| (schema.domain, schema.name, schema.since))

@@ -68,6 +68,11 @@ pub fn to_tensor(array: &Bound<PyUntypedArray>) -> Result<Tensor> {
     Ok(Tensor::from_foreign(dtype, array.shape(), memory)?)
 }
 
+/// A copy, for a model to keep whatever becomes of the array.
+pub fn to_own_tensor(array: &Bound<PyUntypedArray>) -> Result<Tensor> {
+    Ok(to_tensor(array)?.copied()?)
+}
+
 /// The array has elements of its own, which may be written to.
 pub fn to_array(py: Python, mut tensor: Tensor) -> Result<Bound<PyAny>> {
     if tensor.dtype() == DType::String {
@@ -113,7 +118,7 @@ pub fn numpy_type(py: Python, dtype: DType) -> PyResult<Bound<PyArrayDescr>> {
     Ok(known.bind(py).clone())
 }
 
-fn element_type(descr: &Bound<PyArrayDescr>) -> Result<DType> {
+pub fn element_type(descr: &Bound<PyArrayDescr>) -> Result<DType> {
     let is_builtin = descr.num() < FIRST_USER_TYPE;
     let found = match (descr.kind(), descr.itemsize()) {
         (b'O' | b'U' | b'S' | b'T', _) => Some(DType::String),
@@ -146,4 +151,16 @@ fn to_string(item: &Bound<PyAny>) -> Result<String> {
             item.get_type().name()?
         ))),
     }
+}
+
+/// The number and the name that ONNX has for a NumPy type.
+#[pyfunction]
+pub fn describe_dtype(descr: &Bound<PyArrayDescr>) -> Result<(i32, &'static str)> {
+    element_type(descr).map(|dtype| (dtype.code(), dtype.onnx_name()))
+}
+
+#[pyfunction]
+pub fn dtype_of_code(py: Python<'_>, code: i64) -> Result<Bound<'_, PyArrayDescr>> {
+    let dtype = DType::from_code(code).ok_or_else(|| Failure::input(format!("{code} is no element type")))?;
+    Ok(numpy_type(py, dtype)?)
 }

@@ -16,7 +16,7 @@ pub struct Model(pub sardonyx::Model);
 /// The name and declared type of an input or an output.
 #[pyclass(frozen, eq, module = "sardonyx")]
 #[derive(PartialEq)]
-pub struct Port(sardonyx::Port);
+pub struct Port(pub sardonyx::Port);
 
 #[pymethods]
 impl Model {
@@ -51,13 +51,30 @@ impl Model {
         self.0.opsets()
     }
 
+    fn ir_version(&self) -> i64 {
+        self.0.ir_version()
+    }
+
     fn ops(&self) -> Vec<UseRow> {
         self.0.ops().into_iter().map(use_row).collect()
     }
 
-    /// The producer, the graph's name, the description and the metadata.
-    fn about(&self) -> (&str, &str, &str, Vec<(&str, &str)>) {
-        (self.0.producer_name(), self.0.name(), self.0.description(), self.0.metadata().collect())
+    fn to_unlimited_bytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &py.detach(|| self.0.to_unlimited_bytes())?))
+    }
+
+    /// The producer, the graph's name and description, and the model's domain and description.
+    fn about(&self) -> [&str; 5] {
+        let model = &self.0;
+        [model.producer_name(), model.name(), model.graph_description(), model.domain(), model.description()]
+    }
+
+    fn version(&self) -> i64 {
+        self.0.version()
+    }
+
+    fn metadata(&self) -> Vec<(&str, &str)> {
+        self.0.metadata().collect()
     }
 }
 
@@ -97,6 +114,12 @@ impl Port {
     #[getter]
     fn r#type(&self) -> String {
         specified(self.0.ty())
+    }
+
+    /// What each axis stands for, such as "DATA_BATCH". Most models leave these empty.
+    #[getter]
+    fn denotations(&self) -> Vec<&str> {
+        self.0.ty().denotations()
     }
 
     fn __repr__(&self) -> String {

@@ -3,9 +3,11 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyList};
-use sardonyx::{RunOptions, SessionOptions, Value};
+use sardonyx::{RunOptions, SessionOptions, Step, Value};
 use smallvec::SmallVec;
 
+use crate::callbacks::{detached, signal_watch};
+use crate::custom::PythonOperator;
 use crate::errors::{Failure, Result};
 use crate::model::{Model, Port};
 use crate::values::{to_list, to_value};
@@ -16,19 +18,46 @@ pub struct Session(sardonyx::Session);
 #[pyclass(frozen, module = "sardonyx._native")]
 pub struct CancelToken(sardonyx::CancelToken);
 
+/// The threads, whether to optimise, whether to round strictly, and the seed.
+pub type Settings = (usize, bool, bool, Option<u64>);
+
+/// The domain and name of each, and what builds it from a node.
+pub type CustomOperators = Vec<(String, String, Py<PyAny>)>;
+
+pub fn session_options(
+    (threads, optimize, strict, seed): Settings,
+    custom: CustomOperators,
+) -> SessionOptions {
+    let options = SessionOptions::new().threads(threads).optimize(optimize).strict_rounding(strict);
+    let mut options = seed.into_iter().fold(options, SessionOptions::seed);
+    for (domain, name, build) in custom {
+        options = options.custom_operator(&domain, &name, move |node| PythonOperator::new(&build, node));
+    }
+    options
+}
+
+pub fn run_options(timeout: Option<f64>, cancel: Option<&CancelToken>) -> Result<RunOptions> {
+    let options = RunOptions::new().stop_if(signal_watch());
+    let mut options = cancel.iter().fold(options, |options, token| options.cancel_token(&token.0));
+    if let Some(seconds) = timeout.filter(|&seconds| seconds != f64::INFINITY) {
+        let refused = |_| Failure::input(format!("a timeout cannot be {seconds} seconds"));
+        options = options.timeout(Duration::try_from_secs_f64(seconds).map_err(refused)?);
+    }
+    Ok(options)
+}
+
 #[pymethods]
 impl Session {
     #[new]
     fn new(
         py: Python,
         model: &Model,
-        threads: usize,
-        optimize: bool,
+        settings: Settings,
         outputs: Option<Vec<String>>,
+        custom: CustomOperators,
     ) -> Result<Self> {
-        let options = SessionOptions::new().threads(threads).optimize(optimize);
-        let options = outputs.into_iter().fold(options, SessionOptions::outputs);
-        Ok(Self(py.detach(|| sardonyx::Session::with_options(&model.0, &options))?))
+        let options = outputs.into_iter().fold(session_options(settings, custom), SessionOptions::outputs);
+        Ok(Self(detached(py, || sardonyx::Session::with_options(&model.0, &options))?))
     }
 
     fn inputs(&self) -> Vec<Port> {
@@ -47,24 +76,31 @@ impl Session {
         self.0.warnings().to_vec()
     }
 
-    #[pyo3(signature = (feed, names, timeout = None, cancel = None, /))]
+    /// With `profile`, a list, it adds a row for each kernel to that.
+    #[pyo3(signature = (feed, names, timeout = None, cancel = None, profile = None, /))]
     fn run<'py>(
         &self,
         feed: &Bound<'py, PyDict>,
         names: Option<Vec<PyBackedStr>>,
         timeout: Option<f64>,
         cancel: Option<&CancelToken>,
+        profile: Option<&Bound<PyList>>,
     ) -> Result<Bound<'py, PyList>> {
-        let mut options =
-            cancel.iter().fold(RunOptions::new(), |options, token| options.cancel_token(&token.0));
-        if let Some(seconds) = timeout.filter(|&seconds| seconds != f64::INFINITY) {
-            let refused = |_| Failure::input(format!("a timeout cannot be {seconds} seconds"));
-            options = options.timeout(Duration::try_from_secs_f64(seconds).map_err(refused)?);
-        }
+        let options = run_options(timeout, cancel)?;
         // Lent to the run, so that the arrays are let go of here, with the GIL held.
-        let inputs = self.inputs_of(feed)?;
+        let inputs = inputs_of(feed, &[self.0.inputs(), self.0.optional_inputs()])?;
         let lent = inputs.iter().map(|(name, value)| (&**name, value));
-        let outputs = feed.py().detach(|| self.0.run_with(lent, &options))?;
+        let outputs = match profile {
+            None => detached(feed.py(), || self.0.run_with(lent, &options))?,
+            Some(rows) => {
+                let (outputs, steps) = detached(feed.py(), || self.0.profile(lent, &options))?;
+                let row = |step: Step| {
+                    (step.kernel, step.node, step.shapes, step.time.as_secs_f64(), step.flops, step.bytes)
+                };
+                steps.into_iter().try_for_each(|step| rows.append(row(step)))?;
+                outputs
+            }
+        };
         let values = match names {
             None => outputs.into_values(),
             Some(names) => {
@@ -79,23 +115,24 @@ impl Session {
     }
 }
 
-impl Session {
-    fn inputs_of(&self, feed: &Bound<PyDict>) -> Result<SmallVec<[(PyBackedStr, Value); 4]>> {
-        // Converting a value can run Python code, which must not change the dict while it is being read.
-        let entries: SmallVec<[_; 4]> = feed.iter().collect();
-        let inputs = entries.into_iter().map(|(key, object)| {
-            let not_text = |_| Failure::input(format!("an input's name must be a string, not {key:?}"));
-            let name: PyBackedStr = key.extract().map_err(not_text)?;
-            let declared = || {
-                let mut ports = self.0.inputs().iter().chain(self.0.optional_inputs());
-                ports.find(|port| port.name() == &*name).map(|port| port.ty().clone())
-            };
-            let value =
-                to_value(&object, &declared).map_err(|error| error.at(format!("input {:?}", &*name)))?;
-            Ok((name, value))
-        });
-        inputs.collect()
-    }
+/// The first port of an input's name says what a list or a number is taken for.
+pub fn inputs_of(
+    feed: &Bound<PyDict>,
+    ports: &[&[sardonyx::Port]],
+) -> Result<SmallVec<[(PyBackedStr, Value); 4]>> {
+    // Converting a value can run Python code, which must not change the dict while it is being read.
+    let entries: SmallVec<[_; 4]> = feed.iter().collect();
+    let inputs = entries.into_iter().map(|(key, object)| {
+        let not_text = |_| Failure::input(format!("an input's name must be a string, not {key:?}"));
+        let name: PyBackedStr = key.extract().map_err(not_text)?;
+        let declared = || {
+            let mut ports = ports.iter().copied().flatten();
+            ports.find(|port| port.name() == &*name).map(|port| port.ty().clone())
+        };
+        let value = to_value(&object, &declared).map_err(|error| error.at(format!("input {:?}", &*name)))?;
+        Ok((name, value))
+    });
+    inputs.collect()
 }
 
 #[pymethods]

@@ -2,6 +2,7 @@ use std::collections::HashMap;
 
 use sardonyx_graph::{Model, ValueInfo};
 use sardonyx_ops::import::CustomOperators;
+use sardonyx_ops::random::with_seed;
 use sardonyx_tensor::{Sequence, Value};
 
 use crate::StepProfile;
@@ -16,14 +17,25 @@ pub struct Options {
     pub threads: Option<usize>,
     /// Without it, each op runs by itself and nothing is assumed: the reference for the optimiser.
     pub optimize: bool,
+    /// Whether to do without the rewrites that change rounding.
+    pub strict: bool,
     /// Any values of the graph. By default, its outputs.
     pub outputs: Option<Vec<String>>,
     pub custom: CustomOperators,
+    /// For the random operators that have none of their own.
+    pub seed: Option<u64>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { threads: None, optimize: true, outputs: None, custom: HashMap::new() }
+        Self {
+            threads: None,
+            optimize: true,
+            strict: false,
+            outputs: None,
+            custom: HashMap::new(),
+            seed: None,
+        }
     }
 }
 
@@ -37,7 +49,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
-        let loaded = load(model, options)?;
+        let loaded = with_seed(options.seed, || load(model, options))?;
         let required = loaded.inputs.iter().map(|input| declared_fact(input, true).map(Given::Input));
         let defaults = loaded.default_values.iter().map(|value| Ok(Given::Fixed(value.clone().into())));
         let effort = if options.optimize { Effort::Usual } else { Effort::Plain };
@@ -74,7 +86,7 @@ impl Engine {
         control: &Control,
     ) -> Result<Vec<Value>> {
         self.with_plan(inputs, overrides, |plan, inputs| {
-            let mut outputs = plan.run(inputs, control, None)?;
+            let mut outputs = control.over(|| plan.run(inputs, control, None))?;
             outputs.iter_mut().try_for_each(unshare)?;
             Ok(outputs)
         })
@@ -86,11 +98,12 @@ impl Engine {
         inputs: Vec<Value>,
         overrides: Vec<(usize, Value)>,
         control: &Control,
-    ) -> Result<Vec<StepProfile>> {
+    ) -> Result<(Vec<Value>, Vec<StepProfile>)> {
         self.with_plan(inputs, overrides, |plan, inputs| {
             let mut steps = Vec::new();
-            plan.run(inputs, control, Some(&mut steps))?;
-            Ok(steps)
+            let mut outputs = control.over(|| plan.run(inputs, control, Some(&mut steps)))?;
+            outputs.iter_mut().try_for_each(unshare)?;
+            Ok((outputs, steps))
         })
     }
 
@@ -119,10 +132,10 @@ impl Engine {
     }
 }
 
-/// Copies whatever is a view of an input, a weight or another output.
+/// Copies whatever is a view of an input, a weight or another output, but for a decoder's cache.
 fn unshare(value: &mut Value) -> Result<()> {
     match value {
-        Value::Tensor(tensor) if tensor.is_shared() => *tensor = tensor.copied()?,
+        Value::Tensor(tensor) if tensor.is_shared() && !tensor.is_growing() => *tensor = tensor.copied()?,
         Value::Sequence(sequence) => {
             let mut items = std::mem::take(sequence).into_items();
             items.iter_mut().try_for_each(unshare)?;

@@ -9,7 +9,7 @@ mod bodies;
 mod engine;
 mod execute;
 mod fused;
-mod infer;
+
 mod load;
 mod memory;
 mod optimize;
@@ -19,9 +19,9 @@ mod prelude;
 mod profile;
 
 pub use engine::{Engine, Options};
-pub use infer::infer_types;
+
 pub use profile::StepProfile;
-pub use sardonyx_ops::Control;
+pub use sardonyx_kernels::{Control, Watch};
 
 /// The name of the instruction set that the kernels use.
 pub fn instruction_set() -> sardonyx_tensor::Result<&'static str> {

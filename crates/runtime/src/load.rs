@@ -1,5 +1,6 @@
 //! From a model to a program that needs nothing of the model's file.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use sardonyx_graph::{Model, ValueInfo, Weight};
@@ -8,7 +9,7 @@ use sardonyx_ops::import::Import;
 
 use crate::Options;
 use crate::bodies::replace_bodies;
-use crate::optimize::Packer;
+use crate::optimize::{Packer, rewrite};
 use crate::prelude::*;
 
 /// A program whose inputs are the required ones, and then those that have defaults.
@@ -21,7 +22,7 @@ pub struct Loaded {
 }
 
 pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
-    let cpu = Cpu::new(options.threads.unwrap_or(0))?;
+    let cpu = Cpu { strict: options.strict || !options.optimize, ..Cpu::new(options.threads.unwrap_or(0))? };
     let graph = &model.graph;
     let mut import = Import::new(model, Program::new(cpu), &options.custom)?;
     let (mut inputs, mut defaults, mut default_values) = (Vec::new(), Vec::new(), Vec::new());
@@ -52,9 +53,11 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
     let positions = import.nodes_for(names.iter().copied())?;
     import.check_supported(&positions)?;
     positions.into_iter().try_for_each(|position| import.add_node(position))?;
+    let declarations: HashMap<&str, &ValueInfo> =
+        graph.outputs.iter().rev().map(|output| (output.name.as_str(), output)).collect();
     let mut outputs = Vec::new();
     for name in names {
-        let declared = graph.outputs.iter().find(|output| output.name == name);
+        let declared = declarations.get(name).copied();
         let value = import.value(name).ok_or_else(|| match declared {
             Some(_) => err!(Invalid, "nothing in the model computes its output {name:?}"),
             None => err!(Input, "the model has no value named {name:?}"),
@@ -72,6 +75,9 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
 
 /// Packs or reads every weight, in the program's bodies too.
 fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
+    if !program.cpu.strict {
+        rewrite(program, quantized::in_integers)?;
+    }
     packer.pack(program)?;
     replace_bodies(program, |_, _, body| {
         let mut inner = Program::clone(&body.program);

@@ -42,7 +42,15 @@ impl Pool {
         if let Some((index, _)) = replaced {
             self.free.remove(index);
         }
-        fresh(bytes)
+        self.grow(bytes)
+    }
+
+    /// Where memory is short, it does without spare room and gives up the free buffers.
+    fn grow(&mut self, bytes: usize) -> Result<Buffer> {
+        fresh(bytes).or_else(|_| {
+            self.free.clear();
+            Buffer::zeroed(bytes)
+        })
     }
 
     /// Keeps a value's memory, unless something else still has it.
@@ -78,7 +86,7 @@ impl Allocator for StepMemory<'_> {
             Some(shelf) => {
                 let returned =
                     shelf.take().filter(|buffer| (bytes..=bytes.saturating_mul(2)).contains(&buffer.len()));
-                Ok((returned.map_or_else(|| fresh(bytes), Ok)?, Arc::downgrade(shelf)))
+                Ok((returned.map_or_else(|| self.pool.grow(bytes), Ok)?, Arc::downgrade(shelf)))
             }
         }
     }

@@ -30,11 +30,12 @@ impl CustomOperator for RowPower {
 }
 
 fn lengths() -> Result<Vec<f32>> {
+    let model = Model::from_bytes(include_bytes!("custom_operator.onnx"))?;
     let options = SessionOptions::new().custom_operator("acme", "RowPower", |node| {
         Ok(RowPower { exponent: node.attribute("exponent")?.unwrap_or(1.0) })
     });
-    let model = Model::from_bytes(include_bytes!("custom_operator.onnx"))?;
-    let outputs = Session::with_options(&model, &options)?.run([("x", array![[3f32, 4.], [5., 12.]])])?;
+    let session = Session::with_options(&model, &options)?;
+    let outputs = session.run([("x", array![[3f32, 4.], [5., 12.]])])?;
     Ok(outputs["lengths"].as_tensor()?.as_slice()?.to_vec())
 }
 

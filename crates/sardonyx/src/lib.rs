@@ -1,4 +1,4 @@
-//! Loads, inspects, verifies and runs ONNX models on a CPU.
+//! Loads, inspects, edits, verifies and runs ONNX models on a CPU.
 //!
 //! ```
 //! use sardonyx::ndarray::Array4;
@@ -15,13 +15,17 @@
 //! ```
 //!
 //! - A [`Model`] is the contents of a file. It can be looked at and saved, whether or not it can run.
+//! - Its methods check, convert, simplify, cut and edit it, [`compose`] joins several, and a [`Builder`] writes one.
 //! - A [`Session`] is a model made ready to run. Build it once, and share it between threads.
+//! - A [`Decoder`] runs a language model step by step, and keeps its keys and values in place.
+//! - [`Model::grad`] differentiates a model, and a [`Trainer`] fits its weights to data.
 //! - A [`Value`] is what goes in and comes out: nearly always a [`Tensor`].
 //! - [`Inputs`] reads values from data files and pictures, and [`Outputs::save`] writes them.
 //! - [`verify`] checks a model against the test data that came with it.
 //! - [`ops()`] lists the operators that are built in, and a [`CustomOperator`] is one of your own.
 //!
-//! Every failure is an [`Error`] that says what is wrong, where, and what to do.
+//! Every failure is an [`Error`] that says what is wrong, where, and what to do. Each [`Limit`] bounds
+//! what a file may ask for.
 //!
 //! This is the only crate of the project whose API is stable. Items hidden from this documentation
 //! are not part of it.
@@ -30,32 +34,50 @@
 //!
 //! `images`, on by default, lets [`Inputs`] and [`Outputs::save`] read and write pictures, and adds the
 //! operator `ImageDecoder`.
+//!
+//! `tokenizers`, on by default, adds `tokenizer` and the operator that its models use.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod builder;
+mod compose;
 mod custom;
+mod diff;
+mod draw;
 mod inputs;
 mod model;
 mod names;
 mod ops;
 mod session;
 mod test_data;
+#[cfg(feature = "tokenizers")]
+mod tokenizer;
+mod train;
 mod types;
 mod verify;
 
+pub use builder::{AttributeValue, Builder, NodeBuilder, Operand, Subgraph, Var};
+pub use compose::{ComposeOptions, compose, compose_with};
 pub use custom::{CustomOperator, Operands};
+pub use diff::{Change, ChangeKind, Diff, DiffOptions, Gap, RunDiff};
 pub use inputs::Inputs;
-pub use model::{AttributeType, Model, Node, SaveOptions, Weight};
+pub use model::{Attribute, AttributeType, Graph, Model, Node, SaveOptions, ValueInfo, ValueKind, Weight};
 pub use ndarray;
 pub use ops::{Operator, OperatorUse, Support, ops};
 pub use sardonyx_format::data::{Normalization, read_labels};
+pub use sardonyx_passes::{Problem, Severity};
 pub use sardonyx_runtime::instruction_set;
 pub use sardonyx_tensor::{
-    DType, Element, Error, ErrorKind, ForeignMemory, Map, Number, Result, Sequence, Tensor, TypeClass, Value,
-    bf16, f16,
+    DType, Element, Error, ErrorKind, ForeignMemory, Limit, Map, Number, Result, Sequence, Tensor, TypeClass,
+    Value, bf16, f16,
 };
-pub use session::{CancelToken, IntoValue, Outputs, RunOptions, Session, SessionOptions, Step};
+pub use session::{
+    CancelToken, Decoder, IntoValue, KeyValueCache, Outputs, RunOptions, Session, SessionOptions, Step,
+};
 pub use test_data::{TestData, find_models, load_test_data};
+#[cfg(feature = "tokenizers")]
+pub use tokenizer::{Side, TokenizerOptions, Truncation, tokenizer, tokenizer_from_bytes, tokenizer_with};
+pub use train::{Epoch, Loss, Optimizer, Progress, TrainOptions, Trainer};
 pub use types::{Dim, Port, Type, TypeKind};
 pub use verify::{Difference, Mismatch, ModelReport, Report, SetReport, VerifyOptions, verify, verify_with};
 

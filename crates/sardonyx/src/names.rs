@@ -1,39 +1,11 @@
 //! Errors about names that are not there.
 
-use std::fmt::Display;
-
+pub use sardonyx_passes::wording::{its, list, suggest};
 use sardonyx_tensor::{Error, err};
 
 use crate::Port;
 
-/// How many of a model's inputs or outputs a message lists.
-const LISTED: usize = 8;
-
 pub fn unknown_input(name: &str, required: &[Port], optional: &[Port]) -> Error {
     let error = err!(Input, "the model has no input named {name:?}").with_detail(its("inputs", required));
     suggest(error, name, required.iter().chain(optional).map(Port::name))
-}
-
-/// Reads `its inputs: a float32[1], b int64[2]`.
-pub fn its(what: &str, items: &[impl Display]) -> String {
-    if items.is_empty() { format!("it has no {what}") } else { format!("its {what}: {}", list(items)) }
-}
-
-pub fn list(items: &[impl Display]) -> String {
-    let mut shown: Vec<String> = items.iter().take(LISTED).map(ToString::to_string).collect();
-    if items.len() > LISTED {
-        shown.push(format!("and {} more", items.len() - LISTED));
-    }
-    shown.join(", ")
-}
-
-/// Adds a hint that names the candidate most like `name`, if any is close.
-pub fn suggest<'a>(error: Error, name: &str, candidates: impl Iterator<Item = &'a str>) -> Error {
-    let wanted = name.to_lowercase();
-    let likeness = candidates.map(|other| (strsim::jaro_winkler(&wanted, &other.to_lowercase()), other));
-    match likeness.reduce(|best, next| if next.0 > best.0 { next } else { best }) {
-        Some((1.0.., other)) => error.with_hint(format!("names are case-sensitive; did you mean {other:?}?")),
-        Some((0.8.., other)) => error.with_hint(format!("did you mean {other:?}?")),
-        _ => error,
-    }
 }

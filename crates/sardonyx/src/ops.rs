@@ -60,8 +60,13 @@ pub fn ops() -> Vec<Operator> {
         name: versions[0].name.into(),
         versions: versions.iter().map(|version| version.since).collect(),
     };
-    import::built_in().map(operator).collect()
+    let gradient = schema::find(GRADIENT.0, GRADIENT.1, 1).map(std::slice::from_ref);
+    let mut all: Vec<_> = import::built_in().chain(gradient).map(operator).collect();
+    all.sort_by(|a, b| (&a.domain, &a.name).cmp(&(&b.domain, &b.name)));
+    all
 }
+
+const GRADIENT: (&str, &str) = ("ai.onnx.preview.training", "Gradient");
 
 impl Model {
     /// The operators that the model needs, in order of domain and name. Those in its subgraphs and in the
@@ -83,6 +88,8 @@ impl OperatorUse {
             import::Support::BuiltIn if exists() => Support::BuiltIn,
             import::Support::Function => Support::Function,
             import::Support::Custom => Support::Custom,
+            // A session writes it out of others first.
+            _ if (domain, name) == GRADIENT && exists() => Support::BuiltIn,
             _ => Support::Missing,
         };
         Self {

@@ -46,9 +46,36 @@ pub enum Dim {
     Unknown,
 }
 
+impl Dim {
+    pub(crate) fn into_size(self) -> ir::AxisSize {
+        match self {
+            Dim::Fixed(size) => ir::AxisSize::Value(size.try_into().unwrap_or(i64::MAX)),
+            Dim::Named(name) => ir::AxisSize::Named(name),
+            Dim::Unknown => ir::AxisSize::Unknown,
+        }
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(size: usize) -> Self {
+        Self::Fixed(size)
+    }
+}
+
+impl From<&str> for Dim {
+    fn from(name: &str) -> Self {
+        Self::Named(name.into())
+    }
+}
+
 impl Port {
     pub(crate) fn new(name: &str, ty: Option<&ir::Type>) -> Self {
         Self { name: name.to_owned(), ty: Type(ty.cloned().unwrap_or(ir::TypeKind::Unspecified.into())) }
+    }
+
+    /// A name and a type together.
+    pub fn named(name: &str, ty: Type) -> Self {
+        Self { name: name.to_owned(), ty }
     }
 
     pub(crate) fn list<'a>(values: impl IntoIterator<Item = &'a ir::ValueInfo>) -> Vec<Self> {
@@ -79,12 +106,7 @@ impl Port {
 impl Type {
     /// A tensor with these axes. As in a file, a size of 0 stands for any.
     pub fn tensor(dtype: DType, shape: impl IntoIterator<Item = Dim>) -> Self {
-        let size = |dim| match dim {
-            Dim::Fixed(size) => ir::AxisSize::Value(size.try_into().unwrap_or(i64::MAX)),
-            Dim::Named(name) => ir::AxisSize::Named(name),
-            Dim::Unknown => ir::AxisSize::Unknown,
-        };
-        let shape = Some(shape.into_iter().map(|dim| size(dim).into()).collect());
+        let shape = Some(shape.into_iter().map(|dim| dim.into_size().into()).collect());
         Self(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape }).into())
     }
 
@@ -133,6 +155,11 @@ impl Type {
             _ => Dim::Unknown,
         };
         Some(self.as_tensor()?.shape.as_ref()?.iter().map(dim).collect())
+    }
+
+    /// What each axis stands for, such as `DATA_BATCH`. Most models leave these empty.
+    pub fn denotations(&self) -> Vec<&str> {
+        self.0.shape().unwrap_or_default().iter().map(|axis| axis.denotation.as_str()).collect()
     }
 
     /// What a sequence, an optional or a map holds.

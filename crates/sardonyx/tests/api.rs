@@ -107,7 +107,7 @@ fn limits_stop_a_run_and_spare_the_session() -> Result<()> {
 
 #[test]
 fn a_profile_counts_the_arithmetic() -> Result<()> {
-    let steps = Session::new(&digits())?.profile([("image", images(3))], &RunOptions::new())?;
+    let (_, steps) = Session::new(&digits())?.profile([("image", images(3))], &RunOptions::new())?;
     assert_eq!(steps.iter().map(|step| step.flops).max(), Some(2 * 3 * 64 * 64));
     Ok(())
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::args::{Running, count, seconds};
 use crate::feed::Feed;
-use crate::text::{counted, duration, milliseconds, print, table, warn};
+use crate::text::{counted, duration, milliseconds, one_line, print, table, warn};
 
 /// The fewest runs whose median means anything.
 const LEAST_RUNS: usize = 5;
@@ -66,7 +66,7 @@ impl Bench {
             ("p90", quantile(0.9)),
         ];
         let profiles =
-            self.profile.then(|| self.repeat(MOST_PROFILES, || session.profile(inputs(), &options)));
+            self.profile.then(|| self.repeat(MOST_PROFILES, || Ok(session.profile(inputs(), &options)?.1)));
         let profile = profiles.transpose()?.map(Profile::of_runs);
 
         let (threads, instructions) = (session.threads(), sardonyx::instruction_set()?);
@@ -90,7 +90,7 @@ impl Bench {
             return print(report);
         }
         for (name, dtype, shape) in tensors {
-            print(format_args!("{name}  {dtype}{shape:?}"))?;
+            print(format_args!("{}  {dtype}{shape:?}", one_line(name)))?;
         }
         print(format_args!(
             "{} on {}, {instructions}",

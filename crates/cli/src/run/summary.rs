@@ -3,7 +3,7 @@
 use sardonyx::{DType, Error, ErrorKind, Result, Tensor, TypeClass, Value};
 use serde_json::{Value as Json, json};
 
-use crate::text::{counted, grouped, number};
+use crate::text::{counted, grouped, number, one_line};
 
 /// How many elements of a tensor or a map are shown.
 const SHOWN: usize = 10;
@@ -18,7 +18,7 @@ pub fn heading(name: &str, value: &Value) -> String {
         Value::Map(map) => format!("map of {}", counted(map.keys().len(), "key")),
         _ => "none".into(),
     };
-    format!("{name}  {form}")
+    format!("{}  {form}", one_line(name))
 }
 
 pub fn text(name: &str, value: &Value) -> Result<String> {

@@ -3,16 +3,15 @@
 use std::io::Cursor;
 
 use image::imageops::{self, FilterType};
-use image::{DynamicImage, ExtendedColorType, ImageBuffer, ImageDecoder, ImageFormat, ImageReader, Rgba};
+use image::{
+    DynamicImage, ExtendedColorType, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgba,
+};
 use sardonyx_graph::{Axis, ShowDims};
-use sardonyx_tensor::{DType, Result, Tensor, bail, err};
+use sardonyx_tensor::{DType, Result, Tensor, bail, check_pixels, err};
 
 use super::{Normalization, Reading};
 
 type Pixels = ImageBuffer<Rgba<u16>, Vec<u16>>;
-
-/// The most pixels that a model may ask a picture to be resized to.
-const MAX_PIXELS: usize = 1 << 27;
 
 /// Where a tensor keeps a picture's channels, rows and columns.
 struct Layout {
@@ -24,7 +23,7 @@ struct Layout {
 }
 
 pub(super) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tensor> {
-    let mut pixels = decode(bytes).map_err(|error| err!(Format, "it is not a readable image: {error}"))?;
+    let mut pixels = decode(bytes)?;
     let declared = reading.target_tensor();
     let size_of = |axis: &Axis| {
         let chosen = || reading.sizes.iter().find(|(name, _)| Some(name.as_str()) == axis.name());
@@ -34,7 +33,9 @@ pub(super) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tensor> {
     let sizes = axes.map_or(vec![None; 4], |axes| axes.iter().map(size_of).collect());
     let (width, height) = pixels.dimensions();
     let layout = Layout::of(&sizes, height as usize, width as usize)
-        .filter(|layout| (1..=MAX_PIXELS).contains(&layout.height.saturating_mul(layout.width)))
+        .filter(|layout| {
+            [layout.height, layout.width].iter().all(|side| (1..=u32::MAX as usize).contains(side))
+        })
         .ok_or_else(|| {
             err!(Input, "a picture cannot fill an input of shape {}", ShowDims(axes.unwrap_or(&[])))
         })?;
@@ -43,6 +44,8 @@ pub(super) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tensor> {
         put_on_white(&mut pixels);
     }
     if (layout.width, layout.height) != (width as usize, height as usize) {
+        // Rows are resized first, and then columns.
+        check_pixels(layout.width.max(width as usize), layout.height)?;
         pixels = imageops::resize(&pixels, layout.width as u32, layout.height as u32, FilterType::Triangle);
         reading.notes.push(format!("resized from {width}x{height} to {}x{}", layout.width, layout.height));
     }
@@ -67,11 +70,14 @@ pub(super) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tensor> {
 }
 
 /// The picture, turned upright.
-fn decode(bytes: &[u8]) -> image::ImageResult<Pixels> {
-    let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
-    image::Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut picture = DynamicImage::from_decoder(decoder)?;
+fn decode(bytes: &[u8]) -> Result<Pixels> {
+    let unreadable = |error: ImageError| err!(Format, "it is not a readable image: {error}");
+    let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format().map_err(ImageError::from);
+    let mut decoder = reader.and_then(ImageReader::into_decoder).map_err(unreadable)?;
+    let (width, height) = decoder.dimensions();
+    check_pixels(width as usize, height as usize)?;
+    let orientation = decoder.orientation().map_err(unreadable)?;
+    let mut picture = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
     picture.apply_orientation(orientation);
     Ok(picture.into_rgba16())
 }
@@ -136,7 +142,7 @@ impl Layout {
 pub(super) fn encode(tensor: &Tensor, extension: &str) -> Result<Vec<u8>> {
     let sizes: Vec<_> = tensor.shape().iter().copied().map(Some).collect();
     let layout = Layout::of(&sizes, 0, 0).filter(|layout| layout.shape == tensor.shape());
-    let Some(layout) = layout.filter(|_| (1..=MAX_PIXELS).contains(&tensor.len())) else {
+    let Some(layout) = layout.filter(|_| (1..=u32::MAX as usize).contains(&tensor.len())) else {
         bail!(Input, "a tensor of shape {:?} is not one picture", tensor.shape());
     };
     let scale = if tensor.dtype().is_integer() { 1.0 } else { 255.0 };

@@ -28,6 +28,8 @@ pub struct Reading<'a> {
     pub normalization: Option<&'a Normalization>,
     /// What was done to the data that its owner may want to know.
     pub notes: Vec<String>,
+    /// Those of the columns, if a table with a header was read as one matrix.
+    pub headings: Vec<String>,
 }
 
 impl<'a> Reading<'a> {

@@ -31,6 +31,11 @@ pub fn model_to_bytes(model: &Model) -> Result<Vec<u8>> {
     within_limit(Encoder::default().model(model)?)?.to_bytes()
 }
 
+/// The same without the limit of 2 GB, which other protobuf readers have and ours has not.
+pub fn model_to_unlimited_bytes(model: &Model) -> Result<Vec<u8>> {
+    Encoder::default().model(model)?.to_bytes()
+}
+
 /// Saves a model, holding one weight in memory at a time.
 ///
 /// If this fails or is killed, `path` has the old model or the new one, and the data that goes with it.

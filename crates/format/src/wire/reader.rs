@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use sardonyx_tensor::{Error, Result, bail, err};
+use sardonyx_tensor::{Error, Limit, Result, err};
 
 use super::WireType;
 use crate::file::{OpenFile, reserve};
@@ -9,8 +9,11 @@ use crate::file::{OpenFile, reserve};
 /// How much of a file is read at a time. Small, because it often runs into a weight that is skipped.
 const WINDOW: usize = 16 << 10;
 
-/// Three messages make one level of subgraph, so this allows 64 of those.
-const MAX_DEPTH: usize = 200;
+/// A graph, a node and an attribute make one level of subgraph.
+const MESSAGES_PER_LEVEL: usize = 3;
+
+/// For the model, and the types in the innermost graph.
+const OTHER_MESSAGES: usize = 16;
 
 const LONGEST_VARINT: usize = 10;
 
@@ -150,8 +153,8 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn message<T>(&mut self, field: Field, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         expect(field, WireType::Delimited)?;
-        if self.depth == MAX_DEPTH {
-            bail!(Unsupported, "its graphs or types are nested more than {MAX_DEPTH} messages deep");
+        if self.depth >= MESSAGES_PER_LEVEL * Limit::Nesting.get() + OTHER_MESSAGES {
+            return Err(Limit::Nesting.exceeded("its graphs or types are nested too deep"));
         }
         let span = self.skip(field)?;
         self.depth += 1;

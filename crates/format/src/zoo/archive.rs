@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use crate::file::{self, read_error};
 use crate::identify::identify;
+use crate::unpacking::Allowance;
 
 pub fn is_archive(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -22,7 +23,9 @@ pub struct Unpacked {
 impl Unpacked {
     /// Unpacks plain files only: links and devices are left out.
     pub fn new(archive: &Path) -> Result<Self> {
-        let mut reader = BufReader::with_capacity(1 << 16, file::open(archive)?);
+        let file = file::open(archive)?;
+        let allowance = Allowance::for_archive_of(file.metadata().map_or(0, |metadata| metadata.len()));
+        let mut reader = BufReader::with_capacity(1 << 16, file);
         let head = reader.fill_buf().map_err(|error| read_error(archive, &error))?;
         let place = format!("cannot unpack {}", archive.display());
         let is_gzip = head.starts_with(b"\x1f\x8b");
@@ -32,15 +35,18 @@ impl Unpacked {
         let unpack = || {
             let folder = tempfile::Builder::new().prefix("sardonyx-").tempdir()?;
             match is_gzip {
-                true => unpack(&mut MultiGzDecoder::new(reader), folder.path()),
-                false => unpack(&mut reader, folder.path()),
+                true => unpack(&mut MultiGzDecoder::new(reader), folder.path(), allowance),
+                false => unpack(&mut reader, folder.path(), allowance),
             }?;
             Ok(Self { archive: archive.to_owned(), folder })
         };
-        unpack().map_err(|error: io::Error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => err!(Format, "{place}: it is cut off")
-                .with_hint("the download or copy was interrupted; fetch the file again"),
-            _ => err!(Format, "{place}: {}", error.to_string().escape_debug()),
+        unpack().map_err(|error: io::Error| match error.downcast::<Error>() {
+            Ok(ours) => ours.at(place),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                err!(Format, "{place}: it is cut off")
+                    .with_hint("the download or copy was interrupted; fetch the file again")
+            }
+            Err(error) => err!(Format, "{place}: {}", error.to_string().escape_debug()),
         })
     }
 
@@ -64,9 +70,19 @@ impl Unpacked {
     }
 }
 
-fn unpack(reader: &mut dyn Read, folder: &Path) -> io::Result<()> {
-    for entry in tar::Archive::new(&mut *reader).entries()? {
+fn unpack(reader: &mut dyn Read, folder: &Path, mut allowance: Allowance) -> io::Result<()> {
+    // Long names and whatever follows the members are in no member's size.
+    let mut reader = reader.take(allowance.bytes());
+    let outcome = unpack_members(&mut reader, folder, &mut allowance);
+    // The checksum comes last.
+    let outcome = outcome.and_then(|()| io::copy(&mut reader, &mut io::sink()));
+    if reader.limit() == 0 { Err(io::Error::other(Allowance::exceeded())) } else { outcome.map(drop) }
+}
+
+fn unpack_members(reader: &mut dyn Read, folder: &Path, allowance: &mut Allowance) -> io::Result<()> {
+    for entry in tar::Archive::new(reader).entries()? {
         let mut entry = entry?;
+        allowance.spend_on_member(entry.size()).map_err(io::Error::other)?;
         let name = entry.path()?.into_owned();
         if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(io::Error::other(format!("its member {} points outside it", name.display())));
@@ -79,6 +95,5 @@ fn unpack(reader: &mut dyn Read, folder: &Path) -> io::Result<()> {
             }
         }
     }
-    // The checksum comes last.
-    io::copy(reader, &mut io::sink()).map(drop)
+    Ok(())
 }

@@ -19,7 +19,9 @@ impl<T: Display> Display for ShowDims<'_, T> {
 impl Display for Symbol {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Symbol::Named(name) => name.escape_debug().fmt(f),
+            Symbol::Named(name) if name.chars().all(|c| c.is_alphanumeric() || c == '_') => name.fmt(f),
+            // A name may look like a formula itself.
+            Symbol::Named(name) => write!(f, "({})", name.escape_debug()),
             Symbol::Anonymous(number) => write!(f, "?{number}"),
         }
     }
@@ -30,7 +32,10 @@ impl Display for Dim {
         let terms = match self {
             Dim::Known(value) => return value.fmt(f),
             Dim::Unknown => return f.write_str("?"),
-            Dim::Symbolic(sum) => &sum.terms,
+            Dim::Symbolic(sum) => match self.as_symbol() {
+                Some(Symbol::Named(name)) => return name.escape_debug().fmt(f),
+                _ => &sum.terms,
+            },
         };
         // The constant sorts first, but reads better last.
         let (constant, others) = terms.split_at(usize::from(terms[0].factors.is_empty()));

@@ -69,6 +69,16 @@ impl Dim {
         matches!(self, Dim::Unknown)
     }
 
+    /// The symbol that it is, with no arithmetic around it.
+    pub fn as_symbol(&self) -> Option<&Symbol> {
+        let Dim::Symbolic(sum) = self else { return None };
+        let [term] = &sum.terms[..] else { return None };
+        match (term.coefficient, &term.factors[..]) {
+            (1, [Atom::Symbol(symbol)]) => Some(symbol),
+            _ => None,
+        }
+    }
+
     pub fn product<'a>(factors: impl IntoIterator<Item = &'a Dim>) -> Dim {
         factors.into_iter().fold(Dim::ONE, |product, factor| product * factor)
     }

@@ -4,14 +4,25 @@ use crate::prelude::*;
 ///
 /// Gives a cache of the past up to that place, then the new, and then zeros.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Append;
+pub struct Append {
+    /// Whether the positions come first, before the batch and the heads, as in a decoder's own cache.
+    pub by_position: bool,
+}
+
+impl Append {
+    /// The axes of the batch and of the positions.
+    fn axes(&self) -> (usize, usize) {
+        if self.by_position { (1, 0) } else { (0, 2) }
+    }
+}
 
 impl Op for Append {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let mut shape = Dims::from(cx.shape(0)?);
         ensure!(shape.len() == 4, "its new keys have the shape {}", ShowDims(&shape));
-        check_shape(cx.shape(1)?, &shape[..1], "seqlens_k")?;
-        shape[2] = Dim::Unknown;
+        let (batch, positions) = self.axes();
+        check_shape(cx.shape(1)?, &shape[batch..=batch], "seqlens_k")?;
+        shape[positions] = Dim::Unknown;
         cx.set_shape(0, shape.clone())?;
         if cx.has(3) {
             check_shape(cx.shape(3)?, &shape, "its past")?;
@@ -19,36 +30,52 @@ impl Op for Append {
         let [least] = &cx.dims(2)?[..] else {
             bail!(Invalid, "its total_sequence_length must be one number")
         };
-        shape[2] = if cx.has(3) { least.max(&cx.shape(3)?[2]) } else { least.clone() };
+        shape[positions] = if cx.has(3) { least.max(&cx.shape(3)?[positions]) } else { least.clone() };
         cx.set_shape(0, shape)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (new, past, firsts, mut output) = (cx.input(0)?, cx.optional(3), cx.ints(1)?, cx.allocate(0)?);
-        let (heads, count, capacity) = (new.shape()[1], new.shape()[2], output.shape()[2]);
-        let (row, held) = (new.shape()[3] * new.dtype().size(), past.map_or(0, |past| past.shape()[2]));
+        let (new, past, firsts, shape) = (cx.input(0)?, cx.optional(3), cx.ints(1)?, cx.output_shape(0)?);
+        let (batch, positions) = self.axes();
+        let (heads, count, capacity) = (shape[batch + 1], new.shape()[positions], shape[positions]);
+        let (row, held) = (shape[3] * new.dtype().size(), past.map_or(0, |past| past.shape()[positions]));
         let fits = |&first: &i64| (0..=held as i64).contains(&first) && first as usize + count <= capacity;
         ensure!(
             firsts.iter().all(fits),
             "{count} new keys do not fit at {firsts:?} in a cache that grows from {held} to {capacity}"
         );
-        cx.cpu.threads.for_rows(
-            output.bytes_mut()?,
-            capacity * row,
-            capacity * row / 4,
-            |range, output| {
-                for (head, cache) in range.zip(output.chunks_exact_mut(capacity * row)) {
-                    let (kept, rest) = cache.split_at_mut(firsts[head / heads] as usize * row);
-                    let (added, unused) = rest.split_at_mut(count * row);
-                    kept.copy_from_slice(
-                        &past.map_or(&[][..], Tensor::bytes)[head * held * row..][..kept.len()],
-                    );
-                    added.copy_from_slice(&new.bytes()[head * count * row..][..count * row]);
-                    unused.fill(0);
+        let only_appends = self.by_position
+            && held + count == capacity
+            && firsts.iter().all(|&first| first as usize == held);
+        if let Some(past) = past.filter(|past| only_appends && past.is_growing()) {
+            return cx.set(0, past.appended(new.bytes(), shape)?);
+        }
+        let (mut output, lines) = (cx.allocate(0)?, shape[batch] * heads);
+        let (past, by_position) = (past.map_or(&[][..], Tensor::bytes), self.by_position);
+        cx.cpu.threads.for_rows(output.bytes_mut()?, row, row / 4, |range, output| {
+            for (at, target) in range.zip(output.chunks_exact_mut(row)) {
+                let (line, position) =
+                    if by_position { (at % lines, at / lines) } else { (at / capacity, at % capacity) };
+                let start = |position, len| {
+                    row * if by_position { position * lines + line } else { line * len + position }
+                };
+                match position.checked_sub(firsts[line / heads] as usize) {
+                    None => target.copy_from_slice(&past[start(position, held)..][..row]),
+                    Some(added) if added < count => {
+                        target.copy_from_slice(&new.bytes()[start(added, count)..][..row])
+                    }
+                    Some(_) => target.fill(0),
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         cx.set(0, output)
+    }
+
+    fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+        use Operand::{Input, Transposed};
+        let variant =
+            Variant::new(Self { by_position: true }, [Transposed(0), Input(1), Input(2), Transposed(3)]);
+        Ok(variant.filter(|_| !self.by_position && permutation == [2, 0, 1, 3]))
     }
 }

@@ -142,7 +142,10 @@ impl Lower for GroupQueryAttention {
         let [queries, keys] = self.positioned(to, &inputs, [queries, keys], first)?;
         let mut cache = |new: ValueId, side: usize| {
             let new = to.cast(new, dtype)?;
-            to.add(Append, [Some(new), Some(first), Some(longest), narrow.optional(PAST + side)])
+            to.add(
+                Append { by_position: false },
+                [Some(new), Some(first), Some(longest), narrow.optional(PAST + side)],
+            )
         };
         let present = [cache(keys, 0)?, cache(values, 1)?];
         let (keys, values) = (to.widen(present[0])?, to.widen(present[1])?);

@@ -1,6 +1,7 @@
 use std::iter::zip;
 use std::sync::{Mutex, PoisonError};
 
+use sardonyx_graph::Attribute;
 use sardonyx_kernels::pointwise::Unary;
 use smallvec::smallvec;
 
@@ -131,6 +132,7 @@ impl Op for Recur {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut outputs = [cx.allocate(0)?, cx.allocate(1)?, cx.allocate(2)?];
         let [batch, heads, ..] = *cx.input(1)?.shape() else { return Err(undetermined()) };
+        check_room(batch * heads, 8 * size_of::<&[f32]>())?;
         let mut parts: Vec<[&mut [f32]; 3]> =
             std::iter::repeat_with(Default::default).take(batch * heads).collect();
         for (index, output) in outputs.iter_mut().enumerate() {
@@ -148,6 +150,48 @@ impl Op for Recur {
     fn output_count(&self) -> usize {
         3
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let [queries, keys, values, state, decays, rates @ ..] = inputs else { return Err(undetermined()) };
+        // The queries that read one state become the rows of a matrix.
+        let (shape, key_shape) = (op!(to, Shape(queries))?, op!(to, Shape(keys))?);
+        let rows = op!(to, Div(op!(to, Gather(shape, [1]))?, op!(to, Gather(key_shape, [1]))?))?;
+        let (outer, inner) = (op!(to, Gather(key_shape, [0, 1]))?, op!(to, Gather(shape, [2, 3]))?);
+        let grouped = op!(to, Concat(outer, rows, inner; axis = 0))?;
+        let by_time = [(op!(to, Reshape(queries, grouped; allowzero = 1))?, vec![3, 0, 1, 2, 4])]
+            .into_iter()
+            .chain([keys, values, decays].map(|x| (x.clone(), vec![2, 0, 1, 3])))
+            .chain(rates.iter().map(|x| (x.clone(), vec![2, 0, 1])));
+        let mut operands = vec![state.to_arg()];
+        let mut facts = vec![Fact::tensor(DType::F32, Some(Dims::from_elem(Dim::Unknown, 4)))];
+        for (x, permutation) in by_time {
+            facts.push(Fact::tensor(DType::F32, Some(Dims::from_elem(Dim::Unknown, permutation.len() - 1))));
+            operands.push(op!(to, Transpose(x; perm = permutation))?.to_arg());
+        }
+        let body = to.subgraph(&facts, &mut write_token)?;
+        let scanned = Attribute::new("num_scan_inputs", (facts.len() as i64 - 1).into());
+        let outputs = to.write("Scan", operands, vec![Attribute::new("body", body.into()), scanned], 3)?;
+        let results = op!(to, Transpose(outputs[1]; perm = vec![1i64, 2, 3, 0, 4]))?;
+        let shape = op!(to, Concat(op!(to, Gather(shape, [0, 1, 2]))?, op!(to, Shape(values; start = 3))?; axis = 0))?;
+        let all_states = op!(to, Transpose(outputs[2]; perm = vec![1i64, 2, 0, 3, 4]))?;
+        // A Scan of no tokens cannot tell the sizes of what it did not give.
+        let all_sizes = op!(to, Concat(key_shape, op!(to, Shape(values; start = 3))?; axis = 0))?;
+        let all_states = op!(to, Reshape(all_states, all_sizes; allowzero = 1))?;
+        Ok(vec![op!(to, Reshape(results, shape; allowzero = 1))?, outputs[0].clone(), all_states])
+    }
+}
+
+/// One token's step, as the body of a Scan.
+fn write_token(to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+    let [state, queries, key, value, decay, rate @ ..] = inputs else { return Err(undetermined()) };
+    let state = op!(to, Mul(state, op!(to, Unsqueeze(decay, [3]))?))?;
+    let mut update = op!(to, Unsqueeze(value, [2]))?;
+    if let [rate] = rate {
+        let recalled = op!(to, MatMul(op!(to, Unsqueeze(key, [2]))?, state))?;
+        update = op!(to, Mul(op!(to, Sub(update, recalled))?, op!(to, Unsqueeze(rate, [2, 3]))?))?;
+    }
+    let state = op!(to, Add(state, op!(to, Mul(op!(to, Unsqueeze(key, [3]))?, update))?))?;
+    Ok(vec![state.clone(), op!(to, MatMul(queries, state))?, state])
 }
 
 fn run_head(

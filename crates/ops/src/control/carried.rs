@@ -43,6 +43,7 @@ pub fn read_body(
             let results = inputs[carried].iter().enumerate().map(result).collect();
             return Ok((body, results));
         }
+        node.enclosing.map_or(Ok(()), |enclosing| enclosing.spend_on_reading_again())?;
     }
 }
 

@@ -83,7 +83,7 @@ impl Op for Loop {
                 .iter_mut()
                 .zip(&mut outputs)
                 .for_each(|(argument, output)| *argument = output);
-            piles.iter_mut().zip(outputs).for_each(|(pile, output)| pile.push(output));
+            piles.iter_mut().zip(outputs).try_for_each(|(pile, output)| push_value(pile, output))?;
         }
         let piled = piles
             .iter()

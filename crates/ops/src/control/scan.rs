@@ -129,7 +129,7 @@ impl Scan {
                 .map_err(|error| error.at(format_args!("step {step}")))?
                 .into_iter();
             arguments[..count].iter_mut().zip(&mut outputs).for_each(|(state, output)| *state = output);
-            piles.iter_mut().zip(outputs).for_each(|(pile, output)| pile.push(output));
+            piles.iter_mut().zip(outputs).try_for_each(|(pile, output)| push_value(pile, output))?;
         }
         if length == 0 {
             // Stand-ins of the right shapes, from which those of the outputs can be worked out.
@@ -150,6 +150,7 @@ impl Scan {
                     || Ok(self.body.shape_unrun(count + index, &arguments)),
                     |item| item.as_tensor().map(|item| item.shape().into()),
                 )?;
+                check_room(steps, VALUE_OVERHEAD)?;
                 items.resize(steps, Tensor::zeros(self.body.output(count + index).dtype, &shape)?.into());
             }
             results.push(pile(cx, &self.body, count + index, &arguments, &items, course.axis)?.into());
@@ -171,7 +172,7 @@ impl Scan {
         for row in 0..batch {
             let own = given.iter().map(|value| pick(cx, value, 0, row)).collect::<Result<Vec<_>>>()?;
             let results = self.walk(cx, &own, lengths.as_ref().map(|all| all[row]))?;
-            piles.iter_mut().zip(results).for_each(|(pile, result)| pile.push(result));
+            piles.iter_mut().zip(results).try_for_each(|(pile, result)| push_value(pile, result))?;
         }
         piles.iter().map(|items| join(cx.cpu, items, 0, true).map(Value::from)).collect()
     }

@@ -49,7 +49,7 @@ impl Op for SequenceMap {
                 items.len()
             );
         }
-        let mut results = vec![Vec::with_capacity(count); self.output_count()];
+        let mut results = vec![Vec::new(); self.output_count()];
         for index in 0..count {
             cx.control.check()?;
             sequences.iter().for_each(|&(input, items)| arguments[input] = items[index].clone());
@@ -57,7 +57,7 @@ impl Op for SequenceMap {
                 .body
                 .run(&arguments, cx.control)
                 .map_err(|error| error.at(format_args!("item {index}")))?;
-            results.iter_mut().zip(outputs).for_each(|(items, output)| items.push(output));
+            results.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }
         set_all(cx, results.into_iter().map(|items| Value::Sequence(Sequence::new(items))))
     }

@@ -64,6 +64,13 @@ impl Op for Cast {
     fn transposed(&self, _: &Infer, _: &[usize]) -> Result<Option<Variant>> {
         Ok(Variant::new(self.clone(), [Operand::Transposed(0)]))
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        if self.rounding != Rounding::default() && self.to.is_float() && self.to.bits() <= 8 {
+            bail!(Unsupported, "its way of rounding to {} is too new", self.to);
+        }
+        Ok(vec![to.cast(&inputs[0], self.to)?])
+    }
 }
 
 /// Converts the elements of `input` into those of `output`, which has as many.

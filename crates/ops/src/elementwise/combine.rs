@@ -124,4 +124,14 @@ impl Op for Combine {
     fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
         super::on_transposed_inputs(*self, cx)
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let name = match (self.0, to.dtype(&inputs[0])?) {
+            (Binary::Min, DType::Bool) => "And".into(),
+            (Binary::Max, DType::Bool) => "Or".into(),
+            (Binary::AtMost, _) => "LessOrEqual".into(),
+            _ => self.name(),
+        };
+        Ok(vec![op!(to, (&name)(..inputs))?])
+    }
 }

@@ -74,4 +74,8 @@ impl Op for Mod {
     fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
         super::on_transposed_inputs(*self, cx)
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Mod(..inputs; fmod = self.truncates))?])
+    }
 }

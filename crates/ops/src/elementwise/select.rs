@@ -34,6 +34,10 @@ impl Op for Where {
     fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
         super::on_transposed_inputs(Self, cx)
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Where(..inputs))?])
+    }
 }
 
 fn select<T: Movable>(cx: &Run, output: &mut [T]) -> Result<()> {

@@ -126,4 +126,23 @@ impl Op for Map {
     fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
         super::on_transposed_inputs(*self, cx)
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let x = &inputs[0];
+        Ok(vec![match self.0 {
+            function if function == Unary::RELU => op!(to, Relu(x)),
+            Unary::Clamp { low, high } => op!(to, Clip(x, low, high)),
+            Unary::Square => op!(to, Pow(x, 2.0)),
+            Unary::Cube => op!(to, Pow(x, 3.0)),
+            Unary::GeluTanh => op!(to, Gelu(x; approximate = "tanh")),
+            Unary::Silu => op!(to, Mul(x, op!(to, Sigmoid(x))?)),
+            Unary::Linear { scale, offset } => op!(to, Add(op!(to, Mul(x, scale))?, offset)),
+            Unary::ScaledTanh { alpha, beta } => op!(to, Mul(op!(to, Tanh(op!(to, Mul(x, beta))?))?, alpha)),
+            Unary::HardSigmoid { alpha, beta } => op!(to, HardSigmoid(x; alpha = alpha, beta = beta)),
+            Unary::Elu { alpha } | Unary::LeakyRelu { alpha } | Unary::ThresholdedRelu { alpha } => {
+                op!(to, (&self.name())(x; alpha = alpha))
+            }
+            _ => op!(to, (&self.name())(x)),
+        }?])
+    }
 }

@@ -40,7 +40,7 @@ impl Lower for Constant {
 }
 
 /// A sparse tensor with its zeros written out.
-pub(crate) fn densify(sparse: &SparseInitializer) -> Result<Tensor> {
+pub fn densify(sparse: &SparseInitializer) -> Result<Tensor> {
     let (values, indices) = (sparse.values.weight.tensor()?, sparse.indices.weight.tensor()?);
     let mut dense = Tensor::zeros(values.dtype(), &sparse.shape)?;
     let flat = [dense.len()];

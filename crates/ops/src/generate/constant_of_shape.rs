@@ -24,6 +24,10 @@ impl Op for ConstantOfShape {
         with_movable!(output.dtype(), T => fill(cx, &T::of(&self.value)?[0], T::of_mut(&mut output)?)?);
         cx.set(0, output)
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, ConstantOfShape(..inputs; value = self.value.reshape(&[1])?))?])
+    }
 }
 
 fn fill<T: Movable>(cx: &Run, value: &T, output: &mut [T]) -> Result<()> {

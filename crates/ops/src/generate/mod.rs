@@ -7,7 +7,7 @@ mod one_hot;
 mod range;
 
 pub use constant::Constant;
-pub(crate) use constant::densify;
+pub use constant::densify;
 pub use constant_of_shape::ConstantOfShape;
 pub use range::Range;
 

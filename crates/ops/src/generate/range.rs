@@ -77,6 +77,10 @@ impl Op for Range {
         let count = cx.output(0).count().ok_or_else(undetermined)? as i64;
         Ok(Sizes::Computed((0..count).map(|index| &start + &step * index).collect()))
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Range(..inputs))?])
+    }
 }
 
 fn count_up<T: Number>(start: T, step: T, output: &mut [T]) {

@@ -28,7 +28,17 @@ impl<'a> Enclosing<'a> {
         values.filter(|&value| self.outer.program.fact(value).weight().is_none()).collect()
     }
 
-    pub fn import(&self, graph: &Graph, inputs: &[Fact]) -> Result<Program> {
+    /// Counts against the limit on unfolding. Loops in loops can each double the readings of those inside.
+    pub fn spend_on_reading_again(&self) -> Result<()> {
+        const AS_MANY_NODES: usize = 512;
+        self.outer.nodes_left.set(self.outer.nodes_left.get().spend(AS_MANY_NODES)?);
+        Ok(())
+    }
+
+    pub fn import(&self, attribute: &str, graph: &Graph, inputs: &[Fact]) -> Result<Program> {
+        if self.outer.depth == 0 {
+            self.outer.context.body_inputs.borrow_mut().insert(attribute.into(), inputs.to_vec());
+        }
         let mut body = self.outer.nested(&graph.nodes)?;
         body.add_weights(graph)?;
         // Old files list a subgraph's weights among its inputs.

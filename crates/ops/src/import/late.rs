@@ -84,6 +84,10 @@ impl Op for Late {
         false
     }
 
+    fn write(&self, _: &mut dyn Writer, _: &[String]) -> Result<Vec<String>> {
+        bail!(Unsupported, "too little is known of the shapes of its inputs to write it out")
+    }
+
     fn expanded(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {
         match self.write_out(to, inputs) {
             Err(error) if error.kind() == ErrorKind::Undetermined => Ok(None),

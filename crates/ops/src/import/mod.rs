@@ -3,18 +3,21 @@
 mod bodies;
 mod functions;
 mod late;
+mod lone;
 mod needs;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use bodies::Enclosing;
-use functions::Functions;
 use late::Late;
+pub use lone::{BodyInputs, Definitions};
 pub use needs::{Need, Support, built_in, needs};
-use sardonyx_graph::{Graph, Model, Node, OpsetImport, canonical_domain};
+use sardonyx_graph::{
+    Function, FunctionIndex, Graph, Model, Node, OpsetImport, Unfolding, canonical_domain, version_in,
+};
 use sardonyx_tensor::ErrorKind;
 
 use crate::generate::densify;
@@ -22,12 +25,6 @@ use crate::prelude::*;
 use crate::program::Origin;
 use crate::registry::{self, Reader};
 use crate::schema::{self, Schema};
-
-/// How deep functions and subgraphs may nest. It is what ends a function that calls itself.
-const DEEPEST: usize = 64;
-
-/// How many nodes a model's functions and loops may unfold into, beyond a few times its own.
-const MOST_EXTRA_NODES: usize = 2 << 20;
 
 /// Makes the op for a node of an operator that the caller supplies.
 pub type CustomReader = Arc<dyn Fn(&Node) -> Result<Arc<dyn Op>> + Send + Sync>;
@@ -38,15 +35,17 @@ pub type CustomOperators = HashMap<(String, String), CustomReader>;
 /// What is the same in every scope of a model.
 struct Context<'m> {
     model: &'m Model,
-    functions: Functions<'m>,
+    functions: Arc<FunctionIndex>,
     custom: CustomOperators,
+    /// What the subgraphs of the latest outermost node were read with.
+    body_inputs: RefCell<BodyInputs>,
 }
 
 /// A program under construction, with the names that one graph or function has for its values.
 pub struct Import<'m> {
     pub program: Program,
     context: Rc<Context<'m>>,
-    nodes_left: Rc<Cell<usize>>,
+    nodes_left: Rc<Cell<Unfolding>>,
     depth: usize,
     /// Those of the function that this is in, if any, which come before the model's.
     opsets: &'m [OpsetImport],
@@ -59,13 +58,16 @@ pub struct Import<'m> {
 impl<'m> Import<'m> {
     /// Starts with the model's weights.
     pub fn new(model: &'m Model, program: Program, custom: &CustomOperators) -> Result<Self> {
-        let context = Rc::new(Context { model, functions: Functions::new(model), custom: custom.clone() });
-        let nodes_left = Rc::new(Cell::new(MOST_EXTRA_NODES + 16 * model.graph.all_nodes().count()));
-        let (nodes, names) = (&model.graph.nodes, HashMap::with_capacity(model.graph.nodes.len()));
-        let mut import =
-            Self { program, context, nodes_left, depth: 0, opsets: &[], nodes, names, caller: None };
+        let mut import = Self::outermost(Context::new(model, custom), &model.graph.nodes, program);
         import.add_weights(&model.graph)?;
         Ok(import)
+    }
+
+    fn outermost(context: Context<'m>, nodes: &'m [Node], program: Program) -> Self {
+        let nodes_left =
+            Rc::new(Cell::new(Unfolding::of(nodes, &context.model.functions, &context.functions)));
+        let (context, names) = (Rc::new(context), HashMap::with_capacity(nodes.len()));
+        Self { program, context, nodes_left, depth: 0, opsets: &[], nodes, names, caller: None }
     }
 
     /// A scope inside this one, which starts with no names.
@@ -73,10 +75,7 @@ impl<'m> Import<'m> {
     where
         'm: 'n,
     {
-        ensure!(
-            self.depth < DEEPEST,
-            "functions and subgraphs nest more than {DEEPEST} deep, or a function calls itself"
-        );
+        self.nodes_left.get().check_depth(self.depth + 1)?;
         Ok(Import {
             program: Program::new(self.program.cpu),
             context: self.context.clone(),
@@ -167,10 +166,7 @@ impl<'m> Import<'m> {
     /// Adds the node at this position.
     pub fn add_node(&mut self, position: usize) -> Result<()> {
         let node = &self.nodes[position];
-        let left = self.nodes_left.get().checked_sub(1);
-        self.nodes_left.set(left.ok_or_else(|| {
-            err!(Unsupported, "the model's functions and loops unfold into too many nodes")
-        })?);
+        self.nodes_left.set(self.nodes_left.get().spend(1)?);
         self.program.origin = match &self.caller {
             Some(caller) => {
                 Origin { position: caller.position, label: format!("{}: {node}", caller.label).into() }
@@ -196,7 +192,7 @@ impl<'m> Import<'m> {
         if let Some(read) = context.custom_reader(node) {
             return self.program.add_node(read(node)?, inputs);
         }
-        if let Some(function) = context.functions.called_by(node) {
+        if let Some(function) = context.called_by(node) {
             return self.inline(function, node, &inputs);
         }
         let (schema, read) = self.look_up(node)?;
@@ -237,14 +233,22 @@ impl<'m> Import<'m> {
     }
 }
 
-impl Context<'_> {
+impl<'m> Context<'m> {
+    fn new(model: &'m Model, custom: &CustomOperators) -> Self {
+        let functions = FunctionIndex::new(&model.functions).into();
+        Self { model, functions, custom: custom.clone(), body_inputs: RefCell::default() }
+    }
+
+    fn called_by(&self, node: &Node) -> Option<&'m Function> {
+        self.functions.position(&self.model.functions, node).map(|position| &self.model.functions[position])
+    }
+
     fn custom_reader(&self, node: &Node) -> Option<&CustomReader> {
         let key = || (canonical_domain(&node.domain).to_owned(), node.op_type.clone());
         if self.custom.is_empty() { None } else { self.custom.get(&key()) }
     }
 
     fn opset(&self, of_function: &[OpsetImport], domain: &str) -> Option<i64> {
-        let own = of_function.iter().filter(|import| canonical_domain(&import.domain) == domain);
-        own.map(|import| import.version).max().or_else(|| self.model.opset(domain))
+        version_in(of_function, domain).or_else(|| self.model.opset(domain))
     }
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashSet};
 use sardonyx_graph::{Model, Node, OpsetImport, canonical_domain};
 use sardonyx_tensor::Error;
 
-use super::functions::Functions;
 use super::{Context, CustomOperators};
 use crate::prelude::*;
 use crate::registry;
@@ -40,10 +39,7 @@ pub fn built_in() -> impl Iterator<Item = &'static [Schema]> {
 
 /// In order of domain and name.
 pub fn needs<'m>(model: &'m Model, custom: &CustomOperators) -> Vec<Need<'m>> {
-    needs_of(
-        &Context { model, functions: Functions::new(model), custom: custom.clone() },
-        model.graph.nodes.iter(),
-    )
+    needs_of(&Context::new(model, custom), model.graph.nodes.iter())
 }
 
 fn needs_of<'m>(context: &Context<'m>, nodes: impl DoubleEndedIterator<Item = &'m Node>) -> Vec<Need<'m>> {
@@ -54,7 +50,7 @@ fn needs_of<'m>(context: &Context<'m>, nodes: impl DoubleEndedIterator<Item = &'
             (canonical_domain(&node.domain), node.op_type.as_str(), pending.len());
         let support = if context.custom_reader(node).is_some() {
             Support::Custom
-        } else if let Some(function) = context.functions.called_by(node) {
+        } else if let Some(function) = context.called_by(node) {
             if called.insert((domain, name, &node.overload)) {
                 pending.extend(function.nodes.iter().map(|node| (node, &function.opsets[..])));
             }

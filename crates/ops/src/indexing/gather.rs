@@ -44,6 +44,15 @@ impl Op for Gather {
     fn sizes(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
+
+    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+        let (axis, keeps_axes) = (transposed_axis(self.axis, permutation)?, cx.rank(1)? == 1);
+        Ok(Variant::new(Self { axis }, [Operand::Transposed(0), Operand::Input(1)]).filter(|_| keeps_axes))
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Gather(..inputs; axis = self.axis))?])
+    }
 }
 
 /// From each table of `size` rows of `width` in `data`, copies the rows at `places`.
@@ -55,6 +64,9 @@ pub(super) fn pick<T: Movable>(
     places: &[usize],
     output: &mut [T],
 ) -> Result<()> {
+    let picked =
+        |table| places.iter().flat_map(move |place| &data[(table * size + place) * width..][..width]);
+    T::check_room_for((0..output.len() / (places.len() * width).max(1)).flat_map(picked))?;
     threads.for_rows(output, width, width + 1, |rows, mut rest| {
         let mut first = rows.start % places.len();
         for table in data.chunks_exact(size * width).skip(rows.start / places.len()) {

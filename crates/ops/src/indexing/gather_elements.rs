@@ -39,7 +39,8 @@ impl Op for GatherElements {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (data, indices, mut output) = (cx.input(0)?, cx.input(1)?.cast(DType::I64)?, cx.allocate(0)?);
+        let (data, indices) = (cx.input(0)?, cx.input(1)?.cast(DType::I64)?);
+        let mut output = cx.allocate_for_repeats()?;
         let axis = resolve_axis(self.axis, data.rank())?;
         let mut strides = strided::contiguous(data.shape());
         let (size, stride) = (data.shape()[axis], std::mem::take(&mut strides[axis]) as usize);
@@ -64,6 +65,10 @@ impl Op for GatherElements {
 
     fn sizes(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, GatherElements(..inputs; axis = self.axis))?])
     }
 }
 

@@ -36,6 +36,7 @@ impl Op for TensorScatter {
         let axis = resolve_axis(self.axis, cache.rank())?;
         let ([outer, room, width], length) = (around_axis(cache.shape(), axis), update.shape()[axis]);
         let starts = cx.optional(2).map(Tensor::as_slice::<i64>).transpose()?;
+        check_room(outer * length, size_of::<usize>())?;
         let mut places = Vec::with_capacity(outer * length);
         for line in 0..outer {
             let start = starts.map_or(0, |starts| starts[line / (outer / starts.len())]);
@@ -47,5 +48,21 @@ impl Op for TensorScatter {
             places.extend((start..start + length).map(|entry| (line * room + entry % room) * width));
         }
         update::set_updated(cx, Combine::Replace, &places, width, update)
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let (cache, update, rank) = (&inputs[0], &inputs[1], to.rank(&inputs[0])?);
+        let axis = resolve_axis(self.axis, rank)? as i64;
+        let entries = op!(to, Range(0, to.size(update, axis)?, 1))?;
+        let others = signed((0..rank).filter(|&other| other as i64 != axis));
+        let mut places = op!(to, Unsqueeze(entries, others))?;
+        if let Some(starts) = inputs.get(2) {
+            places = op!(to, Add(places, op!(to, Unsqueeze(starts, signed(1..rank)))?))?;
+        }
+        if self.is_circular {
+            places = op!(to, Mod(places, to.size(cache, axis)?))?;
+        }
+        let places = op!(to, Expand(places, op!(to, Shape(update))?))?;
+        Ok(vec![op!(to, ScatterElements(cache, places, update; axis = axis))?])
     }
 }

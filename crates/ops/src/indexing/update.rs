@@ -72,6 +72,8 @@ struct Slices<'a> {
 
 impl Slices<'_> {
     fn combine(&self, how: Combine, output: &mut Tensor, updates: &Tensor) -> Result<()> {
+        // For `by_slice`.
+        check_room(self.starts.len(), 2 * size_of::<usize>())?;
         match (how, output.dtype()) {
             (Combine::Replace, dtype) => with_movable!(dtype, T => {
                 self.update(T::of_mut(output)?, T::of(updates)?, |_, new| T::clone(new));

@@ -11,9 +11,10 @@ impl Read for Det {
 }
 
 /// By elimination, with the largest pivot of each column.
-fn determinant(matrix: &mut [f64], size: usize) -> f64 {
+fn determinant(matrix: &mut [f64], size: usize) -> Result<f64> {
     let mut product = 1.0;
     for step in 0..size {
+        checkpoint(matrix.len())?;
         let (pivot_row, below) = matrix[step * size..].split_at_mut(size);
         let largest = below.chunks_exact_mut(size).max_by(|a, b| a[step].abs().total_cmp(&b[step].abs()));
         if let Some(row) = largest.filter(|row| row[step].abs().total_cmp(&pivot_row[step].abs()).is_gt()) {
@@ -29,7 +30,7 @@ fn determinant(matrix: &mut [f64], size: usize) -> f64 {
                 .for_each(|(element, above)| *element -= factor * above);
         }
     }
-    product
+    Ok(product)
 }
 
 impl Op for Det {
@@ -49,14 +50,18 @@ impl Op for Det {
             1,
             size.saturating_pow(3),
             |range, results| {
-                let mut matrix = vec![0.0; size * size];
+                let mut matrix = sardonyx_kernels::Scratch::new(size * size)?;
                 for (index, result) in range.zip(results) {
                     matrix.copy_from_slice(&matrices[index * size * size..][..size * size]);
-                    *result = determinant(&mut matrix, size);
+                    *result = determinant(&mut matrix, size)?;
                 }
                 Ok(())
             },
         )?;
         cx.set(0, results.cast(cx.output_dtype(0))?)
+    }
+
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        Some(cx.shape(0).ok()?.last()?.size()?.saturating_pow(3))
     }
 }

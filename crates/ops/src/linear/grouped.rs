@@ -31,6 +31,7 @@ impl GroupedMatMul {
         let (per_row, width, choices) = (output.shape()[1], output.shape()[2], choices.as_slice::<i64>()?);
         let (biases, output) =
             (cx.optional(3).map(Tensor::as_slice::<T>).transpose()?, output.as_mut_slice::<T>()?);
+        check_room(choices.len(), 2 * size_of::<usize>())?;
         let mut order: Vec<usize> = (0..choices.len()).collect();
         order.sort_by_key(|&choice| choices[choice]);
         for members in order.chunk_by(|&a, &b| choices[a] == choices[b]) {
@@ -82,6 +83,7 @@ impl Op for GroupedMatMul {
             _ => self.multiply::<f64>(cx, &mut output, |cpu, left, right, output| {
                 let place =
                     |at: usize| at / right.columns * right.strides[0] + at % right.columns * right.strides[1];
+                check_room(right.elements.len(), size_of::<f64>())?;
                 let row_major: Vec<f64> =
                     (0..right.elements.len()).map(|at| right.elements[place(at)]).collect();
                 multiply_plainly(cpu.threads, left, &row_major, right.columns, output)

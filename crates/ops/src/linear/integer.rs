@@ -71,6 +71,10 @@ impl Op for MatMulInteger {
     fn flops(&self, cx: &Run) -> u64 {
         multiplications(cx).map_or(0, |count| 2 * count as u64)
     }
+
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        cx.shape(0).ok()?.last()?.size()
+    }
 }
 
 /// The matrix with this number in `stack`, and the zero points of its `lines` rows or columns.
@@ -91,6 +95,14 @@ fn bytes<'a>(
     Ok(Bytes { matrix, signed: stack.dtype() == DType::I8, zero_points })
 }
 
+/// A layer's output is exact until it has taken in a cast to floats.
+pub(crate) fn sums_in<'a>(output: &'a mut Tensor, epilogue: Epilogue<'a>) -> Result<Sums<'a>> {
+    Ok(match output.dtype() {
+        DType::I32 => Sums::Exact(output.as_mut_slice()?),
+        _ => Sums::Scaled(epilogue, output.as_mut_slice()?),
+    })
+}
+
 impl Weights for PackedBytes {
     fn name(&self) -> &'static str {
         "DenseInteger"
@@ -109,11 +121,7 @@ impl Weights for PackedBytes {
             rows,
             0,
         )?;
-        let sums = match output.dtype() {
-            DType::I32 => Sums::Exact(output.as_mut_slice()?),
-            _ => Sums::Scaled(epilogue, output.as_mut_slice()?),
-        };
-        multiply_bytes(cx.cpu, left, self, sums)
+        multiply_bytes(cx.cpu, left, self, sums_in(output, epilogue)?)
     }
 
     fn multiplications(&self, cx: &Run) -> Result<usize> {

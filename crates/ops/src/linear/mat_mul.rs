@@ -1,4 +1,4 @@
-use sardonyx_kernels::product::{self, Epilogue, Matrix, PackedMatrix};
+use sardonyx_kernels::product::{self, Epilogue, Matrix, NarrowMatrix, PackedMatrix};
 use sardonyx_kernels::{Cpu, Threads};
 use sardonyx_tensor::with_type;
 
@@ -6,6 +6,10 @@ use super::stack::{Stack, product_shape};
 use super::{Layer, Weights};
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
+
+/// Fewer weights stay in the cache, and with more rows the time goes into arithmetic: 16 bits gain nothing.
+const FEWEST_NARROWED: usize = 32 << 10;
+const MANY_ROWS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MatMul;
@@ -46,13 +50,27 @@ impl Op for MatMul {
             return Ok(None);
         }
         let right = cx.constant(1)?;
-        let packed =
-            PackedMatrix::new(cpu, Matrix::row_major(right.as_slice()?, right.shape()[0], right.shape()[1]))?;
-        Ok(Variant::new(Layer::new(packed, DType::F32), [Operand::Input(0)]))
+        let right = Matrix::row_major(right.as_slice()?, right.shape()[0], right.shape()[1]);
+        let has_many_rows =
+            cx.shape(0).is_ok_and(|left| left.iter().rev().skip(1).any(|size| size.size() > Some(MANY_ROWS)));
+        let may_narrow = !has_many_rows && right.elements.len() >= FEWEST_NARROWED;
+        let layer = match may_narrow.then(|| NarrowMatrix::new(cpu, right)).transpose()?.flatten() {
+            Some(narrow) => Layer::new(narrow, DType::F32),
+            None => Layer::new(PackedMatrix::new(cpu, right)?, DType::F32),
+        };
+        Ok(Variant::new(layer, [Operand::Input(0)]))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
         multiplications(cx).map_or(0, |count| 2 * count as u64)
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, MatMul(..inputs))?])
+    }
+
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        cx.shape(0).ok()?.last()?.size()
     }
 }
 
@@ -107,6 +125,28 @@ impl Weights for PackedMatrix {
 
     fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
         product::multiply_packed(cx.cpu, cx.input(0)?.as_slice()?, self, epilogue, output.as_mut_slice()?)
+    }
+
+    fn multiplications(&self, cx: &Run) -> Result<usize> {
+        multiplications(cx)
+    }
+
+    fn bytes(&self) -> usize {
+        self.size_in_bytes()
+    }
+}
+
+impl Weights for NarrowMatrix {
+    fn name(&self) -> &'static str {
+        "DenseNarrow"
+    }
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
+        product_shape(cx.shape(0)?, &dims_of(&[self.rows(), self.columns()]))
+    }
+
+    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        self.multiply(cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
     }
 
     fn multiplications(&self, cx: &Run) -> Result<usize> {

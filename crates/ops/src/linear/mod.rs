@@ -10,7 +10,7 @@ mod mat_mul;
 mod stack;
 
 pub(crate) use gemm::Gemm;
-pub(crate) use integer::MatMulInteger;
+pub(crate) use integer::{MatMulInteger, sums_in};
 pub use layer::Layer;
 pub(crate) use layer::Weights;
 pub use mat_mul::MatMul;

@@ -28,7 +28,7 @@ impl Transform {
     ];
 
     /// Transforms rows of `width` scores into `output`.
-    pub fn write(
+    pub fn write_into(
         self,
         threads: Threads,
         scores: &mut [f64],
@@ -67,7 +67,7 @@ impl Op for Transform {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (mut scores, mut output) = (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?);
-        self.write(cx.cpu.threads, scores.as_mut_slice()?, output.shape()[1], &mut output)?;
+        self.write_into(cx.cpu.threads, scores.as_mut_slice()?, output.shape()[1], &mut output)?;
         cx.set(0, output)
     }
 

@@ -53,8 +53,12 @@ impl Op for Concat {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
+        let shape = cx.output_shape(0)?;
+        let [rows, ..] = around_axis(shape, resolve_axis(self.axis, shape.len())?);
+        if rows == 1 && cx.input_count() == 2 && cx.input(0)?.is_growing() {
+            return cx.set(0, cx.input(0)?.appended(cx.input(1)?.bytes(), shape)?);
+        }
         let mut output = cx.allocate(0)?;
-        let [rows, ..] = around_axis(output.shape(), resolve_axis(self.axis, output.rank())?);
         with_movable!(output.dtype(), T => {
             let parts = (0..cx.input_count()).map(|input| T::of(cx.input(input)?));
             join(cx.cpu.threads, &parts.collect::<Result<SmallVec<[_; 8]>>>()?, rows, T::of_mut(&mut output)?)?;
@@ -75,6 +79,10 @@ impl Op for Concat {
     fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
         let axis = transposed_axis(self.axis, permutation)?;
         Ok(Variant::new(Self { axis }, (0..cx.input_count()).map(Operand::Transposed)))
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Concat(..inputs; axis = self.axis))?])
     }
 }
 

@@ -37,6 +37,10 @@ impl Op for Expand {
     fn sizes(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Expand(..inputs))?])
+    }
 }
 
 #[cfg(test)]

@@ -66,7 +66,9 @@ impl Op for Pad {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (input, pads, mut output) = (cx.input(0)?, cx.ints(1)?, cx.allocate(0)?);
+        let (input, pads) = (cx.input(0)?, cx.ints(1)?);
+        let mut output =
+            if self.mode == PadMode::Edge { cx.allocate_for_repeats()? } else { cx.allocate(0)? };
         let listed = if cx.optional(3).is_some() { cx.ints(3)? } else { (0..input.rank() as i64).collect() };
         let mut axes: SmallVec<[PaddedAxis; 6]> =
             input.shape().iter().map(|&size| PaddedAxis { size: size as i64, before: 0, after: 0 }).collect();
@@ -93,6 +95,11 @@ impl Op for Pad {
             self.clone(),
             [Transposed(0), Input(1), Input(2), transposed_axes(axes, permutation)?],
         ))
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let mode = format!("{:?}", self.mode).to_lowercase();
+        Ok(vec![op!(to, Pad(..inputs; mode = mode.as_str()))?])
     }
 }
 

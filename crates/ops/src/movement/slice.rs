@@ -79,6 +79,10 @@ impl Op for Slice {
             [Transposed(0), Input(1), Input(2), transposed_axes(axes, permutation)?, Input(4)],
         ))
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Slice(..inputs))?])
+    }
 }
 
 /// The number of elements that a slice takes from an axis.

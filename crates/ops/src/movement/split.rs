@@ -1,3 +1,4 @@
+use sardonyx_graph::Attribute;
 use sardonyx_kernels::strided;
 
 use crate::prelude::*;
@@ -103,6 +104,14 @@ impl Op for Split {
     fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
         let axis = transposed_axis(self.axis, permutation)?;
         Ok(Variant::new(Self { axis, ..*self }, [Operand::Transposed(0), Operand::Input(1)]))
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let mut attributes = vec![Attribute::new("axis", self.axis.into())];
+        if inputs.len() == 1 {
+            attributes.push(Attribute::new("num_outputs", (self.parts as i64).into()));
+        }
+        to.write("Split", inputs.iter().map(ToArg::to_arg).collect(), attributes, self.parts)
     }
 }
 

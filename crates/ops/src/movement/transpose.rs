@@ -73,6 +73,14 @@ impl Op for Transpose {
     fn sizes(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let permutation = match self {
+            Self::By(given) => given.clone(),
+            _ => self.permutation(to.rank(&inputs[0])?)?,
+        };
+        Ok(vec![op!(to, Transpose(..inputs; perm = signed(permutation)))?])
+    }
 }
 
 #[cfg(test)]

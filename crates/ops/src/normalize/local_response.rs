@@ -67,6 +67,27 @@ impl Op for LocalResponseNorm {
     fn computes_in_f32(&self) -> bool {
         true
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        const MOST_TERMS: usize = 64;
+        if self.size > MOST_TERMS {
+            bail!(Unsupported, "it is too wide to be written out of other operators");
+        }
+        let (x, size) = (&inputs[0], self.size as i64);
+        let squares = op!(to, Pad(op!(to, Mul(x, x))?, [(size - 1) / 2, size / 2], "", [1]))?;
+        let term = |first: i64| {
+            op!(
+                to,
+                Slice(squares, [first], [if first + 1 < size { first + 1 - size } else { i64::MAX }], [1])
+            )
+        };
+        let terms = (0..size).map(term).collect::<Result<Vec<_>>>()?;
+        let base = op!(
+            to,
+            Add(op!(to, Mul(op!(to, Sum(..terms))?, f64::from(self.alpha) / size as f64))?, self.bias)
+        )?;
+        Ok(vec![op!(to, Div(x, op!(to, Pow(base, self.beta))?))?])
+    }
 }
 
 #[cfg(test)]

@@ -101,4 +101,8 @@ impl Op for SoftmaxRows {
         softmax(cx.cpu, input.as_slice()?, input.shape()[input.rank() - 1], output.as_mut_slice()?)?;
         cx.set(0, output)
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Softmax(..inputs; axis = -1))?])
+    }
 }

@@ -13,6 +13,7 @@ pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
 
 /// The indexes of axes, none of which may stand twice.
 pub fn resolve_axes(axes: &[i64], rank: usize) -> Result<SmallVec<[usize; 6]>> {
+    sardonyx_tensor::check_rank(rank)?;
     let mut resolved = SmallVec::new();
     for &axis in axes {
         let index = resolve_axis(axis, rank)?;

@@ -61,6 +61,13 @@ impl Fact {
         }
     }
 
+    /// The elements of a small tensor of integers, as far as they are known.
+    pub fn sizes(&self) -> Option<Dims> {
+        let is_known = !matches!(self.contents, Contents::Unknown) && self.dtype.is_integer();
+        let is_small = self.count().is_some_and(|count| count <= 256);
+        (is_known && is_small).then(|| Infer::new(&[Some(self)], 0).dims(0).ok()).flatten()
+    }
+
     /// The value of a numeric constant that has one element.
     pub fn scalar(&self) -> Option<f64> {
         let weight = self.weight().filter(|weight| weight.len() == 1 && weight.dtype() != DType::String)?;

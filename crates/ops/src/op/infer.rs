@@ -1,6 +1,6 @@
 use std::cell::RefCell;
 
-use sardonyx_tensor::{Error, ErrorKind};
+use sardonyx_tensor::{Error, ErrorKind, check_rank};
 use smallvec::SmallVec;
 
 use crate::prelude::*;
@@ -24,6 +24,8 @@ pub struct Infer<'a> {
     pub(crate) outputs: SmallVec<[Fact; 1]>,
     /// Absent where nothing may be assumed.
     pub(crate) assumptions: Option<Vec<Assumption>>,
+    /// As in [`Program`].
+    pub(crate) trusts_reshapes: bool,
     /// The inputs whose elements were looked at.
     pub(crate) contents_read: RefCell<SmallVec<[usize; 4]>>,
 }
@@ -37,11 +39,17 @@ pub(super) fn missing_input(index: usize) -> Error {
     err!(Invalid, "it lacks input {index}")
 }
 
+pub(super) fn ints_of(tensor: &Tensor) -> Result<Ints> {
+    // Rules make a few lists of sizes out of it.
+    check_room(tensor.len(), 4 * size_of::<Dim>())?;
+    Ok(tensor.cast(DType::I64)?.as_slice::<i64>()?.into())
+}
+
 impl<'a> Infer<'a> {
     pub fn new(inputs: &'a [Option<&'a Fact>], output_count: usize) -> Self {
         let dtype = inputs.first().copied().flatten().map_or(DType::F32, |fact| fact.dtype);
         let outputs = (0..output_count).map(|_| Fact::tensor(dtype, None)).collect();
-        Self { inputs, outputs, assumptions: None, contents_read: RefCell::default() }
+        Self { inputs, outputs, assumptions: None, trusts_reshapes: false, contents_read: RefCell::default() }
     }
 
     /// Applies an op's rule, as far as it gets.
@@ -51,6 +59,7 @@ impl<'a> Infer<'a> {
             _ => {}
         }
         for shape in self.outputs.iter().filter_map(|fact| fact.shape.as_ref()) {
+            check_rank(shape.len())?;
             let negative = shape.iter().any(|size| matches!(size, Dim::Known(..0)));
             ensure!(!negative, "its output would have the shape {}", ShowDims(shape));
         }
@@ -94,7 +103,7 @@ impl<'a> Infer<'a> {
 
     /// An input's elements as integers, all of which must be known.
     pub fn ints(&self, input: usize) -> Result<Ints> {
-        Ok(self.constant(input)?.cast(DType::I64)?.as_slice::<i64>()?.into())
+        ints_of(&self.constant(input)?)
     }
 
     /// An input's elements as symbolic integers. If only their number is known, each is unknown.

@@ -2,7 +2,6 @@
 
 mod axes;
 mod body;
-mod control;
 mod evaluate;
 mod fact;
 mod infer;
@@ -10,6 +9,8 @@ mod read;
 mod run;
 mod shapes;
 mod types;
+#[macro_use]
+mod writer;
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -19,7 +20,6 @@ use std::sync::Arc;
 
 pub use axes::{around_axis, broadcast_shapes, resolve_axes, resolve_axis, transposed_axes, transposed_axis};
 pub use body::{Body, Planned};
-pub use control::Control;
 pub use evaluate::{Sizing, evaluate, evaluate_until};
 pub use fact::{Contents, Fact};
 pub use infer::{Assumption, Infer, Ints, undetermined};
@@ -27,11 +27,13 @@ pub use read::NodeReader;
 pub use run::{Allocator, OutputType, Run};
 pub(crate) use run::{Movable, with_movable};
 use sardonyx_graph::{Dim, Dims};
+pub use sardonyx_kernels::Control;
 use sardonyx_kernels::Cpu;
-use sardonyx_tensor::{Result, Tensor};
+use sardonyx_tensor::{Result, Tensor, bail};
 pub use shapes::{check_broadcasts_to, check_shape, may_be_equal};
 use smallvec::SmallVec;
 pub use types::declared_fact;
+pub use writer::{Arg, BodyWriter, ToArg, Writer, signed};
 
 use crate::program::{Program, ValueId};
 
@@ -84,6 +86,14 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
         self.bodies().is_empty()
     }
 
+    /// The steps that each element of its output takes, if they grow with its inputs. Long work is not folded.
+    ///
+    /// By default, a row of the output goes through all of the prepared weights.
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        (self.held_bytes() / size_of::<f32>())
+            .checked_div(cx.outputs.first()?.shape.as_ref()?.last()?.size()?)
+    }
+
     /// Whether the output is the first input's elements in the same order, whatever its shape.
     fn only_reshapes(&self, _cx: &Infer) -> bool {
         false
@@ -109,6 +119,13 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
     /// Adds other ops in its place, if enough is known by now: the branch that a constant condition takes, say.
     fn expanded(&self, _to: &mut Program, _inputs: &Inputs) -> Result<Option<Values>> {
         Ok(None)
+    }
+
+    /// Writes standard nodes that compute the same from these values, and gives the names of the outputs.
+    ///
+    /// The ops that other operators are made of have this, so that those can go into an opset that lacks them.
+    fn write(&self, _to: &mut dyn Writer, _inputs: &[String]) -> Result<Vec<String>> {
+        bail!(Unsupported, "it cannot be written out of other operators")
     }
 
     /// The programs inside it.
@@ -214,6 +231,12 @@ pub struct Shared<T: ?Sized>(Arc<T>);
 impl<T> Shared<T> {
     pub fn new(data: T) -> Self {
         Self(Arc::new(data))
+    }
+}
+
+impl<T: ?Sized> Shared<T> {
+    pub fn into_inner(self) -> Arc<T> {
+        self.0
     }
 }
 

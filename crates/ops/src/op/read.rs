@@ -13,7 +13,7 @@ pub struct NodeReader<'a> {
     node: &'a Node,
     schema: &'static Schema,
     read: Vec<bool>,
-    enclosing: Option<&'a Enclosing<'a>>,
+    pub(crate) enclosing: Option<&'a Enclosing<'a>>,
     supplied: Vec<(usize, Tensor)>,
 }
 
@@ -162,7 +162,7 @@ impl<'a> NodeReader<'a> {
             .enclosing
             .ok_or_else(|| err!(Unsupported, "it needs the model to declare the shapes of its inputs"))?;
         let program =
-            enclosing.import(graph, inputs).map_err(|error| error.at(format_args!("its {name}")))?;
+            enclosing.import(name, graph, inputs).map_err(|error| error.at(format_args!("its {name}")))?;
         let declared =
             graph.outputs.iter().map(|output| Fact::of_type(output.ty.as_ref()?, false)?.shape).collect();
         Ok(Body {

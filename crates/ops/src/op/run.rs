@@ -79,7 +79,7 @@ impl<'a> Run<'a> {
 
     /// An input's elements as integers.
     pub fn ints(&self, input: usize) -> Result<Ints> {
-        Ok(self.input(input)?.cast(DType::I64)?.as_slice::<i64>()?.into())
+        super::infer::ints_of(self.input(input)?)
     }
 
     #[inline]
@@ -106,12 +106,33 @@ impl<'a> Run<'a> {
     #[inline]
     pub fn allocate_shaped(&mut self, output: usize, shape: &[usize]) -> Result<Tensor> {
         match self.output_dtype(output) {
-            DType::String => Tensor::zeros(DType::String, shape),
+            DType::String => {
+                check_room(element_count(shape)?, self.string_size())?;
+                Tensor::zeros(DType::String, shape)
+            }
             dtype => {
                 let (buffer, home) = self.allocator.allocate(output, element_count(shape)? * dtype.size())?;
                 Tensor::from_buffer(dtype, shape, buffer, home)
             }
         }
+    }
+
+    /// Like [`allocate`](Self::allocate), for the one output of an op that may fill it with any one element of
+    /// its first input. The mean of strings says too little then.
+    pub fn allocate_for_repeats(&mut self) -> Result<Tensor> {
+        let output = self.allocate(0)?;
+        if output.dtype() == DType::String {
+            let longest = self.input(0)?.as_strings()?.iter().map(String::len).max();
+            check_room(output.len(), longest.unwrap_or(0))?;
+        }
+        Ok(output)
+    }
+
+    /// What a string of the output is likely to take: as much as the mean one of any input, or two joined.
+    fn string_size(&self) -> usize {
+        let inputs = (0..self.input_count()).filter_map(|input| self.optional(input)?.as_strings().ok());
+        let sizes: smallvec::SmallVec<[usize; 2]> = inputs.map(mean_size).collect();
+        if let [head, tail] = sizes[..] { head + tail } else { sizes.into_iter().max().unwrap_or(0) }
     }
 
     /// It cannot fail, but returns a result so that it can end a kernel.
@@ -129,9 +150,14 @@ impl<'a> Run<'a> {
 }
 
 /// An element as something to be moved: a string, or bits of some width.
-pub trait Movable: Clone + Default + PartialEq + Send + Sync {
+pub trait Movable: Clone + Default + PartialEq + Send + Sync + 'static {
     fn of(tensor: &Tensor) -> Result<&[Self]>;
     fn of_mut(tensor: &mut Tensor) -> Result<&mut [Self]>;
+
+    /// Fails unless there is room for the text that copies of these would own.
+    fn check_room_for<'a>(_: impl Iterator<Item = &'a Self>) -> Result<()> {
+        Ok(())
+    }
 }
 
 trait Bits: Pod + Default + PartialEq + Send + Sync {}
@@ -158,6 +184,10 @@ impl Movable for String {
 
     fn of_mut(tensor: &mut Tensor) -> Result<&mut [String]> {
         tensor.as_mut_strings()
+    }
+
+    fn check_room_for<'a>(strings: impl Iterator<Item = &'a String>) -> Result<()> {
+        check_room(strings.map(String::len).fold(0, usize::saturating_add), 1)
     }
 }
 

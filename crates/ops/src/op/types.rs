@@ -1,6 +1,7 @@
 //! Between facts and the types that files declare.
 
 use sardonyx_graph::{AxisSize, Symbol, TensorType, Type, TypeKind, ValueInfo};
+use sardonyx_tensor::check_rank;
 
 use crate::prelude::*;
 
@@ -9,7 +10,10 @@ pub fn declared_fact(input: &ValueInfo, trust_names: bool) -> Result<Fact> {
     let untyped = || err!(Invalid, "the model does not say what type its input {:?} has", input.name);
     let mut ty = input.ty.clone().ok_or_else(untyped)?;
     forget_item_shapes(&mut ty, false);
-    Fact::of_type(&ty, trust_names).ok_or_else(untyped)
+    let fact = Fact::of_type(&ty, trust_names).ok_or_else(untyped)?;
+    let rank = fact.shape.as_ref().map_or(0, |shape| shape.len());
+    check_rank(rank).map_err(|error| error.at(format_args!("its input {:?}", input.name)))?;
+    Ok(fact)
 }
 
 /// The items of a sequence may differ in shape, whatever its type says.
@@ -50,8 +54,9 @@ impl Fact {
         let axis = |dim: &Dim| {
             let mut has_name = !dim.is_unknown();
             dim.visit_symbols(&mut |symbol| has_name &= matches!(symbol, Symbol::Named(_)));
-            match dim {
-                Dim::Known(size) => AxisSize::Value(*size),
+            match (dim, dim.as_symbol()) {
+                (Dim::Known(size), _) => AxisSize::Value(*size),
+                (_, Some(Symbol::Named(name))) => AxisSize::Named(name.to_string()),
                 _ if has_name => AxisSize::Named(dim.to_string()),
                 _ => AxisSize::Unknown,
             }

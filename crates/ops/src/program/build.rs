@@ -86,6 +86,7 @@ impl Program {
         let facts = self.facts(&inputs);
         let mut cx = Infer::new(&facts, op.output_count());
         cx.assumptions = self.assumptions.as_ref().map(|_| Vec::new());
+        cx.trusts_reshapes = self.trusts_reshapes;
         cx.apply(&*op)?;
         let widens = op.computes_in_f32() && facts.iter().flatten().any(|fact| fact.dtype.is_half());
         let changes_nothing = op.only_reshapes(&cx) && cx.keeps_shape(0, 0);
@@ -112,6 +113,9 @@ impl Program {
                 outputs.iter().filter_map(|fact| Some(self.constant(fact.weight()?.clone()))).collect();
             self.deferred_work
                 .extend(constants.iter().filter(|_| work > 0).map(|&constant| (constant, work)));
+            if let [constant] = constants[..] {
+                self.recipes.insert(constant, (op, inputs));
+            }
             Ok(constants)
         } else {
             Ok(self.push_node(op, inputs, outputs))

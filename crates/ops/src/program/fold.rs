@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sardonyx_graph::{Weight, WeightSource};
 use sardonyx_kernels::Cpu;
-use sardonyx_tensor::{ErrorKind, Shape, Value, element_count};
+use sardonyx_tensor::{ErrorKind, Limit, Shape, Value, element_count};
 
 use crate::prelude::*;
 
@@ -19,8 +19,8 @@ const LARGEST_EAGER: usize = 16 << 10;
 /// The most ops behind such a constant, all of which run again at each reading.
 const MOST_DEFERRED_WORK: usize = 6;
 
-/// Constants with more elements are left to the run.
-const LARGEST_FOLDED: usize = 1 << 28;
+/// The steps of arithmetic that folding may take, for each element of its limit.
+const STEPS_PER_FOLDED: usize = 16;
 
 impl Program {
     /// Fills in the contents of the outputs, where they can be known. Returns the ops that it deferred.
@@ -37,7 +37,10 @@ impl Program {
                 _ => Ok(0),
             };
         };
-        if cx.outputs.iter().any(|fact| fact.container.is_some() || fact.count() > Some(LARGEST_FOLDED)) {
+        let steps = op.steps_per_element(cx).unwrap_or(1);
+        let most =
+            self.largest_folded.min(Limit::Folding.get().saturating_mul(STEPS_PER_FOLDED) / steps.max(1));
+        if cx.outputs.iter().any(|fact| fact.container.is_some() || fact.count() > Some(most)) {
             return Ok(0);
         }
         let work = 1 + inputs.present().filter_map(|input| self.deferred_work.get(&input)).sum::<usize>();

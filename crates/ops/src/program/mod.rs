@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use sardonyx_graph::Symbol;
 use sardonyx_kernels::Cpu;
-use sardonyx_tensor::Error;
+use sardonyx_tensor::{Error, Limit};
 use smallvec::SmallVec;
 pub use write::Term;
 
@@ -58,6 +58,10 @@ pub struct Program {
     pub cpu: Cpu,
     /// Given to the nodes that are added next.
     pub origin: Origin,
+    /// Constants with more elements are left to the run.
+    pub largest_folded: usize,
+    /// Whether a computed size in a Reshape is taken for a size, and not for a 0 or -1 with their own meanings.
+    pub trusts_reshapes: bool,
     inputs: Vec<ValueId>,
     outputs: Vec<ValueId>,
     values: Vec<Slot>,
@@ -71,6 +75,8 @@ pub struct Program {
     small_constants: HashMap<build::ConstantKey, ValueId>,
     /// For constants that are computed when read: how many ops that takes.
     deferred_work: HashMap<ValueId, usize>,
+    /// What folded constants were computed from, until the next sweep.
+    recipes: HashMap<ValueId, (Arc<dyn Op>, Inputs)>,
 }
 
 impl Origin {
@@ -92,6 +98,8 @@ impl Program {
         Self {
             cpu,
             origin: Origin::default(),
+            largest_folded: Limit::Folding.get(),
+            trusts_reshapes: false,
             inputs: Vec::new(),
             outputs: Vec::new(),
             values: Vec::new(),
@@ -100,6 +108,7 @@ impl Program {
             assumptions: None,
             nodes_by_inputs: HashMap::new(),
             small_constants: HashMap::new(),
+            recipes: HashMap::new(),
             deferred_work: HashMap::new(),
         }
     }
@@ -146,14 +155,24 @@ impl Program {
         self.producer(value).and_then(|node| Some((node.op.downcast()?, &node.inputs)))
     }
 
+    /// The same for a constant that was folded since the last sweep.
+    pub fn folded_from<T: Op>(&self, constant: ValueId) -> Option<(&T, &Inputs)> {
+        self.recipes.get(&constant).and_then(|(op, inputs)| Some((op.downcast()?, inputs)))
+    }
+
     /// How often a value is a node's input or the program's output.
     pub fn uses(&self, value: ValueId) -> usize {
         self.values[value.0].uses
     }
 
-    /// The nodes that take a value. One that takes it twice may come twice.
-    pub fn users(&self, value: ValueId) -> impl Iterator<Item = &Node> {
-        let nodes = self.values[value.0].users.iter().filter_map(|&user| self.node(user));
+    /// The nodes that take a value, or the first and the latest of many, so that each of them can afford to ask.
+    /// One that takes it twice may come twice.
+    pub fn some_users(&self, value: ValueId) -> impl Iterator<Item = &Node> {
+        const AT_EACH_END: usize = 32;
+        let all = &self.values[value.0].users;
+        let (first, rest) = all.split_at(all.len().min(AT_EACH_END));
+        let latest = &rest[rest.len().saturating_sub(AT_EACH_END)..];
+        let nodes = first.iter().chain(latest).filter_map(|&user| self.node(user));
         nodes.filter(move |node| node.inputs.present().any(|input| input == value))
     }
 

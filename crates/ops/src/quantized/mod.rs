@@ -3,8 +3,11 @@
 //! Products and convolutions sum exactly, in 32-bit integers. The others work on the real numbers.
 
 mod conv;
+mod dequantized;
 mod mat_mul;
 mod real;
+
+pub use dequantized::in_integers;
 
 use crate::prelude::*;
 use crate::quantize::{DequantizeLinear, Granularity, QuantizeLinear};

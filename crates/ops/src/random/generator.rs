@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -18,6 +19,19 @@ pub struct Stream {
     spare_normal: Option<f64>,
 }
 
+thread_local! {
+    /// The key of the next generator that has no seed of its own. Without one, that is seeded by the system.
+    static NEXT_KEY: Cell<Option<[u32; 3]>> = const { Cell::new(None) };
+}
+
+/// Gives each generator that is made meanwhile, and has no seed of its own, another stream from this one.
+pub fn with_seed<T>(seed: Option<u64>, make: impl FnOnce() -> T) -> T {
+    let outer = NEXT_KEY.replace(seed.map(|seed| [seed as u32, (seed >> 32) as u32, 0]));
+    let made = make();
+    NEXT_KEY.set(outer);
+    made
+}
+
 impl Read for Generator {
     fn read(node: &mut NodeReader) -> Result<Self> {
         Ok(Self::new(node.float("seed")?.filter(|seed| !seed.is_nan()).map(|seed| seed as i64)))
@@ -26,9 +40,13 @@ impl Read for Generator {
 
 impl Generator {
     pub fn new(seed: Option<i64>) -> Self {
-        let bits = match seed {
-            Some(seed) => Mt::new(seed as u32),
-            None => Mt::new_with_key([(); 4].map(|()| RandomState::new().hash_one(0) as u32)),
+        let bits = match (seed, NEXT_KEY.get()) {
+            (Some(seed), _) => Mt::new(seed as u32),
+            (None, Some(key @ [low, high, count])) => {
+                NEXT_KEY.set(Some([low, high, count.wrapping_add(1)]));
+                Mt::new_with_key(key)
+            }
+            (None, None) => Mt::new_with_key([(); 4].map(|()| RandomState::new().hash_one(0) as u32)),
         };
         Self(Shared::new(Mutex::new(Stream { bits, spare_normal: None })))
     }

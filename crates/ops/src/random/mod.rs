@@ -6,6 +6,7 @@ mod generator;
 mod sample;
 
 pub use dropout::Dropout;
+pub use generator::with_seed;
 pub use sample::{Distribution, Sample};
 
 use crate::registry::{Entry, entry};

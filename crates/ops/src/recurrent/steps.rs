@@ -47,6 +47,7 @@ struct Task<'a, T> {
 impl Steps {
     fn run_all<T: Real>(&self, cx: &Run, outputs: &mut [Tensor; 3], weights: &[[Weights; 2]]) -> Result<()> {
         let [time, count, batch, size] = std::array::from_fn(|axis| outputs[0].shape()[axis]);
+        check_room(time * count + batch, 2 * size_of::<&[T]>())?;
         let lengths =
             if cx.optional(LENGTHS).is_some() { cx.ints(LENGTHS)? } else { smallvec![time as i64; batch] };
         let in_range = lengths.iter().all(|length| (0..=time as i64).contains(length));
@@ -97,11 +98,11 @@ impl Steps {
             (Scratch::<T>::new(batch * direct)?, Scratch::new(batch * size)?, &mut task.states);
         for done in 0..lengths.iter().copied().max().unwrap_or(0) {
             cx.control.check()?;
-            weights[0].multiply(cpu, hidden, &mut sums)?;
+            weights[0].multiply(cpu, done as usize, hidden, &mut sums)?;
             for finishes in [false, true].into_iter().take(if direct < width { 2 } else { 1 }) {
                 if finishes {
                     spare.copy_from_slice(cell);
-                    weights[1].multiply(cpu, &spare, cell)?;
+                    weights[1].multiply(cpu, done as usize, &spare, cell)?;
                 }
                 for (row, &length) in lengths.iter().enumerate().filter(|(_, length)| done < **length) {
                     let (time, states) = (

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_kernels::product::{
-    Bytes, Epilogue, Matrix, PackedBytes, PackedMatrix, Sums, multiply_bytes, multiply_packed,
+    Bytes, Epilogue, Matrix, PackedBytes, PackedMatrix, Sums, multiply_bytes, multiply_in_turn,
 };
 use sardonyx_kernels::quantize::quantize_dynamically;
 use sardonyx_kernels::{Cpu, Scratch, strided};
@@ -80,10 +80,10 @@ pub fn pack(
 
 impl Weights {
     /// `T` must be `f64` for doubles, and otherwise `f32`.
-    pub fn multiply<T: Real>(&self, cpu: Cpu, states: &[T], sums: &mut [T]) -> Result<()> {
+    pub fn multiply<T: Real>(&self, cpu: Cpu, turn: usize, states: &[T], sums: &mut [T]) -> Result<()> {
         match self {
             Self::Floats(packed) => {
-                multiply_packed(cpu, cast_slice(states), packed, Epilogue::default(), cast_slice_mut(sums))
+                multiply_in_turn(cpu, turn, cast_slice(states), packed, cast_slice_mut(sums))
             }
             Self::Doubles(rows, columns) => {
                 multiply_plainly(cpu.threads, cast_slice(states), rows, *columns, cast_slice_mut(sums))

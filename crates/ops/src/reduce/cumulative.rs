@@ -93,6 +93,11 @@ impl Op for Cumulative {
     fn computes_in_f32(&self) -> bool {
         true
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let name = if self.multiplies { "CumProd" } else { "CumSum" };
+        Ok(vec![op!(to, (name)(..inputs; exclusive = self.exclusive, reverse = self.reverse))?])
+    }
 }
 
 #[cfg(test)]

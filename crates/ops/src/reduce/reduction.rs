@@ -124,6 +124,11 @@ impl Op for Reduce {
     fn flops(&self, cx: &Run) -> u64 {
         cx.input(0).map_or(0, |input| input.len() as u64)
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let (keeps, noop) = (self.keep_dims, self.noop_with_empty_axes);
+        Ok(vec![op!(to, (&self.name())(..inputs; keepdims = keeps, noop_with_empty_axes = noop))?])
+    }
 }
 
 #[cfg(test)]

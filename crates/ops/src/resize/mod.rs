@@ -218,7 +218,7 @@ impl Op for Resize {
         if axes.is_empty() {
             return cx.set_view(0);
         }
-        let mut output = cx.allocate(0)?;
+        let mut output = cx.allocate_for_repeats()?;
         match self.method {
             Method::Nearest(rounding) => {
                 nearest::resize(cx.cpu.threads, rounding, &axes, input, &mut output)?

@@ -175,7 +175,7 @@ impl Op for SamplePoints {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let mut output = cx.allocate(0)?;
+        let mut output = cx.allocate_for_repeats()?;
         match (self.mode, output.dtype()) {
             (Mode::Nearest, dtype) => with_movable!(dtype, T => {
                 self.for_points(cx, T::of(cx.input(0)?)?, T::of_mut(&mut output)?, copy_nearest)?;

@@ -83,14 +83,17 @@ impl AlignRegions {
                 let xs = self.positions([left, right], bin % columns, columns)?;
                 let count = ys.len() * xs.len();
                 output.fill(T::from_f32(if self.takes_max && count > 0 { f32::NEG_INFINITY } else { 0.0 }));
-                for (y, x) in ys.flat_map(|y| xs.clone().map(move |x| (y, x))) {
-                    blend.restart(if self.takes_max { 1.0 } else { 1.0 / count as f64 });
-                    blend.along(height, taps(y, height));
-                    blend.along(width, taps(x, width));
-                    if self.takes_max {
-                        raise_to_terms(&blend, image, output);
-                    } else {
-                        blend.add_to(image, channels, output);
+                for y in ys {
+                    checkpoint(xs.len() * (64 + 4 * channels))?;
+                    for x in xs.clone() {
+                        blend.restart(if self.takes_max { 1.0 } else { 1.0 / count as f64 });
+                        blend.along(height, taps(y, height));
+                        blend.along(width, taps(x, width));
+                        if self.takes_max {
+                            raise_to_terms(&blend, image, output);
+                        } else {
+                            blend.add_to(image, channels, output);
+                        }
                     }
                 }
             }

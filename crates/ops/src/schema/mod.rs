@@ -1,13 +1,18 @@
 //! The signature of every version of every standard operator, and of the common ones of ONNX Runtime.
 
+mod parts;
 mod table;
+mod written;
 
+use std::sync::LazyLock;
+
+pub use parts::{Arity, Attribute, Parameter, Presence};
 use sardonyx_graph::Node;
 
 use crate::prelude::*;
 
 /// One version of an operator.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Schema {
     pub domain: &'static str,
     pub name: &'static str,
@@ -15,38 +20,29 @@ pub struct Schema {
     pub since: i64,
     /// The standard dropped the operator at this version.
     pub deprecated: bool,
+    /// Otherwise only ONNX Runtime defines it, whatever its domain.
+    pub is_standard: bool,
     pub inputs: &'static [Parameter],
     pub outputs: &'static [Parameter],
-    pub attributes: &'static [&'static str],
-}
-
-/// An input or output of an operator.
-#[derive(Debug)]
-pub struct Parameter {
-    pub name: &'static str,
-    pub arity: Arity,
-    /// Parameters in one group, other than 0, have one type.
-    group: u8,
-    /// Bit N allows tensors whose element type has code N. Bit 0 allows values that are no tensors.
-    types: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arity {
-    Required,
-    Optional,
-    Variadic,
+    pub attributes: &'static [Attribute],
+    /// Whether attributes that it does not define are valid.
+    pub takes_any_attribute: bool,
 }
 
 /// In order of domain, name and version.
 pub fn all() -> &'static [Schema] {
-    table::SCHEMAS
+    static ALL: LazyLock<Vec<Schema>> = LazyLock::new(|| {
+        let mut all = [table::SCHEMAS, &written::SCHEMAS].concat();
+        all.sort_by_key(|schema| (schema.domain, schema.name, schema.since));
+        all
+    });
+    &ALL
 }
 
 /// An operator's versions, from the oldest.
 pub fn versions(domain: &str, name: &str) -> &'static [Schema] {
-    let start = table::SCHEMAS.partition_point(|schema| (schema.domain, schema.name) < (domain, name));
-    let rest = &table::SCHEMAS[start..];
+    let start = all().partition_point(|schema| (schema.domain, schema.name) < (domain, name));
+    let rest = &all()[start..];
     &rest[..rest.iter().take_while(|schema| (schema.domain, schema.name) == (domain, name)).count()]
 }
 
@@ -61,13 +57,22 @@ pub fn newest_opset(domain: &str) -> Option<i64> {
 }
 
 impl Schema {
+    pub fn attribute(&self, name: &str) -> Option<&'static Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    /// The parameter that an input is for.
+    pub fn input(&self, index: usize) -> Option<&'static Parameter> {
+        parameter(self.inputs, index)
+    }
+
+    pub fn output(&self, index: usize) -> Option<&'static Parameter> {
+        parameter(self.outputs, index)
+    }
+
     /// An output's element type, if it can have only one or has that of an input.
-    pub(crate) fn output_dtype(
-        &self,
-        output: usize,
-        input_dtype: impl Fn(usize) -> Option<DType>,
-    ) -> Option<DType> {
-        let output = self.outputs.get(output).or(self.outputs.last())?;
+    pub fn output_dtype(&self, output: usize, input_dtype: impl Fn(usize) -> Option<DType>) -> Option<DType> {
+        let output = self.output(output)?;
         let tied = (0..self.inputs.len())
             .filter(|&input| output.group != 0 && self.inputs[input].group == output.group);
         let only = || DType::ALL.iter().copied().find(|dtype| output.types == 1 << dtype.code());
@@ -80,14 +85,14 @@ impl Schema {
         check_arity("output", self.outputs, &node.outputs)?;
         for name in node.attributes.iter().map(|attribute| attribute.name.as_str()) {
             ensure!(
-                self.attributes.contains(&name) || is_private(name),
+                self.attribute(name).is_some() || is_private(name) || self.takes_any_attribute,
                 "version {} of the operator has no attribute {name:?}",
                 self.since
             );
         }
         let mut first_of_group = [None::<(&str, DType)>; 16];
         for (index, fact) in inputs.iter().enumerate() {
-            let (Some(fact), Some(parameter)) = (fact, self.inputs.get(index).or(self.inputs.last())) else {
+            let (Some(fact), Some(parameter)) = (fact, self.input(index)) else {
                 continue;
             };
             parameter.check(fact, self.since)?;
@@ -106,8 +111,12 @@ impl Schema {
 }
 
 /// The standard leaves such attributes to the tools that wrote them.
-pub(crate) fn is_private(attribute: &str) -> bool {
+pub fn is_private(attribute: &str) -> bool {
     attribute.starts_with("__")
+}
+
+fn parameter(all: &'static [Parameter], index: usize) -> Option<&'static Parameter> {
+    all.get(index).or(all.last().filter(|last| last.arity == Arity::Variadic))
 }
 
 fn check_arity(side: &str, parameters: &[Parameter], names: &[String]) -> Result<()> {
@@ -129,29 +138,6 @@ fn check_arity(side: &str, parameters: &[Parameter], names: &[String]) -> Result
     Ok(())
 }
 
-impl Parameter {
-    pub fn allows(&self, dtype: DType) -> bool {
-        self.types >> dtype.code() & 1 == 1
-    }
-
-    fn check(&self, fact: &Fact, version: i64) -> Result<()> {
-        let found = match &fact.container {
-            Some(container) if self.types & 1 == 0 => container.to_string(),
-            None if !self.allows(fact.dtype) => fact.dtype.to_string(),
-            _ => return Ok(()),
-        };
-        let allowed: Vec<_> =
-            DType::ALL.iter().filter(|&&dtype| self.allows(dtype)).map(|dtype| dtype.name()).collect();
-        let error =
-            err!(Invalid, "its input {} is {found}, which version {version} does not take", self.name);
-        Err(if allowed.is_empty() {
-            error
-        } else {
-            error.with_detail(format!("it takes: {}", allowed.join(", ")))
-        })
-    }
-}
-
 type Parameters = &'static [Parameter];
 
 const fn op(
@@ -160,23 +146,29 @@ const fn op(
     since: i64,
     inputs: Parameters,
     outputs: Parameters,
-    attributes: &'static [&'static str],
+    attributes: &'static [Attribute],
 ) -> Schema {
-    Schema { domain, name, since, deprecated: false, inputs, outputs, attributes }
+    Schema {
+        domain,
+        name,
+        since,
+        deprecated: false,
+        is_standard: true,
+        takes_any_attribute: false,
+        inputs,
+        outputs,
+        attributes,
+    }
 }
 
 const fn removed(schema: Schema) -> Schema {
     Schema { deprecated: true, ..schema }
 }
 
-const fn one(name: &'static str, group: u8, types: u32) -> Parameter {
-    Parameter { name, arity: Arity::Required, group, types }
+const fn open(schema: Schema) -> Schema {
+    Schema { takes_any_attribute: true, ..schema }
 }
 
-const fn opt(name: &'static str, group: u8, types: u32) -> Parameter {
-    Parameter { name, arity: Arity::Optional, group, types }
-}
-
-const fn many(name: &'static str, group: u8, types: u32) -> Parameter {
-    Parameter { name, arity: Arity::Variadic, group, types }
+const fn unofficial(schema: Schema) -> Schema {
+    Schema { is_standard: false, ..schema }
 }

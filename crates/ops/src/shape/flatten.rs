@@ -28,6 +28,10 @@ impl Op for Flatten {
     fn only_reshapes(&self, _: &Infer) -> bool {
         true
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Flatten(..inputs; axis = self.axis))?])
+    }
 }
 
 #[cfg(test)]

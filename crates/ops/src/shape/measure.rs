@@ -43,6 +43,13 @@ impl Op for Shape {
         let shape = cx.shape(0)?;
         Ok(Sizes::Computed(shape[self.axes(shape.len())].to_vec()))
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![match self.end {
+            Some(end) => op!(to, Shape(..inputs; start = self.start, end = end))?,
+            None => op!(to, Shape(..inputs; start = self.start))?,
+        }])
+    }
 }
 
 /// The number of elements.
@@ -69,6 +76,10 @@ impl Op for Size {
 
     fn sizes(&self, cx: &Infer) -> Result<Sizes> {
         Ok(Sizes::Computed(vec![Dim::product(cx.shape(0)?)]))
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Size(..inputs))?])
     }
 }
 

@@ -78,4 +78,8 @@ impl Op for Require {
     fn only_reshapes(&self, cx: &Infer) -> bool {
         self.check(cx) == Ok(true)
     }
+
+    fn write(&self, _: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(inputs[..1].to_vec())
+    }
 }

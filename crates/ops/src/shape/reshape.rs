@@ -36,6 +36,7 @@ impl Op for Reshape {
                 // If this turns out to be zero, it means the same either way.
                 _ if old.and_then(|old| old.get(axis)) == Some(size) => {}
                 _ if cx.assume_at_most(&smallest, size) => {}
+                _ if cx.trusts_reshapes && smallest.at_most(size).is_none() => {}
                 _ => *size = Dim::Unknown,
             }
         }
@@ -59,6 +60,10 @@ impl Op for Reshape {
 
     fn only_reshapes(&self, _: &Infer) -> bool {
         true
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Reshape(..inputs; allowzero = self.allow_zero))?])
     }
 }
 

@@ -40,6 +40,10 @@ impl Op for Squeeze {
     fn only_reshapes(&self, _: &Infer) -> bool {
         true
     }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Squeeze(..inputs))?])
+    }
 }
 
 /// Takes the data and the axes of the output that are new, and have size 1.
@@ -70,6 +74,10 @@ impl Op for Unsqueeze {
 
     fn only_reshapes(&self, _: &Infer) -> bool {
         true
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Unsqueeze(..inputs))?])
     }
 }
 

@@ -48,6 +48,8 @@ impl Dft {
             (around_axis(input.shape(), axis), around_axis(output.shape(), axis));
         let (from_parts, to_parts) = (input.shape()[input.rank() - 1], output.shape()[output.rank() - 1]);
         let direction = if self.inverse { FftDirection::Inverse } else { FftDirection::Forward };
+        // Each thread has a line and scratch, and a plan for a prime length has tables of several lines.
+        check_room(length * (8 + 6 * threads.count()), size_of::<Complex64>())?;
         let plan = FftPlannerScalar::<f64>::new().plan_fft(length, direction);
         let scale = if self.inverse { 1.0 / length as f64 } else { 1.0 };
         let read = taken.min(if self.gives_real() { length / 2 + 1 } else { length });
@@ -99,6 +101,11 @@ impl Op for Dft {
             (Some(1), true, true) => bail!(Invalid, "a one-sided spectrum must be complex"),
             _ => {}
         }
+        // Whichever axis it is, only that one can change its size.
+        let keeps = |axis: usize| axis == rank - 1 || !(self.one_sided || cx.has(1));
+        let kept: Dims =
+            (0..rank).map(|axis| if keeps(axis) { shape[axis].clone() } else { Dim::Unknown }).collect();
+        cx.set_shape(0, kept)?;
         let axis = resolve_axis(cx.one_dim(2, "its axis")?.known().ok_or_else(undetermined)?, rank)?;
         ensure!(axis < rank - 1, "its axis is the last, which holds the real and imaginary parts");
         let length = if cx.has(1) { cx.one_dim(1, "its length")? } else { self.default_length(&shape[axis]) };

@@ -1,4 +1,4 @@
-use super::{infer_lists, set_lists};
+use super::{check_room_for_pieces, infer_lists, set_lists};
 use crate::prelude::*;
 
 /// Gives the parts of each string, and their number.
@@ -44,6 +44,7 @@ impl Op for StringSplit {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
+        check_room_for_pieces(cx.input(0)?.as_strings()?)?;
         let lists: Vec<_> = cx.input(0)?.as_strings()?.iter().map(|text| self.split(text)).collect();
         let mut counts = cx.allocate(1)?;
         counts.as_mut_slice()?.iter_mut().zip(&lists).for_each(|(count, list)| *count = list.len() as i64);

@@ -1,5 +1,5 @@
 use super::pattern::Pattern;
-use super::{infer_lists, set_lists};
+use super::{check_room_for_pieces, infer_lists, set_lists};
 use crate::prelude::*;
 
 /// Gives the tokens of each string.
@@ -92,6 +92,7 @@ impl Op for Tokenizer {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
+        check_room_for_pieces(cx.input(0)?.as_strings()?)?;
         let tokens = |text| cx.control.check().map(|()| self.tokens(text));
         let mut lists =
             cx.input(0)?.as_strings()?.iter().map(String::as_str).map(tokens).collect::<Result<Vec<_>>>()?;

@@ -1,27 +1,25 @@
 //! Exact convolutions of 8-bit images.
 
-use sardonyx_kernels::conv::Slide;
+use sardonyx_kernels::Cpu;
+use sardonyx_kernels::conv::ByteFilters;
+use sardonyx_kernels::product::{Bytes, Epilogue, Matrix};
 use sardonyx_tensor::Shape;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::conv::Convolve;
-use crate::linear::MatMulInteger;
-use crate::movement::Transpose;
+use crate::linear::{Layer, Weights, sums_in};
 use crate::prelude::*;
 use crate::shape::Require;
 
 /// Float32 holds every sum of this many products of two bytes.
 const DEEPEST_EXACT: usize = (1 << 24) / (255 * 255);
 
-/// With fewer channels in a group, copying out the windows costs more than the integer kernel saves.
-const FEWEST_CHANNELS: usize = 16;
-
 /// Each group is a product of its own, so more than this are left to the plain kernel of float64.
 const MOST_PRODUCTS: usize = 256;
 
 /// Gives sums of `i32`, channels last. It takes a channels-last image, weights as ONNX lays them out, and
 /// optionally a scalar zero point for the image, and one for the weights or for each filter.
-pub struct ByteConv(Convolve);
+pub(crate) struct ByteConv(pub Convolve);
 
 impl Read for ByteConv {
     fn read(node: &mut NodeReader) -> Result<Self> {
@@ -47,8 +45,7 @@ impl Lower for ByteConv {
         let (operands, is_shallow) =
             ([image, weights, zero, zeros], shape[1..].iter().product::<usize>() <= DEEPEST_EXACT);
         Ok(smallvec![match self.0.groups {
-            groups if is_shallow && (groups > 1 || shape[1] < FEWEST_CHANNELS) =>
-                self.in_floats(to, operands, DType::F32)?,
+            2.. if is_shallow => self.in_floats(to, operands, DType::F32)?,
             ..=MOST_PRODUCTS => self.in_products(to, operands, &shape)?,
             _ => self.in_floats(to, operands, DType::F64)?,
         }])
@@ -67,82 +64,118 @@ impl ByteConv {
 
     fn in_products(self, to: &mut Program, operands: [ValueId; 4], shape: &[usize]) -> Result<ValueId> {
         let [image, weights, zero, zeros] = operands;
-        let (filters, depth) = (shape[0] / self.0.groups, shape[1..].iter().product::<usize>());
-        let rows = to.add(Transpose::ChannelsLast, [weights])?;
-        let rows = to.reshape(rows, [shape[0] as i64, depth as i64])?;
-        let mut products = Vec::new();
-        for group in 0..self.0.groups {
-            let (first, end) = ((group * filters) as i64, ((group + 1) * filters) as i64);
-            let (rows, zeros) = (to.slice(rows, 0, first, end)?, to.slice(zeros, 0, first, end)?);
-            let columns = to.permute(rows, &[1, 0])?;
-            let windows =
-                to.add(Windows { conv: self.0.clone(), weights: shape.into(), group }, [image, zero])?;
-            products.push(to.add(MatMulInteger, [windows, columns, zero, zeros])?);
+        let (groups, op) = (self.0.groups, ConvolveBytes(Convolve { groups: 1, ..self.0 }));
+        if groups == 1 {
+            return to.add(op, operands);
         }
-        if let [only] = products[..] { Ok(only) } else { to.concat(products, -1) }
+        let mut channels = vec![None; shape.len()];
+        channels[shape.len() - 1] = Some(groups * shape[1]);
+        let image = to.add(Require::Shape("its input, with the channels last,", channels), [image])?;
+        let mut products = Vec::new();
+        for group in 0..groups {
+            let mut own = |value, axis, count: usize| {
+                to.slice(value, axis, (group * count) as i64, ((group + 1) * count) as i64)
+            };
+            let operands = [
+                own(image, -1, shape[1])?,
+                own(weights, 0, shape[0] / groups)?,
+                zero,
+                own(zeros, 0, shape[0] / groups)?,
+            ];
+            products.push(to.add(op.clone(), operands)?);
+        }
+        to.concat(products, -1)
     }
 }
 
-/// Gives each output pixel all that its window covers of one group's channels. The second input is the padding.
+/// A [`ByteConv`] of one group, which has all four inputs.
 #[derive(Clone, Debug, PartialEq)]
-struct Windows {
-    conv: Convolve,
-    weights: Shape,
-    group: usize,
+struct ConvolveBytes(Convolve);
+
+impl ConvolveBytes {
+    fn pack(&self, cpu: Cpu, weights: &Tensor, zero_points: &Tensor) -> Result<Packed> {
+        let shape = weights.shape();
+        let matrix = Matrix::row_major(weights.bytes(), shape[0], shape[1..].iter().product());
+        let source = Bytes { matrix, signed: weights.dtype() == DType::I8, zero_points: zero_points.bytes() };
+        Ok(Packed {
+            op: self.0.clone(),
+            shape: shape.into(),
+            filters: ByteFilters::new(cpu.isa, source, &shape[2..])?,
+        })
+    }
 }
 
-impl Op for Windows {
+impl Op for ConvolveBytes {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        let unknown = Dims::from_elem(Dim::Unknown, self.weights.len());
-        let mut shape = self.conv.output_shape(cx.shape(0).unwrap_or(&unknown), &dims_of(&self.weights))?;
-        shape[self.weights.len() - 1] = self.weights[1..].iter().product::<usize>().into();
-        cx.set_shape(0, shape)
+        cx.set_dtype(0, DType::I32);
+        self.0.infer(cx)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (image, padding, mut output) = (cx.input(0)?, cx.input(1)?.bytes()[0], cx.allocate(0)?);
-        let slides = self.conv.sliding.slides(image.shape(), &self.weights[2..], output.shape());
-        let (channels, depth) = (self.weights[1], output.shape()[slides.len() + 1]);
-        let pixel_len = channels * self.conv.groups;
-        cx.cpu.threads.for_rows(output.bytes_mut()?, depth, depth / 8, |pixels, output| {
-            let mut corner = SmallVec::<[isize; 3]>::from_elem(0, slides.len());
-            for (mut pixel, window) in pixels.zip(output.chunks_exact_mut(depth)) {
-                for (start, slide) in corner.iter_mut().zip(&slides).rev() {
-                    *start = (pixel % slide.output * slide.stride) as isize - slide.padding[0];
-                    pixel /= slide.output;
-                }
-                let source =
-                    Source { bytes: image.bytes(), pixel_len, first: self.group * channels, padding };
-                source.copy(&slides, &corner, pixel, window);
-            }
-            Ok(())
-        })?;
+        let mut output = cx.allocate(0)?;
+        self.pack(cx.cpu, cx.input(1)?, cx.input(3)?)?.convolve(
+            cx,
+            cx.input(2)?,
+            Epilogue::default(),
+            &mut output,
+        )?;
         cx.set(0, output)
+    }
+
+    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+        use Operand::{Absent, Input};
+        if !cx.is_constant(1) || !cx.is_constant(3) {
+            return Ok(None);
+        }
+        let packed = self.pack(cpu, &cx.constant(1)?, &cx.constant(3)?)?;
+        Ok(Variant::new(Layer::new(packed, DType::I32), [Input(0), Absent, Absent, Absent, Input(2)]))
+    }
+
+    fn flops(&self, cx: &Run) -> u64 {
+        self.0.flops(cx)
+    }
+
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        self.0.steps_per_element(cx)
     }
 }
 
-struct Source<'a> {
-    bytes: &'a [u8],
-    pixel_len: usize,
-    /// The group's first channel.
-    first: usize,
-    padding: u8,
+struct Packed {
+    op: Convolve,
+    shape: Shape,
+    filters: ByteFilters,
 }
 
-impl Source<'_> {
-    /// Fills a window along the remaining axes. `outer` is the row-major number of the place along those before.
-    fn copy(&self, slides: &[Slide], corner: &[isize], outer: usize, window: &mut [u8]) {
-        let [slide, inner @ ..] = slides else {
-            return window
-                .copy_from_slice(&self.bytes[outer * self.pixel_len + self.first..][..window.len()]);
-        };
-        for (tap, part) in window.chunks_exact_mut(window.len() / slide.kernel).enumerate() {
-            match usize::try_from(corner[0] + (tap * slide.dilation) as isize) {
-                Ok(place) if place < slide.input => {
-                    self.copy(inner, &corner[1..], outer * slide.input + place, part)
-                }
-                _ => part.fill(self.padding),
-            }
-        }
+impl Packed {
+    fn convolve(&self, cx: &Run, zero_point: &Tensor, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        let image = cx.input(0)?;
+        let slides = self.op.sliding.slides(image.shape(), &self.shape[2..], output.shape());
+        let matrix =
+            Matrix::row_major(image.bytes(), image.shape()[..=slides.len()].iter().product(), self.shape[1]);
+        let pixels = Bytes { matrix, signed: image.dtype() == DType::I8, zero_points: zero_point.bytes() };
+        self.filters.apply(cx.cpu, image.shape()[0], &slides, pixels, sums_in(output, epilogue)?)
+    }
+}
+
+impl Weights for Packed {
+    fn name(&self) -> &'static str {
+        "ConvInteger"
+    }
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
+        let unknown = Dims::from_elem(Dim::Unknown, self.shape.len());
+        self.op.output_shape(cx.shape(0).unwrap_or(&unknown), &dims_of(&self.shape))
+    }
+
+    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        self.convolve(cx, cx.input(Layer::ZERO_POINT)?, epilogue, output)
+    }
+
+    fn multiplications(&self, cx: &Run) -> Result<usize> {
+        self.op.multiplications(cx, &self.shape)
+    }
+
+    fn bytes(&self) -> usize {
+        self.shape.iter().product()
     }
 }

@@ -44,8 +44,8 @@ impl Lower for Conv {
 
 /// Takes a channels-last image, and weights as ONNX lays them out.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Convolve {
-    pub sliding: Sliding,
+pub(crate) struct Convolve {
+    pub(super) sliding: Sliding,
     pub groups: usize,
 }
 
@@ -58,6 +58,11 @@ impl Read for Convolve {
 }
 
 impl Convolve {
+    /// Whether it has one group, and is not transposed.
+    pub fn is_plain(&self) -> bool {
+        self.groups == 1 && !self.sliding.transposed
+    }
+
     /// The channels that these weights take and give.
     fn channels(&self, weights: &[Dim]) -> Result<(Dim, Dim)> {
         let [all, each, kernel @ ..] = weights else {
@@ -99,7 +104,7 @@ impl Convolve {
         Ok(Packed { op: self.clone(), shape: shape.into(), filters })
     }
 
-    fn multiplications(&self, cx: &Run, weights: &[usize]) -> Result<usize> {
+    pub fn multiplications(&self, cx: &Run, weights: &[usize]) -> Result<usize> {
         let image = if self.sliding.transposed { cx.input(0)?.shape() } else { cx.output_shape(0)? };
         Ok(image.iter().product::<usize>().saturating_mul(weights[1..].iter().product()))
     }
@@ -146,6 +151,22 @@ impl Op for Convolve {
         cx.input(1)
             .and_then(|weights| self.multiplications(cx, weights.shape()))
             .map_or(0, |count| 2 * count as u64)
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        let rank = to.rank(&inputs[0])?;
+        let dilations = signed((0..rank - 2).map(|axis| self.sliding.dilation(axis)));
+        if !self.sliding.only_dilates() {
+            bail!(Unsupported, "it cannot be written out of other operators");
+        }
+        let mut operands = inputs.to_vec();
+        operands.splice(..1, Transpose::ChannelsFirst.write(to, &inputs[..1])?);
+        let output = op!(to, Conv(..operands; group = self.groups as i64, dilations = dilations))?;
+        Transpose::ChannelsLast.write(to, &[output])
+    }
+
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        cx.fact(1).ok()?.count()?.checked_div(cx.shape(1).ok()?.first()?.size()?)
     }
 }
 

@@ -12,7 +12,7 @@ mod sliding;
 mod unpool;
 
 pub(crate) use bytes::ByteConv;
-pub(crate) use conv::Conv;
+pub(crate) use conv::{Conv, Convolve};
 pub(crate) use pool::Pool;
 
 use crate::registry::{Entry, entry};

@@ -26,7 +26,7 @@ impl Read for Pool {
 impl Lower for Pool {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let dtype = to.dtype(inputs.get(0)?);
-        let is_plain = dtype == DType::F64 || self.0.indices.is_some();
+        let is_plain = dtype == DType::F64 || self.0.indices == Some(Order::ColumnMajor);
         let image = to.cast(inputs.get(0)?, if is_plain { DType::F64 } else { DType::F32 })?;
         let image = to.add(Transpose::ChannelsLast, [image])?;
         let mut outputs = Box::new(self.0).lower(to, &Inputs::from_iter([image]))?;
@@ -45,7 +45,7 @@ enum Order {
     ColumnMajor,
 }
 
-/// Takes a channels-last image, which must be of `f64` if there are to be indices.
+/// Takes a channels-last image, which must be of `f64` if there are to be column-major indices.
 #[derive(Clone, Debug, PartialEq)]
 struct PoolPixels {
     sliding: Sliding,
@@ -124,6 +124,22 @@ impl Op for PoolPixels {
         let channels = image.shape()[slides.len() + 1];
         if image.dtype() == DType::F32 {
             conv::pool(cx.cpu, self.pooling, &slides, channels, image.as_slice()?, output.as_mut_slice()?)?;
+            if self.indices.is_some() {
+                ensure!(
+                    image.len() / image.shape()[0] / channels <= u32::MAX as usize,
+                    "its images are too large to index"
+                );
+                let mut places = cx.allocate(1)?;
+                conv::places_of_maxima(
+                    cx.cpu,
+                    &slides,
+                    channels,
+                    image.as_slice()?,
+                    output.as_slice()?,
+                    places.as_mut_slice()?,
+                )?;
+                cx.set(1, places)?;
+            }
         } else {
             let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
             let places = indices.as_mut().map(Tensor::as_mut_slice).transpose()?;
@@ -144,5 +160,9 @@ impl Op for PoolPixels {
 
     fn output_count(&self) -> usize {
         1 + usize::from(self.indices.is_some())
+    }
+
+    fn steps_per_element(&self, _: &Infer) -> Option<usize> {
+        Some(self.sliding.kernel.iter().fold(1, |taps, &size| size.saturating_mul(taps)))
     }
 }

@@ -72,6 +72,10 @@ impl Sliding {
         Self { dilations: dilations.into(), ..Self::default() }
     }
 
+    pub fn only_dilates(&self) -> bool {
+        *self == Self::dilated(&self.dilations)
+    }
+
     pub fn stride(&self, axis: usize) -> usize {
         self.strides.get(axis).copied().unwrap_or(1)
     }

@@ -93,6 +93,10 @@ impl Op for Attention {
         cx.set(0, output)
     }
 
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        self.arrange(2, cx.shape(2).ok()?, Dim::ONE)[2].size()
+    }
+
     fn flops(&self, cx: &Run) -> u64 {
         self.sizes_of(cx).map_or(0, |sizes| {
             2 * (sizes.batch

@@ -96,7 +96,8 @@ impl Growing {
 /// model's own order of operations would have rounded away.
 fn is_moderate(program: &Program, value: ValueId) -> bool {
     const LARGEST: f32 = 512.0;
-    let constant = program.fact(value).weight().and_then(|weight| weight.tensor().ok());
+    let constant =
+        program.fact(value).weight().filter(|_| !program.cpu.strict).and_then(|weight| weight.tensor().ok());
     constant.is_some_and(|tensor| {
         tensor.as_slice::<f32>().is_ok_and(|all| all.iter().all(|x| x.abs() <= LARGEST))
     })

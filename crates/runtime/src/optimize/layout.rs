@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use sardonyx_ops::movement::{Permutation, Transpose};
+use sardonyx_ops::resize::Resize;
 use sardonyx_ops::shape::Unsqueeze;
 use smallvec::smallvec;
 
@@ -27,7 +28,7 @@ pub fn transpose(program: &mut Program, value: ValueId, permutation: &[usize]) -
         None if permutation.is_sorted() => Ok(value),
         None => {
             let existing = program
-                .users(value)
+                .some_users(value)
                 .find(|user| is_transpose_by(user, permutation))
                 .map(|user| user.outputs[0]);
             existing.map_or_else(|| program.add(Transpose::By(permutation.into()), [value]), Ok)
@@ -62,8 +63,10 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
         let backward = inverse(&forward);
         let is_image = matches!(program.produced_by(input), Some((Transpose::ChannelsFirst, _)));
         // These are worth sinking even at the cost of one new transpose.
-        let is_promising = keeps_rank && (is_image || meets_transpose(program, node, &backward));
-        if !(is_promising || keeps_rank && program.uses(input) == 1) {
+        // A resize nearly always enlarges, so a transpose that has to be made is cheaper before it.
+        let is_free = !node.op.is::<Resize>();
+        let is_promising = keeps_rank && (is_image && is_free || meets_transpose(program, node, &backward));
+        if !(is_promising || keeps_rank && is_free && program.uses(input) == 1) {
             continue;
         }
         let Ok(Some(variant)) = program.ask(node, |op, cx| op.transposed(cx, &backward)) else { continue };
@@ -103,7 +106,7 @@ fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bo
         } else if matches!(program.ask(node, |op, cx| op.transposed(cx, permutation)), Ok(Some(_))) {
             let outputs =
                 node.outputs.iter().filter(|&&output| program.fact(output).rank() == Some(permutation.len()));
-            pending.extend(outputs.flat_map(|&output| program.users(output)).take(MOST_VISITS));
+            pending.extend(outputs.flat_map(|&output| program.some_users(output)).take(MOST_VISITS));
         }
     }
     false

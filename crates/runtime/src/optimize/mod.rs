@@ -23,11 +23,15 @@ pub fn optimize(program: &mut Program) -> Result<()> {
         sizes::evaluate_directly(program)?;
     }
     Packer::default().pack(program)?;
-    halves::keep_wide(program)?;
-    rewrite(program, regroup::into_transpose)?;
+    if !program.cpu.strict {
+        halves::keep_wide(program)?;
+    }
+    rewrite(program, regroup::simplify)?;
     rewrite_all(program, layout::sink_transposes)?;
-    rewrite(program, activations::recognize)?;
-    rewrite(program, attention::fuse)?;
+    if !program.cpu.strict {
+        rewrite(program, activations::recognize)?;
+        rewrite(program, attention::fuse)?;
+    }
     rewrite(program, layers::absorb)?;
     formulas::fuse(program)?;
     program.sweep();
@@ -54,7 +58,10 @@ fn rewrite_all(
 }
 
 /// Like [`rewrite_all`], for a rule about the value of a node that has one output.
-fn rewrite(program: &mut Program, rule: fn(&mut Program, ValueId) -> Result<Option<ValueId>>) -> Result<()> {
+pub fn rewrite(
+    program: &mut Program,
+    rule: fn(&mut Program, ValueId) -> Result<Option<ValueId>>,
+) -> Result<()> {
     rewrite_all(program, |program, node| match node.outputs[..] {
         [value] => Ok(rule(program, value)?.map(|new| smallvec![new])),
         _ => Ok(None),

@@ -36,9 +36,7 @@ impl Packer {
         };
         let (mut users, mut jobs) = (Vec::new(), Vec::new());
         for id in program.schedule() {
-            let Some(node) =
-                program.node(id).filter(|node| node.inputs.present().any(|input| size(input).is_some()))
-            else {
+            let Some(node) = program.node(id).filter(|node| is_worth_packing(program, &node.inputs)) else {
                 continue;
             };
             let key: Vec<Sketch> = node.inputs.0.iter().map(|input| input.map(sketch)).collect();
@@ -95,6 +93,12 @@ impl Packer {
         }
         Ok(())
     }
+}
+
+/// An empty matrix has nothing to pack, and can claim any number of rows or columns.
+fn is_worth_packing(program: &Program, inputs: &Inputs) -> bool {
+    let weights = || inputs.present().filter_map(|input| program.fact(input).weight());
+    weights().next().is_some() && weights().all(|weight| !weight.is_empty() || weight.shape().len() < 2)
 }
 
 /// Hands out jobs strictly in order, where a parallel loop would give each thread a range.

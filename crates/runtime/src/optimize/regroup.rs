@@ -1,23 +1,51 @@
-//! Reshapes around a transpose that only merge axes and split them again amount to another transpose.
-//!
-//! This is how `torch.export` writes the keys of every attention.
+//! A transpose between two reshapes, as one op that a layout can pass through.
 
+use sardonyx_ops::indexing::Gather;
 use sardonyx_ops::movement::{Permutation, Transpose};
 use sardonyx_ops::shape::Reshape;
 
 use super::layout::{permutation_of, transpose};
-use super::pattern::private;
+use super::pattern::{private, same_shape};
 use crate::prelude::*;
 
-pub fn into_transpose(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
-    find(program, value).map(|(source, permutation)| transpose(program, source, &permutation)).transpose()
+pub fn simplify(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
+    if let Some((source, permutation)) = as_transpose(program, value) {
+        return transpose(program, source, &permutation).map(Some);
+    }
+    let Some((source, axis, [groups, size])) = as_shuffle(program, value) else { return Ok(None) };
+    let order = program.ints((0..groups * size).map(|at| at % groups * size + at / groups));
+    program.add(Gather { axis: axis as i64 }, [source, order]).map(Some)
 }
 
-fn find(program: &Program, value: ValueId) -> Option<(ValueId, Permutation)> {
+/// What is reshaped first, what that gives, and how that is transposed.
+fn steps(program: &Program, value: ValueId) -> Option<(ValueId, ValueId, Permutation)> {
     let turned = program.produced_by::<Reshape>(value)?.1.optional(0)?;
     private::<Transpose>(program, turned)?;
-    let (merged, turn) = permutation_of(program, turned)?;
-    let source = private::<Reshape>(program, merged)?.1.optional(0)?;
+    let (reshaped, turn) = permutation_of(program, turned)?;
+    Some((private::<Reshape>(program, reshaped)?.1.optional(0)?, reshaped, turn))
+}
+
+/// An axis that is split in two, which trade places and are merged again, as in a shuffle of channels.
+fn as_shuffle(program: &Program, value: ValueId) -> Option<(ValueId, usize, [i64; 2])> {
+    const LONGEST: i64 = 1 << 16;
+    let (source, split, mut turn) =
+        steps(program, value).filter(|(source, ..)| same_shape(program, *source, value))?;
+    let (sizes, parts) = (program.shape(source)?, program.shape(split)?);
+    let axis = turn.iter().enumerate().position(|(axis, &from)| axis != from)?;
+    turn.swap(axis, axis + 1);
+    let counts = [parts[axis].known()?, parts[axis + 1].known()?];
+    let is_shuffle = turn.is_sorted()
+        && parts.len() == sizes.len() + 1
+        && (parts[..axis] == sizes[..axis] && parts[axis + 2..] == sizes[axis + 1..])
+        && sizes[axis]
+            .known()
+            .is_some_and(|size| size <= LONGEST && Some(size) == counts[0].checked_mul(counts[1]));
+    is_shuffle.then_some((source, axis, counts))
+}
+
+/// Axes that are only merged and split again, which is how `torch.export` writes the keys of every attention.
+fn as_transpose(program: &Program, value: ValueId) -> Option<(ValueId, Permutation)> {
+    let (source, merged, turn) = steps(program, value)?;
     let sizes = program.shape(source)?;
 
     // The axes of the source that make up each merged one.

@@ -16,6 +16,13 @@ fn a_residual_block_stays_channels_last() {
 }
 
 #[test]
+fn a_last_transpose_comes_before_a_resize() {
+    let text =
+        "input x n,8,t,7; weight w 4,8,1,1; ints size 9,30; a = Conv x w; y = Resize a _ _ size axes=2,3";
+    assert_eq!(kernels(text, &[&[("n", 2), ("t", 3)]]), ["Transpose", "Conv", "Transpose", "Resize"]);
+}
+
+#[test]
 fn a_layer_takes_in_only_what_it_can_do_in_order() {
     let layer = "input x n,t,8; weight w 8,8; weight b 8; a = MatMul x w";
     for (rest, expected) in [

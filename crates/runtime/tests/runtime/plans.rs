@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use sardonyx_graph::{Attribute, AttributeValue, Initializer, Weight, WeightSource};
-use sardonyx_runtime::{Control, Engine, Options, infer_types};
+use sardonyx_runtime::{Control, Engine, Options};
 use sardonyx_tensor::{DType, ErrorKind, Tensor, Value};
 
 use crate::sketch::{engine, kernels, model, noise, run};
@@ -89,19 +89,12 @@ fn a_run_that_fails_or_is_stopped_leaves_the_engine_whole() {
     let misfit = go(3, Control::default()).unwrap_err();
     assert!(misfit.message().contains("[2] and [3] do not broadcast"), "{misfit}");
     for control in [
-        Control { deadline: Some(Instant::now()), cancelled: None },
-        Control { deadline: None, cancelled: Some(Arc::new(true.into())) },
+        Control::new(Some(Instant::now()), None, None),
+        Control::new(None, Some(Arc::new(true.into())), None),
     ] {
         assert_eq!(go(2, control).unwrap_err().kind(), ErrorKind::Interrupted);
     }
     assert_eq!(go(2, Control::default()).unwrap(), before);
-}
-
-#[test]
-fn types_are_inferred_around_an_unknown_operator() {
-    let types = infer_types(&model("input a seen,4; input b new,4; odd = Unheard a; y = Concat a b axis=0"));
-    assert_eq!(types["y"].to_string(), "float32[new + seen, 4]");
-    assert!(!types.contains_key("odd"));
 }
 
 #[test]

@@ -5,7 +5,7 @@
 //! weight w 3,4             seeded floats
 //! ints s 0,-1              a vector of integers
 //! y = MatMul x w           a node; the last one's value is the output
-//! z = Mul y 0.5            a number is a float constant
+//! z = Mul y 0.5            a number is a float constant, and _ leaves an input out
 //! t = Transpose z perm=1,0 an attribute is a list if it has a comma
 //! ```
 
@@ -38,7 +38,7 @@ fn node(output: &str, op_type: &str, words: &[&str], graph: &mut Graph) -> Node 
             Some((name, value)) => {
                 node.attributes.push(Attribute::new(name, AttributeValue::Int(value.parse().unwrap())))
             }
-            None => node.inputs.push(word.into()),
+            None => node.inputs.push(if word == "_" { "" } else { word }.into()),
         }
         graph
             .initializers
@@ -120,7 +120,7 @@ pub fn kernels(text: &str, sizes: &[&[(&str, usize)]]) -> Vec<String> {
         }
     }
     let inputs = inputs_at(sizes[0]).into_iter().map(Value::from).collect();
-    let steps = fast.profile(inputs, Vec::new(), &Control::default()).unwrap();
+    let (_, steps) = fast.profile(inputs, Vec::new(), &Control::default()).unwrap();
     let moves_data = |kernel: &str| !["Shape", "Evaluate"].contains(&kernel);
     steps
         .into_iter()

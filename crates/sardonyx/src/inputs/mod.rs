@@ -151,7 +151,7 @@ impl<'m> Inputs<'m> {
 
     fn reading<'a>(&'a self, targets: &'a [&'a ValueInfo]) -> Reading<'a> {
         let (inputs, normalization) = (self.declared(), self.normalization.as_ref());
-        Reading { inputs, targets, sizes: &self.sizes, normalization, notes: Vec::new() }
+        Reading { inputs, targets, sizes: &self.sizes, normalization, ..Reading::default() }
     }
 
     fn contents(&mut self, path: &Path, targets: &[&ValueInfo]) -> Result<Contents> {

@@ -1,13 +1,17 @@
 mod attributes;
+mod edit;
+mod graph;
 mod parts;
+mod transform;
 
 use std::collections::HashSet;
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-pub use attributes::AttributeType;
+pub use attributes::{Attribute, AttributeType};
+pub use graph::{Graph, ValueInfo, ValueKind};
 pub use parts::{Node, Weight};
 use sardonyx_format::{self as format, WeightPlacement};
 use sardonyx_graph::{self as ir, canonical_domain};
@@ -27,6 +31,9 @@ struct Contents {
     inputs: Vec<Port>,
     optional_inputs: Vec<Port>,
     outputs: Vec<Port>,
+    /// With the types that can be inferred.
+    described: OnceLock<ir::Model>,
+    wiring: Arc<OnceLock<graph::Wiring>>,
 }
 
 /// How [`Model::save_with`] writes a model.
@@ -70,15 +77,23 @@ impl Model {
         format::model_from_reader(reader).map(Self::new)
     }
 
-    fn new(ir: ir::Model) -> Self {
+    pub(crate) fn new(ir: ir::Model) -> Self {
         let defaults: HashSet<&str> = ir.graph.weight_names().collect();
         let optional = ir.graph.inputs.iter().filter(|input| defaults.contains(input.name.as_str()));
         let (inputs, optional_inputs) = (Port::list(ir.graph.required_inputs()), Port::list(optional));
-        Self(Arc::new(Contents { inputs, optional_inputs, outputs: Port::list(&ir.graph.outputs), ir }))
+        let (outputs, described, wiring) = (Port::list(&ir.graph.outputs), OnceLock::new(), Arc::default());
+        Self(Arc::new(Contents { ir, inputs, optional_inputs, outputs, described, wiring }))
     }
 
     pub(crate) fn ir(&self) -> &ir::Model {
         &self.0.ir
+    }
+
+    pub(crate) fn described(&self) -> &ir::Model {
+        // A model that nests without end can still be looked at.
+        self.0
+            .described
+            .get_or_init(|| sardonyx_passes::infer_shapes(self.ir()).unwrap_or_else(|_| self.ir().clone()))
     }
 
     /// Saves the model, with external data if it is over 2 GB.
@@ -96,6 +111,11 @@ impl Model {
     /// Encodes the model with its weights in it, which must come to less than 2 GB.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         format::model_to_bytes(self.ir())
+    }
+
+    /// Like [`to_bytes`](Self::to_bytes), for a model of any size. Past 2 GB, only sardonyx can decode it.
+    pub fn to_unlimited_bytes(&self) -> Result<Vec<u8>> {
+        format::model_to_unlimited_bytes(self.ir())
     }
 
     /// The inputs that a run needs.
@@ -144,11 +164,14 @@ impl Model {
         initializers.chain(arrays).fold(0, |count, stored| count.saturating_add(stored.weight.len() as u64))
     }
 
-    /// The values that the nodes of the main graph compute, in order, with the types that can be inferred.
-    pub fn infer_types(&self) -> Vec<Port> {
-        let types = sardonyx_runtime::infer_types(self.ir());
-        let names = self.ir().graph.nodes.iter().flat_map(|node| &node.outputs);
-        names.filter(|name| !name.is_empty()).map(|name| Port::new(name, types.get(name))).collect()
+    /// The main graph, with the types that can be inferred, and each node after those that it depends on.
+    pub fn graph(&self) -> Graph<'_> {
+        Graph::new(&self.described().graph, self.0.wiring.clone())
+    }
+
+    /// The operators that the model defines out of others.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = Graph<'_>> {
+        self.described().functions.iter().map(Graph::of_function)
     }
 
     /// Each imported domain, once, with its version. The default domain's name is empty.
@@ -182,6 +205,21 @@ impl Model {
     /// The description that the model's author gave it.
     pub fn description(&self) -> &str {
         &self.ir().annotations.doc
+    }
+
+    /// The description of the main graph.
+    pub fn graph_description(&self) -> &str {
+        &self.ir().graph.annotations.doc
+    }
+
+    /// The namespace that the model's author gave it, such as `com.example`.
+    pub fn domain(&self) -> &str {
+        &self.ir().domain
+    }
+
+    /// The version that the model's author gave it, or 0.
+    pub fn version(&self) -> i64 {
+        self.ir().model_version
     }
 
     /// The keys and values that the model's author attached to it.

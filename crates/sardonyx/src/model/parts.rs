@@ -3,7 +3,7 @@
 use sardonyx_graph::{self as ir, canonical_domain};
 use sardonyx_tensor::{DType, Result, Tensor};
 
-use super::AttributeType;
+use super::{Attribute, AttributeType, Graph};
 
 /// One use of an operator in a [`Model`](crate::Model).
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +42,16 @@ impl<'a> Node<'a> {
     /// The names of its attributes.
     pub fn attribute_names(self) -> impl ExactSizeIterator<Item = &'a str> {
         self.0.attributes.iter().map(|attribute| attribute.name.as_str())
+    }
+
+    /// Its attributes, by name.
+    pub fn attributes(self) -> impl ExactSizeIterator<Item = (&'a str, Attribute<'a>)> {
+        self.0.attributes.iter().map(|attribute| (attribute.name.as_str(), Attribute::new(&attribute.value)))
+    }
+
+    /// The graphs among its attributes.
+    pub fn subgraphs(self) -> impl Iterator<Item = Graph<'a>> {
+        self.0.subgraphs().map(|graph| Graph::new(graph, Default::default()))
     }
 
     /// An attribute, if the node has it. It is an error if that is of another type.

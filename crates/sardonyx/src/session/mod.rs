@@ -1,15 +1,20 @@
+mod caches;
 mod check;
+mod decoder;
 mod options;
 mod outputs;
 mod signature;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use decoder::{Decoder, KeyValueCache};
 pub use options::{CancelToken, RunOptions, SessionOptions};
 pub use outputs::Outputs;
 use sardonyx_graph::Graph;
+use sardonyx_passes::{has_gradient_nodes, write_out_gradients};
 use sardonyx_runtime::{Engine, StepProfile};
 use sardonyx_tensor::{Error, Result, Value, err};
 use signature::Signature;
@@ -71,8 +76,10 @@ impl Session {
 
     /// Like [`new`](Self::new), with a choice of threads, outputs and custom operators.
     pub fn with_options(model: &Model, options: &SessionOptions) -> Result<Self> {
-        options.outputs.iter().flatten().try_for_each(|name| check_exists(name, &model.ir().graph))?;
-        let engine = Engine::new(model.ir(), &options.for_engine())?;
+        options.outputs.iter().try_for_each(|names| check_exist(names, &model.ir().graph))?;
+        let written_out =
+            has_gradient_nodes(model.ir()).then(|| write_out_gradients(model.ir())).transpose()?;
+        let engine = Engine::new(written_out.as_ref().unwrap_or(model.ir()), &options.for_engine())?;
         let signature = Signature::new(Port::list(engine.inputs()), Port::list(engine.defaults()));
         let warnings = ops::opset_warnings(model, options);
         Ok(Self { signature, outputs: Port::list(engine.outputs()).into(), engine, warnings })
@@ -142,9 +149,9 @@ impl Session {
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
         options: &RunOptions,
-    ) -> Result<Vec<Step>> {
+    ) -> Result<(Outputs, Vec<Step>)> {
         let (required, overrides) = self.signature.bind(inputs)?;
-        let steps = self.engine.profile(required, overrides, &options.start())?.into_iter();
+        let (values, steps) = self.engine.profile(required, overrides, &options.start())?;
         let public = |StepProfile { kernel, node, shapes, time, flops, bytes }| Step {
             kernel,
             node,
@@ -153,19 +160,20 @@ impl Session {
             flops,
             bytes,
         };
-        Ok(steps.map(public).collect())
+        Ok((Outputs::new(self.outputs.clone(), values), steps.into_iter().map(public).collect()))
     }
 }
 
-fn check_exists(name: &str, graph: &Graph) -> Result<()> {
+fn check_exist(names: &[String], graph: &Graph) -> Result<()> {
     let values = || {
         let given = graph.inputs.iter().map(|input| input.name.as_str()).chain(graph.weight_names());
         let computed = graph.nodes.iter().rev().flat_map(|node| &node.outputs).map(String::as_str);
         computed.chain(given).filter(|value| !value.is_empty())
     };
-    if values().any(|value| value == name) {
+    let known: HashSet<&str> = values().collect();
+    let Some(name) = names.iter().map(String::as_str).find(|name| !known.contains(name)) else {
         return Ok(());
-    }
+    };
     let error = err!(Input, "the model has no value named {name:?}")
         .with_detail(names::its("outputs", &Port::list(&graph.outputs)))
         .with_hint("`sardonyx inspect --nodes` lists every value");

@@ -2,7 +2,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use sardonyx_runtime::{Control, Options};
+use sardonyx_ops::Shared;
+use sardonyx_runtime::{Control, Options, Watch};
 use sardonyx_tensor::Result;
 
 use crate::custom::Registry;
@@ -14,17 +15,20 @@ use crate::{CustomOperator, Node};
 pub struct SessionOptions {
     threads: usize,
     optimize: bool,
+    strict_rounding: bool,
     pub(super) outputs: Option<Vec<String>>,
     pub(crate) custom: Registry,
+    seed: Option<u64>,
 }
 
-/// Limits on one run. A run that meets one stops before its next kernel, with
+/// Limits on one run. A run that meets one stops within moments, also inside a loop or a long kernel, with
 /// [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted), and the session can be used again.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RunOptions {
     timeout: Option<Duration>,
     cancel: Option<CancelToken>,
+    watch: Option<Shared<dyn Fn() -> bool + Send + Sync>>,
 }
 
 /// Stops runs from another thread. Its clones are the same token.
@@ -34,7 +38,14 @@ pub struct CancelToken(Arc<AtomicBool>);
 impl SessionOptions {
     /// All cores, every optimisation, and the declared outputs.
     pub fn new() -> Self {
-        Self { threads: 0, optimize: true, outputs: None, custom: Registry::default() }
+        Self {
+            threads: 0,
+            optimize: true,
+            strict_rounding: false,
+            outputs: None,
+            custom: Registry::default(),
+            seed: None,
+        }
     }
 
     /// The most threads that a run may use, the caller's included. Zero means all that the process may.
@@ -51,9 +62,22 @@ impl SessionOptions {
         self
     }
 
+    /// Whether to do without the rewrites that change rounding: Winograd's convolution, fused attention and
+    /// activations, merged biases, integer sums for dequantised layers, and float32 between float16 operators.
+    pub fn strict_rounding(mut self, strict: bool) -> Self {
+        self.strict_rounding = strict;
+        self
+    }
+
     /// The values to compute in place of the declared outputs: any of the main graph.
     pub fn outputs(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.outputs = Some(names.into_iter().map(|name| name.as_ref().to_owned()).collect());
+        self
+    }
+
+    /// Seeds the random operators that have no seed of their own, so that each such session draws the same.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
         self
     }
 
@@ -80,8 +104,10 @@ impl SessionOptions {
         Options {
             threads,
             optimize: self.optimize,
+            strict: self.strict_rounding,
             outputs: self.outputs.clone(),
             custom: self.custom.0.clone(),
+            seed: self.seed,
         }
     }
 }
@@ -110,11 +136,16 @@ impl RunOptions {
         self
     }
 
+    /// Stops the run once this returns true. It is asked often, on the run's own thread, so it should be quick.
+    pub fn stop_if(mut self, stops: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.watch = Some((Arc::new(stops) as Watch).into());
+        self
+    }
+
     pub(super) fn start(&self) -> Control {
-        Control {
-            deadline: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-            cancelled: self.cancel.as_ref().map(|token| token.0.clone()),
-        }
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let cancelled = self.cancel.as_ref().map(|token| token.0.clone());
+        Control::new(deadline, cancelled, self.watch.clone().map(Shared::into_inner))
     }
 }
 

@@ -7,6 +7,9 @@ use sardonyx_tensor::{DType, Map, Result, Tensor, TypeClass, Value};
 
 use super::{Difference, Mismatch, Tolerance};
 
+/// How many elements are widened at a time, so that comparing large weights takes little memory.
+const CHUNK: usize = 1 << 14;
+
 pub struct Comparison<'a> {
     pub tolerance: Tolerance,
     pub mismatches: &'a mut Vec<Mismatch>,
@@ -54,11 +57,15 @@ impl Comparison<'_> {
             return Ok(());
         }
         let (mut count, mut worst) = (0, None::<(usize, f64, f64)>);
-        for (position, (gap, magnitude)) in gaps(got, expected)?.into_iter().enumerate() {
-            let allowed = if gap.is_finite() { self.tolerance.allowed(got.dtype(), magnitude) } else { 0.0 };
-            if gap > allowed {
-                count += 1;
-                worst = worst.filter(|worst| worst.1 >= gap).or(Some((position, gap, allowed)));
+        for start in (0..got.len()).step_by(CHUNK) {
+            let chunk = |tensor: &Tensor| tensor.window(start, &[CHUNK.min(got.len() - start)]);
+            for (position, (gap, magnitude)) in (start..).zip(gaps(&chunk(got)?, &chunk(expected)?)?) {
+                let allowed =
+                    if gap.is_finite() { self.tolerance.allowed(got.dtype(), magnitude) } else { 0.0 };
+                if gap > allowed {
+                    count += 1;
+                    worst = worst.filter(|worst| worst.1 >= gap).or(Some((position, gap, allowed)));
+                }
             }
         }
         if let Some((position, gap, allowed)) = worst {

@@ -4,11 +4,11 @@ mod tolerance;
 
 use std::path::{Path, PathBuf};
 
-use compare::Comparison;
+pub(crate) use compare::Comparison;
 pub use report::{Difference, Mismatch, ModelReport, Report, SetReport};
 use sardonyx_format::zoo::{self, Unpacked};
 use sardonyx_tensor::{Error, Result, Value};
-use tolerance::{Limits, Tolerance};
+pub(crate) use tolerance::{Limits, Tolerance};
 
 use crate::test_data::{load_found, set_name};
 use crate::{Model, RunOptions, Session, SessionOptions};

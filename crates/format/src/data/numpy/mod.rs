@@ -10,10 +10,10 @@ use sardonyx_tensor::{Error, Result, Tensor, Value, bail, err};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+use crate::file::reserve;
+use crate::unpacking::Allowance;
 
-/// Deflate cannot expand anything by more, so a member that does is not what it claims.
-const MAX_EXPANSION: u64 = 1040;
+const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// Reads an array. An array of arrays, which NumPy pickles, becomes a sequence.
 pub(crate) fn read_npy(bytes: &[u8]) -> Result<Value> {
@@ -54,15 +54,22 @@ fn parse_header(header: &str) -> Result<Description> {
 pub(crate) fn read_npz(bytes: &[u8]) -> Result<Vec<(String, Value)>> {
     let damaged = |error: &dyn std::error::Error| err!(Format, "it is not a readable .npz archive: {error}");
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
-    let (mut arrays, mut allowance) = (Vec::new(), bytes.len() as u64 * MAX_EXPANSION);
+    let (mut arrays, mut allowance) = (Vec::new(), Allowance::for_archive_of(bytes.len() as u64));
+    for index in 0..archive.len() {
+        allowance.spend_on_member(archive.by_index_raw(index).map_err(|error| damaged(&error))?.size())?;
+    }
     for index in 0..archive.len() {
         let member = archive.by_index(index).map_err(|error| damaged(&error))?;
         let file_name = String::from_utf8_lossy(member.name_raw()).into_owned();
         let Some(name) = file_name.strip_suffix(".npy").filter(|name| !name.starts_with("__MACOSX/")) else {
             continue;
         };
-        let mut contents = Vec::new();
-        allowance -= member.take(allowance).read_to_end(&mut contents).map_err(|e| damaged(&e))? as u64;
+        let (size, mut contents) = (member.size(), Vec::new());
+        reserve(&mut contents, size as usize)?;
+        // One byte more reaches the checksum, or shows that the size was false.
+        if member.take(size + 1).read_to_end(&mut contents).map_err(|error| damaged(&error))? as u64 != size {
+            bail!(Format, "its member {file_name:?} does not have the size that it states");
+        }
         arrays.push((name.to_owned(), read_npy(&contents).map_err(|error| error.at(format!("{name:?}")))?));
     }
     if arrays.is_empty() {

@@ -44,6 +44,11 @@ pub(super) fn read(text: &str, reading: &mut Reading) -> Result<Contents> {
     if !above.is_empty() {
         reading.notes.push(format!("the data starts at row {}, column {}", first.line, columns[0] + 1));
     }
+    reading.headings =
+        header.iter().flat_map(|header| columns.iter().map(|&column| header.cell(column).into())).collect();
+    if let [first, .., last] = &reading.headings[..] {
+        reading.notes.push(format!("its columns are taken in the file's order, from {first:?} to {last:?}"));
+    }
     let mark = if dtype == DType::String { Mark::Point } else { body.decimal_mark(&columns)? };
     let matrix = body.tensor(&columns, dtype, mark)?;
     Ok(Contents::One(shape_matrix(matrix, reading.target_tensor())?.into()))

@@ -34,6 +34,8 @@ pub(in crate::data) fn encode(tensors: &[(String, Tensor)], delimiter: u8) -> Re
 
 /// Keeps a spreadsheet from taking text for a formula.
 fn defuse(text: &str) -> String {
-    let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
+    // Some trim a cell first, and some read the full-width signs as the plain ones.
+    let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    let guard = if text.trim_start().starts_with(signs) || text.starts_with(['\t', '\r']) { "'" } else { "" };
     format!("{guard}{text}")
 }

@@ -92,11 +92,11 @@ impl Op for TreeClassifier {
         }
         with_movable!(labels.dtype(), T => {
             let labels = T::of(labels)?;
-            for (label, row) in T::of_mut(&mut chosen)?.iter_mut().zip(scores.chunks_exact(labels.len())) {
-                label.clone_from(&labels[best(row)]);
-            }
+            let winners = scores.chunks_exact(labels.len()).map(|row| &labels[best(row)]);
+            T::check_room_for(winners.clone())?;
+            T::of_mut(&mut chosen)?.iter_mut().zip(winners).for_each(|(label, winner)| label.clone_from(winner));
         });
-        transform.write(cx.cpu.threads, &mut scores, labels.len(), &mut output)?;
+        transform.write_into(cx.cpu.threads, &mut scores, labels.len(), &mut output)?;
         cx.set(0, chosen)?;
         cx.set(1, output)
     }

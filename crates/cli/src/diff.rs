@@ -1,0 +1,99 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use sardonyx::{Change, DiffOptions, Model, Result};
+use serde_json::{Value as Json, json};
+
+use crate::args::{Running, tolerance};
+use crate::feed::Sources;
+use crate::text::print;
+
+#[derive(Args)]
+pub struct Diff {
+    /// An .onnx file
+    #[arg(value_name = "A")]
+    first: PathBuf,
+
+    /// The .onnx file to compare it with
+    #[arg(value_name = "B")]
+    second: PathBuf,
+
+    #[command(flatten)]
+    sources: Sources,
+
+    /// Run both, and fill the inputs not given with seeded values: floats standard normal, integers 0 or 1
+    #[arg(long)]
+    random: bool,
+
+    /// Compare only the outputs of a run, however the models arrive at them
+    #[arg(long)]
+    outputs_only: bool,
+
+    /// The relative tolerance [default: 1e-3 for computed floats, and 0 for weights]
+    #[arg(long, value_name = "R", value_parser = tolerance)]
+    rtol: Option<f64>,
+
+    /// The absolute tolerance [default: 1e-5 for computed floats, and 0 for weights]
+    #[arg(long, value_name = "A", value_parser = tolerance)]
+    atol: Option<f64>,
+
+    /// Ask for a difference under 1.5 * 10^-N instead, as NumPy's assert_almost_equal does
+    #[arg(long, value_name = "N", conflicts_with_all = ["rtol", "atol"], allow_negative_numbers = true)]
+    decimal: Option<i32>,
+
+    /// List every difference, not just the first of each kind
+    #[arg(long)]
+    all: bool,
+
+    /// Print the whole report as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+impl Diff {
+    /// Whether the models are the same.
+    pub fn execute(&self) -> Result<bool> {
+        let (first, second) = (Model::load(&self.first)?, Model::load(&self.second)?);
+        let mut options = self.options();
+        if self.random || !self.sources.is_empty() {
+            let mut inputs = self.sources.read(&first, self.random)?;
+            if self.random {
+                inputs.extend(self.sources.random_beyond(&first, &second)?);
+            }
+            options = options.inputs(inputs);
+        }
+        let diff = first.diff_with(&second, &options)?;
+        if self.json {
+            let run = diff.run.as_ref().map(|run| {
+                json!({ "compared": run.compared, "values": list(&run.values), "outputs": list(&run.outputs) })
+            });
+            print(json!({ "same": diff.is_same(), "changes": list(&diff.changes), "run": run }))?;
+        } else if self.all {
+            print(format_args!("{diff:#}"))?;
+        } else {
+            print(&diff)?;
+        }
+        Ok(diff.is_same())
+    }
+
+    fn options(&self) -> DiffOptions {
+        let options =
+            DiffOptions::new().session(self.running.session_options()).run(self.running.run_options());
+        let options = self.rtol.into_iter().fold(options, DiffOptions::rtol);
+        let options = self.atol.into_iter().fold(options, DiffOptions::atol);
+        self.decimal.into_iter().fold(options, DiffOptions::decimal).outputs_only(self.outputs_only)
+    }
+}
+
+fn list(changes: &[Change]) -> Json {
+    let described = changes.iter().map(|Change { kind, name, place, first, second, gap, .. }| {
+        let gap = gap.as_ref().map(|gap| {
+            json!({ "count": gap.count, "total": gap.total, "worst": gap.worst, "distance": gap.distance })
+        });
+        json!({ "kind": kind.to_string(), "name": name, "place": place, "first": first, "second": second, "gap": gap })
+    });
+    described.collect()
+}

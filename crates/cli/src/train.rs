@@ -1,0 +1,179 @@
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressStyle};
+use sardonyx::{Epoch, Loss, Model, Optimizer, Progress, Result, SessionOptions, TrainOptions, Trainer};
+use serde_json::json;
+
+use crate::args::count;
+use crate::text::{counted, number, print};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Method {
+    Adamw,
+    Sgd,
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// An .onnx file
+    model: PathBuf,
+
+    /// An .npz or .safetensors file with an array for each input and one of targets, or a CSV table
+    data: PathBuf,
+
+    /// cross_entropy, mse, or the name of a value of the model
+    #[arg(long)]
+    loss: String,
+
+    /// Train the weights that match this, in which * is any text [default: all, or the new head]
+    #[arg(long, value_name = "PATTERN")]
+    train: Vec<String>,
+
+    /// Replace the last layer with a new one for this many classes
+    #[arg(long, value_name = "N", value_parser = count)]
+    head: Option<usize>,
+
+    /// The value that is compared with the targets [default: the only output]
+    #[arg(long, value_name = "NAME")]
+    of: Option<String>,
+
+    /// The array or column that holds the targets [default: target, label or y, or else the last]
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
+
+    /// How often to go through the data
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    epochs: usize,
+
+    /// The rows in a batch [default: 32, or the model's own]
+    #[arg(long, value_name = "N", value_parser = count)]
+    batch_size: Option<usize>,
+
+    /// How gradients become steps
+    #[arg(long, value_enum, default_value = "adamw")]
+    optimizer: Method,
+
+    /// The size of the steps
+    #[arg(long, visible_alias = "lr", value_name = "RATE", default_value_t = 1e-3)]
+    learning_rate: f64,
+
+    /// The share of the last step that SGD keeps
+    #[arg(long, value_name = "SHARE", default_value_t = 0.9)]
+    momentum: f64,
+
+    /// How strongly the weights are drawn to zero
+    #[arg(long, value_name = "RATE", default_value_t = 0.0)]
+    weight_decay: f64,
+
+    /// The share of the rows to hold out and measure on
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0)]
+    validation: f64,
+
+    /// The seed of a new head, the split and the order of the rows
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// A .safetensors file to keep the state in after each epoch
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+
+    /// Go on from the checkpoint, if there is one yet
+    #[arg(long, requires = "checkpoint")]
+    resume: bool,
+
+    /// Use at most this many threads [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+
+    /// Stop after the batch that passes this much time
+    #[arg(long, value_name = "SECONDS", value_parser = crate::args::seconds)]
+    timeout: Option<std::time::Duration>,
+
+    /// The .onnx file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Train {
+    fn options(&self) -> TrainOptions {
+        let optimizer = match self.optimizer {
+            Method::Adamw => Optimizer::AdamW,
+            Method::Sgd => Optimizer::Sgd { momentum: self.momentum },
+        };
+        let options = TrainOptions::new(Loss::named(&self.loss))
+            .weights(&self.train)
+            .epochs(self.epochs)
+            .optimizer(optimizer)
+            .learning_rate(self.learning_rate)
+            .weight_decay(self.weight_decay)
+            .validation(self.validation)
+            .seed(self.seed)
+            .resume(self.resume)
+            .session(SessionOptions::new().threads(self.threads.unwrap_or(0)));
+        let options = self.head.into_iter().fold(options, TrainOptions::new_head);
+        let options = self.batch_size.into_iter().fold(options, TrainOptions::batch_size);
+        let options = self.of.as_deref().into_iter().fold(options, TrainOptions::output);
+        let options = self.target.as_deref().into_iter().fold(options, TrainOptions::target);
+        self.checkpoint.iter().fold(options, TrainOptions::checkpoint)
+    }
+
+    pub fn execute(&self) -> Result<()> {
+        if self.output.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+            let problem = format!("cannot write {}: its folder does not exist", self.output.display());
+            return Err(sardonyx::Error::new(sardonyx::ErrorKind::Io, problem));
+        }
+        let mut trainer = Trainer::new(&Model::load(&self.model)?, &self.options())?;
+        let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {elapsed} {wide_msg}");
+        let bar = style.into_iter().fold(ProgressBar::new(0), ProgressBar::with_style);
+        let outcome = trainer.fit_file(&self.data, |progress| self.show(&bar, progress));
+        bar.finish_and_clear();
+        if let Err(error) = outcome {
+            if !trainer.has_diverged() {
+                return Err(error);
+            }
+            // The output itself may be a model that is worth more.
+            let path = self.output.with_extension("last-good.onnx");
+            trainer.model()?.save(&path)?;
+            return Err(error.with_detail(format!("they are in {}", path.display())));
+        }
+        trainer.model()?.save(&self.output)?;
+        let (path, weights): (_, Vec<_>) = (self.output.display(), trainer.weights().collect());
+        if self.json {
+            let epoch = |epoch: &Epoch| json!({"loss": epoch.loss, "validation_loss": epoch.validation_loss, "validation_accuracy": epoch.validation_accuracy});
+            return print(
+                json!({"file": path.to_string(), "weights": weights, "epochs": trainer.history().iter().map(epoch).collect::<Vec<_>>()}),
+            );
+        }
+        let last = trainer.history().last().map_or(String::new(), |epoch| format!(": {}", summary(epoch)));
+        print(format!("wrote {path}, with {} trained{last}", counted(weights.len(), "weight")))
+    }
+
+    fn show(&self, bar: &ProgressBar, progress: &Progress) -> Result<()> {
+        let prefix = format!("epoch {}/{}", progress.epoch, self.epochs);
+        if let Some(epoch) = &progress.finished {
+            bar.suspend(|| crate::text::tell(&prefix, summary(epoch)));
+        }
+        bar.set_prefix(prefix);
+        bar.set_length(progress.batches.unwrap_or(0) as u64);
+        bar.set_position(progress.batch as u64);
+        bar.set_message(format!("loss {}", number(progress.loss)));
+        match self.timeout {
+            Some(limit) if bar.elapsed() > limit => {
+                Err(sardonyx::Error::new(sardonyx::ErrorKind::Interrupted, "training reached its time limit"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn summary(epoch: &Epoch) -> String {
+    let held_out = epoch.validation_loss.map_or(String::new(), |loss| format!(", held out {}", number(loss)));
+    let right =
+        epoch.validation_accuracy.map_or(String::new(), |share| format!(", {:.1}% right", 100.0 * share));
+    format!("loss {}{held_out}{right}", number(epoch.loss))
+}

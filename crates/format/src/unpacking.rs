@@ -1,0 +1,32 @@
+//! The limit on what an archive unpacks into.
+
+use sardonyx_tensor::{Limit, Result};
+
+/// Real data shrinks by less than this, unless it is nearly all zeros.
+const USUAL_RATIO: u64 = 32;
+
+/// What a member counts for beside its bytes, since making it takes as long as writing so many.
+const MEMBER_COST: u64 = 32 << 10;
+
+/// The bytes that an archive may still give.
+pub(crate) struct Allowance(u64);
+
+impl Allowance {
+    pub fn for_archive_of(len: u64) -> Self {
+        Self(len.saturating_mul(USUAL_RATIO).saturating_add(Limit::Unpacking.get() as u64))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0
+    }
+
+    /// Takes the size that a member states, before any of it is unpacked.
+    pub fn spend_on_member(&mut self, size: u64) -> Result<()> {
+        self.0 = self.0.checked_sub(size.saturating_add(MEMBER_COST)).ok_or_else(Self::exceeded)?;
+        Ok(())
+    }
+
+    pub fn exceeded() -> sardonyx_tensor::Error {
+        Limit::Unpacking.exceeded("it unpacks into too many bytes")
+    }
+}

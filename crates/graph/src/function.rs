@@ -1,0 +1,92 @@
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::sync::OnceLock;
+
+use crate::unfolding::FunctionSizes;
+use crate::{Annotations, Attribute, AttributeValue, Node, OpsetImport, ValueInfo, canonical_domain};
+
+/// An operator that the model defines out of others.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Function {
+    pub domain: String,
+    pub name: String,
+    pub overload: String,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    /// The names of the attributes that have no default.
+    pub attributes: Vec<String>,
+    pub default_attributes: Vec<Attribute>,
+    pub nodes: Vec<Node>,
+    pub opsets: Vec<OpsetImport>,
+    pub value_infos: Vec<ValueInfo>,
+    pub annotations: Annotations,
+}
+
+impl Function {
+    pub fn is_called_by(&self, node: &Node) -> bool {
+        (canonical_domain(&self.domain), &self.name, &self.overload)
+            == (canonical_domain(&node.domain), &node.op_type, &node.overload)
+    }
+
+    /// Its nodes, with the call's attributes in place of references and without the inputs that it leaves out.
+    pub fn nodes_for(&self, call: &Node) -> Vec<Node> {
+        let is_absent = |(index, _): &(usize, &String)| call.input(*index).is_none();
+        let absent = self.inputs.iter().enumerate().filter(is_absent).map(|(_, name)| name.as_str());
+        let absent: HashSet<&str> = absent.collect();
+        let argument = |name: &str| {
+            let default = || self.default_attributes.iter().find(|attribute| attribute.name == name);
+            call.attribute(name).or_else(|| Some(&default()?.value))
+        };
+        let mut nodes = self.nodes.clone();
+        // Inner nodes come first, so that a graph which is an argument is left as the caller wrote it.
+        Node::for_each(&mut nodes, &mut |node| {
+            node.inputs.iter_mut().filter(|input| absent.contains(input.as_str())).for_each(String::clear);
+            node.attributes.retain_mut(|attribute| match &attribute.value {
+                AttributeValue::Reference { name, .. } => {
+                    argument(name).map(|value| attribute.value = value.clone()).is_some()
+                }
+                _ => true,
+            });
+        });
+        nodes
+    }
+}
+
+/// Identifies the function in a message.
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [&self.domain, &self.name, &self.overload].map(String::as_str);
+        let named: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        write!(f, "function {:?}", named.join(":"))
+    }
+}
+
+/// Finds the function that a node calls, in the list that it was made from.
+#[derive(Clone, Debug, Default)]
+pub struct FunctionIndex {
+    by_name: HashMap<String, Vec<usize>>,
+    sizes: OnceLock<FunctionSizes>,
+}
+
+impl FunctionIndex {
+    pub fn new(functions: &[Function]) -> Self {
+        let mut by_name = HashMap::<String, Vec<usize>>::new();
+        for (position, function) in functions.iter().enumerate() {
+            by_name.entry(function.name.clone()).or_default().push(position);
+        }
+        Self { by_name, sizes: OnceLock::new() }
+    }
+
+    pub(crate) fn sizes(&self, functions: &[Function]) -> &FunctionSizes {
+        self.sizes.get_or_init(|| FunctionSizes::of(functions, self))
+    }
+
+    /// Of two with one name, the later counts.
+    pub fn position(&self, functions: &[Function], call: &Node) -> Option<usize> {
+        self.by_name
+            .get(&call.op_type)?
+            .iter()
+            .copied()
+            .rfind(|&position| functions[position].is_called_by(call))
+    }
+}

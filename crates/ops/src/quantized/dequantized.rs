@@ -1,0 +1,85 @@
+//! Static quantisation as most tools write it: a layer of floats, with a DequantizeLinear before each input.
+
+use crate::linear::{MatMul, MatMulInteger};
+use crate::movement::Transpose;
+use crate::prelude::*;
+use crate::quantize::DequantizeLinear;
+use crate::window::{ByteConv, Convolve};
+
+/// An `i32` holds every sum of this many products of two bytes.
+const DEEPEST: usize = i32::MAX as usize / (255 * 255);
+
+/// The inputs of a DequantizeLinear from 8 bits to float32, and a transpose that follows it.
+struct Source {
+    codes: ValueId,
+    scales: ValueId,
+    zero_points: Option<ValueId>,
+    /// The axis, after the transpose, along which the scales differ.
+    axis: Option<usize>,
+    transpose: Option<Transpose>,
+}
+
+impl Source {
+    fn of(program: &Program, value: ValueId) -> Option<Self> {
+        fn made_by<T: Op>(program: &Program, value: ValueId) -> Option<(&T, &Inputs)> {
+            program.produced_by(value).or_else(|| program.folded_from(value))
+        }
+        let turned = made_by::<Transpose>(program, value);
+        let (op, inputs) = made_by::<DequantizeLinear>(
+            program,
+            turned.map_or(Some(value), |(_, inputs)| inputs.optional(0))?,
+        )?;
+        let (codes, scales, rank) = (inputs.optional(0)?, inputs.optional(1)?, program.fact(value).rank()?);
+        let is_usual = matches!(program.dtype(codes), DType::U8 | DType::I8)
+            && [value, scales].map(|each| program.dtype(each)) == [DType::F32; 2]
+            && op.granularity.block_size.is_none();
+        let mut axis = (program.fact(scales).count()? != 1)
+            .then(|| resolve_axis(op.granularity.axis, rank))
+            .transpose()
+            .ok()?;
+        if let Some(((transpose, _), before)) = turned.zip(axis) {
+            axis = transpose.permutation(rank).ok()?.iter().position(|&source| source == before);
+        }
+        let transpose = turned.map(|(transpose, _)| transpose.clone());
+        is_usual.then_some(Self { codes, scales, zero_points: inputs.optional(2), axis, transpose })
+    }
+
+    /// The codes, and the scales and zero points under a shape.
+    fn operands(self, to: &mut Program, shape: &[i64]) -> Result<(ValueId, ValueId, Option<ValueId>)> {
+        let codes = self.transpose.map_or(Ok(self.codes), |transpose| to.add(transpose, [self.codes]))?;
+        let mut reshaped = |value| to.reshape(value, shape.iter().copied());
+        Ok((codes, reshaped(self.scales)?, self.zero_points.map(reshaped).transpose()?))
+    }
+}
+
+/// The same value from exact sums of the bytes, if it is a product or a convolution of dequantised ones.
+///
+/// The program must not have been swept since its weights were folded.
+pub fn in_integers(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
+    let Some((data, weights, conv)) = find(to, value) else { return Ok(None) };
+    let ((data, scale, zero), (weights, scales, zeros)) =
+        (data.operands(to, &[])?, weights.operands(to, &[-1])?);
+    let operands = [Some(data), Some(weights), zero, zeros];
+    let sums = match conv {
+        Some(conv) => to.add(ByteConv(conv), operands)?,
+        None => to.add(MatMulInteger, operands)?,
+    };
+    let (sums, unit) = (to.cast(sums, DType::F32)?, to.times(scale, scales)?);
+    to.times(sums, unit).map(Some)
+}
+
+fn find(program: &Program, value: ValueId) -> Option<(Source, Source, Option<Convolve>)> {
+    let node = program.producer(value)?;
+    let conv = node.op.downcast::<Convolve>().filter(|conv| conv.is_plain());
+    let shape = program.fact(node.inputs.optional(1)?).weight()?.shape();
+    let (channel_axis, depth) = match (conv, shape) {
+        (Some(_), [_, filter @ ..]) => (0, filter.iter().product()),
+        (None, &[depth, _]) if node.op.is::<MatMul>() => (1, depth),
+        _ => return None,
+    };
+    let (data, weights) =
+        (Source::of(program, node.inputs.optional(0)?)?, Source::of(program, node.inputs.optional(1)?)?);
+    let fits =
+        depth <= DEEPEST && data.axis.is_none() && weights.axis.is_none_or(|axis| axis == channel_axis);
+    fits.then(|| (data, weights, conv.cloned()))
+}

@@ -1,0 +1,66 @@
+//! The operators that neither onnx nor ONNX Runtime has a schema of: those of onnxruntime-extensions, and our own.
+
+use super::Presence::{Int, Needed, Text};
+use super::parts::{attr, one, opt};
+use super::{Attribute, Parameter, Presence, Schema, op, unofficial};
+use crate::prelude::*;
+
+const STRINGS: u128 = 1 << DType::String.code();
+const IDS: u128 = 1 << DType::I64.code();
+
+pub const SCHEMAS: [Schema; 3] = [
+    bert_tokenizer("ai.onnx.contrib"),
+    bert_tokenizer("com.microsoft.extensions"),
+    unofficial(op(
+        "sardonyx",
+        "Tokenize",
+        1,
+        &[one("text", 0, STRINGS), opt("text_pair", 0, STRINGS)],
+        &[one("input_ids", 0, IDS), opt("attention_mask", 0, IDS), opt("token_type_ids", 0, IDS)],
+        &[
+            int("add_special_tokens", 1),
+            int("max_length", 0),
+            int("pad_id", 0),
+            int("pad_to_max_length", 0),
+            int("pad_type_id", 0),
+            string("padding_side", Text("right")),
+            string("tokenizer_json", Needed),
+            string("truncation", Text("longest_first")),
+            string("truncation_side", Text("right")),
+        ],
+    )),
+];
+
+const fn bert_tokenizer(domain: &'static str) -> Schema {
+    const INPUTS: &[Parameter] = &[one("text", 0, STRINGS)];
+    const OUTPUTS: &[Parameter] = &[
+        one("input_ids", 0, IDS),
+        opt("token_type_ids", 0, IDS),
+        opt("attention_mask", 0, IDS),
+        opt("offset_mapping", 0, IDS),
+    ];
+    const ATTRIBUTES: &[Attribute] = &[
+        string("cls_token", Text("[CLS]")),
+        int("do_basic_tokenize", 1),
+        int("do_lower_case", 1),
+        string("mask_token", Text("[MASK]")),
+        int("max_length", -1),
+        string("pad_token", Text("[PAD]")),
+        string("sep_token", Text("[SEP]")),
+        int("strip_accents", 0),
+        string("suffix_indicator", Text("##")),
+        int("tokenize_chinese_chars", 1),
+        string("truncation_strategy_name", Text("longest_first")),
+        string("unk_token", Text("[UNK]")),
+        string("vocab_file", Needed),
+    ];
+    unofficial(op(domain, "BertTokenizer", 1, INPUTS, OUTPUTS, ATTRIBUTES))
+}
+
+const fn int(name: &'static str, default: i64) -> Attribute {
+    attr(name, 2, Int(default))
+}
+
+const fn string(name: &'static str, presence: Presence) -> Attribute {
+    attr(name, 3, presence)
+}

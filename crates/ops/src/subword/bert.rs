@@ -1,0 +1,169 @@
+//! The BertTokenizer of onnxruntime-extensions. It gives what that package gives, which is not always what
+//! BERT's own tokenizer does: `docs/text.md` lists where.
+
+use std::collections::HashMap;
+use std::iter::zip;
+
+use super::characters::{Role, is_chinese, lowered, role, unaccented};
+use super::unstack;
+use crate::prelude::*;
+
+/// In characters. A longer word is unknown.
+const LONGEST_WORD: usize = 100;
+
+/// Gives the ids, the type ids, the attention mask and the offsets of one text, or of one pair of texts.
+pub struct BertTokenizer(WordPieces);
+
+/// Gives five rows: the first three results, and the starts and ends of the offsets.
+#[derive(Clone, Debug, PartialEq)]
+struct WordPieces {
+    vocabulary: Shared<HashMap<String, i64>>,
+    /// Without these, words end only at spaces.
+    rules: Option<Rules>,
+    /// What a piece starts with if it does not start its word.
+    continuation: String,
+    unknown: String,
+    /// The ids of the tokens that open the row and close each text.
+    frame: [i64; 2],
+    most_pieces: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Rules {
+    lowers: bool,
+    strips_accents: bool,
+    splits_chinese: bool,
+}
+
+impl Read for BertTokenizer {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let lines = node.required("vocab_file", NodeReader::string)?.split(['\r', '\n']);
+        let vocabulary: HashMap<_, _> =
+            zip(lines.filter(|line| !line.is_empty()).map(str::to_owned), 0..).collect();
+        let mut token = |attribute, default| {
+            let token = node.string(attribute)?.unwrap_or(default);
+            let missing = || err!(Invalid, "its vocabulary lacks the {attribute} {token:?}");
+            vocabulary.get(token).map(|&id| (token, id)).ok_or_else(missing)
+        };
+        let unknown = token("unk_token", "[UNK]")?.0.to_owned();
+        let frame = [token("cls_token", "[CLS]")?.1, token("sep_token", "[SEP]")?.1];
+        token("pad_token", "[PAD]")?;
+        token("mask_token", "[MASK]")?;
+        let rules = Rules {
+            lowers: node.flag("do_lower_case", true)?,
+            strips_accents: node.flag("strip_accents", false)?,
+            splits_chinese: node.flag("tokenize_chinese_chars", true)?,
+        };
+        let rules = node.flag("do_basic_tokenize", true)?.then_some(rules);
+        ensure!(rules.is_some() || !node.has_output(3), "it has no offsets without do_basic_tokenize");
+        // It would choose how pairs are truncated, which they never are.
+        node.string("truncation_strategy_name")?;
+        let max_length = node.int("max_length")?.filter(|&length| length > 2);
+        Ok(Self(WordPieces {
+            vocabulary: Shared::new(vocabulary),
+            rules,
+            continuation: node.string("suffix_indicator")?.unwrap_or("##").to_owned(),
+            unknown,
+            frame,
+            most_pieces: max_length.map_or(usize::MAX, |length| length as usize - 2),
+        }))
+    }
+}
+
+impl Lower for BertTokenizer {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (stack, offset_rows) = (to.add(self.0, [inputs.get(0)?])?, to.ints([3, 4]));
+        let (mut outputs, offsets) = (unstack(to, stack, 3)?, to.gather(stack, offset_rows, 0)?);
+        outputs.push(to.permute(offsets, &[1, 0])?);
+        Ok(outputs)
+    }
+}
+
+impl Op for WordPieces {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I64);
+        cx.set_shape(0, [Dim::Known(5), Dim::Unknown].as_slice())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let texts = cx.input(0)?.as_strings()?;
+        ensure!(matches!(texts.len(), 1 | 2), "it takes one text or a pair, but got {}", texts.len());
+        let most_pieces = if texts.len() == 1 { self.most_pieces } else { usize::MAX };
+        let (mut tokens, mut spans) = (vec![(self.frame[0], 0)], Vec::new());
+        for (type_id, text) in (0..).zip(texts) {
+            let mut pieces = Vec::new();
+            for word in self.rules.as_ref().map_or_else(|| between_spaces(text), |rules| rules.words(text)) {
+                cx.control.check()?;
+                self.split(&word, &mut pieces);
+            }
+            let ids = pieces.iter().take(most_pieces).map(|piece| self.vocabulary[piece]);
+            tokens.extend(ids.chain([self.frame[1]]).map(|id| (id, type_id)));
+            spans.extend([(0, 0)].into_iter().chain(offsets(&pieces)).chain([(0, 0)]));
+        }
+        let mut stack = cx.allocate_shaped(0, &[5, tokens.len()])?;
+        let elements = stack.as_mut_slice::<i64>()?;
+        for (column, (&(id, type_id), (start, end))) in zip(&tokens, spans).enumerate() {
+            let slots = elements[column..].iter_mut().step_by(tokens.len());
+            zip(slots, [id, type_id, 1, start, end]).for_each(|(slot, value)| *slot = value);
+        }
+        cx.set(0, stack)
+    }
+}
+
+impl WordPieces {
+    /// Takes the longest known piece again and again. What then remains is one unknown token.
+    fn split(&self, word: &str, pieces: &mut Vec<String>) {
+        let mut rest = word;
+        while !rest.is_empty() {
+            let prefix = if rest.len() == word.len() { "" } else { &self.continuation };
+            let ends = rest.char_indices().rev().map(|(start, character)| start + character.len_utf8());
+            let mut candidates = ends.map(|end| (end, format!("{prefix}{}", &rest[..end])));
+            let is_short = word.chars().nth(LONGEST_WORD).is_none();
+            let found = is_short.then(|| candidates.find(|(_, piece)| self.vocabulary.contains_key(piece)));
+            let (end, piece) = found.flatten().unwrap_or_else(|| (rest.len(), self.unknown.clone()));
+            pieces.push(piece);
+            rest = &rest[end..];
+        }
+    }
+}
+
+impl Rules {
+    fn words(&self, text: &str) -> Vec<String> {
+        let mut words = vec![String::new()];
+        for character in
+            text.chars().filter_map(|each| if self.strips_accents { unaccented(each) } else { Some(each) })
+        {
+            let character = if self.lowers { lowered(character) } else { character };
+            match if self.splits_chinese && is_chinese(character) { Role::Alone } else { role(character) } {
+                Role::Letter => words.last_mut().into_iter().for_each(|word| word.push(character)),
+                Role::Alone => words.extend([character.into(), String::new()]),
+                Role::Space => words.push(String::new()),
+                Role::Dropped => {}
+            }
+        }
+        words
+    }
+}
+
+/// A space that ends no word starts the next.
+fn between_spaces(text: &str) -> Vec<String> {
+    let (mut words, mut word) = (Vec::new(), String::new());
+    for character in text.chars() {
+        match character == ' ' && !word.is_empty() {
+            true => words.push(std::mem::take(&mut word)),
+            false => word.push(character),
+        }
+    }
+    words.push(word);
+    words
+}
+
+/// Where the pieces' bytes would lie if their words had one space between them. The text is not consulted.
+fn offsets(pieces: &[String]) -> impl Iterator<Item = (i64, i64)> {
+    pieces.iter().scan(0, |next, piece| {
+        let start = *next - i64::from(piece.starts_with('#'));
+        let end = start + if piece == "[UNK]" { 1 } else { piece.trim_start_matches('#').len() as i64 };
+        *next = end + 1;
+        Some((start, end))
+    })
+}

@@ -1,0 +1,327 @@
+//! Writing a model from nothing, or adding to one.
+
+use sardonyx_ops::import::Definitions;
+use sardonyx_ops::{Arg, schema};
+use sardonyx_tensor::ErrorKind;
+
+use crate::check::{check_node, vouch};
+use crate::compose::{adopt, merge_definitions};
+use crate::convert::{NEWEST_OPSET, check_target, least_ir_version, set_ir_version};
+use crate::draft::Keep;
+use crate::extract::{drop_claims_on_ports, is_complete};
+use crate::prelude::*;
+use crate::wiring::{elide_identities, prune, rename_in_node, separate_node_names, splice};
+use crate::wording::{counted, suggest};
+
+/// Values are known by name. A step that fails changes nothing.
+pub struct Builder {
+    draft: Draft,
+    /// All but the nodes and the new constants, which are in the draft.
+    model: Model,
+    source: Option<Model>,
+    /// The subgraphs that are being written, from the outermost.
+    open: Vec<Graph>,
+    /// The names that were asked for as outputs, with the values that they are for.
+    outputs: Vec<(ValueInfo, String)>,
+    /// The names that were made up here, and may give way to those that the caller wants.
+    invented: Names,
+}
+
+impl Builder {
+    pub fn new(opset: i64) -> Result<Self> {
+        check_target(opset)?;
+        let model = Model {
+            ir_version: 4,
+            opsets: vec![OpsetImport::new("", opset)],
+            producer_name: "sardonyx".into(),
+            producer_version: env!("CARGO_PKG_VERSION").into(),
+            graph: Graph { name: "main".into(), ..Graph::default() },
+            ..Model::default()
+        };
+        Self::on(model, None)
+    }
+
+    pub fn extending(source: &Model) -> Result<Self> {
+        let mut model = source.clone();
+        if model.opset("").is_none() {
+            model.opsets.push(OpsetImport::new("", 11));
+        }
+        Self::on(model, Some(source.clone()))
+    }
+
+    fn on(mut model: Model, source: Option<Model>) -> Result<Self> {
+        let mut draft = Draft::new(&model, Trust::Shapes)?;
+        draft.begin(&mut Keep, &mut model)?;
+        draft.stem.clear();
+        Ok(Self { draft, model, source, open: Vec::new(), outputs: Vec::new(), invented: Names::default() })
+    }
+
+    pub fn opset(&self) -> i64 {
+        self.model.opset("").unwrap_or(NEWEST_OPSET)
+    }
+
+    /// What is known of a value that can be used here.
+    pub fn fact(&self, name: &str) -> Result<Option<&Fact>> {
+        if self.draft.known.is_defined(name) {
+            return Ok(self.draft.fact(name));
+        }
+        if self.draft.names.contains(name) {
+            bail!(Input, "the value {name:?} exists only inside a subgraph, and cannot be used outside it");
+        }
+        let names = self.source.iter().flat_map(|source| source.graph.defined_names());
+        Err(suggest(err!(Input, "the model has no value named {name:?}"), name, names))
+    }
+
+    /// Takes a name for something in the main graph.
+    fn claim(&mut self, name: &str, what: &str) -> Result<()> {
+        if !self.open.is_empty() {
+            bail!(Input, "{what} belongs to the main graph, and cannot be added inside a subgraph");
+        }
+        if name.is_empty() || !self.draft.names.take(name) {
+            bail!(
+                Input,
+                "{what} cannot be named {name:?}: that name is {}",
+                if name.is_empty() { "empty" } else { "taken" }
+            );
+        }
+        Ok(())
+    }
+
+    pub fn input(&mut self, name: &str, ty: Type) -> Result<()> {
+        self.claim(name, "an input")?;
+        let input = ValueInfo::new(name, ty);
+        self.draft.known.declare(&input);
+        self.model.graph.inputs.push(input);
+        Ok(())
+    }
+
+    pub fn weight(&mut self, name: &str, tensor: Tensor) -> Result<()> {
+        self.claim(name, "a weight")?;
+        self.draft.known.define_constant(name, tensor.clone().into());
+        self.draft.store(Initializer::new(name, tensor));
+        Ok(())
+    }
+
+    pub fn constant(&mut self, tensor: Tensor) -> String {
+        self.draft.constant(tensor)
+    }
+
+    /// Lets nodes of another domain be added.
+    pub fn import(&mut self, domain: &str, version: i64) -> Result<()> {
+        match self.model.opset(domain) {
+            Some(own) if own != version => {
+                bail!(Input, "the model has version {own} of the domain {domain:?}, not {version}")
+            }
+            Some(_) => {}
+            None => self.model.opsets.push(OpsetImport::new(domain, version)),
+        }
+        self.draft.known.definitions = Definitions::of(&self.model);
+        Ok(())
+    }
+
+    /// Says what type a value has, where that cannot be inferred.
+    pub fn declare(&mut self, name: &str, ty: Type) -> Result<()> {
+        self.fact(name)?;
+        let value = ValueInfo::new(name, ty);
+        self.draft.known.declare(&value);
+        self.open.last_mut().unwrap_or(&mut self.model.graph).value_infos.push(value);
+        Ok(())
+    }
+
+    /// Adds a node that has the form of `version` of its domain, or else that of the model's.
+    ///
+    /// If the operator is newer than that, its first version is meant. The node's own inputs are ignored, and
+    /// its outputs only count.
+    pub fn node(&mut self, mut node: Node, inputs: &[Arg], version: Option<i64>) -> Result<Vec<String>> {
+        let (domain, op_type) = (canonical_domain(&node.domain).to_owned(), node.op_type.clone());
+        let Some(opset) = self.model.opset(&domain) else {
+            return Err(err!(Input, "the model does not import the domain {domain:?}")
+                .with_hint("import it first, with its version"));
+        };
+        let is_call = self.draft.known.definitions.callee(&node).is_some();
+        let first = schema::versions(&domain, &op_type)
+            .iter()
+            .find(|schema| schema.is_standard && !schema.deprecated);
+        let version = version.unwrap_or(opset).max(first.map_or(0, |first| first.since));
+        let schema = schema::find(&domain, &op_type, version).filter(|_| !is_call);
+        if schema.is_none() && domain.is_empty() && !is_call {
+            let names =
+                schema::all().iter().filter(|schema| schema.domain.is_empty()).map(|schema| schema.name);
+            return Err(suggest(err!(Input, "there is no operator named {op_type:?}"), &op_type, names));
+        }
+        schema.into_iter().for_each(|schema| fit_attributes(&mut node, schema));
+        self.attempt(inputs, |draft| {
+            node.inputs = draft.name_inputs(schema, inputs)?;
+            node.outputs.iter_mut().for_each(|name| *name = draft.fresh_name(&op_type));
+            schema.map_or(Ok(()), |schema| check_node(&node, schema))?;
+            if version != opset && schema.is_some() {
+                return draft.add(node, version);
+            }
+            match draft.known.learn(&node, None) {
+                Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
+                _ => draft.push(node.clone()),
+            }
+            Ok(node.outputs)
+        })
+        .map_err(|error| error.at(op_type.escape_debug()))
+    }
+
+    /// Adds a standard node as the newest opset has it, whatever the model's is.
+    pub fn newest(&mut self, op_type: &str, inputs: &[Arg], attributes: Vec<Attribute>) -> Result<String> {
+        self.attempt(inputs, |draft| draft.write(op_type, inputs.to_vec(), attributes, 1))
+            .map(|mut outputs| outputs.remove(0))
+    }
+
+    /// Adds a copy of another model, which takes these inputs in order, and gives its outputs.
+    pub fn call(&mut self, callee: &Model, inputs: &[Arg]) -> Result<Vec<String>> {
+        let wanted: Vec<_> = callee.graph.required_inputs().collect();
+        if wanted.len() != inputs.len() {
+            bail!(Input, "the model takes {}, but is given {}", counted(wanted.len(), "input"), inputs.len());
+        }
+        let (mut model, mut part) = (self.model.clone(), callee.clone());
+        for import in &self.model.opsets {
+            part = adopt(&part, canonical_domain(&import.domain), import.version)?;
+        }
+        merge_definitions(&mut model, &mut part);
+        let outputs = self.attempt(inputs, |draft| {
+            let names = draft.name_inputs(None, inputs)?;
+            for (input, name) in wanted.iter().zip(&names) {
+                let types = draft.fact(name).map(Fact::to_type).zip(input.ty.as_ref());
+                if let Some((given, wanted)) =
+                    types.filter(|(given, wanted)| crate::compose::difference(given, wanted).is_some())
+                {
+                    bail!(Input, "the model's input {:?} takes {wanted}, but is given {given}", input.name);
+                }
+            }
+            let outputs: Vec<_> =
+                part.graph.outputs.iter().map(|output| draft.names.fresh(&output.name)).collect();
+            let declared = part.graph.outputs.clone();
+            draft.known.definitions = Definitions::of(&model);
+            let part = splice(part.graph, &names, &outputs, &mut draft.names);
+            draft.include(part)?;
+            for (name, ValueInfo { ty, .. }) in outputs.iter().zip(declared) {
+                if draft.fact(name).is_none_or(|fact| fact.container.is_none() && fact.shape.is_none()) {
+                    draft.known.declare(&ValueInfo::new(name, ty));
+                }
+            }
+            Ok(outputs)
+        })?;
+        self.model = model;
+        Ok(outputs)
+    }
+
+    fn attempt(
+        &mut self,
+        inputs: &[Arg],
+        step: impl FnOnce(&mut Draft) -> Result<Vec<String>>,
+    ) -> Result<Vec<String>> {
+        for input in inputs {
+            match input {
+                Arg::Name(name) if !name.is_empty() => _ = self.fact(name)?,
+                _ => {}
+            }
+        }
+        let first = self.draft.nodes().len();
+        let outputs = step(&mut self.draft).inspect_err(|_| self.draft.truncate(first))?;
+        self.draft.nodes()[first..]
+            .iter()
+            .flat_map(Node::named_outputs)
+            .for_each(|name| _ = self.invented.take(name));
+        Ok(outputs)
+    }
+
+    /// Starts a subgraph, which nodes go into from now on, and gives its inputs.
+    pub fn open_subgraph(&mut self, inputs: &[Type]) -> Result<Vec<String>> {
+        let (graph, names) = self.draft.open_subgraph(inputs)?;
+        self.open.push(graph);
+        Ok(names)
+    }
+
+    /// Ends the innermost subgraph, whether or not this succeeds.
+    pub fn close_subgraph(&mut self, outputs: Result<Vec<String>>) -> Result<Graph> {
+        let graph = self.open.pop().ok_or_else(|| err!(Input, "no subgraph is being written"))?;
+        let outputs = outputs
+            .and_then(|names| names.iter().try_for_each(|name| self.fact(name).map(drop)).map(|()| names));
+        let outputs = outputs.inspect_err(|_| self.draft.abandon())?;
+        self.draft.close_subgraph(graph, &outputs)
+    }
+
+    pub fn output(&mut self, name: &str, value: &str) -> Result<()> {
+        let output = ValueInfo::new(name, self.fact(value)?.map(Fact::to_type));
+        let is_listed = self
+            .model
+            .graph
+            .outputs
+            .iter()
+            .chain(self.outputs.iter().map(|(output, _)| output))
+            .any(|output| output.name == name);
+        if is_listed {
+            bail!(Input, "the model has an output named {name:?} already");
+        }
+        // A name that was made up gives way when the model is built.
+        if !self.open.is_empty() || (name != value && !self.invented.contains(name)) {
+            self.claim(name, "an output")?;
+        }
+        self.outputs.push((output, value.into()));
+        Ok(())
+    }
+
+    /// The model so far, which may have outputs of unknown rank, and has not been checked.
+    pub fn fragment(&self) -> Result<Model> {
+        if !self.open.is_empty() {
+            bail!(Input, "the model cannot be built from inside one of its subgraphs");
+        }
+        let (mut model, mut names) = (self.model.clone(), self.draft.names.clone());
+        let graph = &mut model.graph;
+        let in_the_way = self
+            .outputs
+            .iter()
+            .filter(|(output, value)| output.name != *value && self.invented.contains(&output.name));
+        let renaming =
+            in_the_way.map(|(output, _)| (output.name.clone(), names.fresh(&output.name))).collect();
+        self.draft.write_into(graph);
+        graph.nodes.iter_mut().for_each(|node| rename_in_node(node, &renaming));
+        for (output, value) in &self.outputs {
+            graph.nodes.extend(
+                (output.name != *value)
+                    .then(|| Node::identity(renaming.get(value).unwrap_or(value), &output.name)),
+            );
+            graph.outputs.push(output.clone());
+        }
+        elide_identities(graph, |name| self.source.is_none() || self.invented.contains(name));
+        prune(graph, |name| self.draft.uses(name).is_some());
+        drop_claims_on_ports(graph);
+        separate_node_names(&mut graph.nodes);
+        let least = least_ir_version(&model);
+        set_ir_version(&mut model, least.max(self.source.as_ref().map_or(4, |source| source.ir_version)));
+        Ok(model)
+    }
+
+    pub fn build(&self) -> Result<Model> {
+        let model = self.fragment()?;
+        if model.graph.outputs.is_empty() {
+            return Err(err!(Input, "the model has no output").with_hint("name one with `output`"));
+        }
+        if let Some((output, _)) = self.outputs.iter().find(|(output, _)| !is_complete(output)) {
+            let error = err!(Input, "the type or rank of the output {:?} is not known", output.name);
+            return Err(error.with_hint("`declare` the value's type before making it an output"));
+        }
+        vouch(model, &self.source)
+    }
+}
+
+/// Lets an integer stand for a float, as it does in most languages.
+fn fit_attributes(node: &mut Node, schema: &schema::Schema) {
+    for Attribute { name, value, .. } in &mut node.attributes {
+        let wants = |like: AttributeValue| {
+            schema.attribute(name).is_some_and(|formal| formal.type_code == like.type_code())
+        };
+        match value {
+            AttributeValue::Int(number) if wants(0f32.into()) => *value = (*number as f32).into(),
+            AttributeValue::Ints(all) if wants(AttributeValue::Floats(Vec::new())) => {
+                *value = AttributeValue::Floats(all.iter().map(|&number| number as f32).collect());
+            }
+            _ => {}
+        }
+    }
+}

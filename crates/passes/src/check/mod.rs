@@ -1,0 +1,107 @@
+//! Everything that is wrong with a model, at once.
+
+mod header;
+mod signature;
+mod structure;
+mod types;
+
+use std::fmt;
+
+pub use signature::check_node;
+
+use crate::prelude::*;
+use crate::wording::counted;
+
+/// How much a [`Problem`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Severity {
+    /// The model breaks the ONNX specification. Other tools may refuse it, even if sardonyx runs it.
+    Error,
+    /// The model is valid, but this may well cause trouble.
+    Warning,
+}
+
+/// Something that is wrong with a model. It prints as its place and its message, on one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// Whether it is an error or a warning.
+    pub severity: Severity,
+    /// The functions and subgraphs that it is in, from the outermost: `the body of Loop node "decode"`.
+    pub path: Vec<String>,
+    /// The node that it is about, if any: `Conv node "stem"`.
+    pub node: Option<String>,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.iter().chain(&self.node).try_for_each(|place| write!(f, "{place}: "))?;
+        f.write_str(&self.message)
+    }
+}
+
+impl Problem {
+    /// Whether it is more than a warning.
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// The problems that have been found, and the place that is being looked at.
+#[derive(Default)]
+struct Findings {
+    problems: Vec<Problem>,
+    path: Vec<String>,
+}
+
+impl Findings {
+    fn add(&mut self, severity: Severity, node: Option<&Node>, message: String) {
+        self.problems.push(Problem {
+            severity,
+            path: self.path.clone(),
+            node: node.map(Node::to_string),
+            message,
+        });
+    }
+
+    fn error(&mut self, node: Option<&Node>, message: impl Into<String>) {
+        self.add(Severity::Error, node, message.into());
+    }
+
+    fn warn(&mut self, node: Option<&Node>, message: impl Into<String>) {
+        self.add(Severity::Warning, node, message.into());
+    }
+}
+
+/// The errors, and then the warnings.
+pub fn check(model: &Model) -> Vec<Problem> {
+    let mut found = Findings::default();
+    header::check(model, &mut found);
+    structure::check(model, &mut found);
+    types::check(model, &mut found);
+    found.problems.sort_by_key(|problem| problem.severity);
+    found.problems
+}
+
+/// Passes a result on, unless it has more errors than the models that it was made from.
+pub fn vouch<'a>(result: Model, sources: impl IntoIterator<Item = &'a Model>) -> Result<Model> {
+    let errors = |model: &Model| check(model).into_iter().filter(Problem::is_error);
+    let mut found: Vec<_> = errors(&result).collect();
+    if found.is_empty() {
+        return Ok(result);
+    }
+    let inherited: Vec<_> = sources.into_iter().flat_map(errors).map(|problem| problem.message).collect();
+    // Names may have changed, and the messages with them, so it is the numbers that decide.
+    if found.len() <= inherited.len() {
+        return Ok(result);
+    }
+    let known: HashSet<&String> = inherited.iter().collect();
+    if found.iter().any(|problem| !known.contains(&problem.message)) {
+        found.retain(|problem| !known.contains(&problem.message));
+    }
+    let error = err!(Invalid, "the result would have {}", counted(found.len(), "new problem"));
+    Err(found.iter().map(Problem::to_string).fold(error, Error::with_detail))
+}

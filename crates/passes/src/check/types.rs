@@ -1,0 +1,183 @@
+//! Whether each node can work on its inputs, and gives what the file says that it does.
+
+use sardonyx_ops::{may_be_equal, schema};
+use sardonyx_tensor::ErrorKind;
+
+use super::{Findings, Problem, Severity};
+use crate::prelude::*;
+
+pub(super) fn check(model: &Model, found: &mut Findings) {
+    check_defaults(&model.graph, found);
+    let errors = found.problems.iter().filter(|problem| problem.is_error());
+    let faulty = errors.filter_map(|problem| Some((problem.path.clone(), problem.node.clone()?))).collect();
+    let shapes = model.graph.required_inputs().filter_map(|input| input.ty.as_ref()?.shape());
+    let has_zeros = shapes.flatten().any(|axis| axis.size == AxisSize::Value(0));
+    let mut pass = Types { found, faulty, faults: 0, untaken: Vec::new(), judges_nodes: true };
+    let mut outcome = pass.run(model);
+    // Other tools take a 0 at its word, and hold the declared shapes to that.
+    if has_zeros && outcome.is_ok() && !pass.found.problems.iter().any(Problem::is_error) {
+        pass.judges_nodes = false;
+        outcome = pass.run(model);
+    }
+    found.path.clear();
+    if let Err(error) = outcome {
+        found.error(None, error.message());
+    }
+}
+
+struct Types<'a> {
+    found: &'a mut Findings,
+    /// The nodes that have an error already, by their path.
+    faulty: HashSet<(Vec<String>, String)>,
+    /// How many nodes have failed so far.
+    faults: usize,
+    /// The branches that a constant condition rules out. They may be written for other shapes.
+    untaken: Vec<String>,
+    /// Otherwise only declarations and the sizes of products are judged.
+    judges_nodes: bool,
+}
+
+impl Types<'_> {
+    fn run(&mut self, model: &Model) -> Result<()> {
+        let mut draft = Draft::new(model, Trust::Inputs)?;
+        draft.known.zero_is_a_size = !self.judges_nodes;
+        draft.rewrite(self, &mut model.clone())
+    }
+
+    /// Whether the node has an error already, or calls a function that has.
+    fn is_faulty(&self, draft: &Draft, node: &Node) -> bool {
+        let definitions = &draft.known.definitions;
+        let is_inside = |callee: usize| {
+            let function = definitions.functions()[callee].to_string();
+            self.faulty.iter().any(|(path, _)| path.first() == Some(&function))
+        };
+        !self.faulty.is_empty()
+            && (self.faulty.contains(&(draft.path(), node.to_string()))
+                || definitions.callee(node).is_some_and(is_inside))
+    }
+
+    fn report(&mut self, draft: &Draft, node: Option<&Node>, message: String) {
+        self.found.path = draft.path();
+        let never_runs = self.found.path.iter().any(|place| self.untaken.contains(place));
+        self.found.add(if never_runs { Severity::Warning } else { Severity::Error }, node, message);
+    }
+
+    /// What the rules that run a model let through.
+    fn check_parameters(&mut self, draft: &Draft, node: &Node) {
+        let domain = canonical_domain(&node.domain);
+        let schema = draft.known.opset(domain).and_then(|opset| schema::find(domain, &node.op_type, opset));
+        let Some(schema) =
+            schema.filter(|schema| schema.is_standard && draft.known.definitions.callee(node).is_none())
+        else {
+            return;
+        };
+        let inputs = node.inputs.iter().enumerate().map(|(index, name)| ("take", schema.input(index), name));
+        let outputs =
+            node.outputs.iter().enumerate().map(|(index, name)| ("give", schema.output(index), name));
+        let misfit = inputs.chain(outputs).find_map(|(verb, parameter, name)| {
+            let fact = draft
+                .fact(name)
+                .filter(|fact| parameter.is_some_and(|parameter| !parameter.accepts(fact)))?;
+            Some(format!(
+                "{name:?} is {}, which version {} does not {verb}",
+                fact.portable().to_type(),
+                schema.since
+            ))
+        });
+        // Before opset 7, only the second input could broadcast.
+        let shapes = node
+            .input(0)
+            .zip(node.output(0))
+            .filter(|_| schema.attribute("broadcast").is_some() && !node.is("Gemm"));
+        let grows = shapes
+            .and_then(|(x, y)| draft.dims(x).ok().zip(draft.dims(y).ok()))
+            .filter(|(x, y)| !may_be_equal(x, y));
+        let misfit =
+            misfit.or(grows.map(|_| format!("its first input cannot broadcast in version {}", schema.since)));
+        misfit.into_iter().for_each(|message| self.report(draft, Some(node), message));
+    }
+}
+
+impl Pass for Types<'_> {
+    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        let condition = node.input(0).filter(|_| node.is("If")).and_then(|name| draft.fact(name)?.scalar());
+        let untaken = condition.map(|truth| if truth == 0.0 { "then_branch" } else { "else_branch" });
+        self.untaken.extend(untaken.map(|branch| format!("the {branch} of {node}")));
+        let earlier = self.faults;
+        let fault = draft.visit(self, &mut node)?;
+        let is_judged = self.judges_nodes || (fault.is_some() && (node.is("Gemm") || node.is("MatMul")));
+        let is_reported = !is_judged || self.faults > earlier || self.is_faulty(draft, &node);
+        self.faults += usize::from(fault.is_some());
+        match fault {
+            _ if is_reported => {}
+            Some(fault) if fault.kind() == ErrorKind::Invalid => {
+                let message =
+                    std::iter::once(fault.message()).chain(fault.details().iter().map(String::as_str));
+                self.report(draft, Some(&node), message.collect::<Vec<_>>().join("; "));
+            }
+            // An operator that is not known at all has its warning.
+            Some(fault) if !schema::versions(canonical_domain(&node.domain), &node.op_type).is_empty() => {
+                self.found.path = draft.path();
+                self.found.warn(Some(&node), format!("sardonyx cannot run it: {}", fault.message()));
+            }
+            Some(_) => {}
+            None => self.check_parameters(draft, &node),
+        }
+        draft.push(node);
+        Ok(())
+    }
+
+    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+        let producers: HashMap<&str, &Node> =
+            graph.nodes.iter().flat_map(|node| node.named_outputs().map(move |name| (name, node))).collect();
+        let is_subgraph = !draft.path().is_empty();
+        for ValueInfo { name, ty, .. } in
+            graph.inputs.iter().filter(|_| is_subgraph).chain(&graph.outputs).chain(&graph.value_infos)
+        {
+            let (Some(declared), Some(inferred)) =
+                (ty, draft.fact(name).map(|fact| fact.portable().to_type()))
+            else {
+                continue;
+            };
+            if contradicts(declared, &inferred) {
+                let message = format!("{name:?} is declared as {declared}, but is {inferred}");
+                self.report(draft, producers.get(name.as_str()).copied(), message);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_defaults(graph: &Graph, found: &mut Findings) {
+    let weights: HashMap<&str, &Weight> =
+        graph.initializers.iter().map(|stored| (stored.name.as_str(), &stored.weight)).collect();
+    for ValueInfo { name, ty, .. } in &graph.inputs {
+        let (Some(declared), Some(&weight)) = (ty, weights.get(name.as_str())) else { continue };
+        let stored = Fact::constant(weight.clone()).to_type();
+        if contradicts(declared, &stored) {
+            found.error(
+                None,
+                format!("the input {name:?} is declared as {declared}, but its default is {stored}"),
+            );
+        }
+    }
+}
+
+fn contradicts(declared: &Type, inferred: &Type) -> bool {
+    use TypeKind::*;
+    match (&declared.kind, &inferred.kind) {
+        (Unspecified, _) | (_, Unspecified) | (Opaque { .. }, Opaque { .. }) => false,
+        (Tensor(declared) | SparseTensor(declared), Tensor(inferred)) => {
+            let differs = |(a, b): (&sardonyx_graph::Axis, &sardonyx_graph::Axis)| matches!((&a.size, &b.size), (AxisSize::Value(a), AxisSize::Value(b)) if a != b);
+            let shapes = declared.shape.as_ref().zip(inferred.shape.as_ref());
+            declared.dtype.zip(inferred.dtype).is_some_and(|(a, b)| a != b)
+                || shapes.is_some_and(|(a, b)| a.len() != b.len() || a.iter().zip(b).any(differs))
+        }
+        (Sequence(a), Sequence(b)) | (Optional(a), Optional(b)) => contradicts(a, b),
+        (Map { key: a, .. }, Map { key: b, .. }) => a.zip(*b).is_some_and(|(a, b)| a != b),
+        // What a loop carries may be an optional in one turn, and what that holds in the next.
+        (Optional(a), _) => contradicts(a, inferred),
+        (_, Optional(b)) => contradicts(declared, b),
+        _ => true,
+    }
+}

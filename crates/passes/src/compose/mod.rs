@@ -1,0 +1,123 @@
+//! Joining models into one.
+
+mod axes;
+mod connect;
+mod joint;
+mod reconcile;
+
+use connect::Port;
+pub use joint::difference;
+pub use reconcile::{adopt, merge_definitions};
+
+use crate::check::vouch;
+use crate::extract::drop_claims_on_ports;
+use crate::infer::refresh_shapes;
+use crate::prelude::*;
+use crate::wiring::{Renaming, rename_everywhere, separate_node_names};
+
+/// How models are joined.
+#[derive(Clone, Debug, Default)]
+pub struct Composition {
+    /// Outputs, and the inputs of later models that they feed. If this is absent, they are matched by name.
+    pub connections: Option<Vec<(String, String)>>,
+    /// The connected outputs that stay outputs.
+    pub kept: Vec<String>,
+    /// Whether a Cast, or axes of size 1, may be put between the two sides of a connection.
+    pub bridges: bool,
+    /// Whether unconnected inputs of one name become one.
+    pub shares_inputs: bool,
+}
+
+pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
+    if sources.len() < 2 {
+        bail!(Input, "it takes two or more models to compose, not {}", sources.len());
+    }
+    let mut parts = reconcile::to_common_versions(sources)?;
+    // Outputs often say less than can be known.
+    parts.iter_mut().try_for_each(|part| refresh_shapes(part, false))?;
+    let links = connect::find_links(&parts, how)?;
+    let bridges =
+        links.iter().map(|link| joint::bridge(&parts, link, how.bridges)).collect::<Result<Vec<_>>>()?;
+    let kept = connect::kept_outputs(&parts, &links, &how.kept)?;
+    axes::separate_names(&mut parts, &links)?;
+
+    let is_input = |port: Port| links.iter().all(|link| link.to != port);
+    let is_output = |port: Port| kept.contains(&port) || links.iter().all(|link| link.from != port);
+    let mut names = rename_values(&mut parts, is_input, is_output);
+    let joints: Vec<_> =
+        links.iter().map(|link| [link.from, link.to].map(|port| port.of(&parts).name.clone())).collect();
+
+    let mut model = Model { graph: Graph::default(), functions: Vec::new(), ..parts[0].clone() };
+    model.annotations = Default::default();
+    for (index, mut part) in parts.into_iter().enumerate() {
+        merge_definitions(&mut model, &mut part);
+        let own = links.iter().zip(&joints).zip(&bridges).filter(|((link, _), _)| link.to.model == index);
+        let own: Vec<_> = own.map(|((_, joint), bridge)| (joint, bridge)).collect();
+        let mut inputs = (0..).map(|position| is_input(Port::input(index, position)));
+        let mut outputs = (0..).map(|position| is_output(Port::output(index, position)));
+        let graph = &mut part.graph;
+        graph.inputs.retain(|_| inputs.next() == Some(true));
+        joint::join(graph, &own, model.opset(""), &mut names);
+        graph.value_infos.extend(graph.outputs.extract_if(.., |_| outputs.next() == Some(false)));
+        append(&mut model, part);
+    }
+    drop_claims_on_ports(&mut model.graph);
+    separate_node_names(&mut model.graph.nodes);
+    reconcile::finish(&mut model, sources);
+    refresh_shapes(&mut model, false)?;
+    vouch(model, sources.iter().copied())
+}
+
+/// Gives every value a name that no other part has. The inputs and outputs of the whole choose first.
+fn rename_values(
+    parts: &mut [Model],
+    is_input: impl Fn(Port) -> bool,
+    is_output: impl Fn(Port) -> bool,
+) -> Names {
+    let mut public = Vec::new();
+    for (index, part) in parts.iter().enumerate() {
+        let inputs = (0..part.graph.inputs.len()).map(|position| Port::input(index, position));
+        public.extend(inputs.filter(|&port| is_input(port)));
+    }
+    for (index, part) in parts.iter().enumerate() {
+        let outputs = (0..part.graph.outputs.len()).map(|position| Port::output(index, position));
+        public.extend(outputs.filter(|&port| is_output(port)));
+    }
+    let public: Vec<_> = public.into_iter().map(|port| (port.model, port.of(parts).name.as_str())).collect();
+    let inner = parts.iter().enumerate().flat_map(|(index, part)| {
+        let graphs = std::iter::once(&part.graph).chain(part.graph.all_nodes().flat_map(Node::subgraphs));
+        graphs.flat_map(Graph::defined_names).map(move |name| (index, name))
+    });
+    let inner: Vec<_> = inner.collect();
+
+    let (mut names, mut renamings) = (Names::default(), vec![Renaming::new(); parts.len()]);
+    for wanted in [public, inner] {
+        // No name that has to be numbered takes one that could have stayed.
+        for may_number in [false, true] {
+            for &(index, name) in &wanted {
+                if !renamings[index].contains_key(name) && (may_number || !names.contains(name)) {
+                    renamings[index].insert(name.into(), names.fresh(name));
+                }
+            }
+        }
+    }
+    parts
+        .iter_mut()
+        .zip(&renamings)
+        .for_each(|(part, renaming)| rename_everywhere(&mut part.graph, renaming));
+    names
+}
+
+fn append(model: &mut Model, mut part: Model) {
+    let (whole, graph) = (&mut model.graph, &mut part.graph);
+    whole.inputs.append(&mut graph.inputs);
+    whole.outputs.append(&mut graph.outputs);
+    whole.nodes.append(&mut graph.nodes);
+    whole.initializers.append(&mut graph.initializers);
+    whole.sparse_initializers.append(&mut graph.sparse_initializers);
+    whole.value_infos.append(&mut graph.value_infos);
+    whole.name =
+        if whole.name.is_empty() { part.graph.name } else { format!("{}+{}", whole.name, part.graph.name) };
+    reconcile::merge_annotations(&mut whole.annotations, part.graph.annotations);
+    reconcile::merge_annotations(&mut model.annotations, part.annotations);
+}

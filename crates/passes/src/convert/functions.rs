@@ -1,0 +1,86 @@
+//! What becomes of a model's functions.
+//!
+//! How a body is converted may depend on the types, ranks and attributes of a call. So it is converted for each
+//! call, and the function gets a variant for each different result.
+
+use crate::prelude::*;
+use crate::wiring::as_function_body;
+
+pub struct Variants {
+    families: Vec<Family>,
+    names: Names,
+}
+
+struct Family {
+    original: Function,
+    /// Whether some call can go on using the original.
+    is_kept: bool,
+    variants: Vec<Function>,
+}
+
+impl Variants {
+    pub fn new(functions: &[Function]) -> Self {
+        let family =
+            |function: &Function| Family { original: function.clone(), is_kept: false, variants: Vec::new() };
+        let names = functions.iter().map(|function| function.name.as_str()).collect();
+        Self { families: functions.iter().map(family).collect(), names }
+    }
+
+    /// Makes a call use a function that has this body.
+    pub fn redirect(&mut self, position: usize, mut body: Graph, call: &mut Node) -> Result<()> {
+        let Family { original, is_kept, variants } = &mut self.families[position];
+        let value_infos = std::mem::take(&mut body.value_infos);
+        let nodes = as_function_body(body)?;
+        if nodes == original.nodes_for(call) {
+            *is_kept = true;
+            return Ok(());
+        }
+        let known =
+            variants.iter().find(|variant| variant.nodes == nodes).map(|variant| variant.name.clone());
+        call.attributes.clear();
+        call.op_type = known.unwrap_or_else(|| {
+            let (name, attributes, default_attributes) =
+                (self.names.fresh(&original.name), Vec::new(), Vec::new());
+            variants.push(Function {
+                name: name.clone(),
+                nodes,
+                value_infos,
+                attributes,
+                default_attributes,
+                ..original.clone()
+            });
+            name
+        });
+        Ok(())
+    }
+
+    /// Gives a function that the model never calls a new body.
+    pub fn replace(&mut self, position: usize, mut body: Graph) -> Result<()> {
+        let family = &mut self.families[position];
+        family.original.value_infos = std::mem::take(&mut body.value_infos);
+        (family.original.nodes, family.is_kept) = (as_function_body(body)?, true);
+        Ok(())
+    }
+
+    /// Where the original is gone, the first variant inherits its name.
+    pub fn write_into(self, model: &mut Model) {
+        let mut heirs = HashMap::new();
+        model.functions.clear();
+        for Family { original, is_kept, mut variants } in self.families {
+            if is_kept {
+                model.functions.push(original);
+            } else if let Some(first) = variants.first_mut() {
+                let name = std::mem::replace(&mut first.name, original.name.clone());
+                heirs.insert((original.domain, name), original.name);
+            }
+            model.functions.append(&mut variants);
+        }
+        if !heirs.is_empty() {
+            model.for_each_node(&mut |node| {
+                if let Some(name) = heirs.get(&(node.domain.clone(), node.op_type.clone())) {
+                    node.op_type.clone_from(name);
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Changing the opset of a model.
+//!
+//! Each node is [restated](restate) on its own. It stays one node where the target has its operator, is written
+//! out of others where it does not, and is in the way if neither works.
+
+mod changes;
+mod functions;
+mod ir_version;
+mod lowered;
+mod restate;
+mod retype;
+mod rewrite;
+
+use std::ops::RangeInclusive;
+
+use functions::Variants;
+pub use ir_version::{NEWEST_IR_VERSION, least_ir_version, set_ir_version};
+pub use lowered::write_lowered;
+pub use restate::restate;
+
+use crate::check::vouch;
+use crate::prelude::*;
+use crate::wiring::{called_functions, inline_functions, prune};
+use crate::wording::counted;
+
+/// The last opset whose changes are all in [`changes`].
+pub const NEWEST_OPSET: i64 = 29;
+
+/// The opsets that a model can be converted to.
+pub const TARGETS: RangeInclusive<i64> = 7..=NEWEST_OPSET;
+
+/// The first opset whose IR version has functions.
+pub const FIRST_WITH_FUNCTIONS: i64 = 15;
+
+pub fn check_target(opset: i64) -> Result<()> {
+    if !TARGETS.contains(&opset) {
+        bail!(Input, "the opset must be from {} to {}, not {opset}", TARGETS.start(), TARGETS.end());
+    }
+    Ok(())
+}
+
+/// The same model in another opset of the default domain, with the IR version that goes with that.
+pub fn convert(model: &Model, opset: i64) -> Result<Model> {
+    check_target(opset)?;
+    let attempt = |opset| try_convert(model, &[OpsetImport::new("", opset)]);
+    let obstacles = match attempt(opset)? {
+        Ok(mut converted) => {
+            if opset < FIRST_WITH_FUNCTIONS {
+                inline_functions(&mut converted)?;
+            }
+            let ir_version = least_ir_version(&converted);
+            set_ir_version(&mut converted, ir_version);
+            return vouch(converted, [model]);
+        }
+        Err(obstacles) => obstacles,
+    };
+    let verb = if obstacles.len() == 1 { "is" } else { "are" };
+    let error = err!(
+        Unsupported,
+        "cannot convert to opset {opset}: {} {verb} in the way",
+        counted(obstacles.len(), "node")
+    );
+    let error = obstacles.into_iter().fold(error, Error::with_detail);
+    let works = |&opset: &i64| matches!(attempt(opset), Ok(Ok(_)));
+    Err(match (opset + 1..=NEWEST_OPSET).find(works) {
+        Some(lowest) => error.with_hint(format!("the lowest opset that would work is {lowest}")),
+        None => match (*TARGETS.start()..opset).rfind(works) {
+            Some(highest) => error.with_hint(format!("the highest opset that would work is {highest}")),
+            None => {
+                error.with_hint("no opset would work: replace these nodes, or cut them off with `extract`")
+            }
+        },
+    })
+}
+
+/// The model in these opsets, with its IR version as it was; or else a line for each node in the way.
+pub fn try_convert(source: &Model, targets: &[OpsetImport]) -> Result<Result<Model, Vec<String>>> {
+    if let Some(opset) = source.opset("").filter(|&opset| opset > NEWEST_OPSET) {
+        bail!(Unsupported, "the model has opset {opset}, and what changed after {NEWEST_OPSET} is not known");
+    }
+    let (mut model, mut draft) = (source.clone(), Draft::new(source, Trust::Ranks)?);
+    draft.targets = targets.to_vec();
+    let mut pass = Convert { variants: Variants::new(&source.functions), obstacles: Vec::new() };
+    draft.rewrite(&mut pass, &mut model)?;
+    for (position, _) in called_functions(source).into_iter().enumerate().filter(|(_, is_called)| !is_called)
+    {
+        let body = draft.rewrite_function(&mut pass, &source.functions[position], None)?;
+        pass.variants.replace(position, body)?;
+    }
+    if !pass.obstacles.is_empty() {
+        let mut seen = HashSet::new();
+        pass.obstacles.retain(|line| seen.insert(line.clone()));
+        return Ok(Err(pass.obstacles));
+    }
+    pass.variants.write_into(&mut model);
+    if source.opsets.is_empty() && model.all_nodes().any(|node| node.domain == "ai.onnx.ml") {
+        model.opsets.push(OpsetImport::new("ai.onnx.ml", 1));
+    }
+    for target in targets {
+        // A node of any domain may have been written out of standard ones.
+        let is_needed = target.domain.is_empty();
+        retarget(&mut model.opsets, target, is_needed);
+        model.functions.iter_mut().for_each(|function| retarget(&mut function.opsets, target, is_needed));
+    }
+    Ok(Ok(model))
+}
+
+/// Leaves one import of the target's domain, in the place of the first.
+fn retarget(imports: &mut Vec<OpsetImport>, target: &OpsetImport, is_needed: bool) {
+    let is_same = |import: &OpsetImport| canonical_domain(&import.domain) == target.domain;
+    if let Some(position) = imports.iter().position(is_same).or(is_needed.then_some(0)) {
+        imports.retain(|import| !is_same(import));
+        imports.insert(position, target.clone());
+    }
+}
+
+struct Convert {
+    variants: Variants,
+    obstacles: Vec<String>,
+}
+
+impl Pass for Convert {
+    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        draft.visit(self, &mut node)?;
+        if let Some(callee) = draft.known.definitions.callee(&node) {
+            let function = draft.known.definitions.functions()[callee].clone();
+            let body = draft.rewrite_function(self, &function, Some(&node))?;
+            self.variants.redirect(callee, body, &mut node)?;
+            draft.push(node);
+            return Ok(());
+        }
+        let Some(opset) = draft.known.opset(&node.domain) else {
+            draft.push(node);
+            return Ok(());
+        };
+        let first = draft.nodes().len();
+        if let Err(error) =
+            restate(draft, &node, opset).and_then(|values| draft.substitute(&node, &values, first))
+        {
+            let place: String = draft.path().iter().map(|place| format!("{place}: ")).collect();
+            self.obstacles.push(format!("{place}{node}: {}", error.message()));
+            draft.push(node);
+        }
+        Ok(())
+    }
+
+    /// Constants that became attributes go, but what was unused before is the user's business.
+    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+        prune(graph, |name| draft.uses(name) == Some(0));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// A new opset may change what an operator means without changing its signature.
+    #[test]
+    fn every_opset_in_the_schema_table_has_been_read_for_changes() {
+        assert_eq!(sardonyx_ops::schema::newest_opset(""), Some(super::NEWEST_OPSET));
+    }
+}

@@ -1,0 +1,102 @@
+//! Computing in a wider type, where a version of an operator lacks the one that a node has.
+
+use sardonyx_ops::schema::{Parameter, Schema};
+
+use crate::prelude::*;
+
+/// These only pick, move or compare elements, so any type that holds them all will do.
+const SELECTING: &str = "ArgMax ArgMin Clip Compress Concat DepthToSpace Equal Expand Flatten Gather Greater \
+    GreaterOrEqual Less LessOrEqual Max MaxPool Min Pad ReduceMax ReduceMin Relu Reshape Slice SpaceToDepth Split \
+    Squeeze Tile TopK Transpose Unsqueeze Where";
+
+/// These give the same low bits in a wider integer.
+const WRAPPING: &str = "Abs Add CumSum Div MatMul Mul Neg ReduceSum Sub";
+
+/// These compute in floats whatever they are given.
+const ROUNDING: &str = "Erf ReduceLogSum ReduceLogSumExp";
+
+/// These give a type that no input has a say in, or look at its bits.
+const RIGID: &str =
+    "BitCast Cast CastLike Constant ConstantOfShape EyeLike RandomNormalLike RandomUniformLike";
+
+/// Pushes a node that has the form of this schema, with casts around it if its types do not fit.
+pub fn push_typed(to: &mut Draft, mut node: Node, schema: &Schema) -> Result<Vec<String>> {
+    let inputs = node.inputs.iter().enumerate().map(|(index, name)| (schema.input(index), name));
+    let outputs = node.outputs.iter().enumerate().map(|(index, name)| (schema.output(index), name));
+    // For each group of parameters: its type, and the one to use in its place.
+    let mut groups = HashMap::<u8, [DType; 2]>::new();
+    for (position, (parameter, name)) in inputs.chain(outputs).enumerate() {
+        let (Some(parameter), Some(fact)) = (parameter, to.fact(name)) else { continue };
+        let refusal = || {
+            let shown = fact.container.as_ref().map_or(fact.dtype.to_string(), |ty| ty.to_string());
+            err!(
+                Unsupported,
+                "its {} cannot be {shown} in version {} of the operator",
+                parameter.name,
+                schema.since
+            )
+        };
+        let is_tied = parameter.group != 0 && fact.container.is_none();
+        match groups.get(&parameter.group) {
+            Some([dtype, _]) if is_tied && *dtype != fact.dtype => return Err(refusal()),
+            Some(_) if is_tied => {}
+            _ if parameter.accepts(fact) => {
+                groups.extend(is_tied.then_some((parameter.group, [fact.dtype; 2])))
+            }
+            _ if is_tied && position < node.inputs.len() => {
+                let wider = wider_type(&node, parameter, fact).ok_or_else(refusal)?;
+                groups.insert(parameter.group, [fact.dtype, wider]);
+            }
+            _ => return Err(refusal()),
+        }
+    }
+    groups.retain(|_, [own, used]| own != used);
+    if groups.is_empty() {
+        let outputs = node.outputs.clone();
+        to.push(node);
+        return Ok(outputs);
+    }
+
+    let types = |parameter: Option<&Parameter>, name: &str| {
+        groups.get(&parameter?.group).filter(|_| !name.is_empty())
+    };
+    for (index, name) in node.inputs.iter_mut().enumerate() {
+        if let Some(&[_, used]) = types(schema.input(index), name) {
+            *name = to.cast(name, used)?;
+        }
+    }
+    let mut values = to.add(node, schema.since)?;
+    for (index, name) in values.iter_mut().enumerate() {
+        *name = match types(schema.output(index), name) {
+            // The greatest of no integers is negative, and must be false.
+            Some([DType::Bool, _]) => op!(to, Greater(name.as_str(), 0))?,
+            Some(&[own, _]) => to.cast(name, own)?,
+            None => continue,
+        };
+    }
+    Ok(values)
+}
+
+fn wider_type(node: &Node, parameter: &Parameter, fact: &Fact) -> Option<DType> {
+    use DType::*;
+    let is_among = |names: &str| names.split(' ').any(|name| name == node.op_type);
+    let exact: &[DType] = match fact.dtype {
+        _ if is_among(RIGID) => &[],
+        F16 | BF16 => return Some(F32).filter(|&wider| parameter.allows(wider)),
+        dtype if dtype.is_integer() && is_among(ROUNDING) => return Some(F64),
+        Bool | I8 | U8 | I16 | U16 => &[I32, F32],
+        I32 | U32 => &[I64, F64],
+        _ => &[],
+    };
+    // The extreme of no elements is that of the type.
+    let is_filled = fact
+        .shape
+        .as_ref()
+        .is_some_and(|shape| shape.iter().all(|size| size.known().is_some_and(|size| size > 0)));
+    let selects =
+        is_among(SELECTING) && (is_filled || fact.dtype == Bool || !is_among("ReduceMax ReduceMin"));
+    exact
+        .iter()
+        .copied()
+        .find(|&wider| parameter.allows(wider) && (selects || (is_among(WRAPPING) && wider.is_integer())))
+}

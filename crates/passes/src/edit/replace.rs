@@ -1,0 +1,138 @@
+//! Putting a small model in the place of one node.
+
+use crate::check::vouch;
+use crate::compose::{adopt, merge_definitions};
+use crate::convert::{least_ir_version, set_ir_version};
+use crate::infer::refresh_shapes;
+use crate::prelude::*;
+use crate::wiring::{as_function_body, as_graph, prune, separate_node_names, sort_nodes, splice};
+use crate::wording::{counted, suggest};
+
+/// The one node, at any depth, that has this name, or else that computes a value of this name.
+fn find<'a>(model: &'a Model, name: &str) -> Result<&'a Node> {
+    let mut found: Vec<&Node> =
+        model.all_nodes().filter(|node| node.name == name && !name.is_empty()).collect();
+    if found.is_empty() {
+        found.extend(model.all_nodes().filter(|node| node.named_outputs().any(|output| output == name)));
+    }
+    match found[..] {
+        [node] => Ok(node),
+        [] => {
+            let names = model.all_nodes().flat_map(|node| node.named_outputs().chain([node.name.as_str()]));
+            Err(suggest(
+                err!(Input, "no node is named {name:?}, or computes a value of that name"),
+                name,
+                names,
+            ))
+        }
+        _ => Err(err!(Input, "{name:?} could mean any of {} nodes", found.len())
+            .with_hint("name one of its outputs that no other has")),
+    }
+}
+
+/// The types of the inputs that a node has, as far as they are known.
+pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
+    struct Finder<'a>(&'a Node, Option<Vec<Option<Type>>>);
+
+    impl Pass for Finder<'_> {
+        fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+            if (&node.name, &node.op_type, &node.outputs) == (&self.0.name, &self.0.op_type, &self.0.outputs)
+            {
+                let inputs = self.0.inputs.iter().filter(|name| !name.is_empty());
+                let types: Vec<_> = inputs.map(|name| draft.fact(name).map(Fact::to_type)).collect();
+                // In a function, only what holds of every call.
+                let common = |(new, old): (Option<Type>, Option<Type>)| {
+                    let [new, old] = [new?, old?].map(|ty| Fact::of_type(&ty, false));
+                    Some(new?.merged(&old?).ok()?.to_type())
+                };
+                self.1 = Some(match self.1.take() {
+                    Some(earlier) => types.into_iter().zip(earlier).map(common).collect(),
+                    None => types,
+                });
+            }
+            draft.visit(self, &mut node)?;
+            if let Some(callee) = draft.known.definitions.callee(&node) {
+                let function = draft.known.definitions.functions()[callee].clone();
+                draft.rewrite_function(self, &function, Some(&node))?;
+            }
+            Ok(())
+        }
+    }
+
+    let node = find(source, name)?;
+    let mut finder = Finder(node, None);
+    Draft::new(source, Trust::Shapes)?.rewrite(&mut finder, &mut source.clone())?;
+    Ok(finder.1.unwrap_or_else(|| node.inputs.iter().filter(|name| !name.is_empty()).map(|_| None).collect()))
+}
+
+/// The replacement takes the inputs that the node has, and gives the outputs that it has, in order.
+pub fn replace_node(source: &Model, name: &str, replacement: &Model) -> Result<Model> {
+    let old = find(source, name)?;
+    let named = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect::<Vec<_>>();
+    let (inputs, outputs, graph) = (named(&old.inputs), named(&old.outputs), &replacement.graph);
+    for (side, own, given) in [
+        ("input", inputs.len(), graph.required_inputs().count()),
+        ("output", outputs.len(), graph.outputs.len()),
+    ] {
+        if own != given {
+            bail!(Input, "{old} has {}, but its replacement has {given}", counted(own, side));
+        }
+    }
+    let (mut model, mut part) = (source.clone(), replacement.clone());
+    for import in &source.opsets {
+        let domain = canonical_domain(&import.domain);
+        part = adopt(&part, domain, source.opset(domain).unwrap_or(import.version))
+            .map_err(|error| error.at("the replacement"))?;
+    }
+    merge_definitions(&mut model, &mut part);
+
+    let is_old =
+        |node: &Node| (&node.name, &node.op_type, &node.outputs) == (&old.name, &old.op_type, &old.outputs);
+    let replace_in = |root: &mut Graph| -> Result<bool> {
+        let (mut names, mut outcome) = (Names::of(root), Ok(false));
+        let mut visit = |graph: &mut Graph| {
+            if let Some(position) = graph.nodes.iter().position(is_old) {
+                let new = splice(part.graph.clone(), &inputs, &outputs, &mut names);
+                outcome = insert(graph, position, new).map(|()| true);
+            }
+        };
+        visit(root);
+        Node::for_each(&mut root.nodes, &mut |node| node.subgraphs_mut().for_each(&mut visit));
+        outcome
+    };
+    if !replace_in(&mut model.graph)? {
+        for function in model.functions.iter_mut().take(source.functions.len()) {
+            let mut body = as_graph(function, function.nodes.clone());
+            if replace_in(&mut body)? {
+                function.value_infos = std::mem::take(&mut body.value_infos);
+                function.nodes = as_function_body(body)?;
+                let is_new =
+                    |import: &&OpsetImport| function.opsets.iter().all(|own| own.domain != import.domain);
+                let imports: Vec<_> = part.opsets.iter().filter(is_new).cloned().collect();
+                function.opsets.extend(imports);
+            }
+        }
+    }
+    let version = if model.functions.len() > source.functions.len() || source.ir_version < 4 {
+        least_ir_version(&model)
+    } else {
+        0
+    };
+    set_ir_version(&mut model, version.max(source.ir_version));
+    refresh_shapes(&mut model, false)?;
+    vouch(model, [source])
+}
+
+/// What only the old node used goes with it.
+fn insert(graph: &mut Graph, position: usize, mut new: Graph) -> Result<()> {
+    let used: HashSet<String> = graph.nodes.iter().flat_map(Node::used_names).map(String::from).collect();
+    graph.nodes.splice(position..=position, new.nodes);
+    graph.initializers.append(&mut new.initializers);
+    graph.sparse_initializers.append(&mut new.sparse_initializers);
+    graph.value_infos.append(&mut new.value_infos);
+    let now_used: HashSet<String> = graph.nodes.iter().flat_map(Node::used_names).map(String::from).collect();
+    separate_node_names(&mut graph.nodes);
+    sort_nodes(&mut graph.nodes)?;
+    prune(graph, |name| !used.contains(name) && !now_used.contains(name));
+    Ok(())
+}

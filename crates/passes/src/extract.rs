@@ -1,0 +1,187 @@
+//! The part of a model that lies between some of its values.
+
+use crate::check::vouch;
+use crate::draft::Keep;
+use crate::infer::infer_shapes;
+use crate::prelude::*;
+use crate::wiring::{drop_uncalled, prune, sort_nodes};
+use crate::wording::suggest;
+
+/// The model that computes `outputs` from `inputs`, and from those of the model's own inputs that it still needs.
+///
+/// Without `outputs`, they are the model's own.
+pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Model> {
+    let (mut model, ports) = (source.clone(), Ports::new(source)?);
+    if !outputs.is_empty() {
+        model.graph.outputs = ports.declare(outputs)?;
+    }
+    let cuts = ports.declare(inputs)?;
+    sort_nodes(&mut model.graph.nodes)?;
+    if !cuts.is_empty() {
+        measure_at_cuts(&mut model, inputs)?;
+    }
+
+    let (graph, mut names) = (&mut model.graph, Names::of(&source.graph));
+    let is_cut = |name: &str| inputs.contains(&name);
+    // The node may have other outputs that are needed.
+    for output in graph.nodes.iter_mut().flat_map(|node| &mut node.outputs).filter(|output| is_cut(output)) {
+        *output = names.fresh(output);
+    }
+    graph.initializers.retain(|weight| !is_cut(&weight.name));
+    graph.sparse_initializers.retain(|sparse| !is_cut(&sparse.values.name));
+    let old_inputs = std::mem::replace(&mut graph.inputs, cuts);
+    prune(graph, |_| false);
+
+    let results = graph.outputs.iter().map(|output| output.name.as_str());
+    let used: HashSet<String> =
+        graph.nodes.iter().flat_map(Node::used_names).chain(results).map(String::from).collect();
+    graph
+        .inputs
+        .extend(old_inputs.into_iter().filter(|input| used.contains(&input.name) && !is_cut(&input.name)));
+    drop_claims_on_ports(graph);
+    drop_uncalled(&mut model);
+    if model.ir_version < 4 {
+        crate::convert::set_ir_version(&mut model, source.ir_version);
+    }
+    vouch(model, [source])
+}
+
+pub fn drop_claims_on_ports(graph: &mut Graph) {
+    let ports: HashSet<&str> =
+        graph.inputs.iter().chain(&graph.outputs).map(|port| port.name.as_str()).collect();
+    graph.value_infos.retain(|claim| !ports.contains(claim.name.as_str()));
+}
+
+/// Makes inputs and outputs of a model's values.
+pub struct Ports<'a> {
+    source: &'a Model,
+    described: Graph,
+}
+
+impl<'a> Ports<'a> {
+    pub fn new(source: &'a Model) -> Result<Self> {
+        Ok(Self { source, described: infer_shapes(source)?.graph })
+    }
+
+    pub fn declare(&self, names: &[&str]) -> Result<Vec<ValueInfo>> {
+        let declared: HashMap<&str, &ValueInfo> = self
+            .described
+            .declarations()
+            .chain(self.source.graph.outputs.iter().filter(|port| is_complete(port)))
+            .map(|value| (value.name.as_str(), value))
+            .collect();
+        let (defined, mut seen): (HashSet<&str>, _) =
+            (self.described.defined_names().collect(), HashSet::new());
+        let declare = |&name: &&'_ str| {
+            if !seen.insert(name.to_owned()) {
+                bail!(Input, "the value {name:?} is named twice");
+            }
+            if !defined.contains(name) {
+                return Err(no_such_value(self.source, name));
+            }
+            declared
+                .get(name)
+                .map(|&value| value.clone())
+                .or_else(|| self.of_weight(name))
+                .filter(is_complete)
+                .ok_or_else(|| {
+                    let error = err!(
+                        Unsupported,
+                        "{name:?} cannot be an input or an output: its type or rank is not known"
+                    );
+                    error.with_hint("declare its type first, with `with_type`")
+                })
+        };
+        names.iter().map(declare).collect()
+    }
+
+    fn of_weight(&self, name: &str) -> Option<ValueInfo> {
+        let stored = self.described.initializers.iter().find(|stored| stored.name == name)?;
+        Some(ValueInfo::new(name, Fact::constant(stored.weight.clone()).to_type()))
+    }
+}
+
+/// Other tools refuse a model whose inputs and outputs say less.
+pub fn is_complete(port: &ValueInfo) -> bool {
+    port.ty.as_ref().is_some_and(|ty| {
+        ty.as_tensor().is_none_or(|tensor| tensor.dtype.is_some() && tensor.shape.is_some())
+    })
+}
+
+pub fn no_such_value(model: &Model, name: &str) -> Error {
+    match model
+        .all_nodes()
+        .find(|node| node.subgraphs().any(|graph| graph.defined_names().any(|own| own == name)))
+    {
+        Some(owner) => err!(Input, "the value {name:?} exists only inside {owner}")
+            .with_hint("name a value that goes into that node, or comes out of it"),
+        None => {
+            suggest(err!(Input, "the model has no value named {name:?}"), name, model.graph.defined_names())
+        }
+    }
+}
+
+/// Where only the sizes of something before the cuts are needed, takes them from the cuts' own shapes.
+fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
+    let mut before: HashSet<String> = model.graph.required_inputs().map(|input| input.name.clone()).collect();
+    before.retain(|name| !cuts.contains(&name.as_str()));
+    for node in &model.graph.nodes {
+        if node.used_names().any(|name| before.contains(name)) {
+            before.extend(node.named_outputs().filter(|name| !cuts.contains(name)).map(String::from));
+        }
+    }
+    if !model.graph.outputs.iter().any(|output| before.contains(&output.name)) {
+        return Ok(());
+    }
+    let mut draft = Draft::new(model, Trust::Inputs)?;
+    draft.begin(&mut Keep, model)?;
+    let old_nodes = draft.nodes().to_vec();
+    draft.truncate(0);
+    for node in old_nodes {
+        let first = draft.nodes().len();
+        let measured = match &node.outputs[..] {
+            [output] if before.contains(output) => measure(&mut draft, output, cuts).ok().flatten(),
+            _ => None,
+        };
+        if let Some(value) = measured {
+            draft.substitute(&node, &[value], first)?;
+        } else {
+            draft.truncate(first);
+            draft.push(node);
+        }
+    }
+    draft.close(&mut Keep, &mut model.graph)?;
+    // The sizes may have been computed before the value that they now come from.
+    let inputs: Vec<_> = model
+        .graph
+        .nodes
+        .iter_mut()
+        .flat_map(|node| &mut node.outputs)
+        .filter(|name| cuts.contains(&name.as_str()))
+        .collect();
+    let mut names = draft.names;
+    inputs.into_iter().for_each(|name| *name = names.fresh(name));
+    sort_nodes(&mut model.graph.nodes)
+}
+
+/// Writes a value anew, if it is a scalar or a vector of constants and of sizes that the cuts have.
+fn measure(draft: &mut Draft, name: &str, cuts: &[&str]) -> Result<Option<String>> {
+    let (Some(sizes), rank @ ..=1) = (draft.fact(name).and_then(Fact::sizes), draft.rank(name)?) else {
+        return Ok(None);
+    };
+    if let Ok(constant) = draft.tensor(name) {
+        return Ok(Some(draft.constant(constant)));
+    }
+    draft.stem = name.into();
+    let mut parts = Vec::new();
+    for size in &sizes {
+        let axis_of = |cut: &str| draft.dims(cut).ok()?.iter().position(|own| own == size);
+        parts.push(match (size.known(), cuts.iter().find_map(|&cut| Some((cut, axis_of(cut)?)))) {
+            (Some(size), _) => [size].to_arg(),
+            (None, Some((cut, axis))) => op!(draft, Gather(op!(draft, Shape(cut))?, [axis as i64]))?.to_arg(),
+            (None, None) => return Ok(None),
+        });
+    }
+    let vector = op!(draft, Concat(..parts; axis = 0))?;
+    if rank == 0 { op!(draft, Squeeze(vector, [0])).map(Some) } else { Ok(Some(vector)) }
+}

@@ -1,0 +1,76 @@
+//! Reverse-mode differentiation, as a pass that adds standard nodes.
+//!
+//! A [`Tape`] takes the nodes in order, and notes which values vary. An operator with no rule of its own is written
+//! out of those that it runs as. The tape is then read backwards, and each [rule](rules) adds the nodes that take
+//! the gradient of a node's outputs to its inputs.
+
+mod backward;
+mod operator;
+mod recurrent;
+mod rules;
+mod tape;
+
+pub use operator::{has_gradient_nodes, write_out_gradients};
+use tape::Tape;
+
+use crate::check::vouch;
+use crate::convert::convert;
+use crate::extract::{Ports, drop_claims_on_ports};
+use crate::prelude::*;
+use crate::wiring::{elide_identities, inline_functions, prune, separate_scopes};
+
+/// The rules read nodes in the form that they have from this opset on.
+const LEAST_OPSET: i64 = 21;
+
+/// A model that gives the value `of`, and then the gradient of its sum by each value in `wrt`.
+pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
+    if wrt.is_empty() {
+        bail!(Input, "name at least one input, weight or value to differentiate by");
+    }
+    let (model, has_slope) = with_gradients(source, of, wrt)?;
+    match wrt.iter().zip(has_slope).find(|(_, has_slope)| !has_slope) {
+        Some((name, _)) => Err(err!(Input, "{of:?} has no slope by {name:?}").with_detail(
+            "it does not depend on it, or only through shapes, comparisons, indices or rounding",
+        )),
+        None => Ok(model),
+    }
+}
+
+/// The same, leaving out the gradients that are zero everywhere. It also says which are there.
+pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, Vec<bool>)> {
+    let mut ports = Ports::new(source)?.declare(&[&[of], wrt].concat())?;
+    let mut model = in_working_form(source)?;
+    let (mut draft, mut tape) = (Draft::new(&model, Trust::Ranks)?, Tape::new(wrt.iter().copied()));
+    draft.begin(&mut tape, &mut model)?;
+    for name in wrt.iter().chain([&of]) {
+        let dtype = draft.dtype(name)?;
+        if !dtype.is_float() {
+            bail!(Input, "{name:?} is {dtype}, and only floats have gradients");
+        }
+    }
+    let seed = backward::filled(&mut draft, of, 1.0)?;
+    let gradients = tape.reverse(&mut draft, [(of.to_owned(), seed)], wrt)?;
+    let has_slope = gradients.iter().map(Option::is_some).collect();
+    for (mut port, gradient) in
+        ports.split_off(1).into_iter().zip(gradients).filter_map(|(port, gradient)| Some((port, gradient?)))
+    {
+        port.name = draft.names.fresh(&format!("{}_grad", port.name));
+        draft.copy(&gradient, &port.name)?;
+        ports.push(port);
+    }
+    let graph = &mut model.graph;
+    graph.outputs = ports;
+    draft.close(&mut tape, graph)?;
+    let own_names = Names::of(&source.graph);
+    prune(graph, |_| false);
+    elide_identities(graph, |name| !own_names.contains(name));
+    drop_claims_on_ports(graph);
+    Ok((vouch(model, [source])?, has_slope))
+}
+
+pub fn in_working_form(source: &Model) -> Result<Model> {
+    let mut model = convert(source, source.opset("").unwrap_or_default().max(LEAST_OPSET))?;
+    inline_functions(&mut model)?;
+    separate_scopes(&mut model.graph);
+    Ok(model)
+}

@@ -1,0 +1,79 @@
+//! The preview operator Gradient, which differentiates a part of its own graph at other inputs.
+
+use super::backward::filled;
+use super::in_working_form;
+use super::tape::Tape;
+use crate::draft::Keep;
+use crate::prelude::*;
+use crate::wiring::prune;
+
+fn is_gradient(node: &Node) -> bool {
+    node.op_type == "Gradient" && node.domain == "ai.onnx.preview.training"
+}
+
+/// Whether the main graph has that operator.
+pub fn has_gradient_nodes(model: &Model) -> bool {
+    model.graph.nodes.iter().any(is_gradient)
+}
+
+/// The model with standard nodes in the place of each such one.
+pub fn write_out_gradients(source: &Model) -> Result<Model> {
+    let mut model = in_working_form(source)?;
+    Draft::new(&model, Trust::Ranks)?.rewrite(&mut WriteOut, &mut model)?;
+    Ok(model)
+}
+
+struct WriteOut;
+
+impl Pass for WriteOut {
+    fn node(&mut self, draft: &mut Draft, node: Node) -> Result<()> {
+        if !is_gradient(&node) {
+            return Keep.node(draft, node);
+        }
+        write_out(draft, &node).map_err(|error| error.at(&node))
+    }
+}
+
+fn write_out(to: &mut Draft, node: &Node) -> Result<()> {
+    let names = |attribute: &str| match node.attribute(attribute) {
+        Some(AttributeValue::Strings(names)) => {
+            names.iter().map(|name| String::from_utf8_lossy(name.as_ref()).into_owned()).collect()
+        }
+        _ => Vec::new(),
+    };
+    let (varied, fixed) = (names("xs"), names("zs"));
+    let of = node.attribute("y").and_then(AttributeValue::as_text).filter(|&name| to.known.is_defined(name));
+    let of = of.ok_or_else(|| err!(Invalid, "its attribute \"y\" names no value that comes before it"))?;
+    let cut = [&varied[..], &fixed].concat();
+    let fits = node.inputs.len() == cut.len() && node.outputs.len() <= varied.len();
+    ensure!(fits, "it needs an input for each name in xs and zs, and at most an output for each in xs");
+
+    let nodes = to
+        .nodes()
+        .iter()
+        .filter(|node| !node.outputs.iter().any(|name| cut.contains(name)))
+        .cloned()
+        .collect();
+    let inputs = cut.iter().map(|name| ValueInfo::new(name, None)).collect();
+    let mut part = Graph { nodes, inputs, outputs: vec![ValueInfo::new(of, None)], ..Graph::default() };
+    prune(&mut part, |_| false);
+    // Each has a name of its own, even where one value is given twice.
+    let mut given = Vec::new();
+    for input in &node.inputs {
+        let (name, fact) = (to.names.fresh(input), to.fact(input).map(Fact::portable));
+        to.copy(input, &name)?;
+        fact.into_iter().for_each(|fact| to.known.assume(&name, fact));
+        given.push(name);
+    }
+    let wanted: Vec<_> = node.outputs.iter().zip(&given).filter(|(output, _)| !output.is_empty()).collect();
+    let wrt: Vec<&str> = wanted.iter().map(|(_, input)| input.as_str()).collect();
+    let mut tape = Tape::new(wrt.iter().copied());
+    let value = tape.play(to, &part, &given)?.remove(0);
+    let seed = filled(to, &value, 1.0)?;
+    for (gradient, (output, input)) in tape.reverse(to, [(value, seed)], &wrt)?.into_iter().zip(wanted) {
+        // The operator's definition gives zeros for a value that y does not depend on.
+        let gradient = gradient.map_or_else(|| filled(to, input, 0.0), Ok)?;
+        Keep.node(to, Node::identity(gradient, output))?;
+    }
+    Ok(())
+}

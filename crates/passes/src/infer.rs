@@ -1,0 +1,118 @@
+//! Writing down the types and shapes that can be worked out.
+
+use crate::prelude::*;
+
+/// Gives every computed value whose type can be known an entry in `value_info`, and completes the outputs.
+pub fn infer_shapes(model: &Model) -> Result<Model> {
+    let mut model = model.clone();
+    let mut pass = Describe { adds: true, keeps_sizes: true, functions: HashMap::new(), calls: Vec::new() };
+    Draft::new(&model, Trust::Shapes)?.rewrite(&mut pass, &mut model)?;
+    for (position, types) in pass.functions {
+        let function = &mut model.functions[position];
+        let claimed: HashSet<&str> = function.value_infos.iter().map(|claim| claim.name.as_str()).collect();
+        let names =
+            function.nodes.iter().flat_map(Node::named_outputs).filter(|name| !claimed.contains(name));
+        let agreed: Vec<_> =
+            names.filter_map(|name| Some(ValueInfo::new(name, types.get(name)?.clone()?))).collect();
+        // Functions have had a place for types since this version.
+        function.value_infos.extend(agreed.into_iter().filter(|_| model.ir_version >= 10));
+    }
+    Ok(model)
+}
+
+/// Brings the declared shapes up to date after an edit, and declares no more values than before.
+///
+/// If the edit may have freed sizes, those that cannot be proved any more are dropped.
+pub fn refresh_shapes(model: &mut Model, sizes_freed: bool) -> Result<()> {
+    let mut pass =
+        Describe { adds: false, keeps_sizes: !sizes_freed, functions: HashMap::new(), calls: Vec::new() };
+    if sizes_freed {
+        let claims = model.functions.iter_mut().flat_map(|function| &mut function.value_infos);
+        claims.flat_map(|claim| &mut claim.ty).for_each(forget_sizes);
+    }
+    Draft::new(model, if sizes_freed { Trust::Names } else { Trust::Shapes })?.rewrite(&mut pass, model)
+}
+
+struct Describe {
+    adds: bool,
+    /// Whether an input or output keeps a fixed size of which nothing can be said.
+    keeps_sizes: bool,
+    /// For each function, the types of its values. `None` where two calls differ.
+    functions: HashMap<usize, HashMap<String, Option<Type>>>,
+    calls: Vec<usize>,
+}
+
+impl Pass for Describe {
+    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        let fault = draft.visit(self, &mut node)?;
+        if let Some(callee) =
+            draft.known.definitions.callee(&node).filter(|callee| self.adds && !self.calls.contains(callee))
+        {
+            let function = draft.known.definitions.functions()[callee].clone();
+            self.calls.push(callee);
+            let body = draft.rewrite_function(self, &function, Some(&node))?;
+            self.calls.pop();
+            let mut found: HashMap<_, _> = body
+                .declarations()
+                .filter(|_| fault.is_none())
+                .map(|value| (value.name.clone(), value.ty.clone()))
+                .collect();
+            if let Some(earlier) = self.functions.get(&callee) {
+                found.retain(|name, ty| earlier.get(name) == Some(ty));
+            }
+            self.functions.insert(callee, found);
+        }
+        draft.push(node);
+        Ok(())
+    }
+
+    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+        if self.adds {
+            let declared: HashSet<&str> = graph.declarations().map(|value| value.name.as_str()).collect();
+            let computed = graph.nodes.iter().flat_map(Node::named_outputs);
+            let missing = computed.filter(|name| !declared.contains(name) && draft.fact(name).is_some());
+            let missing: Vec<_> = missing.map(|name| ValueInfo::new(name, None)).collect();
+            graph.value_infos.extend(missing);
+        }
+        let is_main = draft.path().is_empty();
+        let inputs = graph.inputs.iter_mut().filter(|_| !is_main);
+        for port in inputs.chain(&mut graph.outputs) {
+            update(port, draft.fact(&port.name), self.keeps_sizes, is_main && !self.adds);
+        }
+        graph.value_infos.iter_mut().for_each(|claim| update(claim, draft.fact(&claim.name), false, false));
+        Ok(())
+    }
+}
+
+fn forget_sizes(ty: &mut Type) {
+    ty.axes_mut().filter(|axis| axis.name().is_none()).for_each(|axis| axis.size = AxisSize::Unknown);
+}
+
+/// What is inferred wins. With `keeps_names`, only a number takes the place of a name.
+fn update(value: &mut ValueInfo, fact: Option<&Fact>, keeps_sizes: bool, keeps_names: bool) {
+    let Some(inferred) = fact.map(Fact::to_type) else { return };
+    let Some(declared) = value.ty.as_mut().filter(|ty| ty.kind != TypeKind::Unspecified) else {
+        value.ty = Some(inferred).filter(|ty| ty.kind != TypeKind::Unspecified);
+        return;
+    };
+    if !keeps_sizes {
+        forget_sizes(declared);
+    }
+    let (TypeKind::Tensor(declared), TypeKind::Tensor(inferred)) = (&mut declared.kind, inferred.kind) else {
+        return;
+    };
+    declared.dtype = inferred.dtype;
+    match (&mut declared.shape, inferred.shape) {
+        (Some(old), Some(new)) if old.len() == new.len() => {
+            for (old, new) in old.iter_mut().zip(new) {
+                match new.size {
+                    AxisSize::Unknown => {}
+                    AxisSize::Named(_) if keeps_names && old.name().is_some() => {}
+                    size => old.size = size,
+                }
+            }
+        }
+        (old, Some(new)) => *old = Some(new),
+        (_, None) => {}
+    }
+}

@@ -1,0 +1,238 @@
+//! Moving what comes before or after a convolution or a product into it.
+
+use super::Match;
+use super::patterns::{is_all, list, permutation};
+use crate::prelude::*;
+
+const LAYERS: &[&str] = &["Conv", "ConvTranspose", "Gemm"];
+
+/// A convolution or a product whose weights are constants of its own.
+struct Layer {
+    node: Node,
+    channels: usize,
+    /// That of its output, in which the channels are axis 1.
+    rank: usize,
+    dtype: DType,
+}
+
+fn float(node: &Node, name: &str, default: f32) -> f32 {
+    node.attribute(name).and_then(AttributeValue::as_float).unwrap_or(default)
+}
+
+fn int(node: &Node, name: &str, default: i64) -> i64 {
+    node.attribute(name).and_then(AttributeValue::as_int).unwrap_or(default)
+}
+
+fn is_constant(found: &Match, name: &str) -> bool {
+    // One that is computed is small in the file, or is quantised.
+    found.to.fact(name).is_some_and(|fact| fact.weight().is_some()) && found.earlier.producer(name).is_none()
+}
+
+impl Layer {
+    fn before(found: &Match, input: usize) -> Option<Self> {
+        let node = found.sole_source(input, LAYERS)?;
+        let (weights, output) = (node.input(1)?, node.output(0)?);
+        let (shape, dtype) =
+            (found.to.dims(output).ok()?, found.to.dtype(weights).ok().filter(|dtype| dtype.is_float())?);
+        let is_fixed = node.inputs[1..].iter().all(|name| name.is_empty() || is_constant(found, name));
+        let is_plain = !node.is("Gemm")
+            || (shape.len() == 2 && float(&node, "beta", 1.0) == 1.0 && found.to.target("") >= Some(7));
+        let channels = shape.get(1)?.size()?;
+        (is_fixed && is_plain).then_some(Self { channels, rank: shape.len(), dtype, node })
+    }
+
+    /// A constant as a vector, if broadcasting against the output gives each channel one element of it.
+    fn by_channel(&self, found: &mut Match, name: &str) -> Result<Option<String>> {
+        let (Ok(shape), true) = (found.to.dims(name), is_constant(found, name)) else { return Ok(None) };
+        let Some(missing) = self.rank.checked_sub(shape.len()) else { return Ok(None) };
+        let fits = shape
+            .iter()
+            .zip(missing..)
+            .all(|(size, axis)| *size == Dim::ONE || (axis == 1 && size.size() == Some(self.channels)));
+        fits.then(|| op!(found.to, Expand(op!(found.to, Reshape(name, [-1]))?, [self.channels as i64])))
+            .transpose()
+    }
+
+    /// The layer whose output is this one's times `scale`, plus `shift`.
+    fn rescaled(
+        mut self,
+        found: &mut Match,
+        scale: Option<&str>,
+        shift: Option<&str>,
+    ) -> Result<Option<String>> {
+        let wide = if self.dtype.is_half() { DType::F32 } else { self.dtype };
+        let to = &mut *found.to;
+        let mut bias = self.node.input(2).map(|bias| to.cast(bias, wide)).transpose()?;
+        if let Some(scale) = scale {
+            let (scale, weights) = (to.cast(scale, wide)?, to.cast(&self.node.inputs[1], wide)?);
+            let scaled = if self.node.is("ConvTranspose") {
+                // Its weights are by group and input channel, and then by the output channel within the group.
+                let groups = int(&self.node, "group", 1);
+                let each = self.channels as i64 / groups.max(1);
+                let shape = op!(to, Shape(weights))?;
+                let inputs = to.ints(&shape)?.first().map_or(0, |all| all / groups.max(1));
+                let grouped = op!(to, Reshape(weights, [groups, inputs, each, -1]))?;
+                op!(
+                    to,
+                    Reshape(op!(to, Mul(grouped, op!(to, Reshape(scale, [groups, 1, each, 1]))?))?, shape)
+                )?
+            } else if self.node.is("Gemm") && int(&self.node, "transB", 0) == 0 {
+                op!(to, Mul(weights, scale))?
+            } else {
+                op!(to, Mul(weights, op!(to, Unsqueeze(scale, signed(1..self.rank)))?))?
+            };
+            self.node.inputs[1] = stored(to, &scaled, self.dtype)?;
+            bias = bias.map(|bias| op!(to, Mul(bias, scale))).transpose()?;
+        }
+        if let Some(shift) = shift {
+            let shift = to.cast(shift, wide)?;
+            bias = Some(bias.map_or(Ok(shift.clone()), |bias| op!(to, Add(bias, shift)))?);
+        }
+        self.node.inputs.truncate(2);
+        self.node.inputs.extend(bias.map(|bias| stored(to, &bias, self.dtype)).transpose()?);
+        found.add(self.node)
+    }
+
+    /// Scaling weights that others use too would store them twice.
+    fn owns_weights(&self, found: &Match) -> bool {
+        found.is_used_once(&self.node.inputs[1])
+    }
+}
+
+/// A constant with the elements of a value that is computed from constants.
+fn stored(to: &mut Draft, name: &str, dtype: DType) -> Result<String> {
+    let name = to.cast(name, dtype)?;
+    let weight = to.fact(&name).and_then(Fact::weight).cloned();
+    Ok(to.constant(weight.ok_or_else(|| err!(Unsupported, "{name:?} is too large to store"))?))
+}
+
+pub(super) fn batch_norm(found: &mut Match) -> Result<Option<String>> {
+    let node = found.node;
+    let (Some(layer), [_, scale, bias, mean, variance]) = (Layer::before(found, 0), &node.inputs[..]) else {
+        return Ok(None);
+    };
+    let is_fixed = node.inputs[1..].iter().all(|name| is_constant(found, name));
+    if !is_fixed
+        || !layer.owns_weights(found)
+        || int(node, "training_mode", 0) != 0
+        || int(node, "spatial", 1) != 1
+    {
+        return Ok(None);
+    }
+    let (to, wide) = (&mut *found.to, if layer.dtype == DType::F64 { DType::F64 } else { DType::F32 });
+    let deviation = op!(to, Sqrt(op!(to, Add(to.cast(variance, wide)?, float(node, "epsilon", 1e-5)))?))?;
+    let factor = op!(to, Div(to.cast(scale, wide)?, deviation))?;
+    let shift = op!(to, Sub(to.cast(bias, wide)?, op!(to, Mul(to.cast(mean, wide)?, factor))?))?;
+    if is_finite(to, &factor) { layer.rescaled(found, Some(&factor), Some(&shift)) } else { Ok(None) }
+}
+
+/// An infinite factor would make a NaN of each weight that is zero.
+fn is_finite(to: &Draft, name: &str) -> bool {
+    let numbers = to.tensor(name).and_then(|tensor| tensor.cast(DType::F64));
+    numbers.is_ok_and(|numbers| {
+        numbers.as_slice::<f64>().is_ok_and(|all| all.iter().all(|number| number.is_finite()))
+    })
+}
+
+/// A layer on one side of the node, and a constant for each of its channels on the other.
+fn layer_and_vector(found: &mut Match) -> Result<Option<(Layer, String)>> {
+    for side in [0, 1] {
+        if let (Some(layer), Some(other), None) =
+            (Layer::before(found, side), found.node.input(1 - side), found.node.attribute("broadcast"))
+        {
+            return Ok(layer.by_channel(found, other)?.map(|vector| (layer, vector)));
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn bias(found: &mut Match) -> Result<Option<String>> {
+    layer_and_vector(found)?.map_or(Ok(None), |(layer, shift)| layer.rescaled(found, None, Some(&shift)))
+}
+
+pub(super) fn scale(found: &mut Match) -> Result<Option<String>> {
+    match layer_and_vector(found)? {
+        Some((layer, scale)) if layer.owns_weights(found) && is_finite(found.to, &scale) => {
+            layer.rescaled(found, Some(&scale), None)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// A product of matrices and a bias.
+pub(super) fn gemm(found: &mut Match) -> Result<Option<String>> {
+    for side in [0, 1] {
+        let (Some(product), Some(bias)) = (found.sole_source(side, &["MatMul"]), found.node.input(1 - side))
+        else {
+            continue;
+        };
+        let (to, [a, b]) = (&mut *found.to, [0, 1].map(|input| product.input(input).unwrap_or_default()));
+        let is_float = to.dtype(a).is_ok_and(|dtype| matches!(dtype, DType::F16 | DType::F32 | DType::F64));
+        let keeps_shape =
+            to.dims(&product.outputs[0]).is_ok_and(|shape| to.dims(&found.node.outputs[0]) == Ok(shape));
+        if is_float && keeps_shape && to.rank(a) == Ok(2) && to.rank(b) == Ok(2) && to.target("") >= Some(7) {
+            return op!(to, Gemm(a, b, bias)).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn transposed_factors(found: &mut Match) -> Result<Option<String>> {
+    let mut node = found.node.clone();
+    for (side, flag) in [(0, "transA"), (1, "transB")] {
+        if let Some(first) = found
+            .source(side, &["Transpose"])
+            .filter(|first| permutation(found, first).is_some_and(|order| order == [1, 0]))
+        {
+            node.set_attribute(flag, int(&node, flag, 0) == 0);
+            node.inputs[side] = first.input(0).unwrap_or_default().into();
+        }
+    }
+    if node.inputs == found.node.inputs { Ok(None) } else { found.add(node) }
+}
+
+/// A convolution pads with zeros, as a pool does not.
+pub(super) fn padding(found: &mut Match) -> Result<Option<String>> {
+    let (Some(pad), mut node) = (found.sole_source(0, &["Pad"]), found.node.clone()) else { return Ok(None) };
+    let is_default = |node: &Node, name: &str, default: &str| {
+        node.attribute(name).is_none_or(|value| value.as_text() == Some(default))
+    };
+    let is_zero =
+        pad.input(2).is_none_or(|value| is_all(found.to, value, 0.0)) && float(&pad, "value", 0.0) == 0.0;
+    let pads = list(&pad, "pads").map(<[i64]>::to_vec).or_else(|| found.to.ints(pad.input(1)?).ok());
+    let Some(pads) = pads.filter(|pads| {
+        pads.len() >= 6 && pad.input(3).is_none() && pads.iter().all(|size| (0..1 << 20).contains(size))
+    }) else {
+        return Ok(None);
+    };
+    let (before, after) = pads.split_at(pads.len() / 2);
+    let is_spatial = before[..2] == [0, 0] && after[..2] == [0, 0];
+    if !is_zero
+        || !is_spatial
+        || !is_default(&pad, "mode", "constant")
+        || !is_default(&node, "auto_pad", "NOTSET")
+    {
+        return Ok(None);
+    }
+    let own = list(found.node, "pads").unwrap_or_default().iter().chain(std::iter::repeat(&0));
+    node.set_attribute(
+        "pads",
+        before[2..]
+            .iter()
+            .chain(&after[2..])
+            .zip(own)
+            .map(|(new, own)| new.saturating_add(*own))
+            .collect::<Vec<_>>(),
+    );
+    node.inputs[0] = pad.input(0).unwrap_or_default().into();
+    found.add(node)
+}
+
+/// A recurrent layer starts from zeros anyway. Returns whether it was told so.
+pub(super) fn drop_zero_states(draft: &Draft, node: &mut Node) -> bool {
+    let is_recurrent = ["GRU", "LSTM", "RNN"].iter().any(|op_type| node.is(op_type));
+    let states = node.inputs.iter_mut().skip(5).take(if is_recurrent { 2 } else { 0 });
+    let dropped = states.filter(|state| is_all(draft, state, 0.0)).map(String::clear).count() > 0;
+    while dropped && node.inputs.pop_if(|name| name.is_empty()).is_some() {}
+    dropped
+}

@@ -1,0 +1,231 @@
+//! The same model with fewer nodes.
+//!
+//! Each round goes through the nodes in order. A node is dropped if an earlier value is the same, stored if it is
+//! constant, or else merged with those before it. Merging only adds nodes: those that it leaves unused go when
+//! the graph is finished.
+
+mod fold;
+mod layers;
+mod patterns;
+mod same;
+mod shapes;
+
+use same::Earlier;
+use sardonyx_graph::WeightIdentity;
+use sardonyx_tensor::ErrorKind;
+
+use crate::check::vouch;
+use crate::convert::set_ir_version;
+
+use crate::infer::refresh_shapes;
+use crate::prelude::*;
+use crate::wiring::{
+    Renaming, as_function_body, as_graph, drop_uncalled, elide_identities, prune, rename_in_node,
+    separate_node_names, separate_scopes, sort_nodes,
+};
+
+/// A round can open the way for another, but real models settle after two or three.
+const MOST_ROUNDS: usize = 8;
+
+pub fn simplify(source: &Model) -> Result<Model> {
+    let mut model = source.clone();
+    if model.ir_version >= 3 {
+        set_ir_version(&mut model, source.ir_version.max(4));
+    }
+    separate_scopes(&mut model.graph);
+    let mut pass = Simplify::default();
+    for _ in 0..MOST_ROUNDS {
+        if !round(&mut model, &mut pass)? {
+            break;
+        }
+    }
+    if model.ir_version < 3 {
+        set_ir_version(&mut model, source.ir_version);
+    }
+    refresh_shapes(&mut model, false)?;
+    vouch(model, [source])
+}
+
+/// Whether it changed anything.
+fn round(model: &mut Model, pass: &mut Simplify) -> Result<bool> {
+    let mut draft = Draft::new(model, Trust::Inputs)?;
+    (pass.aliases, pass.has_changed) = (Renaming::new(), false);
+    draft.rewrite(pass, model)?;
+    drop_uncalled(model);
+    for function in &mut model.functions {
+        let mut body = as_graph(function, function.nodes.clone());
+        separate_scopes(&mut body);
+        (function.nodes, pass.aliases) = (body.nodes, Renaming::new());
+        // A function stays as general as it is, so nothing is known of its inputs.
+        let has_changed = pass.has_changed;
+        let mut body = draft.rewrite_function(pass, function, None)?;
+        function.value_infos = std::mem::take(&mut body.value_infos);
+        let count = function.nodes.len();
+        function.nodes = as_function_body(body)?;
+        pass.has_changed = has_changed || function.nodes.len() < count;
+    }
+    Ok(pass.has_changed)
+}
+
+#[derive(Default)]
+struct Simplify {
+    /// From the values that were dropped to those that are the same.
+    aliases: Renaming,
+    /// For each graph that is open, from the outermost.
+    scopes: Vec<Earlier>,
+    compared: HashSet<WeightIdentity>,
+    has_changed: bool,
+}
+
+/// What a pattern looks at: a node, and those before it in its graph.
+struct Match<'a> {
+    to: &'a mut Draft,
+    node: &'a Node,
+    earlier: &'a Earlier,
+}
+
+impl Match<'_> {
+    /// The node that computes an input, if it is one of these operators.
+    fn source(&self, input: usize, op_types: &[&str]) -> Option<Node> {
+        let node = &self.to.nodes()[self.earlier.producer(self.node.input(input)?)?];
+        (op_types.iter().any(|op_type| node.is(op_type)) && !node.has_references()).then(|| node.clone())
+    }
+
+    /// The same, if nothing else uses what it computes.
+    fn sole_source(&self, input: usize, op_types: &[&str]) -> Option<Node> {
+        self.source(input, op_types)
+            .filter(|node| node.named_outputs().count() == 1 && self.is_used_once(&node.outputs[0]))
+    }
+
+    /// New values count, since each was made for one node.
+    fn is_used_once(&self, name: &str) -> bool {
+        self.earlier.uses(self.to, name) <= 1
+    }
+
+    /// Writes a node in the graph's own opset.
+    fn add(&mut self, node: Node) -> Result<Option<String>> {
+        let opset = self.to.target("").unwrap_or_default();
+        Ok(self.to.add(node, opset)?.into_iter().next())
+    }
+}
+
+impl Simplify {
+    /// Makes the later nodes use `value` in the place of `name`.
+    fn alias(&mut self, draft: &mut Draft, name: &str, value: String) {
+        if draft.is_output(name) {
+            draft.push(Node::identity(&value, name));
+        } else {
+            self.has_changed = true;
+        }
+        let uses = draft.uses(name).unwrap_or(1);
+        self.scopes.iter_mut().for_each(|scope| scope.add_uses(&value, uses));
+        self.aliases.insert(name.into(), value);
+    }
+
+    fn take_branch(&mut self, draft: &mut Draft, node: &Node) -> Result<bool> {
+        let condition = node.input(0).filter(|_| node.is("If")).and_then(|name| draft.fact(name)?.scalar());
+        let branch = condition
+            .and_then(|truth| node.attribute(if truth == 0.0 { "else_branch" } else { "then_branch" }));
+        let Some(AttributeValue::Graph(mut branch)) = branch.cloned() else { return Ok(false) };
+        // Its outputs are passed on by Identity nodes, which have taken more than tensors only since opset 16.
+        let has_containers =
+            branch.outputs.iter().filter_map(|output| output.ty.as_ref()).any(|ty| ty.as_tensor().is_none());
+        if (has_containers && draft.target("") < Some(16))
+            || branch.outputs.len() != node.outputs.len()
+            || sort_nodes(&mut branch.nodes).is_err()
+        {
+            return Ok(false);
+        }
+        draft.include_weights(&mut branch)?;
+        let results = branch.outputs.iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty());
+        let results: Vec<_> = results.map(|(result, name)| Node::identity(&result.name, name)).collect();
+        // Their uses have not been counted, so they are left for the next round.
+        for mut inner in branch.nodes.into_iter().chain(results) {
+            draft.visit(&mut crate::draft::Keep, &mut inner)?;
+            draft.push(inner);
+        }
+        self.has_changed = true;
+        Ok(true)
+    }
+
+    /// Pushes what takes a node's place, if anything.
+    fn settle(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        let is_plain = !node.has_references() && draft.known.definitions.callee(&node).is_none();
+        let can_stand_in =
+            |(name, value): &(String, String)| !draft.is_output(name) || draft.check_copyable(value).is_ok();
+        if let Some(values) =
+            same::find(&self.scopes, draft, &node, is_plain).filter(|all| all.iter().all(can_stand_in))
+        {
+            values.into_iter().for_each(|(name, value)| self.alias(draft, &name, value));
+            return Ok(());
+        }
+        let Some(earlier) = self.scopes.last().filter(|_| is_plain) else {
+            draft.push(node);
+            return Ok(());
+        };
+        let first = draft.nodes().len();
+        self.has_changed |= layers::drop_zero_states(draft, &mut node);
+        let mut found = Match { to: draft, node: &node, earlier };
+        if fold::store(&mut found) {
+            self.has_changed = true;
+            return Ok(());
+        }
+        // A pattern that does not fit the opset, or a broken node, is simply not used.
+        let merged = patterns::merge(&mut found).ok().flatten().filter(|_| node.named_outputs().count() == 1);
+        if merged.is_some_and(|value| draft.substitute(&node, &[value], first).is_ok()) {
+            self.has_changed = true;
+        } else {
+            draft.truncate(first);
+            draft.push(node);
+        }
+        Ok(())
+    }
+}
+
+impl Pass for Simplify {
+    fn start(&mut self, draft: &mut Draft, graph: &Graph) -> Result<()> {
+        self.scopes.push(Earlier::default());
+        let mut twins = same::twin_weights(draft, graph, &mut self.compared)?;
+        twins.retain(|(name, _)| !draft.is_output(name));
+        twins.into_iter().for_each(|(name, twin)| self.alias(draft, &name, twin));
+        let given = graph.inputs.iter().map(|input| input.name.as_str()).chain(graph.weight_names());
+        if let Some(scope) = self.scopes.last_mut() {
+            given
+                .filter(|name| !self.aliases.contains_key(*name))
+                .for_each(|name| scope.add_value(draft, name));
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        let (first, outputs) = (draft.nodes().len(), node.outputs.clone());
+        rename_in_node(&mut node, &self.aliases);
+        if !self.take_branch(draft, &node)? {
+            match draft.visit(self, &mut node)? {
+                Some(fault) if fault.kind() == ErrorKind::Invalid => draft.push(node),
+                _ => self.settle(draft, node)?,
+            }
+        }
+        if let Some(scope) = self.scopes.last_mut() {
+            (first..draft.nodes().len()).for_each(|position| scope.add_node(draft, position));
+            for name in outputs.iter().filter(|name| !self.aliases.contains_key(*name)) {
+                if scope.producer(name).is_some() || draft.is_stored(name) {
+                    scope.add_value(draft, name);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+        self.scopes.pop();
+        let count = graph.nodes.len();
+        prune(graph, |_| false);
+        fold::store_groups(draft, graph);
+        prune(graph, |_| false);
+        elide_identities(graph, |_| true);
+        separate_node_names(&mut graph.nodes);
+        self.has_changed |= graph.nodes.len() < count;
+        Ok(())
+    }
+}

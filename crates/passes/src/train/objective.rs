@@ -1,0 +1,101 @@
+use crate::convert::set_ir_version;
+use crate::draft::Keep;
+use crate::extract::{Ports, drop_claims_on_ports};
+use crate::grad::{in_working_form, with_gradients};
+use crate::prelude::*;
+use crate::wiring::prune;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    CrossEntropy,
+    MeanSquaredError,
+    /// The mean of the output itself.
+    Itself,
+}
+
+/// Both models take the weights that are trained as inputs, after the model's own and the target.
+pub struct Objective {
+    /// Gives the loss, and for cross-entropy the share of right answers.
+    pub measure: Model,
+    /// Gives the loss, and then the gradient of each weight that it has a slope by.
+    pub gradients: Model,
+    /// For each weight, whether it has.
+    pub has_slope: Vec<bool>,
+    pub target: Option<ValueInfo>,
+}
+
+pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -> Result<Objective> {
+    let (ports, weights): (_, Vec<&str>) =
+        (Ports::new(source)?, weights.iter().map(String::as_str).collect());
+    let mut model = source.clone();
+    set_ir_version(&mut model, source.ir_version.max(4));
+    let graph = &mut model.graph;
+    graph.outputs = ports.declare(&[output])?;
+    // The others are frozen, so no run may override them.
+    let stored: HashSet<String> = graph.weight_names().map(String::from).collect();
+    graph.inputs.retain(|input| !stored.contains(&input.name));
+    let trained = graph.initializers.extract_if(.., |stored| weights.contains(&stored.name.as_str()));
+    let trained: Vec<_> =
+        trained.map(|stored| ValueInfo::new(stored.name, Fact::constant(stored.weight).to_type())).collect();
+    graph.inputs.extend(trained);
+    drop_claims_on_ports(graph);
+
+    let mut model = in_working_form(&model)?;
+    let mut draft = Draft::new(&model, Trust::Ranks)?;
+    draft.begin(&mut Keep, &mut model)?;
+    draft.stem = "loss".into();
+    let (results, target) = match loss {
+        Loss::CrossEntropy => cross_entropy(&mut draft, output)?,
+        Loss::MeanSquaredError => squared_error(&mut draft, output)?,
+        Loss::Itself => (vec![op!(draft, ReduceMean(output; keepdims = 0i64))?], None),
+    };
+    let graph = &mut model.graph;
+    graph.outputs =
+        results.iter().map(|name| ValueInfo::new(name, draft.fact(name).map(Fact::to_type))).collect();
+    graph.inputs.extend(target.clone());
+    draft.close(&mut Keep, graph)?;
+    prune(graph, |_| false);
+    let (gradients, has_slope) = with_gradients(&model, &results[0], &weights)?;
+    Ok(Objective { measure: model, gradients, has_slope, target })
+}
+
+fn add_target(to: &mut Draft, dtype: DType, shape: impl IntoIterator<Item = Dim>) -> ValueInfo {
+    let shape = shape.into_iter().map(|size| size.known().map_or(Dim::Unknown, Dim::Known)).collect();
+    let target = ValueInfo::new(to.names.fresh("target"), Fact::tensor(dtype, Some(shape)).to_type());
+    to.known.declare(&target);
+    target
+}
+
+fn squared_error(to: &mut Draft, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
+    let target = add_target(to, to.dtype(output)?, to.dims(output)?);
+    // So that the two cannot broadcast.
+    let errors = op!(to, Sub(output, op!(to, Reshape(target.name, op!(to, Shape(output))?))?))?;
+    Ok((vec![op!(to, ReduceMean(op!(to, Mul(errors, errors))?; keepdims = 0i64))?], Some(target)))
+}
+
+/// The output is taken for scores, or if it comes from a softmax, what goes into that. Their classes are along the
+/// last axis, or in images along the channels.
+fn cross_entropy(to: &mut Draft, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
+    let producer = |value: &str| to.nodes().iter().rfind(|node| node.output(0) == Some(value));
+    let chain = std::iter::successors(producer(output), |node| {
+        producer(node.input(0)?).filter(|_| node.is("Identity"))
+    });
+    let softmax = chain.last().filter(|node| node.is("Softmax") || node.is("LogSoftmax"));
+    let scores = softmax.and_then(|node| node.input(0)).unwrap_or(output).to_owned();
+    let mut shape = to.dims(&scores)?;
+    let own_axis = softmax.map(|node| node.attribute("axis").and_then(AttributeValue::as_int).unwrap_or(-1));
+    let axis = resolve_axis(own_axis.unwrap_or(if shape.len() > 3 { 1 } else { -1 }), shape.len())?;
+    if axis == 0 || shape.remove(axis) == Dim::ONE {
+        bail!(
+            Input,
+            "cross-entropy needs a score for each of several classes, which {output:?} does not have"
+        );
+    }
+    let (target, axis) = (add_target(to, DType::I64, shape), axis as i64);
+    let best = op!(to, ArgMax(scores; axis = axis))?;
+    let labels = op!(to, Reshape(target.name, op!(to, Shape(best))?))?;
+    let chosen = op!(to, GatherElements(op!(to, LogSoftmax(scores; axis = axis))?, labels; axis = axis))?;
+    let right = op!(to, Cast(op!(to, Equal(best, labels))?; to = DType::F32))?;
+    let results = [op!(to, Neg(chosen))?, right].map(|each| op!(to, ReduceMean(each; keepdims = 0i64)));
+    Ok((results.into_iter().collect::<Result<_>>()?, Some(target)))
+}

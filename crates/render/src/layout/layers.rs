@@ -1,0 +1,47 @@
+/// A layer for each of `count` boxes, such that every edge that closes no cycle leads to a later one.
+///
+/// A box lies as low as its users allow, so that a side chain is next to the node that needs it. One with no
+/// users lies right below what it uses.
+pub fn layers(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
+    let mut users = vec![Vec::new(); count];
+    edges.iter().for_each(|&(from, to)| users[from].push(to));
+    let order = topological(&users);
+    let mut ranks = vec![0; count];
+    order.iter().enumerate().for_each(|(rank, &index)| ranks[index] = rank);
+    users.iter_mut().enumerate().for_each(|(from, users)| users.retain(|&to| ranks[to] > ranks[from]));
+
+    let mut layers = vec![0; count];
+    for &from in &order {
+        users[from].iter().for_each(|&to| layers[to] = layers[to].max(layers[from] + 1));
+    }
+    // An end must not hold up a box that has other users: it follows that box down instead.
+    for &from in order.iter().rev() {
+        let inner = users[from].iter().filter(|&&to| !users[to].is_empty());
+        let highest = inner.map(|&to| layers[to]).min().or(users[from].iter().map(|&to| layers[to]).min());
+        layers[from] = highest.map_or(layers[from], |layer| layer - 1);
+    }
+    for &from in &order {
+        users[from].iter().for_each(|&to| layers[to] = layers[to].max(layers[from] + 1));
+    }
+    layers
+}
+
+/// Where a cycle leaves nothing ready, the first of the remaining boxes goes next.
+fn topological(users: &[Vec<usize>]) -> Vec<usize> {
+    let mut waits = vec![0usize; users.len()];
+    users.iter().flatten().for_each(|&to| waits[to] += 1);
+    let mut order: Vec<usize> = (0..users.len()).filter(|&index| waits[index] == 0).collect();
+    let mut candidates = 0..users.len();
+    for next in 0..users.len() {
+        if next == order.len() {
+            order.extend(candidates.find(|&index| waits[index] > 0).inspect(|&index| waits[index] = 0));
+        }
+        for &to in &users[order[next]] {
+            if waits[to] == 1 {
+                order.push(to);
+            }
+            waits[to] = waits[to].saturating_sub(1);
+        }
+    }
+    order
+}

@@ -1,0 +1,22 @@
+//! A model as text and as pictures.
+//!
+//! Nothing is inferred here: the types shown are those of each graph's inputs, outputs and `value_infos`.
+//! Any model can be shown, even one with cycles or undefined values, and only tiny weights are read.
+//!
+//! A picture is made in three steps: `scene` decides what is shown, `layout` where it goes, and `svg` or
+//! `dot` writes it down.
+#![forbid(unsafe_code)]
+
+mod dot;
+mod layout;
+mod page;
+mod scene;
+mod scope;
+mod svg;
+mod text;
+pub mod words;
+
+pub use dot::to_dot;
+pub use page::to_html;
+pub use svg::to_svg;
+pub use text::to_text;

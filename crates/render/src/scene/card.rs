@@ -1,0 +1,135 @@
+//! What is written on a card.
+
+use sardonyx_graph::{Attribute, AttributeValue, Node, canonical_domain};
+
+use super::{Card, Family, Row};
+use crate::scope::{Constant, Scope, settings};
+use crate::words::{self, joined, name};
+
+/// The most characters in a title or a caption, and nearly in a row. The details have the rest.
+const WIDEST: usize = 48;
+const MOST_ROWS: usize = 10;
+const MOST_CAPTIONS: usize = 4;
+
+impl Card {
+    /// An input, an output or an outer value, as `role` says.
+    pub(super) fn of_value(id: usize, family: Family, role: &str, value: &str, scope: &Scope) -> Self {
+        let details = format!("{role} {}", scope.described(value));
+        let mut card = Self::new(id, family, end(&name(value), WIDEST), details);
+        let stored = scope.constant(value).map(|constant| constant.elements.as_ref().unwrap_or(&constant.ty));
+        let text = stored.cloned().or_else(|| scope.ty(value).map(ToString::to_string)).unwrap_or_default();
+        card.rows.push(Row::new(role, &text));
+        card
+    }
+
+    pub(super) fn of_node(id: usize, family: Family, node: &Node, scope: &Scope) -> Self {
+        let mut card = Self::new(id, family, end(&words::operator(node), WIDEST), details(node, scope));
+        for (position, input) in node.inputs.iter().enumerate() {
+            let text = scope.constant(input).map(|constant| stored(input, constant));
+            card.rows.extend(text.map(|text| Row::new(&format!("#{position}"), &text)));
+        }
+        let telling = settings(node).filter(|attribute| !goes_without_saying(node, attribute));
+        card.rows.extend(telling.map(|each| Row::new(&name(&each.name), &words::attribute(node, each))));
+        let outputs = node.outputs.iter().filter(|output| !output.is_empty());
+        card.captions = outputs.map(|output| shape(output, scope)).collect();
+        if card.captions.iter().all(|caption| *caption == card.captions[0]) {
+            card.captions.truncate(1);
+        }
+        if card.captions.len() > MOST_CAPTIONS {
+            card.captions.splice(MOST_CAPTIONS - 1.., ["…".to_owned()]);
+        }
+        card.captions.retain(|caption| !caption.is_empty());
+        card
+    }
+
+    fn new(id: usize, family: Family, title: String, details: String) -> Self {
+        Self { id, family, title, details, rows: vec![], captions: vec![], sources: vec![], bodies: vec![] }
+    }
+
+    /// Names a value that comes from too far away for a line.
+    pub(super) fn take_from_afar(&mut self, position: Option<usize>, value: &str) {
+        let key = position.map_or("uses".into(), |position| format!("#{position}"));
+        let row = Row { key, text: format!("← {}", end(&name(value), WIDEST - 12)), is_distant: true };
+        self.rows.insert(self.rows.partition_point(|row| row.is_distant), row);
+    }
+
+    /// The other end of [`take_from_afar`](Self::take_from_afar).
+    pub(super) fn give_afar(&mut self, value: &str, uses: usize) {
+        let text = format!("{} → {uses} more", end(&name(value), WIDEST - 12));
+        self.rows.push(Row { key: String::new(), text, is_distant: true });
+    }
+
+    pub(super) fn drop_excess_rows(&mut self) {
+        if self.rows.len() > MOST_ROWS {
+            let rest = Row::new("", &format!("and {} more", self.rows.len() - MOST_ROWS + 1));
+            self.rows.splice(MOST_ROWS - 1.., [rest]);
+        }
+    }
+}
+
+impl Row {
+    fn new(key: &str, text: &str) -> Self {
+        Self { key: start(key, WIDEST), text: start(text, WIDEST + 8), is_distant: false }
+    }
+}
+
+/// Reads `batch×64×7×7` for float32, and `int64[batch×8]` for other types. Empty if nothing is known.
+pub(super) fn shape(value: &str, scope: &Scope) -> String {
+    scope.ty(value).map_or_else(String::new, |ty| start(&compact(&ty.to_string()), WIDEST))
+}
+
+fn compact(ty: &str) -> String {
+    match ty.strip_suffix(']').and_then(|ty| ty.split_once('[')) {
+        Some(("float32", axes)) if !matches!(axes, "" | "...") => axes.replace(", ", "×"),
+        _ => ty.replace(", ", "×"),
+    }
+}
+
+fn stored(value: &str, constant: &Constant) -> String {
+    constant
+        .elements
+        .clone()
+        .unwrap_or_else(|| format!("{} ⟨{}⟩", end(&name(value), 22), compact(&constant.ty)))
+}
+
+/// Exporters spell out these defaults, which would double the height of a convolutional network.
+fn goes_without_saying(node: &Node, attribute: &Attribute) -> bool {
+    canonical_domain(&node.domain).is_empty()
+        && match (attribute.name.as_str(), &attribute.value) {
+            ("dilations" | "strides", AttributeValue::Ints(all)) => all.iter().all(|&step| step == 1),
+            ("pads", AttributeValue::Ints(all)) => all.iter().all(|&pad| pad == 0),
+            ("kernel_shape", _) => node.op_type == "Conv",
+            ("auto_pad", AttributeValue::String(mode)) => mode == b"NOTSET",
+            ("group", AttributeValue::Int(1)) | ("allowzero" | "ceil_mode", AttributeValue::Int(0)) => true,
+            _ => false,
+        }
+}
+
+fn details(node: &Node, scope: &Scope) -> String {
+    let attribute = |each: &Attribute| format!("{} = {}", name(&each.name), words::attribute(node, each));
+    let sections: [(&str, Vec<String>); 4] = [
+        ("name", (!node.name.is_empty()).then(|| name(&node.name)).into_iter().collect()),
+        ("attributes", node.attributes.iter().map(attribute).collect()),
+        ("inputs", node.inputs.iter().map(|input| scope.described(input)).collect()),
+        ("outputs", node.outputs.iter().map(|output| scope.typed(output)).collect()),
+    ];
+    let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+    let sections = sections.map(|(heading, lines)| format!("\n{heading}\n  {}", lines.join("\n  ")));
+    words::operator(node) + &joined(sections, "")
+}
+
+fn start(text: &str, most: usize) -> String {
+    if text.chars().nth(most).is_none() {
+        text.into()
+    } else {
+        text.chars().take(most - 1).chain(['…']).collect()
+    }
+}
+
+/// The end of a name says more than its start.
+fn end(text: &str, most: usize) -> String {
+    match text.chars().count().saturating_sub(most) {
+        0 => text.into(),
+        excess => ['…'].into_iter().chain(text.chars().skip(excess + 1)).collect(),
+    }
+}

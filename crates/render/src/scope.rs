@@ -1,0 +1,172 @@
+//! What is known of the values that a graph's nodes can see.
+
+use std::collections::HashMap;
+
+use sardonyx_graph::{
+    Attribute, AttributeValue, AxisSize, Function, Graph, Node, Type, TypeKind, ValueInfo, Weight,
+    canonical_domain,
+};
+
+use crate::words;
+
+/// A graph or a function's body, with the graphs around it.
+pub struct Scope<'a> {
+    /// Without the weights among them.
+    pub inputs: Vec<&'a str>,
+    pub nodes: &'a [Node],
+    pub outputs: Vec<&'a str>,
+    values: HashMap<&'a str, Known<'a>>,
+    outer: Option<&'a Scope<'a>>,
+}
+
+#[derive(Default)]
+struct Known<'a> {
+    ty: Option<&'a Type>,
+    constant: Option<Constant>,
+    /// It hides any value of its name in the graphs around.
+    is_own: bool,
+}
+
+/// A weight, or what a `Constant` node holds.
+pub struct Constant {
+    pub ty: String,
+    /// Only if they are few.
+    pub elements: Option<String>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn of_graph(graph: &'a Graph, outer: Option<&'a Scope<'a>>) -> Self {
+        let inputs = graph.required_inputs().map(|input| input.name.as_str()).collect();
+        let outputs = graph.outputs.iter().map(|output| output.name.as_str()).collect();
+        let mut scope = Self::new(inputs, &graph.nodes, outputs, outer);
+        scope.declare(graph.value_infos.iter().chain(&graph.inputs).chain(&graph.outputs));
+        for dense in &graph.initializers {
+            scope.define(&dense.name, Some(Constant::of_weight(&dense.weight)));
+        }
+        for sparse in &graph.sparse_initializers {
+            scope.define(
+                &sparse.values.name,
+                Some(Constant { ty: words::sparse_type(sparse), elements: None }),
+            );
+        }
+        scope
+    }
+
+    pub fn of_function(function: &'a Function) -> Self {
+        let names = |names: &'a [String]| names.iter().map(String::as_str).collect();
+        let mut scope = Self::new(names(&function.inputs), &function.nodes, names(&function.outputs), None);
+        scope.declare(&function.value_infos);
+        scope
+    }
+
+    fn new(inputs: Vec<&'a str>, nodes: &'a [Node], outputs: Vec<&'a str>, outer: Option<&'a Self>) -> Self {
+        let mut scope = Self { inputs: inputs.clone(), nodes, outputs, values: HashMap::new(), outer };
+        inputs.into_iter().for_each(|input| scope.define(input, None));
+        for node in nodes {
+            node.outputs.iter().for_each(|output| scope.define(output, Constant::of_node(node)));
+        }
+        scope
+    }
+
+    fn define(&mut self, name: &'a str, constant: Option<Constant>) {
+        if !name.is_empty() {
+            let known = self.values.entry(name).or_default();
+            (known.is_own, known.constant) = (true, constant);
+        }
+    }
+
+    /// Of several declarations of one value, the first of those that leave the least open counts.
+    fn declare(&mut self, values: impl IntoIterator<Item = &'a ValueInfo>) {
+        let open_axes = |ty: &&Type| match ty.as_tensor().map(|tensor| &tensor.shape) {
+            Some(Some(axes)) => axes.iter().filter(|axis| axis.size == AxisSize::Unknown).count(),
+            Some(None) => usize::MAX,
+            None => 0,
+        };
+        for value in values {
+            let known = self.values.entry(&value.name).or_default();
+            let declared = value.ty.as_ref().filter(|ty| ty.kind != TypeKind::Unspecified);
+            known.ty = known.ty.into_iter().chain(declared).min_by_key(open_axes);
+        }
+    }
+
+    /// From this graph outwards, as far as the one that defines the value.
+    fn find<'s, T>(&'s self, name: &str, part: impl Fn(&'s Known<'a>) -> Option<T>) -> Option<T> {
+        let scopes = std::iter::successors(Some(self), |scope| scope.outer);
+        let mut mentions = scopes.filter_map(|scope| scope.values.get(name));
+        mentions.find(|known| known.is_own || part(known).is_some()).and_then(part)
+    }
+
+    pub fn ty(&self, name: &str) -> Option<&Type> {
+        self.find(name, |known| known.ty)
+    }
+
+    pub fn constant(&self, name: &str) -> Option<&Constant> {
+        self.find(name, |known| known.constant.as_ref())
+    }
+
+    /// Reads `x float32[batch, 3]`, or just `x`. A value that is left out reads `_`.
+    pub fn typed(&self, name: &str) -> String {
+        let stored = self.constant(name).map(|constant| constant.ty.clone());
+        match stored.or_else(|| self.ty(name).map(Type::to_string)) {
+            _ if name.is_empty() => "_".into(),
+            Some(ty) => format!("{} {ty}", words::name(name)),
+            None => words::name(name),
+        }
+    }
+
+    /// Like [`typed`](Self::typed), followed by the elements of a small constant.
+    pub fn described(&self, name: &str) -> String {
+        match self.constant(name).and_then(|constant| constant.elements.as_ref()) {
+            Some(elements) => format!("{} = {elements}", self.typed(name)),
+            None => self.typed(name),
+        }
+    }
+}
+
+impl Constant {
+    fn of_weight(weight: &Weight) -> Self {
+        Self { ty: words::weight_type(weight), elements: words::small(weight) }
+    }
+
+    pub fn of_node(node: &Node) -> Option<Self> {
+        let is_constant = node.op_type == "Constant" && canonical_domain(&node.domain).is_empty();
+        let (true, [Attribute { value, .. }]) = (is_constant, &node.attributes[..]) else { return None };
+        let ty = match value {
+            AttributeValue::Tensor(stored) => return Some(Self::of_weight(&stored.weight)),
+            AttributeValue::SparseTensor(sparse) => {
+                return Some(Self { ty: words::sparse_type(sparse), elements: None });
+            }
+            AttributeValue::Float(_) => "float32[]".into(),
+            AttributeValue::Int(_) => "int64[]".into(),
+            AttributeValue::String(_) => "string[]".into(),
+            AttributeValue::Floats(all) => format!("float32[{}]", all.len()),
+            AttributeValue::Ints(all) => format!("int64[{}]", all.len()),
+            AttributeValue::Strings(all) => format!("string[{}]", all.len()),
+            _ => return None,
+        };
+        Some(Self { ty, elements: Some(words::value(value)) })
+    }
+}
+
+/// The attributes that are not graphs.
+pub fn settings(node: &Node) -> impl Iterator<Item = &Attribute> {
+    let is_body =
+        |value: &AttributeValue| matches!(value, AttributeValue::Graph(_) | AttributeValue::Graphs(_));
+    node.attributes.iter().filter(move |attribute| !is_body(&attribute.value))
+}
+
+/// The graphs among the attributes, each under a heading.
+pub fn bodies(node: &Node) -> Vec<(String, &Graph)> {
+    let mut bodies = Vec::new();
+    for Attribute { name, value, .. } in &node.attributes {
+        match value {
+            AttributeValue::Graph(graph) => bodies.push((words::name(name), &**graph)),
+            AttributeValue::Graphs(graphs) => {
+                let heading = |index| format!("{}[{index}]", words::name(name));
+                bodies.extend(graphs.iter().enumerate().map(|(index, graph)| (heading(index), graph)));
+            }
+            _ => {}
+        }
+    }
+    bodies
+}

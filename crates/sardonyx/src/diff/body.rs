@@ -1,0 +1,93 @@
+use std::collections::HashMap;
+
+use sardonyx_graph::{self as ir, AttributeValue, Node, canonical_domain};
+use sardonyx_render::words;
+
+/// A graph, or the body of a function.
+pub struct Body<'a> {
+    pub inputs: Vec<&'a str>,
+    pub outputs: Vec<&'a str>,
+    /// Without those that only hold a tensor, which is among the `stored`.
+    pub nodes: Vec<&'a Node>,
+    pub stored: Vec<(&'a str, Stored<'a>)>,
+    pub origins: HashMap<&'a str, Origin<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stored<'a> {
+    Dense(&'a ir::Initializer),
+    Sparse(&'a ir::SparseInitializer),
+}
+
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Input,
+    Stored(Stored<'a>),
+    Node(usize),
+}
+
+impl<'a> Body<'a> {
+    pub fn of_graph(graph: &'a ir::Graph) -> Self {
+        let dense = graph.initializers.iter().map(|dense| (&*dense.name, Stored::Dense(dense)));
+        let sparse =
+            graph.sparse_initializers.iter().map(|sparse| (&*sparse.values.name, Stored::Sparse(sparse)));
+        let inputs = graph.required_inputs().map(|input| &*input.name).collect();
+        let outputs = graph.outputs.iter().map(|output| &*output.name).collect();
+        Self::new(inputs, outputs, &graph.nodes, dense.chain(sparse).collect())
+    }
+
+    pub fn of_function(function: &'a ir::Function) -> Self {
+        let names = |names: &'a [String]| names.iter().map(String::as_str).collect();
+        Self::new(names(&function.inputs), names(&function.outputs), &function.nodes, Vec::new())
+    }
+
+    fn new(
+        inputs: Vec<&'a str>,
+        outputs: Vec<&'a str>,
+        all: &'a [Node],
+        mut stored: Vec<(&'a str, Stored<'a>)>,
+    ) -> Self {
+        stored.extend(all.iter().filter_map(Self::stored_by));
+        let nodes: Vec<_> = all.iter().filter(|node| Self::stored_by(node).is_none()).collect();
+        let mut origins: HashMap<_, _> = inputs.iter().map(|&input| (input, Origin::Input)).collect();
+        origins.extend(stored.iter().map(|&(name, stored)| (name, Origin::Stored(stored))));
+        for (index, node) in nodes.iter().enumerate() {
+            origins.extend(node.outputs.iter().map(|output| (&**output, Origin::Node(index))));
+        }
+        origins.remove("");
+        Self { inputs, outputs, nodes, stored, origins }
+    }
+
+    /// The tensor of a `Constant` node, and the name that it gets.
+    pub fn stored_by(node: &Node) -> Option<(&str, Stored<'_>)> {
+        let is_constant = node.op_type == "Constant" && canonical_domain(&node.domain).is_empty();
+        match (&node.outputs[..], &node.attributes[..]) {
+            ([name], [ir::Attribute { value: AttributeValue::Tensor(dense), .. }]) if is_constant => {
+                Some((name, Stored::Dense(dense)))
+            }
+            _ => None,
+        }
+    }
+
+    /// The position of the node that computes a value.
+    pub fn producer(&self, value: &str) -> Option<usize> {
+        if let Some(&Origin::Node(index)) = self.origins.get(value) { Some(index) } else { None }
+    }
+}
+
+impl Stored<'_> {
+    /// Tells the weights of one model apart, whatever their names and contents.
+    pub fn address(self) -> usize {
+        match self {
+            Self::Dense(dense) => std::ptr::from_ref(dense).addr(),
+            Self::Sparse(sparse) => std::ptr::from_ref(sparse).addr(),
+        }
+    }
+
+    pub fn ty(self) -> String {
+        match self {
+            Self::Dense(dense) => words::weight_type(&dense.weight),
+            Self::Sparse(sparse) => words::sparse_type(sparse),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The inputs of a model that a step of decoding gets from the step before.
+
+use std::collections::HashSet;
+
+use sardonyx_graph::{self as ir, Axis, Node, ValueInfo};
+use sardonyx_tensor::{DType, Result, Tensor, Value, err};
+
+use crate::{Dim, Model, Port, names};
+
+/// An input and the output that it is in the next step.
+///
+/// A decoder keeps it with the axis that grows first, so that growing is appending.
+pub struct Slot {
+    pub input: String,
+    pub output: String,
+    /// Whether it has an axis of positions. A recurrent state has none.
+    pub grows: bool,
+    dtype: DType,
+    /// In the order in which they are kept.
+    axes: Vec<Dim>,
+}
+
+/// The inputs that have `past` in their names, each with the output that has `present` in its place.
+pub fn pairs_by_name(model: &Model) -> Result<Vec<(String, String)>> {
+    let pair = |input: &Port| {
+        let name = input.name();
+        let wanted = [name.replacen("past_key_values", "present", 1), name.replacen("past", "present", 1)];
+        let found = wanted
+            .into_iter()
+            .find(|own| own != name && model.outputs().iter().any(|port| port.name() == own));
+        Some((name.to_owned(), found?))
+    };
+    match model.inputs().iter().filter_map(pair).collect::<Vec<_>>() {
+        pairs if pairs.is_empty() => {
+            Err(err!(Input, "the model has no input `past...` with an output `present...`")
+                .with_detail(names::its("inputs", model.inputs()))
+                .with_hint("name the pairs of inputs and outputs, or export the model with its cache"))
+        }
+        pairs => Ok(pairs),
+    }
+}
+
+/// The model with its caches as a decoder keeps them. The optimiser moves the transposes into the attentions.
+pub fn with_positions_first(model: &Model, pairs: &[(String, String)]) -> Result<(Model, Vec<Slot>)> {
+    let others = model.inputs().iter().filter(|port| pairs.iter().all(|(input, _)| input != port.name()));
+    let batches: Vec<Dim> = others.filter_map(|port| port.shape()?.into_iter().next()).collect();
+    let (mut ir, mut slots, mut seen) = (model.ir().clone(), Vec::new(), HashSet::new());
+    let graph = &mut ir.graph;
+    let mut taken: HashSet<String> = graph.defined_names().map(str::to_owned).collect();
+    for (input, output) in pairs {
+        if !seen.insert(input) || !seen.insert(output) {
+            return Err(err!(Input, "the pair of {input:?} and {output:?} repeats a name"));
+        }
+        let port = model.inputs().iter().find(|port| port.name() == input);
+        let port = port.ok_or_else(|| names::unknown_input(input, model.inputs(), &[]))?;
+        let (Some(dtype), Some(mut axes)) =
+            (port.dtype().filter(|&dtype| dtype != DType::String), port.shape())
+        else {
+            return Err(err!(
+                Input,
+                "the input {port} is no tensor of numbers with a known rank, as a cache is"
+            ));
+        };
+        let declared = graph.outputs.iter_mut().find(|port| port.name == *output).ok_or_else(|| {
+            err!(Input, "the model has no output named {output:?}")
+                .with_detail(names::its("outputs", model.outputs()))
+        })?;
+        let positions = growing_axis(&axes, &batches).ok_or_else(|| {
+            err!(Input, "it is not clear which axis of the input {port} grows")
+                .with_hint("fix the sizes of the others")
+        })?;
+        let (mut input, mut output) = (input.clone(), output.clone());
+        if let Some(axis @ 1..) = positions {
+            let mut fresh = |name: &str| {
+                let mut name = format!("{name} by position");
+                while !taken.insert(name.clone()) {
+                    name.push('\'');
+                }
+                name
+            };
+            let (kept, given) = (fresh(&input), fresh(&output));
+            let [mut forward, mut back] = [0; 2].map(|_| (0..axes.len() as i64).collect::<Vec<_>>());
+            forward[..=axis].rotate_right(1);
+            back[..=axis].rotate_left(1);
+            axes[..=axis].rotate_right(1);
+            graph.nodes.insert(0, transpose(&kept, &input, back));
+            graph.nodes.push(transpose(&output, &given, forward));
+            *declared = ValueInfo::new(&given, None);
+            let shape = Some(axes.iter().map(|size| Axis::from(size.clone().into_size())).collect());
+            let ty = ir::Type::from(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape }));
+            graph
+                .inputs
+                .iter_mut()
+                .filter(|port| port.name == input)
+                .for_each(|port| *port = ValueInfo::new(&kept, ty.clone()));
+            (input, output) = (kept, given);
+        }
+        slots.push(Slot { input, output, grows: positions.is_some(), dtype, axes });
+    }
+    Ok((Model::new(ir), slots))
+}
+
+/// The one axis that is neither fixed nor a batch, if there is any. `None` if there are several.
+fn growing_axis(axes: &[Dim], batches: &[Dim]) -> Option<Option<usize>> {
+    let is_free = |&axis: &usize| match &axes[axis] {
+        Dim::Fixed(_) => false,
+        Dim::Named(_) => !batches.contains(&axes[axis]),
+        Dim::Unknown => true,
+    };
+    match (0..axes.len()).filter(is_free).collect::<Vec<_>>()[..] {
+        [] => Some(None),
+        [axis] | [0, axis] => Some(Some(axis)),
+        _ => None,
+    }
+}
+
+fn transpose(from: &str, to: &str, permutation: Vec<i64>) -> Node {
+    let mut node = Node::new("Transpose", vec![from.into()], vec![to.into()]);
+    node.set_attribute("perm", permutation);
+    node
+}
+
+impl Slot {
+    /// What the first step gets: no positions, or a state of zeros. `inputs` are that step's own.
+    pub fn blank(&self, inputs: &[(&Port, &Value)]) -> Result<Tensor> {
+        let batch = |size: &Dim| {
+            let named =
+                inputs.iter().find(|(port, _)| port.shape().is_some_and(|shape| shape.first() == Some(size)));
+            named.or(inputs.first()).and_then(|(_, value)| value.as_tensor().ok()?.shape().first().copied())
+        };
+        let size = |(axis, size): (usize, &Dim)| match size {
+            _ if self.grows && axis == 0 => 0,
+            Dim::Fixed(size) => *size,
+            _ => batch(size).unwrap_or(1),
+        };
+        Tensor::zeros(self.dtype, &self.axes.iter().enumerate().map(size).collect::<Vec<_>>())
+    }
+}

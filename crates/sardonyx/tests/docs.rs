@@ -1,0 +1,37 @@
+//! The Rust blocks of the README and the docs. `tests/test_docs.py` holds them to this file.
+
+use sardonyx::ndarray::array;
+use sardonyx::{Builder, DType, Model, Result, Session, Tensor, Type};
+
+fn tour() -> Result<()> {
+    let session = Session::new(&Model::load("examples/digits.onnx")?)?;
+    let image = Tensor::new(&[1, 1, 8, 8], vec![1.0f32; 64])?;
+    let outputs = session.run([("image", image)])?;
+    let probabilities = outputs["probabilities"].view::<f32>()?;
+    assert!((probabilities.sum() - 1.0).abs() < 1e-5);
+    Ok(())
+}
+
+fn readme() -> Result<()> {
+    let b = Builder::new(21)?;
+    b.output("output", &-b.input("input", Type::tensor(DType::F32, [2.into()]))?)?;
+    b.build()?.save("resnet50.onnx")?;
+    let images = array![1f32, 2.0];
+
+    let model = sardonyx::Model::load("resnet50.onnx")?;
+    let session = sardonyx::Session::new(&model)?;
+    let outputs = session.run([("input", images.view())])?;
+    let logits = outputs["output"].view::<f32>()?;
+    assert_eq!(logits.as_slice(), Some(&[-1.0, -2.0][..]));
+    Ok(())
+}
+
+/// One test, since a process has one working directory.
+#[test]
+fn the_blocks_run() -> Result<()> {
+    std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+    tour()?;
+    let folder = tempfile::tempdir().unwrap();
+    std::env::set_current_dir(&folder).unwrap();
+    readme()
+}

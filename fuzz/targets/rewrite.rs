@@ -1,0 +1,4 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| sardonyx_fuzz::rewrite(file));
+sardonyx_fuzz::mutate_fields_too!();
