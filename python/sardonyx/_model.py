@@ -1,13 +1,24 @@
 from __future__ import annotations
 
+import copy
 import io
 import os
-import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
+from numpy.typing import NDArray
+
 from . import _native
+from ._arrays import as_feed, converted, name_list
+from ._control import active_tracer
+from ._diff import Diff, diff
+from ._editing import Editing
+from ._graph import Graph, Node, Value
 from ._ops import OperatorUse
+from ._options import SessionOptions
+from ._prepare import open_session, overridden
+from ._viewing import Viewing
 from .errors import InputError
 
 if TYPE_CHECKING:
@@ -30,14 +41,14 @@ class Readable(Protocol):
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Readable | Serializable
 
 
-class Model:
+class Model(Editing, Viewing):
     """An ONNX model, from `load`. It keeps all that its file holds, so saving it loses nothing."""
 
     def __init__(self, native: _native.Model) -> None:
         if not isinstance(native, _native.Model):
             raise TypeError("a Model comes from sardonyx.load")
-        self._native = native
-        self._sessions: dict[tuple[str, ...] | None, tuple[_native.Session, list[str]]] = {}
+        super().__init__(native)
+        self._sessions: dict[object, tuple[_native.Session, dict[str, Any], list[str], SessionOptions]] = {}
 
     @property
     def inputs(self) -> list[_native.Port]:
@@ -54,23 +65,104 @@ class Model:
         """The version of each imported domain. The default domain's name is empty."""
         return dict(self._native.opsets())
 
+    @property
+    def ir_version(self) -> int:
+        """The version of the ONNX file format."""
+        return self._native.ir_version()
+
+    @cached_property
+    def _graphs(self) -> list[Graph]:
+        return [Graph(native) for native in _native.Graph.all(self._native)]
+
+    @property
+    def graph(self) -> Graph:
+        """The main graph, with the types that can be inferred."""
+        return self._graphs[0]
+
+    @property
+    def functions(self) -> list[Graph]:
+        """The operators that the model defines out of others."""
+        return self._graphs[1:]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """The nodes of the main graph, each after those that it depends on."""
+        return self.graph.nodes
+
+    @property
+    def values(self) -> Mapping[str, Value]:
+        """The inputs, weights and computed values of the main graph, by name."""
+        return self.graph.values
+
+    @property
+    def weights(self) -> Mapping[str, NDArray[Any]]:
+        """The weights of the main graph, by name. Each is read when it is asked for, as a copy."""
+        return self.graph.weights
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The keys and values that the model's author attached to it."""
+        return dict(self._native.metadata())
+
     def ops(self) -> list[OperatorUse]:
         """The operators that it needs, in its subgraphs and in the functions that it calls too."""
         return [OperatorUse(*row) for row in self._native.ops()]
 
-    def run(self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None) -> dict[str, Any]:
-        """Run the model on all cores, and return its outputs by name, in order.
+    @cached_property
+    def _output_shapes(self) -> dict[str, tuple[int | str | None, ...] | None]:
+        return {port.name: port.shape for port in self.infer_shapes().outputs}
 
-        `outputs` may name any value of the graph. The first run for each choice of them prepares the model.
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None = None,
+        *,
+        options: SessionOptions | None = None,
+    ) -> dict[str, Any]:
+        """Run the model, by default on all cores, and return its outputs by name, in order.
+
+        `outputs` may name any value of the graph. The first run for each choice of them and of `options`
+        prepares the model. Doubles, as R has them, are converted where the model takes another numeric type,
+        and a fraction is refused for an integer.
         """
-        key = None if outputs is None else tuple(dict.fromkeys(name_list(outputs)))
+        names = None if outputs is None else tuple(dict.fromkeys(name_list(outputs)))
+        key = names, options and options._fingerprint()
         prepared = self._sessions.get(key)
         if prepared is None:
-            session = open_session(self._native, 0, True, key)
-            prepared = session, [port.name for port in session.outputs()]
+            chosen = copy.copy(options or SessionOptions())
+            session = open_session(overridden(self, chosen), chosen, names)
+            dtypes = {port.name: port.dtype for port in session.inputs() + session.optional_inputs()}
+            prepared = session, dtypes, [port.name for port in session.outputs()], chosen
             self._sessions = dict([*self._sessions.items(), (key, prepared)][-_KEPT_SESSIONS:])
-        session, names = prepared
-        return dict(zip(names, session.run(as_feed(inputs), None), strict=True))
+        session, dtypes, given, _ = prepared
+        return dict(zip(given, session.run(converted(inputs, dtypes), None), strict=True))
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        """Run it as a function, which gives its output or a tuple of them. A trace inlines it."""
+        ports = [port.name for port in self.inputs]
+        feed = dict(zip(ports, inputs, strict=False))
+        if len(inputs) > len(ports) or feed.keys() & named.keys():
+            raise InputError(f"the model takes each of these once: {', '.join(ports)}")
+        feed |= named
+        outputs = tracer.call_model(self, feed) if (tracer := active_tracer()) else [*self.run(feed).values()]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def diff(
+        self,
+        other: Source,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        decimal: int | None = None,
+        outputs_only: bool = False,
+    ) -> Diff:
+        """What differs in interface, nodes and weights; given inputs, also where a run of the two parts.
+
+        Unless a tolerance is given, weights must be equal, and computed floats get rtol=1e-3 and atol=1e-5.
+        """
+        feed = None if inputs is None else as_feed(inputs)
+        return diff(self._native, load_native(other), feed, (rtol, atol, decimal), outputs_only)
 
     def save(self, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
         """Write the model, replacing any file whole or not at all.
@@ -90,6 +182,11 @@ class Model:
 
         return onnx.load_model_from_string(self.SerializeToString())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._pickles import reduce_model
+
+        return reduce_model(self)
+
     def __repr__(self) -> str:
         return f"<sardonyx.Model inputs={self.inputs} outputs={self.outputs}>"
 
@@ -100,6 +197,30 @@ def load(source: Source) -> Model:
     Only a path can lead to external data. A large file stays open, and its weights are read when needed.
     """
     return Model(load_native(source))
+
+
+def compose(
+    *models: Source,
+    connect: Sequence[tuple[str, str]] | Mapping[str, str] | None = None,
+    keep: Sequence[str] = (),
+    bridge: bool = False,
+    share_inputs: bool = False,
+) -> Model:
+    """Join models into one. Names that clash are numbered, and opsets are reconciled.
+
+    `connect` pairs outputs with the inputs of later models, as ("y", "x") or, to name the models by their
+    numbers too, ("1:y", "2:x"). An empty list puts the models side by side. By default, outputs meet inputs
+    of the same name, or else the only output meets the only input.
+
+    `keep` names connected outputs that stay outputs. `bridge` inserts the Cast, or the axes of size 1, that a
+    connection needs. `share_inputs` makes one input of the unconnected ones that have one name.
+    """
+    pairs = connect.items() if isinstance(connect, Mapping) else connect
+    if pairs is not None and any(isinstance(pair, str) for pair in pairs):
+        raise TypeError('connections are a list of pairs: [("output", "input")]')
+    links = None if pairs is None else [(output, fed) for output, fed in pairs]
+    parts = [load_native(model) for model in models]
+    return Model(_native.compose(parts, links, name_list(keep), bridge, share_inputs))
 
 
 def load_native(source: Source) -> _native.Model:
@@ -116,27 +237,3 @@ def load_native(source: Source) -> _native.Model:
             raise InputError('the file is open as text\n  hint: open it with mode "rb"')
         return _native.Model.from_bytes(source.read())
     raise TypeError(f"a model is a path, bytes, a binary file or a ModelProto, not {type(source).__name__}")
-
-
-def open_session(
-    model: _native.Model, threads: int, optimize: bool, outputs: Sequence[str] | None
-) -> _native.Session:
-    """Its warnings point at the code that called this function's caller."""
-    session = _native.Session(model, threads, optimize, outputs)
-    for warning in session.warnings():
-        warnings.warn(warning, stacklevel=3)
-    return session
-
-
-def as_feed(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    if type(inputs) is dict:
-        return inputs
-    if not isinstance(inputs, Mapping):
-        raise TypeError(f'inputs are given by name, as in {{"input": array}}, not as {type(inputs).__name__}')
-    return dict(inputs)
-
-
-def name_list(names: Sequence[str]) -> list[str]:
-    if isinstance(names, str):
-        raise TypeError(f"outputs are named in a list: [{names!r}]")
-    return list(names)

@@ -1,26 +1,26 @@
 """onnxruntime's way of running a model."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+import copy
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._model import Source, as_feed, load_native, name_list, open_session
-from ._options import GraphOptimizationLevel, RunOptions, SessionOptions
+from ._arrays import as_feed, name_list
+from ._binding import IOBinding, OrtValue, unwrapped
+from ._environment import CPU, Providers, warn_of_missing
+from ._model import Source, load
+from ._options import RunOptions, SessionOptions
+from ._prepare import open_session, overridden
+from ._profile import Profile, Step
 from .errors import InputError
 
-_PROVIDER = "CPUExecutionProvider"
-
-
-def get_available_providers() -> list[str]:
-    """sardonyx runs on the CPU alone."""
-    return [_PROVIDER]
-
-
-def get_device() -> str:
-    """sardonyx runs on the CPU alone."""
-    return "CPU"
+# What onnxruntime says of a model that has no version.
+_NO_VERSION = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -38,41 +38,43 @@ class ModelMetadata:
 
     producer_name: str
     graph_name: str
+    graph_description: str
+    domain: str
     description: str
+    version: int
     custom_metadata_map: dict[str, str]
 
 
 class InferenceSession:
     """A model that is ready to run. Any number of threads may run it at once.
 
-    It takes whatever `load` does, and holds nothing of the file afterwards. `providers` other than the CPU's
-    are passed over with a warning. `outputs` names the values to compute in place of the declared outputs,
-    and may name any value of the graph.
+    It takes whatever `load` does. Its runs need nothing of the file. `providers` other than the CPU's are
+    passed over with a warning. `outputs` names the values to compute in place of the declared outputs, and
+    may name any value of the graph. onnxruntime's other keywords are taken, and have no effect.
     """
 
     def __init__(
         self,
         path_or_bytes: Source,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         outputs: Sequence[str] | None = None,
+        **kwargs: Any,
     ) -> None:
-        options = SessionOptions() if sess_options is None else sess_options
-        threads = options.intra_op_num_threads
-        if threads < 0:
-            raise InputError(f"intra_op_num_threads cannot be {threads}\n  hint: 0 means all cores")
-        for provider in [providers] if isinstance(providers, str) else providers or ():
-            if (name := provider if isinstance(provider, str) else provider[0]) != _PROVIDER:
-                warnings.warn(f"{name} is not available; the model runs on the CPU", stacklevel=2)
-        model = load_native(path_or_bytes)
-        optimize = int(options.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL
-        names = None if outputs is None else name_list(outputs)
-        self._native = open_session(model, threads, optimize, names)
-        self._options = options
-        producer, graph, description, metadata = model.about()
-        self._metadata = ModelMetadata(producer, graph, description, dict(metadata))
+        warn_of_missing(providers, provider_options)
+        self._options = options = SessionOptions() if sess_options is None else copy.copy(sess_options)
+        self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
+        self._profile_start = self._profile.start_ns if self._profile else 0
+        start = time.perf_counter()
+        self._model = overridden(load(path_or_bytes), options)
+        self._output_names = None if outputs is None else name_list(outputs)
+        self._native = open_session(self._model, options, self._output_names)
+        if options.optimized_model_filepath:
+            self._model.simplify().save(options.optimized_model_filepath)
+        if self._profile:
+            self._profile.add("session_initialization", start, [])
 
     def run(
         self,
@@ -87,31 +89,130 @@ class InferenceSession:
         """
         feed = input_feed if type(input_feed) is dict else as_feed(input_feed)
         names = name_list(output_names) if output_names else None
-        if run_options is None:
+        if run_options is None and self._profile is None:
             return self._native.run(feed, names)
-        return self._native.run(feed, names, run_options.timeout, run_options._cancel)
+        timeout, cancel = (None, None) if run_options is None else (run_options.timeout, run_options._cancel)
+        if (profile := self._profile) is None:
+            return self._native.run(feed, names, timeout, cancel)
+        steps: list[Step] = []
+        start = time.perf_counter()
+        outputs = self._native.run(feed, names, timeout, cancel, steps)
+        profile.add("model_run", start, steps)
+        return outputs
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Run on another thread, which then calls `callback(outputs, user_data, error)`.
+
+        `error` is empty on success. Otherwise it is the message, and there are no outputs.
+        """
+        feed = dict(as_feed(input_feed))
+
+        def work() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error) or type(error).__name__
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work, name="sardonyx run").start()
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """Like `run`, from and to `OrtValue`s."""
+        feed = {name: unwrapped(value) for name, value in input_dict_ort_values.items()}
+        return [OrtValue(output) for output in self.run(output_names, feed, run_options)]
+
+    def io_binding(self) -> IOBinding:
+        """An empty binding, for `run_with_iobinding`."""
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        """Compute the bound outputs from the bound inputs."""
+        if not iobinding._buffers:
+            raise InputError("no output is bound\n  hint: call `bind_output` first")
+        iobinding._receive(self.run(list(iobinding._buffers), iobinding._inputs, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that a run needs."""
-        return _node_args(self._native.inputs())
+        return [NodeArg(port.name, port.type, list(port.shape or ())) for port in self._native.inputs()]
 
     def get_outputs(self) -> list[NodeArg]:
-        """What a run gives, in order."""
-        return _node_args(self._native.outputs())
+        """What a run gives, in order. An undeclared size is inferred, if it is a number or a name."""
+        return [NodeArg(port.name, port.type, self._completed(port)) for port in self._native.outputs()]
+
+    def _completed(self, port: _native.Port) -> list[int | str | None]:
+        if port.dtype is None or (
+            port.shape is not None and all(isinstance(size, int) for size in port.shape)
+        ):
+            return list(port.shape or ())
+        inferred = self._model._output_shapes.get(port.name) or ()
+        declared = port.shape if port.shape is not None else [None] * len(inferred)
+        if len(declared) != len(inferred):
+            return list(declared)
+        names = {size for given in self._native.inputs() for size in given.shape or ()}
+        return [
+            new if isinstance(new, int) or (old is None and new in names) else old
+            for old, new in zip(declared, inferred, strict=True)
+        ]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """The inputs for which a weight is the default."""
-        return _node_args(self._native.optional_inputs())
+        """The inputs for which a weight is the default. Before IR version 4, no weight is meant as one."""
+        ports = self._native.optional_inputs() if self._model.ir_version >= 4 else []
+        return [NodeArg(port.name, port.type, list(port.shape or ())) for port in ports]
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._metadata
-
-    def get_providers(self) -> list[str]:
-        return get_available_providers()
+        """What the model's author wrote about it."""
+        model = self._model._native
+        producer, graph, graph_description, domain, description = model.about()
+        version, metadata = model.version() or _NO_VERSION, dict(model.metadata())
+        return ModelMetadata(producer, graph, graph_description, domain, description, version, metadata)
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        """A copy of those that it was made with."""
+        return copy.copy(self._options)
 
+    def get_providers(self) -> list[str]:
+        """Always the CPU's alone."""
+        return [CPU]
 
-def _node_args(ports: list[_native.Port]) -> list[NodeArg]:
-    return [NodeArg(port.name, port.type, list(port.shape or ())) for port in ports]
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The CPU's provider has none."""
+        return {CPU: {}}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        """Warn of any but the CPU's, on which the session stays."""
+        warn_of_missing(providers, provider_options)
+
+    def disable_fallback(self) -> None:
+        """Do nothing: there is no other provider to fall back from."""
+
+    def enable_fallback(self) -> None:
+        """Do nothing: there is no other provider to fall back from."""
+
+    def end_profiling(self) -> str:
+        """Write the runs so far as a Chrome trace, and return the file's name, or "" if there is none."""
+        path = self._profile.write() if self._profile else ""
+        self._profile = None
+        return path
+
+    def get_profiling_start_time_ns(self) -> int:
+        """When the trace's clock started, since the epoch; or 0."""
+        return self._profile_start
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._pickles import reduce_session
+
+        return reduce_session(self)

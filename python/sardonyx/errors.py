@@ -1,5 +1,12 @@
 """What sardonyx raises. Each message says what is wrong, where, and what to do."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._model import Model
+
 
 class Error(Exception):
     """The base of every error of this package."""
@@ -31,3 +38,14 @@ class OutOfMemoryError(Error, MemoryError):
 
 class InterruptedRunError(Error):
     """A run was cancelled, or reached its time limit."""
+
+
+class ExportError(UnsupportedError):
+    """A function cannot be traced, or its export does not give what the function does."""
+
+
+class TrainingError(Error, ArithmeticError):
+    """A loss or a weight stopped being finite."""
+
+    model: Model
+    """With the last good weights."""
