@@ -1,0 +1,258 @@
+"""The graph that a trace records: ONNX nodes with symbolic shapes, each made only once.
+
+It is held here until the trace ends, so that a later node can take the place of several earlier ones.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .sizes import Atom, Shape, Size
+
+DType: TypeAlias = np.dtype[Any]
+Operand: TypeAlias = "Tensor | complex"
+# None stands for a size that only a run tells.
+Type: TypeAlias = "tuple[DTypeLike, Sequence[Size | None]]"
+
+# Nodes have the form of this opset, and the finished model is converted.
+OPSET = 21
+
+_serials = itertools.count()
+
+
+class Refusal(Exception):
+    """Something cannot be traced. The tracer adds the user's line."""
+
+
+def refusal(message: str, hint: str) -> Refusal:
+    """It is also remembered, in case the traced code swallows it."""
+    error = Refusal(f"{message}\n  hint: {hint}")
+    if (current := _recording.get(None)) and not current.refusal:
+        current.refusal = error
+    return error
+
+
+def _operator(op: str, *, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
+    def apply(self: Tensor, other: Operand) -> Tensor:
+        from .ops import apply
+
+        return apply(op, other, self) if reflected else apply(op, self, other)
+
+    return apply
+
+
+class Tensor:
+    """A node and its output. A constant belongs to no scope, and has a `value`.
+
+    The operators are those of ONNX, so types must agree and `/` of integers truncates. `==` is identity.
+    """
+
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        op: str,
+        inputs: tuple[Tensor, ...],
+        attributes: dict[str, Any],
+        type_: Type,
+        scope: Scope | None = None,
+        value: NDArray[Any] | None = None,
+    ) -> None:
+        self.op, self.inputs, self.attributes, self.scope, self.value = op, inputs, attributes, scope, value
+        self.serial = next(_serials)
+        self.dtype: DType = np.dtype(type_[0])
+        self.shape: Shape = tuple(
+            Atom(f"?{self.serial}.{axis}", "axis", (self, axis), 0).size if size is None else size
+            for axis, size in enumerate(type_[1])
+        )
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def type(self) -> Type:
+        return self.dtype, self.shape
+
+    @property
+    def kind(self) -> str:
+        """As NumPy's, but `f` for bfloat16 too."""
+        return "f" if "float" in self.dtype.name else self.dtype.kind
+
+    @cached_property
+    def identity(self) -> object:
+        """The same for two constants with the same elements."""
+        if self.scope or self.value is None:
+            return self
+        if self.op != "Constant":
+            return _key(self.op, self.inputs, self.attributes)
+        if self.dtype.kind == "O":
+            return self.shape, tuple(self.value.flat)
+        elements = np.ascontiguousarray(self.value).reshape(-1).view(np.uint8)
+        return self.dtype, self.shape, hashlib.sha256(elements.data).digest()
+
+    __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
+    __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")
+    __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
+    __and__, __or__, __xor__ = _operator("And"), _operator("Or"), _operator("Xor")
+
+    def __neg__(self) -> Tensor:
+        from .ops import apply
+
+        return apply("Neg", self)
+
+    def __abs__(self) -> Tensor:
+        from .ops import apply
+
+        return self if self.kind in "bu" else apply("Abs", self)
+
+    def __invert__(self) -> Tensor:
+        from .ops import apply
+
+        return apply("Not", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced tensor is neither true nor false")
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(eq=False)
+class Scope:
+    """The main graph, a branch or a body."""
+
+    parent: Scope | None
+    nodes: dict[object, Tensor] = field(default_factory=dict)
+
+    def chain(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    scope: Scope
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+
+@dataclass
+class Signs:
+    """What a trace does about the signs of eigenvectors and singular vectors."""
+
+    choice: Literal["any", "random", "refused"]
+    are_used: bool = False
+
+
+@dataclass
+class Recording:
+    opset: int
+    signs: Signs
+    scope: Scope = field(default_factory=lambda: Scope(None))
+    refusal: Refusal | None = None
+    constants: dict[object, Tensor] = field(default_factory=dict)
+
+
+_recording: ContextVar[Recording] = ContextVar("recording")
+
+
+def recording() -> Recording:
+    if current := _recording.get(None):
+        return current
+    raise Refusal("a traced value was used after its trace, or on another thread")
+
+
+def is_recording() -> bool:
+    return _recording.get(None) is not None
+
+
+@contextmanager
+def record(opset: int, signs: Signs) -> Iterator[Recording]:
+    token = _recording.set(Recording(opset, signs))
+    try:
+        yield recording()
+    finally:
+        _recording.reset(token)
+
+
+@contextmanager
+def inside(scope: Scope) -> Iterator[Scope]:
+    current = recording()
+    outer, current.scope = current.scope, scope
+    try:
+        yield scope
+    finally:
+        current.scope = outer
+
+
+def is_visible(tensor: Tensor) -> bool:
+    return tensor.scope is None or tensor.scope in recording().scope.chain()
+
+
+def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """The array is not copied, and must not be changed afterwards."""
+    array = np.asarray(value, dtype).view()
+    array.flags.writeable = False
+    return Tensor("Constant", (), {}, (array.dtype, array.shape), value=array)
+
+
+def integers(values: Iterable[int]) -> Tensor:
+    return constant(list(values), np.int64)
+
+
+def derived(op: str, inputs: Sequence[Tensor], value: NDArray[Any], **attributes: Any) -> Tensor:
+    """A constant that is a view of another, and is written as a node so that the file does not grow."""
+    return Tensor(op, tuple(inputs), attributes, (value.dtype, value.shape), value=value)
+
+
+def parameter(type_: Type) -> Tensor:
+    """An input of the current scope."""
+    return Tensor("Input", (), {}, type_, recording().scope)
+
+
+def shared(tensor: Tensor) -> Tensor:
+    """Checks that a tensor can be used here, and gives the first of the constants that equal it."""
+    if tensor.scope is None:
+        return recording().constants.setdefault(tensor.identity, tensor)
+    if not is_visible(tensor):
+        raise refusal("a value is used outside the branch or loop that computed it", "return it from there")
+    return tensor
+
+
+def node(op: str, inputs: Sequence[Tensor], type_: Type, /, **attributes: Any) -> Tensor:
+    """Records a node, unless an equal one can be seen from here. Lists among attributes must be tuples."""
+    if op != "Complex" and any(each.dtype.kind == "c" for each in inputs):
+        raise refusal(f"{op} does not take complex numbers", "work on .real and .imag, or on abs()")
+    inputs, scope = tuple(map(shared, inputs)), recording().scope
+    key = _key(op, inputs, attributes)
+    for outer in scope.chain():
+        if key in outer.nodes:
+            return outer.nodes[key]
+    scope.nodes[key] = Tensor(op, inputs, attributes, type_, scope)
+    return scope.nodes[key]
+
+
+def nodes(op: str, inputs: Sequence[Tensor], types: Sequence[Type], /, **attributes: Any) -> list[Tensor]:
+    """The same, for a node with several outputs."""
+    whole = node(op, inputs, (bool, ()), outputs=len(types), **attributes)
+    return [node("Result", [whole], type_, index=index) for index, type_ in enumerate(types)]
+
+
+def _key(op: str, inputs: Sequence[Tensor], attributes: dict[str, Any]) -> object:
+    return op, tuple(each.identity for each in inputs), tuple(sorted(attributes.items()))

@@ -1,0 +1,1 @@
+"""Lowering a jaxpr: `lower` hands each equation to the `rules` of its primitive."""

@@ -1,0 +1,5 @@
+"""The primitives, by family."""
+
+from . import arithmetic, control, indexing, linalg, random, reductions, shapes, windows
+
+__all__ = ["arithmetic", "control", "indexing", "linalg", "random", "reductions", "shapes", "windows"]

@@ -1,0 +1,132 @@
+"""Reading the arguments of NumPy's functions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from .. import ops
+from ..graph import DType, Tensor, constant, refusal
+from ..sizes import Size, larger
+from .array import Array
+
+
+def arrays_in(value: Any) -> Iterable[Array]:
+    if isinstance(value, Array):
+        yield value
+    elif isinstance(value, tuple | list | dict | slice):
+        parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            yield from arrays_in(part)
+
+
+def is_traced(value: Any) -> bool:
+    """Whether anything in it depends on the inputs."""
+    return any(array.tensor.value is None for array in arrays_in(value))
+
+
+def is_plain(array: np.ndarray[Any, Any]) -> bool:
+    is_text = array.dtype.kind == "U" or (
+        array.dtype.kind == "O" and all(isinstance(x, str) for x in array.flat)
+    )
+    return type(array) in (np.ndarray, np.memmap) and (array.dtype.kind in "biufc" or is_text)
+
+
+def tensor(value: Any, dtype: Any = None) -> Tensor:
+    if isinstance(value, Array):
+        found = value.tensor
+    elif isinstance(value, tuple | list) and is_traced(value):
+        parts = [tensor(part, dtype) for part in value]
+        shared = np.result_type(*(part.dtype for part in parts))
+        found = ops.stack([ops.cast(part, shared) for part in parts], 0)
+    else:
+        array = np.array(value, dtype, subok=True)
+        if not is_plain(array):
+            what = (
+                type(value).__name__
+                if array.dtype.kind == "O" or type(array) is not np.ndarray
+                else array.dtype
+            )
+            raise refusal(
+                f"a model cannot compute with {what}", "use plain arrays of booleans, integers and floats"
+            )
+        found = constant(array, array.dtype.newbyteorder("="))
+    return found if dtype is None else ops.cast(found, dtype)
+
+
+def array(value: Any) -> Array:
+    return value if isinstance(value, Array) else Array(tensor(value))
+
+
+def is_number(value: Any) -> bool:
+    return value.form == "number" if isinstance(value, Array) else type(value) in (bool, int, float, complex)
+
+
+def example(value: Any) -> Any:
+    """Something that NumPy promotes as it would this."""
+    if is_number(value):
+        return value.python_type(1) if isinstance(value, Array) else value
+    return np.ones(1, value.dtype if isinstance(value, Array | np.ndarray) else tensor(value).dtype)
+
+
+def common_type(*values: Any) -> DType:
+    return np.result_type(*map(example, values))
+
+
+def promoted(*values: Any) -> list[Tensor]:
+    dtype = common_type(*values)
+    return [tensor(value, dtype) for value in values]
+
+
+def inexact(x: Tensor) -> Tensor:
+    return x if x.kind in "fc" else ops.cast(x, np.float64)
+
+
+def size(value: Any) -> Size:
+    """An integer, which may be traced."""
+    if not isinstance(value, Array):
+        return operator.index(value)
+    if value.extent is not None:
+        return value.extent
+    if value.ndim or value.dtype.kind not in "iu":
+        raise TypeError(f"{value.tensor} cannot be interpreted as an integer")
+    return ops.as_size(ops.cast(value.tensor, np.int64))
+
+
+def length(value: Any) -> Size:
+    if isinstance(found := size(value), int) and found < 0:
+        raise ValueError("negative dimensions are not allowed")
+    return larger(found, 0)
+
+
+def listed(value: Any) -> list[Any]:
+    """The elements of a sequence, or the one thing that is none."""
+    is_sequence = value.ndim if isinstance(value, Array | np.ndarray) else isinstance(value, Iterable)
+    return list(value) if is_sequence else [value]
+
+
+def shape(value: Any) -> list[Size]:
+    return [length(each) for each in listed(value)]
+
+
+def axis_of(x: Tensor | Array, axis: Any) -> int:
+    return normalize_axis_index(operator.index(axis), x.ndim)
+
+
+def axes_of(x: Tensor | Array, axis: Any) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(listed(axis), x.ndim)
+
+
+def along(value: Any, axis: Any) -> tuple[Tensor, int]:
+    """For the functions that flatten an array if they are given no axis."""
+    x = tensor(value)
+    return (ops.ravel(x), 0) if axis is None else (x, axis_of(x, axis))
+
+
+def only(what: str, value: Any, *allowed: Any) -> None:
+    if isinstance(value, Array) or value not in allowed:
+        raise refusal(f"{what}={value!r} cannot be traced", f"use {' or '.join(map(repr, allowed))}")

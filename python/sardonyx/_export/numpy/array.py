@@ -1,0 +1,224 @@
+"""What the traced function has in the place of an array, a NumPy scalar or a Python number."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import ops
+from ..graph import DType, Tensor, is_visible, refusal
+from ..sizes import Size, Symbol, product
+from .memory import Memory, View, layouts
+from .paths import current_run
+
+Form = Literal["array", "scalar", "number"]
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+
+
+class Array:
+    """A scalar and a number are never changed in place, and a number has no width of its own."""
+
+    __array_priority__ = 1000
+
+    def __init__(
+        self, content: Tensor | Memory | Symbol, form: Form = "array", views: tuple[View, ...] = ()
+    ) -> None:
+        self.form, self.views = form, views
+        # A size stays a formula for as long as it can, so that arrays made from it have known shapes.
+        self.extent = content if isinstance(content, Symbol) else None
+        if not isinstance(content, Memory):
+            content = Memory(ops.scalar(content) if isinstance(content, Symbol) else content)
+        self.memory = content
+        # Whether NumPy is sure to have it in one piece and in C order, so that reshaping gives a view.
+        self.is_dense = not views and layouts.get().are_plain
+        # For a test of sizes, its outcome unless a dynamic axis is empty.
+        self.usually: bool | None = None
+        self._read: tuple[Tensor | None, Tensor] = None, content.tensor
+
+    @property
+    def tensor(self) -> Tensor:
+        whole = self.memory.read()
+        if self._read[0] is not whole or not is_visible(self._read[1]):
+            part = whole
+            for view in self.views:
+                part = view.read(part)
+            self._read = whole, part
+        return self._read[1]
+
+    def assign(self, value: Tensor) -> None:
+        if self.form != "array":
+            raise TypeError("a scalar cannot be written to")
+        own = self.tensor
+        if extra := max(value.ndim - own.ndim, 0):
+            value = ops.squeeze(value, *range(extra))
+        self.memory.write(self.views, ops.broadcast_to(ops.cast(value, own.dtype), own.shape))
+
+    def view_of(
+        self,
+        read: Callable[[Tensor], Tensor],
+        write: Callable[[Tensor, Tensor], Tensor] | None,
+        *,
+        dense: bool = False,
+    ) -> Array:
+        if self.form != "array":
+            return Array(read(self.tensor))
+        view = Array(self.memory, views=(*self.views, View(read, write)))
+        view.is_dense, view._read = dense and self.is_dense, (self.memory.tensor, read(self.tensor))
+        return view
+
+    def view_or_copy(self, value: Tensor) -> Array:
+        """Where it depends on NumPy's layout which of the two it is."""
+        result = Array(value)
+        result.memory.may_overlap(self.memory)
+        return result
+
+    @property
+    def python_type(self) -> type[Any]:
+        if self.form == "number":
+            return _PYTHON_TYPES[self.dtype.kind]
+        return np.ndarray if self.form == "array" else self.dtype.type
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.tensor.ndim
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(map(from_size, self.tensor.shape))
+
+    @property
+    def size(self) -> Any:
+        return from_size(product(self.tensor.shape))
+
+    def concrete(self, what: str, hint: str) -> NDArray[Any]:
+        if (value := self.tensor.value) is not None:
+            return value
+        if self.extent is not None:
+            ops.known(self.extent, f"a size that is {what}")
+        raise refusal(f"a traced value is {what}, but it has no elements until the model runs", hint)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        hint = (
+            "use NumPy's own functions on it, and pass a table or a buffer through np.asarray before indexing"
+        )
+        return np.array(self.concrete("given to code that needs a real array", hint), dtype, copy=copy)
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(
+            self.concrete(
+                "used as a Python integer",
+                "index np.asarray(...) instead of a list, and repeat with sardonyx.while_loop",
+            )
+        )
+
+    def _python(self) -> Any:
+        return self.concrete(
+            "turned into a Python number", "leave it an array, and use NumPy's functions on it"
+        ).item()
+
+    def __int__(self) -> int:
+        return int(self._python())
+
+    def __float__(self) -> float:
+        return float(self._python())
+
+    def __complex__(self) -> complex:
+        return complex(self._python())
+
+    def __hash__(self) -> NoReturn:
+        if self.form == "array":
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        raise refusal("a traced value is used as a key", "look it up in an array, or with np.select")
+
+    def __bool__(self) -> bool:
+        if isinstance(count := product(self.tensor.shape), int) and count != 1:
+            raise ValueError("the truth of an array with several elements is ambiguous; use .any() or .all()")
+        if self.extent is not None:
+            return bool(operator.ne(self, 0))
+        truth = ops.cast(ops.reshape(self.tensor, ()), bool)
+        return bool(truth.value) if truth.value is not None else current_run.get().decide(truth, self.usually)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return ops.known(self.tensor.shape[0], "the length")
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        if not isinstance(length := self.tensor.shape[0], int):
+            raise refusal(
+                f"a Python loop goes over an axis whose size is {length}",
+                "use whole arrays, np.apply_along_axis or sardonyx.scan, or pass dynamic_shapes=False",
+            )
+        return (self[index] for index in range(length))
+
+    def __getitem__(self, index: Any) -> Any:
+        from .indexing import read
+
+        return read(self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        from .indexing import write
+
+        write(self, index, value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        from .ufuncs import apply_method
+
+        return apply_method(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from .dispatch import call
+
+        return call(function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        from .methods import attribute
+
+        return attribute(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "shape":
+            return vars(self).update(vars(self.reshape(value)))
+        if name in ("dtype", "flat", "real", "imag", "strides"):
+            raise refusal(f"setting .{name} cannot be traced", "make a new array, or assign to [...] of it")
+        super().__setattr__(name, value)
+
+    def __copy__(self, _: Any = None) -> Array:
+        return Array(self.tensor) if self.form == "array" else self
+
+    __deepcopy__ = __copy__
+
+    def __repr__(self) -> str:
+        if self.extent is not None:
+            return repr(self.extent)
+        return f"<traced {self.tensor}>" if self.tensor.value is None else repr(self.tensor.value)
+
+    def __format__(self, specification: str) -> str:
+        return repr(self) if self.tensor.value is None else format(self.tensor.value, specification)
+
+
+def from_size(size: Size, form: Form = "number") -> Any:
+    if isinstance(size, int):
+        return size if form == "number" else np.int64(size)
+    return Array(size, form)
+
+
+def result(tensor: Tensor, form: Form = "scalar") -> Any:
+    """As NumPy returns it: without axes, it is a scalar."""
+    if tensor.ndim:
+        return Array(tensor)
+    if tensor.value is not None:
+        return tensor.value.item() if form == "number" else tensor.value[()]
+    return Array(tensor, form)

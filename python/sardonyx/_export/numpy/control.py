@@ -1,0 +1,94 @@
+"""`sardonyx.cond`, `while_loop` and `scan`, and calls of models, inside a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..._model import Model
+from ..._trees import Layout, flatten
+from .. import inline, ops
+from ..graph import Tensor, refusal
+from .arguments import tensor
+from .array import Array, result
+from .paths import Result, explore
+
+
+def returned(value: Any) -> Result:
+    leaves, layout = flatten(value)
+    return [tensor(leaf) for leaf in leaves], layout
+
+
+def _given(layout: Layout, tensors: Sequence[Tensor]) -> Any:
+    return layout.filled(map(result, tensors))
+
+
+def _check_layouts(what: str, first: Layout, second: Layout) -> None:
+    if first != second:
+        raise refusal(f"{what} are {first} and {second}", "make them alike")
+
+
+class Tracer:
+    def cond(
+        self, condition: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any
+    ) -> Any:
+        tensors, layout = returned(operands)
+        layouts: list[Layout] = []
+
+        def branch(function: Callable[..., Any]) -> Sequence[Tensor]:
+            outputs, found = explore(lambda: returned(function(*_given(layout, tensors))))
+            layouts.append(found)
+            _check_layouts("the results of the two branches", layouts[0], found)
+            return outputs
+
+        outputs = ops.cond(tensor(condition, bool), lambda: branch(if_true), lambda: branch(if_false))
+        return _given(layouts[0], outputs)
+
+    def while_loop(self, test: Callable[[Any], Any], step: Callable[[Any], Any], state: Any) -> Any:
+        start, layout = returned(state)
+
+        def goes_on(*tensors: Tensor) -> Tensor:
+            return explore(lambda: ([tensor(test(_given(layout, tensors)), bool)], Layout()))[0][0]
+
+        def turn(*tensors: Tensor) -> Sequence[Tensor]:
+            outputs, found = explore(lambda: returned(step(_given(layout, tensors))))
+            _check_layouts("the states before and after a turn", layout, found)
+            return outputs
+
+        return _given(layout, ops.while_loop(goes_on, turn, start))
+
+    def scan(
+        self, step: Callable[[Any, Any], tuple[Any, Any]], state: Any, sequences: Any, reverse: bool = False
+    ) -> tuple[Any, Any]:
+        (start, layout), (arrays, rows_layout) = returned(state), returned(sequences)
+        if not arrays or not all(each.ndim for each in arrays):
+            raise ValueError("scan needs sequences, each with at least one axis")
+        layouts: list[Layout] = []
+
+        def turn(carried: list[Tensor], rows: list[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+            outputs, found = explore(
+                lambda: returned(step(_given(layout, carried), _given(rows_layout, rows)))
+            )
+            if len(found.children) != 2:
+                raise refusal(
+                    f"the step of a scan returns {found}", "return the state and a result, which may be None"
+                )
+            _check_layouts("the states before and after a step", layout, found.children[0])
+            layouts.append(found.children[1])
+            return outputs[: len(start)], outputs[len(start) :]
+
+        final, stacked = ops.scan(turn, start, arrays, reverse=reverse)
+        return _given(layout, final), _given(layouts[0], stacked)
+
+    def call_model(self, model: Model, feed: Mapping[str, Any]) -> list[Any]:
+        tensors = {name: tensor(value) for name, value in feed.items()}
+        for port in model.inputs:
+            # As Model.run does with doubles.
+            if (
+                port.name in tensors
+                and tensors[port.name].dtype == float
+                and port.dtype
+                and port.dtype.kind == "f"
+            ):
+                tensors[port.name] = ops.cast(tensors[port.name], port.dtype)
+        return [Array(output) for output in inline.call(model, tensors)]

@@ -1,0 +1,193 @@
+"""`x[index]`, for reading and for writing."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..graph import Tensor, constant
+from ..sizes import Size, common, product
+from .arguments import is_traced, size, tensor
+from .array import Array, result
+from .memory import layouts
+
+
+@dataclass(frozen=True)
+class Range:
+    start: Size | None = None
+    stop: Size | None = None
+    step: int = 1
+
+
+# For an axis: a range, one position or an array of them. None is a new axis.
+Item = Range | Size | Tensor | None
+
+
+def _item(item: Any) -> Any:
+    if item is None or item is ...:
+        return item
+    if isinstance(item, slice):
+        bounds = (None if bound is None else size(bound) for bound in (item.start, item.stop))
+        if (step := 1 if item.step is None else operator.index(item.step)) == 0:
+            raise ValueError("slice step cannot be zero")
+        return Range(next(bounds), next(bounds), step)
+    if type(item) is int:
+        return item
+    x = tensor(item, int if isinstance(item, list | tuple) and not item else None)
+    if x.kind not in "biu":
+        raise IndexError("arrays used as indices must be of integer or boolean type")
+    return x if x.ndim or x.kind == "b" else size(item)
+
+
+def _span(item: Any) -> int:
+    return (
+        item.ndim if isinstance(item, Tensor) and item.kind == "b" else item is not None and item is not ...
+    )
+
+
+def _parsed(x: Tensor, index: Any) -> list[Any]:
+    """An ellipsis that stands for no axis stays, since it still parts the arrays on either side."""
+    items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+    spare = x.ndim - sum(map(_span, items))
+    gaps = [position for position, item in enumerate(items) if item is ...] or [len(items)]
+    if spare < 0 or len(gaps) > 1:
+        raise IndexError(f"too many indices for an array with {x.ndim} axes")
+    if spare:
+        items[gaps[0] : gaps[0] + 1] = [Range()] * spare
+    return items
+
+
+def _read_basic(x: Tensor, items: list[Item]) -> Tensor:
+    on_axes = [item for item in items if item is not None]
+    for axis, item in enumerate(on_axes):
+        if isinstance(item, Range) and item != Range():
+            x = ops.cut(x, axis, item.start, item.stop, item.step)
+    for axis, item in reversed(list(enumerate(on_axes))):
+        if not isinstance(item, Range | Tensor):
+            x = ops.pick(x, axis, item)
+    kept = [item for item in items if isinstance(item, Range | Tensor | None)]
+    return ops.unsqueeze(x, *(axis for axis, item in enumerate(kept) if item is None))
+
+
+def _write_basic(x: Tensor, items: list[Item], value: Tensor) -> Tensor:
+    def into(whole: Tensor, pending: list[tuple[int, Item]]) -> Tensor:
+        if not pending:
+            return ops.reshape(value, whole.shape)
+        (axis, item), *rest = pending
+        if isinstance(item, int) and isinstance(length := whole.shape[axis], int):
+            item = Range(item % length, item % length + 1)
+        if isinstance(item, Range):
+            bounds = item.start, item.stop, item.step
+            return ops.paste(whole, axis, *bounds, into(ops.cut(whole, axis, *bounds), rest))
+        assert item is not None
+        assert not isinstance(item, Tensor)
+        position = ops.vector([item])
+        return ops.put(whole, axis, position, into(ops.take(whole, position, axis), rest))
+
+    on_axes = enumerate(item for item in items if item is not None)
+    return into(
+        x, [(axis, item) for axis, item in on_axes if isinstance(item, Range | Size) and item != Range()]
+    )
+
+
+class Selection:
+    """An index with arrays in it: a basic view, and positions along some of that view's axes."""
+
+    def __init__(self, x: Tensor, items: list[Any]) -> None:
+        self.basic: list[Item] = []
+        self.indices: dict[int, Tensor] = {}
+        fancy = [position for position, item in enumerate(items) if isinstance(item, Tensor | Size)]
+        for item in items:
+            source = sum(each is not None for each in self.basic)
+            if isinstance(item, Tensor) and item.kind == "b":
+                for own, wanted in zip(item.shape, x.shape[source:], strict=False):
+                    common(own, wanted)
+                for positions in ops.nonzero(item if item.ndim else ops.unsqueeze(item, 0)):
+                    self.indices[len(self.basic)] = positions
+                    self.basic.append(Range() if item.ndim else None)
+            elif isinstance(item, Tensor | Size):
+                self.indices[len(self.basic)] = item if isinstance(item, Tensor) else ops.scalar(item)
+                self.basic.append(Range())
+            elif item is not ...:
+                self.basic.append(item)
+        self.order = [*self.indices, *(axis for axis in range(len(self.basic)) if axis not in self.indices)]
+        # The new axes take the place of the old if those are next to each other, and else come first.
+        self.place = self.order[0] if fancy[-1] - fancy[0] == len(fancy) - 1 else 0
+
+    def _placed(self, rank: int) -> list[int]:
+        new = rank - (len(self.basic) - len(self.indices))
+        return [*range(new, new + self.place), *range(new), *range(new + self.place, rank)]
+
+    def read(self, x: Tensor) -> Tensor:
+        part = _read_basic(x, self.basic)
+        if len(self.indices) == 1:
+            return ops.take(part, self.indices[self.place], self.place)
+        picked = ops.gather(ops.transpose(part, self.order), list(self.indices.values()))
+        return ops.transpose(picked, self._placed(picked.ndim))
+
+    def write(self, x: Tensor, value: Tensor, reduction: str) -> Tensor:
+        shape = self.read(x).shape
+        value = ops.broadcast_to(ops.squeeze(value, *range(value.ndim - len(shape))), shape)
+        updates = ops.transpose(value, ops.inverse(self._placed(value.ndim)))
+        part = ops.transpose(_read_basic(x, self.basic), self.order)
+        part = ops.scatter(part, list(self.indices.values()), updates, reduction)
+        return _write_basic(x, self.basic, ops.transpose(part, ops.inverse(self.order)))
+
+
+def _view(array: Array, parsed: list[Any]) -> Array:
+    items = [item for item in parsed if item is not ...]
+    inner = [item for item in items if item is not None]
+    while inner and not isinstance(inner[0], Range):
+        del inner[0]
+    is_dense = all(isinstance(item, Range) and item.step == 1 for item in inner) and set(inner[1:]) <= {
+        Range()
+    }
+    return array.view_of(
+        lambda x: _read_basic(x, items), lambda x, new: _write_basic(x, items, new), dense=is_dense
+    )
+
+
+def read(array: Array, index: Any) -> Any:
+    x = array.tensor
+    items = _parsed(x, index)
+    if not any(isinstance(item, Tensor) for item in items):
+        view = _view(array, items)
+        return view if view.ndim or any(item is ... for item in items) else result(view.tensor)
+    layouts.get().are_plain &= isinstance(items[0], Tensor)
+    if x.value is not None and not is_traced(index):
+        plain = (
+            tuple(np.asarray(each) if isinstance(each, Array) else each for each in index)
+            if isinstance(index, tuple)
+            else np.asarray(items[0].value)
+        )
+        return result(constant(x.value[plain]))
+    return result(Selection(x, items).read(x))
+
+
+def write(array: Array, index: Any, value: Any, reduction: str = "none") -> None:
+    x = array.tensor
+    items, update = _parsed(x, index), tensor(value, x.dtype)
+    arrays = [item for item in items if isinstance(item, Tensor)]
+    if not arrays:
+        view = _view(array, items)
+        if array.form != "array":
+            raise TypeError("a scalar cannot be written to")
+        view.assign(update if reduction == "none" else ops.apply(reduction.title(), view.tensor, update))
+    elif (
+        len(arrays) == 1
+        and arrays[0].kind == "b"
+        and reduction == "none"
+        and product(update.shape) == 1
+        and all(item is arrays[0] or item is ... or item == Range() for item in items)
+    ):
+        after = sum(map(_span, items[[item is arrays[0] for item in items].index(True) + 1 :]))
+        mask = ops.reshape(arrays[0], [*arrays[0].shape, *[1] * after])
+        for own, wanted in zip(arrays[0].shape[::-1], x.shape[: x.ndim - after][::-1], strict=False):
+            common(own, wanted)
+        array.assign(ops.where(mask, ops.reshape(update, ()), x))
+    else:
+        array.assign(Selection(x, items).write(x, update, reduction))

@@ -1,0 +1,161 @@
+"""The methods and attributes of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..graph import refusal
+from .arguments import is_traced, tensor
+from .array import Array, result
+from .dispatch import call, call_for_real
+from .stand_ins import original
+
+# NumPy has a function of each of these names, which takes the array first.
+AS_FUNCTIONS = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "argpartition",
+    "argsort",
+    "choose",
+    "clip",
+    "conjugate",
+    "cumprod",
+    "cumsum",
+    "diagonal",
+    "dot",
+    "max",
+    "mean",
+    "min",
+    "nonzero",
+    "prod",
+    "put",
+    "ravel",
+    "repeat",
+    "round",
+    "searchsorted",
+    "squeeze",
+    "std",
+    "sum",
+    "swapaxes",
+    "take",
+    "trace",
+    "var",
+]
+
+
+def _function(name: str, *args: Any, **kwargs: Any) -> Any:
+    return call(getattr(np, name), args, kwargs)
+
+
+def _astype(
+    self: Array, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Any:
+    if not np.can_cast(self.dtype, dtype := np.dtype(original(dtype)), casting):
+        raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule {casting!r}")
+    if self.form != "array":
+        return result(tensor(self, dtype))
+    return _function("array", self, dtype, copy=copy or None, order=order)
+
+
+def _item(self: Array, *index: Any) -> Any:
+    element = (
+        self
+        if not index
+        else _function("ravel", self)[index[0]]
+        if np.ndim(index) == len(index) == 1
+        else self[index]
+    )
+    return result(
+        ops.reshape(tensor(element, {"b": bool, "f": float, "c": complex}.get(self.dtype.kind, int)), ()),
+        "number",
+    )
+
+
+def _tolist(self: Array) -> Any:
+    if not is_traced(self):
+        return np.asarray(self).tolist()
+    return [_tolist(row) for row in self] if self.ndim else _item(self)
+
+
+def _view(self: Array, dtype: Any = None) -> Any:
+    if (dtype := original(dtype)) is None or dtype is np.ndarray or np.dtype(dtype) == self.dtype:
+        return self[...]
+    return self.view_or_copy(ops.reinterpret(self.tensor, np.dtype(dtype)))
+
+
+def _packed(args: tuple[Any, ...]) -> Any:
+    return args[0] if len(args) == 1 else args
+
+
+def _in_place(name: str) -> Callable[..., None]:
+    return lambda self, *args, **kwargs: self.assign(tensor(_function(name, self, *args, **kwargs)))
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "astype": _astype,
+    "compress": lambda self, condition, *args, **kwargs: _function(
+        "compress", condition, self, *args, **kwargs
+    ),
+    "conj": lambda self: np.conjugate(self) if self.dtype.kind == "c" else self,
+    "conjugate": lambda self: METHODS["conj"](self),
+    "copy": lambda self, order="C": _function("copy", self, order) if self.form == "array" else self,
+    "fill": lambda self, value: self.assign(tensor(value, self.dtype)),
+    "flatten": lambda self, order="C": _function("copy", _function("ravel", self, order), "C"),
+    "item": _item,
+    "partition": _in_place("partition"),
+    "reshape": lambda self, *shape, **kwargs: _function("reshape", self, _packed(shape), **kwargs),
+    "sort": _in_place("sort"),
+    "tolist": _tolist,
+    "transpose": lambda self, *axes: _function("transpose", self, _packed(axes) if axes else None),
+    "view": _view,
+}
+
+
+class Flat:
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __getitem__(self, index: Any) -> Any:
+        return result(tensor(Array(ops.ravel(self.array.tensor))[index]))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        flat = Array(ops.ravel(self.array.tensor))
+        flat[index] = value
+        self.array.assign(ops.reshape(flat.tensor, self.array.tensor.shape))
+
+    def __iter__(self) -> Any:
+        return iter(Array(ops.ravel(self.array.tensor)))
+
+
+ATTRIBUTES: dict[str, Callable[[Array], Any]] = {
+    "T": lambda self: _function("transpose", self),
+    "mT": lambda self: _function("swapaxes", self, -1, -2),
+    "real": lambda self: _function("real", self),
+    "imag": lambda self: _function("imag", self),
+    "flat": Flat,
+    "itemsize": lambda self: self.dtype.itemsize,
+    "nbytes": lambda self: self.size * self.dtype.itemsize,
+}
+
+
+def attribute(self: Array, name: str) -> Any:
+    if name in ATTRIBUTES:
+        return ATTRIBUTES[name](self)
+    if name in METHODS:
+        return lambda *args, **kwargs: METHODS[name](self, *args, **kwargs)
+    if name in AS_FUNCTIONS:
+        return lambda *args, **kwargs: _function(name, self, *args, **kwargs)
+    if name.startswith("_") or not hasattr(np.ndarray, name):
+        raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+    if not is_traced(self) and name not in ("strides", "base", "data", "ctypes", "resize"):
+        if not callable(value := getattr(np.asarray(self), name)):
+            return value
+        return lambda *args, **kwargs: call_for_real(getattr(np.ndarray, name), (self, *args), kwargs)
+    hint = "take windows with sliding_window_view" if name == "strides" else "leave it out of the function"
+    raise refusal(f".{name} of a traced array cannot be exported", hint)

@@ -1,0 +1,186 @@
+"""Interpolation, convolution and Fourier transforms."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ... import ops
+from ...graph import Tensor, refusal
+from ...sizes import larger, smaller
+from ..arguments import array, axes_of, axis_of, inexact, length, only, promoted, tensor
+from ..array import Array
+from ..dispatch import rule
+
+
+@rule("interp")
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tensor:
+    at, knots, values = (
+        tensor(x, float),
+        tensor(xp, float),
+        tensor(fp, float if tensor(fp).kind != "c" else complex),
+    )
+    if period is not None:
+        turn, left, right = abs(tensor(period, float)), None, None
+        at, knots = ops.remainder(at, turn), ops.remainder(knots, turn)
+        order = ops.argsort([knots], 0)
+        knots, values = ops.take(knots, order, 0), ops.take(values, order, 0)
+        knots = ops.concat([ops.cut(knots, 0, -1) - turn, knots, ops.cut(knots, 0, 0, 1) + turn], 0)
+        values = ops.concat([ops.cut(values, 0, -1), values, ops.cut(values, 0, 0, 1)], 0)
+    first, last = ops.pick(knots, 0, 0), ops.pick(knots, 0, -1)
+    inside = ops.clip(at, first, last)
+    rises, runs = (ops.cut(each, 0, 1) - ops.cut(each, 0, 0, -1) for each in (values, knots))
+    slopes = ops.pad_axis(rises / ops.cast(runs, values.dtype), 0, 0, 1)
+    piece = ops.searchsorted(ops.cut(knots, 0, 1), inside, right=True)
+    offset, start = inside - ops.take(knots, piece, 0), ops.take(values, piece, 0)
+    result = ops.where(
+        ops.equal(offset, 0), start, start + ops.take(slopes, piece, 0) * ops.cast(offset, values.dtype)
+    )
+    # Left of knots that repeat the first, it is still the first value.
+    result = ops.where(
+        at < first, ops.pick(values, 0, 0) if left is None else tensor(left, values.dtype), result
+    )
+    return result if right is None else ops.where(at > last, tensor(right, values.dtype), result)
+
+
+def _correlated(a: Any, v: Any, mode: str, *, flips: bool) -> Tensor:
+    only("mode", mode, "full", "same", "valid")
+    x, taps = map(ops.ravel, promoted(array(a), array(v)))
+    if flips and x.value is not None:
+        x, taps = taps, x
+    taps = ops.flip(taps, 0) if flips else ops.conjugate(taps)
+    [n], [m] = x.shape, taps.shape
+    shorter, longer = smaller(n, m), larger(n, m)
+    # How many elements of the full result are left out at its start, and how many are kept.
+    skipped, kept = {
+        "full": (0, n + m - 1),
+        "same": ((shorter - 1) // 2, longer),
+        "valid": (shorter - 1, longer - shorter + 1),
+    }[mode]
+    if mode == "same" and not flips:
+        skipped = skipped + smaller(larger(m - n, 0), 1) * (1 - shorter % 2)
+    widths, window = (m - 1 - skipped, kept + skipped - n), ops.Window([m])
+
+    def padded() -> list[Tensor]:
+        rows = ops.unsqueeze(ops.pad_axis(x, 0, *widths), 0, 1)
+        return [ops.reshape(ops.convolve(rows, ops.unsqueeze(taps, 0, 1), window), [kept])]
+
+    def masked() -> list[Tensor]:
+        values, is_inside = (
+            window.patches(ops.pad_axis(each, 0, *widths)) for each in (x, ops.full([n], True, bool))
+        )
+        return [ops.reshape(ops.total(ops.where(is_inside, values * taps, 0), [1]), [kept])]
+
+    if x.kind not in "fc" or widths == (0, 0) or (taps.value is not None and np.isfinite(taps.value).all()):
+        return padded()[0]
+    # Zeros around the signal would turn a tap that is not finite into NaN, where NumPy leaves it out.
+    return ops.cond(ops.all_of(ops.isfinite(taps)), padded, masked)[0]
+
+
+rule("convolve")(lambda a, v, mode="full": _correlated(a, v, mode, flips=True))
+rule("correlate")(lambda a, v, mode="valid": _correlated(a, v, mode, flips=False))
+
+
+def _transform(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Tensor:
+    only("norm", norm, None, "backward", "ortho", "forward")
+    x = inexact(tensor(a))
+    x, axis = ops.cast(x, np.result_type(x.dtype, np.float32)), axis_of(x, axis)
+    own = 2 * (x.shape[axis] - 1) if name == "irfft" else x.shape[axis]
+    count = own if n is None else length(n)
+    if name == "irfft":
+        result = ops.irfft(x, axis, count)
+    else:
+        result = ops.fft(ops.resized(x, axis, count), axis, inverse=name == "ifft", one_sided=name == "rfft")
+    if norm in (None, "backward"):
+        return result
+    scale = ops.as_number(count, ops.real(result).dtype)
+    scale = ops.cast(ops.sqrt(scale) if norm == "ortho" else scale, result.dtype)
+    return result * scale if name.startswith("i") else result / scale
+
+
+def _transform_axes(
+    name: str, default: Any, a: Any, s: Any = None, axes: Any = ..., norm: Any = None
+) -> Tensor:
+    axes = default if axes is ... else axes
+    axes = range(-(tensor(a).ndim if s is None else len(s)), 0) if axes is None else axes
+    sizes = [None] * len(axes) if s is None else [None if type(n) is int and n == -1 else n for n in s]
+    *others, last = zip(sizes, axes, strict=True)
+    steps = [(name, *last), *((name.replace("r", ""), *other) for other in others)]
+    for each, n, axis in reversed(steps) if name == "irfft" else steps:
+        a = Array(_transform(each, a, n, axis, norm))
+    return tensor(a)
+
+
+for _name in "fft", "ifft", "rfft", "irfft":
+    rule(f"fft.{_name}", f"scipy.fft.{_name}")(functools.partial(_transform, _name))
+    rule(f"fft.{_name}2", f"scipy.fft.{_name}2")(functools.partial(_transform_axes, _name, (-2, -1)))
+    rule(f"fft.{_name}n", f"scipy.fft.{_name}n")(functools.partial(_transform_axes, _name, None))
+
+
+# Each type sums the cosine or sine of pi * (j + a) * (k + b) / (n + c). These are a, b and c.
+_WAVES = {
+    "dct": {1: (0, 0, -1), 2: (0.5, 0, 0), 3: (0, 0.5, 0), 4: (0.5, 0.5, 0)},
+    "dst": {1: (1, 1, 1), 2: (0.5, 1, 0), 3: (1, 0.5, 0), 4: (0.5, 0.5, 0)},
+}
+
+
+def _real_transform(
+    name: str, x: Any, type: int = 2, n: Any = None, axis: Any = -1, norm: Any = None
+) -> Tensor:
+    only("norm", norm, None, "backward", "ortho", "forward")
+    only("type", type, 1, 2, 3, 4)
+    given, is_inverse = inexact(tensor(x)), name.startswith("i")
+    if given.kind == "c":
+        raise refusal(f"{name} of complex numbers cannot be traced", "transform .real and .imag")
+    axis, (a, b, c) = axis_of(given, axis), _WAVES[name[-3:]][type]
+    a, b = (b, a) if is_inverse else (a, b)
+    count = given.shape[axis] if n is None else length(n)
+    half = ops.as_number(count + c, float)
+    places = ops.unsqueeze(ops.arange(count, float), *range(1, given.ndim - axis))
+
+    def turned(angle: Tensor) -> Tensor:
+        return ops.make_complex(ops.cos(angle * np.pi / half), ops.sin(angle * -np.pi / half))
+
+    def is_on_mirror(offset: float) -> Tensor:
+        """Every other element occurs twice in a period."""
+        return ops.equal(places + offset, 0) | ops.equal(places + offset, half)
+
+    weights = ops.choose(is_on_mirror(a), 2**0.5 if norm == "ortho" else 1, 2, float)
+    terms = ops.cast(ops.cast(ops.resized(given, axis, count), float) * weights, complex) * turned(places * b)
+    sums = ops.fft(ops.resized(terms, axis, 2 * (count + c)), axis)
+    sums = ops.resized(sums, axis, count) * turned((places + b) * a)
+    result = ops.real(sums) if name.endswith("dct") else -ops.imag(sums)
+    if norm == "ortho":
+        result = result / ops.sqrt(half * ops.choose(is_on_mirror(b), 4, 2, float))
+    elif is_inverse != (norm == "forward"):
+        result = result / (half * 2)
+    return ops.cast(result, np.result_type(given.dtype, np.float32))
+
+
+def _real_transform_axes(
+    name: str, x: Any, type: int = 2, s: Any = None, axes: Any = None, norm: Any = None
+) -> Tensor:
+    axes = range(-(tensor(x).ndim if s is None else len(s)), 0) if axes is None else axes_of(tensor(x), axes)
+    for n, axis in zip([None] * len(axes) if s is None else s, axes, strict=True):
+        x = Array(_real_transform(name, x, type, None if isinstance(n, int) and n == -1 else n, axis, norm))
+    return tensor(x)
+
+
+for _name in "dct", "idct", "dst", "idst":
+    rule(f"scipy.fft.{_name}")(functools.partial(_real_transform, _name))
+    rule(f"scipy.fft.{_name}n")(functools.partial(_real_transform_axes, _name))
+
+
+@rule("fft.rfftfreq")
+def rfftfreq(n: Any, d: Any = 1.0) -> Tensor:
+    return ops.arange(length(n) // 2 + 1, float) * tensor(1.0 / (n * d), float)
+
+
+@rule("fft.fftfreq")
+def fftfreq(n: Any, d: Any = 1.0) -> Tensor:
+    count, half = ops.scalar(length(n)), ops.scalar(length(n) // 2)
+    return ops.cast(ops.apply("Mod", ops.arange(length(n)) + half, count) - half, float) * tensor(
+        1.0 / (n * d), float
+    )

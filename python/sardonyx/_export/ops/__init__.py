@@ -1,0 +1,171 @@
+"""Array operations on recorded tensors, which both tracers are written in. Axes here are never negative."""
+
+from .arithmetic import (
+    count_ones,
+    floor_divide,
+    fmod,
+    gcd,
+    integer_power,
+    leading_zeros,
+    power,
+    remainder,
+    round_away,
+    rounded,
+    shift,
+    shift_keeping_sign,
+    trunc,
+    truncating_divide,
+    unsigned,
+)
+from .bits import reinterpret
+from .complex import conjugate, imag, make_complex, real
+from .control import checked, cond, join, scan, while_loop
+from .elementwise import (
+    apply,
+    arange,
+    as_number,
+    cast,
+    choose,
+    clip,
+    count,
+    equal,
+    is_all,
+    isfinite,
+    isinf,
+    isnan,
+    maximum,
+    minimum,
+    where,
+)
+from .fourier import fft, irfft
+from .functions import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cbrt,
+    copysign,
+    cos,
+    cosh,
+    exp,
+    exp2,
+    expm1,
+    exponent,
+    hypot,
+    ldexp,
+    log,
+    log1p,
+    logaddexp,
+    logarithm,
+    nextafter,
+    sigmoid,
+    sign,
+    signbit,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)
+from .indexing import (
+    clamp,
+    compress,
+    diagonal,
+    eye,
+    gather,
+    iota,
+    lower_mask,
+    nonzero,
+    paste,
+    pick,
+    put,
+    scatter,
+    take,
+    take_along,
+    triangle,
+    windows,
+)
+from .linalg import cholesky, lu, qr, solve_factored, solve_triangular
+from .measure import as_size, known, scalar, vector
+from .order import argsort, searchsorted, sort, top
+from .parts import all_parts, by_parts, parts
+from .products import contract, matmul, tensordot
+from .reduce import (
+    accumulate,
+    all_of,
+    any_of,
+    cumsum,
+    fold,
+    highest,
+    keeping,
+    lowest,
+    mean,
+    multiplied,
+    position_of,
+    softmax,
+    total,
+)
+from .shapes import (
+    along,
+    as_rows,
+    broadcast,
+    broadcast_to,
+    flipped_matrices,
+    full,
+    inverse,
+    moveaxis,
+    number,
+    ravel,
+    replaced,
+    reshape,
+    squeeze,
+    transpose,
+    unsqueeze,
+    without,
+)
+from .slices import concat, cut, flip, interleaved, pad, pad_axis, resized, stack, stack_last, tile
+from .sliding import Window, convolve
+from .special import (
+    digamma,
+    erf,
+    erfc,
+    erfcinv,
+    erfcx,
+    erfinv,
+    gamma,
+    in_float64,
+    incomplete_beta,
+    incomplete_gamma,
+    lgamma,
+    polygamma,
+    polynomial,
+    scaled_bessel,
+    zeta,
+)
+from .spectra import descending, eigenvalues, eigenvectors, singular, singular_vectors
+
+# fmt: off
+__all__ = [
+    "Window", "accumulate", "acos", "acosh", "all_of", "all_parts", "along", "any_of", "apply", "arange",
+    "argsort", "as_number", "as_rows", "as_size", "asin", "asinh", "atan", "atan2", "atanh", "broadcast",
+    "broadcast_to", "by_parts", "cast", "cbrt", "checked", "cholesky", "choose", "clamp", "clip", "compress",
+    "concat", "cond", "conjugate", "contract", "convolve", "copysign", "cos", "cosh", "count", "count_ones",
+    "cumsum", "cut", "descending", "diagonal", "digamma", "eigenvalues", "eigenvectors", "equal", "erf",
+    "erfc", "erfcinv", "erfcx", "erfinv", "exp", "exp2", "expm1", "exponent", "eye", "fft", "flip",
+    "flipped_matrices", "floor_divide", "fmod", "fold", "full", "gamma", "gather", "gcd", "highest", "hypot",
+    "imag", "in_float64", "incomplete_beta", "incomplete_gamma", "integer_power", "interleaved", "inverse",
+    "iota", "irfft", "is_all", "isfinite", "isinf", "isnan", "join", "keeping", "known", "ldexp",
+    "leading_zeros", "lgamma", "log", "log1p", "logaddexp", "logarithm", "lower_mask", "lowest", "lu",
+    "make_complex", "matmul", "maximum", "mean", "minimum", "moveaxis", "multiplied", "nextafter", "nonzero",
+    "number", "pad", "pad_axis", "parts", "paste", "pick", "polygamma", "polynomial", "position_of", "power",
+    "put", "qr", "ravel", "real", "reinterpret", "remainder", "replaced", "reshape", "resized", "round_away",
+    "rounded", "scalar", "scaled_bessel", "scan", "scatter", "searchsorted", "shift", "shift_keeping_sign",
+    "sigmoid", "sign", "signbit", "sin", "singular", "singular_vectors", "sinh", "softmax", "solve_factored",
+    "solve_triangular", "sort", "sqrt", "squeeze", "stack", "stack_last", "take", "take_along", "tan", "tanh",
+    "tensordot", "tile", "top", "total", "transpose", "triangle", "trunc", "truncating_divide", "unsigned",
+    "unsqueeze", "vector", "where", "while_loop", "windows", "without", "zeta",
+]
+# fmt: on

@@ -1,0 +1,112 @@
+"""Factoring and solving stacks of matrices. Each is a Scan over the rows, so its graph has a fixed size."""
+
+import numpy as np
+
+from ..graph import Tensor, refusal
+from ..sizes import Size, common, smaller
+from .complex import conjugate, imag, real
+from .control import scan
+from .elementwise import arange, cast, equal, where
+from .functions import copysign, sqrt
+from .indexing import eye, take, take_along, triangle
+from .products import matmul
+from .reduce import position_of, total
+from .shapes import broadcast, broadcast_to, flipped_matrices, full, moveaxis, unsqueeze
+from .slices import cut
+
+Step = tuple[list[Tensor], list[Tensor]]
+
+
+def _row(x: Tensor, k: Tensor) -> Tensor:
+    return take(x, unsqueeze(k, 0), x.ndim - 2)
+
+
+def _column(x: Tensor, k: Tensor) -> Tensor:
+    return take(x, unsqueeze(k, 0), x.ndim - 1)
+
+
+def lu(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As LAPACK: both factors in one matrix, the row that each was swapped with, and the rows' order."""
+    *batch, height, width = a.shape
+    axis, rows, columns = a.ndim - 2, unsqueeze(arange(height), 1), arange(width)
+
+    def eliminate(state: list[Tensor], given: list[Tensor]) -> Step:
+        (x, order), [k] = state, given
+        sizes = abs(real(_column(x, k))) + abs(imag(_column(x, k)))
+        best = unsqueeze(position_of("ArgMax", where(rows >= k, sizes, -1), axis), axis)
+        swapped = where(equal(rows, k), best, where(equal(rows, best), k, rows))
+        x, order = take_along(x, swapped, axis), take_along(order, swapped, axis)
+        pivot = _column(_row(x, k), k)
+        factors = _column(x, k) / where(equal(pivot, 0), 1, pivot)
+        reduced = where(equal(columns, k), factors, where(columns > k, x - factors * _row(x, k), x))
+        return [where(rows > k, reduced, x), order], [take(take(best, k - k, axis), k - k, axis)]
+
+    start = [a, broadcast_to(rows, [*batch, height, 1])]
+    (factors, order), [pivots] = scan(eliminate, start, [arange(smaller(height, width))])
+    return factors, moveaxis(pivots, 0, axis), take(order, full((), 0, np.int64), a.ndim - 1)
+
+
+def solve_triangular(a: Tensor, b: Tensor, *, lower: bool, unit: bool = False) -> Tensor:
+    """The x for which a @ x = b. Only one triangle of a is read."""
+    size = common(a.shape[-1], b.shape[-2])
+    batch = broadcast(full(a.shape[:-2], False, bool), full(b.shape[:-2], False, bool))[0].shape
+    rows = unsqueeze(arange(size), 1)
+
+    def substitute(state: list[Tensor], given: list[Tensor]) -> Step:
+        [x], [k] = state, given
+        solved = _row(x, k) if unit else _row(x, k) / _column(_row(a, k), k)
+        rest = where(rows > k if lower else rows < k, x - _column(a, k) * solved, x)
+        return [where(equal(rows, k), solved, rest)], []
+
+    return scan(substitute, [broadcast_to(b, [*batch, *b.shape[-2:]])], [arange(size)], reverse=not lower)[0][
+        0
+    ]
+
+
+def solve_factored(factors: Tensor, order: Tensor, b: Tensor) -> Tensor:
+    rank = max(factors.ndim, b.ndim)
+    b, order = unsqueeze(b, *range(rank - b.ndim)), unsqueeze(order, *range(rank - order.ndim - 1), rank - 1)
+    halfway = solve_triangular(factors, take_along(b, order, rank - 2), lower=True, unit=True)
+    return solve_triangular(factors, halfway, lower=False)
+
+
+def cholesky(a: Tensor) -> Tensor:
+    """From the lower triangle. The last element of the diagonal is NaN unless a is positive definite."""
+    size = common(*a.shape[-2:])
+    columns = arange(size)
+
+    def eliminate(state: list[Tensor], given: list[Tensor]) -> Step:
+        [x], [k] = state, given
+        pivot = real(_column(_row(x, k), k))
+        column = _column(x, k) / cast(sqrt(where(pivot > 0, pivot, np.nan)), x.dtype)
+        reduced = where(columns > k, x - column * conjugate(flipped_matrices(column)), x)
+        return [where(equal(columns, k), column, reduced)], []
+
+    return triangle(scan(eliminate, [a], [arange(size)])[0][0], 0, lower=True)
+
+
+def qr(a: Tensor, count: Size) -> tuple[Tensor, Tensor]:
+    """`count` columns of q and rows of r, by Householder's reflections, with the signs that LAPACK gives."""
+    if a.kind == "c":
+        raise refusal("qr of complex numbers cannot be exported", "use lu or cholesky")
+    *batch, height, width = a.shape
+    axis, rows = a.ndim - 2, unsqueeze(arange(height), 1)
+
+    def squared(column: Tensor) -> Tensor:
+        return unsqueeze(total(column * column, [axis]), axis)
+
+    def reflect(state: list[Tensor], given: list[Tensor]) -> Step:
+        [x], (mirror, scaled) = state, given
+        return [x - scaled * matmul(flipped_matrices(mirror), x)], []
+
+    def eliminate(state: list[Tensor], given: list[Tensor]) -> Step:
+        [r], [k] = state, given
+        head, tail = _column(_row(r, k), k), where(rows > k, _column(r, k), 0)
+        mirror = where(equal(rows, k), head + copysign(sqrt(head * head + squared(tail)), head), tail)
+        reflection = [mirror, where(squared(tail) > 0, mirror * 2 / squared(mirror), 0)]
+        return reflect(state, reflection)[0], reflection
+
+    [r], reflections = scan(eliminate, [a], [arange(smaller(height, width))])
+    start = broadcast_to(cast(eye(height, count), a.dtype), [*batch, height, count])
+    [q], _ = scan(reflect, [start], reflections, reverse=True)
+    return q, triangle(cut(r, axis, 0, count), 0, lower=False)

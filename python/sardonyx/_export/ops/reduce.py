@@ -1,0 +1,139 @@
+"""Reductions and running reductions."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..graph import Tensor, constant, integers, node
+from ..sizes import least, product
+from .control import scan
+from .elementwise import apply, as_number, cast, isnan, where
+from .indexing import pick
+from .measure import scalar
+from .parts import by_parts
+from .shapes import as_rows, broadcast_to, full, inverse, moveaxis, reshape, transpose, without
+from .slices import concat, cut
+
+Axes = Sequence[int]
+Combine = Callable[[Tensor, Tensor], Tensor]
+
+
+def _reduce(op: str, x: Tensor, axes: Axes) -> Tensor:
+    if not axes:
+        return x
+    if x.op == "Layout":
+        order = x.attributes["perm"]
+        kept = [source for axis, source in enumerate(order) if axis not in axes]
+        inner = _reduce(op, x.inputs[0], [order[axis] for axis in axes])
+        return transpose(inner, [sorted(kept).index(source) for source in kept], sinks=True)
+    return node(op, [x, integers(sorted(axes))], (x.dtype, without(x.shape, axes)), keepdims=0)
+
+
+def keeping(reduced: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """With the reduced axes back in their places."""
+    kept = reshape(reduced, [1 if axis in axes else size for axis, size in enumerate(x.shape)])
+    if x.op == "Layout":
+        return transpose(transpose(kept, inverse(x.attributes["perm"])), x.attributes["perm"], sinks=True)
+    return kept
+
+
+@by_parts
+def total(x: Tensor, axes: Axes) -> Tensor:
+    if not axes:
+        return x
+    if x.value is not None and x.dtype.kind != "V":
+        return constant(x.value.sum(tuple(axes), x.dtype))
+    if x.kind in "iu":
+        # ONNX Runtime's ReduceSum goes through float64 and saturates, where a product with ones is exact.
+        if x.dtype.itemsize < 8 or (x.op == "Cast" and x.inputs[0].dtype.itemsize < 8):
+            return cast(_reduce("ReduceSum", cast(x, np.int64), axes), x.dtype)
+        rows = as_rows(x, axes)
+        flat = reshape(rows, [product(rows.shape[:-1]), rows.shape[-1]])
+        sums = node("MatMul", [flat, full([rows.shape[-1], 1], 1, x.dtype)], (x.dtype, [flat.shape[0], 1]))
+        return reshape(sums, rows.shape[:-1])
+    if x.op == "Mul" and x.inputs[0] is x.inputs[1]:
+        return _reduce("ReduceSumSquare", x.inputs[0], axes)
+    return _reduce("ReduceSum", x, axes)
+
+
+@by_parts
+def mean(x: Tensor, axes: Axes) -> Tensor:
+    count = product(x.shape[axis] for axis in axes)
+    # The mean of nothing is NaN, which the standard leaves open.
+    if least(count) > 0 and not (x.op == "Mul" and x.inputs[0] is x.inputs[1]):
+        return _reduce("ReduceMean", x, axes)
+    return total(x, axes) / as_number(count, x.dtype)
+
+
+def multiplied(x: Tensor, axes: Axes) -> Tensor:
+    if x.kind == "f":
+        return _reduce("ReduceProd", x, axes)
+    return fold(Tensor.__mul__, x, axes, constant(1, x.dtype))
+
+
+def highest(x: Tensor, axes: Axes) -> Tensor:
+    return any_of(x, axes) if x.kind == "b" else _reduce("ReduceMax", x, axes)
+
+
+def lowest(x: Tensor, axes: Axes) -> Tensor:
+    return all_of(x, axes) if x.kind == "b" else _reduce("ReduceMin", x, axes)
+
+
+def any_of(x: Tensor, axes: Axes | None = None) -> Tensor:
+    axes = range(x.ndim) if axes is None else axes
+    if x.value is not None:
+        return constant(x.value.any(tuple(axes)))
+    return _reduce("ReduceMax", cast(cast(x, bool), np.int32), axes) > 0 if axes else cast(x, bool)
+
+
+def all_of(x: Tensor, axes: Axes | None = None) -> Tensor:
+    return ~any_of(~cast(x, bool), axes)
+
+
+def position_of(op: str, x: Tensor, axis: int) -> Tensor:
+    """ArgMax or ArgMin. The first NaN wins."""
+    type_ = (np.int64, without(x.shape, [axis]))
+    found = node(op, [x], type_, axis=axis, keepdims=0)
+    if x.kind != "f":
+        return found
+    first_nan = node("ArgMax", [cast(isnan(x), np.int32)], type_, axis=axis, keepdims=0)
+    return where(isnan(_reduce("ReduceL1", x, [axis])), first_nan, found)
+
+
+@by_parts
+def cumsum(x: Tensor, axis: int, *, reverse: bool = False) -> Tensor:
+    return node("CumSum", [x, scalar(axis)], x.type, **({"reverse": 1} if reverse else {}))
+
+
+def accumulate(combine: Combine, x: Tensor, axis: int, *, associative: bool = True) -> Tensor:
+    size = x.shape[axis]
+    if isinstance(size, int) and (associative or size < 2):
+        for span in (1 << level for level in range(max(size - 1, 0).bit_length())):
+            x = concat([cut(x, axis, 0, span), combine(cut(x, axis, 0, -span), cut(x, axis, span))], axis)
+        return x
+
+    def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        result = where(state[0], combine(state[1], rows[0]), rows[0])
+        return [constant(True), result], [result]
+
+    start = [constant(False), full(without(x.shape, [axis]), 0, x.dtype)]
+    return moveaxis(scan(step, start, [moveaxis(x, axis, 0)])[1][0], 0, axis)
+
+
+def fold(
+    combine: Combine, x: Tensor, axes: Axes, initial: Tensor | None, *, associative: bool = True
+) -> Tensor:
+    """A reduction that ONNX has no operator for."""
+    rows = as_rows(x, axes)
+    last = rows.ndim - 1
+    if initial is not None:
+        rows = concat([broadcast_to(initial, [*rows.shape[:-1], 1]), rows], last)
+    return pick(accumulate(combine, rows, last, associative=associative), last, -1)
+
+
+def softmax(x: Tensor, axes: Axes, op: str = "Softmax") -> Tensor:
+    if len(axes) == 1:
+        return node(op, [x], x.type, axis=axes[0])
+    shifted = x - keeping(highest(x, axes), x, axes)
+    sums = keeping(total(apply("Exp", shifted), axes), x, axes)
+    return apply("Exp", shifted) / sums if op == "Softmax" else shifted - apply("Log", sums)

@@ -1,0 +1,38 @@
+"""Holding an export to its function, in ONNX Runtime and in sardonyx."""
+
+import numpy as np
+import onnx
+
+from operators.harness import open_onnxruntime
+
+# Relative to each element, and a tenth of it relative to the largest.
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2}
+
+
+def assert_same(got, expected, where, tolerance=0):
+    assert len(got) == len(expected), where
+    for actual, wanted in zip(got, map(np.asarray, expected), strict=True):
+        if wanted.dtype.kind == "f":
+            rtol = max(tolerance, TOLERANCES[wanted.dtype.name])
+            scale = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=1))
+            np.testing.assert_allclose(
+                actual, wanted, rtol, rtol / 10 * min(scale, 1e3), err_msg=where, strict=True
+            )
+        else:
+            np.testing.assert_array_equal(actual, wanted, where, strict=wanted.dtype.kind not in "OU")
+
+
+def assert_exports(model, cases):
+    """Each case is a list of inputs and a list of the outputs that are expected of them."""
+    proto = model.to_proto()
+    onnx.checker.check_model(proto, full_check=True)
+    session = open_onnxruntime(proto)
+    for inputs, expected in cases:
+        feed = {port.name: np.asarray(array) for port, array in zip(model.inputs, inputs, strict=True)}
+        where = ", ".join(f"{array.dtype}{list(array.shape)}" for array in feed.values())
+        tolerance = max((TOLERANCES.get(array.dtype.name, 0) for array in feed.values()), default=0)
+        assert_same(session.run(None, feed), expected, f"ONNX Runtime, {where}", tolerance)
+        assert_same(list(model.run(feed).values()), expected, f"sardonyx, {where}", tolerance)
+        for port, wanted in zip(model.outputs, expected, strict=True):
+            pairs = zip(port.shape, np.shape(wanted), strict=True)
+            assert all(declared == size for declared, size in pairs if isinstance(declared, int)), port
