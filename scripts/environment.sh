@@ -1,6 +1,6 @@
 # Sourced by the scripts that need Python packages.
 
-# use_environment FOLDER REQUIREMENTS: activates a virtual environment that has those packages.
+# use_environment FOLDER REQUIREMENTS [PIP OPTIONS]: activates a virtual environment that has those packages.
 use_environment() {
   local python=${PYTHON:-python3}
   if [[ ! -x $1/bin/pip ]]; then
@@ -14,6 +14,6 @@ use_environment() {
   unset PYTHONPATH CONDA_PREFIX
   source "$1/bin/activate"
   export PIP_DISABLE_PIP_VERSION_CHECK=1
-  pip install --quiet --requirement "$2"
+  pip install --quiet --requirement "${@:2}"
   export ORT_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_TELEMETRY=1
 }

@@ -1,5 +1,6 @@
 """Small models for the tests of the command and the package."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,35 @@ def dense():
     w = normal(4, 3)
     graph = "dense (float[batch, 4] x) => (float[batch, 3] y) { product = MatMul(x, w)  y = Relu(product) }"
     return parse(graph, w=w), w
+
+
+def language_model(attention="written out"):
+    """One layer of two heads of 16, over 20 tokens, with its keys and values as inputs and outputs."""
+    pasts, presents = (f"{name}.0.key, {name}.0.value" for name in ("past_key_values", "present"))
+    heads = " ".join(
+        f"{x}1 = Reshape({x}, split)  {x}2 = Transpose <perm = [0, 2, 1, 3]> ({x}1)" for x in "qkv"
+    )
+    body = {
+        "written out": f"""{heads}
+            present.0.key = Concat <axis = -2> (past_key_values.0.key, k2)
+            present.0.value = Concat <axis = 2> (past_key_values.0.value, v2)
+            keys = Transpose <perm = [0, 1, 3, 2]> (present.0.key)  s = MatMul(q2, keys)  p = Softmax(s)
+            o1 = MatMul(p, present.0.value)  o2 = Transpose <perm = [0, 2, 1, 3]> (o1)
+            o = Reshape(o2, merged)""",
+        "Attention": f'o, {presents} = Attention <q_num_heads = 2, kv_num_heads = 2> (q, k, v, "", {pasts})',
+        "GroupQueryAttention": f"""o, {presents} = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 2> (q, k, v, {pasts}, last, total)""",
+    }[attention]
+    lengths = ", int32[n] last, int32 total" if attention == "GroupQueryAttention" else ""
+    declared = "float[n, 2, {1}, 16] {0}.0.key, float[n, 2, {1}, 16] {0}.0.value".format
+    graph = f"""g (int64[n, new] input_ids, {declared("past_key_values", "seen")}{lengths})
+        => (float[n, new, 20] logits, {declared("present", "all")})
+        <int64[4] split = {{0, 0, 2, 16}}, int64[3] merged = {{0, 0, 32}}> {{
+        x = Gather(table, input_ids)  q = MatMul(x, wq)  k = MatMul(x, wk)  v = MatMul(x, wv)
+        {body}  logits = MatMul(o, head) }}"""
+    wq, wk, wv = normal(3, 32, 32) / 6
+    weights = {"table": normal(20, 32), "wq": wq, "wk": wk, "wv": wv, "head": normal(32, 20) / 6}
+    return parse(re.sub(r"\w+\.0\.\w+", r'"\g<0>"', graph), '"" : 23, "com.microsoft" : 1', **weights)
 
 
 def slow():

@@ -182,5 +182,5 @@ def test_inspect_shows_a_model_that_cannot_run(command):
     lines = command("inspect", saved(parse(graph, '"" : 13, "acme" : 1')), "--nodes").out.splitlines()
     lines = [" ".join(line.split()) for line in lines]
     assert {"opsets ai.onnx 13, acme 1", "x float32[n, 2]", "acme:Odd 1"} < set(lines)
-    assert lines[-2] == "a float32[2*n, 2] = Concat(x, x)"
-    assert lines[-1].endswith("= acme:Odd(a, _, undefined)")
+    assert lines[-3] == "a float32[2*n, 2] = Concat<axis=0>(x, x)"
+    assert lines[-2].endswith("= acme:Odd(a, _, undefined)")

@@ -9,6 +9,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case import node
 
+import sardonyx
 from operators.harness import is_float, open_session, wide
 
 ROUNDED_SUM = "its nodes take the logarithm of a sum that rounds to 1 in their type"
@@ -65,16 +66,44 @@ def assert_matches(got, expected, case):
             assert got.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize(
-    ("case", "optimised"),
-    [as_parameter(case, optimised) for case in ALL_CASES for optimised in (True, False)],
-)
-def test_case(case, optimised):
-    session = open_session(case.model, optimised)
+def assert_passes(model, case, optimised=True):
+    session = open_session(model, optimised)
     names = [value.name for value in case.model.graph.input]
     for inputs, outputs in case.data_sets:
         feed = dict(zip(names, map(as_value, inputs), strict=True))
         assert_matches(session.run(None, feed), as_value(list(outputs)), case)
+
+
+def rewrite_all(rewrite):
+    """Holds what a function makes of each case to the standard's checker and to the case's own values.
+
+    Returns the share of the cases that the function did not refuse.
+    """
+    cases = [case for case in ALL_CASES if not any(re.fullmatch(name, case.name) for name in EXCEPTIONS)]
+    refused, failures = 0, []
+    for case in cases:
+        try:
+            model = rewrite(sardonyx.load(case.model))
+        except sardonyx.UnsupportedError:
+            refused += 1
+            continue
+        try:
+            onnx.checker.check_model(model.SerializeToString(), full_check=True)
+            assert_passes(model, case)
+        except Exception as error:
+            failures.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
+    assert not failures, "\n".join(failures)
+    return 1 - refused / len(cases)
+
+
+@pytest.mark.parametrize(
+    ("case", "optimised"),
+    [as_parameter(case, optimised) for case in ALL_CASES for optimised in (True, False)],
+)
+def test_case(case, optimised, monkeypatch):
+    # Unseeded, Bernoulli's draws would now and then be those that a case holds.
+    monkeypatch.setattr("sardonyx._environment.seed", 0)
+    assert_passes(case.model, case, optimised)
 
 
 def test_every_exception_names_a_case():

@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.ensemble import RandomForestClassifier
 
 import sardonyx as sx
+from judges import assert_computes_the_same
 from samples import EXAMPLES, normal
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -83,3 +84,22 @@ def test_the_example_model_reads_digits():
     images = (1 - digits.images[:, None] / 16).astype(np.float32)
     probabilities = sx.load(EXAMPLES / "digits.onnx").run({"image": images})["probabilities"]
     assert np.mean(probabilities.argmax(1) == digits.target) > 0.98
+
+
+@pytest.mark.parametrize("name", LIGHT_NAMES.split())
+def test_the_light_models_have_inferred_shapes_and_can_be_simplified_and_converted(name):
+    """They are of IR version 3 and opset 9."""
+    model = sx.load(LIGHT / f"light_{name}.onnx")
+    assert all(value.shape is not None for value in model.values.values())
+    for new in model.simplify(), model.convert(21), model.convert(8):
+        onnx.checker.check_model(new.SerializeToString(), full_check=True)
+        assert (new.inputs, new.outputs) == (model.inputs, model.outputs)
+
+
+def test_minilm_in_another_opset_and_simplified():
+    model = sx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    ids = np.random.default_rng(0).integers(1000, 20000, (2, 9))
+    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    new = model.convert(21).simplify()
+    assert len(new.nodes) < 0.6 * len(model.nodes)
+    assert_computes_the_same(new, model, feed, 1e-4)

@@ -215,7 +215,7 @@ def test_options_are_those_of_onnxruntime():
     for level in sx.GraphOptimizationLevel:
         assert level == int(getattr(onnxruntime.GraphOptimizationLevel, level.name))
     with pytest.raises(AttributeError):
-        options.optimized_model_filepath = "optimized.onnx"
+        options.intra_op_threads = 1
     with pytest.raises(sx.InputError, match="cannot be -1"):
         sx.InferenceSession(model, sx.SessionOptions(intra_op_num_threads=-1))
 

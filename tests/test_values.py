@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import sardonyx as sx
+from samples import identity
 
 CODES = sorted(set(TensorProto.DataType.values()) - {0})
 SHAPES = [(), (0,), (2, 0, 3), (1,), (3, 5)]
@@ -107,3 +108,22 @@ def test_maps_are_dicts(key, keys, item, items):
 def test_a_wrong_map_is_refused(value):
     with pytest.raises(sx.InputError, match='input "x"'):
         echo(value, helper.make_map_type_proto(TensorProto.STRING, tensor(TensorProto.FLOAT, [])))
+
+
+class Foreign:
+    """An array of another library, which offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_other_libraries_arrays_come_through_dlpack_and_keep_their_type():
+    x, session = (
+        np.arange(6, dtype=np.float32).reshape(2, 3),
+        sx.InferenceSession(identity(x=(np.float32, ["n", "m"]))),
+    )
+    for given in x, x.T:
+        np.testing.assert_array_equal(session.run(None, {"x": Foreign(given)})[0], given, strict=True)
+    assert np.shares_memory(sx.OrtValue.from_dlpack(Foreign(x)).numpy(), x)
+    with pytest.raises(sx.InputError, match="float64"):
+        session.run(None, {"x": Foreign(x.astype(np.float64))})

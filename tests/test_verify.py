@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+import sardonyx as sx
 from samples import dense, identity, normal, parse, saved
 
 
@@ -169,3 +170,20 @@ def test_an_archive_stays_inside_its_folder(command):
     with tarfile.open("climbing.tar.gz", "w:gz") as archive:
         archive.add(right("case"), "../case")
     assert "points outside it" in command("verify", "climbing.tar.gz", status=1).out
+
+
+def test_python_verifies_as_the_command_does(command):
+    right("all/good")
+    echoing(np.float32([1, 2]), np.float32([1, 2.1]), "all/off")
+    report = sx.verify("all")
+    assert f"{report}\n" == command("verify", "all", status=1).out
+    assert (bool(report), [model.passed for model in report.models]) == (False, [True, False])
+    assert sx.verify("all/good", "all/off", atol=0.2)
+    assert not sx.verify("absent")
+
+
+def test_python_loads_test_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (first, _), (inputs, outputs) = sx.load_test_data(packed(right("case")))
+    assert (first["x"].shape, list(inputs), list(outputs)) == ((1, 4), ["x"], ["y"])
+    np.testing.assert_array_equal(outputs["y"], np.maximum(inputs["x"] @ dense()[1], 0), strict=True)

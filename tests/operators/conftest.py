@@ -1,15 +1,15 @@
-import os
 import zlib
 
 import numpy as np
 import pytest
 
+from operators.harness import SEED
+
 
 @pytest.fixture
 def rng(request):
     """Seeded by the test's name. SARDONYX_TEST_SEED draws other cases."""
-    seed = int(os.environ.get("SARDONYX_TEST_SEED", "0"))
-    return np.random.default_rng([seed, zlib.crc32(request.node.name.encode())])
+    return np.random.default_rng([SEED, zlib.crc32(request.node.name.encode())])
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,9 @@
 """Runs one node in every form that a model can give it."""
 
+import contextlib
 import os
 import warnings
+import zlib
 from typing import NamedTuple
 
 import ml_dtypes
@@ -20,6 +22,8 @@ import onnxruntime
 # The relative and absolute error allowed. Narrower floats, like all other types, must be exact.
 TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 2e-3, "bfloat16": 2e-2}
 TOLERANCES |= {"complex64": 2e-5, "complex128": 1e-12}
+
+SEED = int(os.environ.get("SARDONYX_TEST_SEED", "0"))
 
 SCHEMAS = {}
 for _schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
@@ -192,6 +196,19 @@ class Node:
                 pytest.fail(f"{context}: {error}")
             for got, wanted in zip(outputs, expected, strict=True):
                 assert_same(got, wanted, tolerance, context)
+        self.survives_rewriting(expected, tolerance, forms)
+
+    def survives_rewriting(self, expected, tolerance, forms):
+        """One of its forms gives the same when simplified, and in another opset if that can have it."""
+        rng = np.random.default_rng([zlib.crc32(str(self).encode()), SEED])
+        form, opset = forms[rng.integers(len(forms))], int(rng.integers(7, 30))
+        model, feed = self.model(form)
+        rewritten = {"simplified": sardonyx.load(model).simplify()}
+        with contextlib.suppress(sardonyx.UnsupportedError):
+            rewritten[f"in opset {opset}"] = sardonyx.load(model).convert(opset)
+        for how, new in rewritten.items():
+            for got, wanted in zip(open_session(new, form.optimised).run(None, feed), expected, strict=True):
+                assert_same(got, wanted, tolerance, f"{self} as {form}, {how}")
 
     def matches_onnxruntime(self, **options):
         self.gives(*self.onnxruntime(), **options)

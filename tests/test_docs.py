@@ -1,0 +1,115 @@
+"""Every code block of the README and the docs, run in order on small stand-ins for the files it names."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from PIL import Image
+
+import sardonyx as sx
+from samples import EXAMPLES, language_model, normal, parse, saved
+from test_verify import packed, zoo
+
+ROOT = EXAMPLES.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# Other tests run these files, so a block only has to stand in one of them.
+SOURCES = {"rust": "crates/**/*.rs", "r": "examples/*.R"}
+
+
+def small_model(shift=0):
+    graph = """g (float[batch, 8] input) => (float[batch, 8] output) {
+        h = MatMul(input, w)  features = Add(h, bias)  [activation] output = Relu(features) }"""
+    return parse(graph, w=normal(8, 8), bias=normal(8) + shift)
+
+
+def classifier(sign=1):
+    graph = """g (float[batch, 3, 8, 8] input) => (float[batch, 6] output) {
+        means = GlobalAveragePool(input)  rows = Flatten(means)  output = MatMul(rows, w) }"""
+    return parse(graph, w=sign * normal(3, 6))
+
+
+def passing_on(shape, given, result):
+    return parse(f"g (float[{shape}] {given}) => (float[{shape}] {result}) {{ {result} = Abs({given}) }}")
+
+
+def with_test_data(folder, model, x):
+    return zoo(folder, model, ([x], list(sx.load(model).run({"input": x}).values())))
+
+
+def stand_ins(page):
+    """Writes the files that a page takes for granted, and returns such variables."""
+    shutil.copytree(EXAMPLES, "examples")
+    images, x = normal(1, 3, 8, 8), normal(2, 8)
+    main, pre = small_model(), passing_on("batch, 8", "raw", "pixels")
+    models = {
+        "resnet50": classifier(),
+        "resize": passing_on("batch, 3, 8, 8", "raw", "input"),
+        "custom": parse("g (float[n, 8] input) => (float[n, 8] y) { y = acme.Shift(input) }", '"acme" : 1'),
+        **dict.fromkeys(["model", "main", "one", "two"], main),
+        "pre": pre,
+        "language_model": language_model(),
+        "post": passing_on("batch, 8", "scores", "answer"),
+    }
+    variables = {
+        "np": np,
+        "sx": sx,
+        "images": images,
+        "x": x,
+        "model": sx.load(main),
+        "main": main,
+        "pre": pre,
+    }
+    if page.name == "text.md":
+        shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"), "tokenizer.json")
+        models["model"] = passing_on("batch, length", "input_ids", "states")
+        for port in *models["model"].graph.input, *models["model"].graph.output:
+            port.type.tensor_type.elem_type = 7
+    if page.name == "viewing.md":
+        models |= {"old": classifier(), "new": classifier()}
+        variables |= {"old": sx.load(main), "new": sx.load(small_model(shift=1))}
+    for name, model in models.items():
+        saved(model, f"{name}.onnx")
+    for name in "cat.jpg", "photo.jpg":
+        Image.new("RGB", (16, 16), "orange").save(name)
+    np.savez("data.npz", input=normal(40, 8), labels=np.arange(40) % 8)
+    Path("classes.txt").write_text("\n".join("abcdef"))
+    packed(with_test_data("resnet50", classifier(), images))
+    with_test_data("zoo", main, x)
+    return variables
+
+
+def run_line(line, command):
+    match shlex.split(line, comments=True):
+        case ["sardonyx", *arguments] | ["cargo", "run", "--release", "--", *arguments]:
+            command(*arguments)
+        case ["scripts/test"]:
+            # That is what is running this.
+            assert f"\n{line}\n" in (ROOT / ".ci/run").read_text()
+        case _:
+            pytest.fail(f"there is no way to run {line!r}")
+
+
+def squeezed(code):
+    return "".join(re.sub(r"(?m)^use .*", "", code).split())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_runs(page, command):
+    variables = stand_ins(page)
+    for language, code in re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```$", page.read_text()):
+        if language == "python":
+            exec(code, variables)
+        elif language == "sh":
+            for line in code.splitlines():
+                run_line(line, command)
+        elif language in SOURCES:
+            assert any(
+                squeezed(code) in squeezed(path.read_text()) for path in ROOT.glob(SOURCES[language])
+            ), code
+        else:
+            assert language == "text", code

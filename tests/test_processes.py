@@ -1,0 +1,137 @@
+"""The package among signals, forks, pickles and other machines."""
+
+import copy
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import sardonyx as sx
+from samples import EXAMPLES, dense, normal, parse, saved
+
+X = normal(2, 4)
+KEPT = Path(__file__).parent / "kept"
+
+
+def python(code, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_importing_it_imports_no_optional_package():
+    code = "import sys, numpy; old = set(sys.modules); import sardonyx; print(*set(sys.modules) - old)"
+    packages = {name.split(".")[0] for name in python(code).split()}
+    assert packages - sys.stdlib_module_names <= {"sardonyx", "numpy"}
+
+
+ENDLESS = """g (float x, int64 turns) => (float y) {
+    yes = Constant<value = bool {1}>()
+    y = Loop(turns, yes, x) <body = step (int64 i, bool go, float v) => (bool on, float u) {
+        on = Identity(go)  u = Neg(v) }> }"""
+
+
+def test_ctrl_c_interrupts_a_run_and_the_session_lives_on(tmp_path):
+    code = """if True:
+        import os, signal, sys, threading, sardonyx as sx
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        session = sx.InferenceSession(sys.argv[1])
+        # It can only fire if the run has released the GIL.
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            session.run(None, {"x": 1.0, "turns": 2**62})
+        except KeyboardInterrupt:
+            print(*session.run(None, {"x": 1.0, "turns": 3}))
+    """
+    assert python(code, saved(parse(ENDLESS), tmp_path / "model.onnx")) == "-1.0\n"
+
+
+def test_a_session_works_on_both_sides_of_a_fork(tmp_path):
+    code = """if True:
+        import os, signal, sys, numpy as np, sardonyx as sx
+        session = sx.InferenceSession(sys.argv[1], sx.SessionOptions(intra_op_num_threads=2))
+        feed = {"x": np.random.default_rng(0).standard_normal((512, 512), dtype=np.float32)}
+        [before] = session.run(None, feed)
+        child = os.fork()
+        signal.alarm(60)
+        same = np.array_equal(session.run(None, feed)[0], before)
+        if child == 0:
+            os._exit(not same)
+        print(same, os.waitpid(child, 0)[1])
+    """
+    model = parse("g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }")
+    assert python(code, saved(model, tmp_path / "model.onnx")) == "True 0\n"
+
+
+def test_pickles_hold_their_external_weights(tmp_path):
+    w, folder = normal(4, 300_000), tmp_path / "model"
+    folder.mkdir()
+    proto = parse("g (float[n, 4] x) => (float[n, 300000] y) { h = MatMul(x, w) y = Relu(h) }", w=w)
+    onnx.save(proto, folder / "model.onnx", save_as_external_data=True)
+    options = sx.SessionOptions(intra_op_num_threads=1)
+    options.add_free_dimension_override_by_name("n", 2)
+    originals = (
+        sx.load(folder / "model.onnx"),
+        sx.InferenceSession(folder / "model.onnx", options, outputs=["h"]),
+    )
+    options.intra_op_num_threads = 5
+    pickled = pickle.dumps(originals)
+    shutil.rmtree(folder)
+    model, session = pickle.loads(pickled)
+    np.testing.assert_allclose(copy.deepcopy(model).run({"x": X})["y"], np.maximum(X @ w, 0), atol=1e-5)
+    np.testing.assert_allclose(session.run(None, {"x": X})[0], X @ w, atol=1e-5)
+    assert (session.get_inputs()[0].shape, session.get_session_options().intra_op_num_threads) == ([2, 4], 1)
+
+
+def test_a_session_whose_file_has_changed_runs_but_does_not_pickle(tmp_path):
+    w = normal(4, 300_000)
+    path = saved(
+        parse("g (float[n, 4] x) => (float[n, 300000] y) { y = MatMul(x, w) }", w=w), tmp_path / "m.onnx"
+    )
+    session = sx.InferenceSession(path)
+    path.write_bytes(b"other")
+    np.testing.assert_allclose(session.run(None, {"x": X})[0], X @ w, atol=1e-5)
+    with pytest.raises(sx.FileError, match="changed"):
+        pickle.dumps(session)
+
+
+def test_the_kept_pickle_opens_and_a_later_format_is_refused():
+    model, session = pickle.loads((KEPT / "pickle_v1.pkl").read_bytes())
+    expected = X @ dense()[1]
+    np.testing.assert_allclose(model.run({"x": X})["y"], np.maximum(expected, 0), atol=1e-6)
+    np.testing.assert_allclose(session.run(None, {"x": X})[0], expected, atol=1e-6)
+    restore, (version, *parts) = model.__reduce__()
+    with pytest.raises(sx.FormatError, match="upgrade"):
+        restore(version + 1, *parts)
+
+
+def test_the_r_example_checks_a_zoo_folder(tmp_path):
+    graph = (
+        "g (float[n, 2, 3] x, int64[n] k) => (float[n, 3, 2] y, int64[n] twice) { "
+        "y = Transpose<perm = [0, 2, 1]>(x) twice = Add(k, k) }"
+    )
+    saved(parse(graph), tmp_path / "model.onnx")
+    (tmp_path / "test_data_set_0").mkdir()
+    x, k = normal(4, 2, 3), np.array([1, 2, 3, 4])
+
+    def check(*arrays):
+        for name, array in zip(["input_0", "input_1", "output_0", "output_1"], arrays, strict=True):
+            onnx.save_tensor(onnx.numpy_helper.from_array(array), tmp_path / f"test_data_set_0/{name}.pb")
+        command = ["Rscript", EXAMPLES / "verify.R", tmp_path]
+        return subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | {"RETICULATE_PYTHON": sys.executable}
+        )
+
+    right, wrong = check(x, k, x.transpose(0, 2, 1), 2 * k), check(x, k, x.reshape(4, 3, 2), 2 * k)
+    assert (right.returncode, right.stdout) == (0, "test set 1: all 2 outputs are as expected\n"), (
+        right.stderr
+    )
+    assert (wrong.returncode, "output y" in wrong.stderr) == (1, True)
