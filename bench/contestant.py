@@ -6,6 +6,7 @@ It reports on loading, then times one slice of runs for each line of its standar
 import ctypes
 import importlib
 import json
+import multiprocessing
 import re
 import statistics
 import sys
@@ -13,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from suite import Array, Feed, error, read_timed_set
 
@@ -54,6 +56,12 @@ def watch_memory() -> Callable[[], float]:
     Path("/proc/self/clear_refs").write_text("5")
     before = mib("VmRSS")
     return lambda: mib("VmHWM") - before
+
+
+def alone(job: Callable[..., Any], *arguments: Any) -> Any:
+    """In a fresh process."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(job, arguments)
 
 
 def main(name: str, folder: Path, threads: int) -> None:

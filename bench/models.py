@@ -16,12 +16,13 @@ import torchvision
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 from skl2onnx import to_onnx
-from sklearn.datasets import load_sample_image, make_classification
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.datasets import load_sample_image, make_classification, make_regression
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from torch import Tensor
 from torch.nn import Module
 from transformers import AutoModel, AutoModelForCausalLM, DynamicCache, WhisperModel
 
+from layers import Detector, TextReader
 from suite import Array, Feed, write_test_data
 
 Feeds = list[Feed]
@@ -90,18 +91,20 @@ def resnet18_batch8(path: Path) -> Feeds:
     return image_model(timm.create_model("resnet18.a1_in1k", pretrained=True), path, None, (8, 1))
 
 
-@model
-def mobilenet_v3(path: Path) -> Feeds:
-    """Seeded random weights, with batch-norm statistics fitted so that activations stay in range."""
-
-    torch.manual_seed(0)
-    net = torchvision.models.mobilenet_v3_large()
+def with_fitted_norms(net: Module) -> Module:
+    """Random weights need batch-norm statistics that keep the activations in range."""
     for layer in net.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
     with torch.no_grad():
         net.train()(torch.from_numpy(photos(8)))
-    return image_model(net, path, 17, (1, 2))
+    return net
+
+
+@model
+def mobilenet_v3(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    return image_model(with_fitted_norms(torchvision.models.mobilenet_v3_large()), path, 17, (1, 2))
 
 
 @model
@@ -129,10 +132,8 @@ def minilm_int8(path: Path) -> Feeds:
     return [tokens(1, 128), tokens(3, 17)]
 
 
-@model
-def smollm2_decode(path: Path) -> Feeds:
-    """One decoding step on a key/value cache of 128 tokens; set 1 feeds five tokens at once."""
-
+def smollm2(path: Path, lengths: list[tuple[int, int]]) -> Feeds:
+    """For each set of inputs, the tokens in the key/value cache and the new ones."""
     net = AutoModelForCausalLM.from_pretrained(
         "HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32, attn_implementation="eager"
     )
@@ -164,7 +165,12 @@ def smollm2_decode(path: Path) -> Feeds:
 
     axes = {"input_ids": {1: "new"}} | {f"past.{slot}": {2: "seen"} for slot in slots}
     export(Step(), path, feed(4, 2), ["logits", *(f"present.{s}" for s in slots)], axes, 18)
-    return [feed(128, 1), feed(9, 5)]
+    return [feed(seen, new) for seen, new in lengths]
+
+
+@model
+def smollm2_decode(path: Path) -> Feeds:
+    return smollm2(path, [(128, 1), (9, 5)])
 
 
 @model
@@ -211,6 +217,74 @@ def random_forest(path: Path) -> Feeds:
     forest = RandomForestClassifier(100, max_depth=10, random_state=0).fit(rows[:5000], labels[:5000])
     onnx.save(to_onnx(forest, rows[:1], options={"zipmap": False}, target_opset=17), path)
     return [{"X": rows[5000:]}, {"X": rows[:1]}]
+
+
+@model
+def detector(path: Path) -> Feeds:
+    """A backbone with split and joined branches, pooling pyramid and upsampling neck, as YOLO has."""
+    torch.manual_seed(0)
+    export(Detector(), path, {"input": normal(1, 3, 64, 64)}, ["boxes"], {"input": {2: "h", 3: "w"}}, 17)
+    return [{"input": normal(1, 3, size, size)} for size in (416, 96)]
+
+
+@model
+def segmenter(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    net = torchvision.models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None)
+    return image_model(with_fitted_norms(net), path, 17, (1, 2))
+
+
+@model
+def text_reader(path: Path) -> Feeds:
+    """Convolutions with odd numbers of channels and reflected borders, and then GRUs along the line."""
+    torch.manual_seed(0)
+    export(TextReader(), path, {"line": normal(1, 1, 32, 64)}, ["letters"], {"line": {3: "width"}}, 17)
+    return [{"line": normal(1, 1, 32, width)} for width in (320, 48)]
+
+
+@model
+def convnext(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    return image_model(timm.create_model("convnext_atto", ls_init_value=0.5), path, 17, (1, 2))
+
+
+@model
+def efficientnet(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    return image_model(with_fitted_norms(torchvision.models.efficientnet_b0()), path, 17, (1, 2))
+
+
+@model
+def shufflenet(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    return image_model(with_fitted_norms(torchvision.models.shufflenet_v2_x1_0()), path, 17, (1, 2))
+
+
+@model
+def densenet(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    return image_model(with_fitted_norms(torchvision.models.densenet121()), path, 17, (1, 2))
+
+
+@model
+def smollm2_prompt(path: Path) -> Feeds:
+    return smollm2(path, [(1, 128), (9, 5)])
+
+
+@model
+def gru(path: Path) -> Feeds:
+    torch.manual_seed(0)
+    export(torch.nn.GRU(64, 256, 2), path, {"x": normal(5, 4, 64)}, ["y", "h"], {"x": {0: "time"}}, 13)
+    return [{"x": normal(steps, 4, 64)} for steps in (100, 3)]
+
+
+@model
+def boosted_trees(path: Path) -> Feeds:
+    rows, targets = make_regression(6000, 20, random_state=0)
+    rows = rows.astype(np.float32)
+    trees = GradientBoostingRegressor(n_estimators=200, max_depth=5, max_features=4, random_state=0)
+    onnx.save(to_onnx(trees.fit(rows[:1000], targets[:1000]), rows[:1], target_opset=17), path)
+    return [{"X": rows[1000:]}, {"X": rows[:1]}]
 
 
 def save_text(path: Path, graph: str, **weights: Array) -> None:

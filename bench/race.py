@@ -19,7 +19,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from contestant import ENGINES
-from suite import ALLOWED_ERROR, is_built
+from suite import ALLOWED_ERROR, OTHERS, SUITE, build_missing
 
 HERE = Path(__file__).parent
 
@@ -127,15 +127,13 @@ def main() -> int:
     parser = argparse.ArgumentParser("bench/run", description=__doc__)
     parser.add_argument("--suite", type=Path, required=True, help="the folder in which the models are kept")
     parser.add_argument("--engines", type=some_of(ENGINES), default=list(ENGINES), help="default: all three")
-    parser.add_argument("--models", type=some_of(ALLOWED_ERROR), default=list(ALLOWED_ERROR))
+    parser.add_argument("--models", type=some_of(ALLOWED_ERROR), default=SUITE)
+    parser.add_argument("--others", dest="models", action="store_const", const=OTHERS, help="ten other kinds")
     parser.add_argument("--threads", type=int, default=2, help="default: 2")
     parser.add_argument("--heats", type=int, default=4, help="fresh processes for each engine")
     parser.add_argument("--turns", type=int, default=4, help="slices in each heat")
     args = parser.parse_args()
-    if missing := [name for name in args.models if not is_built(args.suite / name)]:
-        subprocess.run(
-            [sys.executable, HERE / "models.py", args.suite, *missing], stdout=sys.stderr, check=True
-        )
+    build_missing(args.suite, args.models)
 
     print(f"{'model':17}{'engine':12}{'run, ms':>11}{'first, ms':>10}{'MiB':>7}{'error':>8}{'speed-up':>10}")
     right = {name: ratios for name in args.models if (ratios := race(args.suite / name, args)) is not None}

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +35,25 @@ ALLOWED_ERROR = {
     "normalize_rows": _USUAL,
     "tiny_mlp": _USUAL,
 }
+SUITE = list(ALLOWED_ERROR)
+# Other kinds of model, which show whether the lead is general.
+OTHERS = [
+    *["detector", "segmenter", "text_reader", "convnext", "efficientnet", "shufflenet", "densenet"],
+    *["smollm2_prompt", "gru", "boosted_trees"],
+]
+ALLOWED_ERROR |= dict.fromkeys(OTHERS, _USUAL)
 
 
 def is_built(folder: Path) -> bool:
     """The tolerance is written last."""
     return (folder / "data.json").exists()
+
+
+def build_missing(suite: Path, names: list[str]) -> None:
+    """In a process of its own, which takes PyTorch's memory and threads with it."""
+    if missing := [name for name in names if not is_built(suite / name)]:
+        script = Path(__file__).with_name("models.py")
+        subprocess.run([sys.executable, script, suite, *missing], stdout=sys.stderr, check=True)
 
 
 def write_test_data(folder: Path, feeds: list[Feed]) -> None:
