@@ -7,8 +7,10 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import json
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
+from samples import identity, saved
 from sardonyx import _native
 
 
@@ -36,3 +38,20 @@ def command(capfd, tmp_path, monkeypatch):
         return outcome
 
     return run
+
+
+@pytest.fixture
+def read(command):
+    """What the arguments feed to a model with these inputs, by name."""
+
+    def run(inputs, *arguments):
+        command("run", saved(identity(**inputs)), *arguments, "-o", "out.npz")
+        return {name.removesuffix("_out"): array for name, array in np.load("out.npz").items()}
+
+    return run
+
+
+@pytest.fixture
+def refused(command):
+    """The error that the arguments give for a model with these inputs."""
+    return lambda inputs, *arguments: command("run", saved(identity(**inputs)), *arguments, status=1).err

@@ -99,3 +99,12 @@ def damaged(data, count):
             for position in generator.integers(len(copy), size=generator.integers(1, 4)):
                 copy[position] = generator.choice([0, 1, 0x7F, 0x80, 0xFF, generator.integers(256)])
         yield bytes(copy)
+
+
+def written(name, contents):
+    Path(name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    return name
+
+
+def assert_same(got, expected):
+    np.testing.assert_array_equal(got, expected, strict=True)

@@ -112,6 +112,7 @@ def test_random_inputs_are_seeded_and_sized(command):
 
 LABELS = {
     "lines.txt": "\ufeffant\r\nbee\r\ncat\r\ndog\r\n\r\n",
+    "sheet.csv": 'ant\n"bee"\ncat\ndog\n',
     "list.json": json.dumps(["ant", "bee", "cat", "dog"]),
     "config.json": json.dumps({"id2label": {"3": "dog", "0": "ant", "1": "bee", "2": "cat"}}),
 }
@@ -126,6 +127,13 @@ def test_the_best_classes_of_each_row_are_named(command, name):
         [(1, "bee", 4), (3, "dog", 3)],
         [(2, "cat", 9.5), (0, "ant", 9)],
     ]
+
+
+def test_labels_are_read_in_the_encoding_that_is_named(command):
+    Path("labels.txt").write_bytes("ant\nbee\ncat\nKäfer\n".encode("cp1252"))
+    arguments = "run", saved(identity(**SCORES)), "x=[0, 0, 0, 1]", "--labels", "labels.txt"
+    assert "line 4 is not UTF-8" in command(*arguments, status=1).err
+    assert "Käfer" in command(*arguments, "--encoding", "windows-1252").out
 
 
 def test_logits_are_shown_with_their_softmax(command):

@@ -1,4 +1,4 @@
-"""What `sardonyx run` reads and writes, against NumPy, Pillow, safetensors and onnx."""
+"""What `sardonyx run` reads and writes as arrays and JSON, against NumPy, safetensors and onnx."""
 
 import csv
 import json
@@ -9,38 +9,13 @@ import onnx
 import pytest
 import safetensors.numpy
 from onnx import numpy_helper
-from PIL import Image, ImageOps
+from PIL import Image
 
-from samples import NUMPY_TYPES, damaged, identity, normal, saved
+from samples import NUMPY_TYPES, assert_same, damaged, identity, normal, parse, saved, written
 
 MATRIX = {"x": ("f", ["rows", 3])}
 COLUMNS = {"age": ("q", ["n", 1]), "city": (object, ["n", 1]), "net_income": ("f", ["n"])}
 TABLE = np.float32([[1.5, -2, 1234.25], [0.125, 5, 6]])
-
-
-@pytest.fixture
-def read(command):
-    """What the arguments feed to a model with these inputs, by name."""
-
-    def run(inputs, *arguments):
-        command("run", saved(identity(**inputs)), *arguments, "-o", "out.npz")
-        return {name.removesuffix("_out"): array for name, array in np.load("out.npz").items()}
-
-    return run
-
-
-@pytest.fixture
-def refused(command):
-    return lambda inputs, *arguments: command("run", saved(identity(**inputs)), *arguments, status=1).err
-
-
-def written(name, contents):
-    Path(name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
-    return name
-
-
-def assert_same(got, expected):
-    np.testing.assert_array_equal(got, expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", NUMPY_TYPES, ids=str)
@@ -114,94 +89,57 @@ def test_json_on_the_command_line(read, refused):
     assert "write JSON" in refused(inputs, "text=hello")
 
 
-TABLES = {
-    "plain": "1.5,-2,1234.25\n0.125,5,6\n",
-    "header": "a,b,c\r\n1.5,-2,1234.25\r\n\r\n0.125,5,6",
-    "title": "Measurements,,\n\na,b,c\n1.5,-2,1234.25\n0.125,5,6\n,,\n",
-    "pandas": ",0,1,2\n0,1.5,-2.0,1234.25\n1,0.125,5.0,6.0\n",
-    "savetxt": "# a b c\n1.5e+00 -2.0e+00 1.23425e+03\n1.25e-01 5.0e+00 6.0e+00\n",
-    "german": "\ufeffa;b;c\n1,5;-2;1.234,25\n0,125;5;6\n",
-    "grouped": '1.5, -2,"1,234.25"\n0.125, 5, 6\n',
-    "utf16": "a\tb\tc\r\n1.5\t\u22122\t1234.25\r\n0.125\t5\t6\r\n".encode("utf-16"),
-    "latin1": "größe,b,c\n1.5,-2,1234.25\n0.125,5,6\n".encode("cp1252"),
-}
+@pytest.mark.parametrize("count", [1, 2])
+def test_records_are_read_as_a_table_is(read, count):
+    records = [
+        {"id": 7, "Age": 30, "city": "NA", "net_income": None},
+        {"Age": 4, "city": "", "net_income": 2},
+    ]
+    got = read(COLUMNS, written("x.jsonl", "\n".join(map(json.dumps, records[:count]))))
+    assert_same(got["age"], np.array([[30], [4]])[:count])
+    assert_same(got["net_income"], np.float32([np.nan, 2])[:count])
+    assert got["city"].tolist() == [["NA"], [""]][:count]
 
 
-@pytest.mark.parametrize("style", TABLES)
-def test_tables_as_people_save_them(read, style):
-    assert_same(read(MATRIX, written("x.csv", TABLES[style]))["x"], TABLE)
+def test_a_missing_json_value_is_nan_for_floats_only(read, refused):
+    written("x.json", '[{"x": 1}, {"id": 2}, {"x": null}]')
+    assert_same(read({"x": ("f", ["n"])}, "x.json")["x"], np.float32([1, np.nan, np.nan]))
+    for dtype in "q", "?":
+        assert "element [1]: the value is missing" in refused({"x": (dtype, ["n"])}, "x.json")
 
 
-def test_a_header_that_names_inputs_fills_them_by_column(read):
-    got = read(COLUMNS, written("x.csv", 'id,Net income,city,age\n1,2.5,"Paris, TX",30\n2,NaN,007,41\n'))
-    assert_same(got["age"], np.array([[30], [41]]))
-    assert_same(got["net_income"], np.float32([2.5, np.nan]))
-    assert got["city"].tolist() == [["Paris, TX"], ["007"]]
-
-
-def test_spaces_after_the_delimiter_are_no_part_of_a_string(read):
-    got = read(COLUMNS, written("x.csv", '"age", "city", "net_income"\n30, "a, b", 1\n41,  Köln, 2\n'))
-    assert got["city"].tolist() == [["a, b"], ["Köln"]]
-
-
-def test_a_text_file_has_a_string_on_each_line(read):
-    lines = ['Well, "no".', "", "x; y, z"]
-    assert read({"x": (object, ["n"])}, written("x.txt", "\r\n".join([*lines, ""])))["x"].tolist() == lines
+def test_arrays_saved_one_after_another_are_refused(refused):
+    with Path("x.npy").open("wb") as file:
+        np.save(file, TABLE)
+        np.save(file, TABLE)
+    assert "holds one array" in refused(MATRIX, "x.npy")
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("name", "extension", "message"),
     [
-        ("1,2,3\n4,,6\n", "row 2, column 2: the value is missing"),
-        ("1,2,3O\n4,5,6\n", 'row 1, column 3: "3O" is not a number'),
-        ("a,b,c\n#DIV/0!,2,3\n4,5,6\n", 'row 2, column 1: "#DIV/0!" is not a number'),
-        ("1,2,3\n4,5,6,7\n", "row 2 has 4 values, but row 1 has 3"),
-        ('1,2,"3,456"\n', "may mark decimals or thousands"),
-        ("1,2,1e60\n", "outside the range of float32"),
-        ("a,b,c\n", "no rows of data"),
-        ("<!DOCTYPE html><html></html>", "an HTML page"),
+        *[
+            ("a.0", extension, 'two values would be named "a.0"')
+            for extension in ["npz", "safetensors", "csv"]
+        ],
+        ("a.0_1", "csv", 'two values would be named "a.0_1"'),
+        ("__metadata__", "safetensors", "reserves the name"),
     ],
 )
-def test_a_table_that_is_unclear_is_refused(refused, text, message):
-    assert message in refused(MATRIX, written("x.csv", text))
-
-
-def photo(width=40, height=30):
-    """Smooth, so that its resizing depends little on rounding."""
-    small = np.random.default_rng(0).integers(0, 256, (4, 5, 3), np.uint8)
-    return Image.fromarray(small).resize((width, height), Image.Resampling.BICUBIC)
-
-
-@pytest.mark.parametrize("extension", ["png", "jpg", "bmp", "webp", "gif", "ppm"])
-def test_a_picture_is_resized_as_pillow_does(read, extension):
-    photo().save(path := f"photo.{extension}", quality=100, subsampling=0, lossless=True)
-    expected = np.asarray(Image.open(path).convert("RGB").resize((16, 12), Image.Resampling.BILINEAR)) / 255
-    got = read({"x": ("f", ["batch", 3, 12, 16])}, path)["x"]
-    np.testing.assert_allclose(got, expected.transpose(2, 0, 1)[None], atol=2 / 255)
-
-
-def test_a_picture_is_laid_out_and_scaled_for_the_input(read, refused):
-    photo().save("photo.png")
-    pixels, grey = np.asarray(photo()), np.asarray(photo().convert("L")) / 255
-    assert_same(read({"x": ("B", [1, "h", "w", 3])}, "photo.png")["x"], pixels[None])
-    assert read({"x": ("f", [1, 3, "h", "w"])}, "photo.png", "--dim", "h=8")["x"].shape == (1, 3, 8, 40)
-    np.testing.assert_allclose(read({"x": ("f", [1, 1, 30, 40])}, "photo.png")["x"][0, 0], grey, atol=1 / 255)
-    imagenet = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-    for how, (mean, std) in {"imagenet": imagenet, "unit": (0, 1), "0.5:0.25": (0.5, 0.25)}.items():
-        got = read({"x": ("f", [30, 40, 3])}, "photo.png", "--normalize", how)["x"]
-        np.testing.assert_allclose(got, (pixels / 255 - mean) / std, atol=1e-6)
-    assert "cannot fill an input of shape [rows, 3]" in refused(MATRIX, "photo.png")
-
-
-def test_a_picture_is_seen_as_a_viewer_shows_it(read):
-    inputs, exif = {"x": ("B", ["h", "w", 3])}, Image.Exif()
-    exif[0x0112] = 6
-    photo().save("turned.png", exif=exif)
-    assert_same(
-        read(inputs, "turned.png")["x"], np.asarray(ImageOps.exif_transpose(Image.open("turned.png")))
+def test_names_that_a_format_cannot_keep_apart_are_refused(command, name, extension, message):
+    model = parse(
+        """g (float[1, 2] x) => (seq(float[1, 2]) a, float[1, 1] b) {
+            a = SequenceConstruct(x)  b = ReduceMax(x) }"""
     )
-    Image.new("RGBA", (1, 1), (10, 20, 30, 0)).save("clear.png")
-    assert read(inputs, "clear.png")["x"].tolist() == [[[255, 255, 255]]]
+    model.graph.output[1].name = model.graph.node[1].output[0] = name
+    assert message in command("run", saved(model), "x=[1, 2]", "-o", f"out.{extension}", status=1).err
+    assert not Path(f"out.{extension}").exists()
+
+
+def test_labels_that_are_numbers_are_written_as_they_are(command):
+    labels = ["-1", "+1", "-2.5e3", "-", "-1+1", "-inf"]
+    command("run", saved(identity(x=(object, ["n"]))), f"x={json.dumps(labels)}", "-o", "out.csv")
+    assert Path("out.csv").read_text().split()[1:] == [*labels[:4], "'-1+1", "'-inf"]
 
 
 def test_outputs_are_written_in_the_format_of_the_extension(command):
@@ -226,12 +164,6 @@ def test_several_outputs_make_one_table(command):
     assert rows == [["age_out", "city_out", "net_income_out"], ["30", "a, b", "0.1"]]
 
 
-def test_an_output_can_be_a_picture(command):
-    photo().save("photo.png")
-    command("run", saved(identity(x=("f", [1, 3, "h", "w"]))), "photo.png", "-o", "out.png")
-    assert_same(np.asarray(Image.open("out.png")), np.asarray(photo()))
-
-
 def test_a_destination_that_cannot_work_is_left_alone(refused):
     written("out.npy", "precious")
     assert "holds one value, but there are 3" in refused(COLUMNS, "--random", "-o", "out.npy")
@@ -247,8 +179,8 @@ def test_damaged_files_never_crash(command):
     np.savez_compressed("x.npz", x=TABLE)
     safetensors.numpy.save_file({"x": TABLE}, "x.safetensors")
     onnx.save_tensor(numpy_helper.from_array(TABLE), "x.pb")
-    photo(6, 6).save("x.png")
-    written("x.csv", TABLES["german"])
+    Image.effect_mandelbrot((6, 6), (-2, -1, 1, 1), 9).save("x.png")
+    written("x.csv", '\ufeffa;b;"c"\n1,5;-2;1.234,25\n0,125;;6\n')
     written("x.json", json.dumps({"x": TABLE.tolist()}))
     for path in [path for path in Path().iterdir() if path.name != model]:
         for data in damaged(path.read_bytes(), 200):

@@ -83,6 +83,10 @@ def train(
     head: int | None = None,
     output: str | None = None,
     target: str | None = None,
+    delimiter: str | None = None,
+    decimal_mark: Literal[".", ","] | None = None,
+    header: bool | None = None,
+    encoding: str = "utf-8",
     epochs: int = 1,
     batch_size: int | None = None,
     optimizer: Literal["adamw", "sgd"] = "adamw",
@@ -103,7 +107,8 @@ def train(
     Or it is an iterable of such batches, or a function that gives one for each epoch. `loss` is
     "cross_entropy", "mse", or the name of a value of the model. `train` has patterns for the weights to fit,
     and `head` gives the model a new last layer of so many classes. `validation` is the share of the rows to
-    hold out. By default, `progress` is shown in a terminal.
+    hold out. By default, `progress` is shown in a terminal. `delimiter`, `decimal_mark`, `header` and
+    `encoding` settle what a table leaves open.
 
     Raises TrainingError, which has the last good `model`, if the loss stops being finite.
     """
@@ -122,6 +127,7 @@ def train(
         },
         **{"learning_rate": learning_rate, "weight_decay": weight_decay, "validation": validation},
         **{"momentum": momentum if optimizer == "sgd" else None, "checkpoint": checkpoint, "resume": resume},
+        **{"delimiter": delimiter, "decimal_mark": decimal_mark, "header": header, "encoding": encoding},
     }
     options = options or SessionOptions()
     source = overridden(load(model), options)

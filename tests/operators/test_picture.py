@@ -35,7 +35,8 @@ def test_gives_the_pixels_that_pillow_does(kind, mode, options, rng):
         Node("ImageDecoder", 20, file, pixel_format=pixel_format).matches_reference(forms=FORMS[-2:])
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "JPEG2000", "TIFF"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "JPEG2000", "TIFF", "WEBP", "BMP"])
 def test_a_damaged_file_gives_no_pixels(kind, rng):
-    for length in 0, 30:
-        Node("ImageDecoder", 20, encoded(rng, kind, "RGB", {})[:length]).gives(np.empty((0, 0, 3), np.uint8))
+    file = encoded(rng, kind, "RGB", {})
+    for length in 0, 30, len(file) * 3 // 4:
+        Node("ImageDecoder", 20, file[:length]).gives(np.empty((0, 0, 3), np.uint8))

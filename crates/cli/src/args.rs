@@ -1,9 +1,9 @@
-//! The flags of whatever runs a model, and the parsers of numbers.
+//! The flags of whatever runs a model or reads a table, and the parsers of numbers.
 
 use std::time::Duration;
 
 use clap::Args;
-use sardonyx::{Limit, RunOptions, SessionOptions};
+use sardonyx::{DecimalMark, Delimiter, Encoding, Limit, RunOptions, SessionOptions, TableOptions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Running")]
@@ -35,6 +35,38 @@ impl Running {
 
     pub fn run_options(&self) -> RunOptions {
         self.timeout.into_iter().fold(RunOptions::new(), RunOptions::timeout)
+    }
+}
+
+#[derive(Args)]
+pub struct Tables {
+    /// The character between a table's cells, or tab or space [default: found in the file]
+    #[arg(long, value_name = "CHAR", help_heading = "Tables")]
+    delimiter: Option<Delimiter>,
+
+    /// The character before a number's fraction: . or , [default: found in the file]
+    #[arg(long, value_name = "CHAR", help_heading = "Tables")]
+    decimal_mark: Option<DecimalMark>,
+
+    /// Take a table's first row, under any titles, for a header
+    #[arg(long, help_heading = "Tables")]
+    header: bool,
+
+    /// Take every row of a table for a sample
+    #[arg(long, conflicts_with = "header", help_heading = "Tables")]
+    no_header: bool,
+
+    /// The encoding of text files without a byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", help_heading = "Tables")]
+    encoding: Option<Encoding>,
+}
+
+impl Tables {
+    pub fn options(&self) -> TableOptions {
+        let options = TableOptions::new().encoding(self.encoding.unwrap_or_default());
+        let options = self.delimiter.into_iter().fold(options, TableOptions::delimiter);
+        let options = self.decimal_mark.into_iter().fold(options, TableOptions::decimal_mark);
+        if self.header || self.no_header { options.header(self.header) } else { options }
     }
 }
 

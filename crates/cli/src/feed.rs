@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use sardonyx::{ErrorKind, Inputs, Model, Normalization, Result, Value};
+use sardonyx::{ErrorKind, Inputs, Model, Normalization, Result, TableOptions, Value};
 
-use crate::args::dim;
+use crate::args::{Tables, dim};
 use crate::text::tell;
 
 #[derive(Args)]
@@ -39,9 +39,16 @@ pub struct Sources {
     /// The seed of random values
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+
+    #[command(flatten)]
+    tables: Tables,
 }
 
 impl Feed {
+    pub fn table_options(&self) -> TableOptions {
+        self.sources.tables.options()
+    }
+
     pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
         self.sources.read(model, fill_random)
     }
@@ -68,6 +75,7 @@ impl Sources {
     /// Reads the inputs, and tells what was done to them.
     pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
         let mut inputs = Inputs::new(model);
+        inputs.set_table_options(self.tables.options());
         self.dims.iter().try_for_each(|(name, size)| inputs.set_dim(name, *size))?;
         if let Some(normalization) = &self.normalize {
             inputs.set_normalization(normalization.clone());

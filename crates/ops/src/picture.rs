@@ -1,11 +1,6 @@
 //! Decoding pictures.
 
-use std::io::Cursor;
-use std::panic::catch_unwind;
-
-use hayro_jpeg2000::DecodeSettings;
-use image::{DynamicImage, ImageBuffer, ImageReader, RgbImage};
-use sardonyx_tensor::check_pixels;
+use sardonyx_tensor::ErrorKind;
 
 use crate::prelude::*;
 use crate::registry::{Entry, entry};
@@ -38,12 +33,10 @@ impl Op for ImageDecoder {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let file = cx.input(0)?.bytes();
-        // A decoder that panics has met a damaged file.
-        let picture = match catch_unwind(|| decode(file)) {
-            Ok(Err(error)) => return Err(error),
-            Ok(Ok(Some(picture))) => picture.into_rgb8(),
-            _ => RgbImage::default(),
+        let picture = match sardonyx_picture::decode(cx.input(0)?.bytes()) {
+            Ok(picture) => picture.pixels.into_rgb8(),
+            Err(error) if error.kind() == ErrorKind::Format => Default::default(),
+            Err(error) => return Err(error),
         };
         let shape = [picture.height() as usize, picture.width() as usize, self.channels()];
         let mut output = cx.allocate_shaped(0, &shape)?;
@@ -63,27 +56,6 @@ impl Op for ImageDecoder {
 fn luma(pixel: [u8; 3]) -> u8 {
     let [red, green, blue] = pixel.map(u32::from);
     ((19595 * red + 38470 * green + 7471 * blue + (1 << 15)) >> 16) as u8
-}
-
-/// Fails only for a picture that is too large.
-fn decode(file: &[u8]) -> Result<Option<DynamicImage>> {
-    let Ok(jpeg2000) = hayro_jpeg2000::Image::new(file, &DecodeSettings::default()) else {
-        let reader = ImageReader::new(Cursor::new(file)).with_guessed_format().ok();
-        let Some(decoder) = reader.and_then(|reader| reader.into_decoder().ok()) else { return Ok(None) };
-        let (width, height) = image::ImageDecoder::dimensions(&decoder);
-        check_pixels(width as usize, height as usize)?;
-        return Ok(DynamicImage::from_decoder(decoder).ok());
-    };
-    let (width, height) = (jpeg2000.width(), jpeg2000.height());
-    check_pixels(width as usize, height as usize)?;
-    let Ok(samples) = jpeg2000.decode() else { return Ok(None) };
-    Ok(match (jpeg2000.color_space().num_channels(), jpeg2000.has_alpha()) {
-        (1, false) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageLuma8),
-        (1, true) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageLumaA8),
-        (3, false) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageRgb8),
-        (3, true) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageRgba8),
-        _ => None,
-    })
 }
 
 pub(crate) const OPERATORS: &[Entry] = &[entry::<ImageDecoder>("ImageDecoder")];

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use sardonyx::{Loss, Optimizer, Progress, Tensor, TrainOptions};
+use sardonyx::{Loss, Optimizer, Progress, TableOptions, Tensor, TrainOptions};
 
 use crate::arrays::to_tensor;
 use crate::callbacks::{detached, pass_through};
@@ -30,6 +30,23 @@ struct Choices {
     seed: u64,
     checkpoint: Option<PathBuf>,
     resume: bool,
+    delimiter: Option<String>,
+    decimal_mark: Option<String>,
+    header: Option<bool>,
+    encoding: String,
+}
+
+impl Choices {
+    fn table_options(&self) -> sardonyx::Result<TableOptions> {
+        let mut options = TableOptions::new().encoding(self.encoding.parse()?);
+        if let Some(delimiter) = &self.delimiter {
+            options = options.delimiter(delimiter.parse()?);
+        }
+        if let Some(mark) = &self.decimal_mark {
+            options = options.decimal_mark(mark.parse()?);
+        }
+        Ok(self.header.into_iter().fold(options, TableOptions::header))
+    }
 }
 
 fn tensors(arrays: &Bound<PyAny>) -> PyResult<Vec<(String, Tensor)>> {
@@ -60,6 +77,7 @@ impl Trainer {
         custom: CustomOperators,
     ) -> Result<Self> {
         let options = TrainOptions::new(Loss::named(&choices.loss))
+            .table(choices.table_options()?)
             .weights(choices.train)
             .epochs(choices.epochs)
             .optimizer(choices.momentum.map_or(Optimizer::AdamW, |momentum| Optimizer::Sgd { momentum }))

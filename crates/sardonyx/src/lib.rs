@@ -64,7 +64,10 @@ pub use inputs::Inputs;
 pub use model::{Attribute, AttributeType, Graph, Model, Node, SaveOptions, ValueInfo, ValueKind, Weight};
 pub use ndarray;
 pub use ops::{Operator, OperatorUse, Support, ops};
-pub use sardonyx_format::data::{Normalization, read_labels};
+pub use sardonyx_format::data::{
+    DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, read_labels, read_labels_with,
+    save_picture,
+};
 pub use sardonyx_passes::{Problem, Severity};
 pub use sardonyx_runtime::instruction_set;
 pub use sardonyx_tensor::{

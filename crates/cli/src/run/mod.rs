@@ -4,7 +4,7 @@ mod top;
 use std::path::PathBuf;
 
 use clap::Args;
-use sardonyx::{Model, Outputs, Result, Session};
+use sardonyx::{Model, Outputs, PixelRange, Result, Session};
 use serde_json::json;
 use top::Ranking;
 
@@ -27,6 +27,10 @@ pub struct Run {
     /// Write the outputs by name: .npz, .safetensors, .json or .csv; a single one also as .npy, .pb or .png
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+
+    /// The values that a written picture shows as black and white; the rest is clipped [default: 0:1]
+    #[arg(long, value_name = "BLACK:WHITE", requires = "output", allow_hyphen_values = true)]
+    pixel_range: Option<PixelRange>,
 
     /// Compute this value of the graph in place of the declared outputs
     #[arg(long, value_name = "NAME")]
@@ -52,11 +56,16 @@ impl Run {
     pub fn execute(&self) -> Result<()> {
         let outputs = self.compute()?;
         if let Some(path) = &self.output {
-            outputs.save(path)?;
+            match (self.pixel_range, &outputs.iter().collect::<Vec<_>>()[..]) {
+                (Some(range), [(_, value)]) => sardonyx::save_picture(path, value.as_tensor()?, range)?,
+                _ => outputs.save(path)?,
+            }
             tell("wrote", path.display());
         }
         let top = self.top.or(self.labels.is_some().then_some(USUAL_TOP));
-        let ranking = top.map(|top| Ranking::new(&outputs, top, self.labels.as_deref())).transpose()?;
+        let ranking = top
+            .map(|top| Ranking::new(&outputs, top, self.labels.as_deref(), self.feed.table_options()))
+            .transpose()?;
         if self.json {
             let described = outputs.iter().map(|(name, value)| summary::json(name, value));
             let mut report = json!({ "outputs": described.collect::<Result<Vec<_>>>()? });

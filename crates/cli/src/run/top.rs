@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use sardonyx::{DType, Error, ErrorKind, Outputs, Result, Tensor, Value, read_labels};
+use sardonyx::{DType, Error, ErrorKind, Outputs, Result, TableOptions, Tensor, Value, read_labels_with};
 use serde_json::{Value as Json, json};
 
 use super::summary::parsed;
@@ -35,14 +35,14 @@ struct Scores {
 }
 
 impl Ranking {
-    pub fn new(outputs: &Outputs, top: usize, labels: Option<&Path>) -> Result<Self> {
+    pub fn new(outputs: &Outputs, top: usize, labels: Option<&Path>, options: TableOptions) -> Result<Self> {
         let mut candidates: Vec<_> =
             outputs.iter().filter_map(|(name, value)| Some((name, value, Scores::of(value)?))).collect();
         // Integers are scores only in a quantised model, and labels in any other.
         candidates.sort_by_key(|(_, value, _)| value.as_tensor().is_ok_and(|t| t.dtype().is_integer()));
         let mut failure = None;
         for (name, _, scores) in candidates {
-            match labels.map(|path| read_labels(path, scores.classes)).transpose() {
+            match labels.map(|path| read_labels_with(path, scores.classes, options)).transpose() {
                 Ok(labels) => return Ok(Self::of(name, scores, top, labels)),
                 Err(error) => failure = failure.or(Some(error)),
             }

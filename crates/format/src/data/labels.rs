@@ -4,24 +4,35 @@ use std::path::Path;
 
 use sardonyx_tensor::{Result, bail, err};
 
-use super::{Json, extension, text};
+use super::json::Json;
+use super::{TableOptions, extension, text};
 use crate::file;
 
 /// Reads one name for each of `classes` classes: a line each, a JSON list, or a JSON object by index,
 /// which may be the `id2label` of a Hugging Face `config.json`.
 pub fn read_labels(path: &Path, classes: usize) -> Result<Vec<String>> {
-    let bytes = file::read(path)?;
-    parse(&bytes, extension(path) == "json", classes)
+    read_labels_with(path, classes, TableOptions::new())
+}
+
+/// Like [`read_labels`], in the encoding of these options.
+pub fn read_labels_with(path: &Path, classes: usize, options: TableOptions) -> Result<Vec<String>> {
+    text::decode(&file::read(path)?, options.encoding)
+        .and_then(|text| parse(&text, &extension(path), classes))
         .map_err(|error| error.at(format_args!("cannot use the labels in {}", path.display())))
 }
 
-fn parse(bytes: &[u8], is_json: bool, classes: usize) -> Result<Vec<String>> {
-    let text = text::decode(bytes, &mut Vec::new())?;
-    let mut labels = match Json::parse(&text) {
+fn parse(text: &str, extension: &str, classes: usize) -> Result<Vec<String>> {
+    let is_table = matches!(extension, "csv" | "tsv");
+    let name = |line: &str| match line.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        // A spreadsheet puts a name with a comma in quotes.
+        Some(quoted) if is_table => quoted.replace("\"\"", "\""),
+        _ => line.trim().to_owned(),
+    };
+    let mut labels = match Json::parse(text) {
         // Lines of numbers parse as JSON too.
         Ok(json) if text.trim_start().starts_with(['[', '{']) => from_json(&json)?,
-        Err(error) if is_json => return Err(error),
-        _ => text.trim_end().lines().map(|line| line.trim().to_owned()).collect(),
+        Err(error) if extension == "json" => return Err(error),
+        _ => text.trim_end().lines().map(name).collect(),
     };
     // A blank line is a class without a name if the count says so.
     if labels.len() != classes {
@@ -62,7 +73,7 @@ fn label(json: &Json) -> Result<String> {
         Json::Text(text) => Ok(text.clone()),
         Json::Int(number) => Ok(number.to_string()),
         // ImageNet's index pairs each name with its WordNet number.
-        Json::List(pair) if pair.len() == 2 => label(&pair[1]),
+        Json::List(pair) if matches!(pair[..], [Json::Text(_), Json::Text(_)]) => label(&pair[1]),
         _ => bail!(Format, "each label must be a string"),
     }
 }

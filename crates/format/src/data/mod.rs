@@ -9,8 +9,10 @@ mod labels;
 mod normalization;
 mod number;
 pub(crate) mod numpy;
+mod options;
 #[cfg(feature = "images")]
 mod picture;
+mod pixel_range;
 mod read;
 mod safetensors;
 mod scalars;
@@ -21,11 +23,14 @@ mod write;
 pub use fit::fits;
 pub(crate) use fit::{convert, reshape_by_count};
 pub(crate) use json::Json;
-pub use json::to_json;
-pub use labels::read_labels;
+pub use json::{read_json, to_json};
+pub use labels::{read_labels, read_labels_with};
 pub use normalization::Normalization;
+pub use options::{DecimalMark, Delimiter, Encoding, TableOptions};
+pub use pixel_range::PixelRange;
 pub use read::{Contents, Reading};
-pub use write::{check_destination, write};
+pub use table::Origin;
+pub use write::{check_destination, save_picture, write};
 
 use std::path::Path;
 
@@ -37,7 +42,9 @@ enum Format {
     Protobuf,
     Safetensors,
     Json,
-    Table,
+    JsonLines,
+    /// With the delimiter that its extension stands for.
+    Table(u8),
     /// A string on each line for an input that takes those, and else a table.
     Text,
     Image,
@@ -52,10 +59,14 @@ impl Format {
             "npz" => Self::Npz,
             "pb" => Self::Protobuf,
             "safetensors" => Self::Safetensors,
-            "json" | "jsonl" | "ndjson" => Self::Json,
-            "csv" | "tsv" => Self::Table,
+            "json" => Self::Json,
+            "jsonl" | "ndjson" => Self::JsonLines,
+            "csv" => Self::Table(b','),
+            "tsv" => Self::Table(b'\t'),
             "txt" => Self::Text,
-            "png" | "jpg" | "jpeg" | "bmp" | "gif" | "webp" | "pbm" | "pgm" | "ppm" => Self::Image,
+            "png" | "jpg" | "jpeg" | "bmp" | "gif" | "webp" | "pbm" | "pgm" | "ppm" | "tif" | "tiff" => {
+                Self::Image
+            }
             _ => return None,
         })
     }
@@ -74,7 +85,7 @@ mod picture {
         Err(absent())
     }
 
-    pub fn encode(_: &Tensor, _: &str) -> Result<Vec<u8>> {
+    pub fn encode(_: &Tensor, _: &str, _: Option<super::PixelRange>) -> Result<Vec<u8>> {
         Err(absent())
     }
 

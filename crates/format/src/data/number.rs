@@ -1,12 +1,12 @@
 //! Numbers as people and spreadsheets write them.
 
+use super::DecimalMark as Mark;
 use super::scalars::Scalar;
 
-/// The character between a number's whole part and its fraction.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Mark {
-    Point,
-    Comma,
+/// Whether it is one of the ways to write a missing value that pandas knows.
+pub(super) fn is_missing(text: &str) -> bool {
+    const MARKERS: [&str; 7] = ["", "NA", "N/A", "#N/A", "<NA>", "null", "None"];
+    MARKERS.iter().any(|marker| text.trim().eq_ignore_ascii_case(marker))
 }
 
 /// Reads a number or a truth value, whose thousands may be grouped.
@@ -40,7 +40,8 @@ pub(super) fn parse(text: &str, mark: Mark) -> Option<Scalar<'static>> {
 
 fn parse_plain(text: &str) -> Option<Scalar<'static>> {
     let integer = text.parse().ok().filter(|&value| value != 0 || !text.starts_with('-'));
-    integer.map(Scalar::Int).or_else(|| text.parse().ok().map(Scalar::Float))
+    let is_in_range = |value: &f64| value.is_finite() || !text.contains(|c: char| c.is_ascii_digit());
+    integer.map(Scalar::Int).or_else(|| text.parse().ok().filter(is_in_range).map(Scalar::Float))
 }
 
 #[cfg(test)]

@@ -3,7 +3,9 @@ use std::path::Path;
 use sardonyx_graph::{TensorType, Type, ValueInfo};
 use sardonyx_tensor::{DType, Error, Result, Value, err};
 
-use super::{Format, Normalization, convert, json, numpy, picture, safetensors, table, text};
+use super::{
+    Format, Normalization, Origin, TableOptions, convert, json, numpy, picture, safetensors, table, text,
+};
 use crate::identify::identify;
 use crate::{file, read_value};
 
@@ -26,10 +28,11 @@ pub struct Reading<'a> {
     /// The sizes of named axes, to which a picture is resized.
     pub sizes: &'a [(String, usize)],
     pub normalization: Option<&'a Normalization>,
+    pub table: TableOptions,
     /// What was done to the data that its owner may want to know.
     pub notes: Vec<String>,
-    /// Those of the columns, if a table with a header was read as one matrix.
-    pub headings: Vec<String>,
+    /// Set if a table was read as one matrix.
+    pub origin: Origin,
 }
 
 impl<'a> Reading<'a> {
@@ -50,22 +53,32 @@ impl<'a> Reading<'a> {
             Some(found) => found.into_error("data"),
             None => error,
         };
-        self.decode_as(bytes, detect(bytes, by_extension).map_err(not_data)?).map_err(not_data)
+        self.decode_as(bytes, detect(bytes, by_extension, self.table).map_err(not_data)?).map_err(not_data)
     }
 
     fn decode_as(&mut self, bytes: &[u8], format: Format) -> Result<Contents> {
         if self.normalization.is_some() && format != Format::Image {
             self.notes.push("it is not a picture, and was not normalized".into());
         }
+        let text = || text::decode(bytes, self.table.encoding);
         let typed = match format {
-            Format::Json => return json::read(&text::decode(bytes, &mut self.notes)?, self),
-            Format::Table | Format::Text => {
-                let text = text::decode(bytes, &mut self.notes)?;
+            Format::Json | Format::JsonLines => {
+                return json::read(&text()?, format == Format::JsonLines, self);
+            }
+            Format::Table(delimiter) => return table::read(&text()?, delimiter, self),
+            Format::Text => {
                 let takes_lines =
                     |to: &&TensorType| to.dtype == Some(DType::String) && table::takes_one_column(to);
-                return match self.target_tensor().filter(takes_lines).filter(|_| format == Format::Text) {
-                    Some(declared) => Ok(Contents::One(table::read_lines(&text, declared)?.into())),
-                    None => table::read(&text, self),
+                return match self
+                    .target_tensor()
+                    .filter(takes_lines)
+                    .filter(|_| self.table.delimiter.is_none())
+                {
+                    Some(declared) => {
+                        let has_header = self.table.header == Some(true);
+                        Ok(Contents::One(table::read_lines(&text()?, has_header, declared)?.into()))
+                    }
+                    None => table::read(&text()?, b',', self),
                 };
             }
             Format::Image => return Ok(Contents::One(picture::read(bytes, self)?.into())),
@@ -127,15 +140,22 @@ impl<'a> Reading<'a> {
     }
 }
 
-fn detect(bytes: &[u8], by_extension: Option<Format>) -> Result<Format> {
+fn detect(bytes: &[u8], by_extension: Option<Format>, options: TableOptions) -> Result<Format> {
     Ok(match (bytes, by_extension) {
         ([0x93, b'N', b'U', b'M', b'P', b'Y', ..], _) => Format::Npy,
         ([b'P', b'K', 3, 4, ..], _) => Format::Npz,
         ([0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..], _) => Format::Image,
         (_, Some(format)) => format,
         // A pipe has no extension.
-        _ if matches!(bytes.trim_ascii_start(), [b'[' | b'{', ..]) => Format::Json,
-        _ if !bytes.is_empty() && text::decode(bytes, &mut Vec::new()).is_ok() => Format::Table,
-        _ => return Err(err!(Format, "its format is unknown").with_hint(format!("use {}", Format::CHOICES))),
+        _ => match text::decode(bytes, options.encoding) {
+            Ok(text) if text.trim_start().starts_with(['[', '{']) => Format::Json,
+            Ok(text) if !text.is_empty() => Format::Table(b','),
+            Err(error) if !bytes.contains(&0) => return Err(error),
+            _ => {
+                return Err(
+                    err!(Format, "its format is unknown").with_hint(format!("use {}", Format::CHOICES))
+                );
+            }
+        },
     })
 }

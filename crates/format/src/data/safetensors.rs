@@ -39,6 +39,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<Vec<(String, Value)>> {
 pub(super) fn encode(tensors: &[(String, Tensor)]) -> Result<Vec<u8>> {
     let failed = |error| err!(Input, "{error}");
     let views = tensors.iter().map(|(name, tensor)| {
+        if name == "__metadata__" {
+            return Err(
+                err!(Input, "safetensors reserves the name {name:?}").with_hint("write it to .npz or .json")
+            );
+        }
         let Some(&(dtype, _)) = TYPES.iter().find(|pair| pair.1 == tensor.dtype()) else {
             let error = err!(Unsupported, "{name:?} is {}, which safetensors cannot hold", tensor.dtype());
             return Err(error.with_hint("write it to .npz or .json"));

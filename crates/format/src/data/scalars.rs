@@ -11,6 +11,8 @@ pub(super) enum Scalar<'a> {
     Int(i128),
     Float(f64),
     Text(&'a str),
+    /// An empty cell, `NA` or `null`.
+    Missing,
 }
 
 /// Gathers a tensor's elements, and refuses any that its type cannot hold.
@@ -30,6 +32,10 @@ impl Collector {
         let dtype = self.dtype;
         let out_of_range = || err!(Input, "{scalar} is outside the range of {dtype}");
         match (dtype.class(), scalar) {
+            (TypeClass::Float, Scalar::Missing) => self.floats.push(f64::NAN),
+            (_, Scalar::Missing) => {
+                bail!(Input, "the value is missing, and {dtype} has no NaN to stand for it")
+            }
             (TypeClass::String, Scalar::Text(text)) => self.strings.push(text.to_owned()),
             (TypeClass::String, _) => bail!(Input, "{scalar} is not a string; put it in quotes"),
             (_, Scalar::Text(_)) => bail!(Input, "{scalar} is not a number"),
@@ -49,6 +55,9 @@ impl Collector {
             }
             (_, Scalar::Float(value)) if value.fract() != 0.0 => {
                 bail!(Input, "{scalar} is not a whole number, which {dtype} needs")
+            }
+            (_, Scalar::Float(value)) if value.abs() >= 2f64.powi(53) => {
+                bail!(Input, "{scalar} may have lost digits; write it without a fraction or an exponent")
             }
             (_, Scalar::Float(value)) => self.push(Scalar::Int(value as i128))?,
             (class, Scalar::Int(value)) => {
@@ -107,6 +116,7 @@ impl fmt::Display for Scalar<'_> {
             Scalar::Float(f64::NEG_INFINITY) => f.write_str("-Infinity"),
             Scalar::Float(value) => write!(f, "{value:?}"),
             Scalar::Text(text) => write!(f, "{text:?}"),
+            Scalar::Missing => f.write_str("null"),
         }
     }
 }

@@ -1,36 +1,34 @@
-//! Text in the encodings that editors and spreadsheets save.
+//! Turns a file's bytes into text.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::DecoderResult;
 use sardonyx_tensor::memory::check_room;
-use sardonyx_tensor::{Result, bail, err};
+use sardonyx_tensor::{Result, err};
+
+use super::Encoding;
 
 /// Of the text, as it is decoded and cut up.
-const COPIES: usize = 4;
+const COPIES: usize = 6;
 
 /// What a cell, a row or a value of JSON takes while it is read, beside its text.
 const BYTES_PER_PIECE: usize = 96;
 
-pub(super) fn decode(bytes: &[u8], notes: &mut Vec<String>) -> Result<String> {
+/// A byte-order mark overrides the encoding. Every line of the result ends in `\n`.
+pub(super) fn decode(bytes: &[u8], encoding: Encoding) -> Result<String> {
     check_room(bytes.len(), COPIES)?;
-    let (encoding, mark_len) = Encoding::for_bom(bytes).unwrap_or(match bytes {
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    });
-    let text = match encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_len..]) {
-        Some(text) => text,
-        None if encoding == UTF_8 && mark_len == 0 => {
-            notes.push("the text is not UTF-8, and was read as Windows-1252".into());
-            WINDOWS_1252.decode_without_bom_handling(bytes).0
-        }
-        None => bail!(Format, "it is not valid {} text", encoding.name()),
-    };
+    let mut decoder = encoding.0.new_decoder();
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+    let (outcome, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
     // DOS ends a file with Ctrl-Z, and joining files can leave a second mark.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    if text.contains('\0') {
-        return Err(err!(Format, "it holds binary data, not text").with_hint("save it as UTF-8 text"));
+    // Python's csv module doubles the carriage return on Windows.
+    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+    if let Some(end) = text.find('\0').or((outcome != DecoderResult::InputEmpty).then_some(text.len())) {
+        let line = text[..end].matches('\n').count() + 1;
+        let likely = if end < text.len() { "utf-16le" } else { "windows-1252" };
+        let cause = if end < text.len() { ": it holds a NUL byte" } else { "" };
+        return Err(err!(Format, "line {line} is not {} text{cause}", decoder.encoding().name())
+            .with_hint(format!("save the file as UTF-8, or name its encoding, as in --encoding {likely}")));
     }
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let starts_piece = |pair: &&[u8]| {
         matches!(pair, [b',' | b';' | b'|' | b'\t' | b'\n' | b'[' | b':', _] | [b' ', b'0'..=b'9' | b'-'])
     };

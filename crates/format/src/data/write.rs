@@ -1,10 +1,11 @@
+use std::collections::HashSet;
 use std::path::Path;
 
 use sardonyx_tensor::{DType, Map, Result, Tensor, Value, bail, err};
 
 use super::scalars::scalars;
-use super::{Format, extension, numpy, picture, safetensors, table, to_json};
-use crate::{atomic, file, write_value};
+use super::{Format, PixelRange, extension, numpy, picture, safetensors, table, to_json};
+use crate::{file, write_file, write_value};
 
 /// Checks, ahead of a long run, that a file of this name can take so many values.
 pub fn check_destination(path: &Path, count: usize) -> Result<()> {
@@ -17,7 +18,27 @@ pub fn check_destination(path: &Path, count: usize) -> Result<()> {
 pub fn write(path: &Path, values: &[(&str, &Value)]) -> Result<()> {
     let bytes =
         encode(path, values).map_err(|error| error.at(format_args!("cannot write {}", path.display())))?;
-    atomic::write(path, |sink| sink(&bytes))
+    write_file(path, &bytes)
+}
+
+/// Writes a tensor as a picture in the format of the file's extension, with this range from black to white.
+pub fn save_picture(path: impl AsRef<Path>, tensor: &Tensor, range: PixelRange) -> Result<()> {
+    let path = path.as_ref();
+    let bytes = format_for(path, 1).and_then(|format| match format {
+        Format::Image => picture::encode(tensor, &extension(path), Some(range)),
+        _ => bail!(Input, "a pixel range is for a picture, such as a .png file"),
+    });
+    write_file(path, &bytes.map_err(|error| error.at(format_args!("cannot write {}", path.display())))?)
+}
+
+/// Refuses two values that would be stored under one name, such as a sequence `a` and a tensor `a.0`.
+pub(super) fn check_distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut seen = HashSet::new();
+    match names.into_iter().find(|name| !seen.insert(*name)) {
+        Some(name) => Err(err!(Input, "two values would be named {name:?}")
+            .with_hint("write them to .json, or choose one with --fetch")),
+        None => Ok(()),
+    }
 }
 
 fn format_for(path: &Path, count: usize) -> Result<Format> {
@@ -37,18 +58,18 @@ fn format_for(path: &Path, count: usize) -> Result<Format> {
 fn encode(path: &Path, values: &[(&str, &Value)]) -> Result<Vec<u8>> {
     let flattened = || {
         let mut tensors = Vec::new();
-        values.iter().try_for_each(|(name, value)| flatten(name, value, &mut tensors)).map(|()| tensors)
+        values.iter().try_for_each(|(name, value)| flatten(name, value, &mut tensors))?;
+        check_distinct(tensors.iter().map(|(name, _)| name)).map(|()| tensors)
     };
     match format_for(path, values.len())? {
         Format::Npy => numpy::encode_npy(values[0].1.as_tensor()?),
         Format::Protobuf => write_value(values[0].0, values[0].1),
-        Format::Image => picture::encode(values[0].1.as_tensor()?, &extension(path)),
+        Format::Image => picture::encode(values[0].1.as_tensor()?, &extension(path), None),
         Format::Npz => numpy::encode_npz(&flattened()?),
         Format::Safetensors => safetensors::encode(&flattened()?),
-        Format::Table | Format::Text => {
-            table::encode(&flattened()?, if extension(path) == "tsv" { b'\t' } else { b',' })
-        }
-        Format::Json => {
+        Format::Table(delimiter) => table::encode(&flattened()?, delimiter),
+        Format::Text => table::encode(&flattened()?, b','),
+        Format::Json | Format::JsonLines => {
             let entries = values.iter().map(|&(name, value)| Ok((name, to_json(value)?)));
             Ok(format!("{}\n", entries.collect::<Result<serde_json::Value>>()?).into_bytes())
         }

@@ -2,7 +2,7 @@ mod random;
 
 use std::path::Path;
 
-use sardonyx_format::data::{Contents, Normalization, Reading};
+use sardonyx_format::data::{Contents, Normalization, Reading, TableOptions};
 use sardonyx_format::zoo;
 use sardonyx_graph::{Axis, ValueInfo};
 use sardonyx_tensor::{Result, Value, bail, err};
@@ -31,13 +31,15 @@ pub struct Inputs<'m> {
     values: Vec<(&'m ValueInfo, Value)>,
     sizes: Vec<(String, usize)>,
     normalization: Option<Normalization>,
+    table: TableOptions,
     notes: Vec<String>,
 }
 
 impl<'m> Inputs<'m> {
     /// No inputs yet.
     pub fn new(model: &'m Model) -> Self {
-        Self { model, values: Vec::new(), sizes: Vec::new(), normalization: None, notes: Vec::new() }
+        let table = TableOptions::new();
+        Self { model, values: Vec::new(), sizes: Vec::new(), normalization: None, table, notes: Vec::new() }
     }
 
     /// Gives a named axis the size that later pictures and random values will have.
@@ -57,6 +59,11 @@ impl<'m> Inputs<'m> {
     /// Sets how later pictures are scaled. Without it, their values run from 0 to 1.
     pub fn set_normalization(&mut self, normalization: Normalization) {
         self.normalization = Some(normalization);
+    }
+
+    /// Sets how later tables and other text files are read.
+    pub fn set_table_options(&mut self, options: TableOptions) {
+        self.table = options;
     }
 
     /// Fills an input with a value.
@@ -151,7 +158,14 @@ impl<'m> Inputs<'m> {
 
     fn reading<'a>(&'a self, targets: &'a [&'a ValueInfo]) -> Reading<'a> {
         let (inputs, normalization) = (self.declared(), self.normalization.as_ref());
-        Reading { inputs, targets, sizes: &self.sizes, normalization, ..Reading::default() }
+        Reading {
+            inputs,
+            targets,
+            sizes: &self.sizes,
+            normalization,
+            table: self.table,
+            ..Reading::default()
+        }
     }
 
     fn contents(&mut self, path: &Path, targets: &[&ValueInfo]) -> Result<Contents> {

@@ -83,7 +83,7 @@ impl Trainer {
         path: impl AsRef<Path>,
         watch: impl FnMut(&Progress) -> Result<()>,
     ) -> Result<()> {
-        self.fit(files::read(path.as_ref(), &self.layout)?, watch)
+        self.fit(files::read(path.as_ref(), &self.layout, self.options.table)?, watch)
     }
 
     /// Trains on the batches that `batches` gives for each epoch, as they come.

@@ -1,11 +1,24 @@
 //! Matching the arrays of a batch, or of a whole file, to a model's inputs and the target.
 
-use sardonyx_tensor::{DType, Result, Tensor, bail, err};
+use sardonyx_tensor::{DType, Error, Result, Tensor, bail, err};
 
 use crate::{Dim, Port, names};
 
-/// An array or a column of one of these names is the target, if there is any doubt.
+/// An array or a column of one of these names is the target, unless an input has that name.
 pub const TARGET_NAMES: [&str; 7] = ["target", "targets", "label", "labels", "y", "class", "classes"];
+
+/// The one of these names that marks a target. Several are an error.
+pub fn usual_target<'a>(names: impl Iterator<Item = &'a str>) -> Result<Option<&'a str>> {
+    let marked: Vec<_> = names.filter(|name| TARGET_NAMES.contains(&name.to_lowercase().as_str())).collect();
+    match marked[..] {
+        [first, second, ..] => Err(unclear_target(first, second)),
+        _ => Ok(marked.first().copied()),
+    }
+}
+
+pub fn unclear_target(first: &str, second: &str) -> Error {
+    err!(Input, "the target may be {first:?} or {second:?}").with_hint("say which with --target")
+}
 
 /// What a batch must hold.
 pub struct Layout {
@@ -23,9 +36,19 @@ pub struct Examples {
 }
 
 impl Layout {
+    /// The names of the arrays that no input has.
+    pub fn unclaimed<'a>(&self, arrays: &'a [(String, Tensor)]) -> impl Iterator<Item = &'a str> {
+        let names = arrays.iter().map(|(name, _)| name.as_str());
+        names.filter(|name| self.ports[..self.input_count].iter().all(|port| port.name() != *name))
+    }
+
     /// Arrays go to the ports of their names. If that leaves as many arrays as ports, those go in order.
     pub fn arrange(&self, mut arrays: Vec<(String, Tensor)>) -> Result<Examples> {
         let held: Vec<String> = arrays.iter().map(|(name, _)| format!("{name:?}")).collect();
+        let usual = match self.target.is_none() && self.ports.len() > self.input_count {
+            true => usual_target(self.unclaimed(&arrays))?.map(str::to_owned),
+            false => None,
+        };
         let mut take = |is_it: &dyn Fn(&str) -> bool| {
             arrays.iter().position(|(name, _)| is_it(name)).map(|at| arrays.remove(at).1)
         };
@@ -36,7 +59,7 @@ impl Layout {
                 Some(target) => Some(take(&|name| name == target).ok_or_else(|| {
                     err!(Input, "the data has no target {target:?}").with_detail(names::its("arrays", &held))
                 })?),
-                None => take(&|name| TARGET_NAMES.contains(&name.to_lowercase().as_str())),
+                None => take(&|name| Some(name) == usual.as_deref()),
             });
         }
         let missing = found.iter().filter(|found| found.is_none()).count();

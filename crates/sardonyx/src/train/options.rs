@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use sardonyx_tensor::{Result, bail};
 
-use crate::SessionOptions;
+use crate::{SessionOptions, TableOptions};
 
 /// What training makes small.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +36,7 @@ pub struct TrainOptions {
     pub(super) loss: Loss,
     pub(super) output: Option<String>,
     pub(super) target: Option<String>,
+    pub(super) table: TableOptions,
     pub(super) patterns: Vec<String>,
     pub(super) classes: Option<usize>,
     pub(super) optimizer: Optimizer,
@@ -68,6 +69,7 @@ impl TrainOptions {
             loss,
             output: None,
             target: None,
+            table: TableOptions::new(),
             patterns: Vec::new(),
             classes: None,
             optimizer: Optimizer::AdamW,
@@ -92,6 +94,12 @@ impl TrainOptions {
     /// The array or column of the data that holds the targets. By default it is the one that names no input.
     pub fn target(mut self, name: &str) -> Self {
         self.target = Some(name.into());
+        self
+    }
+
+    /// How a table of examples is read.
+    pub fn table(mut self, options: TableOptions) -> Self {
+        self.table = options;
         self
     }
 

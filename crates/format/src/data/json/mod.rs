@@ -1,6 +1,9 @@
 //! JSON: nested lists for a tensor, and an object for values by name.
 
+mod records;
 mod syntax;
+
+use std::path::Path;
 
 use sardonyx_graph::{TensorType, Type, TypeKind};
 use sardonyx_tensor::memory::check_room;
@@ -8,20 +11,33 @@ use sardonyx_tensor::{DType, Map, Result, Sequence, Tensor, Value, bail, err};
 pub(crate) use syntax::Json;
 
 use super::fit::add_leading_axes;
-use super::number::{self, Mark};
+use super::number::{self, is_missing};
 use super::scalars::{Collector, Scalar, scalars};
 use super::table::{shape_column, takes_one_column};
-use super::{Contents, Reading};
+use super::{Contents, DecimalMark, Encoding, Reading, text};
+use crate::file;
 
-pub(super) fn read(text: &str, reading: &Reading) -> Result<Contents> {
+/// Reads a file of settings.
+pub fn read_json(path: &Path) -> Result<serde_json::Value> {
+    text::decode(&file::read(path)?, Encoding::default())
+        .and_then(|text| {
+            serde_json::from_str(&syntax::quote_non_finite(&text))
+                .map_err(|error| err!(Format, "it is not valid JSON: {error}"))
+        })
+        .map_err(|error| error.at(path.display()))
+}
+
+/// In JSON Lines, even a lone object is a record, which may have fields that name no input.
+pub(super) fn read(text: &str, is_lines: bool, reading: &mut Reading) -> Result<Contents> {
     let json = Json::parse(text)?;
     let names_an_input =
         |entries: &[(String, Json)]| entries.iter().any(|(name, _)| reading.input_named(name).is_some());
     let takes_map = reading.target_type().is_some_and(holds_map);
     let entries = match json {
+        Json::Object(fields) if is_lines && !takes_map => records::keep_inputs(fields, reading),
         Json::Object(entries) if !takes_map || names_an_input(&entries) => entries,
         Json::List(records) if !takes_map && matches!(records.first(), Some(Json::Object(_))) => {
-            columns_of(records)?
+            records::columns_of(records, reading)?
         }
         json => return Ok(Contents::One(to_value(&json, reading.target_type())?)),
     };
@@ -44,24 +60,6 @@ fn holds_map(declared: &Type) -> bool {
         TypeKind::Sequence(item) | TypeKind::Optional(item) => holds_map(item),
         kind => matches!(kind, TypeKind::Map { .. }),
     }
-}
-
-/// Turns a list of records into one list for each key.
-fn columns_of(records: Vec<Json>) -> Result<Vec<(String, Json)>> {
-    let mut columns: Vec<(String, Vec<Json>)> = Vec::new();
-    for (row, record) in records.into_iter().enumerate() {
-        let other_keys = || err!(Format, "record {} does not have the keys of the first", row + 1);
-        let Json::Object(entries) = record else { return Err(other_keys()) };
-        if row == 0 {
-            columns = entries.iter().map(|(key, _)| (key.clone(), Vec::new())).collect();
-        } else if entries.len() != columns.len() {
-            return Err(other_keys());
-        }
-        for (key, value) in entries {
-            columns.iter_mut().find(|column| column.0 == key).ok_or_else(other_keys)?.1.push(value);
-        }
-    }
-    Ok(columns.into_iter().map(|(key, values)| (key, Json::List(values))).collect())
 }
 
 pub(super) fn to_value(json: &Json, declared: Option<&Type>) -> Result<Value> {
@@ -114,7 +112,8 @@ fn to_tensor(json: &Json, dtype: Option<DType>) -> Result<Tensor> {
     collect(json, &shape, &mut index, &mut |scalar| match scalar {
         // JSON has no NaN, and some writers quote every number.
         Scalar::Text(text) if !is_text && !text.contains(',') => {
-            collector.push(number::parse(text, Mark::Point).unwrap_or(scalar))
+            let missing = || is_missing(text).then_some(Scalar::Missing);
+            collector.push(number::parse(text, DecimalMark::Point).or_else(missing).unwrap_or(scalar))
         }
         _ => collector.push(scalar),
     })
@@ -143,9 +142,7 @@ fn collect(
         }
         (Json::Object(_), _) => bail!(Format, "an object stands where a list or a single value belongs"),
         (Json::List(_), []) | (_, [_, ..]) => bail!(Format, "lists and single values are mixed at one depth"),
-        (Json::Null, []) => {
-            Err(err!(Format, "null is not a value").with_hint("write NaN for a missing number"))
-        }
+        (Json::Null, []) => push(Scalar::Missing),
         (Json::Bool(truth), []) => push(Scalar::Bool(*truth)),
         (Json::Int(value), []) => push(Scalar::Int(*value)),
         (Json::Float(value), []) => push(Scalar::Float(*value)),

@@ -36,7 +36,7 @@ impl Json {
 }
 
 /// Puts quotes around the `NaN` and `Infinity` that Python writes.
-fn quote_non_finite(text: &str) -> String {
+pub(super) fn quote_non_finite(text: &str) -> String {
     let (mut result, mut rest) = (String::with_capacity(text.len()), text);
     let (mut in_string, mut escaped) = (false, false);
     while let Some(next) = rest.chars().next() {

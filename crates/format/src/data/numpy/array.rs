@@ -48,6 +48,10 @@ impl Description {
             },
         };
         let needed = element_count(&self.shape)?.saturating_mul(size);
+        if data.len() > needed {
+            let error = err!(Format, "{} bytes follow its {dtype}{:?}", data.len() - needed, self.shape);
+            return Err(error.with_hint("a .npy file holds one array; save several with numpy.savez"));
+        }
         let data = data.get(..needed).ok_or_else(|| {
             err!(
                 Format,

@@ -3,85 +3,156 @@
 //! A header that names the model's inputs fills each from its column. Any other table is one matrix.
 
 mod cells;
+mod delimiter;
+mod header;
 mod rows;
 mod write;
 
-use cells::{Body, is_missing};
+use cells::Body;
+use header::{Top, input_for};
 use rows::Row;
 use sardonyx_graph::{Axis, TensorType, ValueInfo};
-use sardonyx_tensor::{DType, Result, Tensor, bail};
+use sardonyx_tensor::{DType, Result, Tensor, bail, err};
 pub(super) use write::encode;
 
 use super::fit::{add_leading_axes, fits};
-use super::number::{self, Mark};
-use super::{Contents, Reading};
+use super::{Contents, DecimalMark, Reading, number};
 
-/// How far down a header is looked for.
-const MAX_TITLE_ROWS: usize = 20;
+/// Where the rows and columns of a table that was read as one matrix are in its file.
+#[derive(Default)]
+pub struct Origin {
+    /// Empty if the table has no header.
+    pub headings: Vec<String>,
+    /// Counted from 1.
+    pub lines: Vec<u64>,
+    /// The number of columns left out before the first.
+    pub margin: usize,
+}
 
-pub(super) fn read(text: &str, reading: &mut Reading) -> Result<Contents> {
-    let dtype = reading.target_tensor().and_then(|tensor| tensor.dtype).unwrap_or(DType::F32);
-    let (rows, delimiter) = rows::split(text, dtype != DType::String)?;
-    if let Some(header) = find_naming_header(&rows, reading) {
-        return read_columns(&rows[header], &Body { rows: &rows[header + 1..], delimiter }, reading);
+/// `usual_delimiter` is that of the file's extension.
+pub(super) fn read(text: &str, usual_delimiter: u8, reading: &mut Reading) -> Result<Contents> {
+    let declared = reading.target_tensor();
+    let dtype = declared.and_then(|tensor| tensor.dtype).unwrap_or(DType::F32);
+    let (text, delimiter) = match *text.as_bytes() {
+        // Excel's way of naming the delimiter. Its line is left blank, so that the others keep their numbers.
+        [b's', b'e', b'p', b'=', named, b'\n', ..] => {
+            (&text[5..], reading.table.delimiter.map_or(named, |chosen| chosen.0))
+        }
+        _ => (text, delimiter::find(text, usual_delimiter, dtype != DType::String, reading)),
+    };
+    let mut above = rows::split(text, delimiter)?;
+    let naming = header::find_naming(&above, reading);
+    let samples = declared.and_then(|tensor| tensor.shape.as_ref()?.first()?.fixed());
+    let top = match naming {
+        Some(header) => Top::under(header),
+        None if dtype == DType::String => header::find_over_text(&above, reading.table.header, samples)?,
+        None => header::find_over_numbers(&above, reading.table.header, samples)?,
+    };
+    if top.first_sample >= above.len() {
+        bail!(Format, "it has no rows of data");
     }
-    let start = if dtype == DType::String { 0 } else { first_data_row(&rows) };
-    let (above, body) = (&rows[..start], Body { rows: &rows[start..], delimiter });
-    let Some(first) = body.rows.first() else { bail!(Format, "it has no rows of data") };
-    let header = above.last().filter(|row| match is_comment(row) {
-        true => row.width() == first.width(),
-        false => row.width() >= first.width(),
-    });
-    let width = header.unwrap_or(first).width().max(1);
-    body.check_width(width, header.unwrap_or(first))?;
-
-    // Columns with no heading at the left are row labels, as pandas and R write them, or a margin.
-    let is_blank = |column: &usize| body.rows.iter().all(|row| row.cell(*column).trim().is_empty());
-    let is_label = |column: &usize| header.is_some_and(|header| header.cell(*column).trim().is_empty());
-    let columns: Vec<usize> = (0..width)
-        .skip_while(|column| column + 1 < width && (is_label(column) || is_blank(column)))
-        .collect();
-    if !above.is_empty() {
-        reading.notes.push(format!("the data starts at row {}, column {}", first.line, columns[0] + 1));
+    let mut rows = above.split_off(top.first_sample);
+    let header = top.header.map(|at| &above[at]);
+    if header.into_iter().chain(&rows).all(|row| row.cells.len() == 1) {
+        rows = rows::with_blank_lines(above.last().filter(|_| header.is_some()), rows);
     }
-    reading.headings =
-        header.iter().flat_map(|header| columns.iter().map(|&column| header.cell(column).into())).collect();
-    if let [first, .., last] = &reading.headings[..] {
-        reading.notes.push(format!("its columns are taken in the file's order, from {first:?} to {last:?}"));
+    let body = Body { rows: &rows, delimiter };
+    body.check_end()?;
+    match header.filter(|_| naming.is_some()) {
+        Some(header) => read_columns(header, &body, reading),
+        None => read_matrix(&above, header, &body, dtype, reading),
     }
-    let mark = if dtype == DType::String { Mark::Point } else { body.decimal_mark(&columns)? };
-    let matrix = body.tensor(&columns, dtype, mark)?;
-    Ok(Contents::One(shape_matrix(matrix, reading.target_tensor())?.into()))
 }
 
 /// Reads a string from each line, whatever is in it, for an input that [`takes_one_column`].
-pub(super) fn read_lines(text: &str, declared: &TensorType) -> Result<Tensor> {
-    let lines: Vec<String> = text.trim_end_matches('\n').lines().map(str::to_owned).collect();
+pub(super) fn read_lines(text: &str, has_header: bool, declared: &TensorType) -> Result<Tensor> {
+    let lines = text.trim_end_matches('\n').lines().skip(has_header.into());
+    let lines: Vec<String> = lines.map(str::to_owned).collect();
     shape_column(Tensor::from_strings(&[lines.len()], lines)?, declared)
 }
 
-/// The input that a heading names, if it is one that a single column can fill.
-fn input_for<'a>(heading: &str, reading: &Reading<'a>) -> Option<(&'a ValueInfo, &'a TensorType)> {
-    let input = reading.input_headed(heading.trim()).filter(|_| !looks_numeric(heading))?;
-    Some((input, input.ty.as_ref()?.as_tensor().filter(|tensor| takes_one_column(tensor))?))
+fn read_matrix(
+    above: &[Row],
+    header: Option<&Row>,
+    body: &Body,
+    dtype: DType,
+    reading: &mut Reading,
+) -> Result<Contents> {
+    let (first, declared) = (&body.rows[0], reading.target_tensor());
+    let sample_len = declared.and_then(sample_len);
+    let columns = matrix_columns(header, body, sample_len);
+    if reading.table.delimiter.is_none() && sample_len != Some(2) {
+        check_numbers_whole(above.last(), body, sample_len)?;
+    }
+    body.check_width(columns.end, columns.end, header.unwrap_or(first))?;
+    if !above.is_empty() || columns.start > 0 {
+        reading.notes.push(format!("the data starts at row {}, column {}", first.line, columns.start + 1));
+    }
+    let heading = |header: &Row, column| header.cell(column).trim_start_matches('#').trim().to_owned();
+    reading.origin = Origin {
+        headings: header.iter().flat_map(|row| columns.clone().map(|column| heading(row, column))).collect(),
+        lines: body.rows.iter().map(|row| row.line).collect(),
+        margin: columns.start,
+    };
+    if let [first, .., last] = &reading.origin.headings[..] {
+        reading.notes.push(format!("its columns are taken in the file's order, from {first:?} to {last:?}"));
+    }
+    let columns: Vec<usize> = columns.collect();
+    let mark = decimal_mark(body, if dtype == DType::String { &[] } else { &columns }, reading)?;
+    let may_lack_header = header.is_none() && reading.table.header.is_none();
+    let matrix = body.tensor(&columns, dtype, mark).map_err(|error| {
+        let first_row = Body { rows: &body.rows[..1], ..*body };
+        match may_lack_header && error.hint().is_none() && first_row.tensor(&columns, dtype, mark).is_err() {
+            true => error.with_hint("if this row is a header, say so with --header"),
+            false => error,
+        }
+    })?;
+    Ok(Contents::One(shape_matrix(matrix, declared)?.into()))
 }
 
-/// The row near the top that names the most inputs.
-fn find_naming_header(rows: &[Row], reading: &Reading) -> Option<usize> {
-    let named = |row: &Row| row.filled().filter(|cell| input_for(cell, reading).is_some()).count();
-    let counts = rows.iter().take(MAX_TITLE_ROWS).map(named).enumerate();
-    let (index, _) = counts.rev().filter(|&(_, count)| count > 0).max_by_key(|&(_, count)| count)?;
-    // Further down a single column, such a word is data.
-    (index == 0 || rows[index].width() > 1).then_some(index)
+/// Leaves out row labels, which have no heading as pandas and R write them, and empty margins.
+fn matrix_columns(header: Option<&Row>, body: &Body, sample_len: Option<usize>) -> std::ops::Range<usize> {
+    let width = header.unwrap_or(&body.rows[0]).cells.len();
+    let is_unheaded = |column| header.is_none_or(|header| header.cell(column).trim().is_empty());
+    let is_margin =
+        |column| is_unheaded(column) && body.rows.iter().all(|row| row.cell(column).trim().is_empty());
+    if header.is_none() && sample_len == Some(width) {
+        return 0..width;
+    }
+    let end = (1..width).rfind(|&column| !is_margin(column)).map_or(1, |last| last + 1);
+    let is_label = |column| header.is_some() && is_unheaded(column);
+    (0..end).find(|&column| !is_label(column) && !is_margin(column)).unwrap_or(end - 1)..end
+}
+
+/// Refuses rows such as `1,5` or `1 500` where one column is to be expected, since each may be one number.
+fn check_numbers_whole(above: Option<&Row>, body: &Body, sample_len: Option<usize>) -> Result<()> {
+    let expects_one = above.map_or(sample_len == Some(1) && body.rows.len() > 1, |row| row.cells.len() == 1);
+    let (doubt, flags) = match body.delimiter {
+        b',' if expects_one => {
+            ("comma may divide cells or mark decimals", "--delimiter , or --decimal-mark ,")
+        }
+        b' ' if expects_one => {
+            ("space may divide cells or group thousands", "--delimiter space or --delimiter tab")
+        }
+        _ => return Ok(()),
+    };
+    let is_one_number = |row: &Row| {
+        let joined = row.filled().collect::<Vec<_>>().join(&char::from(body.delimiter).to_string());
+        let mark = if body.delimiter == b',' { DecimalMark::Comma } else { DecimalMark::Point };
+        row.filled().count() == 2 && number::parse(&joined, mark).is_some()
+    };
+    let mut divided = body.rows.iter().filter(|row| row.cells.len() > 1);
+    match divided.clone().next() {
+        Some(row) if divided.all(is_one_number) => {
+            Err(err!(Format, "row {}: its {doubt}", row.line).with_hint(format!("say which with {flags}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn read_columns(header: &Row, body: &Body, reading: &mut Reading) -> Result<Contents> {
-    if body.rows.is_empty() {
-        bail!(Format, "it has no rows of data");
-    }
-    body.check_width(header.width(), header)?;
     let (mut named, mut unused) = (Vec::<(usize, &ValueInfo, &TensorType)>::new(), Vec::new());
-    for (column, heading) in header.cells.iter().enumerate() {
+    for (column, heading) in header.cells.iter().map(|cell| &cell.text).enumerate() {
         match input_for(heading, reading) {
             Some((input, _)) if named.iter().any(|other| other.1.name == input.name) => {
                 bail!(Format, "row {}: two columns are headed {:?}", header.line, input.name)
@@ -91,11 +162,17 @@ fn read_columns(header: &Row, body: &Body, reading: &mut Reading) -> Result<Cont
             None => unused.push(format!("{heading:?}")),
         }
     }
+    if reading.table.delimiter.is_none() && named.iter().all(|(_, _, to)| to.dtype != Some(DType::String)) {
+        check_numbers_whole(Some(header), body, None)?;
+    }
+    // A line with no delimiter at all is a footer, or the first half of a text that lacks its quotes.
+    let needed = named.last().map_or(0, |last| last.0 + 1).max(header.width().min(2));
+    body.check_width(needed, header.width(), header)?;
     if !unused.is_empty() {
         reading.notes.push(format!("these columns name no input, and were left out: {}", unused.join(", ")));
     }
     let numeric = named.iter().filter(|(_, _, declared)| declared.dtype != Some(DType::String));
-    let mark = body.decimal_mark(&numeric.map(|&(column, ..)| column).collect::<Vec<_>>())?;
+    let mark = decimal_mark(body, &numeric.map(|&(column, ..)| column).collect::<Vec<_>>(), reading)?;
     let values = named.into_iter().map(|(column, input, declared)| {
         let values = body.tensor(&[column], declared.dtype.unwrap_or(DType::F32), mark)?;
         Ok((input.name.clone(), shape_column(values, declared)?.into()))
@@ -103,50 +180,15 @@ fn read_columns(header: &Row, body: &Body, reading: &mut Reading) -> Result<Cont
     values.collect::<Result<_>>().map(Contents::Named)
 }
 
-/// Passes over titles, comments and headers. A row that only might be data is taken for data, so that
-/// a typing mistake in it is reported and does not make it vanish.
-fn first_data_row(rows: &[Row]) -> usize {
-    let usual_count = rows.get(rows.len() * 3 / 4).map_or(0, |row| row.filled().count());
-    let is_data = |row: &Row| {
-        let starts_with_number = row.filled().next().is_some_and(|c| is_number(c) || is_formula_error(c));
-        let is_title = row.filled().count() < usual_count && !starts_with_number;
-        row.width() == 0
-            || !is_title && !is_comment(row) && row.filled().any(|c| looks_numeric(c) || is_missing(c))
-    };
-    let start = rows.iter().position(is_data).unwrap_or(rows.len().min(1));
-    start + usize::from(start == 0 && is_numbered_header(rows))
+/// The decimal mark of the columns that hold numbers. It also notes their missing values.
+fn decimal_mark(body: &Body, numeric: &[usize], reading: &mut Reading) -> Result<DecimalMark> {
+    reading.notes.extend(body.note_missing(numeric));
+    reading.table.decimal_mark.map_or_else(|| body.decimal_mark(numeric), Ok)
 }
 
-/// Whether the first row is the `0,1,2` that pandas puts over unnamed columns, and cannot be data:
-/// it has no heading over the row labels, or it alone is written without fractions.
-fn is_numbered_header(rows: &[Row]) -> bool {
-    let [first, rest @ ..] = rows else { return false };
-    let counts_up = first.filled().enumerate().all(|(index, cell)| cell == index.to_string());
-    let over_labels = first.cell(0).is_empty() && rest.iter().all(|row| !row.cell(0).is_empty());
-    let over_fractions = rest.iter().flat_map(Row::filled).all(|cell| cell.contains(['.', ',', 'e']));
-    counts_up && !rest.is_empty() && (over_labels || over_fractions && first.width() > 2)
-}
-
-fn is_comment(row: &Row) -> bool {
-    row.cell(0).starts_with('#') && !is_missing(row.cell(0)) && !is_formula_error(row.cell(0))
-}
-
-/// Whether it is what a spreadsheet shows for a formula that failed, such as `#DIV/0!` or `#NAME?`.
-fn is_formula_error(cell: &str) -> bool {
-    cell.starts_with('#')
-        && cell.ends_with(['!', '?'])
-        && !cell.contains(|c: char| c.is_lowercase() || c == ' ')
-}
-
-fn is_number(cell: &str) -> bool {
-    number::parse(cell, Mark::Point).or_else(|| number::parse(cell, Mark::Comma)).is_some()
-}
-
-/// True of numbers, and of mistyped or miscalculated ones.
-fn looks_numeric(cell: &str) -> bool {
-    is_number(cell)
-        || is_formula_error(cell)
-        || cell.chars().find(|c| c.is_alphanumeric()).is_some_and(|c| c.is_ascii_digit())
+/// The number of values in one sample, if the input fixes it.
+fn sample_len(declared: &TensorType) -> Option<usize> {
+    declared.shape.as_ref()?.iter().skip(1).try_fold(1usize, |len, axis| len.checked_mul(axis.fixed()?))
 }
 
 /// Whether an input has one value for each sample.

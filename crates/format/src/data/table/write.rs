@@ -1,6 +1,7 @@
 use sardonyx_tensor::{Result, Tensor, bail, err};
 
 use crate::data::scalars::{Scalar, scalars};
+use crate::data::write::check_distinct;
 
 /// Writes tensors side by side, with a row for each position on their first axis.
 pub(in crate::data) fn encode(tensors: &[(String, Tensor)], delimiter: u8) -> Result<Vec<u8>> {
@@ -18,6 +19,7 @@ pub(in crate::data) fn encode(tensors: &[(String, Tensor)], delimiter: u8) -> Re
         header.extend((0..width).map(|column| defuse(&heading(column))));
         blocks.push((scalars(tensor)?, width));
     }
+    check_distinct(&header)?;
     if header.is_empty() {
         bail!(Input, "there are no values to write");
     }
@@ -36,6 +38,8 @@ pub(in crate::data) fn encode(tensors: &[(String, Tensor)], delimiter: u8) -> Re
 fn defuse(text: &str) -> String {
     // Some trim a cell first, and some read the full-width signs as the plain ones.
     let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    let guard = if text.trim_start().starts_with(signs) || text.starts_with(['\t', '\r']) { "'" } else { "" };
+    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite) || matches!(text, "+" | "-");
+    let is_formula = !is_number && (text.trim_start().starts_with(signs) || text.starts_with(['\t', '\r']));
+    let guard = if is_formula { "'" } else { "" };
     format!("{guard}{text}")
 }

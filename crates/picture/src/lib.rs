@@ -1,0 +1,97 @@
+//! Decodes a picture whole, or not at all.
+//!
+//! Data files and the operator ImageDecoder share this crate, so that both refuse the same files.
+
+use std::fmt::Display;
+use std::io::Cursor;
+use std::panic::catch_unwind;
+
+use hayro_jpeg2000::DecodeSettings;
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
+use sardonyx_tensor::{Error, Result, check_pixels, err};
+
+/// A picture as it is stored.
+pub struct Picture {
+    pub pixels: DynamicImage,
+    /// How a viewer turns it.
+    pub orientation: Orientation,
+    /// Whether the decoder has cut its values down to 8 bits.
+    pub has_lost_depth: bool,
+}
+
+/// A file that is damaged or cut off gives an error of the kind `Format`. Any other error is a limit's.
+pub fn decode(file: &[u8]) -> Result<Picture> {
+    if is_cut_off(file) {
+        let error = err!(Format, "the picture is cut off");
+        return Err(error.with_hint("the download or copy was interrupted; fetch the file again"));
+    }
+    let attempt = || match hayro_jpeg2000::Image::new(file, &DecodeSettings::default()) {
+        Ok(jpeg2000) => decode_jpeg2000(file, &jpeg2000),
+        Err(_) => decode_other(file),
+    };
+    catch_unwind(attempt).unwrap_or_else(|_| Err(unreadable("it is damaged")))
+}
+
+fn unreadable(why: impl Display) -> Error {
+    err!(Format, "it is not a readable image: {why}")
+}
+
+fn decode_other(file: &[u8]) -> Result<Picture> {
+    let reader = ImageReader::new(Cursor::new(file)).with_guessed_format().map_err(unreadable)?;
+    let mut decoder = reader.into_decoder().map_err(unreadable)?;
+    let (width, height) = decoder.dimensions();
+    check_pixels(width as usize, height as usize)?;
+    let orientation = decoder.orientation().map_err(unreadable)?;
+    let pixels = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
+    Ok(Picture { pixels, orientation, has_lost_depth: false })
+}
+
+fn decode_jpeg2000(file: &[u8], picture: &hayro_jpeg2000::Image) -> Result<Picture> {
+    let (width, height) = (picture.width(), picture.height());
+    check_pixels(width as usize, height as usize)?;
+    // Coded data never holds the marker that ends it. The decoder gives a blurred picture without it.
+    let mut markers = file.windows(2).rev().filter(|pair| matches!(pair, [0xff, 0xd9 | 0x90]));
+    if markers.next() != Some(&[0xff, 0xd9]) {
+        return Err(unreadable("it is cut off"));
+    }
+    let samples = picture.decode().map_err(unreadable)?;
+    let pixels = match (picture.color_space().num_channels(), picture.has_alpha()) {
+        (1, false) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageLuma8),
+        (1, true) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageLumaA8),
+        (3, false) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageRgb8),
+        (3, true) => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageRgba8),
+        _ => None,
+    };
+    let pixels = pixels.ok_or_else(|| unreadable("its colours are neither grey nor RGB"))?;
+    Ok(Picture {
+        pixels,
+        orientation: Orientation::NoTransforms,
+        has_lost_depth: picture.original_bit_depth() > 8,
+    })
+}
+
+/// For the formats whose decoders make up what is missing.
+fn is_cut_off(file: &[u8]) -> bool {
+    match *file {
+        [0xff, 0xd8, ref rest @ ..] => !jpeg_has_end(rest),
+        [b'R', b'I', b'F', b'F', a, b, c, d, ref rest @ ..] => {
+            rest.len() < u32::from_le_bytes([a, b, c, d]) as usize
+        }
+        _ => false,
+    }
+}
+
+/// Walks the markers to the end of the image. Segments are stepped over, since a thumbnail has an end too.
+fn jpeg_has_end(mut rest: &[u8]) -> bool {
+    loop {
+        rest = match *rest {
+            [0xff, 0xd9, ..] => return true,
+            [0xff, 0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => {
+                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
+            }
+            [_, ref tail @ ..] => tail,
+            [] => return false,
+        }
+    }
+}
