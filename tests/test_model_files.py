@@ -170,6 +170,63 @@ def test_a_changed_file_fails_a_new_session_and_spares_a_built_one(tmp_path):
         model.run({"x": x})
 
 
+def filled(value, size=2048):
+    return holding(numpy_helper.from_array(np.full(size, value, np.float32), "w"))
+
+
+def value_in(model):
+    [value] = np.unique(sx.load(model).weights["w"])
+    return value
+
+
+@pytest.mark.parametrize("afterwards", [lambda path: None, os.remove], ids=["left", "removed"])
+def test_a_file_overwritten_with_its_size_and_date_is_noticed(tmp_path, afterwards):
+    for value in 1, 2:
+        os.utime(saved(filled(value, 1_100_000), tmp_path / f"{value}.onnx"), (1e9, 1e9))
+    model = sx.load(shutil.copy2(tmp_path / "1.onnx", tmp_path / "model.onnx"))
+    afterwards(shutil.copy2(tmp_path / "2.onnx", tmp_path / "model.onnx"))
+    with pytest.raises(sx.FileError, match="has changed"):
+        value_in(model)
+
+
+def test_a_model_outlives_the_name_of_its_file(tmp_path):
+    model = sx.load(path := saved(filled(1, 1_100_000), tmp_path / "model.onnx"))
+    for change in lambda: os.link(path, tmp_path / "link"), lambda: path.rename(tmp_path / "moved"):
+        change()
+        assert value_in(model) == 1
+
+
+@pytest.mark.parametrize("other", ["original.onnx", "model.onnx.bak", "../above.onnx"])
+def test_a_save_spares_the_data_of_another_model(tmp_path, other):
+    (folder := tmp_path / "models").mkdir()
+    location = "models/model.onnx.data" if "above" in other else "model.onnx.data"
+    onnx.save(
+        filled(1), (folder / other).resolve(), "protobuf", save_as_external_data=True, location=location
+    )
+    for value in 2, 3:
+        sx.load(filled(value)).save(folder / "model.onnx", external_data=True)
+        assert (value_in(folder / other), value_in(folder / "model.onnx")) == (1, value)
+    assert sorted(path.name for path in folder.glob("*.data")) == ["model.onnx.1.data", "model.onnx.data"]
+
+
+def test_a_copy_keeps_its_weights_when_the_original_is_saved_over(tmp_path):
+    sx.load(filled(1)).save(path := tmp_path / "model.onnx", external_data=True)
+    shutil.copy(path, tmp_path / "backup.onnx")
+    sx.load(filled(2)).save(path, external_data=True)
+    assert (value_in(tmp_path / "backup.onnx"), value_in(path)) == (1, 2)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o664], ids=oct)
+def test_weights_keep_their_permissions_as_they_move_between_files(tmp_path, mode):
+    path, data = saved(filled(1), tmp_path / "model.onnx"), tmp_path / "model.onnx.data"
+    path.chmod(mode)
+    sx.load(path).save(path, external_data=True)
+    assert [file.stat().st_mode & 0o777 for file in (path, data)] == [mode, mode]
+    path.chmod(0o666)
+    sx.load(path).save(path, external_data=False)
+    assert path.stat().st_mode & 0o777 == mode
+
+
 @pytest.fixture
 def external(tmp_path):
     """Writes `models/model.onnx`, whose weight is said to be at a place, and gives its path."""

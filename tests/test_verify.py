@@ -1,5 +1,6 @@
 """`sardonyx verify`, on folders and archives laid out as the Model Zoo's are."""
 
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -164,6 +165,42 @@ def test_whatever_cannot_be_checked_is_a_failure(command):
     for path, problem in problems.items():
         assert problem in command("verify", path, status=1).out
     assert command("verify", *problems, status=1).out.endswith("0 passed, 8 failed\n")
+
+
+@pytest.mark.parametrize("place", ["int8", ".staging/new", "test_data_set_0/old"])
+def test_a_model_under_another_is_checked(command, place):
+    echoing(normal(2), normal(2) + 1, Path(right("case"), place))
+    assert command("verify", "case", status=1).out.endswith("1 passed, 1 failed\n")
+    assert len(sx.load_test_data("case")) == 2
+    assert command("verify", packed("case"), status=1).out.endswith("1 passed, 1 failed\n")
+
+
+@pytest.mark.parametrize("link", [os.link, lambda old, new: new.symlink_to(Path("..", *old.parts[1:]))])
+def test_links_in_an_archive_are_followed(command, link):
+    x = np.float32([1])
+    zoo("case", parse("g (float[1] x) => (float[1] y) { y = Neg(x) }"), ([x], [-x]), ([], []))
+    for name in "input_0.pb", "output_0.pb":
+        link(Path("case/test_data_set_0/input_0.pb"), Path("case/test_data_set_1", name))
+    assert 'test_data_set_1: output "y" differs' in command("verify", packed("case"), status=1).out
+
+
+def test_nothing_at_the_path_is_left_out(command):
+    shutil.move(packed(echoing(normal(2), normal(2) + 1)), right("beside"))
+    shutil.make_archive(f"{right('zipped')}/more", "zip", right("more"))
+    Path(right("broken"), "more").symlink_to("gone")
+    Path(right("named"), "test_data_set_large").mkdir()
+    Path(right("stray"), "test_data_set_0/output_0 (1).pb").touch()
+    Path(right("leaving"), "more").symlink_to(Path("more").absolute())
+    problems = {
+        "beside": "FAIL  beside/case.tar.gz",
+        "zipped": "it is a zip archive",
+        "broken": "no such file",
+        "named": "test_data_set_large: the test set has 0 inputs",
+        "stray": "output_0 (1).pb is no input or output",
+        packed("leaving"): "leaving/more points outside it",
+    }
+    for path, problem in problems.items():
+        assert problem in command("verify", path, status=1).out
 
 
 def test_an_archive_stays_inside_its_folder(command):

@@ -3,13 +3,13 @@
 import signal
 import sys
 
-from ._native import run_command
+from ._native import run_as_main
 
 
 def main() -> int:
     # Python would put off Ctrl-C until the command had returned.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return run_command(sys.argv)
+    return run_as_main(sys.argv)
 
 
 if __name__ == "__main__":

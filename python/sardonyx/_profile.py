@@ -50,7 +50,9 @@ class Profile:
                 return str(path)
             except FileExistsError:
                 path = Path(f"{self._name}_{(number := number + 1)}.json")
-            except OSError as error:
+            except (OSError, KeyboardInterrupt) as error:
                 with contextlib.suppress(OSError):
                     path.unlink()
+                if isinstance(error, KeyboardInterrupt):
+                    raise
                 raise FileError(f"cannot write {path}: {error.strerror}") from error

@@ -8,11 +8,12 @@ import jax
 import numpy as np
 import optax
 import pytest
+import safetensors.numpy
 from sklearn.datasets import load_iris
 
 import sardonyx as sx
 from operators.harness import open_onnxruntime
-from samples import EXAMPLES, normal, parse, saved
+from samples import EXAMPLES, normal, parse, saved, written
 
 ROWS, LABELS = load_iris(return_X_y=True)
 KEPT = Path(__file__).parents[1] / "kept"
@@ -118,6 +119,51 @@ def test_files_give_what_their_arrays_do(command):
         assert_same_weights(sx.load("out.onnx"), expected)
     other = sx.train(network(), (ROWS, LABELS), loss="cross_entropy", epochs=2, seed=4)
     assert (weights_of(other)["w1"] != weights_of(expected)["w1"]).any()
+
+
+LINE = "g (float[n, 2] points) => (float[n, 1] out) { out = MatMul(points, w) }"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y,target\n1,2,3\n", 'may be "y" or "target"'),
+        ("x,y,z\n1,2,3\n", 'may be "y" or "z"'),
+        ("class,a,label\n1,2,3\n", "--target"),
+        ("a,b,target\n1,2,3\n\n4,5,\n", 'row 4, column 3: the value for "target" is missing'),
+        ("0,1,2\n3,4,5\n", "--header"),
+    ],
+)
+def test_a_table_whose_target_is_unclear_is_refused(command, text, message):
+    model, data = saved(parse(LINE, w=np.zeros((2, 1), "f"))), written("data.csv", text)
+    assert message in command("train", model, data, "--loss", "mse", "-o", "out.onnx", status=1).err
+
+
+def test_arrays_without_an_order_need_names(tmp_path):
+    safetensors.numpy.save_file({"noisy": ROWS, "clean": ROWS}, path := tmp_path / "data.safetensors")
+    with pytest.raises(sx.InputError, match="keeps no order"):
+        sx.train(network(), path, loss="mse")
+
+
+def test_columns_that_name_inputs_are_never_the_target(tmp_path):
+    graph = "g (float[n, 1] x, float[n, 1] y) => (float[n, 1] out) { s = Add(x, y) out = Mul(s, w) }"
+    model, options = (
+        parse(graph, w=np.zeros(1, "f")),
+        {"loss": "mse", "optimizer": "sgd", "learning_rate": 1e-7},
+    )
+    path = written(tmp_path / "data.csv", "größe;x;y\n1.000;1;2\n".encode("cp1252"))
+    trained = sx.train(
+        model, path, delimiter=";", decimal_mark=",", header=True, encoding="cp1252", **options
+    )
+    np.testing.assert_allclose(trained.weights["w"], [1e-7 * 2 * 1000 * 3], rtol=1e-5)
+
+
+def test_the_last_good_weights_replace_nothing_and_stay_private(command):
+    Path(model := saved(parse(LINE, w=np.ones((2, 1), "f")), "out.last-good.onnx")).chmod(0o600)
+    before, data = Path(model).read_bytes(), written("data.csv", "a,b,c\n1e30,1e30,1\n")
+    outcome = command("train", model, data, "--loss", "mse", "-o", "out.onnx", status=1)
+    assert "out.last-good.1.onnx" in outcome.err
+    assert (Path(model).read_bytes(), Path("out.last-good.1.onnx").stat().st_mode & 0o777) == (before, 0o600)
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])

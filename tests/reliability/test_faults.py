@@ -1,10 +1,12 @@
 """Full disks, kills, damaged files, and many threads whose runs partly fail."""
 
+import contextlib
 import os
 import resource
 import signal
 import subprocess
 import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -71,6 +73,60 @@ def test_at_every_moment_of_a_save_the_model_goes_with_its_data(tmp_path):
         finally:
             saver.kill()
     assert seen | {value_in(tmp_path / "model.onnx")} == {1, 6}
+
+
+def test_a_load_during_saves_mixes_no_models(tmp_path):
+    """Either graph with the other's weights gives neither 5 nor 35. Two processes save at once."""
+    for name, operator, first, second in ("a", "Add", 2, 3), ("b", "Mul", 5, 7):
+        graph = f"g (float[1] x) => (float[9000] y) {{ y = {operator}(v, w) }}"
+        saved(
+            parse(graph, v=np.full(9000, first, "f"), w=np.full(9000, second, "f")), tmp_path / f"{name}.onnx"
+        )
+    with contextlib.ExitStack() as stack:
+        for _ in range(2):
+            saver = subprocess.Popen(
+                [sys.executable, "-c", SAVE_FOREVER], cwd=tmp_path, stdout=subprocess.PIPE
+            )
+            stack.enter_context(saver)
+            stack.callback(saver.kill)
+            saver.stdout.readline()
+        seen = []
+        for _ in range(1500):
+            with contextlib.suppress(sx.FileError):
+                seen.append(value_in(tmp_path / "model.onnx"))
+    assert seen
+    assert set(seen) <= {5, 35}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_a_signal_leaves_no_temporary_file(tmp_path, stop):
+    """The archive is a pipe, so the command waits with a part of it unpacked."""
+    (scratch := tmp_path / "scratch").mkdir()
+    os.mkfifo(archive := tmp_path / "zoo.tar")
+    command = [sys.executable, "-m", "sardonyx", "verify", archive]
+    member = tarfile.TarInfo("model.onnx")
+    member.size = 1 << 20
+    with (
+        subprocess.Popen(command, env={**os.environ, "TMPDIR": scratch}) as job,
+        archive.open("wb", 0) as pipe,
+    ):
+        pipe.write(member.tobuf() + bytes(1 << 19))
+        [unpacked] = scratch.iterdir()
+        assert unpacked.stat().st_mode & 0o077 == 0
+        job.send_signal(stop)
+        assert job.wait() == -stop
+    assert not list(scratch.iterdir())
+
+
+def test_ctrl_c_during_a_save_leaves_no_temporary_file(tmp_path):
+    saved(parse("g () => (float[n] y) { y = Neg(w) }", w=np.ones(1 << 24, "f")), tmp_path / "model.onnx")
+    command = [sys.executable, "-m", "sardonyx", "edit", "model.onnx", "--external-data", "-o", "model.onnx"]
+    with subprocess.Popen(command, cwd=tmp_path) as job:
+        while job.poll() is None and not list(tmp_path.glob(".*")):
+            pass
+        job.send_signal(signal.SIGINT)
+    assert not list(tmp_path.glob(".*"))
+    assert sx.load(tmp_path / "model.onnx").weights["w"].all()
 
 
 @pytest.mark.parametrize("part", range(4))

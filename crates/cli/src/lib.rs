@@ -77,9 +77,18 @@ enum Command {
     Tokenizer(tokenizer::Tokenizer),
 }
 
+/// Runs the command as the whole of a process, which Ctrl-C ends without leaving temporary files.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    if let Err(error) = sardonyx::clean_up_on_signals() {
+        text::tell("error", error);
+        return FAILURE;
+    }
+    run(arguments)
+}
+
 /// Runs the command, whose own name is the first argument, and returns its exit status: 0 for success,
 /// 1 for a failed job or check, and 2 for wrong usage.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let Cli { command, limit } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(usage) => {

@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use sardonyx::{Epoch, Loss, Model, Optimizer, Progress, Result, SessionOptions, TrainOptions, Trainer};
 use serde_json::json;
 
-use crate::args::count;
+use crate::args::{Tables, count};
 use crate::text::{counted, number, print};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -97,6 +97,9 @@ pub struct Train {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    tables: Tables,
 }
 
 impl Train {
@@ -107,6 +110,7 @@ impl Train {
         };
         let options = TrainOptions::new(Loss::named(&self.loss))
             .weights(&self.train)
+            .table(self.tables.options())
             .epochs(self.epochs)
             .optimizer(optimizer)
             .learning_rate(self.learning_rate)
@@ -137,8 +141,9 @@ impl Train {
                 return Err(error);
             }
             // The output itself may be a model that is worth more.
-            let path = self.output.with_extension("last-good.onnx");
-            trainer.model()?.save(&path)?;
+            let original = if self.output.is_file() { &self.output } else { &self.model };
+            let path =
+                trainer.model()?.save_beside(&self.output.with_extension("last-good.onnx"), original)?;
             return Err(error.with_detail(format!("they are in {}", path.display())));
         }
         trainer.model()?.save(&self.output)?;

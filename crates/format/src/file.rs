@@ -1,86 +1,11 @@
-//! Files that stay open, and errors about files.
+//! Reading whole files, and errors about files.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
 use sardonyx_tensor::memory::check_room;
 use sardonyx_tensor::{Error, Result, err};
-
-/// A file that is read piece by piece, from any thread, for as long as it stays as it was.
-#[derive(Debug)]
-pub(crate) struct OpenFile {
-    path: PathBuf,
-    /// Absent once [`release`](Self::release)d.
-    handle: Option<File>,
-    stamp: Stamp,
-}
-
-/// What writing to a file changes, and renaming or removing it does not.
-#[derive(Debug, PartialEq)]
-struct Stamp {
-    len: u64,
-    modified: Option<SystemTime>,
-}
-
-impl From<Metadata> for Stamp {
-    fn from(metadata: Metadata) -> Self {
-        Self { len: metadata.len(), modified: metadata.modified().ok() }
-    }
-}
-
-impl OpenFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let handle = open(path)?;
-        let stamp = handle.metadata().map_err(|error| read_error(path, &error))?.into();
-        Ok(Self { path: path.to_owned(), handle: Some(handle), stamp })
-    }
-
-    /// Gives up the descriptor, and opens the file anew for each read.
-    pub fn release(&mut self) {
-        self.handle = None;
-    }
-
-    pub fn len(&self) -> u64 {
-        self.stamp.len
-    }
-
-    pub fn read_at(&self, offset: u64, target: &mut [u8]) -> Result<()> {
-        let reopened;
-        let handle = match &self.handle {
-            Some(handle) => handle,
-            None => {
-                reopened = open(&self.path)?;
-                &reopened
-            }
-        };
-        let outcome = read_exact_at(handle, target, offset);
-        // Checked afterwards, so that a write during the read is noticed too.
-        if !handle.metadata().is_ok_and(|metadata| self.stamp == metadata.into()) {
-            let error = err!(Io, "{} has changed since the model was loaded", self.path.display());
-            return Err(error.with_hint("load the model again"));
-        }
-        outcome.map_err(|error| read_error(&self.path, &error))
-    }
-}
-
-#[cfg(unix)]
-fn read_exact_at(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, target, offset)
-}
-
-#[cfg(windows)]
-fn read_exact_at(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
-    let mut done = 0;
-    while done < target.len() {
-        match std::os::windows::fs::FileExt::seek_read(file, &mut target[done..], offset + done as u64)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            count => done += count,
-        }
-    }
-    Ok(())
-}
 
 pub(crate) fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|error| read_error(path, &error))

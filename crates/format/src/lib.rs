@@ -6,11 +6,14 @@
 #[cfg(target_endian = "big")]
 compile_error!("tensors are read from files as they lie there, which needs a little-endian machine");
 
+mod access;
 mod atomic;
 pub mod data;
 mod file;
 mod identify;
 mod onnx;
+mod open_file;
+mod temporary;
 mod unpacking;
 mod wire;
 pub mod zoo;
@@ -19,5 +22,6 @@ pub use atomic::write_file;
 pub use file::read as read_file;
 pub use onnx::{
     WeightPlacement, load_model, model_from_bytes, model_from_reader, model_to_bytes,
-    model_to_unlimited_bytes, read_tensor, read_value, save_model, write_value,
+    model_to_unlimited_bytes, read_tensor, read_value, save_model, save_model_beside, write_value,
 };
+pub use temporary::clean_up_on_signals;

@@ -63,6 +63,12 @@ mod _native {
 
     #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| sardonyx_cli::run(arguments))
+    }
+
+    /// Like `run_command`, but it takes over the signals that end the process.
+    #[pyfunction]
+    fn run_as_main(py: Python, arguments: Vec<OsString>) -> u8 {
         py.detach(|| sardonyx_cli::main(arguments))
     }
 }

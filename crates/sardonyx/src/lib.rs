@@ -64,6 +64,7 @@ pub use inputs::Inputs;
 pub use model::{Attribute, AttributeType, Graph, Model, Node, SaveOptions, ValueInfo, ValueKind, Weight};
 pub use ndarray;
 pub use ops::{Operator, OperatorUse, Support, ops};
+pub use sardonyx_format::clean_up_on_signals;
 pub use sardonyx_format::data::{
     DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, read_labels, read_labels_with,
     save_picture,

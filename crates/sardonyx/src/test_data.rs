@@ -21,8 +21,8 @@ pub struct TestData {
 
 /// Lists the `.onnx` files and archives at a path: the file itself, or all those under a folder.
 ///
-/// A folder that has test data but no model is listed too, so that its loss is noticed. Finding
-/// nothing is an error.
+/// What cannot be checked is listed too, so that it is noticed: a folder that has test data but no model,
+/// a broken link, or an archive of another kind. Finding nothing is an error.
 pub fn find_models(path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
     zoo::find(path.as_ref())
 }
@@ -33,7 +33,15 @@ pub fn find_models(path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
 pub fn load_test_data(path: impl AsRef<Path>) -> Result<Vec<TestData>> {
     let path = path.as_ref();
     let unpacked = zoo::is_archive(path).then(|| Unpacked::new(path)).transpose()?;
-    let found = zoo::find(unpacked.as_ref().map_or(path, Unpacked::path))?;
+    let mut found = zoo::find(unpacked.as_ref().map_or(path, Unpacked::path))?;
+    // A model with test data is meant, whatever else is packed beside it or lies under its folder.
+    let is_tested = |path: &PathBuf| zoo::is_model(path) && zoo::find_test_sets(path).is_ok();
+    let holds_all =
+        |path: &PathBuf| path.parent().is_some_and(|top| found.iter().all(|each| each.starts_with(top)));
+    let outermost: Vec<_> = found.iter().filter(|path| holds_all(path) && is_tested(path)).cloned().collect();
+    if !outermost.is_empty() {
+        found = outermost;
+    }
     let [model_path] = &found[..] else {
         let error = err!(Input, "there are {} models in {}", found.len(), path.display());
         return Err(error.with_hint("give the path of the one whose test data you want"));

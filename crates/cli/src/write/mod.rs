@@ -22,7 +22,7 @@ struct Destination {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
-    /// Put the weights in FILE.data, as is done anyway past 2 GB
+    /// Put the weights in FILE.data (FILE.1.data if another model needs that), as is done anyway past 2 GB
     #[arg(long)]
     external_data: bool,
 

@@ -22,7 +22,6 @@ mod write;
 
 pub use fit::fits;
 pub(crate) use fit::{convert, reshape_by_count};
-pub(crate) use json::Json;
 pub use json::{read_json, to_json};
 pub use labels::{read_labels, read_labels_with};
 pub use normalization::Normalization;

@@ -7,7 +7,7 @@ use sardonyx_tensor::{DType, Error, Result, Shape, Tensor, element_count, err};
 use smallvec::SmallVec;
 
 use super::packing::{packed_len, unpack_in_place};
-use crate::file::OpenFile;
+use crate::open_file::OpenFile;
 use crate::wire::{Reader, Span};
 
 /// One span, unless a writer split the field or did not pack it.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use sardonyx_tensor::{Result, bail, err};
 
-use crate::file::{OpenFile, folder_of, read_error};
+use crate::file::{folder_of, read_error};
 use crate::identify::{HEAD, identify};
+use crate::open_file::OpenFile;
 use crate::wire::Span;
 
 /// Some models have a file for each weight, and a process has only so many descriptors.
@@ -24,6 +25,11 @@ pub(super) struct ExternalData {
 impl ExternalData {
     pub fn beside(model: &Path) -> Self {
         Self { model: Some(model.to_owned()), files: HashMap::new() }
+    }
+
+    /// Whether any data file has been opened.
+    pub fn is_used(&self) -> bool {
+        !self.files.is_empty()
     }
 
     /// The place that a tensor's `external_data` names. Without a length, it is `needed` bytes long.
@@ -74,6 +80,12 @@ impl ExternalData {
     }
 }
 
+/// The real paths that a location leads to, from the model's folder as given and as resolved.
+pub(super) fn candidates(model: &Path, location: &str) -> impl Iterator<Item = PathBuf> {
+    let models = [model.to_owned()].into_iter().chain(model.canonicalize());
+    models.flat_map(move |model| folder_of(&model).join(location).canonicalize())
+}
+
 /// The real path of a location, which must lie under the model's folder as given or as resolved:
 /// in the Hugging Face cache, the model and its data are both links into one folder of blobs.
 fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
@@ -94,8 +106,7 @@ fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
     let real = |path: &Path| path.canonicalize().map_err(|error| read_error(path, &error));
     let real_model = real(model)?;
     let folders = [folder_of(model), folder_of(&real_model)];
-    let candidates = folders.map(|folder| folder.join(location));
-    let Some(path) = candidates.iter().find_map(|path| path.canonicalize().ok()) else {
+    let Some(path) = candidates(model, location).next() else {
         let error = err!(Io, "its data file {location:?} is missing from {}", folders[0].display());
         return Err(error.with_hint("this model keeps its weights in a second file: put that beside it"));
     };

@@ -9,8 +9,9 @@ use sardonyx_tensor::{Error, ErrorKind, Result, err};
 
 use super::external::ExternalData;
 use super::tensors::Decoder;
-use crate::file::{self, OpenFile};
+use crate::file;
 use crate::identify::{HEAD, identify};
+use crate::open_file::OpenFile;
 use crate::wire::Reader;
 
 /// Loads a model and finds its external data.
@@ -21,21 +22,27 @@ pub fn load_model(path: impl AsRef<Path>) -> Result<Model> {
     if path.is_dir() {
         return Err(folder_error(path));
     }
-    let external = ExternalData::beside(path);
+    let mut decoder = Decoder { external: ExternalData::beside(path), ..Decoder::default() };
     let outcome = if path.is_file() {
         let file = Arc::new(OpenFile::open(path)?);
-        decode(Decoder { file: Some(file.clone()), external }, || Reader::of_file(&file), file.len())
+        decoder.file = Some(file.clone());
+        let outcome = decode(&mut decoder, || Reader::of_file(&file), file.len());
+        // A save replaces the model before its data. If the model is still there, so was its own data.
+        match (outcome.is_err() || decoder.external.is_used()) && !file.is_in_place() {
+            true => Err(err!(Io, "it was replaced while it was being loaded").with_hint("load it again")),
+            false => outcome,
+        }
     } else {
         // A pipe can be read only once, and in order.
         let bytes = file::read(path)?;
-        decode(Decoder { file: None, external }, || Reader::of_bytes(&bytes), bytes.len() as u64)
+        decode(&mut decoder, || Reader::of_bytes(&bytes), bytes.len() as u64)
     };
     outcome.map_err(|error| error.at(format_args!("cannot load {}", path.display())))
 }
 
 /// Decodes a model that has no external data.
 pub fn model_from_bytes(bytes: &[u8]) -> Result<Model> {
-    decode(Decoder::default(), || Reader::of_bytes(bytes), bytes.len() as u64)
+    decode(&mut Decoder::default(), || Reader::of_bytes(bytes), bytes.len() as u64)
         .map_err(|error| error.at("cannot load the model"))
 }
 
@@ -46,7 +53,7 @@ pub fn model_from_reader(mut reader: impl Read) -> Result<Model> {
     model_from_bytes(&bytes)
 }
 
-fn decode<'a>(mut decoder: Decoder, start: impl Fn() -> Reader<'a>, len: u64) -> Result<Model> {
+fn decode<'a>(decoder: &mut Decoder, start: impl Fn() -> Reader<'a>, len: u64) -> Result<Model> {
     let error = match decoder.model(&mut start()) {
         Err(error) if error.kind() != ErrorKind::Io => error,
         outcome => return outcome,

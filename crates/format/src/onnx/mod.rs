@@ -5,6 +5,7 @@ mod elements;
 mod encode;
 mod external;
 mod load;
+mod neighbours;
 pub(crate) mod packing;
 mod save;
 mod schema;
@@ -13,5 +14,5 @@ mod types;
 mod values;
 
 pub use load::{load_model, model_from_bytes, model_from_reader};
-pub use save::{WeightPlacement, model_to_bytes, model_to_unlimited_bytes, save_model};
+pub use save::{WeightPlacement, model_to_bytes, model_to_unlimited_bytes, save_model, save_model_beside};
 pub use values::{read_tensor, read_value, write_value};

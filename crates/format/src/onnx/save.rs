@@ -1,15 +1,20 @@
 //! Saves a model, and its external data.
 
-use std::fs;
-use std::path::Path;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use sardonyx_graph::{Model, Weight};
 use sardonyx_tensor::{Result, err};
 
 use super::encode::Encoder;
+use super::neighbours::{data_files_of, data_files_of_others};
 use super::packing::pack;
-use crate::atomic::{self, Sink, Staged, temporary_names};
+use crate::access::Access;
+use crate::atomic::{self, Sink, Staged};
 use crate::file::{folder_of, write_error};
+use crate::temporary::{Temporary, Uninterrupted};
 use crate::wire::Writer;
 
 /// The most that other protobuf readers accept.
@@ -22,7 +27,7 @@ pub enum WeightPlacement {
     #[default]
     Automatic,
     Embedded,
-    /// Into a file beside the model, with `.data` added to its name.
+    /// Into a file beside the model, with `.data` added to its name, or `.1.data` if another model needs that.
     External,
 }
 
@@ -40,42 +45,118 @@ pub fn model_to_unlimited_bytes(model: &Model) -> Result<Vec<u8>> {
 ///
 /// If this fails or is killed, `path` has the old model or the new one, and the data that goes with it.
 pub fn save_model(model: &Model, path: impl AsRef<Path>, placement: WeightPlacement) -> Result<()> {
-    let path = path.as_ref();
+    save(model, path.as_ref(), placement, path.as_ref())
+}
+
+/// Saves a model in a file that nobody named: at `path`, or with a number before the extension if that is
+/// taken. The file is no more readable than the model at `original`. Returns its path.
+pub fn save_model_beside(model: &Model, path: &Path, original: &Path) -> Result<PathBuf> {
+    let (mut free, mut number) = (path.to_owned(), 0);
+    while free.symlink_metadata().is_ok() {
+        number += 1;
+        free = path.with_extension(format!("{number}.onnx"));
+    }
+    save(model, &free, WeightPlacement::Automatic, original).map(|()| free)
+}
+
+/// The new files take their permissions from the model at `original`, and from its data.
+fn save(model: &Model, path: &Path, placement: WeightPlacement, original: &Path) -> Result<()> {
+    let old_files = [original.to_owned()].into_iter().chain(data_files_of(original));
+    let weights_access = Access::of(old_files);
     if placement != WeightPlacement::External {
         let encoded = Encoder::default().model(model)?;
         if encoded.len() <= MAX_MESSAGE || placement == WeightPlacement::Embedded {
             let encoded = within_limit(encoded)?;
-            return atomic::write(path, |sink| encoded.write_to(sink));
+            return atomic::write(path, &weights_access, |sink| encoded.write_to(sink));
         }
     }
-    save_with_data_file(model, path)
+    save_with_data_file(model, path, &Access::of([original]), &weights_access)
 }
 
-fn save_with_data_file(model: &Model, path: &Path) -> Result<()> {
-    let location = format!("{}.data", file_name(path)?);
-    let data_path = path.with_file_name(&location);
-    let mut encoder = Encoder::with_data_file(&location);
+fn save_with_data_file(model: &Model, path: &Path, access: &Access, weights_access: &Access) -> Result<()> {
+    let data_path = free_data_path(path)?;
+    let mut encoder = Encoder::with_data_file(file_name(&data_path)?);
     let encoded = within_limit(encoder.model(model)?)?;
     if encoder.external.is_empty() {
-        return atomic::write(path, |sink| encoded.write_to(sink));
+        return atomic::write(path, weights_access, |sink| encoded.write_to(sink));
     }
-    let data = Staged::write(&data_path, |sink| write_data(&encoder.external, sink))?;
-    let staged = Staged::write(path, |sink| encoded.write_to(sink))?;
+    if atomic::is_special(path) {
+        let error =
+            err!(Io, "cannot write {}: external data needs a plain file to lie beside", path.display());
+        return Err(error.with_hint("give the path of an .onnx file"));
+    }
+    let failed = |error| write_error(path, &error);
+    let mut data = Staged::write(&data_path, weights_access, |sink| write_data(&encoder.external, sink))?;
+    let mut staged = Staged::write(path, access, |sink| encoded.write_to(sink))?;
 
-    // Two files cannot be replaced in one step. So the old model first gives way to one that finds
-    // the new data under a second name, on file systems that can give it one.
-    let link = |name: &Path| fs::hard_link(data.path(), name);
-    let alias = data_path.exists().then(|| temporary_names().make_in(folder_of(path), link).ok()).flatten();
-    let mut kept_alias = None;
-    if let Some(alias) = alias {
-        let interim = Encoder::with_data_file(file_name(alias.path())?).model(model)?;
-        Staged::write(path, |sink| interim.write_to(sink))?.commit()?;
-        kept_alias =
-            Some(alias.into_temp_path().keep().map_err(|failure| write_error(path, &failure.error))?);
+    // Two saves that took turns with their renames could leave one's graph with the other's weights.
+    let _lock = FolderLock::take(folder_of(path));
+    // Two files cannot be replaced in one step. So the old model first gives way to one that finds the
+    // new data under a second name.
+    let mut interim = None;
+    if data_path.exists() && path.exists() {
+        let alias = second_name(data.path(), weights_access).map_err(failed)?;
+        let encoded = Encoder::with_data_file(file_name(alias.path())?).model(model)?;
+        interim = Some((Staged::write(path, access, |sink| encoded.write_to(sink))?, alias));
     }
-    data.commit()?;
-    staged.commit()?;
-    kept_alias.map_or(Ok(()), fs::remove_file).map_err(|error| write_error(path, &error))
+    let (mut section, mut alias_path) = (Uninterrupted::begin(), None);
+    if let Some((interim, alias)) = &mut interim {
+        interim.commit(&mut section)?;
+        alias_path = Some(alias.path().to_owned());
+        alias.keep(&mut section);
+    }
+    data.commit(&mut section)?;
+    staged.commit(&mut section)?;
+    alias_path.map_or(Ok(()), fs::remove_file).map_err(failed)
+}
+
+/// The first of `NAME.data`, `NAME.1.data` and so on that no other model needs.
+fn free_data_path(path: &Path) -> Result<PathBuf> {
+    let name = file_name(path)?;
+    let (mut free, mut number) = (path.with_file_name(format!("{name}.data")), 0);
+    let needed = if free.exists() { data_files_of_others(path) } else { Default::default() };
+    while free.canonicalize().is_ok_and(|real| needed.contains(&real) || !real.is_file()) {
+        number += 1;
+        free = path.with_file_name(format!("{name}.{number}.data"));
+    }
+    Ok(free)
+}
+
+/// A hard link to a file, or a copy on a file system that has none.
+fn second_name(file: &Path, access: &Access) -> io::Result<Temporary> {
+    if let Ok(((), link)) = Temporary::make(folder_of(file), |name| fs::hard_link(file, name)) {
+        return Ok(link);
+    }
+    let (mut handle, copy) = Temporary::make(folder_of(file), |name| access.create(name))?;
+    io::copy(&mut File::open(file)?, &mut handle)?;
+    handle.sync_all().map(|()| copy)
+}
+
+/// An advisory lock, on file systems that have them.
+struct FolderLock(File);
+
+impl FolderLock {
+    /// It gives up in time, because a script may hold the folder's lock while it runs us.
+    fn take(folder: &Path) -> Option<Self> {
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let (folder, start) = (File::open(folder).ok()?, Instant::now());
+        loop {
+            match folder.try_lock() {
+                Ok(()) => return Some(Self(folder)),
+                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Err(_) => return None,
+            }
+        }
+    }
+}
+
+impl Drop for FolderLock {
+    /// Closing would not do, because a forked child shares the lock.
+    fn drop(&mut self) {
+        _ = self.0.unlock();
+    }
 }
 
 fn write_data(weights: &[(u64, Weight)], sink: &mut Sink) -> Result<()> {

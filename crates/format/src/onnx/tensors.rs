@@ -1,5 +1,6 @@
 //! Reads `TensorProto` and `SparseTensorProto`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use sardonyx_graph::{Annotations, Initializer, SparseInitializer, Weight};
@@ -11,11 +12,8 @@ use super::external::ExternalData;
 use super::packing::packed_len;
 use super::schema::{AnnotationFields, sparse_tensor, tensor};
 use super::types::element_type;
-use crate::file::OpenFile;
+use crate::open_file::{OpenFile, SMALL_FILE};
 use crate::wire::{Reader, WireType};
-
-/// A file up to this size is read at once, and may then change or go.
-const SMALL_FILE: u64 = 4 << 20;
 
 /// A tensor up to this size is read at once: shape inference is likely to ask for it.
 const SMALL_TENSOR: u64 = 1 << 10;
@@ -26,6 +24,8 @@ pub(super) struct Decoder {
     /// The file that is being read, if it is one.
     pub file: Option<Arc<OpenFile>>,
     pub external: ExternalData,
+    /// If it is set, it gathers the locations of external data, and no weight is read.
+    pub locations: Option<HashSet<String>>,
 }
 
 /// The fields of a `TensorProto` that decide its value.
@@ -91,6 +91,12 @@ impl Decoder {
     }
 
     fn weight(&mut self, reader: &mut Reader, stored: Stored) -> Result<Weight> {
+        if let Some(locations) = &mut self.locations {
+            locations.extend(
+                stored.external.into_iter().filter(|entry| entry.0 == "location").map(|entry| entry.1),
+            );
+            return Ok(Tensor::vector::<f32>(Vec::new()).into());
+        }
         let dtype = element_type(stored.data_type)?.ok_or_else(|| err!(Format, "it has no element type"))?;
         let shape = shape_of(&stored.dims)?;
         let count = element_count(&shape)?;

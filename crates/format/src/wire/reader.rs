@@ -4,7 +4,8 @@ use std::ops::Range;
 use sardonyx_tensor::{Error, Limit, Result, err};
 
 use super::WireType;
-use crate::file::{OpenFile, reserve};
+use crate::file::reserve;
+use crate::open_file::OpenFile;
 
 /// How much of a file is read at a time. Small, because it often runs into a weight that is skipped.
 const WINDOW: usize = 16 << 10;

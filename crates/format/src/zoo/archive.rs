@@ -1,12 +1,14 @@
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 use sardonyx_tensor::{Error, Result, err};
-use tempfile::TempDir;
+use tar::EntryType;
 
 use crate::file::{self, read_error};
 use crate::identify::identify;
+use crate::temporary::{Temporary, Uninterrupted};
 use crate::unpacking::Allowance;
 
 pub fn is_archive(path: &Path) -> bool {
@@ -17,11 +19,11 @@ pub fn is_archive(path: &Path) -> bool {
 /// An archive's files, in a temporary folder that goes when this does.
 pub struct Unpacked {
     archive: PathBuf,
-    folder: TempDir,
+    folder: Temporary,
 }
 
 impl Unpacked {
-    /// Unpacks plain files only: links and devices are left out.
+    /// Unpacks files, and links that stay inside the archive. Any other member is an error.
     pub fn new(archive: &Path) -> Result<Self> {
         let file = file::open(archive)?;
         let allowance = Allowance::for_archive_of(file.metadata().map_or(0, |metadata| metadata.len()));
@@ -33,7 +35,7 @@ impl Unpacked {
             return Err(found.into_error("a tar archive").at(place));
         }
         let unpack = || {
-            let folder = tempfile::Builder::new().prefix("sardonyx-").tempdir()?;
+            let ((), folder) = Temporary::make(&std::env::temp_dir(), create_private_folder)?;
             match is_gzip {
                 true => unpack(&mut MultiGzDecoder::new(reader), folder.path(), allowance),
                 false => unpack(&mut reader, folder.path(), allowance),
@@ -70,6 +72,13 @@ impl Unpacked {
     }
 }
 
+fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.create(path)
+}
+
 fn unpack(reader: &mut dyn Read, folder: &Path, mut allowance: Allowance) -> io::Result<()> {
     // Long names and whatever follows the members are in no member's size.
     let mut reader = reader.take(allowance.bytes());
@@ -80,20 +89,70 @@ fn unpack(reader: &mut dyn Read, folder: &Path, mut allowance: Allowance) -> io:
 }
 
 fn unpack_members(reader: &mut dyn Read, folder: &Path, allowance: &mut Allowance) -> io::Result<()> {
-    for entry in tar::Archive::new(reader).entries()? {
+    let (mut archive, mut symlinks) = (tar::Archive::new(reader), Vec::new());
+    // Archives that were joined have an end marker between them.
+    archive.set_ignore_zeros(true);
+    for entry in archive.entries()? {
         let mut entry = entry?;
         allowance.spend_on_member(entry.size()).map_err(io::Error::other)?;
-        let name = entry.path()?.into_owned();
-        if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return Err(io::Error::other(format!("its member {} points outside it", name.display())));
+        let (name, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+        if !stays_inside(&name) {
+            return Err(member_error(&name, "points outside it"));
         }
-        if entry.header().entry_type().is_file() {
-            let path = folder.join(name);
-            std::fs::create_dir_all(file::folder_of(&path))?;
-            if io::copy(&mut entry, &mut std::fs::File::create(path)?)? < entry.size() {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+        if kind.is_pax_global_extensions() {
+            continue;
+        }
+        let (path, target) = (folder.join(&name), entry.link_name()?.unwrap_or_default().into_owned());
+        let section = Uninterrupted::begin();
+        fs::create_dir_all(if kind.is_dir() { &path } else { file::folder_of(&path) })?;
+        // A later member replaces one of its name, without changing what is linked to that.
+        if name != target {
+            _ = fs::remove_file(&path);
+        }
+        match kind {
+            EntryType::Directory => {}
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                let mut file = File::create(path)?;
+                drop(section);
+                if io::copy(&mut entry, &mut file)? < entry.size() {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
             }
+            EntryType::Link if !stays_inside(&target) => {
+                return Err(member_error(&name, "points outside it"));
+            }
+            EntryType::Link if name == target => {}
+            EntryType::Link => fs::hard_link(folder.join(target), path)
+                .map_err(|_| member_error(&name, "is a link to a file that it lacks"))?,
+            EntryType::Symlink => symlinks.push((name, target)),
+            _ => return Err(member_error(&name, "is no file, folder or link")),
         }
     }
-    Ok(())
+    make_symlinks(folder, &symlinks)
+}
+
+/// Symbolic links are made last, when their folders exist, so that nothing is written through one.
+fn make_symlinks(folder: &Path, symlinks: &[(PathBuf, PathBuf)]) -> io::Result<()> {
+    #[cfg(unix)]
+    use std::os::unix::fs::symlink;
+    #[cfg(windows)]
+    use std::os::windows::fs::symlink_file as symlink;
+
+    let (_section, folder) = (Uninterrupted::begin(), folder.canonicalize()?);
+    for (name, target) in symlinks {
+        symlink(target, folder.join(name)).map_err(|_| member_error(name, "cannot be made a link"))?;
+    }
+    let leads_inside = |name| folder.join(name).canonicalize().is_ok_and(|real| real.starts_with(&folder));
+    match symlinks.iter().find(|(name, _)| !leads_inside(name)) {
+        Some((name, _)) => Err(member_error(name, "points outside it")),
+        None => Ok(()),
+    }
+}
+
+fn stays_inside(name: &Path) -> bool {
+    name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+fn member_error(name: &Path, problem: &str) -> io::Error {
+    io::Error::other(format!("its member {} {problem}", name.display()))
 }

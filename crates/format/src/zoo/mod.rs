@@ -10,11 +10,12 @@ pub use archive::{Unpacked, is_archive};
 use sardonyx_tensor::{Result, bail, err};
 pub use sets::{TestSet, find_test_sets, matched_by_count, read_test_set};
 
-use crate::data::Json;
-use crate::file::{self, folder_of, read_error};
+use crate::data::read_json;
+use crate::file::{folder_of, read_error};
 
 /// The models and archives at a path: the file itself, or those in a folder and the folders under it.
-/// A folder with test data but no model is listed as itself.
+/// What cannot be checked is listed too, so that it fails: a folder with test data but no model, a broken
+/// link, and a model or archive of a kind that is not read.
 pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.metadata().map_err(|error| read_error(path, &error))?.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -26,15 +27,13 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
             continue;
         }
         let (folders, files): (Vec<_>, Vec<_>) = list(&folder)?.into_iter().partition(|entry| entry.is_dir());
-        let is_model = |file: &&PathBuf| file.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx"));
-        let models: Vec<_> = files.iter().filter(is_model).cloned().collect();
-        let has_test_data = folders.iter().chain(&files).any(|entry| sets::number_of(entry).is_some());
-        if has_test_data && models.is_empty() {
+        let (models, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_model(file));
+        if models.is_empty() && folders.iter().chain(&files).any(|entry| sets::is_test_set(entry)) {
             found.push(folder);
-        } else if !has_test_data {
-            found.extend(files.into_iter().filter(|file| is_archive(file)));
-            pending.extend(folders);
         }
+        let may_hold_model = |file: &PathBuf| is_archive(file) || is_unread_kind(file) || !file.exists();
+        found.extend(files.into_iter().filter(may_hold_model));
+        pending.extend(folders);
         found.extend(models);
     }
     if found.is_empty() {
@@ -47,27 +46,39 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+pub fn is_model(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx"))
+}
+
+fn is_unread_kind(file: &Path) -> bool {
+    const ENDINGS: [&str; 9] =
+        [".zip", ".7z", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".onnx.gz", ".ort"];
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
 /// The `rtol` and `atol` that a `data.json` beside the model states.
 pub fn stated_tolerance(model: &Path) -> Result<(Option<f64>, Option<f64>)> {
     let path = folder_of(model).join("data.json");
     if !path.exists() {
         return Ok((None, None));
     }
-    let text = String::from_utf8_lossy(&file::read(&path)?).replace('\u{feff}', "");
-    let json = Json::parse(&text).map_err(|error| error.at(path.display()))?;
-    let limit = |key: &str| match json.get(key) {
+    let json = read_json(&path)?;
+    let limit = |key: &str| match json.get(key).map(serde_json::Value::as_f64) {
         None => Ok(None),
-        Some(&Json::Int(value @ 0..)) => Ok(Some(value as f64)),
-        Some(&Json::Float(value @ 0.0..)) => Ok(Some(value)),
+        Some(Some(value @ 0.0..)) => Ok(Some(value)),
         Some(_) => bail!(Format, "{}: {key} must be a number that is not negative", path.display()),
     };
     Ok((limit("rtol")?, limit("atol")?))
 }
 
-/// A folder's entries, without hidden ones such as the `._*` files of macOS.
+/// A folder's entries, without what Git and macOS keep under the names of the real files.
 fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let entries = entries.map_err(|error| read_error(folder, &error))?.into_iter();
-    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    Ok(visible.map(|entry| entry.path()).collect())
+    let is_copy = |name: &[u8]| name == b".git" || name.starts_with(b"._");
+    Ok(entries
+        .filter(|entry| !is_copy(entry.file_name().as_encoded_bytes()))
+        .map(|entry| entry.path())
+        .collect())
 }

@@ -23,21 +23,24 @@ pub struct TestSet {
 
 /// The test sets beside a model, in order. There is at least one.
 pub fn find_test_sets(model: &Path) -> Result<Vec<PathBuf>> {
-    let entries = list(folder_of(model))?.into_iter();
-    let mut sets: Vec<_> = entries.filter_map(|entry| Some((number_of(&entry)?, entry))).collect();
+    let mut sets = list(folder_of(model))?;
+    sets.retain(|entry| is_test_set(entry));
     if sets.is_empty() {
         return Err(err!(Input, "the model has no test data").with_hint(
             "put test_data_set_0/ with input_0.pb and output_0.pb, or test_data_0.npz, beside it",
         ));
     }
-    sets.sort();
-    Ok(sets.into_iter().map(|(_, path)| path).collect())
+    let number =
+        |set: &Path| numbered(set, "test_data_set_", "").or_else(|| numbered(set, "test_data_", ".npz"));
+    sets.sort_by_cached_key(|set| (!set.is_dir(), number(set).unwrap_or(usize::MAX), set.clone()));
+    Ok(sets)
 }
 
-/// Whether a test set is of the older kind, and its number.
-pub(super) fn number_of(path: &Path) -> Option<(bool, usize)> {
-    let older = || Some((true, numbered(path, "test_data_", ".npz")?));
-    numbered(path, "test_data_set_", "").map(|number| (false, number)).or_else(older)
+/// A set counts even if it has a name in place of its number, such as `test_data_set_large`.
+pub(super) fn is_test_set(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.starts_with("test_data_set") && !path.is_file()
+        || name.starts_with("test_data") && name.ends_with(".npz")
 }
 
 fn numbered(path: &Path, prefix: &str, suffix: &str) -> Option<usize> {
@@ -52,6 +55,15 @@ pub fn read_test_set(path: &Path, graph: &Graph) -> Result<TestSet> {
         return read_older(path, &inputs, &outputs);
     }
     let (input_files, output_files) = (numbered_files(path, "input_")?, numbered_files(path, "output_")?);
+    let is_stray = |file: &PathBuf| {
+        file.extension().is_some_and(|end| end.eq_ignore_ascii_case("pb"))
+            && !input_files.contains(file)
+            && !output_files.contains(file)
+    };
+    if let Some(stray) = list(path)?.into_iter().find(is_stray) {
+        let error = err!(Format, "{} is no input or output", stray.file_name().unwrap_or_default().display());
+        return Err(error.with_hint("name it input_N.pb or output_N.pb, or move it out of the test set"));
+    }
     // A few sets give the weights that are listed as inputs too.
     let inputs = if input_files.len() == graph.inputs.len() { graph.inputs.iter().collect() } else { inputs };
     let read = |files: Vec<PathBuf>, declared: &[&ValueInfo], role| {

@@ -7,7 +7,7 @@ mod transform;
 use std::collections::HashSet;
 use std::fmt;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub use attributes::{Attribute, AttributeType};
@@ -49,7 +49,8 @@ impl SaveOptions {
         Self::default()
     }
 
-    /// Whether the weights go to a second file, which has `.data` added to the model's name.
+    /// Whether the weights go to a second file, which has `.data` added to the model's name. If another
+    /// model needs the file of that name, it is `.1.data`, and so on.
     ///
     /// Unless this is set, they do when the model would otherwise pass the format's limit of 2 GB.
     pub fn external_data(mut self, external: bool) -> Self {
@@ -106,6 +107,13 @@ impl Model {
     /// Like [`save`](Self::save), with a choice of where the weights go.
     pub fn save_with(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         format::save_model(self.ir(), path, options.placement)
+    }
+
+    /// Saves the model at `path`, or under a numbered name if that is taken, and with no wider permissions
+    /// than the model at `original`. Returns the path.
+    #[doc(hidden)]
+    pub fn save_beside(&self, path: &Path, original: &Path) -> Result<PathBuf> {
+        format::save_model_beside(self.ir(), path, original)
     }
 
     /// Encodes the model with its weights in it, which must come to less than 2 GB.
