@@ -93,6 +93,44 @@ def test_the_file_gives_the_defaults_but_no_fixed_length():
     assert sx.tokenizer(source, max_length=0).run({"text": ["a " * 200]})["input_ids"].shape == (1, 202)
 
 
+def folder_of(tokenizer, folder, **files):
+    tokenizer.save(str(folder / "tokenizer.json"))
+    for name, contents in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(contents))
+    return folder
+
+
+@pytest.mark.parametrize("limit", [30, int(1e30), None])
+def test_the_settings_beside_the_file_override_what_is_left_in_it(tmp_path, limit):
+    tokenizer = trained()
+    tokenizer.enable_truncation(8)
+    settings = {"model_max_length": limit, "padding_side": "left", "truncation_side": "left"}
+    folder_of(
+        tokenizer, tmp_path, tokenizer_config=settings, special_tokens_map={"pad_token": {"content": "[SEP]"}}
+    )
+    tokenizer.enable_truncation(30 if limit == 30 else 10_000, direction="left")
+    tokenizer.enable_padding(pad_id=2, direction="left")
+    assert_agrees(sx.tokenizer(tmp_path), tokenizer)
+    assert_agrees(sx.tokenizer(tmp_path / "tokenizer.json"), tokenizer)
+
+
+@pytest.mark.parametrize("pairs", [False, True])
+def test_a_class_builds_its_steps_from_the_settings(tmp_path, pairs):
+    tokenizer = trained()
+    settings = {"do_lower_case": False, "additional_special_tokens": ["1234"], "mask_token": None}
+    folder_of(tokenizer, tmp_path, tokenizer_config=settings, config={"model_type": "bert"})
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
+    tokenizer.add_special_tokens(["1234"])
+    tokenizer.enable_padding(pad_id=3)
+    assert_agrees(sx.tokenizer(tmp_path, pairs=pairs), tokenizer, pairs)
+
+
+def test_damaged_settings_are_an_error(tmp_path):
+    (folder_of(trained(), tmp_path) / "tokenizer_config.json").write_text('{"model_max_length": 5')
+    with pytest.raises(sx.FormatError, match=r"tokenizer_config\.json: it is not valid JSON"):
+        sx.tokenizer(tmp_path)
+
+
 def test_the_command_passes_every_option_on(command):
     tokenizer = trained()
     tokenizer.save("tokenizer.json")

@@ -27,8 +27,9 @@ def tokenizer(
 ) -> Model:
     """A model from the strings `text` to padded `input_ids`, `attention_mask` and `token_type_ids`.
 
-    `source` is the path or the bytes of a tokenizer.json, or a `tokenizers.Tokenizer`. What is left at None
-    comes from there. With `pairs`, the model takes `text_pair` too. A `max_length` of 0 truncates nothing.
+    `source` is the path, the folder or the bytes of a tokenizer.json, or a `tokenizers.Tokenizer`. What is
+    left at None comes from there, or from the tokenizer_config.json beside the file.
+    With `pairs`, the model takes `text_pair` too. A `max_length` of 0 truncates nothing.
 
     The vocabulary is inside the model. Its operator is our own, so it runs in sardonyx only.
     """
@@ -37,7 +38,7 @@ def tokenizer(
     if not isinstance(source, str | os.PathLike | bytes):
         raise TypeError(
             f"a tokenizer is a path, bytes or a tokenizers.Tokenizer, not {type(source).__name__}\n"
-            "  hint: one from transformers has the last as its backend_tokenizer"
+            "  hint: for one from transformers, give the folder that its save_pretrained writes"
         )
     if max_length is not None and max_length < 0:
         raise InputError(f"max_length cannot be {max_length}\n  hint: 0 truncates nothing")

@@ -7,7 +7,7 @@ use crate::text::tell;
 
 #[derive(Args)]
 pub struct Tokenizer {
-    /// A Hugging Face tokenizer.json
+    /// A Hugging Face tokenizer.json, or its folder. The tokenizer_config.json beside it is read too
     #[arg(value_name = "TOKENIZER.json")]
     source: PathBuf,
 
@@ -19,7 +19,7 @@ pub struct Tokenizer {
     #[arg(long)]
     pairs: bool,
 
-    /// Truncate to N tokens, special ones included, or with 0 not at all [default: the file's]
+    /// Truncate to N tokens, special ones included, or with 0 not at all [default: the tokenizer's]
     #[arg(long, value_name = "N")]
     max_length: Option<usize>,
 
@@ -35,7 +35,7 @@ pub struct Tokenizer {
     #[arg(long)]
     pad_to_max_length: bool,
 
-    /// The token to pad with [default: the file's, or a usual one from its vocabulary]
+    /// The token to pad with [default: the tokenizer's, or a usual one from its vocabulary]
     #[arg(long, value_name = "TOKEN")]
     pad_token: Option<String>,
 

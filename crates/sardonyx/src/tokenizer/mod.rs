@@ -1,9 +1,12 @@
 //! Makes a model of a `tokenizer.json`.
 
+mod class;
+mod folder;
 mod options;
 
 use std::path::Path;
 
+use folder::Folder;
 pub use options::{Side, TokenizerOptions, Truncation};
 use sardonyx_graph::{self as ir, AttributeValue};
 use sardonyx_ops::subword::tokenize::{DOMAIN, NAME, parse};
@@ -19,7 +22,8 @@ const DESCRIPTION: &str =
 const USUAL_PAD_TOKENS: [&str; 6] = ["[PAD]", "<pad>", "<|pad|>", "<|padding|>", "<|endoftext|>", "</s>"];
 
 /// A model from the strings `text` to padded `input_ids`, `attention_mask` and `token_type_ids`, made of a
-/// Hugging Face `tokenizer.json`.
+/// Hugging Face `tokenizer.json` or the folder that holds it. The settings beside that file, such as
+/// `tokenizer_config.json`, apply as they do in transformers.
 ///
 /// The vocabulary is inside the model. Its operator is our own, so it **runs in sardonyx only**.
 pub fn tokenizer(path: impl AsRef<Path>) -> Result<Model> {
@@ -28,11 +32,20 @@ pub fn tokenizer(path: impl AsRef<Path>) -> Result<Model> {
 
 /// Like [`tokenizer`], with a choice of pairs, truncation and padding.
 pub fn tokenizer_with(path: impl AsRef<Path>, options: &TokenizerOptions) -> Result<Model> {
+    const FILE_NAME: &str = "tokenizer.json";
     let path = path.as_ref();
-    tokenizer_from_bytes(sardonyx_format::read_file(path)?, options).map_err(|error| error.at(path.display()))
+    let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
+    let contents = sardonyx_format::read_file(&path)?;
+    // The settings in a folder are for the file of this name, and for no other beside it.
+    let folder = path.parent().filter(|_| path.ends_with(FILE_NAME)).map(Folder::read).transpose()?.flatten();
+    let contents = match folder {
+        Some(folder) => folder.apply(&contents),
+        None => Ok(contents),
+    };
+    contents.and_then(|json| tokenizer_from_bytes(json, options)).map_err(|error| error.at(path.display()))
 }
 
-/// Like [`tokenizer_with`], from the contents of the file.
+/// Like [`tokenizer_with`], from the contents of a `tokenizer.json` alone.
 pub fn tokenizer_from_bytes(json: impl AsRef<[u8]>, options: &TokenizerOptions) -> Result<Model> {
     let json = json.as_ref();
     let tokenizer = parse(json).map_err(|error| match error.hint() {
@@ -85,6 +98,10 @@ pub fn tokenizer_from_bytes(json: impl AsRef<[u8]>, options: &TokenizerOptions) 
     Ok(model)
 }
 
+fn usual_pad_id(tokenizer: &Tokenizer) -> u32 {
+    USUAL_PAD_TOKENS.iter().find_map(|token| tokenizer.token_to_id(token)).unwrap_or(0)
+}
+
 fn settings(
     tokenizer: &Tokenizer,
     max_length: usize,
@@ -95,10 +112,7 @@ fn settings(
         Some(token) => tokenizer
             .token_to_id(token)
             .ok_or_else(|| err!(Input, "it has no token {token:?} to pad with"))?,
-        None => {
-            let usual = || USUAL_PAD_TOKENS.iter().find_map(|token| tokenizer.token_to_id(token));
-            padding.map(|given| given.pad_id).or_else(usual).unwrap_or(0)
-        }
+        None => padding.map_or_else(|| usual_pad_id(tokenizer), |given| given.pad_id),
     };
     let side =
         |asked: Option<Side>, is_left| asked.unwrap_or(if is_left { Side::Left } else { Side::Right }).name();

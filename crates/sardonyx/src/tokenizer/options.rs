@@ -2,7 +2,8 @@ use std::str::FromStr;
 
 use sardonyx_tensor::{Error, Result, err};
 
-/// How [`tokenizer_with`](crate::tokenizer_with) makes a model. What is not set here comes from the `tokenizer.json`.
+/// How [`tokenizer_with`](crate::tokenizer_with) makes a model. What is not set here comes from
+/// the tokenizer's files.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TokenizerOptions {
