@@ -1,8 +1,10 @@
 """Every code block of the README and the docs, run in order on small stand-ins for the files it names."""
 
+import os
 import re
-import shlex
 import shutil
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -83,15 +85,12 @@ def stand_ins(page):
     return variables
 
 
-def run_line(line, command):
-    match shlex.split(line, comments=True):
-        case ["sardonyx", *arguments] | ["cargo", "run", "--release", "--", *arguments]:
-            command(*arguments)
-        case ["scripts/test"]:
-            # That is what is running this.
-            assert f"\n{line}\n" in (ROOT / ".ci/run").read_text()
-        case _:
-            pytest.fail(f"there is no way to run {line!r}")
+def run_in_shell(code):
+    """With the installed command on the path."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    shell = ["bash", "-e", "-o", "pipefail", "-c", code]
+    done = subprocess.run(shell, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, code + done.stderr
 
 
 def squeezed(code):
@@ -99,14 +98,20 @@ def squeezed(code):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_block_runs(page, command):
+def test_every_block_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     variables = stand_ins(page)
-    for language, code in re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```$", page.read_text()):
+    blocks = re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```$", page.read_text())
+    if page.name == "README.md":
+        # These two build the project, so `.ci/run` gives them to its own shell.
+        first, _, second, *blocks = blocks
+        assert first[1].startswith("cargo run ")
+        assert f"\n{second[1]}" in (ROOT / ".ci/run").read_text()
+    for language, code in blocks:
         if language == "python":
             exec(code, variables)
         elif language == "sh":
-            for line in code.splitlines():
-                run_line(line, command)
+            run_in_shell(code)
         elif language in SOURCES:
             assert any(
                 squeezed(code) in squeezed(path.read_text()) for path in ROOT.glob(SOURCES[language])
