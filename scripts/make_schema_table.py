@@ -19,17 +19,21 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 Schema = Formal = Any
 
 MICROSOFT = """
-Attention BiasGelu DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul EmbedLayerNormalization FastGelu
-FusedConv FusedGemm FusedMatMul GatherBlockQuantized Gelu GroupQueryAttention MatMulIntegerToFloat MatMulNBits
-MultiHeadAttention QAttention QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv
-QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax
-QLinearWhere QuantizeLinear QuickGelu RotaryEmbedding SkipLayerNormalization SkipSimplifiedLayerNormalization
-Tokenizer
+Attention BiasGelu CDist ConvTransposeWithDynamicPads CropAndResize DequantizeLinear DynamicQuantizeLSTM
+DynamicQuantizeMatMul EmbedLayerNormalization ExpandDims FastGelu FusedConv FusedGemm FusedMatMul
+GatherBlockQuantized GatherND Gelu GridSample GroupQueryAttention Inverse MatMulBnb4 MatMulIntegerToFloat
+MatMulNBits MultiHeadAttention MurmurHash3 NhwcMaxPool Pad QAttention QEmbedLayerNormalization QGemm
+QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul
+QLinearReduceMean QLinearSigmoid QLinearSoftmax QLinearWhere QuantizeLinear QuickGelu Range RotaryEmbedding
+SkipLayerNormalization SkipSimplifiedLayerNormalization Tokenizer TransposeMatMul Trilu Unique
 """
-# ONNX Runtime's tools write the last two into the default domain, at any opset.
+# In the default domain: what ONNX Runtime's tools write there, and experiments that the standard dropped.
+UNOFFICIAL = """
+Affine Crop DynamicSlice ImageScaler LayerNormalization MeanVarianceNormalization ParametricSoftplus Scale
+ScaledTanh SimplifiedLayerNormalization ThresholdedRelu
+"""
 FROM_ONNXRUNTIME = {("com.microsoft", name) for name in MICROSOFT.split()} | {
-    ("", "LayerNormalization"),
-    ("", "SimplifiedLayerNormalization"),
+    ("", name) for name in UNOFFICIAL.split()
 }
 
 CODES = {name.lower(): code for name, code in onnx.TensorProto.DataType.items()}

@@ -10,6 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 import sardonyx as sx
+from operators.harness import open_onnxruntime
 from samples import EXAMPLES, parse, saved
 
 MIXED = """
@@ -89,3 +90,16 @@ def test_known_opsets_and_unused_domains_give_no_warning():
     opsets = f'"" : {onnx.defs.onnx_opset_version()}, "ai.onnx.ml" : 99, "acme" : 99'
     with warnings.catch_warnings(action="error"):
         sx.InferenceSession(parse("g (float x) => (float y) { y = Neg(x) }", opsets))
+
+
+@pytest.mark.parametrize("call", ["com.microsoft.Gelu", "ai.onnx.ml.Binarizer"])
+def test_a_domain_that_is_not_imported_has_its_newest_version(call):
+    model, feed = parse(f"g (float[3] x) => (float[3] y) {{ y = {call}(x) }}"), {"x": np.float32([-2, 0, 2])}
+    np.testing.assert_allclose(sx.load(model).run(feed)["y"], *open_onnxruntime(model).run(None, feed), 1e-5)
+    assert any("is not imported" in str(problem) for problem in sx.load(model).problems())
+
+
+def test_a_file_for_one_processor_points_to_its_original():
+    graph = "g (float[1, 8, 2, 2] x) => (y) { y = com.microsoft.nchwc.ReorderInput(x) }"
+    with pytest.raises(sx.UnsupportedError, match="use the original model"):
+        sx.InferenceSession(parse(graph, '"" : 21, "com.microsoft.nchwc" : 1'))

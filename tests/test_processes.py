@@ -71,6 +71,47 @@ def test_a_session_works_on_both_sides_of_a_fork(tmp_path):
     assert python(code, saved(model, tmp_path / "model.onnx")) == "True 0\n"
 
 
+def test_a_fork_during_other_threads_runs_does_not_hang_the_child(tmp_path):
+    """The threads nearly always hold the lock of the random stream, and now and then the others."""
+    code = """if True:
+        import os, signal, sys, threading, numpy as np, sardonyx as sx
+        session, feed = sx.InferenceSession(sys.argv[1]), {"x": np.zeros(50_000, np.float32)}
+        def serve():
+            while True:
+                session.run(None, feed)
+        for _ in range(3):
+            threading.Thread(target=serve, daemon=True).start()
+        for _ in range(20):
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(not 0.9 < session.run(None, feed)[0].std() < 1.1)
+            if status := os.waitpid(child, 0)[1]:
+                break
+        os._exit(status != 0)
+    """
+    python(code, saved(parse("g (float[n] x) => (y) { y = RandomNormalLike(x) }"), tmp_path / "model.onnx"))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "h = Tanh(x)  y = Slice(h, zero, one)",
+        "h = Tanh(x)  s = SplitToSequence(h)  y = SequenceAt(s, first)",
+        """y = Loop(turns, "") <body = b (int64 i, bool c) => (bool on, float[] row) {
+            on = Identity(c)  k = Cast <to = 1> (i)  h = Add(x, k)  row = Slice(h, zero, one) }>""",
+    ],
+)
+def test_a_small_output_keeps_no_large_buffer_alive(nodes, tmp_path):
+    code = """if True:
+        import sys, numpy as np, sardonyx as sx
+        sx.set_limits(memory=12 << 20)
+        session, feed = sx.InferenceSession(sys.argv[1]), {"x": np.ones((64, 4096), np.float32)}
+        kept = [session.run(None, feed) for _ in range(16)]
+    """
+    weights = {"zero": np.array([0]), "one": np.array([1]), "first": np.array(0), "turns": np.array(16)}
+    python(code, saved(parse(f"g (float[n, m] x) => (y) {{ {nodes} }}", **weights), tmp_path / "model.onnx"))
+
+
 def test_pickles_hold_their_external_weights(tmp_path):
     w, folder = normal(4, 300_000), tmp_path / "model"
     folder.mkdir()

@@ -40,11 +40,13 @@ def test_weights_are_kept_in_16_bits_only_where_that_is_exact(kernels, dtype, ke
 
 def test_strict_rounding_does_without_winograd():
     graph = "g (float[n, 32, 30, 30] x) => (float[n, 32, 30, 30] y) { y = Conv <pads = [1, 1, 1, 1]> (x, w) }"
-    # Whole numbers, whose direct sums are exact in any order.
-    w, x = np.round(3 * normal(32, 32, 3, 3)), np.round(3 * normal(2, 32, 30, 30))
-    fast, strict = (assert_runs_alike(parse(graph, w=w), x, strict) for strict in (False, True))
-    assert (strict == np.round(strict)).all()
-    assert (fast != strict).any()
+    # Pixels that are all alike, whose direct sums are too.
+    w, x = normal(32, 32, 3, 3), normal(2, 32, 1, 1) * np.ones((30, 30), "f4")
+    fast, strict = (
+        assert_runs_alike(parse(graph, w=w), x, strict)[..., 1:-1, 1:-1] for strict in (False, True)
+    )
+    assert not np.ptp(strict, (2, 3)).any()
+    assert np.ptp(fast, (2, 3)).any()
 
 
 def quantized(layer, shape, weights, axis, dtype):

@@ -23,7 +23,7 @@ from sklearn import (
 )
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 
@@ -221,3 +221,22 @@ def test_texts(estimator, zipmap):
     session = sardonyx.InferenceSession(model.SerializeToString())
     for batch in texts, [""]:
         assert_classifies(pipeline, batch, *session.run(None, {"x": np.array(batch, object)[:, None]}))
+
+
+def test_the_leaves_of_a_tree():
+    fitted = fit(tree.DecisionTreeClassifier(max_depth=3), ROWS, LABELS["three"])
+    *_, leaves = run(fitted, ROWS, options={"decision_leaf": True, "zipmap": False})
+    np.testing.assert_array_equal(leaves.ravel(), fitted.apply(ROWS))
+
+
+def test_neighbours_by_the_distance_operator():
+    fitted = fit(neighbors.KNeighborsRegressor(), ROWS[SEEN], TARGET[SEEN])
+    [got] = run(fitted, ROWS[NEW], options={"optim": "cdist"})
+    np.testing.assert_allclose(got.ravel(), fitted.predict(ROWS[NEW]), atol=1e-5)
+
+
+def test_hashed_features():
+    words = np.array([["oak"], ["elm"], ["willow"], ["érable"]], object)
+    hasher = FeatureHasher(8, input_type="string", dtype=np.float32).fit(words)
+    [got] = run(hasher, words, initial_types=[("X", StringTensorType([None, 1]))], target_opset=17)
+    np.testing.assert_array_equal(got, hasher.transform(words).toarray())

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
-from .harness import Node, element_types, sample, versions, wide
+from .harness import Node, element_types, microsoft, sample, versions, wide
 
 
 def einsum(opset, equation, *operands):
@@ -80,3 +81,18 @@ def test_log_cum_sum_exp(dtype, rng):
     x[0, :3], x[1, 2:4], x[2, 5] = -np.inf, np.inf, np.nan
     for axis in 0, -1:
         Node("LogCumSumExp", 29, x, axis=axis).gives(np.logaddexp.accumulate(wide(x), axis).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_distances_between_near_neighbours(dtype, metric, rng):
+    a, b = 1000 + sample(rng, (3, 11), dtype), 1000 + sample(rng, (5, 11), dtype)
+    microsoft("CDist", a, b, metric=metric).gives(cdist(a, b, metric).astype(dtype))
+    microsoft("CDist", a, b[:, 1:], metric=metric).fails("two matrices of one width")
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3, 5, 5), (0, 2, 2)])
+def test_inverse(shape, rng):
+    x = sample(rng, shape)
+    microsoft("Inverse", x).gives(np.linalg.inv(x.astype(np.float64)).astype(np.float32))
+    microsoft("Inverse", np.float32([[1, 2], [2, 4]])).fails("singular")

@@ -180,3 +180,21 @@ def test_flex_attention_runs_its_subgraphs(rng):
     Node("FlexAttention", 1, q, k, v, scale=0.5, score_mod=modifier("Tanh"), prob_mod=modifier("Sqrt")).gives(
         expected
     )
+
+
+@pytest.mark.parametrize(("queries", "keys", "earlier"), [(1, 5, 0), (2, 5, 0), (1, 3, 2)])
+def test_causal_multi_head_attention_with_more_keys_than_queries(queries, keys, earlier, rng):
+    past = [None] * 3 + list(sample(rng, (2, 2, 2, earlier, 4))) if earlier else []
+    inputs = [sample(rng, (2, queries, 8)), *sample(rng, (2, 2, keys, 8)), *past]
+    microsoft("MultiHeadAttention", *inputs, outputs=3, num_heads=2, unidirectional=1).matches_onnxruntime()
+
+
+@pytest.mark.parametrize(("batch", "held"), [(1, 0), (2, 0), (1, 2)])
+def test_a_first_prompt_counts_on_from_its_first_position(batch, held, rng):
+    past = sample(rng, (2, batch, 1, held, 16)) if held else [None, None]
+    lengths = [np.full(batch, held + 2, np.int32), np.int32(held + 3)]
+    inputs = [*sample(rng, (3, batch, 3, 16)), *past, *lengths, *sample(rng, (2, 16, 8))]
+    settings = {"outputs": 3, "num_heads": 1, "kv_num_heads": 1, "do_rotary": 1}
+    microsoft(
+        "GroupQueryAttention", *inputs, rng.integers(0, 10, (batch, 3)), **settings
+    ).matches_onnxruntime()

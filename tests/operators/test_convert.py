@@ -89,3 +89,10 @@ def test_cast_like(op_type, opset, rng):
         x, like = np.float32([[1], [1]]), sample(rng, (3,), dtype)
         expected = np.array([["1"], ["1"]], object) if dtype.kind == "O" else x.astype(dtype)
         Node(op_type, opset, x, like).gives(expected)
+
+
+@pytest.mark.parametrize("source", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("target", [np.int8, np.uint8, np.int16, np.uint16])
+def test_floats_wrap_in_narrow_integers(source, target):
+    x = np.array([300.5, -1.5, 256, -200, 40000, -0.5], source)
+    Node("Cast", 21, x, to=type_code(target)).gives(x.astype(np.int32).astype(target))

@@ -82,3 +82,11 @@ def test_fused_gemm(activation, names, rng):
 def test_an_unknown_activation_is_refused(rng):
     x = sample(rng, (2, 2))
     Microsoft("FusedGemm", 1, x, x, activation="Odd").fails('activation "Odd"', UnsupportedError)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_nhwc_max_pool(dtype, rng):
+    x = sample(rng, (2, 7, 6, 5), dtype)
+    Microsoft(
+        "NhwcMaxPool", 1, x, kernel_shape=[3, 2], strides=[2, 1], pads=[1, 0, 1, 1]
+    ).matches_onnxruntime()

@@ -84,7 +84,9 @@ def test_slice(rng):
         slices = [slice(None)] * x.ndim
         for axis, start, end, step in zip(axes, starts.tolist(), ends, steps, strict=True):
             # Going backwards from before the first element, Python takes nothing and ONNX takes that one.
-            slices[axis] = slice(max(start, -x.shape[axis]), end, step)
+            # Going backwards to the largest integer, ONNX Runtime goes all the way.
+            stop = None if end in (LARGEST, 2**31 - 1) else end
+            slices[axis] = slice(max(start, -x.shape[axis]), stop, step)
         Node("Slice", 13, x, starts, ends, axes, steps).gives(x[tuple(slices)])
 
 
@@ -121,3 +123,8 @@ def test_large_moves_are_split_between_threads(rng):
     Node("Concat", 13, x[..., None], np.stack([x, -x], 3), axis=3).gives(np.stack([x, x, -x], 3), forms=forms)
     Node("Pad", 19, x, ints(*[2] * 6), mode="reflect").gives(np.pad(x, 2, "reflect"), forms=forms)
     Node("Expand", 13, x[:, :1], ints(*x.shape)).gives(np.broadcast_to(x[:, :1], x.shape), forms=forms)
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1])
+def test_a_backward_slice_to_the_largest_integer_goes_all_the_way(end, rng):
+    Node("Slice", 13, sample(rng, (2, 5)), ints(-2), ints(end), ints(1), ints(-1)).matches_onnxruntime()

@@ -86,3 +86,9 @@ def test_large_and_empty_images(mode, rng):
         Node("Resize", 19, x, None, None, sizes, mode=mode).matches_reference(forms=FORMS[:4])
     Node("Resize", 19, x[:0], None, np.float32([1, 1, 2, 2]), mode=mode).gives(sample(rng, (0, 5, 128, 128)))
     Node("Resize", 19, x, None, np.float32([1, 1, 0.01, 1]), mode=mode).gives(x[:, :, :0])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_scales_that_change_no_size_copy(mode, rng):
+    x = sample(rng, (1, 2, 3, 4))
+    Node("Resize", 19, x, None, np.float32([1, 1, 1.3, 1.2]), mode=mode).matches_onnxruntime()

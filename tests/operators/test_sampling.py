@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from .harness import Node, element_types, ints, random_shape, sample, versions, wide
+from .harness import Node, element_types, ints, microsoft, random_shape, sample, versions, wide
 
 
 @versions("GridSample")
@@ -144,3 +144,11 @@ def test_max_unpool(op_type, opset, rng):
                 op_type, opset, x, rng.integers(x.size, size=x.shape), shape, **attributes
             ).matches_reference()
     Node(op_type, opset, x, np.full(x.shape, -1), **attributes).fails("out of range")
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("size", [(1, 1), (4, 7)])
+def test_crop_and_resize(mode, size, rng):
+    boxes = np.float32([[0, 0, 1, 1], *rng.uniform(-0.3, 1.3, (5, 4))])
+    inputs = [sample(rng, (2, 3, 9, 5)), boxes, rng.integers(0, 2, 6, np.int32), np.int32(size)]
+    microsoft("CropAndResize", *inputs, mode=mode, extrapolation_value=7.0).matches_onnxruntime()

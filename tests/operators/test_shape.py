@@ -149,3 +149,10 @@ def test_dropout(op_type, opset, rng):
         for is_training in False, True:
             inputs = sample(rng, (4, 5)), np.float32(0.25), is_training
             Node(op_type, opset, *inputs, outputs=2, seed=3).matches_reference()
+
+
+@versions("Squeeze")
+def test_an_empty_list_of_axes_squeezes_all(op_type, opset, rng):
+    x = sample(rng, (1, 3, 1))
+    node = Node(op_type, opset, x, ints()) if opset >= 13 else Node(op_type, opset, x, axes=[])
+    node.gives(x.ravel())

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from operators.harness import FORMS, Node, ints, sample
+from operators.harness import FORMS, Node, ints, microsoft, sample
 
 TEXTS = ["", "a", "ab  abc,d", " über-٣ x_1 ", "a{b}[c]&&<d>", "AB\tab\n", "--~", "αβγ 12"]
 PATTERNS = [
@@ -125,3 +125,9 @@ def test_tf_idf_weights_are_in_the_order_of_the_pool():
     Node("TfIdfVectorizer", 9, ints(7, 8, 7), **attributes).gives(np.array([3, 0, 1], np.float32))
     for change, message in ({"ngram_counts": [0, 1]}, "whole 2-grams"), ({"pool_int64s": [7, 7]}, "twice"):
         Node("TfIdfVectorizer", 9, ints(7), **attributes | change).fails(message)
+
+
+@pytest.mark.parametrize("dtype", [object, np.int32, np.uint64, np.float32, np.float64])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_murmur_hash(dtype, positive, rng):
+    microsoft("MurmurHash3", sample(rng, (3, 4), dtype), seed=-5, positive=positive).matches_onnxruntime()

@@ -129,3 +129,26 @@ def test_gather_block_quantized_from_nibbles(dtype, axes, rng):
         quantize_axis=axes[1],
         block_size=16,
     ).gives(expected)
+
+
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_quantized_embed_layer_normalization(has_segments, rng):
+    def each(values):
+        return [None if at == 2 and not has_segments else value for at, value in enumerate(values)]
+
+    words, segments = rng.integers(0, 7, (2, 2, 5), dtype=np.int32)
+    stored = [*rng.integers(0, 256, (3, 7, 19), np.uint8), *rng.integers(0, 256, (2, 19), np.uint8)]
+    scales, zeros = rng.uniform(0.01, 0.02, 5).astype("f4"), rng.integers(100, 150, 5, np.uint8)
+    mask = np.int32([[1, 1, 1, 0, 0], [1] * 5])
+    inputs = [words, segments if has_segments else None, *each(stored), mask, *each(scales), *each(zeros)]
+    microsoft("QEmbedLayerNormalization", *inputs, outputs=2, epsilon=1e-5).matches_onnxruntime()
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_mat_mul_bnb4(quant_type, rng):
+    for depth, columns, block in [(64, 5, 64), (7, 9, 16), (40, 3, 32)]:
+        codes = rng.integers(0, 256, -(-depth * columns // 2), np.uint8)
+        inputs = [sample(rng, (2, 3, depth)), codes, sample(rng, (-(-depth * columns // block),))]
+        settings = {"K": depth, "N": columns, "block_size": block, "quant_type": quant_type}
+        microsoft("MatMulBnb4", *inputs, **settings).matches_onnxruntime()
+        microsoft("MatMulBnb4", inputs[0], codes[1:], inputs[2], **settings).fails("bytes of weights")

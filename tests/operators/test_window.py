@@ -121,3 +121,26 @@ def test_max_pool_keeps_nan_and_ignores_its_padding():
     expected = np.float32([[[-np.inf, -np.inf, np.nan, np.nan, -1, -2]]])
     Node("MaxPool", 22, x, kernel_shape=[2], pads=[1, 1]).gives(expected)
     Node("MaxPool", 22, x[:0], kernel_shape=[2], pads=[1, 1]).gives(expected[:0])
+
+
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool", "LpPool"])
+def test_a_window_may_overhang_by_less_than_its_stride(op_type, rng):
+    x = sample(rng, (2, 3, 2, 5))
+    Node(op_type, 19, x, kernel_shape=[3, 2], strides=[3, 2]).matches_onnxruntime()
+    Node(op_type, 19, x, kernel_shape=[4, 7], strides=[2, 3], pads=[1, 0, 0, 0]).matches_onnxruntime()
+    for stride in 1, 2:
+        Node(op_type, 19, x, kernel_shape=[2 + stride, 1], strides=[stride, 1]).fails(
+            "too small for its kernel"
+        )
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_convolution_needs_room_for_its_kernel(stride, rng):
+    Node("Conv", 11, sample(rng, (1, 1, 2)), sample(rng, (1, 1, 3)), strides=[stride]).fails("too small")
+    x, w = np.ones((1, 1, 2), np.uint8), np.ones((1, 1, 3), np.uint8)
+    Node("ConvInteger", 10, x, w, strides=[stride]).fails("too small")
+
+
+def test_a_large_window_is_summed_accurately():
+    x = np.full((1, 2, 200, 200), 5000.3, np.float32)
+    Node("AveragePool", 19, x, kernel_shape=[200, 200]).gives(x[..., :1, :1], tolerance=1e-5)

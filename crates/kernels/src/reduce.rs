@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
-use sardonyx_tensor::Result;
+use sardonyx_tensor::{Result, Shape};
 use smallvec::SmallVec;
 
 use crate::simd::{Vector, with_vector};
+use crate::strided::{self, Axis, Strides, Walk};
 use crate::{Cpu, Scratch};
 
 /// The length of a block whose elements are contiguous.
@@ -79,6 +80,57 @@ impl Fold {
         }
         lanes[0]
     }
+}
+
+/// Whether the numbers that have this mean may lie so close to it that its rounding error would be a large part
+/// of their deviations. Such a mean is taken again in `f64`, so that a norm of equal numbers gives zeros.
+#[inline(always)]
+pub(crate) fn is_nearly_flat(mean: f32, samples: [f32; 2]) -> bool {
+    samples.iter().all(|sample| (sample - mean).abs() < mean.abs() / 8.0)
+}
+
+/// The sum in double precision, in an order that the compiler can vectorise.
+#[inline(always)]
+pub(crate) fn sum_wide(values: &[f32]) -> f64 {
+    let (groups, rest) = values.as_chunks::<16>();
+    let mut totals = [0.0; 16];
+    for group in groups {
+        totals.iter_mut().zip(group).for_each(|(total, &value)| *total += f64::from(value));
+    }
+    totals.into_iter().chain(rest.iter().map(|&value| value.into())).sum()
+}
+
+/// The means of `input`, of `shape`, along `axes`.
+pub fn mean(cpu: Cpu, input: &[f32], shape: &[usize], axes: &[usize], output: &mut [f32]) -> Result<()> {
+    reduce(cpu, Fold::Sum, input, shape, axes, output)?;
+    if input.is_empty() {
+        output.fill(f32::NAN);
+        return Ok(());
+    }
+    let strides = strided::contiguous(shape);
+    let [kept, mut reduced] = [false, true].map(|is_reduced| {
+        let own = (0..shape.len()).filter(|axis| axes.contains(axis) == is_reduced);
+        let (sizes, strides): (Shape, Strides) = own.map(|axis| (shape[axis], strides[axis])).unzip();
+        Walk::new(&sizes, [&strides])
+    });
+    let (count, [last]) = (reduced.count(), reduced.reach());
+    let Axis { size, strides: [stride] } = reduced.pop();
+    let line_sum = |line: &[f32]| match stride {
+        ..=1 => sum_wide(&line[..size]),
+        _ => line.iter().step_by(stride as usize).take(size).map(|&value| f64::from(value)).sum(),
+    };
+    cpu.threads.for_rows(output, 1, 4, |range, output| {
+        for (mean, [first]) in output.iter_mut().zip(kept.from(range.start)) {
+            let values = &input[first as usize..];
+            *mean /= count as f32;
+            if is_nearly_flat(*mean, [values[0], values[last]]) {
+                let lines = reduced.from(0).take(reduced.count());
+                *mean =
+                    (lines.map(|[at]| line_sum(&values[at as usize..])).sum::<f64>() / count as f64) as f32;
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Reduces `input`, of `shape`, along `axes`.

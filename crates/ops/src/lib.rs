@@ -18,6 +18,7 @@ mod fused;
 pub mod generate;
 pub mod import;
 pub mod indexing;
+mod legacy;
 pub mod linear;
 mod ml;
 pub mod movement;

@@ -15,6 +15,7 @@ const FAMILIES: &[&[Entry]] = &[
     crate::fused::OPERATORS,
     crate::generate::OPERATORS,
     crate::indexing::OPERATORS,
+    crate::legacy::OPERATORS,
     crate::linear::OPERATORS,
     crate::ml::OPERATORS,
     crate::movement::OPERATORS,

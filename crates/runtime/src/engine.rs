@@ -132,10 +132,12 @@ impl Engine {
     }
 }
 
-/// Copies whatever is a view of an input, a weight or another output, but for a decoder's cache.
+/// Copies whatever is a view of an input, a weight, another output or a larger value, but for a decoder's cache.
 fn unshare(value: &mut Value) -> Result<()> {
     match value {
-        Value::Tensor(tensor) if tensor.is_shared() && !tensor.is_growing() => *tensor = tensor.copied()?,
+        Value::Tensor(tensor) if (tensor.is_shared() || tensor.is_small_view()) && !tensor.is_growing() => {
+            *tensor = tensor.copied()?
+        }
         Value::Sequence(sequence) => {
             let mut items = std::mem::take(sequence).into_items();
             items.iter_mut().try_for_each(unshare)?;

@@ -1,6 +1,5 @@
 //! Running a plan.
 
-use std::sync::PoisonError;
 use std::time::Instant;
 
 use sardonyx_tensor::Value;
@@ -79,18 +78,18 @@ impl Plan {
         control: &Control,
         profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<Vec<Value>> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let spare = idle().pop();
-        let mut state = spare.unwrap_or_else(|| State {
-            slots: vec![None; self.slot_count],
-            sizings: self.steps.iter().map(|_| CachedSizing::default()).collect(),
-            pool: Pool::default(),
+        let mut state = self.idle.take().unwrap_or_else(|| {
+            Box::new(State {
+                slots: vec![None; self.slot_count],
+                sizings: self.steps.iter().map(|_| CachedSizing::default()).collect(),
+                pool: Pool::default(),
+            })
         });
         // A failed run drops its state, and with it whatever the slots still hold.
         self.run_steps(&mut state, inputs, control, profile)?;
         let outputs = self.take_outputs(&mut state, inputs)?;
         state.pool.end_run();
-        idle().push(state);
+        self.idle.put(state);
         Ok(outputs)
     }
 
@@ -140,13 +139,14 @@ impl Plan {
 
     fn take_outputs(&self, state: &mut State, inputs: &[Value]) -> Result<Vec<Value>> {
         let find = |&place: &Place| self.find(place, inputs, &state.slots).cloned();
-        let outputs: Vec<Value> = self.outputs.iter().filter_map(find).collect();
+        let mut outputs: Vec<Value> = self.outputs.iter().filter_map(find).collect();
         ensure!(outputs.len() == self.outputs.len(), "a kernel left out one of the model's outputs");
         for place in &self.outputs {
             if let Place::Slot(slot) = *place {
                 state.slots[slot] = None;
             }
         }
+        outputs.iter_mut().try_for_each(|output| state.pool.compact(output))?;
         Ok(outputs)
     }
 }

@@ -9,7 +9,7 @@ use sardonyx_ops::import::Import;
 
 use crate::Options;
 use crate::bodies::replace_bodies;
-use crate::optimize::{Packer, rewrite};
+use crate::optimize::{Packer, Sensitive, rewrite_inexactly};
 use crate::prelude::*;
 
 /// A program whose inputs are the required ones, and then those that have defaults.
@@ -75,12 +75,13 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
 
 /// Packs or reads every weight, in the program's bodies too.
 fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
-    if !program.cpu.strict {
-        rewrite(program, quantized::in_integers)?;
-    }
+    rewrite_inexactly(program, quantized::in_integers)?;
     packer.pack(program)?;
-    replace_bodies(program, |_, _, body| {
+    let mut sensitive = None;
+    replace_bodies(program, |outer, node, body| {
         let mut inner = Program::clone(&body.program);
+        inner.has_sensitive_outputs =
+            sensitive.get_or_insert_with(|| Sensitive::of(outer)).covers_body(node, body);
         detach(&mut inner, packer)?;
         Ok(Body { program: inner.into(), ..body.clone() })
     })?;

@@ -61,6 +61,19 @@ impl Pool {
         }
     }
 
+    /// Copies an output that is a small part of its buffer, which whoever keeps it would otherwise keep alive.
+    #[inline]
+    pub fn compact(&mut self, output: &mut Value) -> Result<()> {
+        if let Value::Tensor(tensor) = output
+            && !tensor.is_shared()
+            && tensor.is_small_view()
+        {
+            let copy = tensor.copied()?;
+            self.release(Some(std::mem::replace(tensor, copy).into()));
+        }
+        Ok(())
+    }
+
     pub fn end_run(&mut self) {
         self.run += 1;
         self.free.retain(|(_, used)| self.run - used <= PATIENCE);

@@ -1,6 +1,6 @@
 //! A program as a list of steps, with the point at which each value's memory is free again.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use sardonyx_kernels::Cpu;
 use sardonyx_tensor::{Shelf, Value};
@@ -38,8 +38,8 @@ pub struct Plan {
     pub constants: Vec<Value>,
     pub outputs: Vec<Place>,
     pub slot_count: usize,
-    /// The working memory of finished runs. There are as many as have run at once.
-    pub idle: Mutex<Vec<State>>,
+    /// The working memory of finished runs. There are as many as have run at once, or as fit.
+    pub idle: Shelf<Box<State>, 64>,
 }
 
 impl Plan {
@@ -98,7 +98,7 @@ impl Plan {
             constants,
             outputs,
             slot_count: last_readers.len(),
-            idle: Mutex::default(),
+            idle: Shelf::default(),
         })
     }
 }

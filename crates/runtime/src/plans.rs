@@ -1,7 +1,8 @@
 //! The two plans of a program: one for the usual case, and one for all.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use once_cell::race::OnceBox;
 use sardonyx_graph::Weight;
 use sardonyx_tensor::ErrorKind;
 
@@ -32,7 +33,8 @@ pub struct Plans {
     /// Absent if its assumptions contradict each other.
     usual: Option<Plan>,
     general_inputs: Vec<Fact>,
-    general: OnceLock<Result<Plan>>,
+    /// Threads race to build it. If they took a lock, a child that was forked meanwhile would wait for ever.
+    general: OnceBox<Result<Plan>>,
 }
 
 impl Plans {
@@ -44,7 +46,7 @@ impl Plans {
     ) -> Result<Self> {
         let usual =
             (effort == Effort::Usual).then(|| optimized(&program, usual_inputs, effort).ok()).flatten();
-        let plans = Self { program, effort, usual, general_inputs, general: OnceLock::new() };
+        let plans = Self { program, effort, usual, general_inputs, general: OnceBox::new() };
         if plans.usual.is_none() {
             plans.general()?;
         }
@@ -71,12 +73,13 @@ impl Plans {
             plan_bodies(&mut program, Effort::Plain)?;
             Plan::new(program)
         };
-        self.general.get_or_init(build).as_ref().map_err(Clone::clone)
+        self.general.get_or_init(|| Box::new(build())).as_ref().map_err(Clone::clone)
     }
 }
 
 fn optimized(original: &Program, inputs: &[Given], effort: Effort) -> Result<Plan> {
     let mut program = Program::new(original.cpu);
+    program.has_sensitive_outputs = original.has_sensitive_outputs;
     if effort == Effort::Usual {
         program.allow_assumptions();
     }

@@ -4,7 +4,6 @@
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::{fmt, slice};
 
 use bytemuck::Pod;
@@ -117,22 +116,6 @@ fn prefer_huge_pages(bytes: &mut [u8]) {
 
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages(_: &mut [u8]) {}
-
-/// Where a tensor that was handed to a caller leaves its buffer when it is dropped.
-///
-/// Faulting in a large output's fresh pages can cost more than computing it.
-#[derive(Debug, Default)]
-pub struct Shelf(Mutex<Option<Buffer>>);
-
-impl Shelf {
-    pub fn take(&self) -> Option<Buffer> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
-    }
-
-    pub(crate) fn put(&self, buffer: Buffer) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(buffer);
-    }
-}
 
 /// Bytes that can be added to while others read them. What has been written never changes.
 pub(crate) struct Growing {

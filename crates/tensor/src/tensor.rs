@@ -249,6 +249,18 @@ impl Tensor {
         Arc::strong_count(&self.storage) > 1 || matches!(*self.storage, Storage::Foreign(_))
     }
 
+    /// Whether the memory that it keeps alive is more than about twice its own size.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_small_view(&self) -> bool {
+        const SLACK: usize = 256;
+        match &*self.storage {
+            Storage::Strings(strings) => strings.len() > self.len,
+            Storage::Growing(_) => false,
+            storage => storage.bytes().len() > 2 * self.len * self.dtype.size() + SLACK,
+        }
+    }
+
     /// These elements and then those of `more`, under `shape`, in memory that has room to grow.
     ///
     /// Appending to the result copies only what is new, unless something else has been appended to it before.

@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 use super::Slide;
 use super::depthwise::Sweep;
 use super::layout::{Layout, taps_of};
-use super::winograd::Winograd;
+use super::winograd::{Guard, Patch, Winograd};
 use crate::product::tile::Arithmetic;
-use crate::product::{Epilogue, PackedMatrix, Panels, Product, Right};
+use crate::product::{Epilogue, PackedMatrix, Panels, Product, Right, Rows};
 use crate::simd::Vector;
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa};
@@ -33,6 +33,8 @@ pub struct Filters {
     input_channels: usize,
     output_channels: usize,
     phases: Vec<Phase>,
+    /// Present if Winograd's method may be used.
+    winograd: Option<Guard>,
 }
 
 /// Outputs that all use the same taps.
@@ -86,8 +88,10 @@ impl Filters {
             };
             Ok(Phase { remainders, taps, groups })
         });
-        let phases = phases.collect::<Result<_>>()?;
+        let phases: Vec<_> = phases.collect::<Result<_>>()?;
+        let dense = phases.first().filter(|_| !cpu.strict && Winograd::applies(kernel, form, inputs));
         Ok(Self {
+            winograd: dense.and_then(|phase| Guard::new(phase.groups[0].panels(), inputs)),
             transposed: form.transposed,
             depthwise,
             input_channels: inputs * groups,
@@ -123,14 +127,44 @@ impl Filters {
                 if let Some(sweep) = Sweep::new(weights, batch, slides) {
                     return sweep.run(cpu, input, epilogue, output);
                 }
-            } else if let Some(winograd) =
-                Winograd::new(weights, batch, slides, channels).filter(|_| !cpu.strict)
-                && winograd.run(cpu, input, epilogue, output)?
+            } else if let Some(guard) = self.winograd.as_ref().filter(|_| !cpu.strict)
+                && let Some(winograd) = Winograd::new(weights, batch, slides, channels)
             {
-                return Ok(());
+                let patches = winograd.inexact_patches(cpu, guard, input)?;
+                if winograd.run(cpu, input, epilogue, output)? {
+                    let layout = Layout::new(batch, slides, false, [channels, self.output_channels])?;
+                    return self.apply_to_patches(cpu, &layout, &patches, input, epilogue, output);
+                }
             }
         }
         self.apply_directly(cpu, batch, slides, input, epilogue, output)
+    }
+
+    /// Makes the direct sums of some outputs of a dense 3x3 convolution.
+    fn apply_to_patches(
+        &self,
+        cpu: Cpu,
+        layout: &Layout,
+        patches: &[Patch],
+        input: &[f32],
+        epilogue: Epilogue,
+        output: &mut [f32],
+    ) -> Result<()> {
+        if patches.is_empty() {
+            return Ok(());
+        }
+        let taps: Vec<_> = taps_of(&[3, 3]).collect();
+        let Some((all, _)) = layout.rows(&[0, 0], &taps, Some(self.input_channels)) else { return Ok(()) };
+        let padded = layout.has_border().then(|| layout.pad(cpu.threads, input, 0.0)).transpose()?;
+        let (input, output) = (padded.as_deref().unwrap_or(input), Disjoint::new(output));
+        let right = &self.phases[0].groups[0].panels();
+        cpu.divide(patches.len(), |patch, cpu| {
+            let (starts, [read, write]) = layout.patch(&patches[patch]);
+            let rows = &Rows { starts, runs: all.runs.clone(), ..all };
+            let (left, epilogue, output) = (&input[read..], epilogue.from(0, write), &output.from(write));
+            // SAFETY: each patch has pixels of its own.
+            unsafe { Product { left, rows, right, epilogue, output }.run(cpu) }
+        })
     }
 
     fn apply_directly(

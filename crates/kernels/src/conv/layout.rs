@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::Slide;
 use super::padding::{pad, padded_shape};
+use super::winograd::Patch;
 use crate::product::Rows;
 use crate::strided::{self, Strides, Walk};
 use crate::{Scratch, Threads};
@@ -110,6 +111,14 @@ impl<'a> Layout<'a> {
             join_runs(&mut rows);
         }
         Some((rows, first_output))
+    }
+
+    /// At a stride of 1: the rows of a patch, and where its first window and its first output are.
+    pub fn patch(&self, patch: &Patch) -> (Walk<2>, [usize; 2]) {
+        let strides = [&self.input_strides, &self.output_strides];
+        let offset =
+            |strides: &Strides| patch.corner.iter().zip(strides).map(|(at, by)| at * *by as usize).sum();
+        (Walk::new(&patch.size, strides.map(|strides| &strides[1..3])), strides.map(offset))
     }
 }
 

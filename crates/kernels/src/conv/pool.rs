@@ -36,6 +36,7 @@ pub fn pool(
     }
     // With more, one row can take long.
     const MANY_TAPS: usize = 256;
+    let stretch = taps.isqrt().max(64);
     let (row_len, reaches) = (across.output * channels, &reaches[..]);
     cpu.threads.for_rows(output, row_len, taps.saturating_mul(row_len), |own, output| {
         let mut lines = Window::default();
@@ -49,16 +50,24 @@ pub fn pool(
                     }
                     for (vector, output) in output.chunks_mut(V::LANES).enumerate() {
                         let mut result = V::splat(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
+                        // A large window is summed in stretches, so that its rounding error stays small.
+                        let (mut earlier, mut summed) = (V::zero(), 0);
                         for line in &lines.pixels {
                             for tap in 0..count {
                                 // Lanes past the last channel read the next pixel, and are not stored.
                                 let pixel = line * across.input + first + tap * across.dilation;
                                 let value = V::load(&image[pixel * channels + vector * V::LANES..]);
-                                result = match pooling {
-                                    Pooling::Max => V::select(value.equals(value), value.max(result), value),
-                                    Pooling::Sum | Pooling::Average { .. } => result + value,
-                                };
+                                if pooling == Pooling::Max {
+                                    result = V::select(value.equals(value), value.max(result), value);
+                                } else if summed < stretch {
+                                    (result, summed) = (result + value, summed + 1);
+                                } else {
+                                    (earlier, result, summed) = (earlier + result, value, 1);
+                                }
                             }
+                        }
+                        if pooling != Pooling::Max {
+                            result = earlier + result;
                         }
                         if let Pooling::Average { counts_padding } = pooling {
                             let counts = if counts_padding { [lines.padded_count, padded] } else { [lines.pixels.len(), count] };

@@ -175,6 +175,28 @@ fn winograd_matches_the_direct_sums_and_keeps_infinities_to_their_windows() {
 }
 
 #[test]
+fn winograd_leaves_windows_beside_much_larger_pixels_to_the_direct_sums() {
+    let (size, channels) = (34, [32, 48]);
+    let is_inside = |pixel: usize, border: usize| {
+        (9 + border..size).contains(&(pixel / size)) && (5 + border..23 - border).contains(&(pixel % size))
+    };
+    for factor in [0.0, 1e-6] {
+        let mut x = noise(size * size * channels[0], 4);
+        let small = x.chunks_mut(channels[0]).enumerate().filter(|(pixel, _)| is_inside(*pixel, 0));
+        small.flat_map(|(_, values)| values).for_each(|value| *value *= factor);
+        for cpu in Cpu::all_variants() {
+            let [fast, direct] =
+                [false, true].map(|strict| three_by_three(Cpu { strict, ..cpu }, size, channels, &x));
+            assert_ne!(fast, direct, "{cpu:?} does not test the method");
+            for (at, (fast, direct)) in fast.iter().zip(&direct).enumerate() {
+                let limit = if is_inside(at / channels[1], 1) { factor / 2.0 } else { 1e-3 };
+                assert!((fast - direct).abs() <= limit, "{fast}, not {direct}, at {at} on {cpu:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn convolutions_of_bytes_are_exact() {
     let bytes =
         |len: usize, most: f32| -> Vec<u8> { noise(len, 9).iter().map(|x| (x * most) as i8 as u8).collect() };

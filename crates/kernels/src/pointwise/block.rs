@@ -3,6 +3,7 @@
 use std::array::from_fn;
 
 use super::{Binary, Step};
+use crate::reduce::{is_nearly_flat, sum_wide};
 use crate::simd::{MAX_LANES, Vector};
 
 /// Where a register's values for the current block are.
@@ -74,13 +75,24 @@ pub unsafe fn compute<V: Vector>(
             Step::Sum(operand) | Step::Mean(operand) => {
                 let source = registers[operand];
                 let len = if source.wide { columns } else { 1 };
-                let divisor = if matches!(step, Step::Mean(_)) { len as f32 } else { 1.0 };
                 for row in 0..rows {
                     let values = std::slice::from_raw_parts(source.start.add(row * source.row_stride), len);
-                    *target.add(row) = sum::<V>(values) / divisor;
+                    *target.add(row) =
+                        if matches!(step, Step::Mean(_)) { mean::<V>(values) } else { sum::<V>(values) };
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn mean<V: Vector>(values: &[f32]) -> f32 {
+    let mean = sum::<V>(values) / values.len() as f32;
+    match *values {
+        [first, .., last] if is_nearly_flat(mean, [first, last]) => {
+            (sum_wide(values) / values.len() as f64) as f32
+        }
+        _ => mean,
     }
 }
 

@@ -30,16 +30,18 @@ impl Lower for CausalConvWithState {
         ensure!(taps > 0, "its kernel is empty");
         let ([batch, _, length], history) =
             (sizes_of(to, x, "its input")?, (taps - 1).saturating_mul(self.dilation));
+        let zero = to.scalar(0.0, to.dtype(x))?;
         let past = match inputs.optional(3) {
             Some(past) => {
                 to.add(Require::Shape("past_state", vec![None, Some(channels), Some(history)]), [past])?
             }
-            None => {
-                let zero = to.scalar(0.0, to.dtype(x))?;
-                to.expand(zero, sizes![batch, channels as i64, history as i64])?
-            }
+            None => to.expand(zero, sizes![batch, channels as i64, history as i64])?,
         };
-        let all = to.concat([past, x], 2)?;
+        // A convolution needs room for one window, so an empty input gets a position that is cut off again.
+        let shortfall = to.minus(1, length)?;
+        let shortfall = to.max(shortfall, 0)?;
+        let filler = to.expand(zero, sizes![batch, channels as i64, shortfall])?;
+        let all = to.concat([past, x, filler], 2)?;
         let wide = to.widen(all)?;
         let mut result = to.add(
             Conv::unpadded(channels.max(1), &[self.dilation]),
@@ -48,6 +50,7 @@ impl Lower for CausalConvWithState {
         if self.is_activated {
             result = to.map(Unary::Silu, result)?;
         }
-        Ok(smallvec![to.cast(result, to.dtype(x))?, to.slice(all, 2, length, i64::MAX)?])
+        let (result, end) = (to.slice(result, 2, 0, length)?, to.plus(length, history as i64)?);
+        Ok(smallvec![to.cast(result, to.dtype(x))?, to.slice(all, 2, length, end)?])
     }
 }

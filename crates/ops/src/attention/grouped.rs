@@ -83,6 +83,7 @@ impl GroupQueryAttention {
         inputs: &Inputs,
         mut both: [ValueId; 2],
         first: ValueId,
+        is_prompt: ValueId,
     ) -> Result<[ValueId; 2]> {
         for (side, x) in both.iter_mut().enumerate() {
             if let Some(weights) = inputs.optional(NORM_WEIGHTS + side) {
@@ -91,7 +92,16 @@ impl GroupQueryAttention {
         }
         let Some(interleaved) = self.rotary else { return Ok(both) };
         let count = to.size_of(both[0], 2)?;
-        let positions = inputs.optional(POSITIONS).map_or_else(|| positions_from(to, first, count), Ok)?;
+        let positions = match inputs.optional(POSITIONS) {
+            None => positions_from(to, first, count)?,
+            Some(given) => {
+                // A first prompt uses only the first element, from which all of its rows count on.
+                let all = to.vector([given])?;
+                let start = to.slice(all, 0, 0, 1)?;
+                let counted = positions_from(to, start, count)?;
+                to.select(is_prompt, counted, given)?
+            }
+        };
         let angles = look_up(to, [inputs.get(ANGLES)?, inputs.get(ANGLES + 1)?], positions)?;
         Ok([rotate(to, both[0], angles, interleaved)?, rotate(to, both[1], angles, interleaved)?])
     }
@@ -139,7 +149,7 @@ impl Lower for GroupQueryAttention {
         let earlier = to.minus(lengths, count)?;
         let first = to.select(is_prompt, 0, earlier)?;
 
-        let [queries, keys] = self.positioned(to, &inputs, [queries, keys], first)?;
+        let [queries, keys] = self.positioned(to, &inputs, [queries, keys], first, is_prompt)?;
         let mut cache = |new: ValueId, side: usize| {
             let new = to.cast(new, dtype)?;
             to.add(

@@ -1,4 +1,4 @@
-use super::visible::{Reach, padding_bias};
+use super::visible::{Reach, padding_bias, positions};
 use super::{attend, count, heads, narrowed, nonzero_scale, refuse, widened};
 use crate::prelude::*;
 
@@ -40,12 +40,21 @@ impl Settings {
         };
         let padding = mask.map(|mask| padding_bias(to, mask, scores, self.hidden)).transpose()?;
         let reach = self.reach.bias(to, scores, first)?;
+        let reach = reach.map(|bias| lifted_for_last_query(to, bias, scores)).transpose()?;
         let bias = attend::sum(to, [padding, reach, bias])?;
         let scores = attend::biased(to, scores, bias)?;
         let probabilities = attend::probabilities(to, scores)?;
         let result = attend::weigh(to, probabilities, values)?;
         Ok([heads::merge(to, result)?, keys, values, scores])
     }
+}
+
+/// In ONNX Runtime the last query sees every key, even where there are more new keys than queries.
+fn lifted_for_last_query(to: &mut Program, bias: ValueId, scores: ValueId) -> Result<ValueId> {
+    let (queries, count) = (positions(to, scores, 2)?, to.size_of(scores, 2)?);
+    let (queries, last) = (to.unsqueeze(queries, [1])?, to.minus(count, 1)?);
+    let is_last = to.equal(queries, last)?;
+    to.select(is_last, 0, bias)
 }
 
 /// Takes Q, and optionally K, V, their bias, a padding mask, a bias for the scores, and the past K and V.

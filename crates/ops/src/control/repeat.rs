@@ -60,14 +60,14 @@ impl Op for Loop {
             Some(all) => bail!(Invalid, "its trip count has {} elements, but needs one", all.len()),
         };
         let mut condition = cx.value(1).map_or(Ok(true), truth_of)?;
-        // Without a first condition, the body's is ignored, unless nothing else could end the loop.
-        let heeds_condition = cx.optional(1).is_some() || most.is_none();
         let count = self.carried.len();
         let first = (2..2 + count).map(|input| cx.value(input).cloned()).collect::<Result<Vec<_>>>()?;
         let mut arguments = self.body.arguments(cx, [Value::None, Value::None].into_iter().chain(first))?;
         let mut piles = vec![Vec::new(); self.output_count() - count];
         for turn in 0..most.unwrap_or(i64::MAX) {
-            if heeds_condition && !condition {
+            // The standard ignores the body's condition if there is no first one. ONNX Runtime does not, and
+            // exporters write `break` so.
+            if !condition {
                 break;
             }
             cx.control.check()?;

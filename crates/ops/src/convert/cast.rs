@@ -38,7 +38,7 @@ impl Read for Cast {
 fn read_rounding(node: &mut NodeReader) -> Result<Rounding> {
     use PowerRounding::*;
     let to_power = node.choice("round_mode", &[("up", Up), ("down", Down), ("nearest", Nearest)])?;
-    Ok(Rounding { saturate: node.flag("saturate", true)?, to_power })
+    Ok(Rounding { saturate: node.flag("saturate", true)?, to_power, wraps: true })
 }
 
 impl Op for Cast {
@@ -66,7 +66,10 @@ impl Op for Cast {
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
-        if self.rounding != Rounding::default() && self.to.is_float() && self.to.bits() <= 8 {
+        if (Rounding { wraps: false, ..self.rounding }) != Rounding::default()
+            && self.to.is_float()
+            && self.to.bits() <= 8
+        {
             bail!(Unsupported, "its way of rounding to {} is too new", self.to);
         }
         Ok(vec![to.cast(&inputs[0], self.to)?])

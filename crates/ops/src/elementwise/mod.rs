@@ -14,6 +14,7 @@ mod zip;
 
 pub use combine::Combine;
 pub use select::Where;
+pub(crate) use unary::Function;
 pub use unary::Map;
 pub(crate) use unary::function_named;
 pub(crate) use zip::zip;

@@ -78,4 +78,8 @@ impl Op for Mod {
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         Ok(vec![op!(to, Mod(..inputs; fmod = self.truncates))?])
     }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        true
+    }
 }

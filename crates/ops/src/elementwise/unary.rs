@@ -145,4 +145,11 @@ impl Op for Map {
             _ => op!(to, (&self.name())(x)),
         }?])
     }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        matches!(
+            self.0,
+            Unary::Ceil | Unary::Floor | Unary::Round | Unary::Sign | Unary::ThresholdedRelu { .. }
+        )
+    }
 }

@@ -2,6 +2,7 @@
 
 mod activation;
 mod gelu;
+mod pool;
 mod products;
 
 use crate::registry::{Entry, entry};
@@ -15,5 +16,7 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<products::FusedGemm>("FusedGemm").in_domain(DOMAIN),
     entry::<products::FusedMatMul>("FusedMatMul").in_domain(DOMAIN),
     entry::<gelu::Gelu>("Gelu").in_domain(DOMAIN),
+    entry::<pool::NhwcMaxPool>("NhwcMaxPool").in_domain(DOMAIN),
     entry::<gelu::QuickGelu>("QuickGelu").in_domain(DOMAIN),
+    entry::<products::FusedMatMul>("TransposeMatMul").in_domain(DOMAIN),
 ];

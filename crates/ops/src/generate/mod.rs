@@ -9,6 +9,7 @@ mod range;
 pub use constant::Constant;
 pub use constant::densify;
 pub use constant_of_shape::ConstantOfShape;
+pub(crate) use diagonal::Trilu;
 pub use range::Range;
 
 use crate::registry::{Entry, entry};

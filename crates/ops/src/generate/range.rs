@@ -81,6 +81,10 @@ impl Op for Range {
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         Ok(vec![op!(to, Range(..inputs))?])
     }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        true
+    }
 }
 
 fn count_up<T: Number>(start: T, step: T, output: &mut [T]) {

@@ -222,7 +222,9 @@ impl<'m> Import<'m> {
         let Some(read) = registry::find(domain, name) else {
             bail!(Unsupported, "the operator is not supported")
         };
-        let Some(opset) = self.context.opset(self.opsets, domain) else {
+        // Exporters forget imports, because ONNX Runtime then takes the newest version.
+        let implied = || schema::newest_opset(domain).filter(|_| !self.context.model.opsets.is_empty());
+        let Some(opset) = self.context.opset(self.opsets, domain).or_else(implied) else {
             bail!(Invalid, "the model does not import its domain {:?}", node.domain)
         };
         let Some(schema) = schema::find(domain, name, opset) else {

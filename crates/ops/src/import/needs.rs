@@ -79,8 +79,20 @@ pub(super) fn check<'m>(
         count => err!(Unsupported, "{count} operators in this model are not supported"),
     };
     let error = missing.iter().map(describe).fold(error, Error::with_detail);
-    Err(error
-        .with_hint("register them as custom operators, or ask for the values before them as the outputs"))
+    let general = "register them as custom operators, or ask for the values before them as the outputs";
+    Err(error.with_hint(missing.iter().find_map(hint_for).unwrap_or(general)))
+}
+
+fn hint_for(need: &Need) -> Option<&'static str> {
+    match (need.domain, need.name) {
+        ("com.microsoft.nchwc" | "com.ms.internal.nhwc", _) | ("com.microsoft", "NhwcFusedConv") => Some(
+            "ONNX Runtime saved this file in a layout for one kind of processor; use the original model that it optimised",
+        ),
+        ("com.microsoft", "BeamSearch" | "GreedySearch" | "Sampling" | "WhisperBeamSearch") => {
+            Some("export the model without the search, and step it with a Decoder")
+        }
+        _ => None,
+    }
 }
 
 fn describe(need: &Need) -> String {

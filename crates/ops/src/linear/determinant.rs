@@ -10,6 +10,14 @@ impl Read for Det {
     }
 }
 
+/// The axes before those of square matrices.
+pub(super) fn stack_of_squares(shape: &[Dim]) -> Result<&[Dim]> {
+    match shape {
+        [stack @ .., rows, columns] if rows.equals(columns) != Some(false) => Ok(stack),
+        _ => bail!(Invalid, "its input has the shape {}, but needs square matrices", ShowDims(shape)),
+    }
+}
+
 /// By elimination, with the largest pivot of each column.
 fn determinant(matrix: &mut [f64], size: usize) -> Result<f64> {
     let mut product = 1.0;
@@ -35,10 +43,7 @@ fn determinant(matrix: &mut [f64], size: usize) -> Result<f64> {
 
 impl Op for Det {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        match cx.shape(0)? {
-            [stack @ .., rows, columns] if rows.equals(columns) != Some(false) => cx.set_shape(0, stack),
-            shape => bail!(Invalid, "its input has the shape {}, but needs square matrices", ShowDims(shape)),
-        }
+        cx.set_shape(0, stack_of_squares(cx.shape(0)?)?)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {

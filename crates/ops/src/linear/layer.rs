@@ -29,6 +29,8 @@ pub struct Layer {
     /// Only a layer of `f32` has any of the terms. One of 8-bit weights begins as exact `i32`.
     pub dtype: DType,
     pub activation: Option<Unary>,
+    /// Whether it must round as it would unoptimised, even where the rest of its program need not.
+    pub strict: bool,
 }
 
 impl Layer {
@@ -39,7 +41,8 @@ impl Layer {
     pub const ZERO_POINT: usize = 4;
 
     pub(crate) fn new(weights: impl Weights, dtype: DType) -> Self {
-        Self { weights: Shared::from(Arc::new(weights) as Arc<dyn Weights>), dtype, activation: None }
+        let weights = Shared::from(Arc::new(weights) as Arc<dyn Weights>);
+        Self { weights, dtype, activation: None, strict: false }
     }
 }
 
@@ -67,6 +70,7 @@ impl Op for Layer {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
+        cx.cpu.strict |= self.strict;
         let mut output = cx.allocate(0)?;
         let channels = output.shape().last().copied().unwrap_or(1);
         let term = |input: usize| cx.optional(input).map(Tensor::as_slice::<f32>).transpose();
@@ -92,6 +96,10 @@ impl Op for Layer {
 
     fn held_bytes(&self) -> usize {
         self.weights.bytes()
+    }
+
+    fn is_contraction(&self) -> bool {
+        true
     }
 }
 

@@ -72,6 +72,10 @@ impl Op for MatMul {
     fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
         cx.shape(0).ok()?.last()?.size()
     }
+
+    fn is_contraction(&self) -> bool {
+        true
+    }
 }
 
 /// The output's elements, times the last axis of the first input.

@@ -1,10 +1,12 @@
 //! Matrix products.
 
 mod determinant;
+mod distance;
 mod einsum;
 mod gemm;
 mod grouped;
 mod integer;
+mod inverse;
 mod layer;
 mod mat_mul;
 mod stack;
@@ -26,4 +28,6 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<grouped::GroupedMatMul>("GroupedMatMul"),
     entry::<MatMul>("MatMul"),
     entry::<integer::MatMulInteger>("MatMulInteger"),
+    entry::<distance::CDist>("CDist").in_domain("com.microsoft"),
+    entry::<inverse::Inverse>("Inverse").in_domain("com.microsoft"),
 ];

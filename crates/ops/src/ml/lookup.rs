@@ -83,4 +83,8 @@ impl Op for Lookup {
         output.as_mut_slice()?.iter_mut().zip(found).for_each(|(to, position)| *to = position as i64);
         cx.set(0, output)
     }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        true
+    }
 }

@@ -90,7 +90,9 @@ fn length(cx: &mut Infer, size: &Dim, start: &Dim, end: &Dim, step: i64) -> Dim 
     let (low, high) = if step > 0 {
         (position(cx, start, size, 0, size), position(cx, end, size, 0, size))
     } else {
-        let last = size - 1;
+        // The standard clamps these ends to the last element. ONNX Runtime reads them as "all the way".
+        let is_open = end.known().is_some_and(|end| end == i64::MAX || end == i64::from(i32::MAX));
+        let (last, end) = (size - 1, if is_open { &Dim::Known(i64::MIN) } else { end });
         (position(cx, end, size, -1, &last), position(cx, start, size, 0, &last))
     };
     if step.unsigned_abs() == 1 && cx.assume_at_most(&low, &high) {

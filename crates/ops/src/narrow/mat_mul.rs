@@ -19,16 +19,7 @@ impl Read for MatMulNBits {
         if node.flag("weight_prepacked", false)? {
             bail!(Unsupported, "its weights are laid out for a GPU");
         }
-        let mut size = |name: &str| {
-            let size = node.required(name, NodeReader::int)?;
-            ensure!((1..1 << 30).contains(&size), "its {name} cannot be {size}");
-            Ok(size as usize)
-        };
-        let (depth, columns, block) = (size("K")?, size("N")?, size("block_size")?);
-        ensure!(
-            block.is_power_of_two() && block >= 16,
-            "its block_size is {block}, but must be a power of two from 16"
-        );
+        let [depth, columns, block] = super::read_sizes(node)?;
         match node.int("bits")?.unwrap_or(4) {
             bits @ (2 | 4 | 8) => Ok(Self(Multiply { depth, columns, block, bits: bits as usize })),
             bits => bail!(Unsupported, "its weights have {bits} bits, and only 2, 4 and 8 are supported"),

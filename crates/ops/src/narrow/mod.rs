@@ -1,9 +1,26 @@
-//! ONNX Runtime's operators on weights of a few bits, which stay that narrow in memory.
+//! ONNX Runtime's operators on weights of a few bits.
 
+mod bnb4;
 mod gather;
 mod mat_mul;
 
+use crate::prelude::*;
 use crate::registry::{Entry, entry};
+
+/// The depth, the columns and the block size of a matrix of weights.
+fn read_sizes(node: &mut NodeReader) -> Result<[usize; 3]> {
+    let mut size = |name: &str| {
+        let size = node.required(name, NodeReader::int)?;
+        ensure!((1..1 << 30).contains(&size), "its {name} cannot be {size}");
+        Ok(size as usize)
+    };
+    let sizes @ [_, _, block] = [size("K")?, size("N")?, size("block_size")?];
+    ensure!(
+        block.is_power_of_two() && block >= 16,
+        "its block_size is {block}, but must be a power of two from 16"
+    );
+    Ok(sizes)
+}
 
 /// The `index`th code of `bits` bits, where the low bits of a byte come first.
 fn code(bytes: &[u8], bits: usize, index: usize) -> u8 {
@@ -12,5 +29,6 @@ fn code(bytes: &[u8], bits: usize, index: usize) -> u8 {
 
 pub(crate) const OPERATORS: &[Entry] = &[
     entry::<gather::GatherBlockQuantized>("GatherBlockQuantized").in_domain("com.microsoft"),
+    entry::<bnb4::MatMulBnb4>("MatMulBnb4").in_domain("com.microsoft"),
     entry::<mat_mul::MatMulNBits>("MatMulNBits").in_domain("com.microsoft"),
 ];

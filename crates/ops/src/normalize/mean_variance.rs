@@ -9,12 +9,16 @@ pub struct MeanVarianceNormalization {
     axes: Ints,
     /// It is added to the deviation, and not to the variance.
     epsilon: f32,
+    /// The experimental operator from before opset 9 could subtract the mean alone.
+    divides: bool,
 }
 
 impl Read for MeanVarianceNormalization {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        let axes = node.ints("axes")?.unwrap_or(&[0, 2, 3]).into();
-        Ok(Self { axes, epsilon: node.float("epsilon")?.unwrap_or(1e-9) })
+        let usual: &[i64] = if node.flag("across_channels", false)? { &[0, 1, 2, 3] } else { &[0, 2, 3] };
+        let (axes, divides) =
+            (node.ints("axes")?.unwrap_or(usual).into(), node.flag("normalize_variance", true)?);
+        Ok(Self { axes, epsilon: node.float("epsilon")?.unwrap_or(1e-9), divides })
     }
 }
 
@@ -25,7 +29,7 @@ impl Lower for MeanVarianceNormalization {
         let [mean, variance] = moments(to, x, axes)?;
         let (centred, deviation) = (to.minus(x, mean)?, to.map(Unary::Sqrt, variance)?);
         let divisor = to.plus(deviation, self.epsilon)?;
-        let result = to.over(centred, divisor)?;
+        let result = if self.divides { to.over(centred, divisor)? } else { centred };
         Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
     }
 }

@@ -54,6 +54,7 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<layer_norm::LayerNormalization>("SimplifiedLayerNormalization"),
     entry::<softmax::Softmax>("Softmax"),
     entry::<transformer::EmbedLayerNormalization>("EmbedLayerNormalization").in_domain("com.microsoft"),
+    entry::<transformer::EmbedLayerNormalization>("QEmbedLayerNormalization").in_domain("com.microsoft"),
     entry::<transformer::SkipLayerNormalization>("SkipLayerNormalization").in_domain("com.microsoft"),
     entry::<transformer::SkipLayerNormalization>("SkipSimplifiedLayerNormalization")
         .in_domain("com.microsoft"),

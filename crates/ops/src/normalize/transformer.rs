@@ -4,6 +4,7 @@ use smallvec::smallvec;
 
 use super::layer_norm::LayerNormalization;
 use crate::prelude::*;
+use crate::quantize::{DequantizeLinear, Granularity};
 use crate::reduce::Reduction;
 
 fn epsilon(node: &mut NodeReader) -> Result<f32> {
@@ -46,23 +47,40 @@ impl Lower for SkipLayerNormalization {
 /// It also gives the number of real tokens in each row of a mask, and the sum.
 pub struct EmbedLayerNormalization {
     epsilon: f32,
+    /// Whether the three tables, the scale and the bias are bytes, whose scales and then zero points follow the mask.
+    is_quantized: bool,
+}
+
+impl EmbedLayerNormalization {
+    /// The real numbers of `stored`, which is this input or rows of it.
+    fn real(&self, to: &mut Program, inputs: &Inputs, input: usize, stored: ValueId) -> Result<ValueId> {
+        if !self.is_quantized {
+            return Ok(stored);
+        }
+        let scale = to.one_number(inputs.get(input + 6)?, "a scale")?;
+        let zero_point = to.one_number(inputs.get(input + 11)?, "a zero point")?;
+        let granularity = Granularity { axis: 0, block_size: None };
+        to.add(DequantizeLinear { granularity, output: None }, [stored, scale, zero_point])
+    }
 }
 
 impl Read for EmbedLayerNormalization {
     fn read(node: &mut NodeReader) -> Result<Self> {
         // It only tells shape inference whether there is a second output.
         node.int("mask_index_type")?;
-        Ok(Self { epsilon: epsilon(node)? })
+        Ok(Self { epsilon: epsilon(node)?, is_quantized: node.op_type() == "QEmbedLayerNormalization" })
     }
 }
 
 impl Lower for EmbedLayerNormalization {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (words, dtype) = (inputs.get(0)?, to.dtype(inputs.get(2)?));
+        let words = inputs.get(0)?;
         let (batch, length) = (to.size_of(words, 0)?, to.size_of(words, 1)?);
-        let positions = inputs.optional(8).map_or_else(|| to.count_to(length), Ok)?;
+        let positions =
+            inputs.optional(8).filter(|_| !self.is_quantized).map_or_else(|| to.count_to(length), Ok)?;
         let embed = |to: &mut Program, table: usize, ids: ValueId| {
-            to.gather(inputs.get(table)?, ids, 0).and_then(|rows| to.widen(rows))
+            let rows = to.gather(inputs.get(table)?, ids, 0)?;
+            self.real(to, inputs, table, rows).and_then(|rows| to.widen(rows))
         };
         let mut sum = embed(to, 2, words)?;
         for (table, ids) in [(3, Some(positions)), (4, inputs.optional(1))] {
@@ -71,10 +89,9 @@ impl Lower for EmbedLayerNormalization {
                 sum = to.plus(sum, rows)?;
             }
         }
-        let result = to.add(
-            LayerNormalization::of_last_axis(self.epsilon, true),
-            [sum, inputs.get(5)?, inputs.get(6)?],
-        )?;
+        let (scale, bias) =
+            (self.real(to, inputs, 5, inputs.get(5)?)?, self.real(to, inputs, 6, inputs.get(6)?)?);
+        let result = to.add(LayerNormalization::of_last_axis(self.epsilon, true), [sum, scale, bias])?;
         let lengths = match inputs.optional(7) {
             Some(mask) => {
                 let is_real = to.equal(mask, 1)?;
@@ -87,6 +104,6 @@ impl Lower for EmbedLayerNormalization {
                 to.expand(zero, [batch])?
             }
         };
-        Ok(smallvec![result, lengths, to.cast(sum, dtype)?])
+        Ok(smallvec![result, lengths, to.cast(sum, to.dtype(scale))?])
     }
 }

@@ -99,6 +99,18 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
         false
     }
 
+    /// Whether a change in the last bit of a float input can change an output by far more, as in a comparison.
+    ///
+    /// The optimiser leaves the rounding of such an input alone. By default, it is any op that gives no floats.
+    fn is_discontinuous(&self, cx: &Infer) -> bool {
+        cx.outputs.iter().any(|output| !output.dtype.is_float())
+    }
+
+    /// Whether each output is a long sum of products, as in a matrix product or a convolution.
+    fn is_contraction(&self) -> bool {
+        false
+    }
+
     /// What it makes of small integer tensors that hold symbolic sizes.
     fn sizes(&self, _cx: &Infer) -> Result<Sizes> {
         Ok(Sizes::Lost)

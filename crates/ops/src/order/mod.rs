@@ -7,6 +7,7 @@ mod unique;
 
 pub use extreme::ArgExtreme;
 use sardonyx_tensor::{Number, TypeClass};
+pub(crate) use unique::Unique;
 
 use crate::registry::{Entry, entry};
 

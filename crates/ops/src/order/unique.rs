@@ -11,6 +11,10 @@ pub struct Unique {
     groups: Groups,
 }
 
+impl Unique {
+    pub const UNSORTED: Self = Self { flattens: true, groups: Groups { axis: 0, sorted: false } };
+}
+
 impl Read for Unique {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let (axis, sorted) = (node.int("axis")?, node.flag("sorted", true)?);

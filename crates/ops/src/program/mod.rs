@@ -62,6 +62,8 @@ pub struct Program {
     pub largest_folded: usize,
     /// Whether a computed size in a Reshape is taken for a size, and not for a 0 or -1 with their own meanings.
     pub trusts_reshapes: bool,
+    /// Whether its outputs go on to a [discontinuous](Op::is_discontinuous) op, as those of a body can.
+    pub has_sensitive_outputs: bool,
     inputs: Vec<ValueId>,
     outputs: Vec<ValueId>,
     values: Vec<Slot>,
@@ -100,6 +102,7 @@ impl Program {
             origin: Origin::default(),
             largest_folded: Limit::Folding.get(),
             trusts_reshapes: false,
+            has_sensitive_outputs: false,
             inputs: Vec::new(),
             outputs: Vec::new(),
             values: Vec::new(),

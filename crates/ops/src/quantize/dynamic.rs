@@ -33,6 +33,11 @@ impl Op for DynamicQuantizeLinear {
     fn output_count(&self) -> usize {
         3
     }
+
+    /// Its steps are the rounding that a quantised model is made to bear.
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        false
+    }
 }
 
 #[cfg(test)]

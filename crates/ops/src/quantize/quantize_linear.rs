@@ -107,6 +107,11 @@ impl Op for QuantizeLinear {
         let moved = self.granularity.transposed(cx, permutation)?;
         Ok(moved.and_then(|(granularity, inputs)| Variant::new(Self { granularity, ..*self }, inputs)))
     }
+
+    /// Its steps are the rounding that a quantised model is made to bear.
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        false
+    }
 }
 
 #[cfg(test)]

@@ -59,7 +59,7 @@ impl Op for Multinomial {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut drawn) =
             (cx.input(0)?.cast(DType::F64)?, Tensor::zeros(DType::I64, cx.output_shape(0)?)?);
-        let (classes, mut stream) = (input.shape()[1], self.generator.stream());
+        let classes = input.shape()[1];
         check_room(classes, size_of::<f64>())?;
         for (row, drawn) in drawn.as_mut_slice::<i64>()?.chunks_exact_mut(self.count as usize).enumerate() {
             let logits = &input.as_slice::<f64>()?[row * classes..][..classes];
@@ -70,10 +70,8 @@ impl Op for Multinomial {
             });
             let bounds: Vec<f64> = bounds.collect();
             ensure!(total > 0.0, "row {row} of its input has NaN or infinity, or no class that can be drawn");
-            drawn.fill_with(|| {
-                let draw = stream.uniform();
-                bounds.partition_point(|bound| bound / total <= draw) as i64
-            });
+            let class_of = |draw: f64| bounds.partition_point(|bound| bound / total <= draw) as i64;
+            self.generator.with_stream(|stream| drawn.fill_with(|| class_of(stream.uniform())));
         }
         cx.set(0, drawn.cast(self.dtype)?)
     }

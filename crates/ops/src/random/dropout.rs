@@ -77,10 +77,10 @@ impl Op for RandomDropout {
             cx.set_view(0)?;
             return cx.set(1, mask);
         }
-        let (mut wide, mut output, mut stream) =
-            (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?, self.0.stream());
-        for (x, is_kept) in wide.as_mut_slice::<f64>()?.iter_mut().zip(mask.bytes_mut()?) {
-            *is_kept = (stream.uniform() >= ratio).into();
+        let (mut wide, mut output) = (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?);
+        let kept = mask.bytes_mut()?;
+        self.0.with_stream(|stream| kept.fill_with(|| (stream.uniform() >= ratio).into()));
+        for (x, is_kept) in wide.as_mut_slice::<f64>()?.iter_mut().zip(mask.bytes()) {
             *x *= f64::from(*is_kept) / (1.0 - ratio);
         }
         cast_into(cx.cpu.threads, &wide, Rounding::default(), &mut output)?;

@@ -1,6 +1,7 @@
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::process;
+use std::sync::{Mutex, PoisonError};
 
 use rand_mt::Mt;
 
@@ -11,7 +12,11 @@ use crate::prelude::*;
 /// The standard leaves the numbers open. With a seed, these are those of NumPy's `RandomState`, from
 /// which the standard's own test data is made.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Generator(Shared<Mutex<Stream>>);
+pub struct Generator {
+    stream: Shared<Mutex<Stream>>,
+    /// The process that made it.
+    process: u32,
+}
 
 pub struct Stream {
     bits: Mt,
@@ -48,11 +53,18 @@ impl Generator {
             }
             (None, None) => Mt::new_with_key([(); 4].map(|()| RandomState::new().hash_one(0) as u32)),
         };
-        Self(Shared::new(Mutex::new(Stream { bits, spare_normal: None })))
+        Self { stream: Shared::new(Mutex::new(Stream { bits, spare_normal: None })), process: process::id() }
     }
 
-    pub fn stream(&self) -> MutexGuard<'_, Stream> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Lends the stream to `draw`.
+    pub fn with_stream<T>(&self, draw: impl FnOnce(&mut Stream) -> T) -> T {
+        let mut stream = match self.stream.try_lock() {
+            Ok(stream) => stream,
+            // After a fork, the thread that holds the lock may be the parent's, and never let go of it.
+            Err(_) if process::id() != self.process => return Self::new(None).with_stream(draw),
+            Err(_) => self.stream.lock().unwrap_or_else(PoisonError::into_inner),
+        };
+        draw(&mut stream)
     }
 }
 

@@ -41,8 +41,7 @@ impl Read for Sample {
 
 impl Sample {
     fn fill<T: Number>(&self, output: &mut [T]) {
-        let mut stream = self.generator.stream();
-        match self.distribution {
+        self.generator.with_stream(|stream| match self.distribution {
             Distribution::Normal { mean, deviation } => {
                 output.fill_with(|| T::from_f64(stream.normal() * f64::from(deviation) + f64::from(mean)));
             }
@@ -53,7 +52,7 @@ impl Sample {
                 let wrapped = |x: T| if x == end { T::from_f32(low) } else { x };
                 output.fill_with(|| wrapped(T::from_f64(stream.uniform() * span + start)));
             }
-        }
+        });
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reduces float32 with vector code, and the other types by rows of 64-bit numbers.
 
-use sardonyx_kernels::reduce::Fold;
+use sardonyx_kernels::reduce::{Fold, mean};
 use sardonyx_kernels::{Cpu, strided};
 use sardonyx_tensor::{Shape, TypeClass};
 
@@ -11,7 +11,8 @@ use crate::prelude::*;
 pub fn reduce(cpu: Cpu, kind: Reduction, input: &Tensor, axes: &[usize], output: &mut Tensor) -> Result<()> {
     let fold = match kind {
         _ if input.dtype() != DType::F32 => None,
-        Sum | Mean | LogSum => Some(Fold::Sum),
+        Mean => return mean(cpu, input.as_slice()?, input.shape(), axes, output.as_mut_slice()?),
+        Sum | LogSum => Some(Fold::Sum),
         L1 => Some(Fold::SumOfMagnitudes),
         L2 | SumSquare => Some(Fold::SumOfSquares),
         Prod => Some(Fold::Product),
@@ -22,9 +23,7 @@ pub fn reduce(cpu: Cpu, kind: Reduction, input: &Tensor, axes: &[usize], output:
     let Some(fold) = fold else { return reduce_wide(cpu, kind, input, axes, output) };
     let results = output.as_mut_slice::<f32>()?;
     sardonyx_kernels::reduce::reduce(cpu, fold, input.as_slice()?, input.shape(), axes, results)?;
-    let count = (input.len() / results.len()) as f32;
     match kind {
-        Mean => results.iter_mut().for_each(|sum| *sum /= count),
         L2 => results.iter_mut().for_each(|sum| *sum = sum.sqrt()),
         LogSum => results.iter_mut().for_each(|sum| *sum = libm::logf(*sum)),
         _ => {}

@@ -215,7 +215,9 @@ impl Op for Resize {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, axes) = (cx.input(0)?, self.resized_axes(cx)?);
-        if axes.is_empty() {
+        // ONNX Runtime and PyTorch do not resample for a scale that is too near 1 to change any size.
+        if axes.is_empty() || (cx.output_shape(0)? == input.shape() && self.coordinates != Coordinates::Crop)
+        {
             return cx.set_view(0);
         }
         let mut output = cx.allocate_for_repeats()?;

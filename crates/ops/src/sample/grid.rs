@@ -193,4 +193,8 @@ impl Op for SamplePoints {
     fn computes_in_f32(&self) -> bool {
         true
     }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        self.mode == Mode::Nearest
+    }
 }

@@ -4,11 +4,13 @@
 
 mod affine_grid;
 mod blend;
+mod crop;
 mod grid;
 mod region_align;
 mod region_pool;
 
 pub(crate) use blend::{Blend, linear_taps};
+pub(crate) use grid::GridSample;
 
 use crate::movement::Transpose;
 use crate::prelude::*;
@@ -48,7 +50,8 @@ fn image_at<T: sardonyx_tensor::Number>(batch: &Tensor, index: i64) -> Result<&[
 
 pub(crate) const OPERATORS: &[Entry] = &[
     entry::<affine_grid::AffineGrid>("AffineGrid"),
-    entry::<grid::GridSample>("GridSample"),
+    entry::<crop::CropAndResize>("CropAndResize").in_domain("com.microsoft"),
+    entry::<GridSample>("GridSample"),
     entry::<region_align::RoiAlign>("RoiAlign"),
     entry::<region_pool::MaxRoiPool>("MaxRoiPool"),
 ];

@@ -2,13 +2,30 @@
 
 use super::Presence::{Int, Needed, Text};
 use super::parts::{attr, one, opt};
-use super::{Attribute, Parameter, Presence, Schema, op, unofficial};
+use super::{Attribute, Parameter, Parameters, Presence, Schema, op, unofficial};
 use crate::prelude::*;
 
 const STRINGS: u128 = 1 << DType::String.code();
 const IDS: u128 = 1 << DType::I64.code();
+const BOOLS: u128 = 1 << DType::Bool.code();
+const TEXT: Parameter = one("text", 0, STRINGS);
 
-pub const SCHEMAS: [Schema; 3] = [
+pub const SCHEMAS: [Schema; 8] = [
+    extension("StringEqual", &[TEXT, one("other", 0, STRINGS)], &[one("equal", 0, BOOLS)], &[]),
+    extension("StringJoin", &[TEXT, one("separator", 0, STRINGS), one("axis", 0, IDS)], &[TEXT], &[]),
+    extension(
+        "StringRegexReplace",
+        &[TEXT, one("pattern", 0, STRINGS), one("rewrite", 0, STRINGS)],
+        &[TEXT],
+        &[int("global_replace", 1)],
+    ),
+    extension(
+        "StringSplit",
+        &[TEXT, one("separators", 0, STRINGS), one("skip_empty", 0, BOOLS)],
+        &[one("indices", 0, IDS), one("values", 0, STRINGS), one("shape", 0, IDS)],
+        &[],
+    ),
+    extension("StringToHashBucketFast", &[TEXT, one("num_buckets", 0, IDS)], &[one("buckets", 0, IDS)], &[]),
     bert_tokenizer("ai.onnx.contrib"),
     bert_tokenizer("com.microsoft.extensions"),
     unofficial(op(
@@ -30,6 +47,15 @@ pub const SCHEMAS: [Schema; 3] = [
         ],
     )),
 ];
+
+const fn extension(
+    name: &'static str,
+    inputs: Parameters,
+    outputs: Parameters,
+    attributes: &'static [Attribute],
+) -> Schema {
+    unofficial(op("ai.onnx.contrib", name, 1, inputs, outputs, attributes))
+}
 
 const fn bert_tokenizer(domain: &'static str) -> Schema {
     const INPUTS: &[Parameter] = &[one("text", 0, STRINGS)];

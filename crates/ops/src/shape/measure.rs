@@ -50,6 +50,10 @@ impl Op for Shape {
             None => op!(to, Shape(..inputs; start = self.start))?,
         }])
     }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        false
+    }
 }
 
 /// The number of elements.
@@ -80,6 +84,10 @@ impl Op for Size {
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         Ok(vec![op!(to, Size(..inputs))?])
+    }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        false
     }
 }
 

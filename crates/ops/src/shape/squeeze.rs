@@ -1,6 +1,6 @@
 use crate::prelude::*;
 
-/// Takes the data and the axes of size 1 to remove. Without that input, it removes all of them.
+/// Takes the data and the axes of size 1 to remove. Without any axes, it removes all such axes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Squeeze;
 
@@ -14,7 +14,7 @@ impl Read for Squeeze {
 impl Op for Squeeze {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let shape = cx.shape(0)?;
-        if !cx.has(1) {
+        if !cx.has(1) || cx.dims(1)?.is_empty() {
             if shape.iter().any(|size| size.equals(&Dim::ONE).is_none()) {
                 return Err(undetermined());
             }

@@ -1,7 +1,9 @@
 //! Operators on strings.
 
 mod concat;
+mod extensions;
 mod full_match;
+mod hash;
 mod ngrams;
 mod normalizer;
 mod pattern;
@@ -10,6 +12,8 @@ mod tokenizer;
 
 use crate::prelude::*;
 use crate::registry::{Entry, entry};
+
+const EXTENSIONS: &str = "ai.onnx.contrib";
 
 /// The shape rule of an output that has a list of strings in the place of each one of the input.
 fn infer_lists(cx: &mut Infer) -> Result<()> {
@@ -36,6 +40,12 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<split::StringSplit>("StringSplit"),
     entry::<ngrams::TfIdfVectorizer>("TfIdfVectorizer"),
     entry::<tokenizer::Tokenizer>("Tokenizer").in_domain("com.microsoft"),
+    entry::<hash::MurmurHash3>("MurmurHash3").in_domain("com.microsoft"),
+    entry::<extensions::StringEqual>("StringEqual").in_domain(EXTENSIONS),
+    entry::<extensions::StringJoin>("StringJoin").in_domain(EXTENSIONS),
+    entry::<extensions::StringRegexReplace>("StringRegexReplace").in_domain(EXTENSIONS),
+    entry::<extensions::SparseStringSplit>("StringSplit").in_domain(EXTENSIONS),
+    entry::<extensions::StringToHashBucketFast>("StringToHashBucketFast").in_domain(EXTENSIONS),
 ];
 
 /// Fails unless there is room to list a piece for every other byte of these texts.

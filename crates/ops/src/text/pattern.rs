@@ -41,6 +41,29 @@ impl Pattern {
         Some(start..self.reach(text, start)?)
     }
 
+    /// Replaces up to `most` matches, of which the first alternative counts and not the longest.
+    pub fn replace(&self, text: &str, rewrite: &str, most: usize) -> Result<String> {
+        let (mut result, mut done) = (String::new(), 0);
+        for groups in self.leftmost.captures_iter(text).take(most) {
+            let Some(whole) = groups.get_match() else { continue };
+            result.push_str(&text[std::mem::replace(&mut done, whole.end())..whole.start()]);
+            let mut rest = rewrite;
+            while let Some((plain, escaped)) = rest.split_once('\\') {
+                result.push_str(plain);
+                result.push_str(match escaped.bytes().next() {
+                    Some(b'\\') => "\\",
+                    Some(digit @ b'0'..=b'9') if usize::from(digit - b'0') < groups.group_len() => {
+                        groups.get_group(usize::from(digit - b'0')).map_or("", |span| &text[span.range()])
+                    }
+                    _ => bail!(Invalid, "its replacement {rewrite:?} has a backslash that names no group"),
+                });
+                rest = &escaped[1..];
+            }
+            result.push_str(rest);
+        }
+        Ok(result + &text[done..])
+    }
+
     fn reach(&self, text: &str, start: usize) -> Option<usize> {
         Some(self.longest.search_half(&Input::new(text).range(start..).anchored(Anchored::Yes))?.offset())
     }

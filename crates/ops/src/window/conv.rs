@@ -168,6 +168,10 @@ impl Op for Convolve {
     fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
         cx.fact(1).ok()?.count()?.checked_div(cx.shape(1).ok()?.first()?.size()?)
     }
+
+    fn is_contraction(&self) -> bool {
+        true
+    }
 }
 
 struct Packed {

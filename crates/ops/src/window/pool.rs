@@ -14,7 +14,7 @@ impl Read for Pool {
         let sliding = Sliding::read(node)?;
         ensure!(!sliding.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
         let pooling = match node.op_type() {
-            "MaxPool" => Pooling::Max,
+            "MaxPool" | "NhwcMaxPool" => Pooling::Max,
             "LpPool" => Pooling::Sum,
             _ => Pooling::Average { counts_padding: node.flag("count_include_pad", false)? },
         };
@@ -108,7 +108,7 @@ impl PoolPixels {
 impl Op for PoolPixels {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let unknown = Dims::from_elem(Dim::Unknown, self.sliding.kernel.len() + 2);
-        let image = cx.shape(0).unwrap_or(&unknown);
+        let image = &self.sliding.pooled_image(cx, cx.shape(0).unwrap_or(&unknown))?;
         let channels = image.last().cloned().unwrap_or(Dim::Unknown);
         let shape = self.sliding.output_shape(image, &dims_of(&self.sliding.kernel), channels)?;
         if self.indices.is_some() {

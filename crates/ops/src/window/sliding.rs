@@ -1,7 +1,7 @@
 //! The attributes that say where each window lies.
 
 use sardonyx_kernels::conv::Slide;
-use sardonyx_tensor::Shape;
+use sardonyx_tensor::{Error, Shape};
 use smallvec::SmallVec;
 
 use crate::prelude::*;
@@ -45,7 +45,7 @@ impl Read for Sliding {
         ];
         let sliding = Self {
             kernel: sizes(node, "kernel_shape", 1)?,
-            transposed: node.op_type() == "ConvTranspose",
+            transposed: node.op_type().starts_with("ConvTranspose"),
             strides: sizes(node, "strides", 1)?,
             dilations: sizes(node, "dilations", 1)?,
             padding: node.choice("auto_pad", &choices)?,
@@ -65,6 +65,10 @@ fn sizes(node: &mut NodeReader, name: &str, least: i64) -> Result<Shape> {
     let in_range = values.iter().all(|value| (least..=LARGEST).contains(value));
     ensure!(in_range, "its {name} are {values:?}, but each must be from {least} to {LARGEST}");
     Ok(values.iter().map(|&value| value as usize).collect())
+}
+
+fn too_small(axis: usize, size: &Dim) -> Error {
+    err!(Invalid, "axis {} of its input has size {size}, which is too small for its kernel", axis + 2)
 }
 
 impl Sliding {
@@ -117,6 +121,25 @@ impl Sliding {
         Ok(())
     }
 
+    /// The image as a pool sees it: as large as one window, where that overhangs it by less than a stride.
+    ///
+    /// The standard's formula gives no output then. Its shape inference and ONNX Runtime give one.
+    pub fn pooled_image(&self, cx: &mut Infer, image: &[Dim]) -> Result<Dims> {
+        let mut image = Dims::from(image);
+        for (axis, (size, &kernel)) in image.iter_mut().skip(1).zip(&self.kernel).enumerate() {
+            let (stride, [before, after]) = (self.stride(axis) as i64, self.pads(axis));
+            let least = (kernel as i64 - 1) * self.dilation(axis) as i64 + 1 - before - after;
+            let may_overhang = !self.is_same() && !self.rounds_up && stride > 1 && least > 1;
+            if may_overhang && !cx.assume_at_most(&Dim::Known(least), size) {
+                if size.known().is_some_and(|size| size <= (least - stride).max(0)) {
+                    return Err(too_small(axis, size));
+                }
+                *size = Dim::max(size, &Dim::Known(least));
+            }
+        }
+        Ok(image)
+    }
+
     /// The shape of the output, given that of a channels-last image.
     pub fn output_shape(&self, image: &[Dim], kernel: &[Dim], channels: Dim) -> Result<Dims> {
         self.check(kernel)?;
@@ -132,12 +155,11 @@ impl Sliding {
             let input = &image[axis + 1];
             shape[axis + 1] =
                 self.output_size(axis, rank, input, &((kernel - 1) * self.dilation(axis) as i64 + 1));
-            let fits = shape[axis + 1].is_negative() != Some(true);
-            ensure!(
-                fits,
-                "axis {} of its input has size {input}, which is too small for its kernel",
-                axis + 2
-            );
+            // An empty output would let a later sum or mean make a number out of nothing.
+            let output = &shape[axis + 1];
+            if output.is_negative() == Some(true) || (*output == Dim::ZERO && *input != Dim::ZERO) {
+                return Err(too_small(axis, input));
+            }
         }
         shape[rank + 1] = channels;
         Ok(shape)

@@ -1,5 +1,7 @@
 //! Finds attention in the forms that exporters write, with the transposes and repeats around it.
 
+use std::ops::RangeInclusive;
+
 use sardonyx_kernels::pointwise::Binary;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::linear::MatMul;
@@ -10,6 +12,9 @@ use super::layout::permutation_of;
 use super::pattern::{either_order, operands_of, private, same_shape, scaled};
 use crate::fused::Attention;
 use crate::prelude::*;
+
+/// A factor beyond these may be what keeps the product of Q and K in range, so it stays before that.
+const MOVABLE_FACTORS: RangeInclusive<f64> = 1.0 / 1024.0..=1024.0;
 
 pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let found = find(program, value).or_else(|| with_heads_last(program, value));
@@ -101,7 +106,9 @@ impl View {
     /// Looks through transposes, and through constant factors if there is a `scale` to move them to.
     fn peel(&mut self, program: &Program, mut scale: Option<&mut f64>, needs_features_last: bool) {
         loop {
-            if let Some((scale, (inner, factor))) = scale.as_deref_mut().zip(scaled(program, self.value)) {
+            let scaling =
+                scaled(program, self.value).filter(|(_, factor)| MOVABLE_FACTORS.contains(&factor.abs()));
+            if let Some((scale, (inner, factor))) = scale.as_deref_mut().zip(scaling) {
                 (self.value, *scale) = (inner, *scale * factor);
                 continue;
             }

@@ -2,7 +2,7 @@
 //!
 //! Each op computes in `f32` between two casts. Dropping the pairs that meet rounds less, and lets such a
 //! model fuse as any other does. A value is rounded for all its users or for none, so that it always equals
-//! itself. One that is an output, or that the model itself casts, is rounded.
+//! itself. One that is an output, that the model itself casts, or that is [sensitive](Sensitive), is rounded.
 
 use std::collections::HashSet;
 
@@ -11,7 +11,7 @@ use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::movement::{Concat, Expand, Pad, Slice, Split, Transpose};
 use smallvec::smallvec;
 
-use super::rewrite_all;
+use super::{Sensitive, rewrite_all};
 use crate::prelude::*;
 
 /// A constant with more elements is not worth twice its memory.
@@ -48,7 +48,24 @@ fn needed_narrow(program: &Program) -> HashSet<ValueId> {
         let is_small = program.fact(value).weight().is_some_and(|weight| weight.len() <= LARGEST_WIDENED);
         program.dtype(value).is_half() && program.producer(value).is_none() && !is_small
     };
+    // What a rounded value that is used again was computed from. Any of these that has a second user may meet that
+    // value later, as a row meets its maximum or its mean, and the two must then be rounded alike.
+    let (sensitive, mut sources) = (Sensitive::of(program), HashSet::new());
     for node in program.schedule().into_iter().rev().filter_map(|id| program.node(id)) {
+        for &output in &node.outputs {
+            let is_half = program.dtype(output).is_half();
+            let is_shared = sources.contains(&output) && program.uses(output) > 1;
+            if is_half && (is_shared || sensitive.contains(output)) {
+                needed.insert(output);
+            } else if is_shared && widens(node) {
+                needed.extend(node.inputs.present());
+            }
+            let is_reused =
+                is_half && needed.contains(&output) && program.some_users(output).next().is_some();
+            if (is_reused || sources.contains(&output)) && !node.op.is_contraction() {
+                sources.extend(node.inputs.present().filter(|&input| program.dtype(input).is_float()));
+            }
+        }
         let passes_on = || {
             moves(program, node)
                 && !node.outputs.iter().any(|output| needed.contains(output))

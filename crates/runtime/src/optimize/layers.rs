@@ -56,14 +56,13 @@ impl Growing {
             .shape(other)
             .is_some_and(|shape| shape.iter().rev().skip(1).all(|size| *size == Dim::ONE));
         let has = |term: usize| self.inputs.optional(term).is_some();
+        let is_moderate =
+            |value: ValueId| !program.cpu.strict && !self.layer.strict && is_moderate(program, value);
         // A bias that follows the residual would be added before it.
-        let is_in_order = !has(Layer::RESIDUAL) || is_moderate(program, other);
+        let is_in_order = !has(Layer::RESIDUAL) || is_moderate(other);
         let meets_bias = by_channel
             && is_in_order
-            && self
-                .inputs
-                .optional(Layer::BIAS)
-                .is_none_or(|bias| is_moderate(program, bias) && is_moderate(program, other));
+            && self.inputs.optional(Layer::BIAS).is_none_or(|bias| is_moderate(bias) && is_moderate(other));
         match function {
             Binary::Add if meets_bias => self.update(program, Layer::BIAS, Combine::ADD, other)?,
             Binary::Sub if meets_bias && side == 0 => {
@@ -96,8 +95,7 @@ impl Growing {
 /// model's own order of operations would have rounded away.
 fn is_moderate(program: &Program, value: ValueId) -> bool {
     const LARGEST: f32 = 512.0;
-    let constant =
-        program.fact(value).weight().filter(|_| !program.cpu.strict).and_then(|weight| weight.tensor().ok());
+    let constant = program.fact(value).weight().and_then(|weight| weight.tensor().ok());
     constant.is_some_and(|tensor| {
         tensor.as_slice::<f32>().is_ok_and(|all| all.iter().all(|x| x.abs() <= LARGEST))
     })

@@ -9,9 +9,11 @@ mod layout;
 mod pack;
 mod pattern;
 mod regroup;
+mod sensitive;
 mod sizes;
 
 pub use pack::Packer;
+pub use sensitive::Sensitive;
 use smallvec::smallvec;
 
 use crate::prelude::*;
@@ -24,14 +26,13 @@ pub fn optimize(program: &mut Program) -> Result<()> {
     }
     Packer::default().pack(program)?;
     if !program.cpu.strict {
+        sensitive::mark_layers(program);
         halves::keep_wide(program)?;
     }
     rewrite(program, regroup::simplify)?;
     rewrite_all(program, layout::sink_transposes)?;
-    if !program.cpu.strict {
-        rewrite(program, activations::recognize)?;
-        rewrite(program, attention::fuse)?;
-    }
+    rewrite_inexactly(program, activations::recognize)?;
+    rewrite_inexactly(program, attention::fuse)?;
     rewrite(program, layers::absorb)?;
     formulas::fuse(program)?;
     program.sweep();
@@ -58,12 +59,24 @@ fn rewrite_all(
 }
 
 /// Like [`rewrite_all`], for a rule about the value of a node that has one output.
-pub fn rewrite(
+fn rewrite(
     program: &mut Program,
-    rule: fn(&mut Program, ValueId) -> Result<Option<ValueId>>,
+    rule: impl Fn(&mut Program, ValueId) -> Result<Option<ValueId>>,
 ) -> Result<()> {
     rewrite_all(program, |program, node| match node.outputs[..] {
         [value] => Ok(rule(program, value)?.map(|new| smallvec![new])),
         _ => Ok(None),
     })
+}
+
+/// Like [`rewrite`], for a rule that changes how a value is rounded.
+pub fn rewrite_inexactly(
+    program: &mut Program,
+    rule: fn(&mut Program, ValueId) -> Result<Option<ValueId>>,
+) -> Result<()> {
+    if program.cpu.strict {
+        return Ok(());
+    }
+    let sensitive = Sensitive::of(program);
+    rewrite(program, |program, value| if sensitive.contains(value) { Ok(None) } else { rule(program, value) })
 }

@@ -13,13 +13,15 @@ use minifloat::Minifloat;
 
 use crate::{DType, Error, Number, Result, Tensor, TypeClass, bail, err, f16, with_number};
 
-/// How numbers become 8-bit floats.
+/// What becomes of numbers that a narrow type cannot hold.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rounding {
-    /// Whether what is too large becomes the largest value, and not infinity or NaN.
+    /// Whether what is too large for an 8-bit float becomes the largest value, and not infinity or NaN.
     pub saturate: bool,
     pub to_power: PowerRounding,
+    /// Whether a float within the range of `i32` wraps in an integer type as that `i32` would, and does not saturate.
+    pub wraps: bool,
 }
 
 /// Which power of two a number becomes in `float8_e8m0fnu`, which has no other values.
@@ -34,14 +36,14 @@ pub enum PowerRounding {
 
 impl Default for Rounding {
     fn default() -> Self {
-        Self { saturate: true, to_power: PowerRounding::Up }
+        Self { saturate: true, to_power: PowerRounding::Up, wraps: false }
     }
 }
 
 impl Tensor {
-    /// Converts the elements as ONNX's `Cast` does by default. To their own type, nothing is copied.
+    /// Converts the elements, but for complex numbers. To their own type, nothing is copied.
     ///
-    /// Like that operator, it refuses complex numbers.
+    /// Integers wrap. A float that becomes an integer is truncated, and saturates.
     pub fn cast(&self, dtype: DType) -> Result<Tensor> {
         if dtype == self.dtype() {
             return Ok(self.clone());
@@ -120,6 +122,16 @@ fn convert<S: Number>(source: &[S], dtype: DType, rounding: Rounding, target: &m
             map(source, target, |x| {
                 if !S::DTYPE.is_float() || fits(x) { (x.to_i64() & (count - 1)) as u8 } else { 0 }
             });
+        }
+        _ if rounding.wraps
+            && S::DTYPE.is_float()
+            && dtype.is_integer()
+            && !matches!(dtype, DType::I32 | DType::I64) =>
+        {
+            let fits = |x: S| x.to_f64().abs() <= i32::MAX.into();
+            with_number!(dtype, T => {
+                map(source, elements::<T>(target)?, |x| if fits(x) { x.cast::<i32>().cast() } else { x.cast() })
+            }, _ => return Err(undefined(S::DTYPE, dtype)));
         }
         _ => with_number!(dtype, T => map(source, elements::<T>(target)?, S::cast),
             _ => bail!(Input, "elements of type {dtype} cannot be written as bytes")),

@@ -6,15 +6,17 @@
 
 #![allow(clippy::needless_range_loop, reason = "rows and columns trade places")]
 
+mod guard;
 mod transforms;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use guard::{Guard, Patch};
 use sardonyx_tensor::Result;
 use smallvec::SmallVec;
 
-use super::Slide;
+use super::{Form, Slide};
 use crate::product::tile::{Arithmetic, Ending, HEIGHT, Pass};
 use crate::product::{Epilogue, Finish, Panels};
 use crate::simd::{MAX_LANES, Vector, unrolled, with_vector};
@@ -66,14 +68,18 @@ fn plane(len: usize) -> usize {
 }
 
 impl<'a> Winograd<'a> {
-    /// `None` if the method does not apply, or would gain little.
+    /// Whether the method applies to a dense convolution of this form.
+    pub fn applies(kernel: &[usize], form: Form, channels: usize) -> bool {
+        kernel == [3, 3]
+            && form.groups == 1
+            && form.strides == [1, 1]
+            && form.dilations == [1, 1]
+            && channels >= 16
+    }
+
+    /// For a convolution that it [applies](Self::applies) to. `None` if it would gain little.
     pub fn new(weights: Panels<'a>, batch: usize, slides: &[Slide], channels: usize) -> Option<Self> {
         let slides: [Slide; 2] = slides.try_into().ok()?;
-        if channels < 16
-            || !slides.iter().all(|slide| matches!(slide, Slide { kernel: 3, stride: 1, dilation: 1, .. }))
-        {
-            return None;
-        }
         let (isa, pixels) = (weights.isa, batch * slides[0].output * slides[1].output);
         let tiles = batch * slides[0].output.div_ceil(TILE) * slides[1].output.div_ceil(TILE);
         let shares_weights = 4 * weights.depth * weights.columns <= MOST_SHARED && tiles > LARGE_BLOCK;

@@ -82,7 +82,9 @@ fn read_votes(
     let (trees, numbers, targets) = (trees?, numbers?, targets?);
     let (mut order, mut starts) = (Vec::with_capacity(weights.len()), vec![0; leaf_count + 1]);
     for vote in 0..weights.len() {
-        if let Some(leaf) = leaf_of(trees[vote], numbers[vote])? {
+        // With one target, ONNX Runtime takes only a leaf's first vote, and skl2onnx writes others that must not count.
+        let counts = |leaf: &u32| target_count > 1 || starts[*leaf as usize + 1] == 0;
+        if let Some(leaf) = leaf_of(trees[vote], numbers[vote])?.filter(counts) {
             order.push((leaf, vote as u32));
             starts[leaf as usize + 1] += 1;
         }

@@ -88,4 +88,8 @@ impl Op for TreeRegressor {
         transform.write_into(cx.cpu.threads, &mut scores, targets, &mut output)?;
         cx.set(0, output)
     }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        true
+    }
 }

@@ -1,0 +1,176 @@
+//! The string operators of onnxruntime-extensions that tf2onnx writes for TensorFlow's.
+
+use smallvec::smallvec;
+
+use super::check_room_for_pieces;
+use super::pattern::Pattern;
+use crate::prelude::*;
+
+/// The one string of an input. The name is for messages.
+fn one_string<'a>(cx: &Run<'a>, input: usize, name: &str) -> Result<&'a str> {
+    match cx.input(input)?.as_strings()? {
+        [text] => Ok(text),
+        all => bail!(Invalid, "its {name} has {} strings, not one", all.len()),
+    }
+}
+
+fn one_int(ints: &[i64], name: &str) -> Result<i64> {
+    match ints {
+        &[number] => Ok(number),
+        _ => bail!(Invalid, "its {name} has {} elements, not one", ints.len()),
+    }
+}
+
+pub struct StringEqual;
+
+impl Read for StringEqual {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Lower for StringEqual {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        Ok(smallvec![to.equal(inputs.get(0)?, inputs.get(1)?)?])
+    }
+}
+
+/// Takes strings and a number of buckets, and gives each string's FarmHash fingerprint modulo that.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StringToHashBucketFast;
+
+impl Read for StringToHashBucketFast {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for StringToHashBucketFast {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_dtype(0, DType::I64);
+        cx.set_shape(0, cx.shape(0)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (count, mut output) = (one_int(&cx.ints(1)?, "number of buckets")?, cx.allocate(0)?);
+        ensure!(count > 0, "it cannot hash into {count} buckets");
+        for (bucket, text) in output.bits_mut::<u64>()?.iter_mut().zip(cx.input(0)?.as_strings()?) {
+            *bucket = farmhash2::fingerprint64(text.as_bytes()) % count as u64;
+        }
+        cx.set(0, output)
+    }
+}
+
+/// Takes strings, a separator and the axis to join them along. The result has at least one axis.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StringJoin;
+
+impl Read for StringJoin {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for StringJoin {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let mut shape = Dims::from(cx.shape(0)?);
+        let axis = resolve_axis(one_int(&cx.ints(2)?, "axis")?, shape.len().max(1))?;
+        if shape.len() < 2 {
+            return cx.set_shape(0, dims_of(&[1]));
+        }
+        shape.remove(axis);
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, separator, mut output) = (cx.input(0)?, one_string(cx, 1, "separator")?, cx.allocate(0)?);
+        let (texts, shape) = (input.as_strings()?, if input.rank() == 0 { &[1] } else { input.shape() });
+        let [_, len, inner] = around_axis(shape, resolve_axis(cx.ints(2)?[0], shape.len())?);
+        check_room(texts.len(), mean_size(texts) + separator.len())?;
+        for (at, joined) in output.as_mut_strings()?.iter_mut().enumerate() {
+            let parts = (0..len).map(|part| texts[(at / inner * len + part) * inner + at % inner].as_str());
+            *joined = parts.collect::<Vec<_>>().join(separator);
+        }
+        cx.set(0, output)
+    }
+}
+
+/// Takes strings, a pattern and its replacement, in which `\1` stands for the first group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StringRegexReplace {
+    replaces_all: bool,
+}
+
+impl Read for StringRegexReplace {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        Ok(Self { replaces_all: node.flag("global_replace", true)? })
+    }
+}
+
+impl Op for StringRegexReplace {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_shape(0, cx.shape(0)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (pattern, rewrite) =
+            (Pattern::new(one_string(cx, 1, "pattern")?)?, one_string(cx, 2, "replacement")?);
+        let (most, mut output) = (if self.replaces_all { usize::MAX } else { 1 }, cx.allocate(0)?);
+        for (result, text) in output.as_mut_strings()?.iter_mut().zip(cx.input(0)?.as_strings()?) {
+            checkpoint(text.len())?;
+            // At worst there is a match at every byte, or each reference in the replacement is to all of them.
+            check_room(text.len() + 1, rewrite.len() + 1)?;
+            *result = pattern.replace(text, rewrite, most)?;
+        }
+        cx.set(0, output)
+    }
+}
+
+/// Takes a vector of strings, the characters that part them, and whether to leave out empty parts.
+///
+/// Gives a sparse matrix with a row for each string: its indices, its values and its shape. Without separators,
+/// each character is a part.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SparseStringSplit;
+
+impl Read for SparseStringSplit {
+    fn read(_: &mut NodeReader) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
+impl Op for SparseStringSplit {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        cx.set_fact(0, Fact::tensor(DType::I64, Some([Dim::Unknown, Dim::Known(2)][..].into())));
+        cx.set_rank(1, 1);
+        cx.set_fact(2, Fact::tensor(DType::I64, Some(dims_of(&[2]))));
+        check_shape(cx.shape(0)?, &[Dim::Unknown], "its input")
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (texts, separators) = (cx.input(0)?.as_strings()?, one_string(cx, 1, "separator")?);
+        let skips_empty = one_int(&cx.ints(2)?, "skip_empty")? != 0;
+        check_room_for_pieces(texts)?;
+        let (mut indices, mut values, mut longest) = (Vec::new(), Vec::new(), 0);
+        for (row, text) in (0..).zip(texts).filter(|(_, text)| !text.is_empty()) {
+            let parts: Vec<&str> = match separators {
+                "" => text.split_inclusive(|_| true).collect(),
+                _ => text
+                    .split(|next| separators.contains(next))
+                    .filter(|part| !skips_empty || !part.is_empty())
+                    .collect(),
+            };
+            check_room(parts.len(), VALUE_OVERHEAD)?;
+            longest = longest.max(parts.len() as i64);
+            indices.extend((0..parts.len() as i64).flat_map(|column| [row, column]));
+            values.extend(parts.into_iter().map(String::from));
+        }
+        cx.set(0, Tensor::new(&[values.len(), 2], indices)?)?;
+        cx.set(1, Tensor::from_strings(&[values.len()], values)?)?;
+        cx.set(2, Tensor::vector(vec![texts.len() as i64, longest]))
+    }
+
+    fn output_count(&self) -> usize {
+        3
+    }
+}
