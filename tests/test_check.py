@@ -181,3 +181,39 @@ def test_a_function_that_calls_itself():
     assert "never ends" in errors(model)[0]
     with pytest.raises(sx.InvalidModelError, match="calls itself"):
         model.convert(11)
+
+
+LOOP = """y = Loop(end, "", x)
+    <body = b (int64 i, bool c, float[] v) => (bool on, float[] u) {{ on = {}  u = Neg(v) }}>"""
+RESIZE = 's = Constant <value_floats = [1.0, 1.0, {}]> ()  y = Resize(x, "", s)'
+TREE = """y = ai.onnx.ml.TreeEnsembleRegressor <n_targets = 1, nodes_modes = ["LEAF"], nodes_treeids = [0],
+    nodes_nodeids = [0], nodes_featureids = [0], nodes_values = [0.0], nodes_truenodeids = [0],
+    nodes_falsenodeids = [0], target_treeids = {0}, target_nodeids = {0}, target_ids = {0},
+    target_weights = {1}> (row)"""
+
+
+@pytest.mark.parametrize(
+    ("unusual", "usual"),
+    [
+        (LOOP.format("Not(c)"), LOOP.format("Identity(c)")),
+        (LOOP.format("Constant <value = bool {0}> ()"), LOOP.format("Constant <value = bool {1}> ()")),
+        ("y = Squeeze(x, none)", "y = Squeeze(x)"),
+        ("y = Slice(x, back, end, back, back)", "y = Slice(x, back, end, back)"),
+        ("y = MaxPool <kernel_shape = [3], strides = [2]> (x)", "y = MaxPool <kernel_shape = [2]> (x)"),
+        (RESIZE.format(1.2), RESIZE.format(1.5)),
+        (TREE.format([0, 0], [1.0, 1.0]), TREE.format([0], [1.0])),
+    ],
+)
+def test_says_where_onnxruntime_is_followed_and_not_the_standard(unusual, usual):
+    def remarks(nodes):
+        graph = f"g (float[1, 1, 2] x, float[1, 2] row) => (y) {{ {nodes} }}"
+        model = parse(
+            graph,
+            '"" : 21, "ai.onnx.ml" : 3',
+            end=np.array([2**63 - 1]),
+            back=np.array([-1]),
+            none=np.int64([]),
+        )
+        return [problem.severity for problem in sx.load(model).problems() if "ONNX Runtime" in str(problem)]
+
+    assert (remarks(unusual), remarks(usual)) == (["warning"], [])

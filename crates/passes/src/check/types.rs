@@ -3,7 +3,7 @@
 use sardonyx_ops::{may_be_equal, schema};
 use sardonyx_tensor::ErrorKind;
 
-use super::{Findings, Problem, Severity};
+use super::{Findings, Problem, Severity, portability};
 use crate::prelude::*;
 
 pub(super) fn check(model: &Model, found: &mut Findings) {
@@ -121,7 +121,13 @@ impl Pass for Types<'_> {
                 self.found.warn(Some(&node), format!("sardonyx cannot run it: {}", fault.message()));
             }
             Some(_) => {}
-            None => self.check_parameters(draft, &node),
+            None => {
+                self.check_parameters(draft, &node);
+                if let Some(reading) = portability::describe(draft, &node) {
+                    self.found.path = draft.path();
+                    self.found.warn(Some(&node), reading);
+                }
+            }
         }
         draft.push(node);
         Ok(())
