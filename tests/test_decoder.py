@@ -1,6 +1,7 @@
 """A decoder gives what ONNX Runtime does when its outputs are fed back."""
 
 import itertools
+import re
 import runpy
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,3 +101,46 @@ def test_the_example_takes_the_likeliest_tokens():
     made = list(itertools.islice(generate(sx.Decoder(model), [3, 1, 4]), 6))
     steps = [np.array([[3, 1, 4]]), *(np.array([[token]]) for token in made[:-1])]
     assert made == [logits[0, -1].argmax() for logits in fed_back(model, steps)]
+
+
+def translator():
+    """As optimum merges an encoder-decoder model's first step with its later ones."""
+    graph = """g (float[n, 1, new, 2] x, float[n, 1, e, 2] encoded, bool[1] use_cache_branch,
+            float[n, 1, seen, 2] past_key_values.0.decoder.key,
+            float[n, 1, out, 2] past_key_values.0.encoder.key)
+        => (y, present.0.decoder.key, present.0.encoder.key) {
+        present.0.decoder.key = Concat <axis = 2> (past_key_values.0.decoder.key, x)
+        own = ReduceSum(present.0.decoder.key)
+        other, present.0.encoder.key = If(use_cache_branch) <
+            then_branch = later () => (a, nothing) {
+                a = ReduceSum(past_key_values.0.encoder.key)  nothing = ConstantOfShape(empty) },
+            else_branch = first () => (b, keys) { keys = Neg(encoded)  b = ReduceSum(keys) }>
+        y = Add(own, other) }"""
+    return parse(re.sub(r"\w+\.0\.[\w.]+", r'"\g<0>"', graph), empty=np.array([0, 1, 1, 2]))
+
+
+@pytest.mark.parametrize("chooses", [False, True])
+def test_an_encoders_keys_are_kept_from_the_first_step(chooses):
+    decoder, cache, encoded = sx.Decoder(translator()), sx.KeyValueCache(), normal(2, 1, 7, 2)
+    steps = normal(4, 2, 1, 1, 2)
+    for count, x in enumerate(steps, 1):
+        feed = {"x": x, "encoded": encoded} | ({"use_cache_branch": [count > 1]} if chooses else {})
+        np.testing.assert_allclose(decoder.step(cache, feed)["y"], steps[:count].sum() - encoded.sum(), 1e-5)
+        assert len(cache) == count
+    with pytest.raises(sx.InputError, match="true in the first step"):
+        decoder.step(sx.KeyValueCache(), feed | {"use_cache_branch": [True]})
+
+
+@pytest.mark.parametrize(
+    ("past", "node", "message"),
+    [
+        ("n, 2", "Concat <axis = 0> (past, x)", "a name that no other input has"),
+        ("rows, 2", "Add(past, x)", "is empty"),
+    ],
+)
+def test_an_axis_that_was_mistaken_is_an_error(past, node, message):
+    model = parse(
+        f"g (float[n, 2] x, float[{past}] past) => (y, present) {{ present = {node}  y = Neg(present) }}"
+    )
+    with pytest.raises(sx.InputError, match=message):
+        sx.Decoder(model).step(sx.KeyValueCache(), {"x": normal(1, 2)})

@@ -13,11 +13,24 @@ use crate::{Dim, Model, Port, names};
 pub struct Slot {
     pub input: String,
     pub output: String,
-    /// Whether it has an axis of positions. A recurrent state has none.
-    pub grows: bool,
+    pub kind: Kind,
+    /// The input's name in the caller's model.
+    name: String,
+    /// The axis of positions, which starts empty.
+    positions: Option<usize>,
     dtype: DType,
     /// In the order in which they are kept.
     axes: Vec<Dim>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The keys or values of the decoder's own positions, to which each step adds.
+    SelfAttention,
+    /// Those of an encoder's output, which the first step computes. Later steps give them again, or give nothing.
+    CrossAttention,
+    /// It has no axis of positions, and each step replaces it.
+    State,
 }
 
 /// The inputs that have `past` in their names, each with the output that has `present` in its place.
@@ -70,7 +83,16 @@ pub fn with_positions_first(model: &Model, pairs: &[(String, String)]) -> Result
                 .with_hint("fix the sizes of the others")
         })?;
         let (mut input, mut output) = (input.clone(), output.clone());
-        if let Some(axis @ 1..) = positions {
+        let name = input.clone();
+        let kind = match positions {
+            // These are optimum's and ONNX Runtime's names. Such a cache is kept as the model has it.
+            _ if name.split(['.', '_']).any(|word| word == "encoder" || word == "cross") => {
+                Kind::CrossAttention
+            }
+            Some(_) => Kind::SelfAttention,
+            None => Kind::State,
+        };
+        if let (Kind::SelfAttention, Some(axis @ 1..)) = (kind, positions) {
             let mut fresh = |name: &str| {
                 let mut name = format!("{name} by position");
                 while !taken.insert(name.clone()) {
@@ -95,7 +117,8 @@ pub fn with_positions_first(model: &Model, pairs: &[(String, String)]) -> Result
                 .for_each(|port| *port = ValueInfo::new(&kept, ty.clone()));
             (input, output) = (kept, given);
         }
-        slots.push(Slot { input, output, grows: positions.is_some(), dtype, axes });
+        let positions = if kind == Kind::SelfAttention { Some(0) } else { positions };
+        slots.push(Slot { input, output, kind, name, positions, dtype, axes });
     }
     Ok((Model::new(ir), slots))
 }
@@ -129,10 +152,35 @@ impl Slot {
             named.or(inputs.first()).and_then(|(_, value)| value.as_tensor().ok()?.shape().first().copied())
         };
         let size = |(axis, size): (usize, &Dim)| match size {
-            _ if self.grows && axis == 0 => 0,
+            _ if self.positions == Some(axis) => 0,
             Dim::Fixed(size) => *size,
             _ => batch(size).unwrap_or(1),
         };
         Tensor::zeros(self.dtype, &self.axes.iter().enumerate().map(size).collect::<Vec<_>>())
+    }
+
+    /// What the next step gets, given what this one got and gave. `has_input` says whether it had any positions.
+    pub fn next(&self, past: &Tensor, present: Tensor, has_input: bool) -> Result<Tensor> {
+        if self.kind == Kind::CrossAttention {
+            return Ok(if present.is_empty() { past.clone() } else { present });
+        }
+        let name = &self.name;
+        if present.is_empty() && (has_input || !past.is_empty()) {
+            return Err(err!(
+                Input,
+                "the output that follows {name:?} is empty, so it is not the next step's cache"
+            )
+            .with_hint("name the other pairs, and give this input to each step"));
+        }
+        // If another axis changes, that was the one of positions, and it did not start empty as it should have.
+        let kept = usize::from(self.positions.is_some());
+        if past.shape().get(kept..) != present.shape().get(kept..) {
+            return Err(err!(
+                Input,
+                "the cache {name:?} changes size along an axis that was taken for a batch or a feature"
+            )
+            .with_hint("give its axis of positions a name that no other input has, with `with_axis`"));
+        }
+        Ok(present)
     }
 }

@@ -3,9 +3,11 @@ use std::sync::Arc;
 
 use sardonyx_tensor::{Result, Tensor, Value, bail, err};
 
-use super::caches::{Slot, pairs_by_name, with_positions_first};
+use super::caches::{Kind, Slot, pairs_by_name, with_positions_first};
 use super::{IntoValue, Outputs, RunOptions, Session, SessionOptions};
 use crate::{Model, Port, names};
+
+const BRANCH: &str = "use_cache_branch";
 
 /// A model that takes its past keys and values and gives the present ones, made ready to run step by step.
 ///
@@ -82,7 +84,7 @@ impl Decoder {
         })
     }
 
-    /// The inputs that a step needs, which are all but the cache.
+    /// The inputs that a step needs, which are all but the cache. It may leave out `use_cache_branch`.
     pub fn inputs(&self) -> &[Port] {
         &self.inputs
     }
@@ -120,14 +122,19 @@ impl Decoder {
                 || names::unknown_input(name.as_ref(), &self.inputs, self.session.optional_inputs());
             own.push((port.ok_or_else(unknown)?, value.into_value()?));
         }
+        self.choose_branch(cache, &mut own)?;
+        let has_input = own.iter().all(|(_, value)| value.as_tensor().is_ok_and(|tensor| !tensor.is_empty()));
         let own: Vec<(&Port, &Value)> = own.iter().map(|(port, value)| (*port, value)).collect();
         let mut tensors = match &cache.slots {
             Some(slots) if Arc::ptr_eq(slots, &self.slots) => cache.tensors.clone(),
             Some(_) => bail!(Input, "the cache was filled by another decoder"),
             None => self.slots.iter().map(|slot| slot.blank(&own)).collect::<Result<_>>()?,
         };
-        for (_, tensor) in
-            self.slots.iter().zip(&mut tensors).filter(|(slot, past)| slot.grows && !past.is_growing())
+        for (_, tensor) in self
+            .slots
+            .iter()
+            .zip(&mut tensors)
+            .filter(|(slot, past)| slot.kind == Kind::SelfAttention && !past.is_growing())
         {
             *tensor = tensor.appended(&[], tensor.shape())?;
         }
@@ -141,24 +148,41 @@ impl Decoder {
         let (results, mut outputs, mut len) = (self.session.run_with(all, options)?, Vec::new(), 0);
         for (value, destination) in results.into_values().into_iter().zip(&self.destinations) {
             let Some(index) = *destination else {
-                outputs.push(value);
+                // A view of the cache would keep all of it alive.
+                let view = value.as_tensor().ok().filter(|tensor| tensor.is_growing());
+                outputs.push(view.map(Tensor::copied).transpose()?.map_or(value, Value::from));
                 continue;
             };
-            let (slot, present) = (&self.slots[index], value.into_tensor()?);
-            if slot.grows && present.shape().first() <= Some(&0) && tensors[index].shape().first() > Some(&0)
-            {
-                return Err(err!(
-                    Input,
-                    "the output {:?} is empty, so it is not the next step's cache",
-                    slot.output
-                )
-                .with_hint("name the other pairs, and give this input to each step"));
+            let slot = &self.slots[index];
+            tensors[index] = slot.next(&tensors[index], value.into_tensor()?, has_input)?;
+            if slot.kind == Kind::SelfAttention {
+                len = len.max(tensors[index].shape().first().copied().unwrap_or(0));
             }
-            len = len.max(present.shape().first().filter(|_| slot.grows).copied().unwrap_or(0));
-            tensors[index] = present;
         }
         *cache = KeyValueCache { slots: Some(self.slots.clone()), tensors, len };
         Ok(Outputs::new(self.outputs.clone(), outputs))
+    }
+
+    /// Supplies the input with which a merged export chooses between its first step and its later ones.
+    fn choose_branch<'a>(&'a self, cache: &KeyValueCache, given: &mut Vec<(&'a Port, Value)>) -> Result<()> {
+        let Some(port) = self.inputs.iter().find(|port| port.name() == BRANCH) else { return Ok(()) };
+        let is_later = cache.slots.is_some();
+        let Some((_, choice)) = given.iter().find(|(port, _)| port.name() == BRANCH) else {
+            let shape = vec![1; port.shape().map_or(1, |shape| shape.len())];
+            given.push((port, Tensor::new(&shape, vec![is_later])?.into()));
+            return Ok(());
+        };
+        let skips_encoder = !is_later
+            && self.slots.iter().any(|slot| slot.kind == Kind::CrossAttention)
+            && choice.as_tensor()?.as_slice::<bool>().is_ok_and(|choice| choice.contains(&true));
+        if skips_encoder {
+            return Err(err!(
+                Input,
+                "{BRANCH:?} is true in the first step, when the cache has nothing of the encoder's"
+            )
+            .with_hint("leave that input out, and the decoder sets it"));
+        }
+        Ok(())
     }
 }
 
@@ -168,7 +192,7 @@ impl KeyValueCache {
         Self::default()
     }
 
-    /// The positions that it holds.
+    /// The positions that it holds, not counting an encoder's.
     pub fn len(&self) -> usize {
         self.len
     }
