@@ -7,7 +7,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 import sardonyx
 
@@ -21,8 +21,10 @@ def broadcasts_to(shape, whole):
 class RandomGraph:
     """Each `add_` method extends a value, if its shape allows. Shapes hold numbers and names."""
 
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, seed, dtype=np.float32, without=(), keeps_batch=False):
+        """Its weights and inputs are numbers that `dtype` holds. It has none of the operators `without`."""
+        self.rng, self.dtype, self.without = np.random.default_rng(seed), dtype, without
+        self.fixed_axes = int(keeps_batch)
         self.nodes, self.weights = [], []
         self.inputs = {"x": self.pick([("n", 8, "t", 5), ("n", 6, "t"), ("n", "t", 20), ("n", 4, 4, 4)])}
         self.shapes = dict(self.inputs)
@@ -34,8 +36,14 @@ class RandomGraph:
         return choices[self.rng.integers(len(choices))]
 
     def constant(self, array):
-        self.weights.append(numpy_helper.from_array(np.asarray(array), f"w{len(self.weights)}"))
-        return self.weights[-1].name
+        self.weights.append(np.asarray(array))
+        return f"w{len(self.weights) - 1}"
+
+    def operator(self, *choices):
+        return self.pick([choice for choice in choices if choice not in self.without])
+
+    def typed(self, array, dtype):
+        return array.astype(self.dtype).astype(dtype) if array.dtype.kind == "f" else array
 
     def weight(self, *shape, scale=1.0):
         return self.constant((scale * self.rng.standard_normal(shape)).astype(np.float32))
@@ -93,7 +101,7 @@ class RandomGraph:
     def add_pool(self, x):
         axes = len(self.shapes[x]) - 2
         self.node(
-            self.pick(["MaxPool", "AveragePool"]),
+            self.operator("MaxPool", "AveragePool"),
             [x],
             self.shapes[x],
             kernel_shape=[3] * axes,
@@ -121,12 +129,13 @@ class RandomGraph:
             )
 
     def add_transpose(self, x):
-        order = self.rng.permutation(len(self.shapes[x])).tolist()
+        axes = list(range(len(self.shapes[x])))
+        order = axes[: self.fixed_axes] + self.rng.permutation(axes[self.fixed_axes :]).tolist()
         self.node("Transpose", [x], [self.shapes[x][axis] for axis in order], perm=order)
 
     def add_reduction(self, x):
         axis = self.pick([len(self.shapes[x]) - 1, self.rng.integers(len(self.shapes[x]))])
-        op_type = self.pick(["ReduceMean", "ReduceSum", "ReduceMax"])
+        op_type = self.operator("ReduceMean", "ReduceSum", "ReduceMax")
         reduced = self.node(op_type, [x, self.constant([axis])], self.with_axis(x, axis, 1))
         self.node("Sub", [x, reduced], self.shapes[x])
 
@@ -156,16 +165,18 @@ class RandomGraph:
         scores = self.node("Mul", [self.node("MatMul", [x, turned]), self.constant(np.float32(0.1))])
         self.node("MatMul", [self.node("Softmax", [scores]), values], self.shapes[x])
 
-    def serialize(self):
+    def serialize(self, dtype):
         names = [name for name in self.shapes if name != "x"]
         outputs = [
             helper.make_empty_tensor_value_info(name)
-            for name in dict.fromkeys([*names[-2:], self.pick(names)])
+            for name in dict.fromkeys([*names[-2:], names[len(names) // 2]])
         ]
-        inputs = [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, own) for name, own in self.inputs.items()
+        code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        inputs = [helper.make_tensor_value_info(name, code, own) for name, own in self.inputs.items()]
+        weights = [
+            numpy_helper.from_array(self.typed(w, dtype), f"w{at}") for at, w in enumerate(self.weights)
         ]
-        graph = helper.make_graph(self.nodes, "random", inputs, outputs, self.weights)
+        graph = helper.make_graph(self.nodes, "random", inputs, outputs, weights)
         return helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10
         ).SerializeToString()
@@ -175,16 +186,54 @@ class RandomGraph:
         return {name: self.rng.standard_normal(shape, dtype=np.float32) for name, shape in shapes.items()}
 
 
-@pytest.mark.parametrize("seed", range(400))
+class Sessions:
+    """One session of each engine. ONNX Runtime computes in float32 whatever the graph's type."""
+
+    def __init__(self, graph):
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        self.graph, self.ours = graph, sardonyx.InferenceSession(graph.serialize(graph.dtype))
+        self.theirs = onnxruntime.InferenceSession(graph.serialize(np.float32), options)
+
+    def run(self, session, feed, dtype):
+        return session.run(None, {name: self.graph.typed(x, dtype) for name, x in feed.items()})
+
+    def assert_agrees(self, feed, tolerance=1e-4):
+        expected = self.run(self.theirs, feed, np.float32)
+        for got, wanted in zip(self.run(self.ours, feed, self.graph.dtype), expected, strict=True):
+            assert got.dtype == self.graph.dtype
+            limit = tolerance * (1 + np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
+            np.testing.assert_allclose(got.astype(np.float32), wanted, rtol=0, atol=limit, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(300))
 def test_agrees_with_onnxruntime(seed):
-    graph = RandomGraph(seed)
-    model, options = graph.serialize(), onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    ours, theirs = sardonyx.InferenceSession(model), onnxruntime.InferenceSession(model, options)
+    both = Sessions(RandomGraph(seed))
     for sizes in SIZES:
-        feed = graph.feed(sizes)
-        for got, wanted in zip(ours.run(None, feed), theirs.run(None, feed), strict=True):
-            np.testing.assert_allclose(
-                got, wanted, rtol=0, atol=1e-4 * (1 + np.abs(wanted).max()), strict=True
-            )
+        both.assert_agrees(both.graph.feed(sizes))
+
+
+@pytest.mark.parametrize("seed", range(300, 400))
+def test_float16(seed):
+    both = Sessions(RandomGraph(seed, np.float16))
+    for sizes in SIZES:
+        both.assert_agrees(both.graph.feed(sizes), tolerance=2e-2)
+
+
+@pytest.mark.parametrize("seed", range(400, 500))
+def test_a_nan_spreads_as_far_as_it_should(seed):
+    """ONNX Runtime drops NaN in its maxima."""
+    both = Sessions(RandomGraph(seed, without=["MaxPool", "ReduceMax"]))
+    for sizes in SIZES:
+        feed = both.graph.feed(sizes)
+        feed["x"].flat[both.graph.rng.integers(feed["x"].size)] = np.nan
+        both.assert_agrees(feed)
+
+
+@pytest.mark.parametrize("seed", range(500, 600))
+def test_an_empty_batch_between_others(seed):
+    """ONNX Runtime takes the mean of nothing for 0, and slides no window along an empty axis."""
+    both = Sessions(RandomGraph(seed, without=["ReduceMean", "ReduceMax"], keeps_batch=True))
+    for batch in 2, 0, 1, 0, 3:
+        both.assert_agrees(both.graph.feed({"n": batch, "t": 5}))
