@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from onnx import TensorProto, helper, numpy_helper
 
 import sardonyx as sx
-from samples import EXAMPLES, damaged, dense, normal, parse, saved
+from samples import EXAMPLES, damaged, dense, identity, normal, parse, saved
 
 SHIPPED = sorted((Path(onnx.__file__).parent / "backend/test/data").rglob("*.onnx"))
 TYPE_CODES = sorted(set(TensorProto.DataType.values()) - {0})
@@ -225,6 +225,30 @@ def test_weights_keep_their_permissions_as_they_move_between_files(tmp_path, mod
     path.chmod(0o666)
     sx.load(path).save(path, external_data=False)
     assert path.stat().st_mode & 0o777 == mode
+
+
+@pytest.mark.parametrize("private", ["model.onnx", "model.onnx.data"])
+def test_new_files_with_private_weights_are_private(command, private):
+    sx.load(parse("g (float[n, 40] x) => (float[n, 40] y) { y = MatMul(x, w) }", w=normal(40, 40))).save(
+        "model.onnx", external_data=True
+    )
+    Path(private).chmod(0o600)
+    command("convert", "model.onnx", "--opset", 13, "--external-data", "-o", "old.onnx")
+    command("compose", saved(identity(x=("f", ["n", 40])), "public.onnx"), "model.onnx", "-o", "whole.onnx")
+    np.savez("rows.npz", x=normal(4, 40), target=normal(4, 40))
+    command(
+        "train",
+        "model.onnx",
+        "rows.npz",
+        "--loss",
+        "mse",
+        "--checkpoint",
+        "state.safetensors",
+        "-o",
+        "new.onnx",
+    )
+    written = ["old.onnx", "old.onnx.data", "whole.onnx", "new.onnx", "state.safetensors"]
+    assert [name for name in written if Path(name).stat().st_mode & 0o077] == []
 
 
 @pytest.fixture

@@ -6,22 +6,46 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
-/// The existing files that a new one takes its permissions from. The first gives the owner and the
-/// group, and the others can only take permissions away.
+use sardonyx_graph::Model;
+
 #[derive(Clone)]
-pub(crate) struct Access(Vec<Metadata>);
+pub(crate) struct Access {
+    /// The existing files that a new one takes its permissions from. The first gives the owner and the
+    /// group, and the others can only take permissions away.
+    files: Vec<Metadata>,
+    /// Without any such file, a new one has the usual permissions but for these.
+    denied: u32,
+}
 
 impl Access {
-    /// Paths with no file are passed over. With none left, a new file has the usual permissions.
+    /// Paths with no file are passed over.
     pub fn of(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        Self(paths.into_iter().flat_map(fs::metadata).filter(Metadata::is_file).collect())
+        Self {
+            files: paths.into_iter().flat_map(fs::metadata).filter(Metadata::is_file).collect(),
+            denied: 0,
+        }
+    }
+
+    /// Keeps a copy of a private model private, as `cp` does.
+    pub fn for_weights_of(self, model: &Model) -> Self {
+        Self { denied: model.denied_permissions, ..self }
+    }
+
+    /// All permissions of the group, and all of others, if any of the files does not let those read it.
+    pub fn denied_permissions(&self) -> u32 {
+        #[cfg(unix)]
+        let mode = self.files.iter().fold(0o777, |mode, file| mode & file.mode());
+        #[cfg(not(unix))]
+        let mode = 0o777;
+        [0o070, 0o007].into_iter().filter(|class| mode & class & 0o044 == 0).sum()
     }
 
     /// Creates a file that at no moment has wider permissions.
     #[cfg(unix)]
     pub fn create(&self, path: &Path) -> io::Result<File> {
-        let Some(first) = self.0.first() else { return File::create_new(path) };
-        let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+        let create = |mode: u32| File::options().write(true).create_new(true).mode(mode).open(path);
+        let Some(first) = self.files.first() else { return create(0o666 & !self.denied) };
+        let file = create(0o600)?;
         // Only root can give a file away, and only a member can give it to a group.
         _ = fchown(&file, Some(first.uid()), Some(first.gid()))
             .or_else(|_| fchown(&file, None, Some(first.gid())));
@@ -31,7 +55,7 @@ impl Access {
             let members = if old.gid() == group { old.mode() & 0o070 } else { others << 3 };
             0o700 | members | others
         };
-        let mode = self.0.iter().map(allowed).fold(first.mode(), |mode, allowed| mode & allowed);
+        let mode = self.files.iter().map(allowed).fold(first.mode(), |mode, allowed| mode & allowed);
         // A file system without permissions may refuse them, and the file then stays private.
         _ = file.set_permissions(fs::Permissions::from_mode(mode));
         Ok(file)
@@ -40,7 +64,7 @@ impl Access {
     #[cfg(not(unix))]
     pub fn create(&self, path: &Path) -> io::Result<File> {
         let file = File::create_new(path)?;
-        self.0.first().map_or(Ok(()), |first| file.set_permissions(first.permissions()))?;
+        self.files.first().map_or(Ok(()), |first| file.set_permissions(first.permissions()))?;
         Ok(file)
     }
 }

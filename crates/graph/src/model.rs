@@ -13,6 +13,8 @@ pub struct Model {
     pub graph: Graph,
     pub functions: Vec<Function>,
     pub annotations: Annotations,
+    /// The Unix permissions that its files deny to their group and to others. A new file with its weights denies them too.
+    pub denied_permissions: u32,
 }
 
 /// The version of a domain's operators that a model or function is written in.

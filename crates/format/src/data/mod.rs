@@ -29,7 +29,7 @@ pub use options::{DecimalMark, Delimiter, Encoding, TableOptions};
 pub use pixel_range::PixelRange;
 pub use read::{Contents, Reading};
 pub use table::Origin;
-pub use write::{check_destination, save_picture, write};
+pub use write::{check_destination, save_picture, write, write_weights};
 
 use std::path::Path;
 

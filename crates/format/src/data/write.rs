@@ -1,10 +1,13 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use sardonyx_graph::Model;
 use sardonyx_tensor::{DType, Map, Result, Tensor, Value, bail, err};
 
 use super::scalars::scalars;
 use super::{Format, PixelRange, extension, numpy, picture, safetensors, table, to_json};
+use crate::access::Access;
+use crate::atomic;
 use crate::{file, write_file, write_value};
 
 /// Checks, ahead of a long run, that a file of this name can take so many values.
@@ -16,9 +19,18 @@ pub fn check_destination(path: &Path, count: usize) -> Result<()> {
 
 /// Writes values by name, atomically, in the format of the file's extension.
 pub fn write(path: &Path, values: &[(&str, &Value)]) -> Result<()> {
+    write_with(path, values, &Access::of([path]))
+}
+
+/// Like [`write()`], for a model's weights. A new file is as private as that model.
+pub fn write_weights(path: &Path, values: &[(&str, &Value)], model: &Model) -> Result<()> {
+    write_with(path, values, &Access::of([path]).for_weights_of(model))
+}
+
+fn write_with(path: &Path, values: &[(&str, &Value)], access: &Access) -> Result<()> {
     let bytes =
         encode(path, values).map_err(|error| error.at(format_args!("cannot write {}", path.display())))?;
-    write_file(path, &bytes)
+    atomic::write(path, access, |sink| sink(&bytes))
 }
 
 /// Writes a tensor as a picture in the format of the file's extension, with this range from black to white.

@@ -32,6 +32,11 @@ impl ExternalData {
         !self.files.is_empty()
     }
 
+    /// The data files that have been opened.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.model.iter().flat_map(|model| self.files.keys().map(|location| folder_of(model).join(location)))
+    }
+
     /// The place that a tensor's `external_data` names. Without a length, it is `needed` bytes long.
     pub fn locate(&mut self, entries: &[(String, String)], needed: u64) -> Result<(Arc<OpenFile>, Span)> {
         let entry = |key: &str| entries.iter().rfind(|entry| entry.0 == key).map(|entry| entry.1.as_str());

@@ -9,6 +9,7 @@ use sardonyx_tensor::{Error, ErrorKind, Result, err};
 
 use super::external::ExternalData;
 use super::tensors::Decoder;
+use crate::access::Access;
 use crate::file;
 use crate::identify::{HEAD, identify};
 use crate::open_file::OpenFile;
@@ -30,7 +31,10 @@ pub fn load_model(path: impl AsRef<Path>) -> Result<Model> {
         // A save replaces the model before its data. If the model is still there, so was its own data.
         match (outcome.is_err() || decoder.external.is_used()) && !file.is_in_place() {
             true => Err(err!(Io, "it was replaced while it was being loaded").with_hint("load it again")),
-            false => outcome,
+            false => outcome.map(|model| {
+                let access = Access::of([path.to_owned()].into_iter().chain(decoder.external.paths()));
+                Model { denied_permissions: access.denied_permissions(), ..model }
+            }),
         }
     } else {
         // A pipe can be read only once, and in order.

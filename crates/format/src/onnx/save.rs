@@ -62,7 +62,7 @@ pub fn save_model_beside(model: &Model, path: &Path, original: &Path) -> Result<
 /// The new files take their permissions from the model at `original`, and from its data.
 fn save(model: &Model, path: &Path, placement: WeightPlacement, original: &Path) -> Result<()> {
     let old_files = [original.to_owned()].into_iter().chain(data_files_of(original));
-    let weights_access = Access::of(old_files);
+    let weights_access = Access::of(old_files).for_weights_of(model);
     if placement != WeightPlacement::External {
         let encoded = Encoder::default().model(model)?;
         if encoded.len() <= MAX_MESSAGE || placement == WeightPlacement::Embedded {
@@ -70,7 +70,7 @@ fn save(model: &Model, path: &Path, placement: WeightPlacement, original: &Path)
             return atomic::write(path, &weights_access, |sink| encoded.write_to(sink));
         }
     }
-    save_with_data_file(model, path, &Access::of([original]), &weights_access)
+    save_with_data_file(model, path, &Access::of([original]).for_weights_of(model), &weights_access)
 }
 
 fn save_with_data_file(model: &Model, path: &Path, access: &Access, weights_access: &Access) -> Result<()> {

@@ -49,6 +49,7 @@ pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
 
     let mut model = Model { graph: Graph::default(), functions: Vec::new(), ..parts[0].clone() };
     model.annotations = Default::default();
+    model.denied_permissions = parts.iter().fold(0, |all, part| all | part.denied_permissions);
     for (index, mut part) in parts.into_iter().enumerate() {
         merge_definitions(&mut model, &mut part);
         let own = links.iter().zip(&joints).zip(&bridges).filter(|((link, _), _)| link.to.model == index);

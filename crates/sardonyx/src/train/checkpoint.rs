@@ -58,7 +58,8 @@ impl Trainer {
         let mut entries: Vec<(String, Value)> =
             own.into_iter().map(|(name, tensor)| (name.into(), tensor.into())).collect();
         entries.extend(self.named_state().map(|(name, tensor)| (name, tensor.clone().into())));
-        data::write(path, &entries.iter().map(|(name, value)| (name.as_str(), value)).collect::<Vec<_>>())
+        let entries: Vec<_> = entries.iter().map(|(name, value)| (name.as_str(), value)).collect();
+        data::write_weights(path, &entries, self.model.ir())
     }
 
     pub(super) fn load_checkpoint(&mut self, path: &Path) -> Result<()> {
