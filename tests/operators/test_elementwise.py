@@ -232,3 +232,11 @@ def test_large_broadcasts_are_split_between_threads(dtype, rng):
         Node("Sub", 14, a, b).gives(a - b, forms=FORMS[:4])
         Node("Less", 13, a, b).gives(a < b, forms=FORMS[:4])
         Node("Where", 16, a > 0, b, a).gives(np.where(a > 0, b, a), forms=FORMS[:4])
+
+
+@pytest.mark.parametrize("op_type", ["Cos", "Sin"])
+def test_a_wave_reaches_its_peaks(op_type):
+    x = np.float32([0, -0.0, *(np.arange(-40, 40) * np.pi / 2)])
+    [got], expected = Node(op_type, 22, x).run(), FUNCTIONS[op_type](x)
+    is_whole = expected == np.round(expected)
+    assert got[is_whole].tobytes() == expected[is_whole].tobytes()

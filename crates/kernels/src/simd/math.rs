@@ -161,35 +161,38 @@ pub fn gelu_tanh<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub fn sin<V: Vector>(x: V) -> V {
-    let turns = (x * V::splat(std::f32::consts::FRAC_1_PI)).round();
-    wave(x, turns, turns, f32::sin)
+    shifted_sine(x.abs(), 0.0, f32::sin).flip_sign(x)
 }
 
 #[inline(always)]
 pub fn cos<V: Vector>(x: V) -> V {
-    let turns = (x * V::splat(std::f32::consts::FRAC_1_PI)).floor() + V::splat(1.0);
-    wave(x, turns - V::splat(0.5), turns, f32::cos)
+    shifted_sine(x, 1.0, f32::cos)
 }
 
-/// `sin(x - shift * pi)`, negated where `flips` is odd. Past the range in which that is exact, it is `slow(x)`.
+/// `sin(x + quadrants * pi / 2)`. Past the range in which the argument is reduced exactly, it is `slow(x)`.
+///
+/// The peaks come from the cosine's series, so that they are exactly 1.
 #[inline(always)]
-fn wave<V: Vector>(x: V, shift: V, flips: V, slow: fn(f32) -> f32) -> V {
+fn shifted_sine<V: Vector>(x: V, quadrants: f32, slow: fn(f32) -> f32) -> V {
     // Pi in parts so short that their products with the shift are exact.
     const PARTS: [f32; 4] = [201.0 / 64.0, 507.0 / 524_288.0, 337.0 / 536_870_912.0, 1.215_420_1e-10];
     const LARGEST: f32 = 8192.0;
-    let one = V::splat(1.0);
+    const SINE: [f32; 4] = [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0];
+    const COSINE: [f32; 6] = [-1.0 / 3_628_800.0, 1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0];
+    let (half, one) = (V::splat(0.5), V::splat(1.0));
     if V::select(V::splat(LARGEST).less(x.abs()), one, V::zero()).sum() > 0.0 {
         return x.map_lanes(|_, lane| slow(lane));
     }
+    let shift = (x * V::splat(std::f32::consts::FRAC_2_PI)).round() * half;
     let mut rest = x;
     for part in PARTS {
         rest = rest - shift * V::splat(part);
     }
-    let (square, mut series) = (rest * rest, V::zero());
-    for factorial in [6_227_020_800.0, -39_916_800.0, 362_880.0, -5040.0, 120.0, -6.0] {
-        series = (series + V::splat(1.0 / factorial)) * square;
-    }
-    let is_even = (flips * V::splat(0.5)).floor().equals(flips * V::splat(0.5));
-    let sine = series.mul_add(rest, rest);
-    V::select(is_even, sine, sine.neg())
+    let square = rest * rest;
+    let (sine, cosine) =
+        ((polynomial(square, SINE) * square).mul_add(rest, rest), polynomial(square, COSINE));
+    let half_turns = shift + V::splat(quadrants / 2.0);
+    let value = V::select(half_turns.floor().equals(half_turns), sine, cosine);
+    let turns = half_turns.floor() * half;
+    V::select(turns.floor().equals(turns), value, value.neg())
 }
