@@ -119,6 +119,12 @@ def test_a_picture_has_constants_in_their_users_and_shapes_on_lines():
     assert len(of_class(svg, "link")) == 6 + 2 + 2 + 2
 
 
+def test_the_commas_of_a_formula_do_not_become_crosses():
+    graph = "g (float[a, 4] x) => (y) { s = Slice(x, start, end)  y = Relu(s) }"
+    model = sx.load(parse(graph, start=np.array([0]), end=np.array([512])))
+    assert ["Relu", "min(a, 512)×4"] in cards(model.to_svg())
+
+
 def test_a_mask_has_no_lines_to_distant_users_but_residuals_have():
     def block(i):
         chain = " ".join(f"v{i}_{j + 1} = Tanh(v{i}_{j})" for j in range(12))

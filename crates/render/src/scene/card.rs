@@ -80,9 +80,29 @@ pub(super) fn shape(value: &str, scope: &Scope) -> String {
 
 fn compact(ty: &str) -> String {
     match ty.strip_suffix(']').and_then(|ty| ty.split_once('[')) {
-        Some(("float32", axes)) if !matches!(axes, "" | "...") => axes.replace(", ", "×"),
-        _ => ty.replace(", ", "×"),
+        Some(("float32", axes)) if !matches!(axes, "" | "...") => with_crosses(axes, true),
+        _ => with_crosses(ty, false),
     }
+}
+
+/// Puts × between axes. The commas of a formula such as `min(a, 512)`, and that of a map, stay.
+fn with_crosses(text: &str, mut is_in_shape: bool) -> String {
+    let (mut result, mut depth) = (String::new(), 0usize);
+    for piece in text.split_inclusive(", ") {
+        for character in piece.chars() {
+            match character {
+                '(' => depth += 1,
+                ')' => depth = depth.saturating_sub(1),
+                '[' | ']' if depth == 0 => is_in_shape = character == '[',
+                _ => {}
+            }
+        }
+        match piece.strip_suffix(", ").filter(|_| is_in_shape && depth == 0) {
+            Some(axis) => result.extend([axis, "×"]),
+            None => result.push_str(piece),
+        }
+    }
+    result
 }
 
 fn stored(value: &str, constant: &Constant) -> String {
