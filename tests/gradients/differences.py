@@ -24,13 +24,13 @@ def drawn(declared, rng, sizes):
     return name, axes, rng.uniform(low, high, shape)
 
 
-def model_of(inputs, nodes, is_dynamic, opset):
+def model_of(inputs, nodes, is_dynamic, real):
     """`[1, 2]` among the inputs is a vector of integers, `{0.5}` a float32 one, and `#3` a scalar."""
     constants = {}
 
     def constant(match):
         text = match[0]
-        dtype = {"[": np.int64, "{": np.float32, "#": np.float64 if "." in text else np.int64}[text[0]]
+        dtype = {"[": np.int64, "{": np.float32, "#": real if "." in text else np.int64}[text[0]]
         constants[name := f"c{len(constants)}"] = np.array(
             eval(text.strip("#").replace("{", "[").replace("}", "]")), dtype
         )
@@ -41,12 +41,14 @@ def model_of(inputs, nodes, is_dynamic, opset):
         constant,
         nodes.replace("(", "( "),
     )
+    if real == np.float16:
+        nodes = nodes.replace("to = 11", "to = 10").replace("stash_type = 11", "stash_type = 1")
     ports = [
-        f"double[{', '.join(map(str, axes if is_dynamic else array.shape))}] {name}"
+        f"{'float16' if real == np.float16 else 'double'}[{', '.join(map(str, axes if is_dynamic else array.shape))}] {name}"
         for name, axes, array in inputs
     ]
     graph = f"g ({', '.join(ports).replace('[]', '')}) => (y) {{ {nodes} }}"
-    return sx.load(parse(graph, f'"" : {opset}', **constants))
+    return sx.load(parse(graph, '"" : 23', **constants))
 
 
 def assert_slopes(model, of, feed, rng):
@@ -73,15 +75,15 @@ def assert_slopes(model, of, feed, rng):
     return gradients, feed
 
 
-def check(case, opset=21, twice=False):
-    """A case is its inputs, a bar, and nodes that end in `y`. Without `=`, it is one node."""
+def drawn_case(case, is_dynamic=True, dtype=np.float64, **sizes):
+    """Returns a model, a feed and a generator.
+
+    A case is its inputs, a bar, and nodes that end in `y`. Without `=`, it is one node.
+    """
     declared, nodes = case.split(" | ")
     nodes = nodes if re.search(r"\by\b[\w, ]* = ", nodes) else f"y = {nodes}"
-    rng = np.random.default_rng([SEED, zlib.crc32(case.encode())])
-    for is_dynamic in False, True:
-        sizes = {letter: int(rng.integers(*bounds)) for letter, bounds in SIZES.items()}
-        inputs = [drawn(each, rng, sizes) for each in declared.split()]
-        model = model_of(inputs, nodes, is_dynamic, opset)
-        gradients, feed = assert_slopes(model, "y", {name: array for name, _, array in inputs}, rng)
-        if twice:
-            assert_slopes(gradients, gradients.outputs[1].name, feed, rng)
+    rng = np.random.default_rng([SEED, zlib.crc32(case.encode()), is_dynamic])
+    sizes = {letter: int(rng.integers(*bounds)) for letter, bounds in SIZES.items()} | sizes
+    inputs = [drawn(each, rng, sizes) for each in declared.split()]
+    feed = {name: array.astype(dtype) for name, _, array in inputs}
+    return model_of(inputs, nodes, is_dynamic, dtype), feed, rng

@@ -1,4 +1,8 @@
-"""A case for each rule, in the form that `differences.check` takes."""
+"""A case for each rule, in the form that `differences.drawn_case` takes."""
+
+import re
+
+import pytest
 
 
 def lines(text):
@@ -76,6 +80,7 @@ OTHERS = lines("""
     x:n,4,k s:4 b:4 | GroupNormalization <num_groups = 2, stash_type = 11> (x, s, b)
     x:n,m,5 s:5 b:5 | LayerNormalization <stash_type = 11> (x, s, b)
     x:n,h,2,m | LRN <size = 4, alpha = 0.5> (x)
+    x:n,m,k | GlobalLpPool(x)
     x:n,k | a = LpNormalization(x)  y = MeanVarianceNormalization <axes = [1]> (a)
     x:n,2,k,m | Resize(x, , {1, 1, 2, 1.5})
     x:n,2,k,w | Resize <mode = "linear", coordinate_transformation_mode = "align_corners"> (x, , {1, 1, 1.7, 0.6})
@@ -90,17 +95,18 @@ OTHERS = lines("""
     x:k,n,3 a:1,8,3 r:1,8,2 | LSTM <hidden_size = 2, clip = 1.5, input_forget = 1, activations = ["Sigmoid", "Softsign", "Relu"]> (x, a, r)
     x:n,m z:m | s = ReduceSum <keepdims = 0> (x)  t = Greater(s, #0.0)  i = If(t) <then_branch = a () => (o) { o = Mul(x, z) }, else_branch = b () => (o) { o = Sin(x) }>  y = Add(i, z)
     s:m x:m,k z:m | last, rows = Scan(s, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1], body = b (state, row) => (next, out) { a = Mul(state, row)  c = Add(a, z)  next = Tanh(c)  out = Mul(next, state) }>  y = Mul(rows, last)
-""")
-
-OF_OPSET_23 = lines("""
     q:n,4,m,3 a:n,2,k,3 v:n,2,k,5 | Attention <is_causal = 1, softcap = 3.0> (q, a, v)
     q:n,m,6 a:n,k,6 v:n,k,4 b:m,k | Attention <q_num_heads = 2, kv_num_heads = 2> (q, a, v, b)
     x:n,m,5 s:5 | RMSNormalization <stash_type = 11> (x, s)
-""")
-
-TWICE = lines("""
     x:n,m z:m,k | a = MatMul(x, z)  b = Tanh(a)  y = Softmax(b)
     x:n,2,h,w f:3,2,3,3 | a = Conv <strides = [2, 2]> (x, f)  b = Gelu(a)  y = AveragePool <kernel_shape = [2, 2]> (b)
     x:k,m | a = Gather(x, [0, 2, 0])  b = Exp(a)  y = Slice(b, [1], [3])
     x:k,2,3 a:1,2,3 r:1,2,2 | RNN <hidden_size = 2> (x, a, r)
 """)
+
+EVERY_RULE = FUNCTIONS + REDUCTIONS + OTHERS
+WITH_A_BATCH = [case for case in EVERY_RULE if re.match(r"\w:(k,)?n\b", case)]
+
+
+def each_of(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.split(" | ")[1][:60])

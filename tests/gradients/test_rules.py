@@ -6,22 +6,24 @@ import pytest
 import sardonyx as sx
 from samples import parse
 
-from . import rule_cases as listed
-from .differences import check
+from .differences import assert_slopes, drawn_case
+from .rule_cases import EVERY_RULE, each_of
 
 
-def each_of(cases):
-    return pytest.mark.parametrize("case", cases, ids=lambda case: case.split(" | ")[1][:60])
-
-
-@each_of(listed.FUNCTIONS + listed.REDUCTIONS + listed.OTHERS)
+@each_of(EVERY_RULE)
 def test_a_gradient(case):
-    check(case)
+    model, feed, rng = drawn_case(case, is_dynamic=False)
+    assert_slopes(model, "y", feed, rng)
 
 
-@each_of(listed.OF_OPSET_23)
-def test_a_gradient_in_a_newer_opset(case):
-    check(case, opset=23)
+@each_of(EVERY_RULE)
+def test_a_gradient_and_its_own_gradient_at_dynamic_sizes(case):
+    model, feed, rng = drawn_case(case)
+    # The square gives even a linear rule a second gradient.
+    b = sx.Builder(model)
+    b.output("square", b.value("y") * b.value("y"))
+    gradients, feed = assert_slopes(b.build(), "square", feed, rng)
+    assert_slopes(gradients, gradients.outputs[1].name, feed, rng)
 
 
 @pytest.mark.parametrize("attributes", ["", "<interleaved = 1>"])
@@ -40,8 +42,3 @@ def test_the_gradient_of_a_rotary_embedding(attributes):
     for name, gradient in zip(feed, gradients, strict=True):
         step = whole_numbers(shapes[name])
         assert np.sum(gradient * step) == model.run(feed | {name: feed[name] + step})["y"] - start
-
-
-@each_of(listed.TWICE)
-def test_the_gradient_of_a_gradient(case):
-    check(case, twice=True)

@@ -98,15 +98,20 @@ impl Lower for Attention {
         let capped = attend::capped(to, raw, self.cap)?;
         let bias = self.bias(to, raw, &inputs)?;
         let biased = attend::biased(to, capped, bias)?;
-        let logits = if self.softmax_in_f64 { to.cast(biased, DType::F64)? } else { biased };
-        let mut probabilities = attend::probabilities(to, logits)?;
-        let mut result = attend::weigh(to, probabilities, values)?;
         let may_hide_all =
             inputs.optional(3).is_some() || inputs.optional(6).is_some() || self.reach.back.is_some();
+        let (mut logits, mut sees_nothing) = (biased, None);
         if let Some(bias) = bias.filter(|_| may_hide_all) {
-            // A query that sees no key gives zeros, while any other NaN is kept.
+            // A query that sees no key gives zeros. Its softmax is unmasked, as a NaN there would reach the gradients.
             let highest = if to.rank(bias)? == 0 { bias } else { to.reduce(Reduction::Max, bias, [-1])? };
-            let sees_nothing = to.equal(highest, f32::NEG_INFINITY)?;
+            let is_hidden = to.equal(highest, f32::NEG_INFINITY)?;
+            let bias = to.select(is_hidden, 0.0, bias)?;
+            (logits, sees_nothing) = (attend::biased(to, capped, Some(bias))?, Some(is_hidden));
+        }
+        let logits = if self.softmax_in_f64 { to.cast(logits, DType::F64)? } else { logits };
+        let mut probabilities = attend::probabilities(to, logits)?;
+        let mut result = attend::weigh(to, probabilities, values)?;
+        if let Some(sees_nothing) = sees_nothing {
             (probabilities, result) =
                 (to.select(sees_nothing, 0.0, probabilities)?, to.select(sees_nothing, 0.0, result)?);
         }

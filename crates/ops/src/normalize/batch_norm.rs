@@ -75,10 +75,16 @@ impl Lower for BatchNormalization {
         let [mean, variance] = if self.trains { self.batch_statistics(to, x, has_channels)? } else { given };
 
         let inverse = inverse_deviation(to, variance, self.epsilon)?;
-        let factor = to.add(Combine::MUL, [scale, inverse])?;
-        for (combine, term) in [(Combine::SUB, mean), (Combine::MUL, factor), (Combine::ADD, bias)] {
-            x = to.add(combine, [x, term])?;
-        }
+        x = to.minus(x, mean)?;
+        x = if self.trains {
+            // The statistics of an empty batch are NaN, and must not reach the gradient of the scale.
+            let standardized = to.times(x, inverse)?;
+            to.times(standardized, scale)?
+        } else {
+            let factor = to.times(scale, inverse)?;
+            to.times(x, factor)?
+        };
+        x = to.plus(x, bias)?;
         if has_channels {
             x = to.add(Transpose::ChannelsFirst, [x])?;
         }

@@ -24,7 +24,10 @@ impl Lower for LpNormalization {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let x = to.widen(inputs.get(0)?)?;
         let norm = to.reduce(self.norm, x, [self.axis])?;
-        let (is_zero, quotient) = (to.equal(norm, 0)?, to.over(x, norm)?);
+        let is_zero = to.equal(norm, 0)?;
+        // A 0 / 0 that is not selected would still reach the gradient.
+        let divisor = to.select(is_zero, 1, norm)?;
+        let quotient = to.over(x, divisor)?;
         let result = to.select(is_zero, 0, quotient)?;
         Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
     }

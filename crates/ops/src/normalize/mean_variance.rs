@@ -27,7 +27,11 @@ impl Lower for MeanVarianceNormalization {
         let x = to.widen(inputs.get(0)?)?;
         let axes = if self.axes.is_empty() { to.ints(0..to.rank(x)? as i64) } else { to.ints(self.axes) };
         let [mean, variance] = moments(to, x, axes)?;
-        let (centred, deviation) = (to.minus(x, mean)?, to.map(Unary::Sqrt, variance)?);
+        // The root is not taken of 0, where its slope is infinite.
+        let (centred, is_flat) = (to.minus(x, mean)?, to.equal(variance, 0)?);
+        let positive = to.select(is_flat, 1, variance)?;
+        let root = to.map(Unary::Sqrt, positive)?;
+        let deviation = to.select(is_flat, 0, root)?;
         let divisor = to.plus(deviation, self.epsilon)?;
         let result = if self.divides { to.over(centred, divisor)? } else { centred };
         Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])

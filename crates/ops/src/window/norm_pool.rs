@@ -34,16 +34,27 @@ fn raise(to: &mut Program, x: ValueId, exponent: f64) -> Result<ValueId> {
     }
 }
 
+/// `|x|^order`. A square needs no Abs, whose corner would spoil the second gradient at 0.
+fn raise_magnitudes(to: &mut Program, x: ValueId, order: f64) -> Result<ValueId> {
+    let base = if order == 2.0 { x } else { to.map(Unary::Abs, x)? };
+    raise(to, base, order)
+}
+
 /// Dividing by the largest magnitude first keeps the powers in range.
-fn of_whole_channels(to: &mut Program, magnitudes: ValueId, order: f64) -> Result<ValueId> {
+fn of_whole_channels(to: &mut Program, x: ValueId, order: f64) -> Result<ValueId> {
+    let magnitudes = to.map(Unary::Abs, x)?;
     let largest = to.add(GlobalPool(Reduction::Max), [magnitudes])?;
     let (is_positive, is_finite) = (to.less(0, largest)?, to.less(largest, f64::INFINITY)?);
     let is_usable = to.and(is_positive, is_finite)?;
     let scale = to.select(is_usable, largest, 1)?;
-    let scaled = to.over(magnitudes, scale)?;
-    let powers = raise(to, scaled, order)?;
+    let scaled = to.over(x, scale)?;
+    let powers = raise_magnitudes(to, scaled, order)?;
     let sums = to.add(GlobalPool(Reduction::Sum), [powers])?;
-    let norms = raise(to, sums, order.recip())?;
+    // The root is not taken of 0, where its slope is infinite.
+    let is_zero = to.equal(sums, 0)?;
+    let positive = to.select(is_zero, 1, sums)?;
+    let roots = raise(to, positive, order.recip())?;
+    let norms = to.select(is_zero, 0, roots)?;
     to.times(norms, scale)
 }
 
@@ -51,11 +62,10 @@ impl Lower for LpPool {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let given = inputs.get(0)?;
         let x = if matches!(self.order, 1.0 | 2.0) { to.widen(given)? } else { to.cast(given, DType::F64)? };
-        let magnitudes = to.map(Unary::Abs, x)?;
         let norms = match self.sums {
-            None => of_whole_channels(to, magnitudes, self.order)?,
+            None => of_whole_channels(to, x, self.order)?,
             Some(sums) => {
-                let powers = raise(to, magnitudes, self.order)?;
+                let powers = raise_magnitudes(to, x, self.order)?;
                 let sums = to.add(sums, [powers])?;
                 raise(to, sums, self.order.recip())?
             }

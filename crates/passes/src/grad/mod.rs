@@ -6,6 +6,7 @@
 
 mod backward;
 mod operator;
+mod precision;
 mod recurrent;
 mod rules;
 mod tape;

@@ -26,6 +26,10 @@ fn setting(node: &Node, name: &str) -> bool {
     node.attribute(name).and_then(AttributeValue::as_int).unwrap_or(0) != 0
 }
 
+pub fn is_recurrent(node: &Node) -> bool {
+    ["GRU", "LSTM", "RNN"].iter().any(|op_type| node.is(op_type))
+}
+
 /// Gives the values of the node's outputs.
 pub fn as_scans(to: &mut Draft, node: &Node) -> Result<Vec<String>> {
     let input = |index: usize| node.input(index).unwrap_or_default();
@@ -44,7 +48,7 @@ pub fn as_scans(to: &mut Draft, node: &Node) -> Result<Vec<String>> {
         true => op!(to, Transpose(value; perm = vec![1i64, 0, 2])),
         false => Ok(value.into()),
     };
-    let (x, state_count) = (swapped(to, input(0))?, 1 + usize::from(node.is("LSTM")));
+    let (mut x, state_count) = (swapped(to, input(0))?, 1 + usize::from(node.is("LSTM")));
     let blank = op!(
         to,
         Expand(
@@ -57,6 +61,10 @@ pub fn as_scans(to: &mut Draft, node: &Node) -> Result<Vec<String>> {
         .map(|lengths| op!(to, Unsqueeze(to.cast(lengths, DType::I64)?, [1])))
         .transpose()?;
     let times = op!(to, Range(0, to.size(&x, 0)?, 1))?;
+    if let Some(lengths) = &lengths {
+        // A NaN in the padding would reach the gradients, though the steps that read it are not selected.
+        x = op!(to, Where(op!(to, Less(op!(to, Unsqueeze(times, [1, 2]))?, lengths))?, x, 0.0))?;
+    }
 
     let mut results = vec![Vec::new(); 1 + state_count];
     for (direction, &is_backwards) in is_backwards.iter().enumerate() {

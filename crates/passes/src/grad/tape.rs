@@ -1,7 +1,7 @@
 use sardonyx_ops::Arg;
 
 use super::backward::Backward;
-use super::{recurrent, rules};
+use super::{precision, recurrent, rules};
 use crate::convert::write_lowered;
 use crate::draft::Keep;
 use crate::prelude::*;
@@ -63,7 +63,17 @@ impl Tape {
     /// Adds a copy of a graph that takes these inputs, and gives the names of its outputs.
     pub fn play(&mut self, to: &mut Draft, graph: &Graph, inputs: &[String]) -> Result<Vec<String>> {
         let outputs: Vec<String> = graph.outputs.iter().map(|output| to.names.fresh(&output.name)).collect();
-        let mut copy = splice(graph.clone(), inputs, &outputs, &mut to.names);
+        self.play_into(to, graph, inputs, &outputs).map(|()| outputs)
+    }
+
+    fn play_into(
+        &mut self,
+        to: &mut Draft,
+        graph: &Graph,
+        inputs: &[String],
+        outputs: &[String],
+    ) -> Result<()> {
+        let mut copy = splice(graph.clone(), inputs, outputs, &mut to.names);
         to.include_weights(&mut copy)?;
         sort_nodes(&mut copy.nodes)?;
         for mut node in copy.nodes {
@@ -71,7 +81,7 @@ impl Tape {
             node.name.clear();
             self.record(to, node, &label, MOST_EXPANSIONS)?;
         }
-        Ok(outputs)
+        Ok(())
     }
 
     fn record(&mut self, to: &mut Draft, mut node: Node, label: &str, expansions: usize) -> Result<()> {
@@ -79,6 +89,10 @@ impl Tape {
             && node
                 .used_names()
                 .any(|name| self.varying.contains(name) && rules::reads_elements(&node, name));
+        // The branch that is ruled out may be written for other shapes, or have no gradient.
+        if let Some(branch) = taken_branch(to, &node).filter(|_| varies) {
+            return self.play_into(to, branch, &[], &node.outputs);
+        }
         if varies {
             rules::keep_for_backward(to, &mut node)?;
         }
@@ -89,6 +103,9 @@ impl Tape {
         if !varies {
             to.push(node);
             return Ok(());
+        }
+        if let Some(parts) = fault.is_none().then(|| precision::widened(to, &node)).flatten() {
+            return parts.into_iter().try_for_each(|part| self.record(to, part, label, expansions));
         }
         if let Some(parts) =
             (expansions > 0 && rules::find(&node).is_none()).then(|| written_out(to, &node)).flatten()
@@ -133,6 +150,14 @@ impl Tape {
     }
 }
 
+/// The branch of an If whose condition is constant.
+fn taken_branch<'a>(draft: &Draft, node: &'a Node) -> Option<&'a Graph> {
+    let truth = draft.fact(node.input(0).filter(|_| node.is("If"))?)?.scalar()?;
+    let branch =
+        node.attribute(if truth == 0.0 { "else_branch" } else { "then_branch" })?.graphs().first()?;
+    (branch.outputs.len() == node.outputs.len()).then_some(branch)
+}
+
 fn accumulate(
     to: &mut Draft,
     sums: &mut HashMap<String, String>,
@@ -149,7 +174,7 @@ fn accumulate(
 /// Other nodes that give a node's outputs, if there are such.
 fn written_out(to: &mut Draft, node: &Node) -> Option<Vec<Node>> {
     let (first, opset) = (to.nodes().len(), to.known.opset(&node.domain)?);
-    let values = match ["LSTM", "GRU", "RNN"].iter().any(|name| node.is(name)) {
+    let values = match recurrent::is_recurrent(node) {
         true => recurrent::as_scans(to, node),
         false => write_lowered(to, node, opset),
     };

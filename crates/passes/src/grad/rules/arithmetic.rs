@@ -18,6 +18,7 @@ pub fn rule(op_type: &str) -> Option<Rule> {
         "Mod" => remainder,
         "Mul" => multiply,
         "Pow" => power,
+        "PRelu" => parametric_relu,
         "Where" => select,
         _ => return None,
     })
@@ -54,7 +55,7 @@ fn power(r: &mut Backward) -> Result<()> {
     let (exponent, dtype) = (r.input(1), r.dtype(x)?);
     r.give_summed(0, |r| {
         let exponent = r.cast(exponent, dtype)?;
-        let lower = op!(r, Where(op!(r, Equal(exponent, 0.0))?, 1.0, op!(r, Sub(exponent, 1.0))?))?;
+        let lower = op!(r, Where(op!(r, Equal(exponent, 0.0))?, 0.0, op!(r, Sub(exponent, 1.0))?))?;
         op!(r, Mul(op!(r, Mul(g, exponent))?, op!(r, Pow(x, lower))?))
     })?;
     r.give_summed(1, |r| {
@@ -68,16 +69,25 @@ fn power(r: &mut Backward) -> Result<()> {
 fn extreme(r: &mut Backward) -> Result<()> {
     let (_, y, g) = r.xyg()?;
     let (node, dtype) = (r.node, r.dtype(y)?);
-    let chosen = node
-        .inputs
-        .iter()
-        .map(|x| op!(r, Cast(op!(r, Equal(x, y))?; to = dtype)))
-        .collect::<Result<Vec<_>>>()?;
-    let share = op!(r, Div(g, op!(r, Sum(..chosen))?))?;
+    let chosen = node.inputs.iter().map(|x| is_extreme(r, x, y)).collect::<Result<Vec<_>>>()?;
+    let counts = chosen.iter().map(|chosen| r.cast(chosen, dtype)).collect::<Result<Vec<_>>>()?;
+    let share = op!(r, Div(g, op!(r, Sum(..counts))?))?;
     chosen
         .iter()
         .enumerate()
-        .try_for_each(|(input, chosen)| r.give_summed(input, |r| op!(r, Mul(share, chosen))))
+        .try_for_each(|(input, chosen)| r.give_summed(input, |r| op!(r, Where(chosen, share, 0.0))))
+}
+
+/// Where an element is the one that a maximum or a minimum gave, which a NaN always is.
+pub fn is_extreme(r: &mut Backward, x: &str, extreme: &str) -> Result<String> {
+    op!(r, Or(op!(r, Equal(x, extreme))?, op!(r, IsNaN(x))?))
+}
+
+fn parametric_relu(r: &mut Backward) -> Result<()> {
+    let (x, _, g) = r.xyg()?;
+    let is_positive = op!(r, Greater(x, 0.0))?;
+    r.give(0, |r| op!(r, Where(is_positive, g, op!(r, Mul(g, r.input(1)))?)))?;
+    r.give_summed(1, |r| op!(r, Where(is_positive, 0.0, op!(r, Mul(g, x))?)))
 }
 
 /// A value that is at a bound keeps its gradient.
@@ -85,10 +95,15 @@ fn clip(r: &mut Backward) -> Result<()> {
     let (x, y, g) = r.xyg()?;
     let is_kept = op!(r, Equal(x, y))?;
     r.give(0, |r| op!(r, Where(is_kept, g, 0.0)))?;
-    let rest = op!(r, Where(is_kept, 0.0, g))?;
-    (1..3).try_for_each(|bound| {
-        r.give_summed(bound, |r| op!(r, Where(op!(r, Equal(y, r.input(bound)))?, rest, 0.0)))
-    })
+    let mut rest = op!(r, Where(is_kept, 0.0, g))?;
+    // Where the bounds are equal, the upper one wins.
+    for bound in [2, 1] {
+        let Some(limit) = r.node.input(bound) else { continue };
+        let is_reached = op!(r, Equal(y, limit))?;
+        r.give_summed(bound, |r| op!(r, Where(is_reached, rest, 0.0)))?;
+        rest = op!(r, Where(is_reached, 0.0, rest))?;
+    }
+    Ok(())
 }
 
 fn select(r: &mut Backward) -> Result<()> {

@@ -136,7 +136,9 @@ fn scan(r: &mut Backward) -> Result<()> {
 
     let mut inputs = carried.iter().map(|&state| r.gradient(state)).collect::<Result<Vec<_>>>()?;
     for name in &captures {
-        inputs.push(r.zeros(name)?);
+        // A 16-bit sum would stop growing after a few thousand turns.
+        let (zeros, dtype) = (r.zeros(name)?, r.dtype(name)?);
+        inputs.push(r.cast(&zeros, if dtype.is_half() { DType::F32 } else { dtype })?);
     }
     let sums = inputs.len();
     inputs.extend(read.iter().map(|sequence| sequence.name.clone()));
@@ -158,7 +160,8 @@ fn scan(r: &mut Backward) -> Result<()> {
         let mut gradients =
             through(to, graph, own, &seeds, &[of(&carried), captures.clone(), of(&scanned)].concat())?;
         for index in carried.len()..sums {
-            gradients[index] = op!(to, Add(names[index], gradients[index]))?;
+            let dtype = to.dtype(&names[index])?;
+            gradients[index] = op!(to, Add(names[index], to.cast(&gradients[index], dtype)?))?;
         }
         Ok(gradients)
     })?;
@@ -181,6 +184,10 @@ fn scan(r: &mut Backward) -> Result<()> {
     for (&input, result) in carried.iter().zip(&results).chain(scanned.iter().zip(&results[sums..])) {
         r.give(input, |r| r.shaped_like(result, r.input(input)))?;
     }
-    let mut totals = captures.iter().zip(&results[carried.len()..]);
-    totals.try_for_each(|(name, total)| r.shaped_like(total, name).map(|term| r.give_to(name, term)))
+    for (name, total) in captures.iter().zip(&results[carried.len()..]) {
+        let (total, dtype) = (r.shaped_like(total, name)?, r.dtype(name)?);
+        let term = r.cast(&total, dtype)?;
+        r.give_to(name, term);
+    }
+    Ok(())
 }

@@ -30,11 +30,16 @@ pub fn rule(op_type: &str) -> Option<Rule> {
         "Atan" => op!(r, Div(g, one_more_square(r, x)?)),
         "Atanh" => op!(r, Div(g, one_less_square(r, x)?)),
         "Cast" => r.dtype(x).and_then(|dtype| cast_back(r, &g, dtype)),
+        "Celu" => {
+            let curve = op!(r, Add(op!(r, Div(y, r.float("alpha")?))?, 1.0))?;
+            op!(r, Where(op!(r, Greater(x, 0.0))?, g, op!(r, Mul(g, curve))?))
+        },
         "Cos" => op!(r, Mul(g, op!(r, Neg(op!(r, Sin(x))?))?)),
         "Cosh" => op!(r, Mul(g, op!(r, Sinh(x))?)),
         "Elu" => op!(r, Where(op!(r, Greater(x, 0.0))?, g, op!(r, Mul(g, op!(r, Add(y, r.float("alpha")?))?))?)),
         "Erf" => op!(r, Mul(g, bell(r, x, 1.0, FRAC_2_SQRT_PI)?)),
         "Exp" => op!(r, Mul(g, y)),
+        "Expm1" => op!(r, Mul(g, op!(r, Exp(x))?)),
         "Gelu" => op!(r, Mul(g, gelu(r, x)?)),
         "HardSigmoid" => op!(r, Where(between(r, y, 0.0, 1.0)?, op!(r, Mul(g, r.float("alpha")?))?, 0.0)),
         "HardSwish" => {
@@ -44,6 +49,7 @@ pub fn rule(op_type: &str) -> Option<Rule> {
         "Identity" => op!(r, Identity(g)),
         "LeakyRelu" => op!(r, Where(op!(r, Greater(x, 0.0))?, g, op!(r, Mul(g, r.float("alpha")?))?)),
         "Log" => op!(r, Div(g, x)),
+        "Log1p" => op!(r, Div(g, op!(r, Add(x, 1.0))?)),
         "Mish" => {
             let gate = op!(r, Tanh(op!(r, Softplus(x))?))?;
             let turn = op!(r, Mul(one_less_square(r, &gate)?, op!(r, Sigmoid(x))?))?;
@@ -91,6 +97,8 @@ fn bell(r: &mut Backward, x: &str, rate: f64, height: f64) -> Result<String> {
 /// It is `x * (1 + s(x)) / 2`, for one of two curves `s`.
 fn gelu(r: &mut Backward, x: &str) -> Result<String> {
     const CUBIC: f64 = 0.044_715;
+    // The slope is 0 or 1 long before this, and the powers of a larger number may overflow.
+    let x = &op!(r, Clip(x, -40.0, 40.0))?;
     let (curve, slope) = if r.text("approximate")? == "tanh" {
         let cubic = op!(r, Mul(op!(r, Mul(x, x))?, CUBIC * FRAC_2_PI.sqrt()))?;
         let curve = op!(r, Tanh(op!(r, Mul(x, op!(r, Add(cubic, FRAC_2_PI.sqrt()))?))?))?;

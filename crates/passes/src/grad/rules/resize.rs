@@ -42,10 +42,28 @@ fn resize(r: &mut Backward) -> Result<String> {
         }
         probe.set_attribute("axes", vec![2i64]);
         probe.remove_attribute("extrapolation_value");
+        // A Resize copies only if no axis changes size. So the probe has a spare axis, which grows if any does.
+        let changes_size = |scales: &Tensor| {
+            scales
+                .as_slice::<f32>()
+                .is_ok_and(|all| all.get(place as usize).is_some_and(|scale| !(1.0..2.0).contains(scale)))
+        };
+        let has_spare = has_scales && !crops && !scales.as_ref().is_some_and(changes_size);
+        if has_spare {
+            let change = op!(r, ReduceMax(op!(r, Abs(op!(r, Sub(op!(r, Shape(y))?, op!(r, Shape(x))?))?))?))?;
+            let spare = op!(r, Cast(op!(r, Add(op!(r, Min(change, 1))?, 1))?; to = DType::F32))?;
+            probe.inputs[setting] = op!(r, Concat(probe.inputs[setting], spare; axis = 0i64))?;
+            probe.set_attribute("axes", vec![2i64, 3]);
+        }
         let positions = op!(r, Range(0, r.size(x, axis as i64)?, 1))?;
         let mut resized = |r: &mut Backward, matrix: String| {
-            probe.inputs[0] = op!(r, Unsqueeze(matrix, [0, 1]))?;
             let opset = r.target("").unwrap_or_default();
+            if has_spare {
+                probe.inputs[0] = op!(r, Unsqueeze(op!(r, Transpose(matrix))?, [0, 3]))?;
+                let columns = op!(r, Gather(r.add(probe.clone(), opset)?[0], 0; axis = 3i64))?;
+                return op!(r, Transpose(op!(r, Squeeze(columns, [0]))?));
+            }
+            probe.inputs[0] = op!(r, Unsqueeze(matrix, [0, 1]))?;
             op!(r, Squeeze(r.add(probe.clone(), opset)?[0], [0, 1]))
         };
         let column = op!(r, Unsqueeze(positions, [1]))?;

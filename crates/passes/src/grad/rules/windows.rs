@@ -74,7 +74,14 @@ impl Windows {
 
     fn spread(&self, r: &mut Backward, near: &str, weights: &str) -> Result<String> {
         let count = self.kernel.len();
-        let fits = |reach: &Vec<i64>| (0..count).all(|axis| -reach[count + axis] < self.strides[axis]);
+        // Padding as wide as a window allows an empty far image, which a ConvTranspose cannot give.
+        let fits = |reach: &Vec<i64>| {
+            (0..count).all(|axis| {
+                let (before, after) = (reach[axis], reach[count + axis]);
+                -after < self.strides[axis]
+                    && before.saturating_add(after) <= (self.kernel[axis] - 1) * self.dilations[axis]
+            })
+        };
         let known = r.ints(&self.reach).ok().filter(fits);
         let reach = known.clone().unwrap_or_else(|| vec![0; 2 * count]);
         let pads: Vec<i64> = reach.iter().map(|&reach| reach.max(0)).collect();
@@ -93,14 +100,12 @@ impl Windows {
         } else {
             let (batch, pixels) = (op!(r, Shape(far; end = 1i64))?, op!(r, Shape(far; start = 2i64))?);
             let each = op!(r, Div(op!(r, Shape(far; start = 1i64, end = 2i64))?, self.groups))?;
-            let apart = op!(r, Reshape(far, op!(r, Concat(batch, [self.groups], each, [-1]; axis = 0i64))?))?;
-            op!(
-                r,
-                Reshape(
-                    op!(r, Transpose(apart; perm = vec![2i64, 1, 0, 3]))?,
-                    op!(r, Concat(each, [-1], pixels; axis = 0i64))?
-                )
-            )?
+            // Every size is spelled out, since an empty batch leaves a -1 undetermined.
+            let apart = op!(r, Concat(batch, [self.groups], each, pixels; axis = 0i64))?;
+            let order = [vec![2, 1, 0], signed(3..3 + self.kernel.len())].concat();
+            let turned = op!(r, Transpose(op!(r, Reshape(far, apart; allowzero = 1i64))?; perm = order))?;
+            let joined = op!(r, Concat(each, op!(r, Mul(batch, self.groups))?, pixels; axis = 0i64))?;
+            op!(r, Reshape(turned, joined; allowzero = 1i64))?
         };
         let (strides, dilations) = (self.dilations.clone(), self.strides.clone());
         let sums = op!(r, Conv(by_channel, swapped(r, near)?; group = self.groups, strides = strides, dilations = dilations, pads = pads))?;

@@ -1,0 +1,43 @@
+//! Differentiating float16 and bfloat16 nodes in float32.
+//!
+//! A rule takes several steps, and its counts, squares and comparisons do not survive 16 bits. So only the values and
+//! gradients between nodes are narrow, as in PyTorch.
+
+use super::{recurrent, rules};
+use crate::prelude::*;
+
+/// These round nothing, or leave their arithmetic to their subgraphs.
+const EXACT: &str = "Cast CastLike Concat Flatten Identity If Reshape Scan Split Squeeze Transpose Unsqueeze";
+
+/// Casts, a node of float32 and more casts that take the place of a narrow node, whose outputs must be known.
+///
+/// An operator without a rule widens its inputs when it is decomposed.
+pub fn widened(to: &mut Draft, node: &Node) -> Option<Vec<Node>> {
+    let half = |to: &Draft, name: &str| to.dtype(name).ok().filter(|dtype| dtype.is_half());
+    let has_rule = rules::find(node).is_some() || recurrent::is_recurrent(node);
+    if !has_rule
+        || EXACT.split(' ').any(|op_type| node.is(op_type))
+        || node.inputs.iter().all(|name| half(to, name).is_none())
+    {
+        return None;
+    }
+    let cast = |from: &str, name: &str, dtype: DType| {
+        let mut cast = Node::new("Cast", vec![from.into()], vec![name.into()]);
+        cast.set_attribute("to", dtype);
+        cast
+    };
+    let (mut wide, mut before, mut after) = (node.clone(), Vec::new(), Vec::new());
+    for name in &mut wide.inputs {
+        if half(to, name).is_some() {
+            let narrow = std::mem::replace(name, to.names.fresh(&format!("{name}_float32")));
+            before.push(cast(&narrow, name, DType::F32));
+        }
+    }
+    for name in &mut wide.outputs {
+        if let Some(dtype) = half(to, name) {
+            let narrow = std::mem::replace(name, to.names.fresh(&format!("{name}_float32")));
+            after.push(cast(name, &narrow, dtype));
+        }
+    }
+    Some([before, vec![wide], after].concat())
+}
