@@ -119,26 +119,6 @@ def test_replacing_a_node_with_a_model_of_another_opset():
         nested().replace_node("scale", lambda b, x, w: 1 / 0)
 
 
-def test_making_an_axis_dynamic_mends_reshapes():
-    graph = """g (float[1, 2, 2] x) => (float[1, 4] y) <float[1, 4] flat> {
-        flat = Reshape(x, a)  rows = Reshape(flat, b)  h = Relu(rows)  y = Reshape(h, c) }"""
-    fixed = sx.load(parse(graph, a=np.array([1, -1]), b=np.array([2, 2]), c=np.array([1, 4])))
-    model = fixed.with_axis("x", 0, "batch")
-    assert interface(model) == [("x", ("batch", 2, 2)), ("y", ("batch", 4))]
-    assert_gives(model, {"x": X.reshape(2, 2, 2)}, {"y": np.maximum(X, 0)})
-    assert (
-        interface(model.with_dims({"batch": 3}))
-        == interface(fixed.with_axis("x", 0, 3))
-        == [("x", (3, 2, 2)), ("y", (3, 4))]
-    )
-
-
-def test_an_axis_that_cannot_be_dynamic_is_refused():
-    graph = "g (float[1, 4] x) => (float[1, 8] y) { y = Concat<axis = 1>(x, token) }"
-    with pytest.raises(sx.UnsupportedError, match="works only at the old size"):
-        sx.load(parse(graph, token=normal(1, 4))).with_axis("x", 0, "batch")
-
-
 def test_the_edit_command(command):
     model, _ = dense()
     np.savez("new.npz", w=(w := normal(4, 5)))

@@ -1,6 +1,7 @@
 //! Small changes to a model, each of which gives a new one.
 
 mod axes;
+mod free_axis;
 mod replace;
 
 pub use axes::{for_each_axis, with_axis, with_dims, with_type};

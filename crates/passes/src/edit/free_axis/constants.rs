@@ -1,0 +1,99 @@
+//! Mending the constants in which an exporter folded the old size: class tokens, initial states and lists of sizes.
+
+use super::FreeAxis;
+use crate::prelude::*;
+
+/// Whether a value is the same at every place along an axis.
+fn is_uniform(draft: &Draft, name: &str, axis: usize) -> bool {
+    let repeats = |tensor: Tensor| {
+        let blocks: usize = tensor.shape()[..axis].iter().product();
+        let (bytes, size) = (tensor.bytes(), tensor.shape()[axis]);
+        let width = bytes.len() / (blocks * size).max(1);
+        width > 0
+            && bytes.chunks(width * size).all(|block| block.chunks(width).all(|row| row == &block[..width]))
+    };
+    draft.dims(name).is_ok_and(|shape| shape[axis] == Dim::ONE)
+        || draft.tensor(name).is_ok_and(|tensor| {
+            tensor.dtype() != DType::String && tensor.dtype().bits() >= 8 && repeats(tensor)
+        })
+}
+
+impl FreeAxis {
+    /// A node like this one, whose constants follow the freed axis, if that can be proved to work.
+    pub(super) fn with_mended_constants(&self, draft: &mut Draft, node: &Node) -> Option<Node> {
+        let mended =
+            self.expanding_one_slice(draft, node).or_else(|| self.following_an_input(draft, node))?;
+        self.prove(draft, &mended).is_ok().then_some(mended)
+    }
+
+    /// For an Expand to a shape that varies, of a constant that already repeats to the old size.
+    fn expanding_one_slice(&self, draft: &mut Draft, node: &Node) -> Option<Node> {
+        let (x, asked) = (node.input(0).filter(|_| node.is("Expand"))?, draft.fact(node.input(1)?)?.sizes()?);
+        let from_end = asked.iter().rev().position(|size| self.varies(size))?;
+        let axis =
+            draft.rank(x).ok()?.checked_sub(from_end + 1).filter(|&axis| is_uniform(draft, x, axis))?;
+        let mut mended = node.clone();
+        mended.inputs[0] = first_slice(draft, x, axis).ok()?;
+        draft.known.learn(&mended, None).is_ok().then_some(mended)
+    }
+
+    /// For a node that meets the axis in one input, and the old size in others.
+    fn following_an_input(&self, draft: &mut Draft, node: &Node) -> Option<Node> {
+        let (source, (axis, size, _)) = node
+            .inputs
+            .iter()
+            .find_map(|name| Some((name, self.varying_axes(draft, name).into_iter().next()?)))?;
+        let (old, rank) = (self.exactly_at(&size, self.old)?, draft.rank(source).ok()?);
+        let mut mended = node.clone();
+        for (index, name) in mended.inputs.iter_mut().enumerate() {
+            let Some(shape) = draft.dims(name).ok().filter(|_| self.varying_axes(draft, name).is_empty())
+            else {
+                continue;
+            };
+            // A Resize of an image to the size that it has may be meant for images of other sizes.
+            let lists_sizes =
+                (node.is("Expand") && index == 1) || (node.is("Resize") && index == 3 && axis < 2);
+            // Of a recurrent layer's constants, only the initial states have a batch axis.
+            let is_weight =
+                ["GRU", "LSTM", "RNN"].iter().any(|op_type| node.is(op_type)) && !(5..7).contains(&index);
+            let length = if lists_sizes { shape.first()?.size()? } else { shape.len() };
+            let Some(place) = (axis + length).checked_sub(rank) else { continue };
+            let now = |draft: &mut Draft| op!(draft, Gather(op!(draft, Shape(source))?, [axis as i64]));
+            if lists_sizes && draft.fact(name)?.sizes()?.get(place) == Some(&Dim::Known(old)) {
+                *name = now(draft).and_then(|now| with_size(draft, name, place, &now)).ok()?;
+            } else if !lists_sizes
+                && !is_weight
+                && shape[place] == Dim::Known(old)
+                && is_uniform(draft, name, place)
+            {
+                *name = now(draft).and_then(|now| repeated(draft, name, place, &now)).ok()?;
+            }
+        }
+        draft.known.learn(&mended, None).ok()?;
+        let keeps_axis =
+            mended.named_outputs().any(|name| draft.dims(name).is_ok_and(|shape| shape.contains(&size)));
+        keeps_axis.then_some(mended)
+    }
+}
+
+/// A list of sizes with another in one place.
+fn with_size(to: &mut Draft, sizes: &str, place: usize, size: &str) -> Result<String> {
+    let (before, after) =
+        (op!(to, Slice(sizes, [0], [place as i64]))?, op!(to, Slice(sizes, [place as i64 + 1], [i64::MAX]))?);
+    op!(to, Concat(before, size, after; axis = 0i64))
+}
+
+fn first_slice(to: &mut Draft, name: &str, axis: usize) -> Result<String> {
+    if to.dims(name)?[axis] == Dim::ONE {
+        Ok(name.into())
+    } else {
+        op!(to, Slice(name, [0], [1], [axis as i64]))
+    }
+}
+
+/// The first slice of a value along an axis, so many times.
+fn repeated(to: &mut Draft, name: &str, axis: usize, count: &str) -> Result<String> {
+    let (first, rank) = (first_slice(to, name, axis)?, to.rank(name)?);
+    let ones = to.constant(Tensor::vector(vec![1i64; rank]));
+    op!(to, Expand(first, with_size(to, &ones, axis, count)?))
+}

@@ -1,0 +1,190 @@
+//! Making a fixed axis dynamic.
+//!
+//! The axis gets a symbol, which shape inference carries through the graph. Each node that it reaches must be
+//! [proved](proof) to work at other sizes. Where an exporter wrote the old size into a [Reshape](reshape) or into a
+//! [constant](constants), the node is mended first.
+
+mod constants;
+mod proof;
+mod reshape;
+
+use sardonyx_graph::Symbol;
+use sardonyx_ops::program::ValueId;
+
+use crate::draft::Keep;
+use crate::prelude::*;
+use crate::wiring::prune;
+
+/// The name of the axis while it is followed. No file has it.
+pub const MARKER: &str = "\0";
+
+/// What stands for every other dynamic size where sizes are compared as numbers. It has many divisors.
+const OTHER_SIZE: i64 = 960;
+
+/// Where the freed axis lies in an axis that a Reshape may have merged it into.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Layout {
+    /// The product of the sizes that were merged in front of it.
+    outer: i64,
+    /// Its own old size.
+    size: i64,
+}
+
+/// What is known of a value that depends on the freed axis.
+#[derive(Clone, Default)]
+struct Trace {
+    /// For each axis whose size varies.
+    layouts: Vec<(usize, Layout)>,
+    /// Whether shape inference has lost the axis, so that an unknown size may hold it.
+    is_lost: bool,
+    /// How many elements were summed into each of its own, at the old size.
+    summed: Option<i64>,
+}
+
+pub struct FreeAxis {
+    symbol: Dim,
+    old: i64,
+    /// Every node must work at one of these sizes.
+    trials: Vec<i64>,
+    traces: HashMap<ValueId, Trace>,
+}
+
+fn refusal(node: &Node, reason: &str) -> Error {
+    err!(Unsupported, "{node} {reason}").with_hint("export the model again with this axis dynamic")
+}
+
+impl FreeAxis {
+    pub fn new(old: i64, new: &AxisSize) -> Self {
+        let trials = match *new {
+            AxisSize::Value(size) => vec![size],
+            // Multiples, as an image may have to be one of a stride. A size of 1 would broadcast against anything.
+            _ => [old.saturating_mul(2), old / 2].into_iter().filter(|&size| size > 1).collect(),
+        };
+        Self { symbol: Dim::named(MARKER), old, trials, traces: HashMap::new() }
+    }
+
+    fn is_marker(&self, symbol: &Symbol) -> bool {
+        Some(symbol) == self.symbol.as_symbol()
+    }
+
+    fn varies(&self, size: &Dim) -> bool {
+        let mut found = false;
+        size.visit_symbols(&mut |symbol| found |= self.is_marker(symbol));
+        found
+    }
+
+    /// A size, where the freed axis has the size `freed`.
+    fn at(&self, size: &Dim, freed: i64) -> Option<i64> {
+        size.evaluate(&|symbol| Some(if self.is_marker(symbol) { freed } else { OTHER_SIZE }))
+    }
+
+    /// The same, unless it depends on another dynamic axis.
+    fn exactly_at(&self, size: &Dim, freed: i64) -> Option<i64> {
+        size.evaluate(&|symbol| self.is_marker(symbol).then_some(freed))
+    }
+
+    fn old_shape(&self, shape: &[Dim]) -> Option<Vec<i64>> {
+        shape.iter().map(|size| self.at(size, self.old)).collect()
+    }
+
+    fn trace(&self, draft: &Draft, name: &str) -> Option<&Trace> {
+        self.traces.get(&draft.known.value(name)?)
+    }
+
+    /// Each axis of a value whose size varies, with that size.
+    fn varying_axes(&self, draft: &Draft, name: &str) -> Vec<(usize, Dim, Layout)> {
+        let traced = self.trace(draft, name).map_or(&[][..], |trace| &trace.layouts);
+        let sizes = draft.dims(name).unwrap_or_default().into_iter().enumerate();
+        let describe = |(axis, size): (usize, Dim)| {
+            let whole = Layout { outer: 1, size: self.at(&size, self.old)? };
+            Some((
+                axis,
+                size,
+                traced.iter().find(|(own, _)| *own == axis).map_or(whole, |(_, layout)| *layout),
+            ))
+        };
+        sizes.filter(|(_, size)| self.varies(size)).filter_map(describe).collect()
+    }
+
+    fn reaches(&self, draft: &Draft, name: &str) -> bool {
+        let sizes = draft.fact(name).and_then(Fact::sizes).unwrap_or_default();
+        self.trace(draft, name).is_some()
+            || sizes.iter().chain(&draft.dims(name).unwrap_or_default()).any(|size| self.varies(size))
+    }
+
+    /// Notes what is known of a node's outputs. An axis keeps the layout of an input's axis of its size.
+    fn follow(&mut self, draft: &Draft, node: &Node, reshaped: Option<Vec<(usize, Layout)>>) -> Result<()> {
+        let given: Vec<_> = node.used_names().flat_map(|name| self.varying_axes(draft, name)).collect();
+        let traces: Vec<_> = node.used_names().filter_map(|name| self.trace(draft, name).cloned()).collect();
+        for output in node.named_outputs() {
+            let Some(value) = draft.known.value(output).filter(|value| !self.traces.contains_key(value))
+            else {
+                continue;
+            };
+            let mut layouts = reshaped.clone().unwrap_or_default();
+            let own = self.varying_axes(draft, output);
+            for (axis, size, _) in own.iter().filter(|_| reshaped.is_none()) {
+                let mut sources =
+                    given.iter().filter(|(_, other, _)| other == size).map(|(.., layout)| *layout);
+                let Some(layout) = sources.next() else { continue };
+                if sources.any(|other| other != layout) {
+                    return Err(refusal(node, "takes values that hold the axis in different places"));
+                }
+                layouts.push((*axis, layout));
+            }
+            let is_new = |size: &Dim| {
+                let is_given = |name: &str| draft.dims(name).is_ok_and(|shape| shape.contains(size));
+                matches!(size.as_symbol(), Some(Symbol::Anonymous(_))) && !node.used_names().any(is_given)
+            };
+            let is_lost = draft.dims(output).map_or(true, |shape| {
+                let is_open = shape.iter().any(|size| size.known().is_none());
+                own.is_empty()
+                    && (shape.iter().any(is_new) || is_open && traces.iter().any(|trace| trace.is_lost))
+            });
+            let summed =
+                self.summed_count(draft, node).or_else(|| traces.iter().find_map(|trace| trace.summed));
+            let summed = summed.filter(|_| own.is_empty() || node.op_type.starts_with("Reduce"));
+            self.traces.insert(value, Trace { layouts, is_lost, summed });
+        }
+        Ok(())
+    }
+}
+
+impl Pass for FreeAxis {
+    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        draft.stem = node.named_outputs().next().unwrap_or_default().into();
+        let is_reached = node.used_names().any(|name| self.reaches(draft, name));
+        let mut layouts = None;
+        if is_reached && node.is("Reshape") {
+            layouts = self.mend_reshape(draft, &mut node)?;
+        }
+        let callee = draft.known.definitions.callee(&node);
+        if let Some(callee) = callee.filter(|_| is_reached) {
+            let function = draft.known.definitions.functions()[callee].clone();
+            if !draft.rewrite_function(self, &function, Some(&node))?.initializers.is_empty() {
+                return Err(refusal(&node, "calls a function that has the old size written into it"));
+            }
+        }
+        draft.visit(self, &mut node)?;
+        if is_reached {
+            if node.subgraphs().next().is_some() {
+                // Its outputs were inferred before its subgraphs were mended.
+                draft.visit(&mut Keep, &mut node)?;
+            }
+            if node.is("Flatten") {
+                layouts = self.flattened(draft, &node);
+            }
+            if let (Err(refusal), None) = (self.prove(draft, &node), callee) {
+                node = self.with_mended_constants(draft, &node).ok_or(refusal)?;
+            }
+            self.follow(draft, &node, layouts)?;
+        }
+        draft.push(node);
+        Ok(())
+    }
+
+    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+        prune(graph, |name| draft.uses(name) == Some(0));
+        Ok(())
+    }
+}

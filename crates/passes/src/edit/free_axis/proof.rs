@@ -1,0 +1,172 @@
+//! Whether a node does at other sizes of the freed axis what it did at the old one.
+
+use sardonyx_ops::schema;
+use sardonyx_tensor::ErrorKind;
+
+use super::{FreeAxis, refusal};
+use crate::prelude::*;
+
+/// Whether the operator takes in the whole of an axis that it removes, whatever its size.
+fn reduces(node: &Node) -> bool {
+    ["Reduce", "Global", "Arg"].iter().any(|family| node.op_type.starts_with(family))
+        || node.op_type.ends_with("Loss")
+        || ["Einsum", "Gemm", "MatMul", "NonZero", "Shape", "Size"].iter().any(|op_type| node.is(op_type))
+}
+
+/// Whether an element of the output depends on other places along this axis of the first input.
+fn mixes_along(draft: &Draft, node: &Node, axis: usize) -> bool {
+    let domain = canonical_domain(&node.domain);
+    let opset = draft.known.opset(domain).unwrap_or_default();
+    let Some(schema) = schema::find(domain, &node.op_type, opset) else { return true };
+    let rank = node.input(0).and_then(|x| draft.rank(x).ok()).unwrap_or_default();
+    let default = schema.attribute("axis").and_then(|formal| formal.default());
+    let named = node.attribute("axis").or(default.as_ref()).and_then(AttributeValue::as_int);
+    let is_listed = |input: usize| {
+        let axes = node.input(input).and_then(|axes| draft.ints(axes).ok());
+        axes.is_none_or(|axes| axes.iter().any(|&own| resolve_axis(own, rank) == Ok(axis)))
+    };
+    match (node.op_type.as_str(), named.and_then(|named| resolve_axis(named, rank).ok())) {
+        ("DequantizeLinear" | "Flatten" | "QuantizeLinear", _) => false,
+        ("CumProd" | "CumSum", _) => is_listed(1),
+        ("Slice", _) => is_listed(3),
+        ("GRU" | "LSTM" | "RNN", _) => axis != usize::from(node.attribute("layout") != Some(&1.into())),
+        ("Trilu", _) => axis + 2 >= rank,
+        ("LayerNormalization" | "RMSNormalization", Some(first)) => axis >= first,
+        ("Hardmax" | "LogSoftmax" | "Softmax", Some(first)) if opset < 13 => axis >= first,
+        (_, Some(named)) => axis == named,
+        (name, None) => {
+            let is_layer = ["Attention", "LRN", "Normalization"].iter().any(|kind| name.ends_with(kind));
+            axis > 0 && (is_layer || schema.attribute("kernel_shape").is_some())
+        }
+    }
+}
+
+impl FreeAxis {
+    /// Fails unless the node, whose outputs are known, follows the freed axis.
+    pub(super) fn prove(&self, draft: &mut Draft, node: &Node) -> Result<()> {
+        let is_mixed = node.input(0).filter(|_| !node.is("Reshape")).is_some_and(|x| {
+            self.varying_axes(draft, x).into_iter().any(|(axis, size, layout)| {
+                let is_kept = |output: &str| draft.dims(output).map_or(true, |shape| shape.contains(&size));
+                let is_dropped = !node.named_outputs().any(is_kept)
+                    && !["Flatten", "Shape"].iter().any(|name| node.is(name));
+                // An axis of size 1 left no sign of whether it was meant to be merged with its neighbour.
+                let is_guessed = layout.size == 1 && self.at(&size, self.old) != Some(1);
+                is_guessed && (is_dropped || mixes_along(draft, node, axis))
+            })
+        });
+        if is_mixed {
+            return Err(refusal(
+                node,
+                "would mix the elements of the axis, which a Reshape has merged with another",
+            ));
+        }
+        if self.divides_by_old_size(draft, node) {
+            return Err(refusal(node, "scales a sum over the axis by its old size"));
+        }
+        let is_pinned = node.used_names().any(|name| self.pins_axis_of(draft, node, name))
+            || self.scatters_to_old_places(draft, node)
+            || (node.subgraphs().next().is_none()
+                && self.works_at(draft, node, self.old).is_some()
+                && !self.trials.iter().any(|&size| self.keeps_ranks_at(draft, node, size)));
+        if is_pinned { Err(refusal(node, "works only at the old size of the axis")) } else { Ok(()) }
+    }
+
+    /// Whether an output stops at the old size, where an input goes on.
+    fn pins_axis_of(&self, draft: &Draft, node: &Node, input: &str) -> bool {
+        let outputs: Option<Vec<_>> = node.named_outputs().map(|name| draft.dims(name).ok()).collect();
+        let Some(outputs) = outputs else { return false };
+        let (rank, larger) = (draft.rank(input).unwrap_or_default(), self.old.saturating_mul(64));
+        let grows = |size: &Dim| self.at(size, self.old) != self.at(size, larger);
+        let stops = |size: &Dim| !grows(size) && self.at(size, self.old - 1) != self.at(size, self.old);
+        self.varying_axes(draft, input).into_iter().filter(|(_, size, _)| grows(size)).any(
+            |(axis, size, _)| {
+                let before = self.at(&size, self.old);
+                let is_same = |own: &Dim| !grows(own) && self.at(own, self.old) == before;
+                let is_open = |own: &Dim| own.known().is_none() && !self.varies(own);
+                if outputs.iter().flatten().any(stops) {
+                    return true;
+                }
+                if reduces(node) || node.is("Reshape") || outputs.iter().flatten().any(|own| *own == size) {
+                    return false;
+                }
+                outputs.iter().any(|shape| match shape.len() == rank {
+                    true => is_same(&shape[axis]) && !(node.is("Flatten") && shape.iter().any(grows)),
+                    // Taking the one element of an axis may have meant all of it.
+                    false => before == Some(1) && !shape.iter().any(|own| grows(own) || is_open(own)),
+                })
+            },
+        )
+    }
+
+    /// Whether it writes at constant indices, which cover an axis only at its old size.
+    fn scatters_to_old_places(&self, draft: &Draft, node: &Node) -> bool {
+        let (Some(data), Some(indices)) = (node.input(0), node.input(1)) else { return false };
+        if !node.op_type.starts_with("Scatter") || self.reaches(draft, indices) {
+            return false;
+        }
+        let depth =
+            draft.dims(indices).ok().and_then(|shape| shape.last()?.size()).filter(|_| node.is("ScatterND"));
+        self.varying_axes(draft, data)
+            .iter()
+            .any(|(axis, ..)| depth.map_or_else(|| !mixes_along(draft, node, *axis), |depth| *axis < depth))
+    }
+
+    /// The ranks of the outputs, unless the node's shape rule refuses this size of the axis.
+    fn works_at(&self, draft: &mut Draft, node: &Node, freed: i64) -> Option<Vec<Option<usize>>> {
+        let fixed = |size: &Dim| match self.varies(size) {
+            true => self.exactly_at(size, freed).map_or(Dim::Unknown, Dim::Known),
+            false => size.clone(),
+        };
+        let mut trial = node.clone();
+        for (index, name) in trial.inputs.iter_mut().enumerate() {
+            let Some(fact) = draft.fact(name).filter(|fact| fact.weight().is_none()).cloned() else {
+                continue;
+            };
+            *name = format!("\0input {index}");
+            let shape = fact.shape.as_ref().map(|shape| shape.iter().map(fixed).collect());
+            let elements = || {
+                let sizes = fact
+                    .sizes()?
+                    .iter()
+                    .map(|size| self.exactly_at(size, freed))
+                    .collect::<Option<Vec<_>>>()?;
+                Tensor::new(&fact.shape.as_ref()?.iter().map(Dim::size).collect::<Option<Vec<_>>>()?, sizes)
+                    .ok()
+            };
+            match elements() {
+                Some(tensor) => draft.known.define_constant(name, tensor.into()),
+                None => draft.known.assume(name, Fact { shape, ..fact.portable() }),
+            }
+        }
+        trial.outputs.iter_mut().filter(|name| !name.is_empty()).for_each(|name| name.insert(0, '\0'));
+        let fails = draft.known.learn(&trial, None).is_err_and(|error| error.kind() == ErrorKind::Invalid);
+        (!fails).then(|| trial.outputs.iter().map(|name| draft.rank(name).ok()).collect())
+    }
+
+    fn keeps_ranks_at(&self, draft: &mut Draft, node: &Node, freed: i64) -> bool {
+        self.works_at(draft, node, freed) == self.works_at(draft, node, self.old)
+    }
+
+    /// How many elements a sum over the freed axis took at the old size.
+    pub(super) fn summed_count(&self, draft: &Draft, node: &Node) -> Option<i64> {
+        let [given, result] =
+            [node.input(0), node.output(0)].map(|name| Some(Dim::product(&draft.dims(name?).ok()?)));
+        let count = given?.div_exact(&result?).filter(|count| self.varies(count))?;
+        self.exactly_at(&count, self.old).filter(|&count| count > 1 && node.op_type.starts_with("ReduceSum"))
+    }
+
+    /// Whether it makes a mean of such a sum with a constant.
+    fn divides_by_old_size(&self, draft: &Draft, node: &Node) -> bool {
+        let scales = |[sum, factor]: [usize; 2]| {
+            let count = self.trace(draft, node.input(sum)?)?.summed? as f64;
+            let factor = draft.fact(node.input(factor)?)?.scalar()?;
+            let divisor = if node.is("Div") { factor } else { factor.recip() };
+            // An unbiased variance divides by one less.
+            Some(
+                [count, count - 1.0].iter().any(|count| *count > 1.0 && (divisor / count - 1.0).abs() < 1e-3),
+            )
+        };
+        (node.is("Div") || node.is("Mul"))
+            && [[0, 1], [1, 0]].into_iter().any(|sides| scales(sides) == Some(true))
+    }
+}
