@@ -37,6 +37,12 @@ def assert_computes_the_same(model, original, feed, tolerance=1e-5):
     assert_gives(model, feed, run_outside(original, feed), tolerance)
 
 
+def assert_same_bits(got, expected):
+    """Even in the sign of a zero, though not in that of a NaN."""
+    np.testing.assert_array_equal(got, expected, strict=True)
+    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[expected == 0]))
+
+
 def operators(model):
     return [node.op_type for node in model.graph.all_nodes()]
 

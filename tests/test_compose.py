@@ -114,6 +114,16 @@ def test_a_misfit_is_refused_or_bridged(opset, given, differ, x, bridge):
         assert_gives(model, {"raw": x}, {"y": f(x.astype(np.float32).reshape(-1, 4))})
 
 
+@pytest.mark.parametrize("opset", [11, 21])
+def test_a_dynamic_axis_that_feeds_a_fixed_one_is_held_to_its_size(opset):
+    first = parse("g (float[n] x) => (float[n] h) { h = Neg(x) }", f'"" : {opset}')
+    second = parse("g (float[3] h) => (float[3] y) { y = Add(h, w) }", f'"" : {opset}', w=normal(3))
+    whole = sx.compose(first, second)
+    assert_gives(whole, {"x": normal(3)}, {"y": np.zeros(3, "f4")})
+    with pytest.raises(sx.Error, match="needs size 3 on axis 0"):
+        whole(normal(1))
+
+
 def test_an_axis_name_that_stands_for_another_size_is_not_shared():
     doubling = parse("g (float[n, 4] x) => (float[n, 4] y) { h = Relu(x) y = Concat<axis = 0>(h, h) }")
     back, f = layer(shape="n, 4")

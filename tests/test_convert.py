@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import sardonyx as sx
-from judges import assert_computes_the_same, assert_gives, operators, run_outside
+from judges import assert_computes_the_same, assert_gives, assert_same_bits, operators, run_outside
 from samples import normal, parse, saved
 from test_conformance import rewrite_all
 from test_random_graphs import SIZES, RandomGraph
@@ -106,6 +106,49 @@ def test_forms_that_changed(source, targets, outputs, body):
     original = parse(f"g {IMAGE} => ({outputs}) {{ {body} }}", f'"" : {source}')
     for target in targets:
         assert_computes_the_same(sx.load(original).convert(target), original, X)
+
+
+@pytest.mark.parametrize("bounds", [(0, 0.3, 0.1), (0, 1, 0.1), (1, -0.2, -0.3), (0.1, 0.7, 0.2), (3, 1, 1)])
+def test_a_range_keeps_its_length(bounds):
+    original = parse("g (float a, float b, float c) => (float[n] y) { y = Range(a, b, c) }")
+    feed = {name: np.array(bound, "f4") for name, bound in zip("abc", bounds, strict=True)}
+    assert_computes_the_same(sx.load(original).convert(10), original, feed)
+
+
+def test_branches_of_two_shapes_are_refused_before_opset_11():
+    graph = """g (float[4] x, bool c) => (float[?] y) { y = If(c) <
+        then_branch = t () => (float[?] a) { a = Concat <axis = 0> (x, x) },
+        else_branch = e () => (float[?] b) { b = Neg(x) }> }"""
+    with pytest.raises(sx.UnsupportedError, match=r"(?s)the same shapes.*would work is 11"):
+        sx.load(parse(graph)).convert(10)
+
+
+@pytest.mark.parametrize("op_type", ["Gather", "ScatterElements"])
+def test_negative_indices_are_counted_from_the_front_before_opset_11(op_type):
+    graph = (
+        f"g (float[4] x, int64[2] i) => (float[?] y) {{ y = {op_type}(x, i{', w' * (op_type != 'Gather')}) }}"
+    )
+    original, feed = parse(graph, w=normal(2)), {"x": normal(4), "i": np.array([-1, 1])}
+    model = sx.load(original).convert(10)
+    assert_computes_the_same(model, original, feed)
+    indices = model.nodes[-1].inputs[1]
+    assert run_outside(model.add_outputs([indices]), feed)[indices].tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("node", "function"),
+    [("Round", np.round), ("Log1p", np.log1p), ("Expm1", np.expm1), ("Gelu", lambda x: x * (x > 0))],
+)
+def test_what_is_written_out_keeps_the_extremes(node, function):
+    x = np.float32([0, -0.0, np.nan, np.inf, 3e38] + ([-0.3, -0.5, -np.inf] if node == "Round" else []))
+    model = sx.load(parse(f"g (float[n] x) => (float[n] y) {{ y = {node}(x) }}", '"" : 29')).convert(9)
+    with np.errstate(over="ignore"):
+        assert_same_bits(model(x), function(x))
+
+
+def test_an_experimental_operator_becomes_standard_ones():
+    graph = "g (float[n] x) => (float[n] y) { y = Affine <alpha = 2.0, beta = 1.0> (x) }"
+    assert_gives(sx.load(parse(graph, '"" : 8')).convert(17), {"x": normal(3)}, {"y": normal(3) * 2 + 1})
 
 
 def test_a_size_of_zero_stays_a_size():

@@ -165,7 +165,7 @@ class RandomGraph:
         scores = self.node("Mul", [self.node("MatMul", [x, turned]), self.constant(np.float32(0.1))])
         self.node("MatMul", [self.node("Softmax", [scores]), values], self.shapes[x])
 
-    def serialize(self, dtype):
+    def serialize(self, dtype=np.float32):
         names = [name for name in self.shapes if name != "x"]
         outputs = [
             helper.make_empty_tensor_value_info(name)

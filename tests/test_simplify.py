@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import sardonyx as sx
-from judges import assert_computes_the_same, assert_gives, interface, operators, run_outside
+from judges import assert_computes_the_same, assert_gives, assert_same_bits, interface, operators, run_outside
 from samples import normal, parse, saved
 from test_conformance import rewrite_all
 from test_random_graphs import SIZES, RandomGraph
@@ -104,6 +104,40 @@ def test_what_is_left(body, weights, left):
     model = sx.load(original).simplify()
     assert operators(model) == left.split()
     assert_computes_the_same(model, original, {"x": normal(3, 4, 5, 5)})
+
+
+@pytest.mark.parametrize(("x", "w", "scale"), [(1e-3, 300, 300), (1e4, 1e-4, 1e-4)])
+@pytest.mark.parametrize(
+    "layer", ["y = Mul(h, s)", "y = BatchNormalization <epsilon = 0.0> (h, s, zero, zero, one)"]
+)
+def test_a_scale_stays_out_of_weights_that_cannot_hold_it(layer, x, w, scale):
+    graph = f"g (float16[1, 1, 1] x) => (float16[1, 1, 1] y) {{ h = Conv(x, w)  {layer} }}"
+    constants = {"s": np.float16([scale]), "zero": np.float16([0]), "one": np.float16([1])}
+    model = sx.load(parse(graph, w=np.float16([[[w]]]), **constants)).simplify()
+    np.testing.assert_allclose(model(np.float16([[[x]]])), x * w * scale, 0.01)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Add(x, zero)",
+        "y = Sub(x, minus_zero)",
+        "y = Mul(x, zero)",
+        "y = Sub(x, x)",
+        "a = Mul(x, zero)  b = Mul(x, minus_zero)  y = Concat <axis = 0> (a, b)",
+        "p = Constant <value_float = 0.0> ()  q = Constant <value_float = -0.0> ()  a = Div(x, p)  "
+        "b = Div(x, q)  y = Concat <axis = 0> (a, b)",
+        "h = Conv(x, w)  y = Mul(h, minus_one)",
+        "h = Conv(x, w)  y = Mul(h, zero)",
+    ],
+)
+def test_nan_infinities_and_the_sign_of_zero_are_kept(body):
+    constants = {"zero": np.float32(0), "minus_zero": np.float32(-0.0), "minus_one": np.float32(-1)}
+    original = parse(
+        f"g (float[1, 1, 6] x) => (float[?, 1, 6] y) {{ {body} }}", w=normal(1, 1, 1), **constants
+    )
+    feed = {"x": np.float32([[[0, -0.0, np.nan, np.inf, -np.inf, 1]]])}
+    assert_same_bits(run_outside(sx.load(original).simplify(), feed)["y"], run_outside(original, feed)["y"])
 
 
 def test_axes_of_one_name_are_not_taken_to_be_equal():

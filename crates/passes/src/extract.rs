@@ -2,7 +2,7 @@
 
 use crate::check::vouch;
 use crate::draft::Keep;
-use crate::infer::infer_shapes;
+use crate::infer::describe;
 use crate::prelude::*;
 use crate::wiring::{drop_uncalled, prune, sort_nodes};
 use crate::wording::suggest;
@@ -60,7 +60,7 @@ pub struct Ports<'a> {
 
 impl<'a> Ports<'a> {
     pub fn new(source: &'a Model) -> Result<Self> {
-        Ok(Self { source, described: infer_shapes(source)?.graph })
+        Ok(Self { source, described: describe(source)?.graph })
     }
 
     pub fn declare(&self, names: &[&str]) -> Result<Vec<ValueInfo>> {

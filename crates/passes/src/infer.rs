@@ -1,9 +1,17 @@
 //! Writing down the types and shapes that can be worked out.
 
 use crate::prelude::*;
+use crate::standardize::standardize;
+
+/// A [described](describe) model for other tools, whose own inference agrees with what it declares.
+pub fn infer_shapes(source: &Model) -> Result<Model> {
+    let mut model = source.clone();
+    standardize(&mut model)?;
+    describe(&model)
+}
 
 /// Gives every computed value whose type can be known an entry in `value_info`, and completes the outputs.
-pub fn infer_shapes(model: &Model) -> Result<Model> {
+pub fn describe(model: &Model) -> Result<Model> {
     let mut model = model.clone();
     let mut pass = Describe { adds: true, keeps_sizes: true, functions: HashMap::new(), calls: Vec::new() };
     Draft::new(&model, Trust::Shapes)?.rewrite(&mut pass, &mut model)?;

@@ -1,7 +1,7 @@
 //! Everything that is wrong with a model, at once.
 
 mod header;
-mod portability;
+pub mod portability;
 mod signature;
 mod structure;
 mod types;
@@ -11,6 +11,7 @@ use std::fmt;
 pub use signature::check_node;
 
 use crate::prelude::*;
+use crate::standardize::standardize;
 use crate::wording::counted;
 
 /// How much a [`Problem`] matters.
@@ -87,8 +88,9 @@ pub fn check(model: &Model) -> Vec<Problem> {
     found.problems
 }
 
-/// Passes a result on, unless it has more errors than the models that it was made from.
-pub fn vouch<'a>(result: Model, sources: impl IntoIterator<Item = &'a Model>) -> Result<Model> {
+/// Passes a result on in [standard form](standardize), unless it has more errors than the models that it was made from.
+pub fn vouch<'a>(mut result: Model, sources: impl IntoIterator<Item = &'a Model>) -> Result<Model> {
+    standardize(&mut result)?;
     let errors = |model: &Model| check(model).into_iter().filter(Problem::is_error);
     let mut found: Vec<_> = errors(&result).collect();
     if found.is_empty() {

@@ -37,7 +37,7 @@ fn list<'a>(node: &'a Node, name: &str) -> Option<&'a [i64]> {
     node.attribute(name)?.as_ints()
 }
 
-fn breaks_without_condition(node: &Node) -> bool {
+pub fn breaks_without_condition(node: &Node) -> bool {
     let Some(body) = node.subgraphs().next().filter(|_| node.input(1).is_none()) else { return false };
     let (Some(given), Some(result)) = (body.inputs.get(1), body.outputs.first()) else { return false };
     let is_true = |weight: &Weight| weight.tensor().is_ok_and(|truth| truth.bytes() == [1]);
@@ -55,12 +55,12 @@ fn breaks_without_condition(node: &Node) -> bool {
         && !body.initializers.iter().any(|stored| stored.name == name && is_true(&stored.weight))
 }
 
-fn has_empty_axes(draft: &Draft, node: &Node) -> bool {
+pub fn has_empty_axes(draft: &Draft, node: &Node) -> bool {
     list(node, "axes").is_some_and(<[i64]>::is_empty)
         || node.input(1).and_then(|axes| draft.fact(axes)?.count()) == Some(0)
 }
 
-fn runs_back_to_the_largest_integer(draft: &Draft, node: &Node) -> bool {
+pub fn runs_back_to_the_largest_integer(draft: &Draft, node: &Node) -> bool {
     let [ends, steps] = [2, 4].map(|input| node.input(input).and_then(|name| draft.fact(name)?.sizes()));
     let pairs = std::iter::zip(ends.unwrap_or_default(), steps.unwrap_or_default());
     pairs

@@ -12,9 +12,27 @@ pub struct Bridge {
     cast: Option<DType>,
     /// `Squeeze` or `Unsqueeze`, and its axes.
     axes: Option<(&'static str, Vec<i64>)>,
+    /// The fixed axes of the input that a dynamic axis feeds, with their sizes.
+    guards: Vec<(usize, usize)>,
 }
 
 pub fn bridge(parts: &[Model], link: &Link, is_allowed: bool) -> Result<Bridge> {
+    let mut bridge = conversion(parts, link, is_allowed)?;
+    let [given, wanted] = [link.from, link.to].map(|port| port.of(parts).ty.as_ref().and_then(Type::shape));
+    let mut is_fixed: Vec<bool> =
+        given.unwrap_or_default().iter().map(|axis| axis.fixed().is_some()).collect();
+    match &bridge.axes {
+        Some(("Unsqueeze", axes)) => axes.iter().for_each(|&axis| is_fixed.insert(axis as usize, true)),
+        Some((_, axes)) => axes.iter().rev().for_each(|&axis| _ = is_fixed.remove(axis as usize)),
+        None => {}
+    }
+    let open =
+        wanted.unwrap_or_default().iter().enumerate().filter(|(axis, _)| is_fixed.get(*axis) != Some(&true));
+    bridge.guards = open.filter_map(|(axis, size)| Some((axis, size.fixed()?))).collect();
+    Ok(bridge)
+}
+
+fn conversion(parts: &[Model], link: &Link, is_allowed: bool) -> Result<Bridge> {
     let (Some(given), Some(wanted)) = (&link.from.of(parts).ty, &link.to.of(parts).ty) else {
         return Ok(Bridge::default());
     };
@@ -70,7 +88,7 @@ fn span(given: &TensorType, wanted: &TensorType) -> Option<Bridge> {
         Some((given, wanted)) if !fit(given, wanted) => return None,
         _ => None,
     };
-    Some(Bridge { cast, axes })
+    Some(Bridge { cast, axes, guards: Vec::new() })
 }
 
 /// The axes without which the long shape fits the short one: those fixed at 1 if possible, and early ones first.
@@ -104,15 +122,23 @@ pub fn join(graph: &mut Graph, joints: &[(&[String; 2], &Bridge)], opset: Option
                 ..Node::new("Cast", Vec::new(), Vec::new())
             });
         }
-        if let Some((op_type, axes)) = &bridge.axes {
+        let mut with_list = |op_type: &str, name: &str, list: Vec<i64>| {
             let mut node = Node::new(op_type, Vec::new(), Vec::new());
             if opset < Some(13) {
-                node.set_attribute("axes", axes.clone());
+                node.set_attribute(name, list);
             } else {
-                node.inputs.push(names.fresh(&format!("{to}/axes")));
-                graph.initializers.push(Initializer::new(&node.inputs[0], Tensor::vector(axes.clone())));
+                node.inputs.push(names.fresh(&format!("{to}/{name}")));
+                graph.initializers.push(Initializer::new(&node.inputs[0], Tensor::vector(list)));
             }
-            steps.push(node);
+            node
+        };
+        steps.extend(bridge.axes.iter().map(|(op_type, axes)| with_list(op_type, "axes", axes.clone())));
+        // The later model may rely on the size. A Split into one part fails at any other.
+        for &(axis, size) in bridge.guards.iter().filter(|_| opset.is_some()) {
+            let mut guard = with_list("Split", "split", vec![size as i64]);
+            guard.name = format!("{to} needs size {size} on axis {axis}");
+            guard.set_attribute("axis", axis as i64);
+            steps.push(guard);
         }
         if steps.is_empty() && graph.outputs.iter().any(|output| output.name == *to) {
             steps.push(Node::new("Identity", Vec::new(), Vec::new()));

@@ -5,6 +5,7 @@ use sardonyx_ops::schema;
 
 use crate::convert::{TARGETS, least_ir_version, set_ir_version, try_convert};
 use crate::prelude::*;
+use crate::standardize::add_missing_imports;
 
 const CONVERTIBLE: [&str; 2] = ["", "ai.onnx.ml"];
 
@@ -38,6 +39,7 @@ pub fn to_common_versions(sources: &[&Model]) -> Result<Vec<Model>> {
 
 /// Spells each import once, and tells weights from inputs.
 fn modernise(model: &mut Model) {
+    add_missing_imports(model);
     let imported = model.opsets.iter().map(|import| canonical_domain(&import.domain));
     let mut seen = HashSet::new();
     let domains = imported

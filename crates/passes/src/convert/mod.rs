@@ -13,13 +13,17 @@ mod rewrite;
 
 use std::ops::RangeInclusive;
 
+pub use changes::avoid_empty_windows;
 use functions::Variants;
 pub use ir_version::{NEWEST_IR_VERSION, least_ir_version, set_ir_version};
 pub use lowered::write_lowered;
 pub use restate::restate;
+use sardonyx_graph::Dims;
+use sardonyx_ops::schema;
 
 use crate::check::vouch;
 use crate::prelude::*;
+use crate::standardize::add_missing_imports;
 use crate::wiring::{called_functions, inline_functions, prune};
 use crate::wording::counted;
 
@@ -78,9 +82,12 @@ pub fn try_convert(source: &Model, targets: &[OpsetImport]) -> Result<Result<Mod
     if let Some(opset) = source.opset("").filter(|&opset| opset > NEWEST_OPSET) {
         bail!(Unsupported, "the model has opset {opset}, and what changed after {NEWEST_OPSET} is not known");
     }
-    let (mut model, mut draft) = (source.clone(), Draft::new(source, Trust::Ranks)?);
+    let mut model = source.clone();
+    add_missing_imports(&mut model);
+    let mut draft = Draft::new(&model, Trust::Ranks)?;
     draft.targets = targets.to_vec();
-    let mut pass = Convert { variants: Variants::new(&source.functions), obstacles: Vec::new() };
+    let mut pass =
+        Convert { variants: Variants::new(&source.functions), obstacles: Vec::new(), results: Vec::new() };
     draft.rewrite(&mut pass, &mut model)?;
     for (position, _) in called_functions(source).into_iter().enumerate().filter(|(_, is_called)| !is_called)
     {
@@ -117,14 +124,35 @@ fn retarget(imports: &mut Vec<OpsetImport>, target: &OpsetImport, is_needed: boo
 struct Convert {
     variants: Variants,
     obstacles: Vec<String>,
+    /// The shapes of the outputs of each subgraph of the current node.
+    results: Vec<Vec<Option<Dims>>>,
+}
+
+/// Before opset 11, the branches of an If give one shape, and runtimes take a size that one states for both.
+fn check_branches(results: &[Vec<Option<Dims>>]) -> Result<()> {
+    let [yes, no] = results else { return Ok(()) };
+    let fixed = |shape: &Option<Dims>| Some(shape.as_ref()?.iter().map(Dim::known).collect::<Vec<_>>());
+    if yes.iter().map(fixed).ne(no.iter().map(fixed)) {
+        bail!(Unsupported, "before opset 11, its branches must give the same shapes");
+    }
+    Ok(())
+}
+
+/// Whether it is in the default domain without ever having been standard, as the experimental operators are.
+fn is_unofficial(node: &Node) -> bool {
+    let versions = schema::versions("", &node.op_type);
+    node.is(&node.op_type) && !versions.is_empty() && versions.iter().all(|schema| !schema.is_standard)
 }
 
 impl Pass for Convert {
     fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        let earlier = self.results.len();
         draft.visit(self, &mut node)?;
+        let results = self.results.split_off(earlier);
         if let Some(callee) = draft.known.definitions.callee(&node) {
             let function = draft.known.definitions.functions()[callee].clone();
             let body = draft.rewrite_function(self, &function, Some(&node))?;
+            self.results.truncate(earlier);
             self.variants.redirect(callee, body, &mut node)?;
             draft.push(node);
             return Ok(());
@@ -134,9 +162,14 @@ impl Pass for Convert {
             return Ok(());
         };
         let first = draft.nodes().len();
-        if let Err(error) =
-            restate(draft, &node, opset).and_then(|values| draft.substitute(&node, &values, first))
-        {
+        let values = if node.is("If") && opset >= 11 && draft.target("") < Some(11) {
+            check_branches(&results).and_then(|()| restate(draft, &node, opset))
+        } else if is_unofficial(&node) {
+            write_lowered(draft, &node, opset)
+        } else {
+            restate(draft, &node, opset)
+        };
+        if let Err(error) = values.and_then(|values| draft.substitute(&node, &values, first)) {
             let place: String = draft.path().iter().map(|place| format!("{place}: ")).collect();
             self.obstacles.push(format!("{place}{node}: {}", error.message()));
             draft.push(node);
@@ -146,6 +179,7 @@ impl Pass for Convert {
 
     /// Constants that became attributes go, but what was unused before is the user's business.
     fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+        self.results.push(graph.outputs.iter().map(|output| draft.dims(&output.name).ok()).collect());
         prune(graph, |name| draft.uses(name) == Some(0));
         Ok(())
     }

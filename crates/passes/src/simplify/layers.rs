@@ -60,8 +60,9 @@ impl Layer {
         scale: Option<&str>,
         shift: Option<&str>,
     ) -> Result<Option<String>> {
-        let wide = if self.dtype.is_half() { DType::F32 } else { self.dtype };
-        let to = &mut *found.to;
+        let (to, wide) = (&mut *found.to, DType::F64);
+        // Beside a shift, only float16 underflows soon enough to show.
+        let may_underflow = shift.is_some() && self.dtype != DType::F16;
         let mut bias = self.node.input(2).map(|bias| to.cast(bias, wide)).transpose()?;
         if let Some(scale) = scale {
             let (scale, weights) = (to.cast(scale, wide)?, to.cast(&self.node.inputs[1], wide)?);
@@ -81,7 +82,7 @@ impl Layer {
             } else {
                 op!(to, Mul(weights, op!(to, Unsqueeze(scale, signed(1..self.rank)))?))?
             };
-            self.node.inputs[1] = stored(to, &scaled, self.dtype)?;
+            self.node.inputs[1] = stored(to, &scaled, self.dtype, may_underflow)?;
             bias = bias.map(|bias| op!(to, Mul(bias, scale))).transpose()?;
         }
         if let Some(shift) = shift {
@@ -89,7 +90,7 @@ impl Layer {
             bias = Some(bias.map_or(Ok(shift.clone()), |bias| op!(to, Add(bias, shift)))?);
         }
         self.node.inputs.truncate(2);
-        self.node.inputs.extend(bias.map(|bias| stored(to, &bias, self.dtype)).transpose()?);
+        self.node.inputs.extend(bias.map(|bias| stored(to, &bias, self.dtype, true)).transpose()?);
         found.add(self.node)
     }
 
@@ -100,9 +101,19 @@ impl Layer {
 }
 
 /// A constant with the elements of a value that is computed from constants.
-fn stored(to: &mut Draft, name: &str, dtype: DType) -> Result<String> {
-    let name = to.cast(name, dtype)?;
-    let weight = to.fact(&name).and_then(Fact::weight).cloned();
+///
+/// It fails if the type's range would cost an element more than rounding does.
+fn stored(to: &mut Draft, name: &str, dtype: DType, may_underflow: bool) -> Result<String> {
+    /// The rounding error of bfloat16, which is the largest of any type.
+    const ROUNDING: f64 = 1.0 / 256.0;
+    let narrow = to.cast(name, dtype)?;
+    let exact = to.tensor(name)?;
+    let rounded = exact.cast(dtype)?.cast(DType::F64)?;
+    let is_kept = |(exact, rounded): (&f64, &f64)| {
+        rounded.is_finite() && (may_underflow || (exact - rounded).abs() <= exact.abs() * ROUNDING)
+    };
+    ensure!(exact.as_slice()?.iter().zip(rounded.as_slice()?).all(is_kept), "{name:?} does not fit {dtype}");
+    let weight = to.fact(&narrow).and_then(Fact::weight).cloned();
     Ok(to.constant(weight.ok_or_else(|| err!(Unsupported, "{name:?} is too large to store"))?))
 }
 
@@ -123,15 +134,13 @@ pub(super) fn batch_norm(found: &mut Match) -> Result<Option<String>> {
     let deviation = op!(to, Sqrt(op!(to, Add(to.cast(variance, wide)?, float(node, "epsilon", 1e-5)))?))?;
     let factor = op!(to, Div(to.cast(scale, wide)?, deviation))?;
     let shift = op!(to, Sub(to.cast(bias, wide)?, op!(to, Mul(to.cast(mean, wide)?, factor))?))?;
-    if is_finite(to, &factor) { layer.rescaled(found, Some(&factor), Some(&shift)) } else { Ok(None) }
+    layer.rescaled(found, Some(&factor), Some(&shift))
 }
 
-/// An infinite factor would make a NaN of each weight that is zero.
-fn is_finite(to: &Draft, name: &str) -> bool {
+/// Whether a value is a constant of which each element passes a test.
+fn all_are(to: &Draft, name: &str, test: impl Fn(f64) -> bool) -> bool {
     let numbers = to.tensor(name).and_then(|tensor| tensor.cast(DType::F64));
-    numbers.is_ok_and(|numbers| {
-        numbers.as_slice::<f64>().is_ok_and(|all| all.iter().all(|number| number.is_finite()))
-    })
+    numbers.is_ok_and(|numbers| numbers.as_slice::<f64>().is_ok_and(|all| all.iter().copied().all(test)))
 }
 
 /// A layer on one side of the node, and a constant for each of its channels on the other.
@@ -150,13 +159,34 @@ pub(super) fn bias(found: &mut Match) -> Result<Option<String>> {
     layer_and_vector(found)?.map_or(Ok(None), |(layer, shift)| layer.rescaled(found, None, Some(&shift)))
 }
 
+/// Without a bias, an input of zeros gives a zero with the sign of the scale, which scaled weights do not.
 pub(super) fn scale(found: &mut Match) -> Result<Option<String>> {
-    match layer_and_vector(found)? {
-        Some((layer, scale)) if layer.owns_weights(found) && is_finite(found.to, &scale) => {
-            layer.rescaled(found, Some(&scale), None)
-        }
-        _ => Ok(None),
+    let Some((layer, scale)) = layer_and_vector(found)? else { return Ok(None) };
+    let has_bias = layer.node.input(2).is_some_and(|bias| all_are(found.to, bias, |number| number != 0.0));
+    let keeps_signs = all_are(found.to, &scale, |number| number > 0.0 || (has_bias && number < 0.0));
+    if keeps_signs && layer.owns_weights(found) {
+        layer.rescaled(found, Some(&scale), None)
+    } else {
+        Ok(None)
     }
+}
+
+/// A scale of any sign, and the shift after it.
+pub(super) fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
+    for side in [0, 1] {
+        let (Some(product), Some(shift)) = (found.sole_source(side, &["Mul"]), found.node.input(1 - side))
+        else {
+            continue;
+        };
+        let inner = layer_and_vector(&mut Match { to: found.to, node: &product, earlier: found.earlier })?;
+        if let Some((layer, scale)) = inner.filter(|(layer, _)| layer.owns_weights(found))
+            && found.node.attribute("broadcast").is_none()
+            && let Some(shift) = layer.by_channel(found, shift)?
+        {
+            return layer.rescaled(found, Some(&scale), Some(&shift));
+        }
+    }
+    Ok(None)
 }
 
 /// A product of matrices and a bias.

@@ -20,7 +20,7 @@ pub(super) fn merge(found: &mut Match) -> Result<Option<String>> {
         "Concat" => &[concats],
         "Reshape" => &[shapes::constant_target, shapes::reshapes],
         "Flatten" | "Squeeze" | "Unsqueeze" => &[shapes::reshapes],
-        "Add" => &[neutral, layers::bias, layers::gemm],
+        "Add" => &[neutral, layers::bias, layers::scale_and_bias, layers::gemm],
         "Mul" => &[neutral, layers::scale],
         "Sub" | "Div" | "Pow" => &[neutral],
         "BatchNormalization" => &[layers::batch_norm],
@@ -142,16 +142,16 @@ fn undone(found: &mut Match) -> Result<Option<String>> {
     Ok(found.source(0, &[&found.node.op_type]).and_then(|first| first.input(0).map(String::from)))
 }
 
-/// Whether every element of a small constant is this number.
+/// Whether every element of a small constant is this number. The zeros of floats differ in their signs.
 pub(super) fn is_all(draft: &Draft, name: &str, number: f64) -> bool {
     let weight = draft
         .fact(name)
         .and_then(Fact::weight)
         .filter(|weight| (1..=1 << 16).contains(&weight.len()) && weight.dtype() != DType::String);
     let numbers = weight.and_then(|weight| weight.tensor().ok()?.cast(DType::F64).ok());
-    numbers.is_some_and(|numbers| {
-        numbers.as_slice::<f64>().is_ok_and(|all| all.iter().all(|&each| each == number))
-    })
+    let is_signed = weight.is_some_and(|weight| weight.dtype().is_float());
+    let is_equal = |each: &f64| if is_signed { each.total_cmp(&number).is_eq() } else { *each == number };
+    numbers.is_some_and(|numbers| numbers.as_slice::<f64>().is_ok_and(|all| all.iter().all(is_equal)))
 }
 
 /// An input, if the output has its shape and type.
@@ -164,7 +164,12 @@ fn as_output(found: &Match, input: usize) -> Option<String> {
 
 fn neutral(found: &mut Match) -> Result<Option<String>> {
     let node = found.node;
-    let number = if node.is("Add") || node.is("Sub") { 0.0 } else { 1.0 };
+    let number = match node.op_type.as_str() {
+        // Adding +0 turns -0 into +0.
+        "Add" => -0.0,
+        "Sub" => 0.0,
+        _ => 1.0,
+    };
     let sides: &[usize] = if node.is("Add") || node.is("Mul") { &[0, 1] } else { &[0] };
     let is_neutral = |side: usize| node.input(side).is_some_and(|name| is_all(found.to, name, number));
     Ok(sides.iter().find_map(|&side| as_output(found, side).filter(|_| is_neutral(1 - side))))

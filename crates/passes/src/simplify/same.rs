@@ -115,10 +115,24 @@ pub fn find(scopes: &[Earlier], draft: &Draft, node: &Node, is_plain: bool) -> O
         };
         let mut candidates = positions.iter().rev().take(8).map(|&position| &draft.nodes()[position]);
         let twin = candidates.find(|other| {
-            other.domain == node.domain && other.attributes == node.attributes && has_same_outputs(other)
+            other.domain == node.domain && has_same_attributes(other, node) && has_same_outputs(other)
         })?;
         Some(node.named_outputs().map(String::from).zip(twin.named_outputs().map(String::from)).collect())
     })
+}
+
+/// Bit for bit, as `==` takes the two zeros for one.
+fn has_same_attributes(a: &Node, b: &Node) -> bool {
+    use AttributeValue::{Float, Floats, Tensor};
+    let has_same_bits = |(a, b): (&Attribute, &Attribute)| match (&a.value, &b.value) {
+        (Float(a), Float(b)) => a.to_bits() == b.to_bits(),
+        (Floats(a), Floats(b)) => a.iter().zip(b).all(|(a, b)| a.to_bits() == b.to_bits()),
+        (Tensor(a), Tensor(b)) => {
+            matches!((a.weight.tensor(), b.weight.tensor()), (Ok(a), Ok(b)) if is_same(&a, &b))
+        }
+        _ => true,
+    };
+    a.attributes == b.attributes && a.attributes.iter().zip(&b.attributes).all(has_same_bits)
 }
 
 /// Each weight of a graph that has the elements of an earlier one, with that one. It holds two at a time.

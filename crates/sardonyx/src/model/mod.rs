@@ -94,7 +94,7 @@ impl Model {
         // A model that nests without end can still be looked at.
         self.0
             .described
-            .get_or_init(|| sardonyx_passes::infer_shapes(self.ir()).unwrap_or_else(|_| self.ir().clone()))
+            .get_or_init(|| sardonyx_passes::describe(self.ir()).unwrap_or_else(|_| self.ir().clone()))
     }
 
     /// Saves the model, with external data if it is over 2 GB.

@@ -83,9 +83,9 @@ fn gelu(cx: &mut Rewrite, x: &str) -> Result<String> {
         let cubic = op!(cx, Add(x, op!(cx, Mul(op!(cx, Pow(x, 3.0))?, 0.044715))?))?;
         return op!(cx, Mul(x, op!(cx, Sigmoid(op!(cx, Mul(cubic, 2.0 * FRAC_2_PI.sqrt()))?))?));
     }
-    // In the order in which other runtimes recognise it.
+    // Other runtimes recognise this order, and halving first keeps the largest numbers finite.
     let curve = op!(cx, Erf(op!(cx, Div(x, SQRT_2))?))?;
-    op!(cx, Mul(op!(cx, Mul(x, op!(cx, Add(curve, 1))?))?, 0.5))
+    op!(cx, Mul(op!(cx, Mul(x, 0.5))?, op!(cx, Add(curve, 1))?))
 }
 
 /// `tanh(x / 2) * (exp(x) + 1)` subtracts nothing, so it keeps the digits of a small result.
@@ -97,9 +97,13 @@ fn expm1(cx: &mut Rewrite, x: &str) -> Result<String> {
 fn log1p(cx: &mut Rewrite, x: &str) -> Result<String> {
     let sum = op!(cx, Add(x, 1))?;
     let (kept, logarithm) = (op!(cx, Sub(sum, 1))?, op!(cx, Log(sum))?);
-    let scaled = op!(cx, Mul(logarithm, op!(cx, Div(x, kept))?))?;
-    let inexact = op!(cx, Where(op!(cx, Equal(kept, 0))?, x, scaled))?;
-    op!(cx, Where(op!(cx, Equal(kept, x))?, logarithm, inexact))
+    // No branch divides 0 by 0, which would reach a gradient even where it is not selected.
+    let is_tiny = op!(cx, Equal(kept, 0))?;
+    let is_whole = op!(cx, Or(is_tiny, op!(cx, Equal(kept, x))?))?;
+    let ratio = op!(cx, Div(op!(cx, Where(is_whole, 1, x))?, op!(cx, Where(is_whole, 1, kept))?))?;
+    let tiny = op!(cx, Where(op!(cx, Not(is_tiny))?, 0, x))?;
+    let series = op!(cx, Mul(tiny, op!(cx, Sub(1, op!(cx, Mul(tiny, 0.5))?))?))?;
+    op!(cx, Where(op!(cx, Not(is_tiny))?, op!(cx, Mul(logarithm, ratio))?, series))
 }
 
 fn clip_by_inputs(cx: &mut Rewrite) -> Result<()> {
@@ -148,7 +152,8 @@ fn round(cx: &mut Rewrite) -> Result<()> {
     let is_odd = op!(cx, Greater(half, op!(cx, Floor(half))?))?;
     let breaks_tie = op!(cx, And(is_odd, op!(cx, Not(op!(cx, Less(rest, 0.5))?))?))?;
     let goes_up = op!(cx, Or(op!(cx, Greater(rest, 0.5))?, breaks_tie))?;
-    let rounded = op!(cx, Add(floor, cx.cast(&goes_up, dtype)?))?;
+    // Unlike a sum, this gives a zero the sign of x.
+    let rounded = op!(cx, Neg(op!(cx, Sub(op!(cx, Neg(floor))?, cx.cast(&goes_up, dtype)?))?))?;
     cx.give([rounded])
 }
 

@@ -35,7 +35,14 @@ pub(super) const CHANGES: &[Change] =
             Ok(())
         }),
         down(12, "Dropout", dropout_in_inference),
-        down(11, "Gemm", |cx| if cx.node.input(2).is_none() { cx.set_input(2, 0) } else { Ok(()) }),
+        down(11, "Gemm", |cx| {
+            if cx.node.input(2).is_some() {
+                return Ok(());
+            }
+            // Adding this zero changes nothing, not even the sign of another.
+            cx.remove("beta");
+            cx.set_input(2, -0.0)
+        }),
         down(29, "Gemm", |cx| {
             if cx.rank(&cx.input(0))? == 2 { Ok(()) } else { cx.lacks("A of a rank other than 2") }
         }),

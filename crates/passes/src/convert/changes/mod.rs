@@ -15,6 +15,8 @@ mod windows;
 
 use std::sync::LazyLock;
 
+pub use windows::avoid_empty_windows;
+
 use super::rewrite::Rewrite;
 use crate::prelude::*;
 

@@ -52,7 +52,7 @@ pub(super) const CHANGES: &[Change] = &[
     down(11, "Pad", pad_by_attributes),
     down(18, "Pad", pad_every_axis),
     down(19, "Pad", pad_by_wrapping),
-    down(11, "Gather", gather_from_front),
+    down(11, "Gather", indices_from_front),
     down(29, "GatherND ScatterND", |cx| {
         let indices = cx.input(1);
         let wide = cx.cast(&indices, DType::I64)?;
@@ -62,7 +62,7 @@ pub(super) const CHANGES: &[Change] = &[
     down(29, "ScatterElements", |cx| check_reduction(cx, &["mean"])),
     down(18, "ScatterElements ScatterND", |cx| check_reduction(cx, &["max", "min"])),
     up(11, "Scatter", |cx| rename(cx, "ScatterElements")),
-    down(11, "ScatterElements", |cx| axis_from_front(cx).and_then(|()| rename(cx, "Scatter"))),
+    down(11, "ScatterElements", |cx| indices_from_front(cx).and_then(|()| rename(cx, "Scatter"))),
     up(11, "OneHot", one_hot),
     down(11, "OneHot", one_hot),
 ];
@@ -93,9 +93,11 @@ fn constant_as_tensor(cx: &mut Rewrite) -> Result<()> {
 /// NonZero counts the elements of a vector of ones.
 fn range(cx: &mut Rewrite) -> Result<()> {
     let [start, limit, step] = [0, 1, 2].map(|index| cx.input(index));
-    let (dtype, span) = (cx.dtype(&start)?, op!(cx, Sub(limit, start))?);
-    // Runtimes have fewer kernels for float64, so it is used only where float32 would round.
-    let real = if dtype == DType::F32 { dtype } else { DType::F64 };
+    // The span is rounded to the operator's own type, and the quotient is not.
+    let (dtype, real) = (cx.dtype(&start)?, DType::F64);
+    let stash = cx.int("stash_type").ok().and_then(DType::from_code).unwrap_or(DType::F32);
+    let working = if dtype.is_half() { stash } else { dtype };
+    let span = op!(cx, Sub(cx.cast(&limit, working)?, cx.cast(&start, working)?))?;
     let mut span = cx.cast(&span, real)?;
     if dtype.is_integer() && !cx.ints(&start).is_ok_and(|start| start == [0]) {
         // From one side of zero to the other, it may be more than the integers hold.
@@ -110,7 +112,10 @@ fn range(cx: &mut Rewrite) -> Result<()> {
     let count = op!(cx, Max(op!(cx, Add(whole, cx.cast(&has_rest, DType::I64)?))?, 0))?;
     let ones = op!(cx, ConstantOfShape(op!(cx, Reshape(count, [1]))?; value = Tensor::vector(vec![true])))?;
     let positions = op!(cx, Squeeze(op!(cx, NonZero(ones))?, [0]))?;
-    let values = op!(cx, Add(op!(cx, Mul(cx.cast(&positions, dtype)?, step))?, start))?;
+    let wide = if dtype.is_float() { real } else { dtype };
+    let offsets = op!(cx, Mul(cx.cast(&positions, wide)?, cx.cast(&step, wide)?))?;
+    let values = op!(cx, Add(offsets, cx.cast(&start, wide)?))?;
+    let values = cx.cast(&values, dtype)?;
     cx.give([values])
 }
 
@@ -248,16 +253,18 @@ fn pad_by_wrapping(cx: &mut Rewrite) -> Result<()> {
     cx.give([x])
 }
 
-/// Older versions are silent on negative indices, so those that are known to be there are counted from the front.
-fn gather_from_front(cx: &mut Rewrite) -> Result<()> {
+/// Older versions are silent on negative indices, so those that may be negative are counted from the front.
+fn indices_from_front(cx: &mut Rewrite) -> Result<()> {
     axis_from_front(cx)?;
     let (x, indices, axis) = (cx.input(0), cx.input(1), cx.int("axis")?);
-    let Some(known) = cx.ints(&indices).ok().filter(|known| known.iter().any(|&index| index < 0)) else {
+    let known = cx.ints(&indices).map(|known| known.into_iter().map(Dim::Known).collect());
+    let known = known.ok().or_else(|| cx.fact(&indices)?.sizes());
+    if known.is_some_and(|known| known.iter().all(|index| index.is_negative() == Some(false))) {
         return Ok(());
-    };
-    let shape = cx.tensor(&indices)?.shape().to_vec();
-    let is_negative = Tensor::new(&shape, known.iter().map(|&index| i64::from(index < 0)).collect())?;
-    let offsets = op!(cx, Mul(is_negative, cx.size(&x, axis)?))?;
+    }
+    // Only floats can be compared in every opset.
+    let is_negative = op!(cx, Less(cx.cast(&indices, DType::F32)?, 0))?;
+    let offsets = op!(cx, Mul(cx.cast(&is_negative, DType::I64)?, cx.size(&x, axis)?))?;
     let indices = op!(cx, Add(cx.cast(&indices, DType::I64)?, offsets))?;
     cx.set_input(1, indices)
 }

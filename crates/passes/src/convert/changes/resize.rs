@@ -93,7 +93,12 @@ fn with_asymmetric_coordinates(cx: &mut Rewrite) -> Result<()> {
     } else {
         let (shrinking, growing) = (op!(cx, Min(scales, 1))?, op!(cx, Max(scales, 1))?);
         let shrunk = resize(cx, &x, &shrinking, "ceil")?;
-        resize(cx, &shrunk, &growing, "floor")?
+        // A Resize that changes no size copies, so this one also doubles a spare axis.
+        let (column, growing) = (
+            op!(cx, Unsqueeze(shrunk, [0]))?,
+            op!(cx, Concat(Tensor::vector(vec![2f32]), growing; axis = 0))?,
+        );
+        op!(cx, Gather(resize(cx, &column, &growing, "floor")?, 0))?
     };
     cx.give([resized])
 }

@@ -1,5 +1,7 @@
 //! Pooling and sampling.
 
+use sardonyx_ops::schema;
+
 use super::{Change, Rewrite, down, up};
 use crate::prelude::*;
 
@@ -96,6 +98,12 @@ impl Sweep {
         let steps = |span: i64| (span + self.stride - 1).div_euclid(self.stride);
         [steps(size + self.pads[0] + self.pads[1] - self.extent) + 1, steps(size + self.pads[0])]
     }
+
+    /// How far the last window reaches past the data. It is negative if that ends before the data does.
+    fn end_padding(&self, size: i64) -> i64 {
+        let [rounded, filled] = self.counts(size);
+        (rounded.min(filled) - 1) * self.stride + self.extent - size - self.pads[0]
+    }
 }
 
 /// Before opset 22, rounding up may add a window that starts after the data.
@@ -122,6 +130,56 @@ fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
     cx.give(outputs)
 }
 
+/// Restates a pool from before opset 22 for which onnx's shape inference counts a window that starts after the data,
+/// which runtimes leave out. Returns whether the node was such a pool.
+pub fn avoid_empty_windows(to: &mut Draft, node: &mut Node) -> Result<bool> {
+    let opset =
+        to.target("").filter(|&opset| opset < 22 && node.is(&node.op_type) && node.op_type.ends_with("Pool"));
+    let Some((opset, schema)) =
+        opset.and_then(|opset| Some((opset, schema::find("", &node.op_type, opset)?)))
+    else {
+        return Ok(false);
+    };
+    let cx = &mut Rewrite::new(to, node, schema, opset);
+    let sweeps = sweeps(cx).ok().flatten().unwrap_or_default();
+    let sizes: Vec<_> = (0..sweeps.len()).map(|axis| known_size(cx, axis)).collect();
+    let overrun = |(axis, sweep): (usize, &Sweep)| {
+        let [rounded, filled] = sweep.counts(sizes[axis]?);
+        (rounded > filled).then_some((axis, sweep.end_padding(sizes[axis]?)))
+    };
+    let overruns: Vec<_> = sweeps.iter().enumerate().filter_map(overrun).collect();
+    if overruns.is_empty() {
+        return Ok(false);
+    }
+    let rounds_down = |(sweep, size): (&Sweep, &Option<i64>)| {
+        size.is_some_and(|size| sweep.end_padding(size) <= sweep.pads[1])
+    };
+    if sweeps.iter().zip(&sizes).all(rounds_down) {
+        cx.remove("ceil_mode");
+        return Ok(true);
+    }
+    // Another axis needs the rounding, so these are made to end with their last windows.
+    let mut pads: Vec<i64> =
+        [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect();
+    for (axis, padding) in overruns {
+        pads[sweeps.len() + axis] = padding.max(0);
+        if padding < 0 {
+            if cx.node.output(1).is_some() {
+                bail!(
+                    Unsupported,
+                    "onnx infers a wrong shape for {} before opset 22: convert the model to that",
+                    cx.node
+                );
+            }
+            let cropped = op!(cx, Slice(cx.input(0), [0], [padding], [axis as i64 + 2]))?;
+            cx.set_input(0, cropped)?;
+        }
+    }
+    cx.remove("auto_pad");
+    cx.set("pads", pads);
+    Ok(true)
+}
+
 /// More padding at the end gives the windows that rounding up would.
 fn pad_for_ceiling(cx: &mut Rewrite) -> Result<()> {
     if let Some(sweeps) = sweeps(cx)? {
@@ -129,8 +187,7 @@ fn pad_for_ceiling(cx: &mut Rewrite) -> Result<()> {
             [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect();
         for (axis, sweep) in sweeps.iter().enumerate().filter(|(_, sweep)| sweep.stride > 1) {
             let Some(size) = known_size(cx, axis) else { return cx.lacks("ceil_mode") };
-            let [rounded, filled] = sweep.counts(size);
-            let needed = (rounded.min(filled) - 1) * sweep.stride + sweep.extent - size - sweep.pads[0];
+            let needed = sweep.end_padding(size);
             if needed > sweep.pads[1] && cx.int("count_include_pad").is_ok_and(|counts| counts != 0) {
                 return cx.lacks("ceil_mode");
             }
