@@ -1,4 +1,8 @@
-"""One file that takes pictures as they are stored, and gives the names of the three likeliest digits."""
+"""One file that takes pictures as they are stored, and gives the names of the three likeliest digits.
+
+pip install pillow
+python examples/trace_numpy.py
+"""
 
 from pathlib import Path
 from typing import Any

@@ -29,10 +29,10 @@ def small_model(shift=0):
     return parse(graph, w=normal(8, 8), bias=normal(8) + shift)
 
 
-def classifier(sign=1):
-    graph = """g (float[batch, 3, 8, 8] input) => (float[batch, 6] output) {
-        means = GlobalAveragePool(input)  rows = Flatten(means)  output = MatMul(rows, w) }"""
-    return parse(graph, w=sign * normal(3, 6))
+def classifier(size=8):
+    graph = f"""g (float[batch, 3, {size}, {size}] input) => (float[batch, 6] output) {{
+        means = GlobalAveragePool(input)  rows = Flatten(means)  output = MatMul(rows, w) }}"""
+    return parse(graph, w=normal(3, 6))
 
 
 def passing_on(shape, given, result):
@@ -91,6 +91,7 @@ def run_in_shell(code):
     shell = ["bash", "-e", "-o", "pipefail", "-c", code]
     done = subprocess.run(shell, env=os.environ | {"PATH": path}, capture_output=True, text=True)
     assert done.returncode == 0, code + done.stderr
+    return done.stdout
 
 
 def squeezed(code):
@@ -118,3 +119,22 @@ def test_every_block_runs(page, tmp_path, monkeypatch):
             ), code
         else:
             assert language == "text", code
+
+
+@pytest.mark.parametrize(
+    ("name", "result", "printed"),
+    [
+        ("embed_sentences", "sentences.onnx", r"1\.00 "),
+        ("fine_tune", "turned.onnx", ""),
+        ("saliency", "saliency.png", ""),
+        ("trace_numpy", "named_digits.onnx", "seven"),
+        ("train_digits", "trained.onnx", r"(9[7-9]|100)\.\d% of the held-out"),
+    ],
+)
+def test_an_example_runs_as_its_header_says(name, result, printed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(EXAMPLES, "examples")
+    saved(classifier(224), "resnet18.onnx")
+    lines = re.findall(r"(?m)^ *((?:python|sardonyx) .*)", (EXAMPLES / f"{name}.py").read_text())
+    assert re.search(printed, run_in_shell("\n".join(lines)))
+    assert Path(result).stat().st_size

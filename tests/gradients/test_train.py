@@ -233,10 +233,6 @@ def test_mistakes_are_named(data, options, message):
         sx.train(network(), data, **{"loss": "cross_entropy"} | options)
 
 
-def test_the_digits_example_reads_97_percent_of_the_held_out_rows():
-    assert runpy.run_path(str(EXAMPLES / "train_digits.py"))["train"]()[1] >= 0.97
-
-
 def test_the_saliency_example_marks_what_changes_the_score():
     example, image = runpy.run_path(str(EXAMPLES / "saliency.py")), np.abs(normal(1, 1, 8, 8)) / 3
     model = sx.load(EXAMPLES / "digits.onnx")
