@@ -223,6 +223,14 @@ def test_sizes_from_before_a_cut_are_taken_from_it():
     assert_gives(middle, {"a": X.reshape(2, 2, 2)}, {"b": X})
 
 
+def test_a_cut_takes_the_shape_that_a_reshape_gives_an_empty_batch():
+    graph = """g (float[n, 3, 2] x) => (float[?, ?] y) {
+        n = Shape <end = 1> (x)  shape = Concat <axis = 0> (rest, n)  h = Reshape(x, shape)  y = Neg(h) }"""
+    model = sx.load(parse(graph, rest=np.array([-1])))
+    h = run_outside(model.extract(outputs=["h"]), {"x": normal(0, 3, 2)})
+    assert_gives(model.extract(["h"]), h, {"y": normal(0, 3)})
+
+
 def test_a_cut_at_one_of_two_outputs_of_a_node():
     graph = "g (float[4] x) => (float[2] y) { a, b = Split<num_outputs = 2>(x) y = Sub(a, b) }"
     assert_gives(sx.load(parse(graph)).extract(["a"]), {"a": X[1, :2], "x": X[0]}, {"y": X[1, :2] - X[0, 2:]})

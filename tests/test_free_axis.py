@@ -37,7 +37,8 @@ BATCH_FIRST = "y = Transpose <perm = [1, 0, 2]> (u)"
 
 MENDED = {
     "heads": (
-        f"{TIME_FIRST}  h = Reshape(t, heads)  p = Softmax <axis = 0> (h)  u = Reshape(p, back)  {BATCH_FIRST}",
+        f"""{TIME_FIRST}  h = Reshape(t, heads)  p = Softmax <axis = 0> (h)
+            u = Reshape(p, back)  {BATCH_FIRST}""",
         lambda n: {"heads": ints(-1, 2 * n, 2), "back": ints(3, n, 4)},
     ),
     "rows of a matrix": (
@@ -66,7 +67,8 @@ MENDED = {
     ),
     "a branch": (
         """s = ReduceSum <keepdims = 0> (w)  c = Cast <to = 9> (s)  y = If(c) <
-            then_branch = a () => (o) { o = Reshape(x, flat) }, else_branch = b () => (o) { o = Flatten(x) }>""",
+            then_branch = a () => (o) { o = Reshape(x, flat) },
+            else_branch = b () => (o) { o = Flatten(x) }>""",
         lambda n: {"w": normal(2), "flat": ints(n, 12)},
     ),
 }

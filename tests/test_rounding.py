@@ -122,11 +122,12 @@ def test_a_gelu_that_is_compared_stays_as_it_is_written():
     )
 
 
-def test_a_scale_that_keeps_attention_in_range_stays_before_the_product():
+@pytest.mark.parametrize(("scale", "sizes"), [(1e-19, [3e19, 3e19]), (4, [1e38, 1e-38])])
+def test_a_scale_that_decides_whether_attention_overflows_stays_before_the_product(scale, sizes):
     graph = """g (float[1, 3, 4] q, float[1, 4, 3] k, float[1, 3, 4] v) => (y) {
         a = Mul(q, s)  b = Mul(k, s)  c = MatMul(a, b)  p = Softmax(c)  y = MatMul(p, v) }"""
-    model = parse(graph, s=np.float32(1e-19))
-    feed = {"q": 3e19 * normal(1, 3, 4), "k": 3e19 * normal(1, 4, 3), "v": normal(1, 3, 4)}
+    model = parse(graph, s=np.float32(scale))
+    feed = {"q": sizes[0] * normal(1, 3, 4), "k": sizes[1] * normal(1, 4, 3), "v": normal(1, 3, 4)}
     np.testing.assert_allclose(sx.load(model).run(feed)["y"], *open_onnxruntime(model).run(None, feed), 1e-4)
 
 

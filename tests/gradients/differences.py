@@ -43,8 +43,9 @@ def model_of(inputs, nodes, is_dynamic, real):
     )
     if real == np.float16:
         nodes = nodes.replace("to = 11", "to = 10").replace("stash_type = 11", "stash_type = 1")
+    declared = "float16" if real == np.float16 else "double"
     ports = [
-        f"{'float16' if real == np.float16 else 'double'}[{', '.join(map(str, axes if is_dynamic else array.shape))}] {name}"
+        f"{declared}[{', '.join(map(str, axes if is_dynamic else array.shape))}] {name}"
         for name, axes, array in inputs
     ]
     graph = f"g ({', '.join(ports).replace('[]', '')}) => (y) {{ {nodes} }}"

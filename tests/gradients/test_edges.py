@@ -39,6 +39,19 @@ def test_an_empty_batch_gives_zeros(case):
         np.testing.assert_array_equal(gradient, np.zeros_like(feed[name]), strict=True, err_msg=name)
 
 
+def test_a_pool_of_no_channels():
+    model, feed, _ = drawn_case("x:n,m,h | AveragePool <kernel_shape = [3], pads = [2, 0]> (x)", m=0)
+    assert gradients_of(model, feed)[0].shape == feed["x"].shape
+
+
+def test_an_empty_image_that_is_spread_into_pixels():
+    case = "x:n,2,k,m f:2,3,5,3 b:3 | ConvTranspose <strides = [2, 1], pads = [0, 1, 1, 0]> (x, f, b)"
+    model, feed, _ = drawn_case(case, k=0)
+    y, by_x, by_f, by_b = model.grad("y", ["x", "f", "b"])(*feed.values())
+    assert (by_x.shape, by_f.any(), by_b.tolist()) == (feed["x"].shape, False, [y.size / 3] * 3)
+    assert y.size
+
+
 def slopes(body, x, opset=23, **weights):
     """The gradient of the sum of `y`, and that of the sum of the first."""
     declared = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(x.dtype)).lower()

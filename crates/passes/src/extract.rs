@@ -2,7 +2,7 @@
 
 use crate::check::vouch;
 use crate::draft::Keep;
-use crate::infer::describe;
+use crate::infer::{describe, describe_with};
 use crate::prelude::*;
 use crate::wiring::{drop_uncalled, prune, sort_nodes};
 use crate::wording::suggest;
@@ -15,9 +15,10 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
     if !outputs.is_empty() {
         model.graph.outputs = ports.declare(outputs)?;
     }
-    let cuts = ports.declare(inputs)?;
+    let mut cuts = ports.declare(inputs)?;
     sort_nodes(&mut model.graph.nodes)?;
     if !cuts.is_empty() {
+        free_unproved_sizes(source, &mut cuts)?;
         measure_at_cuts(&mut model, inputs)?;
     }
 
@@ -44,6 +45,23 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
         crate::convert::set_ir_version(&mut model, source.ir_version);
     }
     vouch(model, [source])
+}
+
+/// An input refuses any size but its fixed one, so it keeps only those that hold for empty tensors too.
+fn free_unproved_sizes(source: &Model, cuts: &mut [ValueInfo]) -> Result<()> {
+    let mut draft = Draft::new(source, Trust::Shapes)?;
+    draft.known.doubt_reshapes();
+    let proved = describe_with(source, draft)?.graph;
+    for cut in cuts {
+        let shape = proved.declarations().find(|value| value.name == cut.name);
+        let shape = shape.and_then(|value| value.ty.as_ref()?.shape()).unwrap_or_default();
+        for (axis, proved) in cut.ty.iter_mut().flat_map(Type::axes_mut).zip(shape) {
+            if axis.fixed().is_some() && proved.fixed().is_none() {
+                axis.size = AxisSize::Unknown;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn drop_claims_on_ports(graph: &mut Graph) {

@@ -12,9 +12,13 @@ pub fn infer_shapes(source: &Model) -> Result<Model> {
 
 /// Gives every computed value whose type can be known an entry in `value_info`, and completes the outputs.
 pub fn describe(model: &Model) -> Result<Model> {
+    describe_with(model, Draft::new(model, Trust::Shapes)?)
+}
+
+pub fn describe_with(model: &Model, mut draft: Draft) -> Result<Model> {
     let mut model = model.clone();
     let mut pass = Describe { adds: true, keeps_sizes: true, functions: HashMap::new(), calls: Vec::new() };
-    Draft::new(&model, Trust::Shapes)?.rewrite(&mut pass, &mut model)?;
+    draft.rewrite(&mut pass, &mut model)?;
     for (position, types) in pass.functions {
         let function = &mut model.functions[position];
         let claimed: HashSet<&str> = function.value_infos.iter().map(|claim| claim.name.as_str()).collect();

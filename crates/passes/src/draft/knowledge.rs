@@ -50,6 +50,11 @@ impl Knowledge {
         Ok(Self { definitions, program, trust, scopes: Vec::new(), axis_names, zero_is_a_size: false })
     }
 
+    /// Allows that a Reshape's computed size is zero, and so copies a size of its input, whatever else is trusted.
+    pub fn doubt_reshapes(&mut self) {
+        self.program.trusts_reshapes = false;
+    }
+
     pub fn cpu(&self) -> Cpu {
         self.program.cpu
     }

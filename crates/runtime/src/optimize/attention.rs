@@ -13,8 +13,8 @@ use super::pattern::{either_order, operands_of, private, same_shape, scaled};
 use crate::fused::Attention;
 use crate::prelude::*;
 
-/// A factor beyond these may be what keeps the product of Q and K in range, so it stays before that.
-const MOVABLE_FACTORS: RangeInclusive<f64> = 1.0 / 1024.0..=1024.0;
+/// A factor beyond these may decide whether the product of Q and K overflows, so it stays before that.
+const MOVABLE_FACTORS: RangeInclusive<f64> = 1.0 / 1024.0..=1.0;
 
 pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let found = find(program, value).or_else(|| with_heads_last(program, value));

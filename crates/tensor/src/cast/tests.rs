@@ -56,7 +56,10 @@ fn powers_of_two_round_as_asked() {
         (PowerRounding::Nearest, false, [NAN, 1.0, 2.0, 2.0, NAN]),
     ];
     for (to_power, saturate, expected) in cases {
-        assert_eq!(round_trip(values, F8E8M0, Rounding { saturate, to_power }), format!("{expected:?}"));
+        assert_eq!(
+            round_trip(values, F8E8M0, Rounding { saturate, to_power, wraps: false }),
+            format!("{expected:?}")
+        );
     }
 }
 

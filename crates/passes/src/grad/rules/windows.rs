@@ -5,7 +5,7 @@
 
 use super::Rule;
 use super::indexing::from_numbered;
-use crate::grad::backward::{Backward, filled};
+use crate::grad::backward::Backward;
 use crate::prelude::*;
 
 pub fn rule(op_type: &str) -> Option<Rule> {
@@ -72,6 +72,16 @@ impl Windows {
         op!(r, Conv(far, weights; group = self.groups, strides = strides, dilations = dilations, pads = pads))
     }
 
+    /// A Conv neither gives an empty image nor takes one for its kernel. So this adds a zero to each empty axis of the
+    /// near image, and a window to match.
+    fn at_least_one(&mut self, r: &mut Backward, near: &str) -> Result<String> {
+        let is_empty = op!(r, Equal(op!(r, Shape(near; start = 2i64))?, 0))?;
+        let added =
+            op!(r, Concat(vec![0i64; self.kernel.len()], r.cast(&is_empty, DType::I64)?; axis = 0i64))?;
+        self.reach = op!(r, Add(self.reach, op!(r, Mul(added, self.strides.repeat(2)))?))?;
+        op!(r, Pad(near, added, "", self.axes()))
+    }
+
     fn spread(&self, r: &mut Backward, near: &str, weights: &str) -> Result<String> {
         let count = self.kernel.len();
         // Padding as wide as a window allows an empty far image, which a ConvTranspose cannot give.
@@ -119,18 +129,22 @@ fn convolution(r: &mut Backward) -> Result<()> {
     let kernel = kernel.or_else(|| Some(r.list("kernel_shape", 0, 0))).filter(|kernel| !kernel.is_empty());
     let (kernel, groups) =
         (kernel.ok_or_else(|| err!(Unsupported, "the size of its kernel is not known"))?, r.int("group")?);
-    let windows = if is_transposed {
-        Windows::of(r, kernel, groups, x, y)
-    } else {
-        Windows::of(r, kernel, groups, y, x)
-    }?;
+    let (near, far) = if is_transposed { (x, y) } else { (y, x) };
+    let mut windows = Windows::of(r, kernel, groups, near, far)?;
+    let may_be_empty = is_transposed && !r.dims(x)?.iter().skip(2).all(|size| size.known() > Some(0));
+    let image = if may_be_empty { windows.at_least_one(r, x)? } else { x.into() };
     r.give(0, |r| {
-        let gradient =
+        let mut gradient =
             if is_transposed { windows.gather(r, &g, weights) } else { windows.spread(r, &g, weights) }?;
+        if may_be_empty {
+            let (starts, ends) = (vec![0i64; windows.kernel.len()], op!(r, Shape(x; start = 2i64))?);
+            gradient = op!(r, Slice(gradient, starts, ends, windows.axes()))?;
+        }
         r.shaped_like(&gradient, x)
     })?;
     r.give(1, |r| {
-        let gradient = if is_transposed { windows.correlate(r, x, &g) } else { windows.correlate(r, &g, x) }?;
+        let (near, far) = if is_transposed { (&image, &g) } else { (&g, &image) };
+        let gradient = windows.correlate(r, near, far)?;
         r.shaped_like(&gradient, weights)
     })?;
     r.give(2, |r| op!(r, ReduceSum(g, [vec![0], windows.axes()].concat(); keepdims = 0i64)))
@@ -149,9 +163,9 @@ fn average_pool(r: &mut Backward) -> Result<String> {
     let kernel = r.list("kernel_shape", 0, 0);
     let windows = Windows::of(r, kernel, 1, y, x)?;
     let one = Tensor::scalar(1.0).cast(r.dtype(x)?)?;
+    let one = r.constant(one);
     let taps = op!(r, Expand(one, [vec![1, 1], windows.kernel.clone()].concat()))?;
-    let corner = op!(r, Slice(x, [0, 0], [1, 1]))?;
-    let ones = filled(r, &corner, 1.0)?;
+    let ones = op!(r, Expand(one, op!(r, Concat([1, 1], op!(r, Shape(x; start = 2i64))?; axis = 0i64))?))?;
     let inside = op!(r, Max(windows.gather(r, &ones, &taps)?, 1.0))?;
     let shares = op!(r, Mul(g, op!(r, Div(r.again(&[(0, &ones)])?, inside))?))?;
     let planes =
