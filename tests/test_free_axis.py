@@ -65,6 +65,17 @@ MENDED = {
         "m = ReduceMax(x, last)  y = Expand(m, shape)",
         lambda n: {"last": ints(-1), "shape": ints(n, 3, 4)},
     ),
+    "a stack of two views": (
+        """n = Neg(x)  a = Unsqueeze(x, first)  b = Unsqueeze(n, first)  s = Concat <axis = 0> (a, b)
+           f = Reshape(s, flat)  t = Tanh(f)  r = Reshape(t, back)  y = ReduceMax <keepdims = 0> (r, first)""",
+        lambda n: {"first": ints(0), "flat": ints(-1, 3, 4), "back": ints(2, -1, 3, 4)},
+    ),
+    "positions that are computed": (
+        """s = Shape(x)  n = Gather(s, zero)  rows = Range(zero, n, one)  r = Unsqueeze(rows, last)
+           m = ReduceMax <keepdims = 0> (x, last)  i = ArgMax <axis = 1> (m)  at = Concat <axis = 1> (r, i)
+           y = GatherND(x, at)""",
+        lambda n: {"zero": np.array(0), "one": np.array(1), "last": ints(-1)},
+    ),
     "a branch": (
         """s = ReduceSum <keepdims = 0> (w)  c = Cast <to = 9> (s)  y = If(c) <
             then_branch = a () => (o) { o = Reshape(x, flat) },
@@ -101,6 +112,25 @@ REFUSED = {
         "s = ReduceSum(x, first)  y = Div(s, two)",
         {"first": ints(0), "two": np.float32(2)},
     ),
+    "a loss that is divided by the batch": (2, "s = ReduceSum(x)  y = Div(s, two)", {"two": np.float32(2)}),
+    "an unbiased variance": (
+        3,
+        "s = Mul(x, x)  m = ReduceMean(s, first)  y = Mul(m, correction)",
+        {"first": ints(0), "correction": np.float32(3 / 2)},
+    ),
+    "a folded arange": (
+        1,
+        """m = ReduceMax <keepdims = 0> (x, last)  i = ArgMax <axis = 1> (m)
+           at = Concat <axis = 1> (rows, i)  y = GatherND(x, at)""",
+        {"last": ints(-1), "rows": np.array([[0]])},
+    ),
+    "an assignment to a column": (
+        1,
+        "y = ScatterND(x, at, row)",
+        {"at": np.array([[[0, 0]]]), "row": normal(1, 1, 4)},
+    ),
+    "a strided view": (2, "f = Reshape(x, flat)  y = Gather(f, at)", {"flat": ints(-1), "at": ints(0, 12)}),
+    "samples as filters": (1, "w = Reshape(x, filters)  y = Conv(x, w)", {"filters": ints(2, 3, 2)}),
     "a softmax over merged samples": (
         1,
         "r = Reshape(x, rows)  y = Softmax <axis = 0> (r)",
@@ -114,6 +144,12 @@ def test_what_works_only_at_the_old_size_is_refused(name):
     batch, body, weights = REFUSED[name]
     with pytest.raises(sx.UnsupportedError, match="export the model again"):
         exported(body, batch, lambda n: weights).with_axis("x", 0, "batch")
+
+
+def test_copies_that_are_joined_along_the_batch():
+    body = "n = Neg(x)  both = Concat <axis = 0> (x, n)  r = Reshape(both, apart)  y = ReduceMax(r, first)"
+    fixed, x = exported(body, 1, lambda n: {"apart": ints(2, 1, -1), "first": ints(0)}), normal(5, 3, 4)
+    assert_gives(fixed.with_axis("x", 0, "batch"), {"x": x}, {"y": np.abs(x).reshape(1, 5, 12)})
 
 
 def test_the_size_of_an_image():

@@ -4,10 +4,13 @@
 //! [proved](proof) to work at other sizes. Where an exporter wrote the old size into a [Reshape](reshape) or into a
 //! [constant](constants), the node is mended first.
 
+mod averages;
 mod constants;
+mod indexing;
 mod proof;
 mod reshape;
 
+use averages::Reduced;
 use sardonyx_graph::Symbol;
 use sardonyx_ops::program::ValueId;
 
@@ -37,8 +40,9 @@ struct Trace {
     layouts: Vec<(usize, Layout)>,
     /// Whether shape inference has lost the axis, so that an unknown size may hold it.
     is_lost: bool,
-    /// How many elements were summed into each of its own, at the old size.
-    summed: Option<i64>,
+    reduced: Option<Reduced>,
+    /// Whether it is computed from positions along the axis.
+    has_positions: bool,
 }
 
 pub struct FreeAxis {
@@ -49,8 +53,10 @@ pub struct FreeAxis {
     traces: HashMap<ValueId, Trace>,
 }
 
+const EXPORT_AGAIN: &str = "export the model again with this axis dynamic";
+
 fn refusal(node: &Node, reason: &str) -> Error {
-    err!(Unsupported, "{node} {reason}").with_hint("export the model again with this axis dynamic")
+    err!(Unsupported, "{node} {reason}").with_hint(EXPORT_AGAIN)
 }
 
 impl FreeAxis {
@@ -96,7 +102,14 @@ impl FreeAxis {
         let traced = self.trace(draft, name).map_or(&[][..], |trace| &trace.layouts);
         let sizes = draft.dims(name).unwrap_or_default().into_iter().enumerate();
         let describe = |(axis, size): (usize, Dim)| {
-            let whole = Layout { outer: 1, size: self.at(&size, self.old)? };
+            let before = self.at(&size, self.old)?;
+            // A Concat or a Tile puts whole copies of the axis one after another.
+            let is_repeated = self.old == 1 && self.exactly_at(&size, 2) == before.checked_mul(2);
+            let whole = if is_repeated {
+                Layout { outer: before, size: 1 }
+            } else {
+                Layout { outer: 1, size: before }
+            };
             Some((
                 axis,
                 size,
@@ -104,6 +117,11 @@ impl FreeAxis {
             ))
         };
         sizes.filter(|(_, size)| self.varies(size)).filter_map(describe).collect()
+    }
+
+    /// An axis of size 1 left no sign of which neighbour a Reshape merged it with.
+    fn is_guessed(&self, size: &Dim, layout: Layout) -> bool {
+        layout.size == 1 && self.at(size, self.old) != Some(1)
     }
 
     fn reaches(&self, draft: &Draft, name: &str) -> bool {
@@ -141,10 +159,12 @@ impl FreeAxis {
                 own.is_empty()
                     && (shape.iter().any(is_new) || is_open && traces.iter().any(|trace| trace.is_lost))
             });
-            let summed =
-                self.summed_count(draft, node).or_else(|| traces.iter().find_map(|trace| trace.summed));
-            let summed = summed.filter(|_| own.is_empty() || node.op_type.starts_with("Reduce"));
-            self.traces.insert(value, Trace { layouts, is_lost, summed });
+            let reduced =
+                self.reduced_by(draft, node).or_else(|| traces.iter().find_map(|trace| trace.reduced));
+            let reduced = reduced.filter(|_| own.is_empty() || node.op_type.starts_with("Reduce"));
+            let has_positions = self.finds_positions(draft, node)
+                || !node.is("Shape") && traces.iter().any(|trace| trace.has_positions);
+            self.traces.insert(value, Trace { layouts, is_lost, reduced, has_positions });
         }
         Ok(())
     }
@@ -184,6 +204,14 @@ impl Pass for FreeAxis {
     }
 
     fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+        for output in graph.outputs.iter().filter(|_| draft.path().is_empty()) {
+            let axes = self.varying_axes(draft, &output.name);
+            if axes.iter().any(|(axis, size, layout)| *axis > 0 && self.is_guessed(size, *layout)) {
+                let name = &output.name;
+                let error = err!(Unsupported, "it is not clear which axis of {name:?} holds the freed one");
+                return Err(error.with_hint(EXPORT_AGAIN));
+            }
+        }
         prune(graph, |name| draft.uses(name) == Some(0));
         Ok(())
     }

@@ -49,9 +49,7 @@ impl FreeAxis {
                 let is_kept = |output: &str| draft.dims(output).map_or(true, |shape| shape.contains(&size));
                 let is_dropped = !node.named_outputs().any(is_kept)
                     && !["Flatten", "Shape"].iter().any(|name| node.is(name));
-                // An axis of size 1 left no sign of whether it was meant to be merged with its neighbour.
-                let is_guessed = layout.size == 1 && self.at(&size, self.old) != Some(1);
-                is_guessed && (is_dropped || mixes_along(draft, node, axis))
+                self.is_guessed(&size, layout) && (is_dropped || mixes_along(draft, node, axis))
             })
         });
         if is_mixed {
@@ -60,11 +58,13 @@ impl FreeAxis {
                 "would mix the elements of the axis, which a Reshape has merged with another",
             ));
         }
-        if self.divides_by_old_size(draft, node) {
+        if self.scales_by_old_size(draft, node) {
             return Err(refusal(node, "scales a sum over the axis by its old size"));
         }
+        let varies = |name: &str| !self.varying_axes(draft, name).is_empty();
         let is_pinned = node.used_names().any(|name| self.pins_axis_of(draft, node, name))
-            || self.scatters_to_old_places(draft, node)
+            || self.has_stale_indices(draft, node)
+            || (node.op_type.starts_with("Conv") && node.input(1).is_some_and(varies))
             || (node.subgraphs().next().is_none()
                 && self.works_at(draft, node, self.old).is_some()
                 && !self.trials.iter().any(|&size| self.keeps_ranks_at(draft, node, size)));
@@ -96,19 +96,6 @@ impl FreeAxis {
                 })
             },
         )
-    }
-
-    /// Whether it writes at constant indices, which cover an axis only at its old size.
-    fn scatters_to_old_places(&self, draft: &Draft, node: &Node) -> bool {
-        let (Some(data), Some(indices)) = (node.input(0), node.input(1)) else { return false };
-        if !node.op_type.starts_with("Scatter") || self.reaches(draft, indices) {
-            return false;
-        }
-        let depth =
-            draft.dims(indices).ok().and_then(|shape| shape.last()?.size()).filter(|_| node.is("ScatterND"));
-        self.varying_axes(draft, data)
-            .iter()
-            .any(|(axis, ..)| depth.map_or_else(|| !mixes_along(draft, node, *axis), |depth| *axis < depth))
     }
 
     /// The ranks of the outputs, unless the node's shape rule refuses this size of the axis.
@@ -145,28 +132,5 @@ impl FreeAxis {
 
     fn keeps_ranks_at(&self, draft: &mut Draft, node: &Node, freed: i64) -> bool {
         self.works_at(draft, node, freed) == self.works_at(draft, node, self.old)
-    }
-
-    /// How many elements a sum over the freed axis took at the old size.
-    pub(super) fn summed_count(&self, draft: &Draft, node: &Node) -> Option<i64> {
-        let [given, result] =
-            [node.input(0), node.output(0)].map(|name| Some(Dim::product(&draft.dims(name?).ok()?)));
-        let count = given?.div_exact(&result?).filter(|count| self.varies(count))?;
-        self.exactly_at(&count, self.old).filter(|&count| count > 1 && node.op_type.starts_with("ReduceSum"))
-    }
-
-    /// Whether it makes a mean of such a sum with a constant.
-    fn divides_by_old_size(&self, draft: &Draft, node: &Node) -> bool {
-        let scales = |[sum, factor]: [usize; 2]| {
-            let count = self.trace(draft, node.input(sum)?)?.summed? as f64;
-            let factor = draft.fact(node.input(factor)?)?.scalar()?;
-            let divisor = if node.is("Div") { factor } else { factor.recip() };
-            // An unbiased variance divides by one less.
-            Some(
-                [count, count - 1.0].iter().any(|count| *count > 1.0 && (divisor / count - 1.0).abs() < 1e-3),
-            )
-        };
-        (node.is("Div") || node.is("Mul"))
-            && [[0, 1], [1, 0]].into_iter().any(|sides| scales(sides) == Some(true))
     }
 }

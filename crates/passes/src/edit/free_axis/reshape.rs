@@ -81,7 +81,9 @@ impl FreeAxis {
         for (axis, size, layout) in varying {
             let mut found = holders(&old, axis, layout, &new).unwrap_or_default();
             found.sort_by_key(|&(place, _)| {
-                (!follows(place), new[place] != layout.size || rest != Some(place) && place != axis)
+                let is_alone = new[place] == layout.size && (rest == Some(place) || place == axis);
+                let only_merges = rest == Some(place) && new[place + 1..] == old[axis + 1..];
+                (!follows(place), !is_alone, !only_merges)
             });
             let Some(&(place, layout)) = found.first() else {
                 // The axis is split, which is right only if the shape was computed from it.
