@@ -146,6 +146,11 @@ def test_what_is_written_out_keeps_the_extremes(node, function):
         assert_same_bits(model(x), function(x))
 
 
+def test_a_clip_of_integers_runs_in_opset_11():
+    original = parse("g (int32[3] x) => (int32[3] y) { y = Clip(x, low) }", low=np.int32(0))
+    assert_computes_the_same(sx.load(original).convert(11), original, {"x": np.int32([-5, 3, 2**31 - 1])})
+
+
 def test_an_experimental_operator_becomes_standard_ones():
     graph = "g (float[n] x) => (float[n] y) { y = Affine <alpha = 2.0, beta = 1.0> (x) }"
     assert_gives(sx.load(parse(graph, '"" : 8')).convert(17), {"x": normal(3)}, {"y": normal(3) * 2 + 1})

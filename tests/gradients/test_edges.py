@@ -87,6 +87,25 @@ def test_a_zero_norm_has_no_slope(node):
     assert not second().any()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Mul(x, x)  t = ReduceSum(s, last)  y = Sqrt(t)",
+        "s = Pow(x, two)  m = ReduceMean(s, last)  t = Mul(m, four)  y = Pow(t, half)",
+    ],
+)
+def test_a_norm_that_is_written_out_has_no_slope_at_zero(body, dtype):
+    constants = {"two": dtype(2), "four": dtype(4), "half": dtype(0.5), "last": np.array([-1])}
+    first, second = slopes(body, np.array([[0, 0, 0, 0], [3, 0, 4, 0]], dtype), **constants)
+    np.testing.assert_allclose(first, [[0, 0, 0, 0], [0.6, 0, 0.8, 0]], 1e-3)
+    np.testing.assert_allclose(second(), [[0, 0, 0, 0], [0.032, 0.2, -0.024, 0.2]], 1e-2)
+
+
+def test_any_other_root_of_zero_is_infinitely_steep():
+    assert slopes("t = ReduceSum(x)  y = Sqrt(t)", np.zeros(2, "f4"))[0].tolist() == [np.inf] * 2
+
+
 def test_a_flat_row_is_normalised_with_a_finite_slope():
     first, second = slopes("y = MeanVarianceNormalization <axes = [1]> (x)", np.ones((2, 4), "f4"))
     assert np.isfinite([first, second()]).all()

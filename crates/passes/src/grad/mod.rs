@@ -5,6 +5,7 @@
 //! the gradient of a node's outputs to its inputs.
 
 mod backward;
+mod norms;
 mod operator;
 mod precision;
 mod recurrent;

@@ -1,6 +1,7 @@
 use sardonyx_ops::Arg;
 
 use super::backward::Backward;
+use super::norms::{self, Norms};
 use super::{precision, recurrent, rules};
 use crate::convert::write_lowered;
 use crate::draft::Keep;
@@ -133,14 +134,18 @@ impl Tape {
         let mut sums = HashMap::new();
         let seeds = seeds.into_iter().filter(|(value, _)| self.varying.contains(value));
         seeds.into_iter().try_for_each(|term| accumulate(to, &mut sums, term))?;
+        let nodes = self.entries.iter().map(|entry| &entry.node);
+        let producers = nodes.flat_map(|node| node.named_outputs().map(move |name| (name, node))).collect();
+        let norms = Norms { producers, varying: &self.varying };
         for Entry { node, label, fault } in self.entries.iter().rev() {
             let gradients: Vec<_> = node.outputs.iter().map(|output| sums.get(output).cloned()).collect();
             if gradients.iter().all(Option::is_none) {
                 continue;
             }
             to.stem = format!("{}_grad", node.named_outputs().next().unwrap_or_default());
-            let terms = match fault {
-                Some(fault) if rules::find(node).is_some() => Err(fault.clone()),
+            let terms = match (fault, &gradients[..]) {
+                (None, [Some(gradient)]) if norms.is_norm(node) => norms::backward(to, node, gradient),
+                (Some(fault), _) if rules::find(node).is_some() => Err(fault.clone()),
                 _ => Backward::apply(to, node, gradients, &self.varying),
             };
             let terms = terms.map_err(|error| error.at(format_args!("cannot differentiate {label}")))?;

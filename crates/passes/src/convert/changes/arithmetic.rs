@@ -25,6 +25,12 @@ pub(super) const CHANGES: &[Change] = &[
     }),
     up(11, "Clip", clip_by_inputs),
     down(11, "Clip", clip_by_attributes),
+    // A cast to float64 would be exact, but ONNX Runtime cannot clip that before opset 12.
+    down(
+        12,
+        "Clip",
+        |cx| if cx.dtype(&cx.input(0)) == Ok(DType::I32) { cx.lacks("integers") } else { Ok(()) },
+    ),
     down(10, "ThresholdedRelu", |cx| {
         let (x, alpha) = (cx.input(0), cx.float("alpha")?);
         let kept = op!(cx, Where(op!(cx, Greater(x, alpha))?, x, 0))?;
