@@ -147,3 +147,19 @@ def test_a_pixel_range_scales_and_clips(command):
     np.save("x.npy", np.float32([[-3, -1], [0.2, 9]]))
     command("run", saved(identity(x=("f", None))), "x.npy", "-o", "out.png", "--pixel-range", "-1:1")
     assert np.asarray(Image.open("out.png")).tolist() == [[0, 0], [153, 255]]
+
+
+@pytest.mark.parametrize("white", [15, 200, 1023, 4095])
+def test_a_netpbm_picture_gives_its_stored_values(read, white):
+    values = np.arange(white + 1, dtype="u2")[None]
+    stored = values.astype(">u2" if white > 255 else "u1").tobytes()
+    written("x.pgm", f"P5 {white + 1} 1 {white}\n".encode() + stored)
+    assert_same(read({"x": ("H", ["h", "w"])}, "x.pgm")["x"], values)
+
+
+@pytest.mark.parametrize("extension", ["png", "gif", "bmp"])
+def test_a_mask_with_a_palette_is_not_turned_grey(refused, extension):
+    mask = Image.fromarray(np.uint8([[0, 1], [2, 1]]))
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    mask.save(path := f"mask.{extension}")
+    assert "has a palette" in refused({"x": ("q", ["h", "w"])}, path)

@@ -108,6 +108,7 @@ def test_a_missing_value_is_an_error_for_any_other_type(refused, dtype, marker):
     [
         ("a;b\n1.234;950\n12.500;12\n", "--decimal-mark ,", [[1234, 950], [12500, 12]]),
         ("a;b\n1.234;950\n12.500;12\n", "--decimal-mark .", [[1.234, 950], [12.5, 12]]),
+        ("a\tb\n1.234\t950\n", "--decimal-mark ,", [[1234, 950]]),
         ("a\tb\n1,234\t950\n", "--decimal-mark ,", [[1.234, 950]]),
         ("a\n1,5\n2,25\n", "--decimal-mark ,", [[1.5], [2.25]]),
         ("a\n1,5\n2,25\n", "--delimiter ,", [[1, 5], [2, 25]]),
@@ -127,6 +128,13 @@ def test_a_missing_value_is_an_error_for_any_other_type(refused, dtype, marker):
 def test_a_doubt_names_the_flag_that_settles_it(read, refused, text, flags, expected):
     assert flags.split()[0] in refused(ANY, written("x.csv", text))
     assert_same(read(ANY, "x.csv", *flags.split())["x"], np.float32(expected))
+
+
+@pytest.mark.parametrize("mark", [".", "--", "\\N", "#NV", "-nan(ind)", "n.a.", "∞"])
+def test_a_first_row_of_placeholders_is_not_taken_for_a_header(read, refused, mark):
+    for first in f"{mark},{mark}", f"{mark},":
+        assert "row 1, column 1" in refused(ANY, written("x.csv", f"{first}\n1.5,2\n2.5,3\n"))
+    assert_same(read(ANY, written("x.csv", f"a,{mark}\n1.5,2\n"))["x"], np.float32([[1.5, 2]]))
 
 
 def test_a_header_over_text_must_name_an_input_or_be_declared(read, refused):

@@ -129,6 +129,7 @@ LINE = "g (float[n, 2] points) => (float[n, 1] out) { out = MatMul(points, w) }"
     [
         ("x,y,target\n1,2,3\n", 'may be "y" or "target"'),
         ("x,y,z\n1,2,3\n", 'may be "y" or "z"'),
+        ("class_id,height,width\n1,2,3\n", 'may be "class_id" or "width"'),
         ("class,a,label\n1,2,3\n", "--target"),
         ("a,b,target\n1,2,3\n\n4,5,\n", 'row 4, column 3: the value for "target" is missing'),
         ("0,1,2\n3,4,5\n", "--header"),

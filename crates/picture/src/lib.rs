@@ -7,8 +7,9 @@ use std::io::Cursor;
 use std::panic::catch_unwind;
 
 use hayro_jpeg2000::DecodeSettings;
+use image::codecs::pnm::PnmDecoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use sardonyx_tensor::{Error, Result, check_pixels, err};
 
 /// A picture as it is stored.
@@ -18,6 +19,10 @@ pub struct Picture {
     pub orientation: Orientation,
     /// Whether the decoder has cut its values down to 8 bits.
     pub has_lost_depth: bool,
+    /// Whether the file holds indices, which the decoder has replaced by their colours.
+    pub has_palette: bool,
+    /// The stored value that stands for white, if the file states one. The decoder has scaled it to the full range.
+    pub white: Option<u32>,
 }
 
 /// A file that is damaged or cut off gives an error of the kind `Format`. Any other error is a limit's.
@@ -37,14 +42,42 @@ fn unreadable(why: impl Display) -> Error {
     err!(Format, "it is not a readable image: {why}")
 }
 
+fn undecodable(error: ImageError) -> Error {
+    match error {
+        ImageError::Unsupported(_) => unreadable(error).with_hint("save it as .png, or its values as .npy"),
+        _ => unreadable(error),
+    }
+}
+
 fn decode_other(file: &[u8]) -> Result<Picture> {
     let reader = ImageReader::new(Cursor::new(file)).with_guessed_format().map_err(unreadable)?;
-    let mut decoder = reader.into_decoder().map_err(unreadable)?;
+    let mut decoder = reader.into_decoder().map_err(undecodable)?;
     let (width, height) = decoder.dimensions();
     check_pixels(width as usize, height as usize)?;
     let orientation = decoder.orientation().map_err(unreadable)?;
-    let pixels = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
-    Ok(Picture { pixels, orientation, has_lost_depth: false })
+    let pixels = DynamicImage::from_decoder(decoder).map_err(undecodable)?;
+    Ok(Picture {
+        pixels,
+        orientation,
+        has_lost_depth: false,
+        has_palette: has_palette(file),
+        white: white(file),
+    })
+}
+
+fn has_palette(file: &[u8]) -> bool {
+    match image::guess_format(file) {
+        Ok(ImageFormat::Gif) => true,
+        // The colour type, and the bits to a pixel.
+        Ok(ImageFormat::Png) => file.get(25) == Some(&3),
+        Ok(ImageFormat::Bmp) => matches!(file.get(28..30), Some([1..=8, 0])),
+        _ => false,
+    }
+}
+
+fn white(file: &[u8]) -> Option<u32> {
+    let decoder = PnmDecoder::new(Cursor::new(file)).ok()?;
+    decoder.header().as_bitmap().is_none().then(|| decoder.header().maximal_sample())
 }
 
 fn decode_jpeg2000(file: &[u8], picture: &hayro_jpeg2000::Image) -> Result<Picture> {
@@ -68,6 +101,8 @@ fn decode_jpeg2000(file: &[u8], picture: &hayro_jpeg2000::Image) -> Result<Pictu
         pixels,
         orientation: Orientation::NoTransforms,
         has_lost_depth: picture.original_bit_depth() > 8,
+        has_palette: false,
+        white: None,
     })
 }
 

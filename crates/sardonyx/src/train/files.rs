@@ -116,6 +116,11 @@ fn target_columns(
     };
     let last = headed.last().map_or("", |entry| entry.1);
     let Some(name) = name else {
+        // A heading such as `class_label` casts doubt on the last column.
+        let suspect = headed.iter().rfind(|entry| mentions_target(entry.1));
+        if let Some(suspect) = suspect.filter(|entry| count == 1 && entry.1 != last) {
+            return Err(unclear_target(suspect.1, last));
+        }
         return match headed.first() {
             Some(first) if !inputs_take_the_rest && left.len() > count => Err(unclear_target(first.1, last)),
             _ => Ok(left[left.len() - count..].to_vec()),
@@ -136,4 +141,10 @@ fn target_columns(
         [_] => Ok(matches),
         _ => bail!(Input, "two columns are headed {name:?}"),
     }
+}
+
+fn mentions_target(heading: &str) -> bool {
+    let heading = heading.to_lowercase();
+    let mut words = heading.split(|c: char| !c.is_alphabetic());
+    heading == "y_true" || words.any(|word| word != "y" && TARGET_NAMES.contains(&word))
 }

@@ -1,6 +1,7 @@
 use image::imageops::{self, FilterType};
 use image::{ColorType, DynamicImage, ImageBuffer, Rgba};
 use sardonyx_graph::{Axis, ShowDims};
+use sardonyx_picture::Picture;
 use sardonyx_tensor::{DType, Result, Tensor, bail, check_pixels, err};
 
 use super::layout::{Extent, Layout, Side};
@@ -9,7 +10,7 @@ use crate::data::{Normalization, Reading};
 type Pixels = ImageBuffer<Rgba<u16>, Vec<u16>>;
 
 pub(in crate::data) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tensor> {
-    let picture = decode(bytes)?;
+    let Picture { pixels: picture, has_palette, white, .. } = decode(bytes)?;
     let (colour, layout) = (picture.color(), layout_for(&picture, reading)?);
     let pixels = fit(picture.into_rgba16(), layout.extent, &mut reading.notes)?;
     let dtype = reading.target_tensor().and_then(|declared| declared.dtype).unwrap_or(DType::F32);
@@ -28,9 +29,13 @@ pub(in crate::data) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tenso
     if reading.normalization.is_some() {
         bail!(Input, "the input is {dtype} and takes the stored values, which cannot be normalized");
     }
+    if has_palette && channels == 1 && is_coloured(&pixels) {
+        let error = err!(Input, "the picture has a palette, and its indices or its brightness may be meant");
+        return Err(error.with_hint("save the values that you mean as a grey .png, or as .npy"));
+    }
     let has_16_bits = colour.bytes_per_pixel() > colour.channel_count();
-    let values =
-        fill(&layout, &pixels, |value, _| if has_16_bits { value } else { (value / 257.0).round() })?;
+    let white = white.map_or(if has_16_bits { 65535.0 } else { 255.0 }, f64::from);
+    let values = fill(&layout, &pixels, |value, _| (f64::from(value) * white / 65535.0).round() as f32)?;
     let is_too_deep = match dtype {
         DType::U8 => has_16_bits,
         DType::I16 => values.as_slice::<f32>()?.iter().any(|&value| value > f32::from(i16::MAX)),
@@ -44,14 +49,14 @@ pub(in crate::data) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tenso
 }
 
 /// The picture, turned upright.
-fn decode(bytes: &[u8]) -> Result<DynamicImage> {
+fn decode(bytes: &[u8]) -> Result<Picture> {
     let mut picture = sardonyx_picture::decode(bytes)?;
     if picture.has_lost_depth || matches!(picture.pixels.color(), ColorType::Rgb32F | ColorType::Rgba32F) {
         let error = err!(Unsupported, "the picture's values cannot be read at their full depth");
         return Err(error.with_hint("save them as a 16-bit .png, or as .npy"));
     }
     picture.pixels.apply_orientation(picture.orientation);
-    Ok(picture.pixels)
+    Ok(picture)
 }
 
 fn layout_for(picture: &DynamicImage, reading: &Reading) -> Result<Layout> {
@@ -87,7 +92,7 @@ fn fit(mut pixels: Pixels, to: Extent, notes: &mut Vec<String>) -> Result<Pixels
         put_on_white(&mut pixels);
         notes.push("its transparent parts were put on white".into());
     }
-    if to.channels == 1 && pixels.pixels().any(|&Rgba([red, green, blue, _])| red != green || red != blue) {
+    if to.channels == 1 && is_coloured(&pixels) {
         notes.push("it was turned grey, because the input has one channel".into());
     }
     let (width, height) = pixels.dimensions();
@@ -98,6 +103,10 @@ fn fit(mut pixels: Pixels, to: Extent, notes: &mut Vec<String>) -> Result<Pixels
         notes.push(format!("resized from {width}x{height} to {}x{}", to.width, to.height));
     }
     Ok(pixels)
+}
+
+fn is_coloured(pixels: &Pixels) -> bool {
+    pixels.pixels().any(|&Rgba([red, green, blue, _])| red != green || red != blue)
 }
 
 /// Shows what is transparent as a viewer would, in place of the colours that happen to lie under it.

@@ -51,9 +51,12 @@ impl Body<'_> {
                 (None, None) => {}
             }
         }
-        // Semicolons are what spreadsheets use where the comma is the decimal mark.
-        let (usual, doubtful, sign) =
-            if self.delimiter == b';' { (Comma, with_point, "point") } else { (Point, with_comma, "comma") };
+        // Spreadsheets use semicolons where the comma is the decimal mark, and tabs everywhere.
+        let (usual, doubtful, sign) = match self.delimiter {
+            b';' => (Comma, with_point, "point"),
+            b'\t' if with_point.is_some() => (Point, with_point, "point"),
+            _ => (Point, with_comma, "comma"),
+        };
         let Some((row, column, cell)) = doubtful else { return Ok(usual) };
         let error = err!(Format, "the {sign} in {:?} may mark decimals or thousands", cell.text);
         Err(locate(error, row, column).with_hint("say which with --decimal-mark . or --decimal-mark ,"))

@@ -34,7 +34,7 @@ pub(super) fn find(text: &str, usual: u8, is_numeric: bool, reading: &Reading) -
     let is_spaced = || {
         let mut words = text.trim_end().lines().next_back().unwrap_or_default().split_ascii_whitespace();
         let mark = reading.table.decimal_mark.unwrap_or(DecimalMark::Point);
-        words.clone().count() > 1 && words.all(|word| number::parse(word, mark).is_some())
+        words.clone().count() > 1 && words.all(|word| number::parse(word.trim_matches('"'), mark).is_some())
     };
     // A table of numbers has no semicolon or tab in a cell, but one of text may.
     let found = if is_numeric && !names_one_input() { find(&divides_most) } else { find(&divides_evenly) };

@@ -139,11 +139,12 @@ fn counts_from<'a>(start: usize, cells: impl Iterator<Item = &'a str>) -> bool {
 
 /// Whether it starts with a word, and has fewer cells filled than a row of the table.
 fn is_title(row: &Row, usual_count: usize) -> bool {
-    row.filled().count() < usual_count && row.filled().next().is_some_and(|cell| !is_value(cell))
+    row.filled().count() < usual_count
+        && row.filled().next().is_some_and(|cell| !is_value(cell) && !is_placeholder(cell))
 }
 
 fn is_comment(row: &Row) -> bool {
-    row.cell(0).starts_with('#') && !is_value(row.cell(0))
+    row.cell(0).starts_with('#') && !is_value(row.cell(0)) && !is_placeholder(row.cell(0))
 }
 
 /// Whether it is what a spreadsheet shows for a formula that failed, such as `#DIV/0!`.
@@ -165,6 +166,14 @@ fn looks_numeric(cell: &str) -> bool {
         || cell.chars().find(|c| c.is_alphanumeric()).is_some_and(|c| c.is_ascii_digit())
 }
 
+/// Whether it is what some program writes where it has no number. Beside words, it may be a heading.
+fn is_placeholder(cell: &str) -> bool {
+    const KNOWN: [&str; 7] = ["\\n", "#nv", "n.a.", "n.d.", "nil", "nat", "missing"];
+    let cell = cell.trim().to_lowercase();
+    let is_symbol = cell.chars().count() <= 2 && !cell.contains(|c: char| c.is_alphanumeric() || c == '#');
+    is_symbol || KNOWN.contains(&&*cell) || cell.contains("nan(")
+}
+
 fn is_word(cell: &str) -> bool {
-    !is_missing(cell) && !looks_numeric(cell)
+    !is_missing(cell) && !looks_numeric(cell) && !is_placeholder(cell)
 }
