@@ -1,6 +1,6 @@
 """Write the table of operator signatures from the definitions in the onnx and onnxruntime packages.
 
-python scripts/make_schema_table.py > crates/ops/src/schema/table.rs
+python scripts/make_schema_table.py > crates/ir/src/schema/table.rs
 """
 
 import os

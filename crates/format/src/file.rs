@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Error, Result, err};
 
 pub(crate) fn open(path: &Path) -> Result<File> {
@@ -52,7 +52,7 @@ fn reason(error: &io::Error) -> String {
 /// Makes room in a vector whose size a file decides.
 pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
     if more > vector.capacity() - vector.len() {
-        check_room(more.max(vector.capacity()), size_of::<T>())?;
+        ensure_memory(more.max(vector.capacity()), size_of::<T>())?;
     }
     vector.try_reserve(more).map_err(|_| err!(OutOfMemory, "cannot allocate room for {more} values"))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sardonyx_tensor::Result;
 
-use crate::product::{Epilogue, Matrix, Panels, Product, Rows};
+use crate::gemm::{Epilogue, Gemm, Matrix, Panels, Rows};
 use crate::simd::{Vector, unrolled, with_vector};
 use crate::softmax::{Bias, exponentiate, scale};
 use crate::threads::{Disjoint, share};
@@ -152,7 +152,7 @@ impl Task<'_> {
                 );
                 // SAFETY: the rows of scores are this task's own, and do not overlap.
                 unsafe {
-                    Product { left, rows: &rows, right: &key, epilogue, output: &Disjoint::new(&mut scores) }
+                    Gemm { left, rows: &rows, right: &key, epilogue, output: &Disjoint::new(&mut scores) }
                         .run(cpu)?
                 };
                 with_vector!(cpu.isa, V => {
@@ -166,7 +166,7 @@ impl Task<'_> {
                 let (rows, output) = (Rows::strided(count, keys, stride, step), &self.output.from(start));
                 // SAFETY: the outputs of these queries are this task's own, and do not overlap.
                 unsafe {
-                    Product { left: &scores, rows: &rows, right: &value, epilogue, output }.run(cpu)?;
+                    Gemm { left: &scores, rows: &rows, right: &value, epilogue, output }.run(cpu)?;
                     with_vector!(cpu.isa, V => {
                         for (row, &factor) in factors[..count].iter().enumerate() {
                             scale::<V>(output.slice(row * step..row * step + value_features), factor);

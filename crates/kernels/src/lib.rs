@@ -11,8 +11,8 @@
 pub mod attention;
 pub mod conv;
 pub mod forest;
+pub mod gemm;
 pub mod pointwise;
-pub mod product;
 pub mod quantize;
 pub mod reduce;
 pub mod resample;
@@ -28,7 +28,7 @@ pub mod transpose;
 use sardonyx_tensor::Result;
 pub use scratch::Scratch;
 pub use simd::Isa;
-pub use threads::{Control, Threads, Watch, checkpoint};
+pub use threads::{Cancellation, StopCallback, Threads, check_cancelled};
 
 /// The part of the machine that a kernel may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,11 +5,9 @@
 //! [`Lower`] and is written out of other operators. A [`Program`] is a graph of such ops in which
 //! everything that can be known before a run has been worked out.
 
-#[macro_use]
-mod op;
-
 mod arithmetic;
 mod attention;
+mod builder;
 mod container;
 mod control;
 pub mod convert;
@@ -24,13 +22,12 @@ mod ml;
 pub mod movement;
 mod narrow;
 pub mod normalize;
-
+pub mod operator;
 pub mod order;
 mod packed;
 #[cfg(feature = "images")]
 mod picture;
 mod prelude;
-pub mod program;
 pub mod quantize;
 pub mod quantized;
 pub mod random;
@@ -48,6 +45,6 @@ mod testing;
 mod text;
 mod training;
 mod window;
+mod written;
 
-pub use op::*;
-pub use program::Program;
+pub use builder::{Build, Term, new_program};

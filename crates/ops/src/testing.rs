@@ -85,7 +85,7 @@ impl Case {
         model.opsets.push(OpsetImport { domain: node.domain.clone(), version: self.opset });
         model.graph.nodes.push(node);
 
-        let mut import = Import::new(&model, Program::new(Cpu::new(0)?), &Default::default())?;
+        let mut import = Import::new(&model, crate::new_program(Cpu::new(0)?), &Default::default())?;
         if let Some(given) = &given {
             import.add_input(
                 "x0",
@@ -93,7 +93,8 @@ impl Case {
             );
         }
         import.add_node(0)?;
-        let values = import.program.evaluate_all(given.map(Value::from).as_slice(), &Control::default())?;
+        let values =
+            import.program.evaluate_all(given.map(Value::from).as_slice(), &Cancellation::default())?;
         check_facts(&import.program, &values);
         Ok(self
             .node

@@ -1,21 +1,22 @@
 //! Writing a model from nothing, or adding to one.
 
+use sardonyx_ir::Arg;
 use sardonyx_ops::import::Definitions;
-use sardonyx_ops::{Arg, schema};
+use sardonyx_ops::schema;
 use sardonyx_tensor::ErrorKind;
 
-use crate::check::{check_node, vouch};
+use crate::check::{check_node, validate};
 use crate::compose::{adopt, merge_definitions};
 use crate::convert::{NEWEST_OPSET, check_target, least_ir_version, set_ir_version};
-use crate::draft::Keep;
 use crate::extract::{drop_claims_on_ports, is_complete};
 use crate::prelude::*;
+use crate::rewriter::Keep;
 use crate::wiring::{elide_identities, prune, rename_in_node, separate_node_names, splice};
 use crate::wording::{counted, suggest};
 
 /// Values are known by name. A step that fails changes nothing.
 pub struct Builder {
-    draft: Draft,
+    rewriter: GraphRewriter,
     /// All but the nodes and the new constants, which are in the draft.
     model: Model,
     source: Option<Model>,
@@ -50,10 +51,17 @@ impl Builder {
     }
 
     fn on(mut model: Model, source: Option<Model>) -> Result<Self> {
-        let mut draft = Draft::new(&model, Trust::Shapes)?;
-        draft.begin(&mut Keep, &mut model)?;
-        draft.stem.clear();
-        Ok(Self { draft, model, source, open: Vec::new(), outputs: Vec::new(), invented: Names::default() })
+        let mut rewriter = GraphRewriter::new(&model, Trust::Shapes)?;
+        rewriter.begin(&mut Keep, &mut model)?;
+        rewriter.stem.clear();
+        Ok(Self {
+            rewriter,
+            model,
+            source,
+            open: Vec::new(),
+            outputs: Vec::new(),
+            invented: Names::default(),
+        })
     }
 
     pub fn opset(&self) -> i64 {
@@ -62,10 +70,10 @@ impl Builder {
 
     /// What is known of a value that can be used here.
     pub fn fact(&self, name: &str) -> Result<Option<&Fact>> {
-        if self.draft.known.is_defined(name) {
-            return Ok(self.draft.fact(name));
+        if self.rewriter.env.is_defined(name) {
+            return Ok(self.rewriter.fact(name));
         }
-        if self.draft.names.contains(name) {
+        if self.rewriter.names.contains(name) {
             bail!(Input, "the value {name:?} exists only inside a subgraph, and cannot be used outside it");
         }
         let names = self.source.iter().flat_map(|source| source.graph.defined_names());
@@ -77,7 +85,7 @@ impl Builder {
         if !self.open.is_empty() {
             bail!(Input, "{what} belongs to the main graph, and cannot be added inside a subgraph");
         }
-        if name.is_empty() || !self.draft.names.take(name) {
+        if name.is_empty() || !self.rewriter.names.take(name) {
             bail!(
                 Input,
                 "{what} cannot be named {name:?}: that name is {}",
@@ -90,20 +98,20 @@ impl Builder {
     pub fn input(&mut self, name: &str, ty: Type) -> Result<()> {
         self.claim(name, "an input")?;
         let input = ValueInfo::new(name, ty);
-        self.draft.known.declare(&input);
+        self.rewriter.env.declare(&input);
         self.model.graph.inputs.push(input);
         Ok(())
     }
 
     pub fn weight(&mut self, name: &str, tensor: Tensor) -> Result<()> {
         self.claim(name, "a weight")?;
-        self.draft.known.define_constant(name, tensor.clone().into());
-        self.draft.store(Initializer::new(name, tensor));
+        self.rewriter.env.define_constant(name, tensor.clone().into());
+        self.rewriter.store(Initializer::new(name, tensor));
         Ok(())
     }
 
     pub fn constant(&mut self, tensor: Tensor) -> String {
-        self.draft.constant(tensor)
+        self.rewriter.constant(tensor)
     }
 
     /// Lets nodes of another domain be added.
@@ -115,7 +123,7 @@ impl Builder {
             Some(_) => {}
             None => self.model.opsets.push(OpsetImport::new(domain, version)),
         }
-        self.draft.known.definitions = Definitions::of(&self.model);
+        self.rewriter.env.definitions = Definitions::of(&self.model);
         Ok(())
     }
 
@@ -123,7 +131,7 @@ impl Builder {
     pub fn declare(&mut self, name: &str, ty: Type) -> Result<()> {
         self.fact(name)?;
         let value = ValueInfo::new(name, ty);
-        self.draft.known.declare(&value);
+        self.rewriter.env.declare(&value);
         self.open.last_mut().unwrap_or(&mut self.model.graph).value_infos.push(value);
         Ok(())
     }
@@ -138,7 +146,7 @@ impl Builder {
             return Err(err!(Input, "the model does not import the domain {domain:?}")
                 .with_hint("import it first, with its version"));
         };
-        let is_call = self.draft.known.definitions.callee(&node).is_some();
+        let is_call = self.rewriter.env.definitions.callee(&node).is_some();
         let first = schema::versions(&domain, &op_type)
             .iter()
             .find(|schema| schema.is_standard && !schema.deprecated);
@@ -150,16 +158,16 @@ impl Builder {
             return Err(suggest(err!(Input, "there is no operator named {op_type:?}"), &op_type, names));
         }
         schema.into_iter().for_each(|schema| fit_attributes(&mut node, schema));
-        self.attempt(inputs, |draft| {
-            node.inputs = draft.name_inputs(schema, inputs)?;
-            node.outputs.iter_mut().for_each(|name| *name = draft.fresh_name(&op_type));
+        self.attempt(inputs, |rewriter| {
+            node.inputs = rewriter.name_inputs(schema, inputs)?;
+            node.outputs.iter_mut().for_each(|name| *name = rewriter.fresh_name(&op_type));
             schema.map_or(Ok(()), |schema| check_node(&node, schema))?;
             if version != opset && schema.is_some() {
-                return draft.add(node, version);
+                return rewriter.add(node, version);
             }
-            match draft.known.learn(&node, None) {
+            match rewriter.env.infer_node(&node, None) {
                 Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
-                _ => draft.push(node.clone()),
+                _ => rewriter.push(node.clone()),
             }
             Ok(node.outputs)
         })
@@ -168,7 +176,7 @@ impl Builder {
 
     /// Adds a standard node as the newest opset has it, whatever the model's is.
     pub fn newest(&mut self, op_type: &str, inputs: &[Arg], attributes: Vec<Attribute>) -> Result<String> {
-        self.attempt(inputs, |draft| draft.write(op_type, inputs.to_vec(), attributes, 1))
+        self.attempt(inputs, |rewriter| rewriter.write(op_type, inputs.to_vec(), attributes, 1))
             .map(|mut outputs| outputs.remove(0))
     }
 
@@ -183,10 +191,10 @@ impl Builder {
             part = adopt(&part, canonical_domain(&import.domain), import.version)?;
         }
         merge_definitions(&mut model, &mut part);
-        let outputs = self.attempt(inputs, |draft| {
-            let names = draft.name_inputs(None, inputs)?;
+        let outputs = self.attempt(inputs, |rewriter| {
+            let names = rewriter.name_inputs(None, inputs)?;
             for (input, name) in wanted.iter().zip(&names) {
-                let types = draft.fact(name).map(Fact::to_type).zip(input.ty.as_ref());
+                let types = rewriter.fact(name).map(Fact::to_type).zip(input.ty.as_ref());
                 if let Some((given, wanted)) =
                     types.filter(|(given, wanted)| crate::compose::difference(given, wanted).is_some())
                 {
@@ -194,14 +202,14 @@ impl Builder {
                 }
             }
             let outputs: Vec<_> =
-                part.graph.outputs.iter().map(|output| draft.names.fresh(&output.name)).collect();
+                part.graph.outputs.iter().map(|output| rewriter.names.fresh(&output.name)).collect();
             let declared = part.graph.outputs.clone();
-            draft.known.definitions = Definitions::of(&model);
-            let part = splice(part.graph, &names, &outputs, &mut draft.names);
-            draft.include(part)?;
+            rewriter.env.definitions = Definitions::of(&model);
+            let part = splice(part.graph, &names, &outputs, &mut rewriter.names);
+            rewriter.include(part)?;
             for (name, ValueInfo { ty, .. }) in outputs.iter().zip(declared) {
-                if draft.fact(name).is_none_or(|fact| fact.container.is_none() && fact.shape.is_none()) {
-                    draft.known.declare(&ValueInfo::new(name, ty));
+                if rewriter.fact(name).is_none_or(|fact| fact.container.is_none() && fact.shape.is_none()) {
+                    rewriter.env.declare(&ValueInfo::new(name, ty));
                 }
             }
             Ok(outputs)
@@ -213,7 +221,7 @@ impl Builder {
     fn attempt(
         &mut self,
         inputs: &[Arg],
-        step: impl FnOnce(&mut Draft) -> Result<Vec<String>>,
+        step: impl FnOnce(&mut GraphRewriter) -> Result<Vec<String>>,
     ) -> Result<Vec<String>> {
         for input in inputs {
             match input {
@@ -221,9 +229,9 @@ impl Builder {
                 _ => {}
             }
         }
-        let first = self.draft.nodes().len();
-        let outputs = step(&mut self.draft).inspect_err(|_| self.draft.truncate(first))?;
-        self.draft.nodes()[first..]
+        let first = self.rewriter.nodes().len();
+        let outputs = step(&mut self.rewriter).inspect_err(|_| self.rewriter.truncate(first))?;
+        self.rewriter.nodes()[first..]
             .iter()
             .flat_map(Node::named_outputs)
             .for_each(|name| _ = self.invented.take(name));
@@ -232,7 +240,7 @@ impl Builder {
 
     /// Starts a subgraph, which nodes go into from now on, and gives its inputs.
     pub fn open_subgraph(&mut self, inputs: &[Type]) -> Result<Vec<String>> {
-        let (graph, names) = self.draft.open_subgraph(inputs)?;
+        let (graph, names) = self.rewriter.open_subgraph(inputs)?;
         self.open.push(graph);
         Ok(names)
     }
@@ -242,8 +250,8 @@ impl Builder {
         let graph = self.open.pop().ok_or_else(|| err!(Input, "no subgraph is being written"))?;
         let outputs = outputs
             .and_then(|names| names.iter().try_for_each(|name| self.fact(name).map(drop)).map(|()| names));
-        let outputs = outputs.inspect_err(|_| self.draft.abandon())?;
-        self.draft.close_subgraph(graph, &outputs)
+        let outputs = outputs.inspect_err(|_| self.rewriter.abandon())?;
+        self.rewriter.close_subgraph(graph, &outputs)
     }
 
     pub fn output(&mut self, name: &str, value: &str) -> Result<()> {
@@ -271,7 +279,7 @@ impl Builder {
         if !self.open.is_empty() {
             bail!(Input, "the model cannot be built from inside one of its subgraphs");
         }
-        let (mut model, mut names) = (self.model.clone(), self.draft.names.clone());
+        let (mut model, mut names) = (self.model.clone(), self.rewriter.names.clone());
         let graph = &mut model.graph;
         let in_the_way = self
             .outputs
@@ -279,7 +287,7 @@ impl Builder {
             .filter(|(output, value)| output.name != *value && self.invented.contains(&output.name));
         let renaming =
             in_the_way.map(|(output, _)| (output.name.clone(), names.fresh(&output.name))).collect();
-        self.draft.write_into(graph);
+        self.rewriter.write_into(graph);
         graph.nodes.iter_mut().for_each(|node| rename_in_node(node, &renaming));
         for (output, value) in &self.outputs {
             graph.nodes.extend(
@@ -289,7 +297,7 @@ impl Builder {
             graph.outputs.push(output.clone());
         }
         elide_identities(graph, |name| self.source.is_none() || self.invented.contains(name));
-        prune(graph, |name| self.draft.uses(name).is_some());
+        prune(graph, |name| self.rewriter.uses(name).is_some());
         drop_claims_on_ports(graph);
         separate_node_names(&mut graph.nodes);
         let least = least_ir_version(&model);
@@ -306,7 +314,7 @@ impl Builder {
             let error = err!(Input, "the type or rank of the output {:?} is not known", output.name);
             return Err(error.with_hint("`declare` the value's type before making it an output"));
         }
-        vouch(model, &self.source)
+        validate(model, &self.source)
     }
 }
 

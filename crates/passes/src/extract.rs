@@ -1,9 +1,9 @@
 //! The part of a model that lies between some of its values.
 
-use crate::check::vouch;
-use crate::draft::Keep;
+use crate::check::validate;
 use crate::infer::{describe, describe_with};
 use crate::prelude::*;
+use crate::rewriter::Keep;
 use crate::wiring::{drop_uncalled, prune, sort_nodes};
 use crate::wording::suggest;
 
@@ -44,14 +44,14 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
     if model.ir_version < 4 {
         crate::convert::set_ir_version(&mut model, source.ir_version);
     }
-    vouch(model, [source])
+    validate(model, [source])
 }
 
 /// An input refuses any size but its fixed one, so it keeps only those that hold for empty tensors too.
 fn free_unproved_sizes(source: &Model, cuts: &mut [ValueInfo]) -> Result<()> {
-    let mut draft = Draft::new(source, Trust::Shapes)?;
-    draft.known.doubt_reshapes();
-    let proved = describe_with(source, draft)?.graph;
+    let mut rewriter = GraphRewriter::new(source, Trust::Shapes)?;
+    rewriter.env.doubt_reshapes();
+    let proved = describe_with(source, rewriter)?.graph;
     for cut in cuts {
         let shape = proved.declarations().find(|value| value.name == cut.name);
         let shape = shape.and_then(|value| value.ty.as_ref()?.shape()).unwrap_or_default();
@@ -151,24 +151,24 @@ fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
     if !model.graph.outputs.iter().any(|output| before.contains(&output.name)) {
         return Ok(());
     }
-    let mut draft = Draft::new(model, Trust::Inputs)?;
-    draft.begin(&mut Keep, model)?;
-    let old_nodes = draft.nodes().to_vec();
-    draft.truncate(0);
+    let mut rewriter = GraphRewriter::new(model, Trust::Inputs)?;
+    rewriter.begin(&mut Keep, model)?;
+    let old_nodes = rewriter.nodes().to_vec();
+    rewriter.truncate(0);
     for node in old_nodes {
-        let first = draft.nodes().len();
+        let first = rewriter.nodes().len();
         let measured = match &node.outputs[..] {
-            [output] if before.contains(output) => measure(&mut draft, output, cuts).ok().flatten(),
+            [output] if before.contains(output) => measure(&mut rewriter, output, cuts).ok().flatten(),
             _ => None,
         };
         if let Some(value) = measured {
-            draft.substitute(&node, &[value], first)?;
+            rewriter.substitute(&node, &[value], first)?;
         } else {
-            draft.truncate(first);
-            draft.push(node);
+            rewriter.truncate(first);
+            rewriter.push(node);
         }
     }
-    draft.close(&mut Keep, &mut model.graph)?;
+    rewriter.close(&mut Keep, &mut model.graph)?;
     // The sizes may have been computed before the value that they now come from.
     let inputs: Vec<_> = model
         .graph
@@ -177,29 +177,31 @@ fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
         .flat_map(|node| &mut node.outputs)
         .filter(|name| cuts.contains(&name.as_str()))
         .collect();
-    let mut names = draft.names;
+    let mut names = rewriter.names;
     inputs.into_iter().for_each(|name| *name = names.fresh(name));
     sort_nodes(&mut model.graph.nodes)
 }
 
 /// Writes a value anew, if it is a scalar or a vector of constants and of sizes that the cuts have.
-fn measure(draft: &mut Draft, name: &str, cuts: &[&str]) -> Result<Option<String>> {
-    let (Some(sizes), rank @ ..=1) = (draft.fact(name).and_then(Fact::sizes), draft.rank(name)?) else {
+fn measure(rewriter: &mut GraphRewriter, name: &str, cuts: &[&str]) -> Result<Option<String>> {
+    let (Some(sizes), rank @ ..=1) = (rewriter.fact(name).and_then(Fact::sizes), rewriter.rank(name)?) else {
         return Ok(None);
     };
-    if let Ok(constant) = draft.tensor(name) {
-        return Ok(Some(draft.constant(constant)));
+    if let Ok(constant) = rewriter.tensor(name) {
+        return Ok(Some(rewriter.constant(constant)));
     }
-    draft.stem = name.into();
+    rewriter.stem = name.into();
     let mut parts = Vec::new();
     for size in &sizes {
-        let axis_of = |cut: &str| draft.dims(cut).ok()?.iter().position(|own| own == size);
+        let axis_of = |cut: &str| rewriter.dims(cut).ok()?.iter().position(|own| own == size);
         parts.push(match (size.known(), cuts.iter().find_map(|&cut| Some((cut, axis_of(cut)?)))) {
             (Some(size), _) => [size].to_arg(),
-            (None, Some((cut, axis))) => op!(draft, Gather(op!(draft, Shape(cut))?, [axis as i64]))?.to_arg(),
+            (None, Some((cut, axis))) => {
+                op!(rewriter, Gather(op!(rewriter, Shape(cut))?, [axis as i64]))?.to_arg()
+            }
             (None, None) => return Ok(None),
         });
     }
-    let vector = op!(draft, Concat(..parts; axis = 0))?;
-    if rank == 0 { op!(draft, Squeeze(vector, [0])).map(Some) } else { Ok(Some(vector)) }
+    let vector = op!(rewriter, Concat(..parts; axis = 0))?;
+    if rank == 0 { op!(rewriter, Squeeze(vector, [0])).map(Some) } else { Ok(Some(vector)) }
 }

@@ -12,13 +12,13 @@ pub fn infer_shapes(source: &Model) -> Result<Model> {
 
 /// Gives every computed value whose type can be known an entry in `value_info`, and completes the outputs.
 pub fn describe(model: &Model) -> Result<Model> {
-    describe_with(model, Draft::new(model, Trust::Shapes)?)
+    describe_with(model, GraphRewriter::new(model, Trust::Shapes)?)
 }
 
-pub fn describe_with(model: &Model, mut draft: Draft) -> Result<Model> {
+pub fn describe_with(model: &Model, mut rewriter: GraphRewriter) -> Result<Model> {
     let mut model = model.clone();
     let mut pass = Describe { adds: true, keeps_sizes: true, functions: HashMap::new(), calls: Vec::new() };
-    draft.rewrite(&mut pass, &mut model)?;
+    rewriter.rewrite(&mut pass, &mut model)?;
     for (position, types) in pass.functions {
         let function = &mut model.functions[position];
         let claimed: HashSet<&str> = function.value_infos.iter().map(|claim| claim.name.as_str()).collect();
@@ -42,7 +42,8 @@ pub fn refresh_shapes(model: &mut Model, sizes_freed: bool) -> Result<()> {
         let claims = model.functions.iter_mut().flat_map(|function| &mut function.value_infos);
         claims.flat_map(|claim| &mut claim.ty).for_each(forget_sizes);
     }
-    Draft::new(model, if sizes_freed { Trust::Names } else { Trust::Shapes })?.rewrite(&mut pass, model)
+    GraphRewriter::new(model, if sizes_freed { Trust::Names } else { Trust::Shapes })?
+        .rewrite(&mut pass, model)
 }
 
 struct Describe {
@@ -55,14 +56,14 @@ struct Describe {
 }
 
 impl Pass for Describe {
-    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
-        let fault = draft.visit(self, &mut node)?;
+    fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
+        let fault = rewriter.visit(self, &mut node)?;
         if let Some(callee) =
-            draft.known.definitions.callee(&node).filter(|callee| self.adds && !self.calls.contains(callee))
+            rewriter.env.definitions.callee(&node).filter(|callee| self.adds && !self.calls.contains(callee))
         {
-            let function = draft.known.definitions.functions()[callee].clone();
+            let function = rewriter.env.definitions.functions()[callee].clone();
             self.calls.push(callee);
-            let body = draft.rewrite_function(self, &function, Some(&node))?;
+            let body = rewriter.rewrite_function(self, &function, Some(&node))?;
             self.calls.pop();
             let mut found: HashMap<_, _> = body
                 .declarations()
@@ -74,24 +75,27 @@ impl Pass for Describe {
             }
             self.functions.insert(callee, found);
         }
-        draft.push(node);
+        rewriter.push(node);
         Ok(())
     }
 
-    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+    fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
         if self.adds {
             let declared: HashSet<&str> = graph.declarations().map(|value| value.name.as_str()).collect();
             let computed = graph.nodes.iter().flat_map(Node::named_outputs);
-            let missing = computed.filter(|name| !declared.contains(name) && draft.fact(name).is_some());
+            let missing = computed.filter(|name| !declared.contains(name) && rewriter.fact(name).is_some());
             let missing: Vec<_> = missing.map(|name| ValueInfo::new(name, None)).collect();
             graph.value_infos.extend(missing);
         }
-        let is_main = draft.path().is_empty();
+        let is_main = rewriter.path().is_empty();
         let inputs = graph.inputs.iter_mut().filter(|_| !is_main);
         for port in inputs.chain(&mut graph.outputs) {
-            update(port, draft.fact(&port.name), self.keeps_sizes, is_main && !self.adds);
+            update(port, rewriter.fact(&port.name), self.keeps_sizes, is_main && !self.adds);
         }
-        graph.value_infos.iter_mut().for_each(|claim| update(claim, draft.fact(&claim.name), false, false));
+        graph
+            .value_infos
+            .iter_mut()
+            .for_each(|claim| update(claim, rewriter.fact(&claim.name), false, false));
         Ok(())
     }
 }

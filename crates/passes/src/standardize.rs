@@ -15,11 +15,11 @@ pub fn standardize(model: &mut Model) -> Result<()> {
         return Ok(());
     }
     let (mut result, mut pass) = (model.clone(), Standardize::default());
-    let mut draft = Draft::new(model, Trust::Inputs)?;
-    draft.rewrite(&mut pass, &mut result)?;
+    let mut rewriter = GraphRewriter::new(model, Trust::Inputs)?;
+    rewriter.rewrite(&mut pass, &mut result)?;
     for function in &mut result.functions {
         let earlier = pass.changes;
-        let body = draft.rewrite_function(&mut pass, function, None)?;
+        let body = rewriter.rewrite_function(&mut pass, function, None)?;
         if pass.changes > earlier {
             function.nodes = as_function_body(body)?;
         }
@@ -75,39 +75,41 @@ struct Standardize {
 
 impl Standardize {
     /// Whether it changed the node.
-    fn restate(draft: &mut Draft, node: &mut Node) -> Result<bool> {
-        if node.is("Squeeze") && has_empty_axes(draft, node) {
+    fn convert_node(rewriter: &mut GraphRewriter, node: &mut Node) -> Result<bool> {
+        if node.is("Squeeze") && has_empty_axes(rewriter, node) {
             node.remove_attribute("axes");
             node.inputs.truncate(1);
         } else if node.is("Loop") && node.inputs.len() > 1 && breaks_without_condition(node) {
-            node.inputs[1] = draft.constant(Tensor::scalar(true));
-        } else if node.is("Slice") && runs_back_to_the_largest_integer(draft, node) {
+            node.inputs[1] = rewriter.constant(Tensor::scalar(true));
+        } else if node.is("Slice") && runs_back_to_the_largest_integer(rewriter, node) {
             let (ends, steps) = (node.inputs[2].clone(), node.inputs[4].clone());
-            let (Ok(old), Ok(steps)) = (draft.ints(&ends), draft.ints(&steps)) else { return Ok(false) };
-            let dtype = draft.dtype(&ends)?;
+            let (Ok(old), Ok(steps)) = (rewriter.ints(&ends), rewriter.ints(&steps)) else {
+                return Ok(false);
+            };
+            let dtype = rewriter.dtype(&ends)?;
             let start = if dtype == DType::I32 { i32::MIN.into() } else { i64::MIN };
             let is_open = |end: i64, step: i64| step < 0 && [i64::MAX, i32::MAX.into()].contains(&end);
             let new =
                 old.into_iter().zip(steps).map(|(end, step)| if is_open(end, step) { start } else { end });
-            node.inputs[2] = draft.constant(Tensor::vector(new.collect()).cast(dtype)?);
+            node.inputs[2] = rewriter.constant(Tensor::vector(new.collect()).cast(dtype)?);
         } else {
-            return avoid_empty_windows(draft, node);
+            return avoid_empty_windows(rewriter, node);
         }
         Ok(true)
     }
 }
 
 impl Pass for Standardize {
-    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
-        if draft.visit(self, &mut node)?.is_none() && may_be_read_otherwise(&node) {
-            self.changes += usize::from(Self::restate(draft, &mut node)?);
+    fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
+        if rewriter.visit(self, &mut node)?.is_none() && may_be_read_otherwise(&node) {
+            self.changes += usize::from(Self::convert_node(rewriter, &mut node)?);
         }
-        draft.push(node);
+        rewriter.push(node);
         Ok(())
     }
 
-    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
-        prune(graph, |name| draft.uses(name) == Some(0));
+    fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
+        prune(graph, |name| rewriter.uses(name) == Some(0));
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sardonyx_tensor::Value;
 
-use crate::plans::{Effort, Given, Plans};
+use crate::plans::{Given, OptLevel, Plans};
 use crate::prelude::*;
 
 /// Gives each op that has bodies those that `replacement` makes of them.
@@ -24,7 +24,7 @@ pub fn replace_bodies(
     Ok(())
 }
 
-pub fn plan_bodies(program: &mut Program, effort: Effort) -> Result<()> {
+pub fn plan_bodies(program: &mut Program, effort: OptLevel) -> Result<()> {
     replace_bodies(program, |outer, node, body| {
         let inner = &body.program;
         let general: Vec<_> = inner.inputs().iter().map(|&input| inner.fact(input).portable()).collect();
@@ -51,7 +51,7 @@ pub fn plan_bodies(program: &mut Program, effort: Effort) -> Result<()> {
 }
 
 impl Planned for Plans {
-    fn run(&self, inputs: &[Value], control: &Control) -> Result<Vec<Value>> {
+    fn run(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Value>> {
         self.try_usual(|plan| plan.run(inputs, control, None))
             .unwrap_or_else(|| self.general()?.run(inputs, control, None))
     }

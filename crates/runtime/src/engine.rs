@@ -8,7 +8,7 @@ use sardonyx_tensor::{Sequence, Value};
 use crate::StepProfile;
 use crate::load::{Loaded, load};
 use crate::plan::Plan;
-use crate::plans::{Effort, Given, Plans};
+use crate::plans::{Given, OptLevel, Plans};
 use crate::prelude::*;
 
 #[derive(Clone)]
@@ -52,7 +52,7 @@ impl Engine {
         let loaded = with_seed(options.seed, || load(model, options))?;
         let required = loaded.inputs.iter().map(|input| declared_fact(input, true).map(Given::Input));
         let defaults = loaded.default_values.iter().map(|value| Ok(Given::Fixed(value.clone().into())));
-        let effort = if options.optimize { Effort::Usual } else { Effort::Plain };
+        let effort = if options.optimize { OptLevel::Usual } else { OptLevel::Plain };
         let usual: Vec<_> = required.chain(defaults).collect::<Result<_>>()?;
         let general = loaded.inputs.iter().chain(&loaded.defaults).map(|input| declared_fact(input, false));
         let plans = Plans::new(loaded.program.clone(), effort, &usual, general.collect::<Result<_>>()?)?;
@@ -83,7 +83,7 @@ impl Engine {
         &self,
         inputs: Vec<Value>,
         overrides: Vec<(usize, Value)>,
-        control: &Control,
+        control: &Cancellation,
     ) -> Result<Vec<Value>> {
         self.with_plan(inputs, overrides, |plan, inputs| {
             let mut outputs = control.over(|| plan.run(inputs, control, None))?;
@@ -97,7 +97,7 @@ impl Engine {
         &self,
         inputs: Vec<Value>,
         overrides: Vec<(usize, Value)>,
-        control: &Control,
+        control: &Cancellation,
     ) -> Result<(Vec<Value>, Vec<StepProfile>)> {
         self.with_plan(inputs, overrides, |plan, inputs| {
             let mut steps = Vec::new();

@@ -75,7 +75,7 @@ impl Plan {
     pub fn run(
         &self,
         inputs: &[Value],
-        control: &Control,
+        control: &Cancellation,
         profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<Vec<Value>> {
         let mut state = self.idle.take().unwrap_or_else(|| {
@@ -112,7 +112,7 @@ impl Plan {
         &self,
         state: &mut State,
         inputs: &[Value],
-        control: &Control,
+        control: &Cancellation,
         mut profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<()> {
         let State { slots, sizings, pool } = state;

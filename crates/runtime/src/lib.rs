@@ -21,7 +21,7 @@ mod profile;
 pub use engine::{Engine, Options};
 
 pub use profile::StepProfile;
-pub use sardonyx_kernels::{Control, Watch};
+pub use sardonyx_kernels::{Cancellation, StopCallback};
 
 /// The name of the instruction set that the kernels use.
 pub fn instruction_set() -> sardonyx_tensor::Result<&'static str> {

@@ -24,7 +24,7 @@ pub struct Loaded {
 pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
     let cpu = Cpu { strict: options.strict || !options.optimize, ..Cpu::new(options.threads.unwrap_or(0))? };
     let graph = &model.graph;
-    let mut import = Import::new(model, Program::new(cpu), &options.custom)?;
+    let mut import = Import::new(model, sardonyx_ops::new_program(cpu), &options.custom)?;
     let (mut inputs, mut defaults, mut default_values) = (Vec::new(), Vec::new(), Vec::new());
     let mut optional = Vec::new();
     for input in &graph.inputs {
@@ -75,7 +75,7 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
 
 /// Packs or reads every weight, in the program's bodies too.
 fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
-    rewrite_inexactly(program, quantized::in_integers)?;
+    rewrite_inexactly(program, sardonyx_ops::quantized::in_integers)?;
     packer.pack(program)?;
     let mut sensitive = None;
     replace_bodies(program, |outer, node, body| {

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
-use sardonyx_tensor::{Buffer, Shelf, Value};
+use sardonyx_tensor::{Buffer, BufferCache, Value};
 
 use crate::prelude::*;
 
@@ -88,11 +88,11 @@ fn fresh(bytes: usize) -> Result<Buffer> {
 /// Where one step's outputs get their memory.
 pub struct StepMemory<'a> {
     pub pool: &'a mut Pool,
-    pub shelves: &'a [Option<Arc<Shelf>>],
+    pub shelves: &'a [Option<Arc<BufferCache>>],
 }
 
 impl Allocator for StepMemory<'_> {
-    fn allocate(&mut self, output: usize, bytes: usize) -> Result<(Buffer, Weak<Shelf>)> {
+    fn allocate(&mut self, output: usize, bytes: usize) -> Result<(Buffer, Weak<BufferCache>)> {
         match &self.shelves[output] {
             None => Ok((self.pool.take(bytes)?, Weak::new())),
             Some(_) if bytes < SMALLEST_SHELVED => Ok((Buffer::zeroed(bytes)?, Weak::new())),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sardonyx_kernels::Cpu;
-use sardonyx_tensor::{Shelf, Value};
+use sardonyx_tensor::{BufferCache, Value};
 use smallvec::SmallVec;
 
 use crate::execute::State;
@@ -27,7 +27,7 @@ pub struct Step {
     /// Its outputs are in the slots from this one on.
     pub first_slot: usize,
     /// For each output that goes to the caller, where its memory comes back to.
-    pub shelves: SmallVec<[Option<Arc<Shelf>>; 1]>,
+    pub shelves: SmallVec<[Option<Arc<BufferCache>>; 1]>,
     /// The slots that no later step reads.
     pub releases: SmallVec<[usize; 4]>,
 }
@@ -39,7 +39,7 @@ pub struct Plan {
     pub outputs: Vec<Place>,
     pub slot_count: usize,
     /// The working memory of finished runs. There are as many as have run at once, or as fit.
-    pub idle: Shelf<Box<State>, 64>,
+    pub idle: BufferCache<Box<State>, 64>,
 }
 
 impl Plan {
@@ -98,7 +98,7 @@ impl Plan {
             constants,
             outputs,
             slot_count: last_readers.len(),
-            idle: Shelf::default(),
+            idle: BufferCache::default(),
         })
     }
 }

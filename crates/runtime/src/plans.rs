@@ -19,7 +19,7 @@ pub enum Given {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Effort {
+pub enum OptLevel {
     /// Each op runs by itself.
     Plain,
     /// Optimised, on no assumptions. The bodies in a general plan are so, or each level would try twice.
@@ -29,7 +29,7 @@ pub enum Effort {
 
 pub struct Plans {
     program: Arc<Program>,
-    effort: Effort,
+    effort: OptLevel,
     /// Absent if its assumptions contradict each other.
     usual: Option<Plan>,
     general_inputs: Vec<Fact>,
@@ -40,12 +40,12 @@ pub struct Plans {
 impl Plans {
     pub fn new(
         program: Arc<Program>,
-        effort: Effort,
+        effort: OptLevel,
         usual_inputs: &[Given],
         general_inputs: Vec<Fact>,
     ) -> Result<Self> {
         let usual =
-            (effort == Effort::Usual).then(|| optimized(&program, usual_inputs, effort).ok()).flatten();
+            (effort == OptLevel::Usual).then(|| optimized(&program, usual_inputs, effort).ok()).flatten();
         let plans = Self { program, effort, usual, general_inputs, general: OnceBox::new() };
         if plans.usual.is_none() {
             plans.general()?;
@@ -62,25 +62,25 @@ impl Plans {
 
     pub fn general(&self) -> Result<&Plan> {
         let build = || {
-            if self.effort != Effort::Plain {
+            if self.effort != OptLevel::Plain {
                 return optimized(
                     &self.program,
                     &self.general_inputs.iter().cloned().map(Given::Input).collect::<Vec<_>>(),
-                    Effort::General,
+                    OptLevel::General,
                 );
             }
             let mut program = Program::clone(&self.program);
-            plan_bodies(&mut program, Effort::Plain)?;
+            plan_bodies(&mut program, OptLevel::Plain)?;
             Plan::new(program)
         };
         self.general.get_or_init(|| Box::new(build())).as_ref().map_err(Clone::clone)
     }
 }
 
-fn optimized(original: &Program, inputs: &[Given], effort: Effort) -> Result<Plan> {
-    let mut program = Program::new(original.cpu);
+fn optimized(original: &Program, inputs: &[Given], effort: OptLevel) -> Result<Plan> {
+    let mut program = sardonyx_ops::new_program(original.cpu);
     program.has_sensitive_outputs = original.has_sensitive_outputs;
-    if effort == Effort::Usual {
+    if effort == OptLevel::Usual {
         program.allow_assumptions();
     }
     let mut add = |given: &Given| match given {

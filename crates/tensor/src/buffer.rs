@@ -118,14 +118,14 @@ fn prefer_huge_pages(bytes: &mut [u8]) {
 fn prefer_huge_pages(_: &mut [u8]) {}
 
 /// Bytes that can be added to while others read them. What has been written never changes.
-pub(crate) struct Growing {
+pub(crate) struct AppendOnlyBuffer {
     buffer: Buffer,
     written: AtomicUsize,
     /// Ahead of `written` while someone is appending.
     claimed: AtomicUsize,
 }
 
-impl Growing {
+impl AppendOnlyBuffer {
     pub fn with_capacity(capacity: usize) -> Result<Self> {
         Ok(Self { buffer: Buffer::zeroed(capacity)?, written: 0.into(), claimed: 0.into() })
     }

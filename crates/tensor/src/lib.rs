@@ -6,25 +6,25 @@
 
 mod array;
 mod buffer;
+mod buffer_cache;
 mod cast;
 mod dtype;
 mod element;
 mod error;
 mod limit;
 pub mod memory;
-mod shelf;
 mod storage;
 mod tensor;
 mod value;
 
 pub use buffer::Buffer;
+pub use buffer_cache::BufferCache;
 pub use cast::{PowerRounding, Rounding};
 pub use dtype::{DType, TypeClass};
 pub use element::{Element, Number};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use limit::{Limit, check_pixels, check_rank};
-pub use shelf::Shelf;
 pub use storage::ForeignMemory;
 pub use tensor::{Shape, Tensor, element_count};
 pub use value::{Map, Sequence, Value};

@@ -127,5 +127,5 @@ pub fn check_pixels(width: usize, height: usize) -> Result<()> {
     if pixels > Limit::Pixels.get() {
         return Err(Limit::Pixels.exceeded(format_args!("a picture would have {width}x{height} pixels")));
     }
-    memory::check_room(pixels, 32)
+    memory::ensure_memory(pixels, 32)
 }

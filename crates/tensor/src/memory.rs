@@ -47,7 +47,7 @@ impl Drop for Claim {
 
 /// Fails unless there is room for `count` things of `size` bytes. It goes before filling vectors and strings.
 #[inline]
-pub fn check_room(count: usize, size: usize) -> Result<()> {
+pub fn ensure_memory(count: usize, size: usize) -> Result<()> {
     let bytes = count.saturating_mul(size);
     if bytes < SMALL {
         return Ok(());
@@ -61,7 +61,7 @@ pub fn check_room(count: usize, size: usize) -> Result<()> {
 /// Adds to a list that a loop may grow without end.
 pub fn push_value(values: &mut Vec<Value>, value: Value) -> Result<()> {
     if values.len().is_multiple_of(SMALL / VALUE_OVERHEAD) {
-        check_room(values.len(), VALUE_OVERHEAD)?;
+        ensure_memory(values.len(), VALUE_OVERHEAD)?;
     }
     values.push(value);
     Ok(())

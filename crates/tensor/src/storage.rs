@@ -1,7 +1,7 @@
 use std::sync::Weak;
 
-use crate::buffer::Growing;
-use crate::{Buffer, Element, Shelf};
+use crate::buffer::AppendOnlyBuffer;
+use crate::{Buffer, BufferCache, Element};
 
 /// Memory that something else owns, which a tensor can read without a copy. It is never written.
 pub trait ForeignMemory: Send + Sync + 'static {
@@ -19,14 +19,14 @@ impl<T: Element> ForeignMemory for Vec<T> {
 pub(crate) enum Storage {
     Owned(Owned),
     Foreign(Box<dyn ForeignMemory>),
-    Growing(Growing),
+    AppendOnlyBuffer(AppendOnlyBuffer),
     Strings(Vec<String>),
 }
 
 pub(crate) struct Owned {
     /// Absent only once it has been taken back.
     pub buffer: Option<Buffer>,
-    pub home: Weak<Shelf>,
+    pub home: Weak<BufferCache>,
 }
 
 impl Drop for Owned {
@@ -43,7 +43,7 @@ impl Storage {
         match self {
             Storage::Owned(owned) => owned.buffer.as_ref().map_or(&[], Buffer::bytes),
             Storage::Foreign(memory) => memory.bytes(),
-            Storage::Growing(growing) => growing.bytes(),
+            Storage::AppendOnlyBuffer(growing) => growing.bytes(),
             Storage::Strings(_) => &[],
         }
     }

@@ -4,10 +4,12 @@ use std::sync::{Arc, Weak};
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-use crate::buffer::Growing;
-use crate::memory::{check_room, mean_size};
+use crate::buffer::AppendOnlyBuffer;
+use crate::memory::{ensure_memory, mean_size};
 use crate::storage::{Owned, Storage};
-use crate::{Buffer, DType, Element, Error, ForeignMemory, Number, Result, Shelf, bail, check_rank, err};
+use crate::{
+    Buffer, BufferCache, DType, Element, Error, ForeignMemory, Number, Result, bail, check_rank, err,
+};
 
 /// The sizes of a tensor's axes.
 pub type Shape = SmallVec<[usize; 6]>;
@@ -67,7 +69,7 @@ impl Tensor {
         if dtype != DType::String {
             return Self::from_buffer(dtype, shape, Buffer::zeroed(len * dtype.size())?, Weak::new());
         }
-        check_room(len, mean_size(&[]))?;
+        ensure_memory(len, mean_size(&[]))?;
         Self::from_strings(shape, vec![String::new(); len])
     }
 
@@ -101,7 +103,12 @@ impl Tensor {
     /// A tensor over the start of `buffer`, which goes back to `home` when the tensor is dropped.
     #[doc(hidden)]
     #[inline]
-    pub fn from_buffer(dtype: DType, shape: &[usize], buffer: Buffer, home: Weak<Shelf>) -> Result<Self> {
+    pub fn from_buffer(
+        dtype: DType,
+        shape: &[usize],
+        buffer: Buffer,
+        home: Weak<BufferCache>,
+    ) -> Result<Self> {
         let len = element_count(shape)?;
         if dtype == DType::String || len * dtype.size() > buffer.len() {
             bail!(Input, "a buffer of {} bytes cannot hold {dtype}{shape:?}", buffer.len());
@@ -256,7 +263,7 @@ impl Tensor {
         const SLACK: usize = 256;
         match &*self.storage {
             Storage::Strings(strings) => strings.len() > self.len,
-            Storage::Growing(_) => false,
+            Storage::AppendOnlyBuffer(_) => false,
             storage => storage.bytes().len() > 2 * self.len * self.dtype.size() + SLACK,
         }
     }
@@ -268,29 +275,29 @@ impl Tensor {
     pub fn appended(&self, more: &[u8], shape: &[usize]) -> Result<Self> {
         let (own, dtype) = (self.bytes(), self.dtype);
         let len = check_bytes(dtype, shape, own.len() + more.len())?;
-        if let Storage::Growing(growing) = &*self.storage
+        if let Storage::AppendOnlyBuffer(growing) = &*self.storage
             && growing.append(self.start * dtype.size() + own.len(), more)
         {
             return Ok(Self { shape: Shape::from_slice(shape), len, ..self.clone() });
         }
-        let growing = Growing::with_capacity(2 * (own.len() + more.len()))?;
+        let growing = AppendOnlyBuffer::with_capacity(2 * (own.len() + more.len()))?;
         growing.append(0, own);
         growing.append(own.len(), more);
-        Ok(Self::whole(dtype, shape, len, Storage::Growing(growing)))
+        Ok(Self::whole(dtype, shape, len, Storage::AppendOnlyBuffer(growing)))
     }
 
     /// Whether it comes from [`appended`](Self::appended).
     #[doc(hidden)]
     #[inline]
     pub fn is_growing(&self) -> bool {
-        matches!(*self.storage, Storage::Growing(_))
+        matches!(*self.storage, Storage::AppendOnlyBuffer(_))
     }
 
     /// A tensor with elements of its own.
     pub fn copied(&self) -> Result<Self> {
         match self.dtype {
             DType::String => {
-                check_room(self.len, mean_size(self.as_strings()?))?;
+                ensure_memory(self.len, mean_size(self.as_strings()?))?;
                 Self::from_strings(&self.shape, self.as_strings()?.to_vec())
             }
             dtype => Self::from_bytes(dtype, &self.shape, self.bytes()),
@@ -407,7 +414,7 @@ mod tests {
 
     #[test]
     fn a_dropped_tensor_returns_its_buffer_home() {
-        let shelf = Arc::new(Shelf::default());
+        let shelf = Arc::new(BufferCache::default());
         let buffer = Buffer::zeroed(8).unwrap();
         let tensor = Tensor::from_buffer(DType::F32, &[2], buffer, Arc::downgrade(&shelf)).unwrap();
         assert!(shelf.take().is_none());

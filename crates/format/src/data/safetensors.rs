@@ -1,5 +1,5 @@
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{DType, Result, Tensor, Value, bail, err};
 
 const TYPES: [(Dtype, DType); 17] = [
@@ -50,6 +50,6 @@ pub(super) fn encode(tensors: &[(String, Tensor)]) -> Result<Vec<u8>> {
         };
         Ok((name, TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes()).map_err(failed)?))
     });
-    check_room(tensors.iter().map(|(_, tensor)| tensor.bytes().len()).sum(), 1)?;
+    ensure_memory(tensors.iter().map(|(_, tensor)| tensor.bytes().len()).sum(), 1)?;
     safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None).map_err(failed)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{DType, Result, Tensor, TypeClass, bail, err};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,7 +87,7 @@ pub(super) fn scalars(tensor: &Tensor) -> Result<Vec<Scalar<'_>>> {
         values.iter().copied().map(to_scalar).collect()
     }
     // For the list, and for the text that is made of it.
-    check_room(tensor.len(), 3 * size_of::<Scalar>())?;
+    ensure_memory(tensor.len(), 3 * size_of::<Scalar>())?;
     let shortest = |value: f32| Scalar::Float(format!("{value:e}").parse().unwrap_or(value.into()));
     Ok(match (tensor.dtype(), tensor.dtype().class()) {
         (DType::String, _) => tensor.as_strings()?.iter().map(|text| Scalar::Text(text)).collect(),

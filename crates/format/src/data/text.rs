@@ -1,7 +1,7 @@
 //! Turns a file's bytes into text.
 
 use encoding_rs::DecoderResult;
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Result, err};
 
 use super::Encoding;
@@ -14,7 +14,7 @@ const BYTES_PER_PIECE: usize = 96;
 
 /// A byte-order mark overrides the encoding. Every line of the result ends in `\n`.
 pub(super) fn decode(bytes: &[u8], encoding: Encoding) -> Result<String> {
-    check_room(bytes.len(), COPIES)?;
+    ensure_memory(bytes.len(), COPIES)?;
     let mut decoder = encoding.0.new_decoder();
     let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
     let (outcome, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
@@ -32,6 +32,6 @@ pub(super) fn decode(bytes: &[u8], encoding: Encoding) -> Result<String> {
     let starts_piece = |pair: &&[u8]| {
         matches!(pair, [b',' | b';' | b'|' | b'\t' | b'\n' | b'[' | b':', _] | [b' ', b'0'..=b'9' | b'-'])
     };
-    check_room(text.as_bytes().windows(2).filter(starts_piece).count(), BYTES_PER_PIECE)?;
+    ensure_memory(text.as_bytes().windows(2).filter(starts_piece).count(), BYTES_PER_PIECE)?;
     Ok(text)
 }

@@ -1,11 +1,11 @@
 //! Exact convolution of 8-bit images, in which a few channels make one word.
 
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Result, Shape, element_count};
 
-use super::Slide;
+use super::WindowAxis;
 use super::layout::{Layout, taps_of};
-use crate::product::{Bytes, PackedBytes, Sums};
+use crate::gemm::{Bytes, PackedBytes, Sums};
 use crate::{Cpu, Isa};
 
 /// The packed weights of a convolution that has one group and is not transposed.
@@ -17,7 +17,7 @@ pub struct ByteFilters {
 impl ByteFilters {
     /// Each row of `weights` is a filter, by channel and then tap. There may be a zero point for each.
     pub fn new(isa: Isa, weights: Bytes, kernel: &[usize]) -> Result<Self> {
-        check_room(element_count(kernel)?, 2 * size_of::<Shape>())?;
+        ensure_memory(element_count(kernel)?, 2 * size_of::<Shape>())?;
         let taps: Vec<Shape> = taps_of(kernel).collect();
         let (source, channels) =
             (Bytes { matrix: weights.matrix.transposed(), ..weights }, weights.matrix.columns / taps.len());
@@ -27,7 +27,14 @@ impl ByteFilters {
     }
 
     /// Each row of `images` is a pixel, and all have one zero point.
-    pub fn apply(&self, cpu: Cpu, batch: usize, slides: &[Slide], images: Bytes, sums: Sums) -> Result<()> {
+    pub fn apply(
+        &self,
+        cpu: Cpu,
+        batch: usize,
+        slides: &[WindowAxis],
+        images: Bytes,
+        sums: Sums,
+    ) -> Result<()> {
         assert!(images.zero_points.len() <= 1);
         let ((words, zeros), run_len) = (self.weights.words_of(cpu, images)?, self.weights.run_words());
         let layout = Layout::new(batch, slides, false, [run_len, self.weights.columns()])?;

@@ -4,10 +4,10 @@
 //! a table, in which those of the border all point to one of zeros, so there is no padded copy and no branch.
 
 use sardonyx_tensor::Result;
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 
-use super::Slide;
-use crate::product::{Epilogue, Finish, Panels};
+use super::WindowAxis;
+use crate::gemm::{Epilogue, Finish, Panels};
 use crate::simd::{Vector, unrolled, with_vector};
 use crate::{Cpu, Scratch};
 
@@ -17,8 +17,8 @@ const STRETCH: usize = 7;
 pub struct Sweep<'a> {
     weights: Panels<'a>,
     batch: usize,
-    down: Slide,
-    across: Slide,
+    down: WindowAxis,
+    across: WindowAxis,
 }
 
 /// One row of the output.
@@ -32,14 +32,15 @@ struct Row<'a> {
 
 impl<'a> Sweep<'a> {
     /// `None` for the shapes that it has no kernel for.
-    pub fn new(weights: Panels<'a>, batch: usize, slides: &[Slide]) -> Option<Self> {
-        const FLAT: Slide = Slide { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
+    pub fn new(weights: Panels<'a>, batch: usize, slides: &[WindowAxis]) -> Option<Self> {
+        const FLAT: WindowAxis =
+            WindowAxis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
         let (down, across) = match *slides {
             [across] => (FLAT, across),
             [down, across] => (down, across),
             _ => return None,
         };
-        let is_usual = matches!(across, Slide { kernel: 3 | 5 | 7, stride: 1 | 2, dilation: 1, .. });
+        let is_usual = matches!(across, WindowAxis { kernel: 3 | 5 | 7, stride: 1 | 2, dilation: 1, .. });
         (is_usual && down.kernel <= 7).then_some(Self { weights, batch, down, across })
     }
 
@@ -55,7 +56,7 @@ impl<'a> Sweep<'a> {
         zeros.fill(0.0);
         let (zeros, reach) =
             (&zeros[..], (across.output.next_multiple_of(STRETCH) - 1) * across.stride + across.kernel);
-        check_room(down.kernel.saturating_mul(reach), cpu.threads.count() * size_of::<usize>())?;
+        ensure_memory(down.kernel.saturating_mul(reach), cpu.threads.count() * size_of::<usize>())?;
         cpu.threads.for_rows(output, row_len, row_len * weights.depth / 4, |rows, output| {
             let mut pixels = Vec::with_capacity(down.kernel * reach);
             for (row, output) in rows.zip(output.chunks_exact_mut(row_len)) {

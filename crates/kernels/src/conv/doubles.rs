@@ -1,13 +1,13 @@
 use sardonyx_tensor::{Result, Shape};
 
-use super::{Form, Slide};
+use super::{ConvParams, WindowAxis};
 use crate::Threads;
 
 /// Convolves channels-last images of `f64`, straight from the definition. The weights are as ONNX has them.
 pub fn convolve_doubles(
     threads: Threads,
-    form: Form,
-    slides: &[Slide],
+    form: ConvParams,
+    slides: &[WindowAxis],
     input: &[f64],
     weights: &[f64],
     shape: &[usize],
@@ -40,7 +40,7 @@ pub fn convolve_doubles(
 }
 
 /// The input pixel, numbered through the batch, that a tap of an output pixel reads. `None` in the padding.
-fn source_pixel(slides: &[Slide], transposed: bool, mut pixel: usize, mut tap: usize) -> Option<usize> {
+fn source_pixel(slides: &[WindowAxis], transposed: bool, mut pixel: usize, mut tap: usize) -> Option<usize> {
     let mut positions = Shape::new();
     for slide in slides.iter().rev() {
         let (at, stride) = ((pixel % slide.output) as isize, slide.stride as isize);

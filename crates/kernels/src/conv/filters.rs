@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Result, Shape};
 use smallvec::SmallVec;
 
-use super::Slide;
+use super::WindowAxis;
 use super::depthwise::Sweep;
 use super::layout::{Layout, taps_of};
 use super::winograd::{Guard, Patch, Winograd};
-use crate::product::tile::Arithmetic;
-use crate::product::{Epilogue, PackedMatrix, Panels, Product, Right, Rows};
+use crate::gemm::microkernel::Arithmetic;
+use crate::gemm::{Epilogue, Gemm, PackedB, PackedMatrix, Panels, Rows};
 use crate::simd::Vector;
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa};
 
 /// What packing needs to know of a convolution, beyond the shape of its weights.
 #[derive(Clone, Copy)]
-pub struct Form<'a> {
+pub struct ConvParams<'a> {
     pub groups: usize,
     pub transposed: bool,
     pub strides: &'a [usize],
@@ -51,7 +51,7 @@ struct Phase {
 impl Filters {
     /// Packs weights in ONNX's layout: `[outputs, inputs / groups, kernel..]`, or, if transposed,
     /// `[inputs, outputs / groups, kernel..]`.
-    pub fn new(cpu: Cpu, weights: &[f32], shape: &[usize], form: Form) -> Result<Self> {
+    pub fn new(cpu: Cpu, weights: &[f32], shape: &[usize], form: ConvParams) -> Result<Self> {
         let (kernel, groups) = (&shape[2..], form.groups);
         let (tap_count, major, minor) = (kernel.iter().product::<usize>(), shape[0] / groups, shape[1]);
         let (inputs, outputs, [input_stride, output_stride]) = match form.transposed {
@@ -60,7 +60,7 @@ impl Filters {
         };
         let depthwise = groups > 1 && inputs == 1 && outputs == 1;
 
-        check_room(tap_count.min(weights.len()), 6 * size_of::<Shape>())?;
+        ensure_memory(tap_count.min(weights.len()), 6 * size_of::<Shape>())?;
         let mut taps_by_phase = BTreeMap::<Shape, Vec<(usize, Shape)>>::new();
         let mut taps: Vec<_> =
             if weights.is_empty() { Vec::new() } else { taps_of(kernel).enumerate().collect() };
@@ -105,7 +105,7 @@ impl Filters {
         &self,
         cpu: Cpu,
         batch: usize,
-        slides: &[Slide],
+        slides: &[WindowAxis],
         input: &[f32],
         epilogue: Epilogue,
         output: &mut [f32],
@@ -115,9 +115,9 @@ impl Filters {
         if let (true, [Phase { groups, .. }]) = (is_plain, &self.phases[..])
             && let [weights] = &groups[..]
         {
-            let plain = |slide: &Slide| match ((slide.kernel - 1) * slide.dilation) as isize {
+            let plain = |slide: &WindowAxis| match ((slide.kernel - 1) * slide.dilation) as isize {
                 span if self.transposed => {
-                    Slide { padding: slide.padding.map(|padding| span - padding), ..*slide }
+                    WindowAxis { padding: slide.padding.map(|padding| span - padding), ..*slide }
                 }
                 _ => *slide,
             };
@@ -163,7 +163,7 @@ impl Filters {
             let rows = &Rows { starts, runs: all.runs.clone(), ..all };
             let (left, epilogue, output) = (&input[read..], epilogue.from(0, write), &output.from(write));
             // SAFETY: each patch has pixels of its own.
-            unsafe { Product { left, rows, right, epilogue, output }.run(cpu) }
+            unsafe { Gemm { left, rows, right, epilogue, output }.run(cpu) }
         })
     }
 
@@ -171,7 +171,7 @@ impl Filters {
         &self,
         cpu: Cpu,
         batch: usize,
-        slides: &[Slide],
+        slides: &[WindowAxis],
         input: &[f32],
         epilogue: Epilogue,
         output: &mut [f32],
@@ -182,7 +182,7 @@ impl Filters {
         if Some(self.phases.len()) != phase_count {
             // Some outputs have no taps, and are only what the epilogue makes of zero.
             let nothing = Panels { elements: &[], depth: 0, columns: self.output_channels, isa: cpu.isa };
-            crate::product::multiply_panels(cpu, &[], nothing, epilogue, output)?;
+            crate::gemm::multiply_panels(cpu, &[], nothing, epilogue, output)?;
         }
 
         let layout =
@@ -208,9 +208,9 @@ impl Filters {
                 unsafe {
                     match self.depthwise {
                         true => {
-                            Product { left, rows: &rows, right: &Depthwise(right), epilogue, output }.run(cpu)
+                            Gemm { left, rows: &rows, right: &Depthwise(right), epilogue, output }.run(cpu)
                         }
-                        false => Product { left, rows: &rows, right: &right, epilogue, output }.run(cpu),
+                        false => Gemm { left, rows: &rows, right: &right, epilogue, output }.run(cpu),
                     }
                 }
             })
@@ -220,7 +220,7 @@ impl Filters {
 
 struct Depthwise<'a>(Panels<'a>);
 
-impl Right for Depthwise<'_> {
+impl PackedB for Depthwise<'_> {
     fn arithmetic(&self) -> Arithmetic {
         Arithmetic::Columnwise
     }

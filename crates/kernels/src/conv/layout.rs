@@ -3,10 +3,10 @@
 use sardonyx_tensor::{Result, Shape, element_count};
 use smallvec::SmallVec;
 
-use super::Slide;
+use super::WindowAxis;
 use super::padding::{pad, padded_shape};
 use super::winograd::Patch;
-use crate::product::Rows;
+use crate::gemm::Rows;
 use crate::strided::{self, Strides, Walk};
 use crate::{Scratch, Threads};
 
@@ -21,7 +21,7 @@ pub fn taps_of(kernel: &[usize]) -> impl Iterator<Item = Shape> {
 
 pub struct Layout<'a> {
     batch: usize,
-    slides: &'a [Slide],
+    slides: &'a [WindowAxis],
     transposed: bool,
     input_shape: Shape,
     /// For each axis of the input.
@@ -31,8 +31,13 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(batch: usize, slides: &'a [Slide], transposed: bool, channels: [usize; 2]) -> Result<Self> {
-        let image = |size: fn(&Slide) -> usize, channels| -> Shape {
+    pub fn new(
+        batch: usize,
+        slides: &'a [WindowAxis],
+        transposed: bool,
+        channels: [usize; 2],
+    ) -> Result<Self> {
+        let image = |size: fn(&WindowAxis) -> usize, channels| -> Shape {
             [batch].into_iter().chain(slides.iter().map(size)).chain([channels]).collect()
         };
         let spatial = slides.iter().map(|slide| Self::border(transposed, slide));
@@ -55,7 +60,7 @@ impl<'a> Layout<'a> {
     }
 
     /// How far the windows reach outside the input, before and after.
-    fn border(transposed: bool, slide: &Slide) -> [usize; 2] {
+    fn border(transposed: bool, slide: &WindowAxis) -> [usize; 2] {
         let (span, last) = (((slide.kernel - 1) * slide.dilation) as isize, slide.output as isize - 1);
         let (stride, padding) = (slide.stride as isize, slide.padding[0]);
         let (lowest, highest) = match transposed {

@@ -13,7 +13,7 @@ mod winograd;
 
 pub use bytes::ByteFilters;
 pub use doubles::convolve_doubles;
-pub use filters::{Filters, Form};
+pub use filters::{ConvParams, Filters};
 pub use pool::{Pooling, places_of_maxima, pool};
 use smallvec::SmallVec;
 
@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 /// Tap `k` of output `o` is input `o * stride + k * dilation - padding[0]`. In a transposed
 /// convolution, input and output trade places in that formula.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slide {
+pub struct WindowAxis {
     pub input: usize,
     pub output: usize,
     pub kernel: usize,
@@ -32,7 +32,7 @@ pub struct Slide {
     pub padding: [isize; 2],
 }
 
-impl Slide {
+impl WindowAxis {
     /// The first input that an output's window covers, and how many of its taps are inside `bounds`.
     fn covered(&self, output: usize, bounds: std::ops::Range<isize>) -> (isize, usize) {
         let start = (output * self.stride) as isize - self.padding[0];
@@ -56,7 +56,7 @@ pub struct Window {
 
 impl Window {
     /// Moves to the output pixel with this row-major number.
-    pub fn move_to(&mut self, slides: &[Slide], mut output: usize) {
+    pub fn move_to(&mut self, slides: &[WindowAxis], mut output: usize) {
         let mut index = SmallVec::<[usize; 4]>::from_elem(0, slides.len());
         for (index, slide) in index.iter_mut().zip(slides).rev() {
             (output, *index) = (output / slide.output, output % slide.output);

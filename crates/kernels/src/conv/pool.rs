@@ -1,8 +1,8 @@
 use sardonyx_tensor::Result;
 
-use super::{Slide, Window};
+use super::{Window, WindowAxis};
 use crate::simd::{Vector, with_vector};
-use crate::{Cpu, Scratch, checkpoint};
+use crate::{Cpu, Scratch, check_cancelled};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pooling {
@@ -18,7 +18,7 @@ pub enum Pooling {
 pub fn pool(
     cpu: Cpu,
     pooling: Pooling,
-    slides: &[Slide],
+    slides: &[WindowAxis],
     channels: usize,
     input: &[f32],
     output: &mut [f32],
@@ -46,7 +46,7 @@ pub fn pool(
                 let image = &input[row / rows * image_len..][..image_len];
                 for (&[first, count, padded], output) in reaches.iter().zip(output.chunks_exact_mut(channels)) {
                     if taps > MANY_TAPS {
-                        checkpoint(taps.saturating_mul(channels))?;
+                        check_cancelled(taps.saturating_mul(channels))?;
                     }
                     for (vector, output) in output.chunks_mut(V::LANES).enumerate() {
                         let mut result = V::splat(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
@@ -88,7 +88,7 @@ pub fn pool(
 /// fewer than 2^32 pixels.
 pub fn places_of_maxima(
     cpu: Cpu,
-    slides: &[Slide],
+    slides: &[WindowAxis],
     channels: usize,
     input: &[f32],
     maxima: &[f32],

@@ -1,7 +1,7 @@
 use super::*;
 use crate::Cpu;
-use crate::pointwise::Unary;
-use crate::product::{Bytes, Epilogue, Matrix, Sums};
+use crate::gemm::{Bytes, Epilogue, Matrix, Sums};
+use crate::pointwise::UnaryFn;
 use crate::testing::{assert_close, indexes, noise};
 
 const BATCH: usize = 2;
@@ -22,24 +22,28 @@ const GEOMETRIES: &[&[[usize; 6]]] = &[
     &[[3, 2, 1, 1, 1, 0], [4, 3, 2, 1, 1, 1], [5, 2, 1, 2, 0, 0]],
 ];
 
-fn slides(geometry: &[[usize; 6]], transposed: bool) -> Vec<Slide> {
+fn slides(geometry: &[[usize; 6]], transposed: bool) -> Vec<WindowAxis> {
     let slide = |&[input, kernel, stride, dilation, before, after]: &[usize; 6]| {
         let span = (kernel - 1) * dilation + 1;
         let output = match transposed {
             true => (input - 1) * stride + span + 1 - before - after,
             false => (input + before + after - span) / stride + 1,
         };
-        Slide { input, output, kernel, stride, dilation, padding: [before as isize, after as isize] }
+        WindowAxis { input, output, kernel, stride, dilation, padding: [before as isize, after as isize] }
     };
     geometry.iter().map(slide).collect()
 }
 
-fn sizes(slides: &[Slide], size: fn(&Slide) -> usize) -> Vec<usize> {
+fn sizes(slides: &[WindowAxis], size: fn(&WindowAxis) -> usize) -> Vec<usize> {
     slides.iter().map(size).collect()
 }
 
 /// Every `(near pixel, tap, far pixel)` in which far is `near * stride + tap * dilation - padding`.
-fn links(slides: &[Slide], near: fn(&Slide) -> usize, far: fn(&Slide) -> usize) -> Vec<[usize; 3]> {
+fn links(
+    slides: &[WindowAxis],
+    near: fn(&WindowAxis) -> usize,
+    far: fn(&WindowAxis) -> usize,
+) -> Vec<[usize; 3]> {
     let taps = indexes(&sizes(slides, |slide| slide.kernel));
     let mut links = Vec::new();
     for (pixel, at) in indexes(&sizes(slides, near)).iter().enumerate() {
@@ -63,7 +67,7 @@ fn convolutions_match_plain_loops() {
         let slides = slides(geometry, transposed);
         let (kernel, taps) =
             (sizes(&slides, |s| s.kernel), slides.iter().map(|s| s.kernel).product::<usize>());
-        let [inputs, outputs] = [|s: &Slide| s.input, |s: &Slide| s.output]
+        let [inputs, outputs] = [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output]
             .map(|size| slides.iter().map(size).product::<usize>());
         let links = match transposed {
             true => {
@@ -88,7 +92,7 @@ fn convolutions_match_plain_loops() {
             let channels = if transposed { [groups * ins, outs] } else { [groups * outs, ins] };
             let shape = [&channels, &kernel[..]].concat();
             let (strides, dilations) = (sizes(&slides, |s| s.stride), sizes(&slides, |s| s.dilation));
-            let form = Form { groups, transposed, strides: &strides, dilations: &dilations };
+            let form = ConvParams { groups, transposed, strides: &strides, dilations: &dilations };
             let epilogue = Epilogue { bias: Some(&bias), residual: Some(&residual), ..Epilogue::default() };
             for cpu in Cpu::all_variants() {
                 let mut got = vec![f32::NAN; expected.len()];
@@ -112,8 +116,9 @@ fn convolutions_match_plain_loops() {
 fn pools_match_plain_loops() {
     for (geometry, channels) in GEOMETRIES.iter().flat_map(|geometry| [(geometry, 1), (geometry, 19)]) {
         let slides = slides(geometry, false);
-        let [inputs, outputs, taps] = [|s: &Slide| s.input, |s: &Slide| s.output, |s: &Slide| s.kernel]
-            .map(|size| slides.iter().map(size).product::<usize>());
+        let [inputs, outputs, taps] =
+            [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output, |s: &WindowAxis| s.kernel]
+                .map(|size| slides.iter().map(size).product::<usize>());
         let (x, links) = (noise(BATCH * inputs * channels, 5), links(&slides, |s| s.output, |s| s.input));
         for pooling in [
             Pooling::Max,
@@ -144,10 +149,10 @@ fn pools_match_plain_loops() {
 /// A 3x3 convolution of one square image with a border of one, which is large enough for Winograd's method.
 fn three_by_three(cpu: Cpu, size: usize, [inputs, outputs]: [usize; 2], x: &[f32]) -> Vec<f32> {
     let (slides, mut y) = (slides(&[[size, 3, 1, 1, 1, 1]; 2], false), vec![7.0; size * size * outputs]);
-    let form = Form { groups: 1, transposed: false, strides: &[1, 1], dilations: &[1, 1] };
+    let form = ConvParams { groups: 1, transposed: false, strides: &[1, 1], dilations: &[1, 1] };
     let filters = Filters::new(cpu, &noise(9 * inputs * outputs, 1), &[outputs, inputs, 3, 3], form).unwrap();
     let (scale, residual) = (noise(outputs, 2), noise(y.len(), 3));
-    let activation = Some(if inputs % 2 == 0 { Unary::RELU } else { Unary::Neg });
+    let activation = Some(if inputs % 2 == 0 { UnaryFn::RELU } else { UnaryFn::Neg });
     let epilogue =
         Epilogue { scale: Some(&scale), bias: Some(&scale), residual: Some(&residual), activation };
     filters.apply(cpu, 1, &slides, x, epilogue, &mut y).unwrap();
@@ -205,8 +210,9 @@ fn convolutions_of_bytes_are_exact() {
         GEOMETRIES.iter().flat_map(|each| forms.map(|form| (each, form)))
     {
         let slides = slides(geometry, false);
-        let [inputs, outputs, taps] = [|s: &Slide| s.input, |s: &Slide| s.output, |s: &Slide| s.kernel]
-            .map(|size| slides.iter().map(size).product::<usize>());
+        let [inputs, outputs, taps] =
+            [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output, |s: &WindowAxis| s.kernel]
+                .map(|size| slides.iter().map(size).product::<usize>());
         let (x, w) = (bytes(inputs * ins, 200.0), bytes(outs * ins * taps, most));
         let mut expected = vec![0; outputs * outs];
         for [to, tap, from] in links(&slides, |s| s.output, |s| s.input) {

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Binary, Step};
+use super::{BinaryFn, Step};
 use crate::reduce::{is_nearly_flat, sum_wide};
 use crate::simd::{MAX_LANES, Vector};
 
@@ -55,19 +55,19 @@ pub unsafe fn compute<V: Vector>(
                 }
             }
             Step::Binary(function, operands) => match function {
-                Binary::Add => zip!(operands, |a, b| a + b),
-                Binary::Sub => zip!(operands, |a, b| a - b),
-                Binary::Mul => zip!(operands, |a, b| a * b),
-                Binary::Div => zip!(operands, |a, b| a / b),
-                Binary::Min => zip!(operands, |a, b| V::select(a.equals(a), a.min(b), a)),
-                Binary::Max => zip!(operands, |a, b| V::select(a.equals(a), a.max(b), a)),
-                Binary::Pow => zip!(operands, |a, b| {
+                BinaryFn::Add => zip!(operands, |a, b| a + b),
+                BinaryFn::Sub => zip!(operands, |a, b| a - b),
+                BinaryFn::Mul => zip!(operands, |a, b| a * b),
+                BinaryFn::Div => zip!(operands, |a, b| a / b),
+                BinaryFn::Min => zip!(operands, |a, b| V::select(a.equals(a), a.min(b), a)),
+                BinaryFn::Max => zip!(operands, |a, b| V::select(a.equals(a), a.max(b), a)),
+                BinaryFn::Pow => zip!(operands, |a, b| {
                     let exponents = b.to_array();
                     a.map_lanes(|lane, base| base.powf(exponents[lane]))
                 }),
-                Binary::Less => zip!(operands, |a, b| V::select(a.less(b), one, zero)),
-                Binary::AtMost => zip!(operands, |a, b| V::select(a.at_most(b), one, zero)),
-                Binary::Equal => zip!(operands, |a, b| V::select(a.equals(b), one, zero)),
+                BinaryFn::Less => zip!(operands, |a, b| V::select(a.less(b), one, zero)),
+                BinaryFn::AtMost => zip!(operands, |a, b| V::select(a.at_most(b), one, zero)),
+                BinaryFn::Equal => zip!(operands, |a, b| V::select(a.equals(b), one, zero)),
             },
             Step::Select(operands) => {
                 zip!(operands, |condition, yes, no| V::select(condition.equals(zero), no, yes))

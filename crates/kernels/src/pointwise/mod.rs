@@ -13,7 +13,7 @@ use std::ops::Range;
 use block::Block;
 use sardonyx_tensor::{Result, Shape};
 use smallvec::SmallVec;
-pub use unary::Unary;
+pub use unary::UnaryFn;
 
 use crate::simd::{Vector, with_vector};
 use crate::strided::{self, Strides};
@@ -24,7 +24,7 @@ const BLOCK: usize = 2048;
 
 /// A function of two numbers. Comparisons give 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Binary {
+pub enum BinaryFn {
     Add,
     Sub,
     Mul,
@@ -41,8 +41,8 @@ pub enum Binary {
 /// A step's operands are registers: first the inputs, and then the results of the steps before it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
-    Unary(Unary, usize),
-    Binary(Binary, [usize; 2]),
+    Unary(UnaryFn, usize),
+    Binary(BinaryFn, [usize; 2]),
     /// The second where the first is not zero, and the third elsewhere.
     Select([usize; 3]),
     /// Along the last axis, which stays with size 1.

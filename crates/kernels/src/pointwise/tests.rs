@@ -4,7 +4,7 @@ use crate::testing::{assert_close, indexes, noise};
 
 #[test]
 fn functions_match_their_definitions() {
-    use Unary::*;
+    use UnaryFn::*;
     let special = [0.0, -0.0, 0.5, 2.5, 1e-40, 1e-20, 88.7, -95.0, f32::MAX, f32::MIN, f32::NAN];
     let sweep = [1e-4, 1.0, 6.0, 100.0, 8000.0]
         .into_iter()
@@ -24,7 +24,7 @@ fn functions_match_their_definitions() {
                 Sqrt,
                 Square,
                 Tanh,
-                Unary::RELU,
+                UnaryFn::RELU,
             ])
             .chain([ThresholdedRelu { alpha }, Clamp { low: beta, high: alpha }, Silu, Expm1, Mish, Sign]);
     // These pass through zero or reach it by cancellation, in their definitions too.
@@ -48,10 +48,10 @@ fn element((values, shape): Array, index: &[usize]) -> f64 {
 #[test]
 fn inputs_broadcast() {
     let steps = [
-        Step::Unary(Unary::Square, 1),
-        Step::Binary(Binary::Less, [0, 2]),
-        Step::Binary(Binary::Sub, [0, 3]),
-        Step::Binary(Binary::Max, [2, 3]),
+        Step::Unary(UnaryFn::Square, 1),
+        Step::Binary(BinaryFn::Less, [0, 2]),
+        Step::Binary(BinaryFn::Sub, [0, 3]),
+        Step::Binary(BinaryFn::Max, [2, 3]),
         Step::Select([4, 5, 6]),
     ];
     let cases: [[&[usize]; 4]; 7] = [
@@ -80,8 +80,8 @@ fn inputs_broadcast() {
 #[test]
 fn rows_are_reduced() {
     let centred =
-        [Step::Mean(0), Step::Binary(Binary::Sub, [0, 1]), Step::Unary(Unary::Square, 2), Step::Sum(3)];
-    let share = [&centred[..], &[Step::Binary(Binary::Add, [3, 4])]].concat();
+        [Step::Mean(0), Step::Binary(BinaryFn::Sub, [0, 1]), Step::Unary(UnaryFn::Square, 2), Step::Sum(3)];
+    let share = [&centred[..], &[Step::Binary(BinaryFn::Add, [3, 4])]].concat();
     for (rows, columns) in [(1, 1), (9, 1), (600, 5), (70, 64), (3, 385), (5, 9000)] {
         let values = noise(rows * columns, 4);
         let squares = |row: &[f32]| -> Vec<f64> {

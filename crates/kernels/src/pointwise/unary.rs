@@ -5,7 +5,7 @@ use crate::simd::{Vector, math, with_vector};
 
 /// A function of one number. Those that give a truth value give 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unary {
+pub enum UnaryFn {
     Abs,
     Acos,
     Acosh,
@@ -70,8 +70,8 @@ pub enum Unary {
     },
 }
 
-impl Unary {
-    pub const RELU: Unary = Unary::Clamp { low: 0.0, high: f32::INFINITY };
+impl UnaryFn {
+    pub const RELU: UnaryFn = UnaryFn::Clamp { low: 0.0, high: f32::INFINITY };
 
     /// The definition, in double precision.
     pub fn exact(self, x: f64) -> f64 {
@@ -222,7 +222,7 @@ impl Unary {
 }
 
 /// # Safety
-/// As for [`Unary::map_rows`].
+/// As for [`UnaryFn::map_rows`].
 #[inline(always)]
 unsafe fn map_row<V: Vector>(source: *const f32, target: *mut f32, len: usize, function: impl Fn(V) -> V) {
     let whole = len - len % V::LANES;

@@ -1,13 +1,13 @@
 //! Parallel loops on the process's one pool.
 
-mod control;
+mod cancellation;
 mod pool;
 
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-pub use control::{Control, Watch, checkpoint};
+pub use cancellation::{Cancellation, StopCallback, check_cancelled};
 use sardonyx_tensor::Result;
 
 /// The least work that repays handing it to another thread, in element-wise steps such as copies.
@@ -94,7 +94,7 @@ impl Threads {
         let output = Disjoint::new(output);
         threads.try_for_each(parts, |part| {
             let rows = share(rows, parts, part);
-            checkpoint(rows.len().saturating_mul(work_per_row))?;
+            check_cancelled(rows.len().saturating_mul(work_per_row))?;
             // SAFETY: the shares do not overlap, and each is handed out once.
             task(rows.clone(), unsafe { output.slice(rows.start * row_len..rows.end * row_len) })
         })

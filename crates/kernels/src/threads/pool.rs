@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::control::Duty;
+use super::cancellation::ActiveRun;
 use super::share;
 
 /// Longer than the serial stretches of a run, and too short to matter between runs.
@@ -44,7 +44,7 @@ struct Share {
 
 struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
-    duty: Duty,
+    duty: ActiveRun,
     shares: &'a [Share],
     joined: AtomicUsize,
     left: AtomicUsize,
@@ -61,7 +61,7 @@ pub fn run(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
     let shares: SmallVec<[Share; 4]> = ranges.map(|r| Share { next: r.start.into(), end: r.end }).collect();
     let job = Job {
         task,
-        duty: Duty::of_helper(),
+        duty: ActiveRun::of_helper(),
         shares: &shares,
         joined: 0.into(),
         left: 0.into(),

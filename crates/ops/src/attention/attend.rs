@@ -1,6 +1,6 @@
 //! The steps that every kind of attention shares. All values are by batch, head, position and feature.
 
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 
 use super::heads;
 use crate::linear::MatMul;
@@ -19,7 +19,7 @@ pub fn scores(to: &mut Program, queries: ValueId, keys: ValueId, scale: Option<f
     }
     let features = to.size_of(queries, 3)?;
     let features = to.cast(features, to.dtype(products))?;
-    let root = to.map(Unary::Sqrt, features)?;
+    let root = to.map(UnaryFn::Sqrt, features)?;
     to.over(products, root)
 }
 
@@ -29,7 +29,7 @@ pub fn capped(to: &mut Program, scores: ValueId, cap: f32) -> Result<ValueId> {
         return Ok(scores);
     }
     let relative = to.over(scores, cap)?;
-    let squeezed = to.map(Unary::Tanh, relative)?;
+    let squeezed = to.map(UnaryFn::Tanh, relative)?;
     to.times(squeezed, cap)
 }
 

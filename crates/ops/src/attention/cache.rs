@@ -72,10 +72,10 @@ impl Op for Append {
         cx.set(0, output)
     }
 
-    fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         use Operand::{Input, Transposed};
         let variant =
-            Variant::new(Self { by_position: true }, [Transposed(0), Input(1), Input(2), Transposed(3)]);
+            Replacement::new(Self { by_position: true }, [Transposed(0), Input(1), Input(2), Transposed(3)]);
         Ok(variant.filter(|_| !self.by_position && permutation == [2, 0, 1, 3]))
     }
 }

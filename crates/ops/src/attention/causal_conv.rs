@@ -1,4 +1,4 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use super::heads::sizes_of;
@@ -48,7 +48,7 @@ impl Lower for CausalConvWithState {
             [Some(wide), Some(weights), inputs.optional(2)],
         )?;
         if self.is_activated {
-            result = to.map(Unary::Silu, result)?;
+            result = to.map(UnaryFn::Silu, result)?;
         }
         let (result, end) = (to.slice(result, 2, 0, length)?, to.plus(length, history as i64)?);
         Ok(smallvec![to.cast(result, to.dtype(x))?, to.slice(all, 2, length, end)?])

@@ -1,7 +1,7 @@
 //! Between `[batch, position, heads * features]` and `[batch, head, position, feature]`.
 
+use crate::Term;
 use crate::prelude::*;
-use crate::program::Term;
 use crate::shape::Require;
 use crate::sizes;
 

@@ -2,7 +2,7 @@ use std::iter::zip;
 use std::sync::{Mutex, PoisonError};
 
 use sardonyx_graph::Attribute;
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use super::{count, heads, nonzero_scale};
@@ -70,7 +70,7 @@ impl Lower for LinearAttention {
         let (zero, one) = (to.scalar(0.0, DType::F32)?, to.scalar(1.0, DType::F32)?);
         let state = inputs.optional(3).map_or(Ok(None), |state| to.cast(state, DType::F32).map(Some))?;
         let state = state.map_or_else(|| to.expand(zero, [batch, count, features, width]), Ok)?;
-        let decay = decay.map_or(Ok(one), |decay| to.map(Unary::Exp, decay))?;
+        let decay = decay.map_or(Ok(one), |decay| to.map(UnaryFn::Exp, decay))?;
         let decay = to.expand(decay, [batch, count, time, features])?;
         let rates = inputs.optional(5).map(|rates| {
             let rates = to.cast(rates, DType::F32)?;
@@ -83,7 +83,7 @@ impl Lower for LinearAttention {
             .lower(to, &operands.into_iter().collect())?;
 
         let features = to.cast(features, DType::F32)?;
-        let root = to.map(Unary::Sqrt, features)?;
+        let root = to.map(UnaryFn::Sqrt, features)?;
         let scaled = match self.scale {
             Some(scale) => to.times(results[0], scale)?,
             None => to.over(results[0], root)?,
@@ -132,7 +132,7 @@ impl Op for Recur {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut outputs = [cx.allocate(0)?, cx.allocate(1)?, cx.allocate(2)?];
         let [batch, heads, ..] = *cx.input(1)?.shape() else { return Err(undetermined()) };
-        check_room(batch * heads, 8 * size_of::<&[f32]>())?;
+        ensure_memory(batch * heads, 8 * size_of::<&[f32]>())?;
         let mut parts: Vec<[&mut [f32]; 3]> =
             std::iter::repeat_with(Default::default).take(batch * heads).collect();
         for (index, output) in outputs.iter_mut().enumerate() {

@@ -1,8 +1,8 @@
 //! Which keys a query may see, as a bias on its scores.
 
+use crate::Term;
 use crate::movement::Pad;
 use crate::prelude::*;
-use crate::program::Term;
 use crate::sizes;
 
 /// How many keys before and after its own position a query sees. `None` is no limit.

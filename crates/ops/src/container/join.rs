@@ -45,7 +45,7 @@ pub(crate) fn join(cpu: Cpu, items: &[Value], axis: i64, new_axis: bool) -> Resu
         }
         tensor.reshape(&shape).map(Value::from)
     };
-    check_room(items.len(), VALUE_OVERHEAD)?;
+    ensure_memory(items.len(), VALUE_OVERHEAD)?;
     let parts = items.iter().map(part).collect::<Result<Vec<_>>>()?;
     evaluate(&Concat { axis }, &parts.iter().map(Some).collect::<Vec<_>>(), cpu)?.remove(0).into_tensor()
 }

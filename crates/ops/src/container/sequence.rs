@@ -72,7 +72,7 @@ impl Op for Sequence {
                 (0..cx.input_count()).map(|input| cx.value(input).cloned()).collect::<Result<_>>()?
             }
             Self::Insert => {
-                check_room(len, size_of::<sardonyx_tensor::Value>())?;
+                ensure_memory(len, size_of::<sardonyx_tensor::Value>())?;
                 let (before, after) = items.split_at(position(cx, 2, len, Some(len))?);
                 [before, std::slice::from_ref(cx.value(1)?), after].concat()
             }

@@ -43,11 +43,11 @@ impl Op for SplitToSequence {
         } else {
             let each = if given.is_some() { cx.ints(1)?[0] } else { 1 };
             ensure!(each > 0, "its parts cannot have the length {each}");
-            check_room((size / each) as usize, VALUE_OVERHEAD)?;
+            ensure_memory((size / each) as usize, VALUE_OVERHEAD)?;
             (0..size).step_by(each as usize).map(|start| each.min(size - start)).collect()
         };
         ensure!(!lengths.is_empty() || size == 0, "it has no lengths for an axis of size {size}");
-        check_room(lengths.len(), VALUE_OVERHEAD)?;
+        ensure_memory(lengths.len(), VALUE_OVERHEAD)?;
         let mut parts = Vec::new();
         if !lengths.is_empty() {
             let split = Split { axis: self.axis, parts: lengths.len(), allow_uneven: false };

@@ -67,7 +67,7 @@ impl Op for If {
         Some(Arc::new(copy))
     }
 
-    fn expanded(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {
+    fn inline(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {
         let Some(condition) = to.fact(inputs.get(0)?).weight() else { return Ok(None) };
         let body = self.taken(truth_of(&condition.tensor()?.into())?)?;
         to.inline(&body.program, &inputs.present().skip(1).collect::<Vec<_>>(), true).map(Some)

@@ -150,7 +150,7 @@ impl Scan {
                     || Ok(self.body.shape_unrun(count + index, &arguments)),
                     |item| item.as_tensor().map(|item| item.shape().into()),
                 )?;
-                check_room(steps, VALUE_OVERHEAD)?;
+                ensure_memory(steps, VALUE_OVERHEAD)?;
                 items.resize(steps, Tensor::zeros(self.body.output(count + index).dtype, &shape)?.into());
             }
             results.push(pile(cx, &self.body, count + index, &arguments, &items, course.axis)?.into());

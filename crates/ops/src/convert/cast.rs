@@ -61,8 +61,8 @@ impl Op for Cast {
         cx.dtype(0) == Ok(self.to)
     }
 
-    fn transposed(&self, _: &Infer, _: &[usize]) -> Result<Option<Variant>> {
-        Ok(Variant::new(self.clone(), [Operand::Transposed(0)]))
+    fn propagate_layout(&self, _: &Infer, _: &[usize]) -> Result<Option<Replacement>> {
+        Ok(Replacement::new(self.clone(), [Operand::Transposed(0)]))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

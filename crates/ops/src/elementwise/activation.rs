@@ -1,6 +1,6 @@
 //! Activations that are a few steps of arithmetic.
 
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use crate::prelude::*;
@@ -12,7 +12,7 @@ pub enum Activation {
     Selu { alpha: f32, gamma: f32 },
     Shrink { bias: f32, threshold: f32 },
     Swish { alpha: f32 },
-    Gelu(Unary),
+    Gelu(UnaryFn),
 }
 
 impl Read for Activation {
@@ -31,9 +31,9 @@ impl Read for Activation {
                 bias: node.float("bias")?.unwrap_or(0.0),
                 threshold: node.float("lambd")?.unwrap_or(0.5),
             },
-            "GeGLU" => {
-                Self::Gelu(node.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?)
-            }
+            "GeGLU" => Self::Gelu(
+                node.choice("approximate", &[("none", UnaryFn::Gelu), ("tanh", UnaryFn::GeluTanh)])?,
+            ),
             _ => Self::Swish { alpha: node.float("alpha")?.unwrap_or(1.0) },
         })
     }
@@ -44,12 +44,12 @@ impl Activation {
         match self {
             Self::Celu { alpha } => {
                 let (is_negative, scaled) = (to.less(x, 0)?, to.over(x, alpha)?);
-                let curve = to.map(Unary::Expm1, scaled)?;
+                let curve = to.map(UnaryFn::Expm1, scaled)?;
                 let curve = to.times(curve, alpha)?;
                 to.select(is_negative, curve, x)
             }
             Self::Selu { alpha, gamma } => {
-                let curve = to.map(Unary::Elu { alpha }, x)?;
+                let curve = to.map(UnaryFn::Elu { alpha }, x)?;
                 to.times(curve, gamma)
             }
             Self::Shrink { bias, threshold } => {
@@ -58,10 +58,10 @@ impl Activation {
                 let otherwise = to.select(is_high, lowered, 0)?;
                 to.select(is_low, raised, otherwise)
             }
-            Self::Swish { alpha: 1.0 } => to.map(Unary::Silu, x),
+            Self::Swish { alpha: 1.0 } => to.map(UnaryFn::Silu, x),
             Self::Swish { alpha } => {
                 let scaled = to.times(x, alpha)?;
-                let gate = to.map(Unary::Sigmoid, scaled)?;
+                let gate = to.map(UnaryFn::Sigmoid, scaled)?;
                 to.times(x, gate)
             }
             Self::Gelu(function) => to.map(function, x),
@@ -117,7 +117,7 @@ impl Lower for PRelu {
         }
         let x = to.add(Require::Broadcasts("its slope"), [x, slope])?;
         let result = match to.fact(slope).scalar().filter(|_| to.dtype(x) == DType::F32) {
-            Some(alpha) => to.map(Unary::LeakyRelu { alpha: alpha as f32 }, x)?,
+            Some(alpha) => to.map(UnaryFn::LeakyRelu { alpha: alpha as f32 }, x)?,
             None => {
                 let (is_negative, scaled) = (to.less(x, 0)?, to.times(x, slope)?);
                 to.select(is_negative, scaled, x)?

@@ -1,14 +1,14 @@
-use sardonyx_kernels::pointwise::{Binary, Unary};
+use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
 use smallvec::smallvec;
 
 use super::logic::Not;
-use super::{Combine, Map};
+use super::{Binary, Unary};
 use crate::prelude::*;
 use crate::shape::Unsqueeze;
 
 /// An arithmetic, comparing or logical operator of two inputs.
-pub struct Operator {
-    function: Binary,
+pub struct BinaryOperator {
+    function: BinaryFn,
     /// "Greater" is "less" with the inputs swapped, and "xor" is "equal" negated.
     swaps: bool,
     negates: bool,
@@ -16,20 +16,20 @@ pub struct Operator {
     axis: Option<i64>,
 }
 
-impl Read for Operator {
+impl Read for BinaryOperator {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let name = node.op_type();
         let function = match name {
-            "Add" => Binary::Add,
-            "Sub" => Binary::Sub,
-            "Mul" => Binary::Mul,
-            "Div" => Binary::Div,
-            "Pow" => Binary::Pow,
-            "And" => Binary::Min,
-            "Or" => Binary::Max,
-            "Equal" | "Xor" => Binary::Equal,
-            "Less" | "Greater" => Binary::Less,
-            "LessOrEqual" | "GreaterOrEqual" => Binary::AtMost,
+            "Add" => BinaryFn::Add,
+            "Sub" => BinaryFn::Sub,
+            "Mul" => BinaryFn::Mul,
+            "Div" => BinaryFn::Div,
+            "Pow" => BinaryFn::Pow,
+            "And" => BinaryFn::Min,
+            "Or" => BinaryFn::Max,
+            "Equal" | "Xor" => BinaryFn::Equal,
+            "Less" | "Greater" => BinaryFn::Less,
+            "LessOrEqual" | "GreaterOrEqual" => BinaryFn::AtMost,
             other => bail!(Unsupported, "{other} is no binary operator"),
         };
         let broadcasts = node.flag("broadcast", false)?;
@@ -38,15 +38,15 @@ impl Read for Operator {
     }
 }
 
-impl Lower for Operator {
+impl Lower for BinaryOperator {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let (a, mut b) = (inputs.get(0)?, inputs.get(1)?);
         if let Some(axis) = self.axis {
             b = align(to, a, b, axis)?;
         }
         let result = match self.function {
-            Binary::Pow => power(to, a, b)?,
-            function => to.add(Combine(function), if self.swaps { [b, a] } else { [a, b] })?,
+            BinaryFn::Pow => power(to, a, b)?,
+            function => to.add(Binary(function), if self.swaps { [b, a] } else { [a, b] })?,
         };
         Ok(smallvec![if self.negates { to.add(Not, [result])? } else { result }])
     }
@@ -69,13 +69,13 @@ fn power(to: &mut Program, base: ValueId, exponent: ValueId) -> Result<ValueId> 
     let (dtype, other) = (to.dtype(base), to.dtype(exponent));
     let fits = to.fact(exponent).rank() <= to.fact(base).rank().or(Some(0));
     let shortcut = match to.fact(exponent).scalar().filter(|_| fits && dtype.is_float()) {
-        Some(-1.0) => Some(Unary::Reciprocal),
-        Some(2.0) => Some(Unary::Square),
-        Some(3.0) => Some(Unary::Cube),
+        Some(-1.0) => Some(UnaryFn::Reciprocal),
+        Some(2.0) => Some(UnaryFn::Square),
+        Some(3.0) => Some(UnaryFn::Cube),
         _ => None,
     };
     if let Some(function) = shortcut {
-        return to.add(Map(function), [base]);
+        return to.add(Unary(function), [base]);
     }
     let common = match (dtype.is_integer(), other.is_integer()) {
         _ if dtype == other => dtype,
@@ -83,6 +83,6 @@ fn power(to: &mut Program, base: ValueId, exponent: ValueId) -> Result<ValueId> 
         _ => DType::F64,
     };
     let operands = [to.cast(base, common)?, to.cast(exponent, common)?];
-    let result = to.add(Combine(Binary::Pow), operands)?;
+    let result = to.add(Binary(BinaryFn::Pow), operands)?;
     to.cast(result, dtype)
 }

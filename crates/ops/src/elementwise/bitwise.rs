@@ -64,7 +64,7 @@ impl Op for Bitwise {
         format!("Bitwise{self:?}").into()
     }
 
-    fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, _: &[usize]) -> Result<Option<Replacement>> {
         super::on_transposed_inputs(*self, cx)
     }
 }

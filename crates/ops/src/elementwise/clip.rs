@@ -1,8 +1,8 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use sardonyx_tensor::{bf16, f16};
 use smallvec::smallvec;
 
-use super::{Combine, Map};
+use super::{Binary, Unary};
 use crate::prelude::*;
 use crate::shape::Reshape;
 
@@ -52,9 +52,9 @@ impl Lower for Clip {
         if let (DType::F32 | DType::F16 | DType::BF16, Some(low), Some(high)) =
             (dtype, single(low), single(high))
         {
-            return Ok(smallvec![to.add(Map(Unary::Clamp { low, high }), [x])?]);
+            return Ok(smallvec![to.add(Unary(UnaryFn::Clamp { low, high }), [x])?]);
         }
-        for (combine, bound) in [(Combine::MAX, low), (Combine::MIN, high)] {
+        for (combine, bound) in [(Binary::MAX, low), (Binary::MIN, high)] {
             if let Some(bound) = bound {
                 x = to.add(combine, [x, bound])?;
             }

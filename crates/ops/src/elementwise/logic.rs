@@ -1,7 +1,7 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
-use super::Combine;
+use super::Binary;
 use crate::prelude::*;
 
 pub struct Not;
@@ -15,7 +15,7 @@ impl Read for Not {
 impl Lower for Not {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let no = to.constant(Tensor::scalar(false));
-        Ok(smallvec![to.add(Combine::EQUAL, [inputs.get(0)?, no])?])
+        Ok(smallvec![to.add(Binary::EQUAL, [inputs.get(0)?, no])?])
     }
 }
 
@@ -31,7 +31,7 @@ impl Lower for IsNan {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let x = inputs.get(0)?;
         let x = if to.dtype(x) == DType::F64 { x } else { to.cast(x, DType::F32)? };
-        let is_number = to.add(Combine::EQUAL, [x, x])?;
+        let is_number = to.add(Binary::EQUAL, [x, x])?;
         Ok(smallvec![to.add(Not, [is_number])?])
     }
 }
@@ -55,7 +55,7 @@ impl Lower for IsInf {
         let x = inputs.get(0)?;
         let x = if to.dtype(x) == DType::F64 { x } else { to.cast(x, DType::F32)? };
         let (x, sought) = match (self.negative, self.positive) {
-            (true, true) => (to.map(Unary::Abs, x)?, f64::INFINITY),
+            (true, true) => (to.map(UnaryFn::Abs, x)?, f64::INFINITY),
             (true, false) => (x, f64::NEG_INFINITY),
             (false, true) => (x, f64::INFINITY),
             (false, false) => (x, f64::NAN),

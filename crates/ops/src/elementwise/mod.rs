@@ -2,9 +2,9 @@
 
 mod activation;
 mod binary;
+mod binary_op;
 mod bitwise;
 mod clip;
-mod combine;
 mod logic;
 mod remainder;
 mod select;
@@ -12,10 +12,10 @@ mod unary;
 mod variadic;
 mod zip;
 
-pub use combine::Combine;
+pub use binary_op::Binary;
 pub use select::Where;
 pub(crate) use unary::Function;
-pub use unary::Map;
+pub use unary::Unary;
 pub(crate) use unary::function_named;
 pub(crate) use zip::zip;
 
@@ -28,8 +28,8 @@ pub fn broadcast_inputs(cx: &Infer) -> Result<Dims> {
 }
 
 /// The same op on inputs that are all transposed.
-fn on_transposed_inputs(op: impl Op, cx: &Infer) -> Result<Option<Variant>> {
-    Ok(Variant::new(op, (0..cx.input_count()).map(Operand::Transposed)))
+fn on_transposed_inputs(op: impl Op, cx: &Infer) -> Result<Option<Replacement>> {
+    Ok(Replacement::new(op, (0..cx.input_count()).map(Operand::Transposed)))
 }
 
 /// Applies `function` to the symbolic elements of inputs that each have one element, or all.
@@ -80,19 +80,19 @@ pub(crate) const OPERATORS: &[Entry] = &[
     entry::<unary::Function>("Tan"),
     entry::<unary::Function>("Tanh"),
     entry::<unary::Function>("ThresholdedRelu"),
-    entry::<binary::Operator>("Add"),
-    entry::<binary::Operator>("And"),
-    entry::<binary::Operator>("Div"),
-    entry::<binary::Operator>("Equal"),
-    entry::<binary::Operator>("Greater"),
-    entry::<binary::Operator>("GreaterOrEqual"),
-    entry::<binary::Operator>("Less"),
-    entry::<binary::Operator>("LessOrEqual"),
-    entry::<binary::Operator>("Mul"),
-    entry::<binary::Operator>("Or"),
-    entry::<binary::Operator>("Pow"),
-    entry::<binary::Operator>("Sub"),
-    entry::<binary::Operator>("Xor"),
+    entry::<binary::BinaryOperator>("Add"),
+    entry::<binary::BinaryOperator>("And"),
+    entry::<binary::BinaryOperator>("Div"),
+    entry::<binary::BinaryOperator>("Equal"),
+    entry::<binary::BinaryOperator>("Greater"),
+    entry::<binary::BinaryOperator>("GreaterOrEqual"),
+    entry::<binary::BinaryOperator>("Less"),
+    entry::<binary::BinaryOperator>("LessOrEqual"),
+    entry::<binary::BinaryOperator>("Mul"),
+    entry::<binary::BinaryOperator>("Or"),
+    entry::<binary::BinaryOperator>("Pow"),
+    entry::<binary::BinaryOperator>("Sub"),
+    entry::<binary::BinaryOperator>("Xor"),
     entry::<variadic::Variadic>("Max"),
     entry::<variadic::Variadic>("Mean"),
     entry::<variadic::Variadic>("Min"),

@@ -61,7 +61,7 @@ impl Op for Mod {
         true
     }
 
-    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
         if cx.dtype(0)? != DType::I64 {
             return Ok(Sizes::Lost);
         }
@@ -71,7 +71,7 @@ impl Op for Mod {
         })
     }
 
-    fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, _: &[usize]) -> Result<Option<Replacement>> {
         super::on_transposed_inputs(*self, cx)
     }
 

@@ -23,7 +23,7 @@ impl Op for Where {
         cx.set(0, output)
     }
 
-    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
         super::zip_sizes(cx, |[condition, yes, no]| match condition {
             Dim::Known(0) => no.clone(),
             Dim::Known(_) => yes.clone(),
@@ -31,7 +31,7 @@ impl Op for Where {
         })
     }
 
-    fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, _: &[usize]) -> Result<Option<Replacement>> {
         super::on_transposed_inputs(Self, cx)
     }
 

@@ -1,20 +1,20 @@
 use std::borrow::Cow;
 
-use sardonyx_kernels::pointwise::{Formula, Step, Unary};
+use sardonyx_kernels::pointwise::{Formula, Step, UnaryFn};
 use sardonyx_tensor::TypeClass;
 use smallvec::smallvec;
 
-use super::Combine;
+use super::Binary;
 use crate::prelude::*;
 
 /// A function of one input, of any type that it is defined for.
-pub struct Function(Unary);
+pub struct Function(UnaryFn);
 
 impl Read for Function {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let (alpha, beta) = (node.float("alpha")?, node.float("beta")?);
         Ok(Self(match node.op_type() {
-            "Gelu" => node.choice("approximate", &[("none", Unary::Gelu), ("tanh", Unary::GeluTanh)])?,
+            "Gelu" => node.choice("approximate", &[("none", UnaryFn::Gelu), ("tanh", UnaryFn::GeluTanh)])?,
             name => {
                 function_named(name, alpha, beta).ok_or_else(|| err!(Unsupported, "{name} is no function"))?
             }
@@ -23,45 +23,45 @@ impl Read for Function {
 }
 
 /// The function that an operator computes, with the defaults of its parameters.
-pub(crate) fn function_named(name: &str, alpha: Option<f32>, beta: Option<f32>) -> Option<Unary> {
+pub(crate) fn function_named(name: &str, alpha: Option<f32>, beta: Option<f32>) -> Option<UnaryFn> {
     Some(match name {
-        "Abs" => Unary::Abs,
-        "Acos" => Unary::Acos,
-        "Acosh" => Unary::Acosh,
-        "Asin" => Unary::Asin,
-        "Asinh" => Unary::Asinh,
-        "Atan" => Unary::Atan,
-        "Atanh" => Unary::Atanh,
-        "Ceil" => Unary::Ceil,
-        "Cos" => Unary::Cos,
-        "Cosh" => Unary::Cosh,
-        "Elu" => Unary::Elu { alpha: alpha.unwrap_or(1.0) },
-        "Erf" => Unary::Erf,
-        "Exp" => Unary::Exp,
-        "Expm1" => Unary::Expm1,
-        "Floor" => Unary::Floor,
-        "HardSigmoid" => Unary::HardSigmoid { alpha: alpha.unwrap_or(0.2), beta: beta.unwrap_or(0.5) },
-        "HardSwish" => Unary::HardSwish,
-        "LeakyRelu" => Unary::LeakyRelu { alpha: alpha.unwrap_or(0.01) },
-        "Log" => Unary::Log,
-        "Log1p" => Unary::Log1p,
-        "Mish" => Unary::Mish,
-        "Neg" => Unary::Neg,
-        "Reciprocal" => Unary::Reciprocal,
-        "Relu" => Unary::RELU,
-        "Round" => Unary::Round,
-        "Sigmoid" => Unary::Sigmoid,
-        "Sign" => Unary::Sign,
-        "Sin" => Unary::Sin,
-        "Sinh" => Unary::Sinh,
-        "Softplus" => Unary::Softplus,
-        "Softsign" => Unary::Softsign,
-        "Sqrt" => Unary::Sqrt,
-        "Tan" => Unary::Tan,
-        "Tanh" => Unary::Tanh,
-        "ThresholdedRelu" => Unary::ThresholdedRelu { alpha: alpha.unwrap_or(1.0) },
-        "Affine" => Unary::Linear { scale: alpha.unwrap_or(1.0), offset: beta.unwrap_or(0.0) },
-        "ScaledTanh" => Unary::ScaledTanh { alpha: alpha.unwrap_or(1.0), beta: beta.unwrap_or(1.0) },
+        "Abs" => UnaryFn::Abs,
+        "Acos" => UnaryFn::Acos,
+        "Acosh" => UnaryFn::Acosh,
+        "Asin" => UnaryFn::Asin,
+        "Asinh" => UnaryFn::Asinh,
+        "Atan" => UnaryFn::Atan,
+        "Atanh" => UnaryFn::Atanh,
+        "Ceil" => UnaryFn::Ceil,
+        "Cos" => UnaryFn::Cos,
+        "Cosh" => UnaryFn::Cosh,
+        "Elu" => UnaryFn::Elu { alpha: alpha.unwrap_or(1.0) },
+        "Erf" => UnaryFn::Erf,
+        "Exp" => UnaryFn::Exp,
+        "Expm1" => UnaryFn::Expm1,
+        "Floor" => UnaryFn::Floor,
+        "HardSigmoid" => UnaryFn::HardSigmoid { alpha: alpha.unwrap_or(0.2), beta: beta.unwrap_or(0.5) },
+        "HardSwish" => UnaryFn::HardSwish,
+        "LeakyRelu" => UnaryFn::LeakyRelu { alpha: alpha.unwrap_or(0.01) },
+        "Log" => UnaryFn::Log,
+        "Log1p" => UnaryFn::Log1p,
+        "Mish" => UnaryFn::Mish,
+        "Neg" => UnaryFn::Neg,
+        "Reciprocal" => UnaryFn::Reciprocal,
+        "Relu" => UnaryFn::RELU,
+        "Round" => UnaryFn::Round,
+        "Sigmoid" => UnaryFn::Sigmoid,
+        "Sign" => UnaryFn::Sign,
+        "Sin" => UnaryFn::Sin,
+        "Sinh" => UnaryFn::Sinh,
+        "Softplus" => UnaryFn::Softplus,
+        "Softsign" => UnaryFn::Softsign,
+        "Sqrt" => UnaryFn::Sqrt,
+        "Tan" => UnaryFn::Tan,
+        "Tanh" => UnaryFn::Tanh,
+        "ThresholdedRelu" => UnaryFn::ThresholdedRelu { alpha: alpha.unwrap_or(1.0) },
+        "Affine" => UnaryFn::Linear { scale: alpha.unwrap_or(1.0), offset: beta.unwrap_or(0.0) },
+        "ScaledTanh" => UnaryFn::ScaledTanh { alpha: alpha.unwrap_or(1.0), beta: beta.unwrap_or(1.0) },
         _ => return None,
     })
 }
@@ -71,20 +71,20 @@ impl Lower for Function {
         let x = inputs.get(0)?;
         let dtype = to.dtype(x);
         if dtype.is_float() {
-            return Ok(smallvec![to.add(Map(self.0), [x])?]);
+            return Ok(smallvec![to.add(Unary(self.0), [x])?]);
         }
         let zero = to.scalar(0.0, dtype)?;
         Ok(smallvec![match self.0 {
-            Unary::Neg => to.add(Combine::SUB, [zero, x])?,
-            Unary::Abs if dtype.class() == TypeClass::Unsigned => x,
-            Unary::Abs => {
-                let negated = to.add(Combine::SUB, [zero, x])?;
-                to.add(Combine::MAX, [x, negated])?
+            UnaryFn::Neg => to.add(Binary::SUB, [zero, x])?,
+            UnaryFn::Abs if dtype.class() == TypeClass::Unsigned => x,
+            UnaryFn::Abs => {
+                let negated = to.add(Binary::SUB, [zero, x])?;
+                to.add(Binary::MAX, [x, negated])?
             }
-            function if function == Unary::RELU => to.add(Combine::MAX, [x, zero])?,
+            function if function == UnaryFn::RELU => to.add(Binary::MAX, [x, zero])?,
             function => {
                 let real = to.cast(x, DType::F64)?;
-                let result = to.add(Map(function), [real])?;
+                let result = to.add(Unary(function), [real])?;
                 to.cast(result, dtype)?
             }
         }])
@@ -93,9 +93,9 @@ impl Lower for Function {
 
 /// A function of each element of a tensor of floats.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Map(pub Unary);
+pub struct Unary(pub UnaryFn);
 
-impl Op for Map {
+impl Op for Unary {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_shape(0, cx.shape(0)?)
     }
@@ -123,23 +123,25 @@ impl Op for Map {
         true
     }
 
-    fn transposed(&self, cx: &Infer, _: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, _: &[usize]) -> Result<Option<Replacement>> {
         super::on_transposed_inputs(*self, cx)
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         let x = &inputs[0];
         Ok(vec![match self.0 {
-            function if function == Unary::RELU => op!(to, Relu(x)),
-            Unary::Clamp { low, high } => op!(to, Clip(x, low, high)),
-            Unary::Square => op!(to, Pow(x, 2.0)),
-            Unary::Cube => op!(to, Pow(x, 3.0)),
-            Unary::GeluTanh => op!(to, Gelu(x; approximate = "tanh")),
-            Unary::Silu => op!(to, Mul(x, op!(to, Sigmoid(x))?)),
-            Unary::Linear { scale, offset } => op!(to, Add(op!(to, Mul(x, scale))?, offset)),
-            Unary::ScaledTanh { alpha, beta } => op!(to, Mul(op!(to, Tanh(op!(to, Mul(x, beta))?))?, alpha)),
-            Unary::HardSigmoid { alpha, beta } => op!(to, HardSigmoid(x; alpha = alpha, beta = beta)),
-            Unary::Elu { alpha } | Unary::LeakyRelu { alpha } | Unary::ThresholdedRelu { alpha } => {
+            function if function == UnaryFn::RELU => op!(to, Relu(x)),
+            UnaryFn::Clamp { low, high } => op!(to, Clip(x, low, high)),
+            UnaryFn::Square => op!(to, Pow(x, 2.0)),
+            UnaryFn::Cube => op!(to, Pow(x, 3.0)),
+            UnaryFn::GeluTanh => op!(to, Gelu(x; approximate = "tanh")),
+            UnaryFn::Silu => op!(to, Mul(x, op!(to, Sigmoid(x))?)),
+            UnaryFn::Linear { scale, offset } => op!(to, Add(op!(to, Mul(x, scale))?, offset)),
+            UnaryFn::ScaledTanh { alpha, beta } => {
+                op!(to, Mul(op!(to, Tanh(op!(to, Mul(x, beta))?))?, alpha))
+            }
+            UnaryFn::HardSigmoid { alpha, beta } => op!(to, HardSigmoid(x; alpha = alpha, beta = beta)),
+            UnaryFn::Elu { alpha } | UnaryFn::LeakyRelu { alpha } | UnaryFn::ThresholdedRelu { alpha } => {
                 op!(to, (&self.name())(x; alpha = alpha))
             }
             _ => op!(to, (&self.name())(x)),
@@ -149,7 +151,7 @@ impl Op for Map {
     fn is_discontinuous(&self, _: &Infer) -> bool {
         matches!(
             self.0,
-            Unary::Ceil | Unary::Floor | Unary::Round | Unary::Sign | Unary::ThresholdedRelu { .. }
+            UnaryFn::Ceil | UnaryFn::Floor | UnaryFn::Round | UnaryFn::Sign | UnaryFn::ThresholdedRelu { .. }
         )
     }
 }

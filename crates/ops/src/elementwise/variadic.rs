@@ -1,20 +1,20 @@
 use smallvec::smallvec;
 
-use super::Combine;
+use super::Binary;
 use crate::prelude::*;
 
 /// The sum, mean, minimum or maximum of any number of inputs.
 pub struct Variadic {
-    combine: Combine,
+    combine: Binary,
     averages: bool,
 }
 
 impl Read for Variadic {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let combine = match node.op_type() {
-            "Min" => Combine::MIN,
-            "Max" => Combine::MAX,
-            _ => Combine::ADD,
+            "Min" => Binary::MIN,
+            "Max" => Binary::MAX,
+            _ => Binary::ADD,
         };
         Ok(Self { combine, averages: node.op_type() == "Mean" })
     }
@@ -30,7 +30,7 @@ impl Lower for Variadic {
         }
         if self.averages {
             let count = to.scalar(inputs.0.len() as f64, to.dtype(result))?;
-            result = to.add(Combine::DIV, [result, count])?;
+            result = to.add(Binary::DIV, [result, count])?;
         }
         Ok(smallvec![to.cast(result, to.dtype(first))?])
     }

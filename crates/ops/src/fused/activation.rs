@@ -1,10 +1,10 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 
 use crate::elementwise::function_named;
 use crate::prelude::*;
 
 /// The functions that follow a product, in order.
-pub struct Activation(Vec<Unary>);
+pub struct Activation(Vec<UnaryFn>);
 
 impl Read for Activation {
     fn read(node: &mut NodeReader) -> Result<Self> {
@@ -13,15 +13,15 @@ impl Read for Activation {
         let alpha = node.float("activation_alpha")?.or(listed.first().copied());
         let beta = node.float("activation_beta")?.or(listed.get(1).copied());
         let gamma = node.float("activation_gamma")?;
-        let times = |scale: f32| Unary::Linear { scale, offset: 0.0 };
+        let times = |scale: f32| UnaryFn::Linear { scale, offset: 0.0 };
         Ok(Self(match node.string("activation")?.unwrap_or_default() {
             "" => Vec::new(),
-            "Clip" => vec![Unary::Clamp { low: alpha.unwrap_or(f32::MIN), high: beta.unwrap_or(f32::MAX) }],
+            "Clip" => vec![UnaryFn::Clamp { low: alpha.unwrap_or(f32::MIN), high: beta.unwrap_or(f32::MAX) }],
             "Selu" => {
-                vec![Unary::Elu { alpha: alpha.unwrap_or(1.673_263_2) }, times(gamma.unwrap_or(1.050_701))]
+                vec![UnaryFn::Elu { alpha: alpha.unwrap_or(1.673_263_2) }, times(gamma.unwrap_or(1.050_701))]
             }
             "ParametricSoftplus" => {
-                vec![times(beta.unwrap_or(1.0)), Unary::Softplus, times(alpha.unwrap_or(1.0))]
+                vec![times(beta.unwrap_or(1.0)), UnaryFn::Softplus, times(alpha.unwrap_or(1.0))]
             }
             name => match function_named(name, alpha, beta) {
                 Some(function) => vec![function],
@@ -34,7 +34,7 @@ impl Read for Activation {
 impl Activation {
     /// Gives the result as `dtype`.
     pub fn apply(&self, to: &mut Program, mut x: ValueId, dtype: DType) -> Result<ValueId> {
-        if dtype.is_integer() && self.0 == [Unary::RELU] {
+        if dtype.is_integer() && self.0 == [UnaryFn::RELU] {
             return to.max(x, 0);
         }
         for &function in &self.0 {

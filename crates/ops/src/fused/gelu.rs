@@ -1,15 +1,15 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use crate::prelude::*;
 use crate::shape::Require;
 
 /// The exact function or its approximation by tanh, of the data plus an optional bias.
-pub struct Gelu(Unary);
+pub struct Gelu(UnaryFn);
 
 impl Read for Gelu {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self(if node.op_type() == "FastGelu" { Unary::GeluTanh } else { Unary::Gelu }))
+        Ok(Self(if node.op_type() == "FastGelu" { UnaryFn::GeluTanh } else { UnaryFn::Gelu }))
     }
 }
 
@@ -41,7 +41,7 @@ impl Lower for QuickGelu {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let (dtype, x) = (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?);
         let scaled = if self.alpha == 1.0 { x } else { to.times(x, self.alpha)? };
-        let gate = to.map(Unary::Sigmoid, scaled)?;
+        let gate = to.map(UnaryFn::Sigmoid, scaled)?;
         let y = to.times(x, gate)?;
         Ok(smallvec![to.cast(y, dtype)?])
     }

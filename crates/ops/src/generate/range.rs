@@ -72,7 +72,7 @@ impl Op for Range {
         cx.set(0, output)
     }
 
-    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
         let (start, step) = (integer(cx, 0)?, integer(cx, 2)?);
         let count = cx.output(0).count().ok_or_else(undetermined)? as i64;
         Ok(Sizes::Computed((0..count).map(|index| &start + &step * index).collect()))

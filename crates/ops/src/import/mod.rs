@@ -1,10 +1,10 @@
 //! Turning a model's graph into a program.
 
 mod bodies;
+mod deferred;
 mod functions;
-mod late;
-mod lone;
 mod needs;
+mod single_node;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -12,19 +12,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use bodies::Enclosing;
-use late::Late;
-pub use lone::{BodyInputs, Definitions};
+use deferred::DeferredLowering;
 pub use needs::{Need, Support, built_in, needs};
 use sardonyx_graph::{
     Function, FunctionIndex, Graph, Model, Node, OpsetImport, Unfolding, canonical_domain, version_in,
 };
 use sardonyx_tensor::ErrorKind;
+pub use single_node::{BodyInputs, Definitions};
 
 use crate::generate::densify;
 use crate::prelude::*;
-use crate::program::Origin;
 use crate::registry::{self, Reader};
 use crate::schema::{self, Schema};
+use sardonyx_ir::program::Origin;
 
 /// Makes the op for a node of an operator that the caller supplies.
 pub type CustomReader = Arc<dyn Fn(&Node) -> Result<Arc<dyn Op>> + Send + Sync>;
@@ -77,7 +77,7 @@ impl<'m> Import<'m> {
     {
         self.nodes_left.get().check_depth(self.depth + 1)?;
         Ok(Import {
-            program: Program::new(self.program.cpu),
+            program: crate::new_program(self.program.cpu),
             context: self.context.clone(),
             nodes_left: self.nodes_left.clone(),
             depth: self.depth + 1,
@@ -207,7 +207,7 @@ impl<'m> Import<'m> {
         operands.0.extend(captured.into_iter().map(Some));
         match reading.lower(&mut self.program, operands) {
             Err(error) if error.kind() == ErrorKind::Undetermined => {
-                self.program.add_node(Arc::new(Late::new(node, schema, read)), inputs)
+                self.program.add_node(Arc::new(DeferredLowering::new(node, schema, read)), inputs)
             }
             outputs => outputs,
         }

@@ -41,13 +41,14 @@ impl Op for Gather {
         size == Ok(&Dim::ONE) && cx.fact(1).is_ok_and(|index| matches!(index.scalar(), Some(0.0 | -1.0)))
     }
 
-    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
 
-    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         let (axis, keeps_axes) = (transposed_axis(self.axis, permutation)?, cx.rank(1)? == 1);
-        Ok(Variant::new(Self { axis }, [Operand::Transposed(0), Operand::Input(1)]).filter(|_| keeps_axes))
+        Ok(Replacement::new(Self { axis }, [Operand::Transposed(0), Operand::Input(1)])
+            .filter(|_| keeps_axes))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

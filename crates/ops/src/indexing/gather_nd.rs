@@ -47,7 +47,7 @@ impl Op for GatherND {
         cx.set(0, output)
     }
 
-    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
 }

@@ -18,7 +18,7 @@ pub use non_zero::NonZero;
 use sardonyx_kernels::Scratch;
 pub use scatter_elements::ScatterElements;
 pub use scatter_nd::ScatterND;
-pub use update::Combine;
+pub use update::ScatterReduction;
 
 use crate::prelude::*;
 use crate::registry::{Entry, entry};

@@ -20,7 +20,7 @@ impl Op for NonZero {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let input = cx.input(0)?;
-        check_room(input.len(), 1)?;
+        ensure_memory(input.len(), 1)?;
         let flags = match input.dtype() {
             DType::String => {
                 Tensor::vector(input.as_strings()?.iter().map(|text| !text.is_empty()).collect())

@@ -34,7 +34,7 @@ impl Op for ReverseSequence {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, lengths, mut output) = (cx.input(0)?, cx.input(1)?.as_slice::<i64>()?, cx.allocate(0)?);
         let (steps, strides) = (input.shape()[1 - self.batch_axis], [input.shape()[1], 1]);
-        check_room(steps * lengths.len(), size_of::<usize>())?;
+        ensure_memory(steps * lengths.len(), size_of::<usize>())?;
         let mut places = vec![0; steps * lengths.len()];
         for (item, &length) in lengths.iter().enumerate() {
             ensure!((0..=steps as i64).contains(&length), "the length {length} is not from 0 to {steps}");

@@ -3,25 +3,25 @@ use sardonyx_kernels::strided::{self, Walk};
 
 use super::gather_elements::check_fit;
 use super::resolve_index;
-use super::update::{self, Combine};
+use super::update::{self, ScatterReduction};
 use crate::prelude::*;
 
 /// Takes the data, indices that each replace their own coordinate on `axis`, and an update for each.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScatterElements {
     pub axis: i64,
-    pub combine: Combine,
+    pub reduction: ScatterReduction,
 }
 
 impl Read for ScatterElements {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self { axis: node.int("axis")?.unwrap_or(0), combine: Combine::read(node)? })
+        Ok(Self { axis: node.int("axis")?.unwrap_or(0), reduction: ScatterReduction::read(node)? })
     }
 }
 
 impl Op for ScatterElements {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        self.combine.check(cx.dtype(0)?)?;
+        self.reduction.check(cx.dtype(0)?)?;
         cx.set_shape(0, cx.shape(0)?)?;
         check_fit(cx.shape(0)?, cx.shape(1)?, self.axis)?;
         check_shape(cx.shape(2)?, cx.shape(1)?, "its tensor of updates")
@@ -39,6 +39,6 @@ impl Op for ScatterElements {
                 *place = base as usize + resolve_index(index, size)? * stride;
             }
         }
-        update::set_updated(cx, self.combine, &places, 1, cx.input(2)?)
+        update::set_updated(cx, self.reduction, &places, 1, cx.input(2)?)
     }
 }

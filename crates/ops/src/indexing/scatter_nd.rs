@@ -1,22 +1,22 @@
-use super::update::{self, Combine};
+use super::update::{self, ScatterReduction};
 use super::{resolve_tuples, split_tuples};
 use crate::prelude::*;
 
 /// Takes the data, indices whose last axis holds tuples that each address a slice, and the updates.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScatterND {
-    pub combine: Combine,
+    pub reduction: ScatterReduction,
 }
 
 impl Read for ScatterND {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self { combine: Combine::read(node)? })
+        Ok(Self { reduction: ScatterReduction::read(node)? })
     }
 }
 
 impl Op for ScatterND {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        self.combine.check(cx.dtype(0)?)?;
+        self.reduction.check(cx.dtype(0)?)?;
         let data = cx.shape(0)?;
         cx.set_shape(0, data)?;
         let (tuples, length) = split_tuples(cx.shape(1)?)?;
@@ -42,7 +42,7 @@ impl Op for ScatterND {
         let width: usize = slice.iter().product();
         let mut places = resolve_tuples(indices, updates.len() / width, indexed)?;
         places.iter_mut().for_each(|place| *place *= width);
-        update::set_updated(cx, self.combine, &places, width, updates)
+        update::set_updated(cx, self.reduction, &places, width, updates)
     }
 }
 

@@ -1,4 +1,4 @@
-use super::update::{self, Combine};
+use super::update::{self, ScatterReduction};
 use crate::prelude::*;
 
 /// Takes a cache, a run of new entries along `axis`, and optionally where it starts for each of the batch.
@@ -36,7 +36,7 @@ impl Op for TensorScatter {
         let axis = resolve_axis(self.axis, cache.rank())?;
         let ([outer, room, width], length) = (around_axis(cache.shape(), axis), update.shape()[axis]);
         let starts = cx.optional(2).map(Tensor::as_slice::<i64>).transpose()?;
-        check_room(outer * length, size_of::<usize>())?;
+        ensure_memory(outer * length, size_of::<usize>())?;
         let mut places = Vec::with_capacity(outer * length);
         for line in 0..outer {
             let start = starts.map_or(0, |starts| starts[line / (outer / starts.len())]);
@@ -47,7 +47,7 @@ impl Op for TensorScatter {
             let start = start.rem_euclid(room as i64) as usize;
             places.extend((start..start + length).map(|entry| (line * room + entry % room) * width));
         }
-        update::set_updated(cx, Combine::Replace, &places, width, update)
+        update::set_updated(cx, ScatterReduction::Replace, &places, width, update)
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

@@ -6,7 +6,7 @@ use crate::prelude::*;
 
 /// What an update does to the element that it addresses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Combine {
+pub enum ScatterReduction {
     #[default]
     Replace,
     Add,
@@ -17,9 +17,9 @@ pub enum Combine {
     Mean,
 }
 
-impl Read for Combine {
+impl Read for ScatterReduction {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        use Combine::*;
+        use ScatterReduction::*;
         let all = [("none", Replace), ("add", Add), ("mul", Mul), ("max", Max), ("min", Min), ("mean", Mean)];
         let known = match node.version() {
             ..18 => 3,
@@ -30,12 +30,14 @@ impl Read for Combine {
     }
 }
 
-impl Combine {
+impl ScatterReduction {
     pub(super) fn check(self, dtype: DType) -> Result<()> {
         let is_defined = match dtype.class() {
-            TypeClass::String => self == Combine::Replace,
-            TypeClass::Complex => matches!(self, Combine::Replace | Combine::Add | Combine::Mul),
-            TypeClass::Bool => self != Combine::Mean,
+            TypeClass::String => self == ScatterReduction::Replace,
+            TypeClass::Complex => {
+                matches!(self, ScatterReduction::Replace | ScatterReduction::Add | ScatterReduction::Mul)
+            }
+            TypeClass::Bool => self != ScatterReduction::Mean,
             _ => true,
         };
         ensure!(is_defined, "the reduction {self:?} is not defined for {dtype}");
@@ -46,7 +48,7 @@ impl Combine {
 /// Makes the one output from the first input, with the slices of `width` elements at `starts` updated.
 pub(super) fn set_updated(
     cx: &mut Run,
-    how: Combine,
+    how: ScatterReduction,
     starts: &[usize],
     width: usize,
     updates: &Tensor,
@@ -60,7 +62,7 @@ pub(super) fn set_updated(
             Ok(())
         })?;
     });
-    Slices { starts, width }.combine(how, &mut output, updates)?;
+    Slices { starts, width }.reduction(how, &mut output, updates)?;
     cx.set(0, output)
 }
 
@@ -71,14 +73,14 @@ struct Slices<'a> {
 }
 
 impl Slices<'_> {
-    fn combine(&self, how: Combine, output: &mut Tensor, updates: &Tensor) -> Result<()> {
+    fn reduction(&self, how: ScatterReduction, output: &mut Tensor, updates: &Tensor) -> Result<()> {
         // For `by_slice`.
-        check_room(self.starts.len(), 2 * size_of::<usize>())?;
+        ensure_memory(self.starts.len(), 2 * size_of::<usize>())?;
         match (how, output.dtype()) {
-            (Combine::Replace, dtype) => with_movable!(dtype, T => {
+            (ScatterReduction::Replace, dtype) => with_movable!(dtype, T => {
                 self.update(T::of_mut(output)?, T::of(updates)?, |_, new| T::clone(new));
             }),
-            (Combine::Add | Combine::Max, DType::Bool) => {
+            (ScatterReduction::Add | ScatterReduction::Max, DType::Bool) => {
                 self.update::<u8>(output.bits_mut()?, updates.bits()?, |old, new| old | new);
             }
             (_, DType::Bool) => self.update::<u8>(output.bits_mut()?, updates.bits()?, |old, new| old & new),
@@ -92,30 +94,34 @@ impl Slices<'_> {
         Ok(())
     }
 
-    fn update<T>(&self, output: &mut [T], updates: &[T], combine: impl Fn(&T, &T) -> T) {
+    fn update<T>(&self, output: &mut [T], updates: &[T], reduction: impl Fn(&T, &T) -> T) {
         for (&start, slice) in self.starts.iter().zip(updates.chunks_exact(self.width)) {
-            output[start..].iter_mut().zip(slice).for_each(|(old, new)| *old = combine(old, new));
+            output[start..].iter_mut().zip(slice).for_each(|(old, new)| *old = reduction(old, new));
         }
     }
 
-    fn real<T: Number>(&self, how: Combine, output: &mut [T], updates: &[T]) {
-        if how == Combine::Mean {
+    fn real<T: Number>(&self, how: ScatterReduction, output: &mut [T], updates: &[T]) {
+        if how == ScatterReduction::Mean {
             return self.mean(output, updates);
         }
         self.update(output, updates, |&old, &new| match (how, T::DTYPE.is_float()) {
-            (Combine::Add, true) => T::from_f64(old.to_f64() + new.to_f64()),
-            (Combine::Mul, true) => T::from_f64(old.to_f64() * new.to_f64()),
-            (Combine::Add, false) => T::from_i64(old.to_i64().wrapping_add(new.to_i64())),
-            (Combine::Mul, false) => T::from_i64(old.to_i64().wrapping_mul(new.to_i64())),
-            _ if new.to_f64().is_nan() || (if how == Combine::Max { new > old } else { new < old }) => new,
+            (ScatterReduction::Add, true) => T::from_f64(old.to_f64() + new.to_f64()),
+            (ScatterReduction::Mul, true) => T::from_f64(old.to_f64() * new.to_f64()),
+            (ScatterReduction::Add, false) => T::from_i64(old.to_i64().wrapping_add(new.to_i64())),
+            (ScatterReduction::Mul, false) => T::from_i64(old.to_i64().wrapping_mul(new.to_i64())),
+            _ if new.to_f64().is_nan()
+                || (if how == ScatterReduction::Max { new > old } else { new < old }) =>
+            {
+                new
+            }
             _ => old,
         });
     }
 
-    fn complex<T: Number>(&self, how: Combine, output: &mut [[T; 2]], updates: &[[T; 2]]) {
+    fn complex<T: Number>(&self, how: ScatterReduction, output: &mut [[T; 2]], updates: &[[T; 2]]) {
         self.update(output, updates, |old, new| {
             let ([a, b], [c, d]) = (old.map(T::to_f64), new.map(T::to_f64));
-            (if how == Combine::Add { [a + c, b + d] } else { [a * c - b * d, a * d + b * c] })
+            (if how == ScatterReduction::Add { [a + c, b + d] } else { [a * c - b * d, a * d + b * c] })
                 .map(T::from_f64)
         });
     }

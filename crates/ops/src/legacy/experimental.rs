@@ -1,6 +1,6 @@
 //! The experimental operators that opset 10 dropped. Conversions from Core ML and Keras of that time hold them.
 
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use crate::prelude::*;
@@ -92,7 +92,7 @@ impl Lower for ParametricSoftplus {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let x = to.widen(inputs.get(0)?)?;
         let scaled = to.times(x, self.beta)?;
-        let curve = to.map(Unary::Softplus, scaled)?;
+        let curve = to.map(UnaryFn::Softplus, scaled)?;
         let y = to.times(curve, self.alpha)?;
         Ok(smallvec![to.cast(y, to.dtype(inputs.get(0)?))?])
     }

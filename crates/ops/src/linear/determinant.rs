@@ -22,7 +22,7 @@ pub(super) fn stack_of_squares(shape: &[Dim]) -> Result<&[Dim]> {
 fn determinant(matrix: &mut [f64], size: usize) -> Result<f64> {
     let mut product = 1.0;
     for step in 0..size {
-        checkpoint(matrix.len())?;
+        check_cancelled(matrix.len())?;
         let (pivot_row, below) = matrix[step * size..].split_at_mut(size);
         let largest = below.chunks_exact_mut(size).max_by(|a, b| a[step].abs().total_cmp(&b[step].abs()));
         if let Some(row) = largest.filter(|row| row[step].abs().total_cmp(&pivot_row[step].abs()).is_gt()) {

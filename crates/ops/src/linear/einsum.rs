@@ -3,8 +3,8 @@
 use smallvec::smallvec;
 
 use super::MatMul;
+use crate::Term;
 use crate::prelude::*;
-use crate::program::Term;
 use crate::reduce::Reduction;
 use crate::shape::Require;
 

@@ -1,7 +1,7 @@
 use smallvec::smallvec;
 
 use super::MatMul;
-use crate::elementwise::Combine;
+use crate::elementwise::Binary;
 use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::shape::Require;
@@ -48,13 +48,13 @@ impl Lower for Gemm {
         let working = if has_fractions { DType::F64 } else { to.dtype(product) };
         let scaled = |to: &mut Program, term: ValueId, scale: f32| {
             let operands = [to.cast(term, working)?, to.scalar(scale.into(), working)?];
-            if scale == 1.0 { Ok(operands[0]) } else { to.add(Combine::MUL, operands) }
+            if scale == 1.0 { Ok(operands[0]) } else { to.add(Binary::MUL, operands) }
         };
         let mut sum = scaled(to, product, self.alpha)?;
         if let Some(c) = inputs.optional(2).filter(|_| self.beta != 0.0) {
             sum = to.add(Require::Broadcasts("C"), [sum, c])?;
             let term = scaled(to, c, self.beta)?;
-            sum = to.add(Combine::ADD, [sum, term])?;
+            sum = to.add(Binary::ADD, [sum, term])?;
         }
         Ok(smallvec![to.cast(sum, dtype)?])
     }

@@ -1,4 +1,4 @@
-use sardonyx_kernels::product::{self, Epilogue, Matrix};
+use sardonyx_kernels::gemm::{self, Epilogue, Matrix};
 use sardonyx_kernels::{Cpu, Scratch};
 
 use super::multiply_plainly;
@@ -31,7 +31,7 @@ impl GroupedMatMul {
         let (per_row, width, choices) = (output.shape()[1], output.shape()[2], choices.as_slice::<i64>()?);
         let (biases, output) =
             (cx.optional(3).map(Tensor::as_slice::<T>).transpose()?, output.as_mut_slice::<T>()?);
-        check_room(choices.len(), 2 * size_of::<usize>())?;
+        ensure_memory(choices.len(), 2 * size_of::<usize>())?;
         let mut order: Vec<usize> = (0..choices.len()).collect();
         order.sort_by_key(|&choice| choices[choice]);
         for members in order.chunk_by(|&a, &b| choices[a] == choices[b]) {
@@ -78,12 +78,12 @@ impl Op for GroupedMatMul {
         let mut output = cx.allocate(0)?;
         match output.dtype() {
             DType::F32 => self.multiply(cx, &mut output, |cpu, left, right, output| {
-                product::multiply(cpu, left, right, Epilogue::default(), output)
+                gemm::multiply(cpu, left, right, Epilogue::default(), output)
             }),
             _ => self.multiply::<f64>(cx, &mut output, |cpu, left, right, output| {
                 let place =
                     |at: usize| at / right.columns * right.strides[0] + at % right.columns * right.strides[1];
-                check_room(right.elements.len(), size_of::<f64>())?;
+                ensure_memory(right.elements.len(), size_of::<f64>())?;
                 let row_major: Vec<f64> =
                     (0..right.elements.len()).map(|at| right.elements[place(at)]).collect();
                 multiply_plainly(cpu.threads, left, &row_major, right.columns, output)

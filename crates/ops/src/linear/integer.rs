@@ -1,5 +1,5 @@
 use sardonyx_kernels::Cpu;
-use sardonyx_kernels::product::{Bytes, Epilogue, Matrix, PackedBytes, Sums, multiply_bytes};
+use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix, PackedBytes, Sums, multiply_bytes};
 
 use super::mat_mul::multiplications;
 use super::stack::{Stack, product_shape};
@@ -54,7 +54,7 @@ impl Op for MatMulInteger {
         cx.set(0, output)
     }
 
-    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+    fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         let has_one_zero_point = cx.fact(2).map_or(true, |zero_point| zero_point.count() == Some(1));
         if !cx.is_constant(1) || cx.rank(1)? != 2 || (cx.has(3) && !cx.is_constant(3)) || !has_one_zero_point
         {
@@ -65,7 +65,7 @@ impl Op for MatMulInteger {
         let packed =
             PackedBytes::new(cpu.isa, bytes(&right, matrix, zero_points.as_ref(), matrix.columns, 0)?)?;
         let terms = [Operand::Input(0), Operand::Absent, Operand::Absent, Operand::Absent, Operand::Input(2)];
-        Ok(Variant::new(Layer::new(packed, DType::I32), terms))
+        Ok(Replacement::new(Layer::new(packed, DType::I32), terms))
     }
 
     fn flops(&self, cx: &Run) -> u64 {

@@ -16,7 +16,7 @@ impl Read for Inverse {
 fn invert(matrix: &mut [f64], size: usize) -> Result<()> {
     let (mut pivot_row, mut swaps) = (Scratch::<f64>::new(size)?, Vec::with_capacity(size));
     for step in 0..size {
-        checkpoint(matrix.len())?;
+        check_cancelled(matrix.len())?;
         let magnitude = |row: usize| matrix[row * size + step].abs();
         let best = (step..size).max_by(|&a, &b| magnitude(a).total_cmp(&magnitude(b))).unwrap_or(step);
         ensure!(magnitude(best) != 0.0, "one of its matrices is singular");

@@ -2,8 +2,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use sardonyx_kernels::Scratch;
-use sardonyx_kernels::pointwise::Unary;
-use sardonyx_kernels::product::Epilogue;
+use sardonyx_kernels::gemm::Epilogue;
+use sardonyx_kernels::pointwise::UnaryFn;
 
 use crate::prelude::*;
 
@@ -28,7 +28,7 @@ pub struct Layer {
     weights: Shared<dyn Weights>,
     /// Only a layer of `f32` has any of the terms. One of 8-bit weights begins as exact `i32`.
     pub dtype: DType,
-    pub activation: Option<Unary>,
+    pub activation: Option<UnaryFn>,
     /// Whether it must round as it would unoptimised, even where the rest of its program need not.
     pub strict: bool,
 }

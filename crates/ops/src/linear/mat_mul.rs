@@ -1,4 +1,4 @@
-use sardonyx_kernels::product::{self, Epilogue, Matrix, NarrowMatrix, PackedMatrix};
+use sardonyx_kernels::gemm::{self, Epilogue, Matrix, NarrowMatrix, PackedMatrix};
 use sardonyx_kernels::{Cpu, Threads};
 use sardonyx_tensor::with_type;
 
@@ -30,7 +30,7 @@ impl Op for MatMul {
         let stack = Stack::new(cx.input(0)?.shape(), cx.input(1)?.shape(), output.shape()).joined();
         match output.dtype() {
             DType::F32 => multiply_each(cx, &stack, &mut output, |cpu, left, right, output| {
-                product::multiply(cpu, left, right, Epilogue::default(), output)
+                gemm::multiply(cpu, left, right, Epilogue::default(), output)
             }),
             dtype => with_type!(dtype, T in [f64, i32, i64, u32, u64] => {
                 multiply_each::<T>(cx, &stack, &mut output, |cpu, left, right, output| {
@@ -45,7 +45,7 @@ impl Op for MatMul {
         true
     }
 
-    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+    fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 || cx.rank(1)? != 2 {
             return Ok(None);
         }
@@ -58,7 +58,7 @@ impl Op for MatMul {
             Some(narrow) => Layer::new(narrow, DType::F32),
             None => Layer::new(PackedMatrix::new(cpu, right)?, DType::F32),
         };
-        Ok(Variant::new(layer, [Operand::Input(0)]))
+        Ok(Replacement::new(layer, [Operand::Input(0)]))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -128,7 +128,7 @@ impl Weights for PackedMatrix {
     }
 
     fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
-        product::multiply_packed(cx.cpu, cx.input(0)?.as_slice()?, self, epilogue, output.as_mut_slice()?)
+        gemm::multiply_packed(cx.cpu, cx.input(0)?.as_slice()?, self, epilogue, output.as_mut_slice()?)
     }
 
     fn multiplications(&self, cx: &Run) -> Result<usize> {

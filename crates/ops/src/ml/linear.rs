@@ -1,4 +1,4 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use super::rows::{Rows, best_labels};
@@ -42,7 +42,7 @@ impl Affine {
 
 /// The scores of two classes, from the margin of the second.
 pub fn both_sides(to: &mut Program, margin: ValueId) -> Result<ValueId> {
-    let opposite = to.map(Unary::Neg, margin)?;
+    let opposite = to.map(UnaryFn::Neg, margin)?;
     to.concat([opposite, margin], 1)
 }
 

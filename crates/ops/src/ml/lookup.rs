@@ -39,7 +39,7 @@ impl Positions {
         if !keys.is_empty() {
             self.check(keys.dtype())?;
         }
-        check_room(keys.len(), 3 * size_of::<usize>())?;
+        ensure_memory(keys.len(), 3 * size_of::<usize>())?;
         Ok(match keys.as_strings() {
             Ok(keys) => keys.iter().map(|key| or_len(self.strings.get(key))).collect(),
             Err(_) => as_integers(keys)?.iter().map(|key| or_len(self.numbers.get(key))).collect(),

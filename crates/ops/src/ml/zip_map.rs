@@ -31,7 +31,7 @@ impl Op for ZipMap {
         // The maps outlive the run, so they must not be views of its memory.
         let (scores, width) = (cx.input(0)?.copied()?, self.labels.len());
         let map = |start| Ok(Value::Map(Map::new(self.labels.clone(), scores.window(start, &[width])?)?));
-        check_room(scores.len() / width, VALUE_OVERHEAD)?;
+        ensure_memory(scores.len() / width, VALUE_OVERHEAD)?;
         let maps = (0..scores.len()).step_by(width).map(map).collect::<Result<_>>()?;
         cx.set(0, Value::Sequence(Sequence::new(maps)))
     }

@@ -72,13 +72,13 @@ impl Op for Concat {
                 .all(|input| cx.shape(input).is_ok_and(|shape| shape.contains(&Dim::ZERO)))
     }
 
-    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..cx.input_count()))
     }
 
-    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         let axis = transposed_axis(self.axis, permutation)?;
-        Ok(Variant::new(Self { axis }, (0..cx.input_count()).map(Operand::Transposed)))
+        Ok(Replacement::new(Self { axis }, (0..cx.input_count()).map(Operand::Transposed)))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

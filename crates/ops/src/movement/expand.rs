@@ -34,7 +34,7 @@ impl Op for Expand {
             .all(|asked| (sizes.next() == Some(asked) && !asked.is_unknown()) || *asked == Dim::ONE)
     }
 
-    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
 

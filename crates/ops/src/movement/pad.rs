@@ -88,10 +88,10 @@ impl Op for Pad {
         cx.ints(1).is_ok_and(|pads| pads.iter().all(|&pad| pad == 0))
     }
 
-    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         use Operand::{Input, Transposed};
         let Ok(axes) = axes_or_first(cx, 3, permutation.len()) else { return Ok(None) };
-        Ok(Variant::new(
+        Ok(Replacement::new(
             self.clone(),
             [Transposed(0), Input(1), Input(2), transposed_axes(axes, permutation)?],
         ))

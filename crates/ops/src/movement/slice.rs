@@ -65,16 +65,16 @@ impl Op for Slice {
             && (!cx.has(4) || cx.ints(4).is_ok_and(|steps| steps.iter().all(|&step| step > 0)))
     }
 
-    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
 
-    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         use Operand::{Input, Transposed};
         let Ok(axes) = cx.dims(1).and_then(|starts| axes_or_first(cx, 3, starts.len())) else {
             return Ok(None);
         };
-        Ok(Variant::new(
+        Ok(Replacement::new(
             Self,
             [Transposed(0), Input(1), Input(2), transposed_axes(axes, permutation)?, Input(4)],
         ))

@@ -97,13 +97,13 @@ impl Op for Split {
         self.parts == 1 && cx.keeps_shape(0, 0)
     }
 
-    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
 
-    fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         let axis = transposed_axis(self.axis, permutation)?;
-        Ok(Variant::new(Self { axis, ..*self }, [Operand::Transposed(0), Operand::Input(1)]))
+        Ok(Replacement::new(Self { axis, ..*self }, [Operand::Transposed(0), Operand::Input(1)]))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

@@ -1,7 +1,7 @@
 use smallvec::smallvec;
 
+use crate::Term;
 use crate::prelude::*;
-use crate::program::Term;
 use crate::shape::Require;
 
 /// Takes the data, and how often to repeat it along each axis. Opset 1 takes one count and its axis.

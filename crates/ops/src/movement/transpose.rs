@@ -70,7 +70,7 @@ impl Op for Transpose {
         })
     }
 
-    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Moved(0..1))
     }
 

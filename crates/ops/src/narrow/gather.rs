@@ -163,7 +163,7 @@ impl Op for GatherBlockQuantized {
     }
 
     /// A tensor gives each 4-bit element a byte, which a large table cannot afford.
-    fn prepared(&self, cx: &Infer, _: Cpu) -> Result<Option<Variant>> {
+    fn prepack(&self, cx: &Infer, _: Cpu) -> Result<Option<Replacement>> {
         if !cx.is_constant(0) || cx.dtype(0)?.bits() != 4 {
             return Ok(None);
         }
@@ -173,6 +173,6 @@ impl Op for GatherBlockQuantized {
         let table =
             Table { bytes: Tensor::vector(pairs.collect::<Vec<u8>>()), bits: 4, ..self.as_table(&data) };
         let op = Self { table: Some(Shared::new(table)), ..self.clone() };
-        Ok(Variant::new(op, [Operand::Absent].into_iter().chain((1..4).map(Operand::Input))))
+        Ok(Replacement::new(op, [Operand::Absent].into_iter().chain((1..4).map(Operand::Input))))
     }
 }

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use sardonyx_kernels::Cpu;
-use sardonyx_kernels::product::{Blocks, Epilogue, PackedBlocks};
+use sardonyx_kernels::gemm::{Blocks, Epilogue, PackedBlocks};
 use smallvec::smallvec;
 
 use super::code;
@@ -119,12 +119,12 @@ impl Op for Multiply {
         "MatMulNBits".into()
     }
 
-    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+    fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         if (1..cx.input_count()).any(|input| cx.has(input) && !cx.is_constant(input)) {
             return Ok(None);
         }
         let packed = self.pack(cpu, |input| cx.has(input).then(|| cx.constant(input)).transpose())?;
-        Ok(packed.and_then(|packed| Variant::new(Layer::new(packed, DType::F32), [Operand::Input(0)])))
+        Ok(packed.and_then(|packed| Replacement::new(Layer::new(packed, DType::F32), [Operand::Input(0)])))
     }
 }
 

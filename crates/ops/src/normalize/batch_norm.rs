@@ -1,7 +1,7 @@
 use smallvec::smallvec;
 
 use super::{inverse_deviation, moments};
-use crate::elementwise::Combine;
+use crate::elementwise::Binary;
 use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::shape::{Flatten, Require, Squeeze};
@@ -47,10 +47,10 @@ impl BatchNormalization {
     fn running(&self, to: &mut Program, old: ValueId, new: ValueId) -> Result<ValueId> {
         let mut weighted = |value: ValueId, weight: f64| {
             let operands = [to.cast(value, to.dtype(new))?, to.scalar(weight, to.dtype(new))?];
-            to.add(Combine::MUL, operands)
+            to.add(Binary::MUL, operands)
         };
         let terms = [weighted(old, self.momentum.into())?, weighted(new, 1.0 - f64::from(self.momentum))?];
-        let sum = to.add(Combine::ADD, terms)?;
+        let sum = to.add(Binary::ADD, terms)?;
         to.cast(sum, to.dtype(old))
     }
 }

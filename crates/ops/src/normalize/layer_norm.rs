@@ -1,8 +1,8 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use super::{inverse_deviation, reduce};
-use crate::elementwise::Combine;
+use crate::elementwise::Binary;
 use crate::prelude::*;
 use crate::reduce::{Reduction, axes_from};
 use crate::shape::Require;
@@ -55,11 +55,11 @@ impl Lower for LayerNormalization {
         if let Some(mean) = mean {
             x = to.minus(x, mean)?;
         }
-        let squares = to.map(Unary::Square, x)?;
+        let squares = to.map(UnaryFn::Square, x)?;
         let variance = reduce(to, Reduction::Mean, squares, axes)?;
         let inverse = inverse_deviation(to, variance, self.epsilon)?;
         x = to.times(x, inverse)?;
-        for (input, name, combine) in [(1, "Scale", Combine::MUL), (2, "B", Combine::ADD)] {
+        for (input, name, combine) in [(1, "Scale", Binary::MUL), (2, "B", Binary::ADD)] {
             if let Some(term) = inputs.optional(input) {
                 let term = to.widen(term)?;
                 x = to.cast(x, to.dtype(term))?;

@@ -1,4 +1,4 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use super::moments;
@@ -30,7 +30,7 @@ impl Lower for MeanVarianceNormalization {
         // The root is not taken of 0, where its slope is infinite.
         let (centred, is_flat) = (to.minus(x, mean)?, to.equal(variance, 0)?);
         let positive = to.select(is_flat, 1, variance)?;
-        let root = to.map(Unary::Sqrt, positive)?;
+        let root = to.map(UnaryFn::Sqrt, positive)?;
         let deviation = to.select(is_flat, 0, root)?;
         let divisor = to.plus(deviation, self.epsilon)?;
         let result = if self.divides { to.over(centred, divisor)? } else { centred };

@@ -10,12 +10,12 @@ mod softmax;
 mod transformer;
 
 pub(crate) use layer_norm::root_mean_square_norm;
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 pub use softmax::SoftmaxRows;
 pub(crate) use softmax::log_softmax;
 pub(crate) use softmax::softmax_along;
 
-use crate::elementwise::{Combine, Map};
+use crate::elementwise::{Binary, Unary};
 use crate::prelude::*;
 use crate::reduce::{Reduce, Reduction};
 use crate::registry::{Entry, entry};
@@ -28,16 +28,16 @@ fn reduce(to: &mut Program, kind: Reduction, x: ValueId, axes: ValueId) -> Resul
 /// The mean and the variance.
 fn moments(to: &mut Program, x: ValueId, axes: ValueId) -> Result<[ValueId; 2]> {
     let mean = reduce(to, Reduction::Mean, x, axes)?;
-    let centred = to.add(Combine::SUB, [x, mean])?;
-    let squares = to.add(Map(Unary::Square), [centred])?;
+    let centred = to.add(Binary::SUB, [x, mean])?;
+    let squares = to.add(Unary(UnaryFn::Square), [centred])?;
     Ok([mean, reduce(to, Reduction::Mean, squares, axes)?])
 }
 
 fn inverse_deviation(to: &mut Program, variance: ValueId, epsilon: f32) -> Result<ValueId> {
     let epsilon = to.scalar(epsilon.into(), to.dtype(variance))?;
-    let positive = to.add(Combine::ADD, [variance, epsilon])?;
-    let deviation = to.add(Map(Unary::Sqrt), [positive])?;
-    to.add(Map(Unary::Reciprocal), [deviation])
+    let positive = to.add(Binary::ADD, [variance, epsilon])?;
+    let deviation = to.add(Unary(UnaryFn::Sqrt), [positive])?;
+    to.add(Unary(UnaryFn::Reciprocal), [deviation])
 }
 
 pub(crate) const OPERATORS: &[Entry] = &[

@@ -1,9 +1,9 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use sardonyx_kernels::softmax::softmax;
 use smallvec::smallvec;
 
 use super::reduce;
-use crate::elementwise::{Combine, Map};
+use crate::elementwise::{Binary, Unary};
 use crate::prelude::*;
 use crate::reduce::{Cumulative, Reduction};
 use crate::shape::{Flatten, Require, Reshape, Shape};
@@ -53,24 +53,24 @@ pub(crate) fn softmax_along(to: &mut Program, x: ValueId, axis: i64) -> Result<V
     }
     let axes = to.ints([axis]);
     let highest = reduce(to, Reduction::Max, x, axes)?;
-    let shifted = to.add(Combine::SUB, [x, highest])?;
-    let powers = to.add(Map(Unary::Exp), [shifted])?;
+    let shifted = to.add(Binary::SUB, [x, highest])?;
+    let powers = to.add(Unary(UnaryFn::Exp), [shifted])?;
     let sum = reduce(to, Reduction::Sum, powers, axes)?;
-    to.add(Combine::DIV, [powers, sum])
+    to.add(Binary::DIV, [powers, sum])
 }
 
 /// The largest power is 1. Leaving it out of the sum keeps the digits of a logarithm that is nearly zero.
 pub(crate) fn log_softmax(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
     let highest = to.reduce(Reduction::Max, x, [axis])?;
     let shifted = to.minus(x, highest)?;
-    let powers = to.map(Unary::Exp, shifted)?;
-    let ones = to.map(Unary::Floor, powers)?;
+    let powers = to.map(UnaryFn::Exp, shifted)?;
+    let ones = to.map(UnaryFn::Floor, powers)?;
     let fractions = to.minus(powers, ones)?;
     let (ones, fractions) =
         (to.reduce(Reduction::Sum, ones, [axis])?, to.reduce(Reduction::Sum, fractions, [axis])?);
     let ties = to.minus(ones, 1)?;
     let rest = to.plus(ties, fractions)?;
-    let logarithm = to.map(Unary::Log1p, rest)?;
+    let logarithm = to.map(UnaryFn::Log1p, rest)?;
     to.minus(shifted, logarithm)
 }
 

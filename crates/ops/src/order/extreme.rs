@@ -80,8 +80,8 @@ impl Op for ArgExtreme {
         true
     }
 
-    fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         let moved = Self { axis: transposed_axis(self.axis, permutation)?, ..*self };
-        Ok(Variant::new(moved, [Operand::Transposed(0)]).filter(|_| self.keep_dims))
+        Ok(Replacement::new(moved, [Operand::Transposed(0)]).filter(|_| self.keep_dims))
     }
 }

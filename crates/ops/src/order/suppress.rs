@@ -76,7 +76,7 @@ impl Op for NonMaxSuppression {
         ensure!((0.0..=1.0).contains(&allowed), "its iou_threshold is {allowed}, but must be from 0 to 1");
         let floor = setting::<f32>(cx, 4, "score_threshold")?;
 
-        check_room(scores.len(), 2 * size_of::<(usize, Rectangle)>())?;
+        ensure_memory(scores.len(), 2 * size_of::<(usize, Rectangle)>())?;
         let mut picks = vec![Vec::<(usize, Rectangle)>::new(); scores.len().checked_div(count).unwrap_or(0)];
         cx.cpu.threads.for_rows(&mut picks, 1, 8 * count, |lines, picks| {
             for (line, picked) in lines.zip(picks) {
@@ -85,7 +85,7 @@ impl Op for NonMaxSuppression {
                     .map(|(index, &score)| (sort_key(score), Reverse(index)))
                     .collect();
                 while let Some((_, Reverse(index))) = candidates.pop().filter(|_| picked.len() < most) {
-                    checkpoint(8 * picked.len())?;
+                    check_cancelled(8 * picked.len())?;
                     let next = self.rectangle(boxes[line / classes * count + index]);
                     if !picked.iter().any(|(_, better)| next.overlap(*better) > allowed) {
                         picked.push((index, next));

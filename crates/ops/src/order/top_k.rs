@@ -43,7 +43,7 @@ impl Ranking {
         let axis = resolve_axis(self.axis, input.rank())?;
         let ([_, size, inner], count) = (around_axis(input.shape(), axis), output.shape()[axis]);
         let (input, flip) = (input.as_slice::<T>()?, if self.largest { u64::MAX } else { 0 });
-        check_room(count * threads.count(), 4 * size_of::<(u64, usize)>())?;
+        ensure_memory(count * threads.count(), 4 * size_of::<(u64, usize)>())?;
         threads.for_rows(output.as_mut_slice::<i64>()?, count * inner, 4 * size * inner, |blocks, output| {
             let mut least = Vec::new();
             for (block, output) in blocks.zip(output.chunks_exact_mut(count * inner)) {

@@ -73,7 +73,7 @@ impl Op for Groups {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut memberships) = (cx.input(0)?, cx.allocate(1)?);
-        check_room(input.len() + 2 * memberships.len(), 4 * size_of::<usize>())?;
+        ensure_memory(input.len() + 2 * memberships.len(), 4 * size_of::<usize>())?;
         let (keys, size) = (sort_keys(input)?, memberships.len());
         let [outer, ..] = around_axis(input.shape(), resolve_axis(self.axis, input.rank())?);
         let width = keys.len().checked_div(outer * size).unwrap_or(0);

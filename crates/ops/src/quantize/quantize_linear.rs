@@ -103,9 +103,9 @@ impl Op for QuantizeLinear {
         cx.set(0, output)
     }
 
-    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         let moved = self.granularity.transposed(cx, permutation)?;
-        Ok(moved.and_then(|(granularity, inputs)| Variant::new(Self { granularity, ..*self }, inputs)))
+        Ok(moved.and_then(|(granularity, inputs)| Replacement::new(Self { granularity, ..*self }, inputs)))
     }
 
     /// Its steps are the rounding that a quantised model is made to bear.

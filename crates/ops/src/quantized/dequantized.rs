@@ -4,7 +4,7 @@ use crate::linear::{MatMul, MatMulInteger};
 use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::quantize::DequantizeLinear;
-use crate::window::{ByteConv, Convolve};
+use crate::window::{ByteConv, ConvNhwc};
 
 /// An `i32` holds every sum of this many products of two bytes.
 const DEEPEST: usize = i32::MAX as usize / (255 * 255);
@@ -68,9 +68,9 @@ pub fn in_integers(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> 
     to.times(sums, unit).map(Some)
 }
 
-fn find(program: &Program, value: ValueId) -> Option<(Source, Source, Option<Convolve>)> {
+fn find(program: &Program, value: ValueId) -> Option<(Source, Source, Option<ConvNhwc>)> {
     let node = program.producer(value)?;
-    let conv = node.op.downcast::<Convolve>().filter(|conv| conv.is_plain());
+    let conv = node.op.downcast::<ConvNhwc>().filter(|conv| conv.is_plain());
     let shape = program.fact(node.inputs.optional(1)?).weight()?.shape();
     let (channel_axis, depth) = match (conv, shape) {
         (Some(_), [_, filter @ ..]) => (0, filter.iter().product()),

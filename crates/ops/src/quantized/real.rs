@@ -1,8 +1,8 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use super::{WHOLE, quantize, single};
-use crate::elementwise::{Combine, Map, Where};
+use crate::elementwise::{Binary, Unary, Where};
 use crate::movement::{Concat, Transpose};
 use crate::prelude::*;
 use crate::quantize::DequantizeLinear;
@@ -33,21 +33,21 @@ impl Read for QLinear {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let one = Layout::OutputLast(1);
         let (operator, layout): (Box<dyn Lower>, _) = match node.op_type() {
-            "QLinearAdd" => (Box::new(Combine::ADD), Layout::OutputLast(2)),
+            "QLinearAdd" => (Box::new(Binary::ADD), Layout::OutputLast(2)),
             "QLinearAveragePool" => (Box::new(Pool::read(node)?), one),
             "QLinearConcat" => {
                 (Box::new(Concat { axis: node.required("axis", NodeReader::int)? }), Layout::OutputFirst)
             }
             "QLinearGlobalAveragePool" => (Box::new(GlobalPool(Reduction::Mean)), one),
             "QLinearLeakyRelu" => {
-                (Box::new(Map(Unary::LeakyRelu { alpha: node.float("alpha")?.unwrap_or(0.01) })), one)
+                (Box::new(Unary(UnaryFn::LeakyRelu { alpha: node.float("alpha")?.unwrap_or(0.01) })), one)
             }
-            "QLinearMul" => (Box::new(Combine::MUL), Layout::OutputLast(2)),
+            "QLinearMul" => (Box::new(Binary::MUL), Layout::OutputLast(2)),
             "QLinearReduceMean" => {
                 let keep_dims = node.flag("keepdims", true)?;
                 (Box::new(Reduce { kind: Reduction::Mean, keep_dims, noop_with_empty_axes: false }), one)
             }
-            "QLinearSigmoid" => (Box::new(Map(Unary::Sigmoid)), one),
+            "QLinearSigmoid" => (Box::new(Unary(UnaryFn::Sigmoid)), one),
             "QLinearSoftmax" => {
                 let flattens = node.required("opset", NodeReader::int)? < 13;
                 (Box::new(Softmax { axis: node.int("axis")?.unwrap_or(-1), flattens }), one)
@@ -105,7 +105,7 @@ impl Lower for Softmax {
         let reduce = |kind| Reduce { kind, keep_dims: true, noop_with_empty_axes: true };
         let highest = to.add(reduce(Reduction::Max), [x, axes])?;
         let shifted = to.minus(x, highest)?;
-        let powers = to.map(Unary::Exp, shifted)?;
+        let powers = to.map(UnaryFn::Exp, shifted)?;
         let sum = to.add(reduce(Reduction::Sum), [powers, axes])?;
         Ok(smallvec![to.over(powers, sum)?])
     }

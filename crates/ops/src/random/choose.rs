@@ -60,7 +60,7 @@ impl Op for Multinomial {
         let (input, mut drawn) =
             (cx.input(0)?.cast(DType::F64)?, Tensor::zeros(DType::I64, cx.output_shape(0)?)?);
         let classes = input.shape()[1];
-        check_room(classes, size_of::<f64>())?;
+        ensure_memory(classes, size_of::<f64>())?;
         for (row, drawn) in drawn.as_mut_slice::<i64>()?.chunks_exact_mut(self.count as usize).enumerate() {
             let logits = &input.as_slice::<f64>()?[row * classes..][..classes];
             let (highest, mut total) = (logits.iter().copied().fold(f64::NEG_INFINITY, f64::max), 0.0);

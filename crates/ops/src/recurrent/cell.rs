@@ -3,23 +3,23 @@
 use std::iter::zip;
 
 use sardonyx_kernels::Isa;
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 
 use crate::arithmetic::Arithmetic;
 
 /// A type that a cell computes in.
 pub trait Real: Arithmetic {
-    fn activate(function: Unary, isa: Isa, values: &mut [Self]);
+    fn activate(function: UnaryFn, isa: Isa, values: &mut [Self]);
 }
 
 impl Real for f32 {
-    fn activate(function: Unary, isa: Isa, values: &mut [f32]) {
+    fn activate(function: UnaryFn, isa: Isa, values: &mut [f32]) {
         function.apply(isa, values);
     }
 }
 
 impl Real for f64 {
-    fn activate(function: Unary, _: Isa, values: &mut [f64]) {
+    fn activate(function: UnaryFn, _: Isa, values: &mut [f64]) {
         values.iter_mut().for_each(|value| *value = function.exact(*value));
     }
 }
@@ -56,7 +56,7 @@ impl Kind {
 pub struct Cell {
     pub kind: Kind,
     /// For the gates, for the candidate, and for the output.
-    pub functions: [Unary; 3],
+    pub functions: [UnaryFn; 3],
     /// Bounds what goes into the first two.
     pub clip: Option<f32>,
 }
@@ -85,7 +85,7 @@ fn multiply<T: Real>(values: &mut [T], factors: &[T]) {
 impl Cell {
     fn activate<T: Real>(&self, function: usize, isa: Isa, sums: &mut [T]) {
         if let Some(clip) = self.clip {
-            T::activate(Unary::Clamp { low: -clip, high: clip }, isa, sums);
+            T::activate(UnaryFn::Clamp { low: -clip, high: clip }, isa, sums);
         }
         T::activate(self.functions[function], isa, sums);
     }

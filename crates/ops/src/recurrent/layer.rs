@@ -1,4 +1,4 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 
 use super::cell::{Cell, Kind};
 use super::steps::{Direction, Steps};
@@ -52,7 +52,11 @@ impl Read for Recurrent {
 }
 
 /// Each function takes as many of the alphas and betas as it has parameters.
-fn read_activations(node: &mut NodeReader, usual: &[&'static str], directions: usize) -> Result<Vec<Unary>> {
+fn read_activations(
+    node: &mut NodeReader,
+    usual: &[&'static str],
+    directions: usize,
+) -> Result<Vec<UnaryFn>> {
     /// The functions, with the number of parameters of each.
     const FUNCTIONS: [(&str, usize); 11] = [
         ("Relu", 0),

@@ -47,7 +47,7 @@ struct Task<'a, T> {
 impl Steps {
     fn run_all<T: Real>(&self, cx: &Run, outputs: &mut [Tensor; 3], weights: &[[Weights; 2]]) -> Result<()> {
         let [time, count, batch, size] = std::array::from_fn(|axis| outputs[0].shape()[axis]);
-        check_room(time * count + batch, 2 * size_of::<&[T]>())?;
+        ensure_memory(time * count + batch, 2 * size_of::<&[T]>())?;
         let lengths =
             if cx.optional(LENGTHS).is_some() { cx.ints(LENGTHS)? } else { smallvec![time as i64; batch] };
         let in_range = lengths.iter().all(|length| (0..=time as i64).contains(length));
@@ -188,7 +188,7 @@ impl Op for Steps {
         3
     }
 
-    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+    fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         let packs = WEIGHTS..=QUANTIZATION[1];
         if !cx.has(WEIGHTS) || packs.clone().any(|input| cx.has(input) && !cx.is_constant(input)) {
             return Ok(None);
@@ -199,7 +199,7 @@ impl Op for Steps {
         );
         let inputs = (0..cx.input_count())
             .map(|input| if packs.contains(&input) { Operand::Absent } else { Operand::Input(input) });
-        Ok(Variant::new(Self { hidden_size, packed, ..self.clone() }, inputs))
+        Ok(Replacement::new(Self { hidden_size, packed, ..self.clone() }, inputs))
     }
 
     fn flops(&self, cx: &Run) -> u64 {

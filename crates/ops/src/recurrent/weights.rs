@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use sardonyx_kernels::product::{
+use sardonyx_kernels::gemm::{
     Bytes, Epilogue, Matrix, PackedBytes, PackedMatrix, Sums, multiply_bytes, multiply_in_turn,
 };
 use sardonyx_kernels::quantize::quantize_dynamically;

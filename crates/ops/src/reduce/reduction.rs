@@ -103,7 +103,7 @@ impl Op for Reduce {
         matches!(self.kind, Sum | Mean | Max | Min | Prod) && axes.iter().all(|&axis| shape[axis] == Dim::ONE)
     }
 
-    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
         let combine: fn(Dim, Dim) -> Dim = match self.kind {
             _ if cx.dtype(0)? != DType::I64 || cx.output(0).count() != Some(1) => return Ok(Sizes::Lost),
             Reduction::Sum => |a, b| a + b,
@@ -115,10 +115,10 @@ impl Op for Reduce {
         Ok(cx.dims(0)?.into_iter().reduce(combine).map_or(Sizes::Lost, |size| Sizes::Computed(vec![size])))
     }
 
-    fn transposed(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         let (true, Ok(axes)) = (self.keep_dims, self.axes(cx)) else { return Ok(None) };
         let axes = transposed_axes(axes.into_iter().map(|axis| axis as i64), permutation)?;
-        Ok(Variant::new(self.clone(), [Operand::Transposed(0), axes]))
+        Ok(Replacement::new(self.clone(), [Operand::Transposed(0), axes]))
     }
 
     fn flops(&self, cx: &Run) -> u64 {

@@ -233,13 +233,13 @@ impl Op for Resize {
         cx.set(0, output)
     }
 
-    fn transposed(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Variant>> {
+    fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         use Operand::{Input, Transposed};
         let axes = self.resolve_axes(permutation.len())?;
         let axes =
             axes.iter().map(|&axis| transposed_axis(axis as i64, permutation)).collect::<Result<_>>()?;
         let inputs = [Transposed(0), Input(REGION), Input(SCALES), Input(SIZES)];
-        Ok(Variant::new(Self { axes: Some(axes), ..*self }, inputs))
+        Ok(Replacement::new(Self { axes: Some(axes), ..*self }, inputs))
     }
 }
 

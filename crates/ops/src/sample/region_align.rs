@@ -84,7 +84,7 @@ impl AlignRegions {
                 let count = ys.len() * xs.len();
                 output.fill(T::from_f32(if self.takes_max && count > 0 { f32::NEG_INFINITY } else { 0.0 }));
                 for y in ys {
-                    checkpoint(xs.len() * (64 + 4 * channels))?;
+                    check_cancelled(xs.len() * (64 + 4 * channels))?;
                     for x in xs.clone() {
                         blend.restart(if self.takes_max { 1.0 } else { 1.0 / count as f64 });
                         blend.along(height, taps(y, height));

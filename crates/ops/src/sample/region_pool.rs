@@ -51,7 +51,7 @@ impl PoolRegions {
                 } else {
                     f32::NEG_INFINITY
                 }));
-                checkpoint(ys.len() * xs.len() * channels)?;
+                check_cancelled(ys.len() * xs.len() * channels)?;
                 for pixel in ys.flat_map(|y| xs.clone().map(move |x| y * width + x)) {
                     for (highest, &next) in output.iter_mut().zip(&image[pixel * channels..]) {
                         *highest = if next > *highest || next.to_f64().is_nan() { next } else { *highest };

@@ -39,7 +39,7 @@ impl Op for Shape {
         cx.set(0, output)
     }
 
-    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
         let shape = cx.shape(0)?;
         Ok(Sizes::Computed(shape[self.axes(shape.len())].to_vec()))
     }
@@ -78,7 +78,7 @@ impl Op for Size {
         cx.set(0, output)
     }
 
-    fn sizes(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
         Ok(Sizes::Computed(vec![Dim::product(cx.shape(0)?)]))
     }
 

@@ -49,7 +49,7 @@ impl Dft {
         let (from_parts, to_parts) = (input.shape()[input.rank() - 1], output.shape()[output.rank() - 1]);
         let direction = if self.inverse { FftDirection::Inverse } else { FftDirection::Forward };
         // Each thread has a line and scratch, and a plan for a prime length has tables of several lines.
-        check_room(length * (8 + 6 * threads.count()), size_of::<Complex64>())?;
+        ensure_memory(length * (8 + 6 * threads.count()), size_of::<Complex64>())?;
         let plan = FftPlannerScalar::<f64>::new().plan_fft(length, direction);
         let scale = if self.inverse { 1.0 / length as f64 } else { 1.0 };
         let read = taken.min(if self.gives_real() { length / 2 + 1 } else { length });

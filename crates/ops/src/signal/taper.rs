@@ -1,6 +1,6 @@
 use std::f64::consts::TAU;
 
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use crate::prelude::*;
@@ -41,7 +41,7 @@ impl Lower for Taper {
         let mut sum = to.scalar(self.amplitudes[0], DType::F64)?;
         for (cycles, amplitude) in [1.0, 2.0].into_iter().zip(&self.amplitudes[1..]) {
             let angles = to.times(phases, cycles * TAU)?;
-            let wave = to.map(Unary::Cos, angles)?;
+            let wave = to.map(UnaryFn::Cos, angles)?;
             let term = to.times(wave, *amplitude)?;
             sum = to.plus(sum, term)?;
         }

@@ -86,7 +86,7 @@ impl Op for StringJoin {
         let (input, separator, mut output) = (cx.input(0)?, one_string(cx, 1, "separator")?, cx.allocate(0)?);
         let (texts, shape) = (input.as_strings()?, if input.rank() == 0 { &[1] } else { input.shape() });
         let [_, len, inner] = around_axis(shape, resolve_axis(cx.ints(2)?[0], shape.len())?);
-        check_room(texts.len(), mean_size(texts) + separator.len())?;
+        ensure_memory(texts.len(), mean_size(texts) + separator.len())?;
         for (at, joined) in output.as_mut_strings()?.iter_mut().enumerate() {
             let parts = (0..len).map(|part| texts[(at / inner * len + part) * inner + at % inner].as_str());
             *joined = parts.collect::<Vec<_>>().join(separator);
@@ -117,9 +117,9 @@ impl Op for StringRegexReplace {
             (Pattern::new(one_string(cx, 1, "pattern")?)?, one_string(cx, 2, "replacement")?);
         let (most, mut output) = (if self.replaces_all { usize::MAX } else { 1 }, cx.allocate(0)?);
         for (result, text) in output.as_mut_strings()?.iter_mut().zip(cx.input(0)?.as_strings()?) {
-            checkpoint(text.len())?;
+            check_cancelled(text.len())?;
             // At worst there is a match at every byte, or each reference in the replacement is to all of them.
-            check_room(text.len() + 1, rewrite.len() + 1)?;
+            ensure_memory(text.len() + 1, rewrite.len() + 1)?;
             *result = pattern.replace(text, rewrite, most)?;
         }
         cx.set(0, output)
@@ -160,7 +160,7 @@ impl Op for SparseStringSplit {
                     .filter(|part| !skips_empty || !part.is_empty())
                     .collect(),
             };
-            check_room(parts.len(), VALUE_OVERHEAD)?;
+            ensure_memory(parts.len(), VALUE_OVERHEAD)?;
             longest = longest.max(parts.len() as i64);
             indices.extend((0..parts.len() as i64).flat_map(|column| [row, column]));
             values.extend(parts.into_iter().map(String::from));

@@ -24,7 +24,7 @@ fn infer_lists(cx: &mut Infer) -> Result<()> {
 fn set_lists(cx: &mut Run, lists: &[Vec<&str>], padding: &str) -> Result<()> {
     let longest = lists.iter().map(Vec::len).max().unwrap_or(0);
     let mut output = cx.allocate_shaped(0, &[cx.input(0)?.shape(), &[longest]].concat())?;
-    check_room(output.len(), padding.len())?;
+    ensure_memory(output.len(), padding.len())?;
     for (row, list) in output.as_mut_strings()?.chunks_exact_mut(longest.max(1)).zip(lists) {
         for (index, string) in row.iter_mut().enumerate() {
             string.push_str(list.get(index).unwrap_or(&padding));
@@ -50,5 +50,5 @@ pub(crate) const OPERATORS: &[Entry] = &[
 
 /// Fails unless there is room to list a piece for every other byte of these texts.
 fn check_room_for_pieces(texts: &[String]) -> Result<()> {
-    check_room(texts.len(), mean_size(texts) * size_of::<&str>() / 2)
+    ensure_memory(texts.len(), mean_size(texts) * size_of::<&str>() / 2)
 }

@@ -65,7 +65,7 @@ impl Op for StringNormalizer {
             self.stop_words.is_empty()
                 || !self.stop_words.contains(&self.compared_in.of(word, self.is_turkic))
         };
-        check_room(input.len(), 2 * mean_size(input.as_strings()?))?;
+        ensure_memory(input.len(), 2 * mean_size(input.as_strings()?))?;
         let words = input.as_strings()?.iter().filter(stays);
         let mut words: Vec<_> = words.map(|word| self.given_in.of(word, self.is_turkic)).collect();
         if words.is_empty() && !input.is_empty() {

@@ -1,4 +1,4 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use crate::indexing::GatherElements;
@@ -54,7 +54,7 @@ impl Lower for Loss {
         };
         let places = to.unsqueeze(classes, [1])?;
         let picked = to.add(GatherElements { axis: 1 }, [logarithms, places])?;
-        let (picked, negated) = (to.squeeze(picked, [1])?, to.map(Unary::Neg, weights)?);
+        let (picked, negated) = (to.squeeze(picked, [1])?, to.map(UnaryFn::Neg, weights)?);
         let losses = to.times(picked, negated)?;
         let losses = to.select(is_ignored, 0, losses)?;
         let loss = match self.reduction {

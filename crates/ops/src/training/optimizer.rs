@@ -1,4 +1,4 @@
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 
 use crate::prelude::*;
 
@@ -59,7 +59,7 @@ fn mix(to: &mut Program, a: f64, x: ValueId, b: f64, y: ValueId) -> Result<Value
 
 /// `x / (sqrt(squares) + epsilon)`
 fn over_root(to: &mut Program, x: ValueId, squares: ValueId, epsilon: f64) -> Result<ValueId> {
-    let root = to.map(Unary::Sqrt, squares)?;
+    let root = to.map(UnaryFn::Sqrt, squares)?;
     let divisor = to.plus(root, epsilon)?;
     to.over(x, divisor)
 }
@@ -80,7 +80,7 @@ impl Rule {
             Self::Adam { alpha, beta, .. } => {
                 let (first, second) = (to.power(alpha, steps)?, to.power(beta, steps)?);
                 let (first, second) = (to.minus(1, first)?, to.minus(1, second)?);
-                let (root, has_begun) = (to.map(Unary::Sqrt, second)?, to.less(0, steps)?);
+                let (root, has_begun) = (to.map(UnaryFn::Sqrt, second)?, to.less(0, steps)?);
                 let correction = to.over(root, first)?;
                 let corrected = to.times(rate, correction)?;
                 to.select(has_begun, corrected, rate)
@@ -97,7 +97,7 @@ impl Rule {
         states: &mut [ValueId],
         steps: ValueId,
     ) -> Result<ValueId> {
-        let square = to.map(Unary::Square, gradient)?;
+        let square = to.map(UnaryFn::Square, gradient)?;
         match self {
             Self::Adagrad { epsilon, .. } => {
                 states[0] = to.plus(states[0], square)?;

@@ -2,11 +2,11 @@
 
 use sardonyx_kernels::Cpu;
 use sardonyx_kernels::conv::ByteFilters;
-use sardonyx_kernels::product::{Bytes, Epilogue, Matrix};
+use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix};
 use sardonyx_tensor::Shape;
 use smallvec::smallvec;
 
-use super::conv::Convolve;
+use super::conv::ConvNhwc;
 use crate::linear::{Layer, Weights, sums_in};
 use crate::prelude::*;
 use crate::shape::Require;
@@ -19,11 +19,11 @@ const MOST_PRODUCTS: usize = 256;
 
 /// Gives sums of `i32`, channels last. It takes a channels-last image, weights as ONNX lays them out, and
 /// optionally a scalar zero point for the image, and one for the weights or for each filter.
-pub(crate) struct ByteConv(pub Convolve);
+pub(crate) struct ByteConv(pub ConvNhwc);
 
 impl Read for ByteConv {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        Convolve::read(node).map(Self)
+        ConvNhwc::read(node).map(Self)
     }
 }
 
@@ -64,7 +64,7 @@ impl ByteConv {
 
     fn in_products(self, to: &mut Program, operands: [ValueId; 4], shape: &[usize]) -> Result<ValueId> {
         let [image, weights, zero, zeros] = operands;
-        let (groups, op) = (self.0.groups, ConvolveBytes(Convolve { groups: 1, ..self.0 }));
+        let (groups, op) = (self.0.groups, ConvolveBytes(ConvNhwc { groups: 1, ..self.0 }));
         if groups == 1 {
             return to.add(op, operands);
         }
@@ -90,7 +90,7 @@ impl ByteConv {
 
 /// A [`ByteConv`] of one group, which has all four inputs.
 #[derive(Clone, Debug, PartialEq)]
-struct ConvolveBytes(Convolve);
+struct ConvolveBytes(ConvNhwc);
 
 impl ConvolveBytes {
     fn pack(&self, cpu: Cpu, weights: &Tensor, zero_points: &Tensor) -> Result<Packed> {
@@ -122,13 +122,13 @@ impl Op for ConvolveBytes {
         cx.set(0, output)
     }
 
-    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+    fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         use Operand::{Absent, Input};
         if !cx.is_constant(1) || !cx.is_constant(3) {
             return Ok(None);
         }
         let packed = self.pack(cpu, &cx.constant(1)?, &cx.constant(3)?)?;
-        Ok(Variant::new(Layer::new(packed, DType::I32), [Input(0), Absent, Absent, Absent, Input(2)]))
+        Ok(Replacement::new(Layer::new(packed, DType::I32), [Input(0), Absent, Absent, Absent, Input(2)]))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -141,7 +141,7 @@ impl Op for ConvolveBytes {
 }
 
 struct Packed {
-    op: Convolve,
+    op: ConvNhwc,
     shape: Shape,
     filters: ByteFilters,
 }
@@ -149,7 +149,7 @@ struct Packed {
 impl Packed {
     fn convolve(&self, cx: &Run, zero_point: &Tensor, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
         let image = cx.input(0)?;
-        let slides = self.op.sliding.slides(image.shape(), &self.shape[2..], output.shape());
+        let slides = self.op.window.slides(image.shape(), &self.shape[2..], output.shape());
         let matrix =
             Matrix::row_major(image.bytes(), image.shape()[..=slides.len()].iter().product(), self.shape[1]);
         let pixels = Bytes { matrix, signed: image.dtype() == DType::I8, zero_points: zero_point.bytes() };

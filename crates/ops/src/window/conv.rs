@@ -1,28 +1,28 @@
 use sardonyx_kernels::Cpu;
-use sardonyx_kernels::conv::{self, Filters, Form};
-use sardonyx_kernels::product::Epilogue;
+use sardonyx_kernels::conv::{self, ConvParams, Filters};
+use sardonyx_kernels::gemm::Epilogue;
 use sardonyx_tensor::Shape;
 use smallvec::smallvec;
 
-use super::sliding::Sliding;
-use crate::elementwise::Combine;
+use super::attributes::WindowAttributes;
+use crate::elementwise::Binary;
 use crate::linear::{Layer, Weights};
 use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::shape::Require;
 
 /// A convolution or a transposed one. It takes the image, the weights and optionally a bias.
-pub struct Conv(Convolve);
+pub struct Conv(ConvNhwc);
 
 impl Conv {
     pub(crate) fn unpadded(groups: usize, dilations: &[usize]) -> Self {
-        Self(Convolve { sliding: Sliding::dilated(dilations), groups })
+        Self(ConvNhwc { window: WindowAttributes::dilated(dilations), groups })
     }
 }
 
 impl Read for Conv {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        Convolve::read(node).map(Self)
+        ConvNhwc::read(node).map(Self)
     }
 }
 
@@ -35,7 +35,7 @@ impl Lower for Conv {
         if let Some(bias) = inputs.optional(2) {
             let bias = to.widen(bias)?;
             output = to.add(Require::OnePerChannel("its bias"), [output, bias])?;
-            output = to.add(Combine::ADD, [output, bias])?;
+            output = to.add(Binary::ADD, [output, bias])?;
         }
         output = to.add(Transpose::ChannelsFirst, [output])?;
         Ok(smallvec![to.cast(output, dtype)?])
@@ -44,23 +44,23 @@ impl Lower for Conv {
 
 /// Takes a channels-last image, and weights as ONNX lays them out.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Convolve {
-    pub(super) sliding: Sliding,
+pub(crate) struct ConvNhwc {
+    pub(super) window: WindowAttributes,
     pub groups: usize,
 }
 
-impl Read for Convolve {
+impl Read for ConvNhwc {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let groups = node.int("group")?.unwrap_or(1);
         ensure!(groups > 0, "it has {groups} groups");
-        Ok(Self { sliding: Sliding::read(node)?, groups: groups as usize })
+        Ok(Self { window: WindowAttributes::read(node)?, groups: groups as usize })
     }
 }
 
-impl Convolve {
+impl ConvNhwc {
     /// Whether it has one group, and is not transposed.
     pub fn is_plain(&self) -> bool {
-        self.groups == 1 && !self.sliding.transposed
+        self.groups == 1 && !self.window.transposed
     }
 
     /// The channels that these weights take and give.
@@ -68,16 +68,16 @@ impl Convolve {
         let [all, each, kernel @ ..] = weights else {
             bail!(Invalid, "its weights have the shape {}", ShowDims(weights))
         };
-        self.sliding.check(kernel)?;
+        self.window.check(kernel)?;
         let divides = all.size().is_none_or(|all| all.is_multiple_of(self.groups));
         ensure!(divides, "its weights {} do not divide into {} groups", ShowDims(weights), self.groups);
         let grouped = each * Dim::from(self.groups);
-        Ok(if self.sliding.transposed { (all.clone(), grouped) } else { (grouped, all.clone()) })
+        Ok(if self.window.transposed { (all.clone(), grouped) } else { (grouped, all.clone()) })
     }
 
     pub fn output_shape(&self, image: &[Dim], weights: &[Dim]) -> Result<Dims> {
         let (taken, given) = self.channels(weights)?;
-        let shape = self.sliding.output_shape(image, &weights[2..], given)?;
+        let shape = self.window.output_shape(image, &weights[2..], given)?;
         let channels = &image[image.len() - 1];
         ensure!(
             channels.equals(&taken) != Some(false),
@@ -86,13 +86,13 @@ impl Convolve {
         Ok(shape)
     }
 
-    fn with_form<R>(&self, weights: &[usize], body: impl FnOnce(Form) -> R) -> R {
+    fn with_params<R>(&self, weights: &[usize], body: impl FnOnce(ConvParams) -> R) -> R {
         let axes = 0..weights.len() - 2;
-        let strides: Shape = axes.clone().map(|axis| self.sliding.stride(axis)).collect();
-        let dilations: Shape = axes.map(|axis| self.sliding.dilation(axis)).collect();
-        body(Form {
+        let strides: Shape = axes.clone().map(|axis| self.window.stride(axis)).collect();
+        let dilations: Shape = axes.map(|axis| self.window.dilation(axis)).collect();
+        body(ConvParams {
             groups: self.groups,
-            transposed: self.sliding.transposed,
+            transposed: self.window.transposed,
             strides: &strides,
             dilations: &dilations,
         })
@@ -100,17 +100,17 @@ impl Convolve {
 
     fn pack(&self, cpu: Cpu, weights: &Tensor) -> Result<Packed> {
         let shape = weights.shape();
-        let filters = self.with_form(shape, |form| Filters::new(cpu, weights.as_slice()?, shape, form))?;
+        let filters = self.with_params(shape, |form| Filters::new(cpu, weights.as_slice()?, shape, form))?;
         Ok(Packed { op: self.clone(), shape: shape.into(), filters })
     }
 
     pub fn multiplications(&self, cx: &Run, weights: &[usize]) -> Result<usize> {
-        let image = if self.sliding.transposed { cx.input(0)?.shape() } else { cx.output_shape(0)? };
+        let image = if self.window.transposed { cx.input(0)?.shape() } else { cx.output_shape(0)? };
         Ok(image.iter().product::<usize>().saturating_mul(weights[1..].iter().product()))
     }
 }
 
-impl Op for Convolve {
+impl Op for ConvNhwc {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let rank = cx.rank(0).or_else(|_| cx.rank(1))?;
         cx.set_rank(0, rank);
@@ -124,8 +124,8 @@ impl Op for Convolve {
             self.pack(cx.cpu, weights)?.apply(cx, Epilogue::default(), &mut output)?;
         } else {
             let (shape, threads) = (weights.shape(), cx.cpu.threads);
-            let slides = self.sliding.slides(image.shape(), &shape[2..], output.shape());
-            self.with_form(shape, |form| {
+            let slides = self.window.slides(image.shape(), &shape[2..], output.shape());
+            self.with_params(shape, |form| {
                 conv::convolve_doubles(
                     threads,
                     form,
@@ -140,11 +140,11 @@ impl Op for Convolve {
         cx.set(0, output)
     }
 
-    fn prepared(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Variant>> {
+    fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 {
             return Ok(None);
         }
-        Ok(Variant::new(Layer::new(self.pack(cpu, &cx.constant(1)?)?, DType::F32), [Operand::Input(0)]))
+        Ok(Replacement::new(Layer::new(self.pack(cpu, &cx.constant(1)?)?, DType::F32), [Operand::Input(0)]))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -155,8 +155,8 @@ impl Op for Convolve {
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         let rank = to.rank(&inputs[0])?;
-        let dilations = signed((0..rank - 2).map(|axis| self.sliding.dilation(axis)));
-        if !self.sliding.only_dilates() {
+        let dilations = signed((0..rank - 2).map(|axis| self.window.dilation(axis)));
+        if !self.window.only_dilates() {
             bail!(Unsupported, "it cannot be written out of other operators");
         }
         let mut operands = inputs.to_vec();
@@ -175,14 +175,14 @@ impl Op for Convolve {
 }
 
 struct Packed {
-    op: Convolve,
+    op: ConvNhwc,
     shape: Shape,
     filters: Filters,
 }
 
 impl Weights for Packed {
     fn name(&self) -> &'static str {
-        match (self.op.sliding.transposed, self.op.groups) {
+        match (self.op.window.transposed, self.op.groups) {
             (true, _) => "ConvTranspose",
             (false, 1) => "Conv",
             (false, groups) if groups == self.shape[0] && self.shape[1] == 1 => "ConvDepthwise",
@@ -197,7 +197,7 @@ impl Weights for Packed {
 
     fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
         let image = cx.input(0)?;
-        let slides = self.op.sliding.slides(image.shape(), &self.shape[2..], output.shape());
+        let slides = self.op.window.slides(image.shape(), &self.shape[2..], output.shape());
         self.filters.apply(
             cx.cpu,
             image.shape()[0],

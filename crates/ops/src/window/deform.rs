@@ -1,6 +1,6 @@
 use smallvec::smallvec;
 
-use super::sliding::{Sliding, tap_indices};
+use super::attributes::{WindowAttributes, tap_indices};
 use crate::arithmetic::Arithmetic;
 use crate::linear::MatMul;
 use crate::movement::Transpose;
@@ -21,7 +21,7 @@ impl Read for DeformConv {
             groups > 0 && offset_groups > 0,
             "it has {groups} groups and {offset_groups} groups of offsets"
         );
-        Ok(Self(DeformedWindows { sliding: Sliding::read(node)?, groups, offset_groups }))
+        Ok(Self(DeformedWindows { window: WindowAttributes::read(node)?, groups, offset_groups }))
     }
 }
 
@@ -57,7 +57,7 @@ impl Lower for DeformConv {
 /// Each pixel of its output holds all the taps of the first channel, then those of the second, and so on.
 #[derive(Clone, Debug, PartialEq)]
 struct DeformedWindows {
-    sliding: Sliding,
+    window: WindowAttributes,
     groups: i64,
     offset_groups: i64,
 }
@@ -67,7 +67,7 @@ impl DeformedWindows {
         let (images, kernel, offsets) =
             (cx.input(0)?, &cx.input(1)?.shape()[2..], cx.input(2)?.as_slice::<T>()?);
         let mask = cx.optional(3).map(Tensor::as_slice::<T>).transpose()?;
-        let slides = self.sliding.slides(images.shape(), kernel, output.shape());
+        let slides = self.window.slides(images.shape(), kernel, output.shape());
         let (axes, taps, groups) =
             (kernel.len(), kernel.iter().product::<usize>(), self.offset_groups as usize);
         let (channels, image_len) = (images.shape()[axes + 1], images.len() / images.shape()[0]);
@@ -116,7 +116,7 @@ impl Op for DeformedWindows {
             bail!(Invalid, "its weights have the shape {}", ShowDims(weights))
         };
         let (taken, taps) = (each * self.groups, Dim::product(kernel));
-        let shape = self.sliding.output_shape(image, kernel, &taken * &taps)?;
+        let shape = self.window.output_shape(image, kernel, &taken * &taps)?;
         cx.set_shape(0, shape.clone())?;
         let channels = &image[image.len() - 1];
         ensure!(

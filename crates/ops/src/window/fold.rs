@@ -2,16 +2,16 @@ use bytemuck::Pod;
 use sardonyx_kernels::Scratch;
 use sardonyx_tensor::Shape;
 
-use super::sliding::{Sliding, tap_indices};
+use super::attributes::{WindowAttributes, tap_indices};
 use crate::prelude::*;
 
 /// Takes a column for each window, and the shapes of the image and of a window. It adds up where they overlap.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Col2Im(Sliding);
+pub struct Col2Im(WindowAttributes);
 
 impl Read for Col2Im {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        Sliding::read(node).map(Self)
+        WindowAttributes::read(node).map(Self)
     }
 }
 

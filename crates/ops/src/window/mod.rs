@@ -2,17 +2,17 @@
 //!
 //! Their ops take and give channels-last images, between two transposes that the runtime mostly cancels.
 
+mod attributes;
 mod bytes;
 mod conv;
 mod deform;
 mod fold;
 mod norm_pool;
 mod pool;
-mod sliding;
 mod unpool;
 
 pub(crate) use bytes::ByteConv;
-pub(crate) use conv::{Conv, Convolve};
+pub(crate) use conv::{Conv, ConvNhwc};
 pub(crate) use pool::Pool;
 
 use crate::registry::{Entry, entry};

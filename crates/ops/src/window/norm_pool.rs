@@ -1,6 +1,6 @@
 //! The p-norm of each window, or of each whole channel.
 
-use sardonyx_kernels::pointwise::Unary;
+use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
 use super::pool::Pool;
@@ -27,22 +27,22 @@ impl Read for LpPool {
 /// The exponents of the usual norms need no general power.
 fn raise(to: &mut Program, x: ValueId, exponent: f64) -> Result<ValueId> {
     match exponent {
-        0.5 => to.map(Unary::Sqrt, x),
+        0.5 => to.map(UnaryFn::Sqrt, x),
         1.0 => Ok(x),
-        2.0 => to.map(Unary::Square, x),
+        2.0 => to.map(UnaryFn::Square, x),
         _ => to.power(x, exponent),
     }
 }
 
 /// `|x|^order`. A square needs no Abs, whose corner would spoil the second gradient at 0.
 fn raise_magnitudes(to: &mut Program, x: ValueId, order: f64) -> Result<ValueId> {
-    let base = if order == 2.0 { x } else { to.map(Unary::Abs, x)? };
+    let base = if order == 2.0 { x } else { to.map(UnaryFn::Abs, x)? };
     raise(to, base, order)
 }
 
 /// Dividing by the largest magnitude first keeps the powers in range.
 fn of_whole_channels(to: &mut Program, x: ValueId, order: f64) -> Result<ValueId> {
-    let magnitudes = to.map(Unary::Abs, x)?;
+    let magnitudes = to.map(UnaryFn::Abs, x)?;
     let largest = to.add(GlobalPool(Reduction::Max), [magnitudes])?;
     let (is_positive, is_finite) = (to.less(0, largest)?, to.less(largest, f64::INFINITY)?);
     let is_usable = to.and(is_positive, is_finite)?;

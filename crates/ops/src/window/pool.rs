@@ -1,25 +1,25 @@
 use std::borrow::Cow;
 
-use sardonyx_kernels::conv::{self, Pooling, Slide, Window};
+use sardonyx_kernels::conv::{self, Pooling, Window, WindowAxis};
 
-use super::sliding::Sliding;
+use super::attributes::WindowAttributes;
 use crate::movement::Transpose;
 use crate::prelude::*;
 
 /// The maximum, sum or average of each window, and optionally where each maximum is.
-pub struct Pool(PoolPixels);
+pub struct Pool(PoolNhwc);
 
 impl Read for Pool {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        let sliding = Sliding::read(node)?;
-        ensure!(!sliding.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
+        let window = WindowAttributes::read(node)?;
+        ensure!(!window.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
         let pooling = match node.op_type() {
             "MaxPool" | "NhwcMaxPool" => Pooling::Max,
             "LpPool" => Pooling::Sum,
             _ => Pooling::Average { counts_padding: node.flag("count_include_pad", false)? },
         };
         let order = if node.flag("storage_order", false)? { Order::ColumnMajor } else { Order::RowMajor };
-        Ok(Self(PoolPixels { sliding, pooling, indices: node.has_output(1).then_some(order) }))
+        Ok(Self(PoolNhwc { window, pooling, indices: node.has_output(1).then_some(order) }))
     }
 }
 
@@ -47,16 +47,16 @@ enum Order {
 
 /// Takes a channels-last image, which must be of `f64` if there are to be column-major indices.
 #[derive(Clone, Debug, PartialEq)]
-struct PoolPixels {
-    sliding: Sliding,
+struct PoolNhwc {
+    window: WindowAttributes,
     pooling: Pooling,
     indices: Option<Order>,
 }
 
-impl PoolPixels {
+impl PoolNhwc {
     fn pool_doubles(
         &self,
-        slides: &[Slide],
+        slides: &[WindowAxis],
         channels: usize,
         input: &[f64],
         output: &mut [f64],
@@ -94,9 +94,10 @@ impl PoolPixels {
         }
     }
 
-    fn renumber(&self, slides: &[Slide], pixel: usize) -> usize {
-        let reverse =
-            |(number, rest), slide: &Slide| (number * slide.input + rest % slide.input, rest / slide.input);
+    fn renumber(&self, slides: &[WindowAxis], pixel: usize) -> usize {
+        let reverse = |(number, rest), slide: &WindowAxis| {
+            (number * slide.input + rest % slide.input, rest / slide.input)
+        };
         if self.indices == Some(Order::ColumnMajor) {
             slides.iter().rev().fold((0, pixel), reverse).0
         } else {
@@ -105,12 +106,12 @@ impl PoolPixels {
     }
 }
 
-impl Op for PoolPixels {
+impl Op for PoolNhwc {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        let unknown = Dims::from_elem(Dim::Unknown, self.sliding.kernel.len() + 2);
-        let image = &self.sliding.pooled_image(cx, cx.shape(0).unwrap_or(&unknown))?;
+        let unknown = Dims::from_elem(Dim::Unknown, self.window.kernel.len() + 2);
+        let image = &self.window.pooled_image(cx, cx.shape(0).unwrap_or(&unknown))?;
         let channels = image.last().cloned().unwrap_or(Dim::Unknown);
-        let shape = self.sliding.output_shape(image, &dims_of(&self.sliding.kernel), channels)?;
+        let shape = self.window.output_shape(image, &dims_of(&self.window.kernel), channels)?;
         if self.indices.is_some() {
             cx.set_dtype(1, DType::I64);
             cx.set_shape(1, shape.clone())?;
@@ -120,7 +121,7 @@ impl Op for PoolPixels {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (image, mut output) = (cx.input(0)?, cx.allocate(0)?);
-        let slides = self.sliding.slides(image.shape(), &self.sliding.kernel, output.shape());
+        let slides = self.window.slides(image.shape(), &self.window.kernel, output.shape());
         let channels = image.shape()[slides.len() + 1];
         if image.dtype() == DType::F32 {
             conv::pool(cx.cpu, self.pooling, &slides, channels, image.as_slice()?, output.as_mut_slice()?)?;
@@ -163,6 +164,6 @@ impl Op for PoolPixels {
     }
 
     fn steps_per_element(&self, _: &Infer) -> Option<usize> {
-        Some(self.sliding.kernel.iter().fold(1, |taps, &size| size.saturating_mul(taps)))
+        Some(self.window.kernel.iter().fold(1, |taps, &size| size.saturating_mul(taps)))
     }
 }

@@ -1,16 +1,16 @@
-use super::sliding::Sliding;
+use super::attributes::WindowAttributes;
 use crate::prelude::*;
 
 /// Takes maxima, their places in the flattened output and optionally its shape. All else is zero.
 #[derive(Clone, Debug, PartialEq)]
-pub struct MaxUnpool(Sliding);
+pub struct MaxUnpool(WindowAttributes);
 
 impl Read for MaxUnpool {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        let mut sliding = Sliding::read(node)?;
-        ensure!(!sliding.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
-        sliding.transposed = true;
-        Ok(Self(sliding))
+        let mut window = WindowAttributes::read(node)?;
+        ensure!(!window.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
+        window.transposed = true;
+        Ok(Self(window))
     }
 }
 

@@ -89,7 +89,7 @@ pub fn check(model: &Model) -> Vec<Problem> {
 }
 
 /// Passes a result on in [standard form](standardize), unless it has more errors than the models that it was made from.
-pub fn vouch<'a>(mut result: Model, sources: impl IntoIterator<Item = &'a Model>) -> Result<Model> {
+pub fn validate<'a>(mut result: Model, sources: impl IntoIterator<Item = &'a Model>) -> Result<Model> {
     standardize(&mut result)?;
     let errors = |model: &Model| check(model).into_iter().filter(Problem::is_error);
     let mut found: Vec<_> = errors(&result).collect();

@@ -5,24 +5,24 @@
 use crate::prelude::*;
 
 /// How the node is read, if that is not the standard's way.
-pub(super) fn describe(draft: &Draft, node: &Node) -> Option<&'static str> {
+pub(super) fn describe(rewriter: &GraphRewriter, node: &Node) -> Option<&'static str> {
     let message = match (canonical_domain(&node.domain), node.op_type.as_str()) {
         ("", "Loop") if breaks_without_condition(node) => {
             "it has no condition input, so the standard ignores its body's condition; \
              sardonyx and ONNX Runtime stop when that is false"
         }
-        ("", "Squeeze") if has_empty_axes(draft, node) => {
+        ("", "Squeeze") if has_empty_axes(rewriter, node) => {
             "its list of axes is empty; sardonyx and ONNX Runtime then remove every axis of size 1, and others none"
         }
-        ("", "Slice") if runs_back_to_the_largest_integer(draft, node) => {
+        ("", "Slice") if runs_back_to_the_largest_integer(rewriter, node) => {
             "it steps backwards to the largest integer, which gives nothing by the standard; \
              sardonyx and ONNX Runtime go to the start of the axis"
         }
-        ("", "AveragePool" | "LpPool" | "MaxPool") if overhangs(draft, node) => {
+        ("", "AveragePool" | "LpPool" | "MaxPool") if overhangs(rewriter, node) => {
             "its window is larger than its input, which gives nothing by the standard; \
              sardonyx and ONNX Runtime pool what there is"
         }
-        ("", "Resize" | "Upsample") if scales_to_the_same_shape(draft, node) => {
+        ("", "Resize" | "Upsample") if scales_to_the_same_shape(rewriter, node) => {
             "its scales change no size, but the standard resamples by them; sardonyx and ONNX Runtime copy its input"
         }
         ("ai.onnx.ml", "TreeEnsembleRegressor") if repeats_votes(node) => {
@@ -55,20 +55,20 @@ pub fn breaks_without_condition(node: &Node) -> bool {
         && !body.initializers.iter().any(|stored| stored.name == name && is_true(&stored.weight))
 }
 
-pub fn has_empty_axes(draft: &Draft, node: &Node) -> bool {
+pub fn has_empty_axes(rewriter: &GraphRewriter, node: &Node) -> bool {
     list(node, "axes").is_some_and(<[i64]>::is_empty)
-        || node.input(1).and_then(|axes| draft.fact(axes)?.count()) == Some(0)
+        || node.input(1).and_then(|axes| rewriter.fact(axes)?.count()) == Some(0)
 }
 
-pub fn runs_back_to_the_largest_integer(draft: &Draft, node: &Node) -> bool {
-    let [ends, steps] = [2, 4].map(|input| node.input(input).and_then(|name| draft.fact(name)?.sizes()));
+pub fn runs_back_to_the_largest_integer(rewriter: &GraphRewriter, node: &Node) -> bool {
+    let [ends, steps] = [2, 4].map(|input| node.input(input).and_then(|name| rewriter.fact(name)?.sizes()));
     let pairs = std::iter::zip(ends.unwrap_or_default(), steps.unwrap_or_default());
     pairs
         .filter_map(|(end, step)| end.known().zip(step.known()))
         .any(|(end, step)| step < 0 && [i64::MAX, i32::MAX.into()].contains(&end))
 }
 
-fn overhangs(draft: &Draft, node: &Node) -> bool {
+fn overhangs(rewriter: &GraphRewriter, node: &Node) -> bool {
     let pads_itself = node
         .attribute("auto_pad")
         .and_then(AttributeValue::as_text)
@@ -77,7 +77,7 @@ fn overhangs(draft: &Draft, node: &Node) -> bool {
         node.attribute("ceil_mode").and_then(AttributeValue::as_int).is_some_and(|mode| mode != 0);
     let image = node
         .input(0)
-        .and_then(|name| draft.fact(name)?.shape.as_ref())
+        .and_then(|name| rewriter.fact(name)?.shape.as_ref())
         .filter(|_| !pads_itself && !rounds_up);
     let kernel = list(node, "kernel_shape").unwrap_or_default();
     let at = |name: &str, index: usize| list(node, name).and_then(|all| all.get(index).copied());
@@ -87,11 +87,11 @@ fn overhangs(draft: &Draft, node: &Node) -> bool {
     })
 }
 
-fn scales_to_the_same_shape(draft: &Draft, node: &Node) -> bool {
-    let [before, after] = [node.input(0), node.output(0)].map(|name| draft.fact(name?)?.shape.as_ref());
+fn scales_to_the_same_shape(rewriter: &GraphRewriter, node: &Node) -> bool {
+    let [before, after] = [node.input(0), node.output(0)].map(|name| rewriter.fact(name?)?.shape.as_ref());
     let scales = node
         .input(node.inputs.len().clamp(2, 3) - 1)
-        .and_then(|name| draft.fact(name)?.weight()?.tensor().ok());
+        .and_then(|name| rewriter.fact(name)?.weight()?.tensor().ok());
     let resamples =
         |scales: Tensor| scales.as_slice::<f32>().is_ok_and(|all| all.iter().any(|scale| *scale != 1.0));
     before.is_some_and(|shape| shape.iter().all(|size| size.known().is_some()))

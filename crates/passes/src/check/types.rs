@@ -1,6 +1,7 @@
 //! Whether each node can work on its inputs, and gives what the file says that it does.
 
-use sardonyx_ops::{may_be_equal, schema};
+use sardonyx_ir::may_be_equal;
+use sardonyx_ops::schema;
 use sardonyx_tensor::ErrorKind;
 
 use super::{Findings, Problem, Severity, portability};
@@ -39,35 +40,35 @@ struct Types<'a> {
 
 impl Types<'_> {
     fn run(&mut self, model: &Model) -> Result<()> {
-        let mut draft = Draft::new(model, Trust::Inputs)?;
-        draft.known.zero_is_a_size = !self.judges_nodes;
-        draft.rewrite(self, &mut model.clone())
+        let mut rewriter = GraphRewriter::new(model, Trust::Inputs)?;
+        rewriter.env.zero_is_a_size = !self.judges_nodes;
+        rewriter.rewrite(self, &mut model.clone())
     }
 
     /// Whether the node has an error already, or calls a function that has.
-    fn is_faulty(&self, draft: &Draft, node: &Node) -> bool {
-        let definitions = &draft.known.definitions;
+    fn is_faulty(&self, rewriter: &GraphRewriter, node: &Node) -> bool {
+        let definitions = &rewriter.env.definitions;
         let is_inside = |callee: usize| {
             let function = definitions.functions()[callee].to_string();
             self.faulty.iter().any(|(path, _)| path.first() == Some(&function))
         };
         !self.faulty.is_empty()
-            && (self.faulty.contains(&(draft.path(), node.to_string()))
+            && (self.faulty.contains(&(rewriter.path(), node.to_string()))
                 || definitions.callee(node).is_some_and(is_inside))
     }
 
-    fn report(&mut self, draft: &Draft, node: Option<&Node>, message: String) {
-        self.found.path = draft.path();
+    fn report(&mut self, rewriter: &GraphRewriter, node: Option<&Node>, message: String) {
+        self.found.path = rewriter.path();
         let never_runs = self.found.path.iter().any(|place| self.untaken.contains(place));
         self.found.add(if never_runs { Severity::Warning } else { Severity::Error }, node, message);
     }
 
     /// What the rules that run a model let through.
-    fn check_parameters(&mut self, draft: &Draft, node: &Node) {
+    fn check_parameters(&mut self, rewriter: &GraphRewriter, node: &Node) {
         let domain = canonical_domain(&node.domain);
-        let schema = draft.known.opset(domain).and_then(|opset| schema::find(domain, &node.op_type, opset));
+        let schema = rewriter.env.opset(domain).and_then(|opset| schema::find(domain, &node.op_type, opset));
         let Some(schema) =
-            schema.filter(|schema| schema.is_standard && draft.known.definitions.callee(node).is_none())
+            schema.filter(|schema| schema.is_standard && rewriter.env.definitions.callee(node).is_none())
         else {
             return;
         };
@@ -75,7 +76,7 @@ impl Types<'_> {
         let outputs =
             node.outputs.iter().enumerate().map(|(index, name)| ("give", schema.output(index), name));
         let misfit = inputs.chain(outputs).find_map(|(verb, parameter, name)| {
-            let fact = draft
+            let fact = rewriter
                 .fact(name)
                 .filter(|fact| parameter.is_some_and(|parameter| !parameter.accepts(fact)))?;
             Some(format!(
@@ -90,64 +91,65 @@ impl Types<'_> {
             .zip(node.output(0))
             .filter(|_| schema.attribute("broadcast").is_some() && !node.is("Gemm"));
         let grows = shapes
-            .and_then(|(x, y)| draft.dims(x).ok().zip(draft.dims(y).ok()))
+            .and_then(|(x, y)| rewriter.dims(x).ok().zip(rewriter.dims(y).ok()))
             .filter(|(x, y)| !may_be_equal(x, y));
         let misfit =
             misfit.or(grows.map(|_| format!("its first input cannot broadcast in version {}", schema.since)));
-        misfit.into_iter().for_each(|message| self.report(draft, Some(node), message));
+        misfit.into_iter().for_each(|message| self.report(rewriter, Some(node), message));
     }
 }
 
 impl Pass for Types<'_> {
-    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
-        let condition = node.input(0).filter(|_| node.is("If")).and_then(|name| draft.fact(name)?.scalar());
+    fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
+        let condition =
+            node.input(0).filter(|_| node.is("If")).and_then(|name| rewriter.fact(name)?.scalar());
         let untaken = condition.map(|truth| if truth == 0.0 { "then_branch" } else { "else_branch" });
         self.untaken.extend(untaken.map(|branch| format!("the {branch} of {node}")));
         let earlier = self.faults;
-        let fault = draft.visit(self, &mut node)?;
+        let fault = rewriter.visit(self, &mut node)?;
         let is_judged = self.judges_nodes || (fault.is_some() && (node.is("Gemm") || node.is("MatMul")));
-        let is_reported = !is_judged || self.faults > earlier || self.is_faulty(draft, &node);
+        let is_reported = !is_judged || self.faults > earlier || self.is_faulty(rewriter, &node);
         self.faults += usize::from(fault.is_some());
         match fault {
             _ if is_reported => {}
             Some(fault) if fault.kind() == ErrorKind::Invalid => {
                 let message =
                     std::iter::once(fault.message()).chain(fault.details().iter().map(String::as_str));
-                self.report(draft, Some(&node), message.collect::<Vec<_>>().join("; "));
+                self.report(rewriter, Some(&node), message.collect::<Vec<_>>().join("; "));
             }
             // An operator that is not known at all has its warning.
             Some(fault) if !schema::versions(canonical_domain(&node.domain), &node.op_type).is_empty() => {
-                self.found.path = draft.path();
+                self.found.path = rewriter.path();
                 self.found.warn(Some(&node), format!("sardonyx cannot run it: {}", fault.message()));
             }
             Some(_) => {}
             None => {
-                self.check_parameters(draft, &node);
-                if let Some(reading) = portability::describe(draft, &node) {
-                    self.found.path = draft.path();
+                self.check_parameters(rewriter, &node);
+                if let Some(reading) = portability::describe(rewriter, &node) {
+                    self.found.path = rewriter.path();
                     self.found.warn(Some(&node), reading);
                 }
             }
         }
-        draft.push(node);
+        rewriter.push(node);
         Ok(())
     }
 
-    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+    fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
         let producers: HashMap<&str, &Node> =
             graph.nodes.iter().flat_map(|node| node.named_outputs().map(move |name| (name, node))).collect();
-        let is_subgraph = !draft.path().is_empty();
+        let is_subgraph = !rewriter.path().is_empty();
         for ValueInfo { name, ty, .. } in
             graph.inputs.iter().filter(|_| is_subgraph).chain(&graph.outputs).chain(&graph.value_infos)
         {
             let (Some(declared), Some(inferred)) =
-                (ty, draft.fact(name).map(|fact| fact.portable().to_type()))
+                (ty, rewriter.fact(name).map(|fact| fact.portable().to_type()))
             else {
                 continue;
             };
             if contradicts(declared, &inferred) {
                 let message = format!("{name:?} is declared as {declared}, but is {inferred}");
-                self.report(draft, producers.get(name.as_str()).copied(), message);
+                self.report(rewriter, producers.get(name.as_str()).copied(), message);
             }
         }
         Ok(())

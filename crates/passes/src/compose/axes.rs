@@ -1,8 +1,8 @@
 //! The names of axes. Runtimes take two of one name to be equal, and reuse memory on that belief.
 
 use super::connect::Link;
-use crate::draft::Keep;
 use crate::prelude::*;
+use crate::rewriter::Keep;
 
 /// Renames a model's axes that an earlier model has too, unless a connection makes them equal.
 pub fn separate_names(parts: &mut [Model], links: &[Link]) -> Result<()> {
@@ -34,9 +34,9 @@ fn joined_names(parts: &[Model], link: &Link) -> Result<Vec<String>> {
     if !shared.is_empty() {
         // An output may have the name of an input's axis without having its size.
         let mut source = parts[link.from.model].clone();
-        let mut draft = Draft::new(&source, Trust::Names)?;
-        draft.begin(&mut Keep, &mut source)?;
-        let (inferred, inputs) = (draft.dims(&from.name).unwrap_or_default(), &source.graph.inputs);
+        let mut rewriter = GraphRewriter::new(&source, Trust::Names)?;
+        rewriter.begin(&mut Keep, &mut source)?;
+        let (inferred, inputs) = (rewriter.dims(&from.name).unwrap_or_default(), &source.graph.inputs);
         let of_inputs: HashSet<_> = inputs
             .iter()
             .filter_map(|input| input.ty.as_ref()?.shape())

@@ -9,7 +9,7 @@ use connect::Port;
 pub use joint::difference;
 pub use reconcile::{adopt, merge_definitions};
 
-use crate::check::vouch;
+use crate::check::validate;
 use crate::extract::drop_claims_on_ports;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
@@ -66,7 +66,7 @@ pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
     separate_node_names(&mut model.graph.nodes);
     reconcile::finish(&mut model, sources);
     refresh_shapes(&mut model, false)?;
-    vouch(model, sources.iter().copied())
+    validate(model, sources.iter().copied())
 }
 
 /// Gives every value a name that no other part has. The inputs and outputs of the whole choose first.

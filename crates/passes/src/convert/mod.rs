@@ -1,27 +1,27 @@
 //! Changing the opset of a model.
 //!
-//! Each node is [restated](restate) on its own. It stays one node where the target has its operator, is written
+//! Each node is [restated](convert_node) on its own. It stays one node where the target has its operator, is written
 //! out of others where it does not, and is in the way if neither works.
 
 mod changes;
+mod convert_node;
+mod decompose;
 mod functions;
 mod ir_version;
-mod lowered;
-mod restate;
 mod retype;
 mod rewrite;
 
 use std::ops::RangeInclusive;
 
 pub use changes::avoid_empty_windows;
+pub use convert_node::convert_node;
+pub use decompose::decompose;
 use functions::Variants;
 pub use ir_version::{NEWEST_IR_VERSION, least_ir_version, set_ir_version};
-pub use lowered::write_lowered;
-pub use restate::restate;
 use sardonyx_graph::Dims;
 use sardonyx_ops::schema;
 
-use crate::check::vouch;
+use crate::check::validate;
 use crate::prelude::*;
 use crate::standardize::add_missing_imports;
 use crate::wiring::{called_functions, inline_functions, prune};
@@ -54,7 +54,7 @@ pub fn convert(model: &Model, opset: i64) -> Result<Model> {
             }
             let ir_version = least_ir_version(&converted);
             set_ir_version(&mut converted, ir_version);
-            return vouch(converted, [model]);
+            return validate(converted, [model]);
         }
         Err(obstacles) => obstacles,
     };
@@ -84,14 +84,14 @@ pub fn try_convert(source: &Model, targets: &[OpsetImport]) -> Result<Result<Mod
     }
     let mut model = source.clone();
     add_missing_imports(&mut model);
-    let mut draft = Draft::new(&model, Trust::Ranks)?;
-    draft.targets = targets.to_vec();
+    let mut rewriter = GraphRewriter::new(&model, Trust::Ranks)?;
+    rewriter.targets = targets.to_vec();
     let mut pass =
         Convert { variants: Variants::new(&source.functions), obstacles: Vec::new(), results: Vec::new() };
-    draft.rewrite(&mut pass, &mut model)?;
+    rewriter.rewrite(&mut pass, &mut model)?;
     for (position, _) in called_functions(source).into_iter().enumerate().filter(|(_, is_called)| !is_called)
     {
-        let body = draft.rewrite_function(&mut pass, &source.functions[position], None)?;
+        let body = rewriter.rewrite_function(&mut pass, &source.functions[position], None)?;
         pass.variants.replace(position, body)?;
     }
     if !pass.obstacles.is_empty() {
@@ -145,42 +145,42 @@ fn is_unofficial(node: &Node) -> bool {
 }
 
 impl Pass for Convert {
-    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+    fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
         let earlier = self.results.len();
-        draft.visit(self, &mut node)?;
+        rewriter.visit(self, &mut node)?;
         let results = self.results.split_off(earlier);
-        if let Some(callee) = draft.known.definitions.callee(&node) {
-            let function = draft.known.definitions.functions()[callee].clone();
-            let body = draft.rewrite_function(self, &function, Some(&node))?;
+        if let Some(callee) = rewriter.env.definitions.callee(&node) {
+            let function = rewriter.env.definitions.functions()[callee].clone();
+            let body = rewriter.rewrite_function(self, &function, Some(&node))?;
             self.results.truncate(earlier);
             self.variants.redirect(callee, body, &mut node)?;
-            draft.push(node);
+            rewriter.push(node);
             return Ok(());
         }
-        let Some(opset) = draft.known.opset(&node.domain) else {
-            draft.push(node);
+        let Some(opset) = rewriter.env.opset(&node.domain) else {
+            rewriter.push(node);
             return Ok(());
         };
-        let first = draft.nodes().len();
-        let values = if node.is("If") && opset >= 11 && draft.target("") < Some(11) {
-            check_branches(&results).and_then(|()| restate(draft, &node, opset))
+        let first = rewriter.nodes().len();
+        let values = if node.is("If") && opset >= 11 && rewriter.target("") < Some(11) {
+            check_branches(&results).and_then(|()| convert_node(rewriter, &node, opset))
         } else if is_unofficial(&node) {
-            write_lowered(draft, &node, opset)
+            decompose(rewriter, &node, opset)
         } else {
-            restate(draft, &node, opset)
+            convert_node(rewriter, &node, opset)
         };
-        if let Err(error) = values.and_then(|values| draft.substitute(&node, &values, first)) {
-            let place: String = draft.path().iter().map(|place| format!("{place}: ")).collect();
+        if let Err(error) = values.and_then(|values| rewriter.substitute(&node, &values, first)) {
+            let place: String = rewriter.path().iter().map(|place| format!("{place}: ")).collect();
             self.obstacles.push(format!("{place}{node}: {}", error.message()));
-            draft.push(node);
+            rewriter.push(node);
         }
         Ok(())
     }
 
     /// Constants that became attributes go, but what was unused before is the user's business.
-    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
-        self.results.push(graph.outputs.iter().map(|output| draft.dims(&output.name).ok()).collect());
-        prune(graph, |name| draft.uses(name) == Some(0));
+    fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
+        self.results.push(graph.outputs.iter().map(|output| rewriter.dims(&output.name).ok()).collect());
+        prune(graph, |name| rewriter.uses(name) == Some(0));
         Ok(())
     }
 }

@@ -20,7 +20,7 @@ const RIGID: &str =
     "BitCast Cast CastLike Constant ConstantOfShape EyeLike RandomNormalLike RandomUniformLike";
 
 /// Pushes a node that has the form of this schema, with casts around it if its types do not fit.
-pub fn push_typed(to: &mut Draft, mut node: Node, schema: &Schema) -> Result<Vec<String>> {
+pub fn push_typed(to: &mut GraphRewriter, mut node: Node, schema: &Schema) -> Result<Vec<String>> {
     let inputs = node.inputs.iter().enumerate().map(|(index, name)| (schema.input(index), name));
     let outputs = node.outputs.iter().enumerate().map(|(index, name)| (schema.output(index), name));
     // For each group of parameters: its type, and the one to use in its place.

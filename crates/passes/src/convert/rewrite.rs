@@ -2,8 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
+use sardonyx_ir::{Arg, resolve_axes};
 use sardonyx_ops::schema::Schema;
-use sardonyx_ops::{Arg, resolve_axes};
 
 use crate::prelude::*;
 
@@ -12,7 +12,7 @@ use crate::prelude::*;
 /// A rule edits the node into the new form, or [gives](Self::give) the values that take its place. Nodes that
 /// it writes with `op!` have the newest form, and find their own way to the target.
 pub struct Rewrite<'a> {
-    to: &'a mut Draft,
+    to: &'a mut GraphRewriter,
     pub node: &'a mut Node,
     /// The version that it comes from.
     schema: &'static Schema,
@@ -22,7 +22,7 @@ pub struct Rewrite<'a> {
 }
 
 impl<'a> Rewrite<'a> {
-    pub fn new(to: &'a mut Draft, node: &'a mut Node, schema: &'static Schema, opset: i64) -> Self {
+    pub fn new(to: &'a mut GraphRewriter, node: &'a mut Node, schema: &'static Schema, opset: i64) -> Self {
         Self { to, node, schema, opset, replacement: None }
     }
 
@@ -146,15 +146,15 @@ impl<'a> Rewrite<'a> {
 }
 
 impl Deref for Rewrite<'_> {
-    type Target = Draft;
+    type Target = GraphRewriter;
 
-    fn deref(&self) -> &Draft {
+    fn deref(&self) -> &GraphRewriter {
         self.to
     }
 }
 
 impl DerefMut for Rewrite<'_> {
-    fn deref_mut(&mut self) -> &mut Draft {
+    fn deref_mut(&mut self) -> &mut GraphRewriter {
         self.to
     }
 }

@@ -1,7 +1,7 @@
 //! Changing what a model says of its sizes.
 
 use super::free_axis::{FreeAxis, MARKER};
-use crate::check::vouch;
+use crate::check::validate;
 use crate::extract::no_such_value;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
@@ -41,7 +41,7 @@ pub fn with_dims(source: &Model, sizes: &[(String, usize)]) -> Result<Model> {
         axes.filter(|axis| axis.size == named).for_each(|axis| axis.size = size.clone());
     }
     refresh_shapes(&mut model, false)?;
-    vouch(model, [source])
+    validate(model, [source])
 }
 
 /// With another size for one axis of each of these inputs. The axis counts from the end if it is negative.
@@ -75,7 +75,7 @@ pub fn with_axis(source: &Model, inputs: &[&str], axis: i64, size: &AxisSize) ->
     }
     if let Some(old) = freed {
         let mut pass = FreeAxis::new(old, size);
-        Draft::new(&model, Trust::Names)?.rewrite(&mut pass, &mut model)?;
+        GraphRewriter::new(&model, Trust::Names)?.rewrite(&mut pass, &mut model)?;
         let marked = AxisSize::Named(MARKER.into());
         for_each_axis(&mut model, &mut |own| *own = if *own == marked { size } else { &*own }.clone());
         if model.ir_version < 4 {
@@ -83,7 +83,7 @@ pub fn with_axis(source: &Model, inputs: &[&str], axis: i64, size: &AxisSize) ->
         }
     }
     refresh_shapes(&mut model, true)?;
-    vouch(model, [source])
+    validate(model, [source])
 }
 
 /// With a declared type for a value of any graph. Nothing is inferred after an unknown operator without one.
@@ -107,5 +107,5 @@ pub fn with_type(source: &Model, name: &str, ty: &Type) -> Result<Model> {
     if source.graph.inputs.iter().any(|input| input.name == name) {
         refresh_shapes(&mut model, true)?;
     }
-    vouch(model, [source])
+    validate(model, [source])
 }

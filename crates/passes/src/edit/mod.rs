@@ -7,7 +7,7 @@ mod replace;
 pub use axes::{for_each_axis, with_axis, with_dims, with_type};
 pub use replace::{input_types, replace_node};
 
-use crate::check::vouch;
+use crate::check::validate;
 use crate::extract::{Ports, drop_claims_on_ports, no_such_value};
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
@@ -67,7 +67,7 @@ pub fn with_weights(source: &Model, replacements: &[(String, Tensor)]) -> Result
         }
         refresh_shapes(&mut model, false)?;
     }
-    vouch(model, [source])
+    validate(model, [source])
 }
 
 /// With other names for some values, at any depth. A function's own value is meant only if no graph has the name.
@@ -114,7 +114,7 @@ pub fn add_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     let new: Vec<&str> = names.iter().copied().filter(is_new).collect();
     model.graph.outputs.extend(Ports::new(source)?.declare(&new)?);
     drop_claims_on_ports(&mut model.graph);
-    vouch(model, [source])
+    validate(model, [source])
 }
 
 /// Without these outputs, and without what only they needed.
@@ -133,5 +133,5 @@ pub fn drop_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     }
     sort_nodes(&mut graph.nodes)?;
     prune(graph, |_| false);
-    vouch(model, [source])
+    validate(model, [source])
 }

@@ -1,6 +1,6 @@
 //! Putting a small model in the place of one node.
 
-use crate::check::vouch;
+use crate::check::validate;
 use crate::compose::{adopt, merge_definitions};
 use crate::convert::{least_ir_version, set_ir_version};
 use crate::infer::refresh_shapes;
@@ -35,11 +35,11 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
     struct Finder<'a>(&'a Node, Option<Vec<Option<Type>>>);
 
     impl Pass for Finder<'_> {
-        fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
+        fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
             if (&node.name, &node.op_type, &node.outputs) == (&self.0.name, &self.0.op_type, &self.0.outputs)
             {
                 let inputs = self.0.inputs.iter().filter(|name| !name.is_empty());
-                let types: Vec<_> = inputs.map(|name| draft.fact(name).map(Fact::to_type)).collect();
+                let types: Vec<_> = inputs.map(|name| rewriter.fact(name).map(Fact::to_type)).collect();
                 // In a function, only what holds of every call.
                 let common = |(new, old): (Option<Type>, Option<Type>)| {
                     let [new, old] = [new?, old?].map(|ty| Fact::of_type(&ty, false));
@@ -50,10 +50,10 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
                     None => types,
                 });
             }
-            draft.visit(self, &mut node)?;
-            if let Some(callee) = draft.known.definitions.callee(&node) {
-                let function = draft.known.definitions.functions()[callee].clone();
-                draft.rewrite_function(self, &function, Some(&node))?;
+            rewriter.visit(self, &mut node)?;
+            if let Some(callee) = rewriter.env.definitions.callee(&node) {
+                let function = rewriter.env.definitions.functions()[callee].clone();
+                rewriter.rewrite_function(self, &function, Some(&node))?;
             }
             Ok(())
         }
@@ -61,7 +61,7 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
 
     let node = find(source, name)?;
     let mut finder = Finder(node, None);
-    Draft::new(source, Trust::Shapes)?.rewrite(&mut finder, &mut source.clone())?;
+    GraphRewriter::new(source, Trust::Shapes)?.rewrite(&mut finder, &mut source.clone())?;
     Ok(finder.1.unwrap_or_else(|| node.inputs.iter().filter(|name| !name.is_empty()).map(|_| None).collect()))
 }
 
@@ -120,7 +120,7 @@ pub fn replace_node(source: &Model, name: &str, replacement: &Model) -> Result<M
     };
     set_ir_version(&mut model, version.max(source.ir_version));
     refresh_shapes(&mut model, false)?;
-    vouch(model, [source])
+    validate(model, [source])
 }
 
 /// What only the old node used goes with it.

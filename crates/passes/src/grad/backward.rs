@@ -9,7 +9,7 @@ use crate::prelude::*;
 
 /// A node, and the gradients of its outputs. A rule [gives](Self::give) those of its inputs.
 pub struct Backward<'a> {
-    to: &'a mut Draft,
+    to: &'a mut GraphRewriter,
     pub node: &'a Node,
     gradients: Vec<Option<String>>,
     varying: &'a HashSet<String>,
@@ -20,13 +20,13 @@ pub struct Backward<'a> {
 }
 
 /// A number in each place of a value, in its type.
-pub fn filled(to: &mut Draft, like: &str, number: f64) -> Result<String> {
+pub fn filled(to: &mut GraphRewriter, like: &str, number: f64) -> Result<String> {
     op!(to, Expand(Tensor::scalar(number).cast(to.dtype(like)?)?, op!(to, Shape(like))?))
 }
 
 impl<'a> Backward<'a> {
     pub fn apply(
-        to: &'a mut Draft,
+        to: &'a mut GraphRewriter,
         node: &'a Node,
         gradients: Vec<Option<String>>,
         varying: &'a HashSet<String>,
@@ -190,15 +190,15 @@ impl<'a> Backward<'a> {
 }
 
 impl Deref for Backward<'_> {
-    type Target = Draft;
+    type Target = GraphRewriter;
 
-    fn deref(&self) -> &Draft {
+    fn deref(&self) -> &GraphRewriter {
         self.to
     }
 }
 
 impl DerefMut for Backward<'_> {
-    fn deref_mut(&mut self) -> &mut Draft {
+    fn deref_mut(&mut self) -> &mut GraphRewriter {
         self.to
     }
 }

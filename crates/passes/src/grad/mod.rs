@@ -15,7 +15,7 @@ mod tape;
 pub use operator::{has_gradient_nodes, write_out_gradients};
 use tape::Tape;
 
-use crate::check::vouch;
+use crate::check::validate;
 use crate::convert::convert;
 use crate::extract::{Ports, drop_claims_on_ports};
 use crate::prelude::*;
@@ -29,8 +29,8 @@ pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
     if wrt.is_empty() {
         bail!(Input, "name at least one input, weight or value to differentiate by");
     }
-    let (model, has_slope) = with_gradients(source, of, wrt)?;
-    match wrt.iter().zip(has_slope).find(|(_, has_slope)| !has_slope) {
+    let (model, is_differentiable) = with_gradients(source, of, wrt)?;
+    match wrt.iter().zip(is_differentiable).find(|(_, is_differentiable)| !is_differentiable) {
         Some((name, _)) => Err(err!(Input, "{of:?} has no slope by {name:?}").with_detail(
             "it does not depend on it, or only through shapes, comparisons, indices or rounding",
         )),
@@ -42,32 +42,33 @@ pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
 pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, Vec<bool>)> {
     let mut ports = Ports::new(source)?.declare(&[&[of], wrt].concat())?;
     let mut model = in_working_form(source)?;
-    let (mut draft, mut tape) = (Draft::new(&model, Trust::Ranks)?, Tape::new(wrt.iter().copied()));
-    draft.begin(&mut tape, &mut model)?;
+    let (mut rewriter, mut tape) =
+        (GraphRewriter::new(&model, Trust::Ranks)?, Tape::new(wrt.iter().copied()));
+    rewriter.begin(&mut tape, &mut model)?;
     for name in wrt.iter().chain([&of]) {
-        let dtype = draft.dtype(name)?;
+        let dtype = rewriter.dtype(name)?;
         if !dtype.is_float() {
             bail!(Input, "{name:?} is {dtype}, and only floats have gradients");
         }
     }
-    let seed = backward::filled(&mut draft, of, 1.0)?;
-    let gradients = tape.reverse(&mut draft, [(of.to_owned(), seed)], wrt)?;
-    let has_slope = gradients.iter().map(Option::is_some).collect();
+    let seed = backward::filled(&mut rewriter, of, 1.0)?;
+    let gradients = tape.reverse(&mut rewriter, [(of.to_owned(), seed)], wrt)?;
+    let is_differentiable = gradients.iter().map(Option::is_some).collect();
     for (mut port, gradient) in
         ports.split_off(1).into_iter().zip(gradients).filter_map(|(port, gradient)| Some((port, gradient?)))
     {
-        port.name = draft.names.fresh(&format!("{}_grad", port.name));
-        draft.copy(&gradient, &port.name)?;
+        port.name = rewriter.names.fresh(&format!("{}_grad", port.name));
+        rewriter.copy(&gradient, &port.name)?;
         ports.push(port);
     }
     let graph = &mut model.graph;
     graph.outputs = ports;
-    draft.close(&mut tape, graph)?;
+    rewriter.close(&mut tape, graph)?;
     let own_names = Names::of(&source.graph);
     prune(graph, |_| false);
     elide_identities(graph, |name| !own_names.contains(name));
     drop_claims_on_ports(graph);
-    Ok((vouch(model, [source])?, has_slope))
+    Ok((validate(model, [source])?, is_differentiable))
 }
 
 pub fn in_working_form(source: &Model) -> Result<Model> {

@@ -41,7 +41,7 @@ impl Norms<'_> {
 }
 
 /// The term of the sum's gradient. Where the sum is zero, the root's rule sees ones and no gradient.
-pub fn backward(to: &mut Draft, root: &Node, gradient: &str) -> Result<Vec<(String, String)>> {
+pub fn backward(to: &mut GraphRewriter, root: &Node, gradient: &str) -> Result<Vec<(String, String)>> {
     let (sum, mut safe) = (&root.inputs[0], root.clone());
     let is_zero = op!(to, Equal(sum, 0.0))?;
     for name in [&mut safe.inputs[0], &mut safe.outputs[0]] {

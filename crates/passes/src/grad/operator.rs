@@ -3,8 +3,8 @@
 use super::backward::filled;
 use super::in_working_form;
 use super::tape::Tape;
-use crate::draft::Keep;
 use crate::prelude::*;
+use crate::rewriter::Keep;
 use crate::wiring::prune;
 
 fn is_gradient(node: &Node) -> bool {
@@ -19,22 +19,22 @@ pub fn has_gradient_nodes(model: &Model) -> bool {
 /// The model with standard nodes in the place of each such one.
 pub fn write_out_gradients(source: &Model) -> Result<Model> {
     let mut model = in_working_form(source)?;
-    Draft::new(&model, Trust::Ranks)?.rewrite(&mut WriteOut, &mut model)?;
+    GraphRewriter::new(&model, Trust::Ranks)?.rewrite(&mut WriteOut, &mut model)?;
     Ok(model)
 }
 
 struct WriteOut;
 
 impl Pass for WriteOut {
-    fn node(&mut self, draft: &mut Draft, node: Node) -> Result<()> {
+    fn node(&mut self, rewriter: &mut GraphRewriter, node: Node) -> Result<()> {
         if !is_gradient(&node) {
-            return Keep.node(draft, node);
+            return Keep.node(rewriter, node);
         }
-        write_out(draft, &node).map_err(|error| error.at(&node))
+        write_out(rewriter, &node).map_err(|error| error.at(&node))
     }
 }
 
-fn write_out(to: &mut Draft, node: &Node) -> Result<()> {
+fn write_out(to: &mut GraphRewriter, node: &Node) -> Result<()> {
     let names = |attribute: &str| match node.attribute(attribute) {
         Some(AttributeValue::Strings(names)) => {
             names.iter().map(|name| String::from_utf8_lossy(name.as_ref()).into_owned()).collect()
@@ -42,7 +42,7 @@ fn write_out(to: &mut Draft, node: &Node) -> Result<()> {
         _ => Vec::new(),
     };
     let (varied, fixed) = (names("xs"), names("zs"));
-    let of = node.attribute("y").and_then(AttributeValue::as_text).filter(|&name| to.known.is_defined(name));
+    let of = node.attribute("y").and_then(AttributeValue::as_text).filter(|&name| to.env.is_defined(name));
     let of = of.ok_or_else(|| err!(Invalid, "its attribute \"y\" names no value that comes before it"))?;
     let cut = [&varied[..], &fixed].concat();
     let fits = node.inputs.len() == cut.len() && node.outputs.len() <= varied.len();
@@ -62,7 +62,7 @@ fn write_out(to: &mut Draft, node: &Node) -> Result<()> {
     for input in &node.inputs {
         let (name, fact) = (to.names.fresh(input), to.fact(input).map(Fact::portable));
         to.copy(input, &name)?;
-        fact.into_iter().for_each(|fact| to.known.assume(&name, fact));
+        fact.into_iter().for_each(|fact| to.env.assume(&name, fact));
         given.push(name);
     }
     let wanted: Vec<_> = node.outputs.iter().zip(&given).filter(|(output, _)| !output.is_empty()).collect();

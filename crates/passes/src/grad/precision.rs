@@ -12,8 +12,8 @@ const EXACT: &str = "Cast CastLike Concat Flatten Identity If Reshape Scan Split
 /// Casts, a node of float32 and more casts that take the place of a narrow node, whose outputs must be known.
 ///
 /// An operator without a rule widens its inputs when it is decomposed.
-pub fn widened(to: &mut Draft, node: &Node) -> Option<Vec<Node>> {
-    let half = |to: &Draft, name: &str| to.dtype(name).ok().filter(|dtype| dtype.is_half());
+pub fn widened(to: &mut GraphRewriter, node: &Node) -> Option<Vec<Node>> {
+    let half = |to: &GraphRewriter, name: &str| to.dtype(name).ok().filter(|dtype| dtype.is_half());
     let has_rule = rules::find(node).is_some() || recurrent::is_recurrent(node);
     if !has_rule
         || EXACT.split(' ').any(|op_type| node.is(op_type))

@@ -31,7 +31,7 @@ pub fn is_recurrent(node: &Node) -> bool {
 }
 
 /// Gives the values of the node's outputs.
-pub fn as_scans(to: &mut Draft, node: &Node) -> Result<Vec<String>> {
+pub fn as_scans(to: &mut GraphRewriter, node: &Node) -> Result<Vec<String>> {
     let input = |index: usize| node.input(index).unwrap_or_default();
     let is_backwards: &[bool] = match node.attribute("direction").and_then(AttributeValue::as_text) {
         Some("bidirectional") => &[false, true],
@@ -44,7 +44,7 @@ pub fn as_scans(to: &mut Draft, node: &Node) -> Result<Vec<String>> {
         .or(to.dims(input(2))?.last().and_then(Dim::known));
     let (size, dtype) =
         (size.ok_or_else(|| err!(Unsupported, "its hidden size is not known"))?, to.dtype(input(0))?);
-    let swapped = |to: &mut Draft, value: &str| match setting(node, "layout") {
+    let swapped = |to: &mut GraphRewriter, value: &str| match setting(node, "layout") {
         true => op!(to, Transpose(value; perm = vec![1i64, 0, 2])),
         false => Ok(value.into()),
     };
@@ -68,7 +68,7 @@ pub fn as_scans(to: &mut Draft, node: &Node) -> Result<Vec<String>> {
 
     let mut results = vec![Vec::new(); 1 + state_count];
     for (direction, &is_backwards) in is_backwards.iter().enumerate() {
-        let own = |to: &mut Draft, all: &str| op!(to, Gather(all, direction as i64));
+        let own = |to: &mut GraphRewriter, all: &str| op!(to, Gather(all, direction as i64));
         let mut projected = op!(to, MatMul(x, op!(to, Transpose(own(to, input(1))?))?))?;
         let mut bias = None;
         if let Some(both) = node.input(BIAS) {
@@ -166,33 +166,33 @@ fn functions(node: &Node, direction: usize) -> Result<Vec<String>> {
 }
 
 impl Cell<'_> {
-    fn activate(&self, to: &mut Draft, function: usize, mut sums: String) -> Result<String> {
+    fn activate(&self, to: &mut GraphRewriter, function: usize, mut sums: String) -> Result<String> {
         if let Some(clip) = self.node.attribute("clip").and_then(AttributeValue::as_float) {
             sums = op!(to, Clip(sums, -clip, clip))?;
         }
         op!(to, (&self.functions[function])(sums))
     }
 
-    fn gate(&self, to: &mut Draft, all: &str, index: i64) -> Result<String> {
+    fn gate(&self, to: &mut GraphRewriter, all: &str, index: i64) -> Result<String> {
         op!(to, Slice(all, [self.size.saturating_mul(index)], [self.size.saturating_mul(index + 1)], [-1]))
     }
 
     /// The state's part of each gate's sum.
-    fn recur(&self, to: &mut Draft, hidden: &str) -> Result<String> {
+    fn recur(&self, to: &mut GraphRewriter, hidden: &str) -> Result<String> {
         self.bias
             .iter()
             .try_fold(op!(to, MatMul(hidden, self.weights))?, |sums, bias| op!(to, Add(sums, bias)))
     }
 
     /// The next states.
-    fn step(&self, to: &mut Draft, states: &[String], projected: &str) -> Result<Vec<String>> {
+    fn step(&self, to: &mut GraphRewriter, states: &[String], projected: &str) -> Result<Vec<String>> {
         let hidden = &states[0];
         let recurrent = self.recur(to, hidden)?;
         let sums = op!(to, Add(projected, recurrent))?;
         if self.node.is("RNN") {
             return Ok(vec![self.activate(to, 0, sums)?]);
         }
-        let open = |to: &mut Draft, index: i64, cell: &str| {
+        let open = |to: &mut GraphRewriter, index: i64, cell: &str| {
             let mut own = self.gate(to, &sums, index)?;
             if let Some(peepholes) = &self.peepholes {
                 own = op!(to, Add(own, op!(to, Mul(self.gate(to, peepholes, index)?, cell))?))?;

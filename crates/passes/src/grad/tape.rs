@@ -1,11 +1,11 @@
-use sardonyx_ops::Arg;
+use sardonyx_ir::Arg;
 
 use super::backward::Backward;
 use super::norms::{self, Norms};
 use super::{precision, recurrent, rules};
-use crate::convert::write_lowered;
-use crate::draft::Keep;
+use crate::convert::decompose;
 use crate::prelude::*;
+use crate::rewriter::Keep;
 use crate::wiring::{sort_nodes, splice};
 
 /// What is written out may be written out again, as a Gemm inside a recurrent layer is.
@@ -30,7 +30,7 @@ struct Entry {
 
 impl Pass for Tape {
     /// Weights are not folded into the new nodes, so that the result can be differentiated by any of them.
-    fn start(&mut self, draft: &mut Draft, graph: &Graph) -> Result<()> {
+    fn start(&mut self, rewriter: &mut GraphRewriter, graph: &Graph) -> Result<()> {
         let settle_shapes = graph.all_nodes().filter(|node| node.is("Resize") || node.is("Range"));
         let settings: HashSet<&str> = settle_shapes
             .flat_map(|node| node.inputs.iter().skip(usize::from(node.is("Resize"))))
@@ -39,19 +39,19 @@ impl Pass for Tape {
         graph
             .weight_names()
             .filter(|name| !settings.contains(name))
-            .for_each(|name| forget_elements(draft, name));
+            .for_each(|name| forget_elements(rewriter, name));
         Ok(())
     }
 
-    fn node(&mut self, draft: &mut Draft, node: Node) -> Result<()> {
+    fn node(&mut self, rewriter: &mut GraphRewriter, node: Node) -> Result<()> {
         let label = node.to_string();
-        self.record(draft, node, &label, MOST_EXPANSIONS)
+        self.record(rewriter, node, &label, MOST_EXPANSIONS)
     }
 }
 
-fn forget_elements(draft: &mut Draft, name: &str) {
-    if let Some(fact) = draft.fact(name).filter(|fact| fact.weight().is_some() && fact.dtype.is_float()) {
-        draft.known.assume(name, Fact::tensor(fact.dtype, fact.shape.clone()));
+fn forget_elements(rewriter: &mut GraphRewriter, name: &str) {
+    if let Some(fact) = rewriter.fact(name).filter(|fact| fact.weight().is_some() && fact.dtype.is_float()) {
+        rewriter.env.assume(name, Fact::tensor(fact.dtype, fact.shape.clone()));
     }
 }
 
@@ -62,14 +62,14 @@ impl Tape {
     }
 
     /// Adds a copy of a graph that takes these inputs, and gives the names of its outputs.
-    pub fn play(&mut self, to: &mut Draft, graph: &Graph, inputs: &[String]) -> Result<Vec<String>> {
+    pub fn play(&mut self, to: &mut GraphRewriter, graph: &Graph, inputs: &[String]) -> Result<Vec<String>> {
         let outputs: Vec<String> = graph.outputs.iter().map(|output| to.names.fresh(&output.name)).collect();
         self.play_into(to, graph, inputs, &outputs).map(|()| outputs)
     }
 
     fn play_into(
         &mut self,
-        to: &mut Draft,
+        to: &mut GraphRewriter,
         graph: &Graph,
         inputs: &[String],
         outputs: &[String],
@@ -85,8 +85,14 @@ impl Tape {
         Ok(())
     }
 
-    fn record(&mut self, to: &mut Draft, mut node: Node, label: &str, expansions: usize) -> Result<()> {
-        let varies = rules::has_slope(&node)
+    fn record(
+        &mut self,
+        to: &mut GraphRewriter,
+        mut node: Node,
+        label: &str,
+        expansions: usize,
+    ) -> Result<()> {
+        let varies = rules::is_differentiable(&node)
             && node
                 .used_names()
                 .any(|name| self.varying.contains(name) && rules::reads_elements(&node, name));
@@ -109,7 +115,7 @@ impl Tape {
             return parts.into_iter().try_for_each(|part| self.record(to, part, label, expansions));
         }
         if let Some(parts) =
-            (expansions > 0 && rules::find(&node).is_none()).then(|| written_out(to, &node)).flatten()
+            (expansions > 0 && rules::find(&node).is_none()).then(|| decomposed(to, &node)).flatten()
         {
             return parts.into_iter().try_for_each(|part| self.record(to, part, label, expansions - 1));
         }
@@ -127,7 +133,7 @@ impl Tape {
     /// The gradients by `wrt`, given those of some values. One that nothing reaches is `None`.
     pub fn reverse(
         &self,
-        to: &mut Draft,
+        to: &mut GraphRewriter,
         seeds: impl IntoIterator<Item = (String, String)>,
         wrt: &[impl AsRef<str>],
     ) -> Result<Vec<Option<String>>> {
@@ -156,15 +162,15 @@ impl Tape {
 }
 
 /// The branch of an If whose condition is constant.
-fn taken_branch<'a>(draft: &Draft, node: &'a Node) -> Option<&'a Graph> {
-    let truth = draft.fact(node.input(0).filter(|_| node.is("If"))?)?.scalar()?;
+fn taken_branch<'a>(rewriter: &GraphRewriter, node: &'a Node) -> Option<&'a Graph> {
+    let truth = rewriter.fact(node.input(0).filter(|_| node.is("If"))?)?.scalar()?;
     let branch =
         node.attribute(if truth == 0.0 { "else_branch" } else { "then_branch" })?.graphs().first()?;
     (branch.outputs.len() == node.outputs.len()).then_some(branch)
 }
 
 fn accumulate(
-    to: &mut Draft,
+    to: &mut GraphRewriter,
     sums: &mut HashMap<String, String>,
     (value, term): (String, String),
 ) -> Result<()> {
@@ -177,11 +183,11 @@ fn accumulate(
 }
 
 /// Other nodes that give a node's outputs, if there are such.
-fn written_out(to: &mut Draft, node: &Node) -> Option<Vec<Node>> {
-    let (first, opset) = (to.nodes().len(), to.known.opset(&node.domain)?);
+fn decomposed(to: &mut GraphRewriter, node: &Node) -> Option<Vec<Node>> {
+    let (first, opset) = (to.nodes().len(), to.env.opset(&node.domain)?);
     let values = match recurrent::is_recurrent(node) {
         true => recurrent::as_scans(to, node),
-        false => write_lowered(to, node, opset),
+        false => decompose(to, node, opset),
     };
     let parts =
         values.and_then(|values| to.substitute(node, &values, first)).map(|()| to.nodes()[first..].to_vec());

@@ -10,12 +10,12 @@ const ALWAYS_STORED: usize = 64;
 
 /// Whether the node's outputs have become weights.
 pub(super) fn store(found: &mut Match) -> bool {
-    let (node, draft) = (found.node, &*found.to);
+    let (node, rewriter) = (found.node, &*found.to);
     if must_stay(node) {
         return false;
     }
-    let used = node.named_outputs().filter(|name| draft.uses(name) != Some(0));
-    let weights = used.map(|name| Some(Initializer::new(name, draft.fact(name)?.weight()?.clone())));
+    let used = node.named_outputs().filter(|name| rewriter.uses(name) != Some(0));
+    let weights = used.map(|name| Some(Initializer::new(name, rewriter.fact(name)?.weight()?.clone())));
     let Some(weights) = weights.collect::<Option<Vec<_>>>().filter(|weights| !weights.is_empty()) else {
         return false;
     };
@@ -24,11 +24,11 @@ pub(super) fn store(found: &mut Match) -> bool {
         return false;
     }
     // Not every runtime takes a weight as an output.
-    if weights.iter().any(|stored| draft.is_output(&stored.name)) {
+    if weights.iter().any(|stored| rewriter.is_output(&stored.name)) {
         let [stored] = &weights[..] else { return false };
         let mut constant = Node::new("Constant", Vec::new(), vec![stored.name.clone()]);
         constant.set_attribute("value", stored.weight.clone());
-        let schema = draft.target("").and_then(|opset| sardonyx_ops::schema::find("", "Constant", opset));
+        let schema = rewriter.target("").and_then(|opset| sardonyx_ops::schema::find("", "Constant", opset));
         let fits = schema
             .and_then(|schema| schema.output(0))
             .is_some_and(|output| output.allows(stored.weight.dtype()));
@@ -50,8 +50,8 @@ fn must_stay(node: &Node) -> bool {
 /// Folds each group of nodes that are joined by constants, if all that the group gives is no more than it takes.
 ///
 /// One by one they may not qualify: two slices of a weight each leave the weight behind.
-pub(super) fn store_groups(draft: &Draft, graph: &mut Graph) {
-    let weight = |name: &str| draft.fact(name)?.weight();
+pub(super) fn store_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
+    let weight = |name: &str| rewriter.fact(name)?.weight();
     let outputs: HashSet<&str> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
     let folds = |node: &Node| {
         !must_stay(node)

@@ -103,7 +103,7 @@ impl Layer {
 /// A constant with the elements of a value that is computed from constants.
 ///
 /// It fails if the type's range would cost an element more than rounding does.
-fn stored(to: &mut Draft, name: &str, dtype: DType, may_underflow: bool) -> Result<String> {
+fn stored(to: &mut GraphRewriter, name: &str, dtype: DType, may_underflow: bool) -> Result<String> {
     /// The rounding error of bfloat16, which is the largest of any type.
     const ROUNDING: f64 = 1.0 / 256.0;
     let narrow = to.cast(name, dtype)?;
@@ -138,7 +138,7 @@ pub(super) fn batch_norm(found: &mut Match) -> Result<Option<String>> {
 }
 
 /// Whether a value is a constant of which each element passes a test.
-fn all_are(to: &Draft, name: &str, test: impl Fn(f64) -> bool) -> bool {
+fn all_are(to: &GraphRewriter, name: &str, test: impl Fn(f64) -> bool) -> bool {
     let numbers = to.tensor(name).and_then(|tensor| tensor.cast(DType::F64));
     numbers.is_ok_and(|numbers| numbers.as_slice::<f64>().is_ok_and(|all| all.iter().copied().all(test)))
 }
@@ -259,10 +259,10 @@ pub(super) fn padding(found: &mut Match) -> Result<Option<String>> {
 }
 
 /// A recurrent layer starts from zeros anyway. Returns whether it was told so.
-pub(super) fn drop_zero_states(draft: &Draft, node: &mut Node) -> bool {
+pub(super) fn drop_zero_states(rewriter: &GraphRewriter, node: &mut Node) -> bool {
     let is_recurrent = ["GRU", "LSTM", "RNN"].iter().any(|op_type| node.is(op_type));
     let states = node.inputs.iter_mut().skip(5).take(if is_recurrent { 2 } else { 0 });
-    let dropped = states.filter(|state| is_all(draft, state, 0.0)).map(String::clear).count() > 0;
+    let dropped = states.filter(|state| is_all(rewriter, state, 0.0)).map(String::clear).count() > 0;
     while dropped && node.inputs.pop_if(|name| name.is_empty()).is_some() {}
     dropped
 }

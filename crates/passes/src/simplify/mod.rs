@@ -4,17 +4,17 @@
 //! constant, or else merged with those before it. Merging only adds nodes: those that it leaves unused go when
 //! the graph is finished.
 
+mod cse;
 mod fold;
 mod layers;
 mod patterns;
-mod same;
 mod shapes;
 
-use same::Earlier;
+use cse::Earlier;
 use sardonyx_graph::WeightIdentity;
 use sardonyx_tensor::ErrorKind;
 
-use crate::check::vouch;
+use crate::check::validate;
 use crate::convert::set_ir_version;
 
 use crate::infer::refresh_shapes;
@@ -43,14 +43,14 @@ pub fn simplify(source: &Model) -> Result<Model> {
         set_ir_version(&mut model, source.ir_version);
     }
     refresh_shapes(&mut model, false)?;
-    vouch(model, [source])
+    validate(model, [source])
 }
 
 /// Whether it changed anything.
 fn round(model: &mut Model, pass: &mut Simplify) -> Result<bool> {
-    let mut draft = Draft::new(model, Trust::Inputs)?;
+    let mut rewriter = GraphRewriter::new(model, Trust::Inputs)?;
     (pass.aliases, pass.has_changed) = (Renaming::new(), false);
-    draft.rewrite(pass, model)?;
+    rewriter.rewrite(pass, model)?;
     drop_uncalled(model);
     for function in &mut model.functions {
         let mut body = as_graph(function, function.nodes.clone());
@@ -58,7 +58,7 @@ fn round(model: &mut Model, pass: &mut Simplify) -> Result<bool> {
         (function.nodes, pass.aliases) = (body.nodes, Renaming::new());
         // A function stays as general as it is, so nothing is known of its inputs.
         let has_changed = pass.has_changed;
-        let mut body = draft.rewrite_function(pass, function, None)?;
+        let mut body = rewriter.rewrite_function(pass, function, None)?;
         function.value_infos = std::mem::take(&mut body.value_infos);
         let count = function.nodes.len();
         function.nodes = as_function_body(body)?;
@@ -79,7 +79,7 @@ struct Simplify {
 
 /// What a pattern looks at: a node, and those before it in its graph.
 struct Match<'a> {
-    to: &'a mut Draft,
+    to: &'a mut GraphRewriter,
     node: &'a Node,
     earlier: &'a Earlier,
 }
@@ -111,117 +111,119 @@ impl Match<'_> {
 
 impl Simplify {
     /// Makes the later nodes use `value` in the place of `name`.
-    fn alias(&mut self, draft: &mut Draft, name: &str, value: String) {
-        if draft.is_output(name) {
-            draft.push(Node::identity(&value, name));
+    fn alias(&mut self, rewriter: &mut GraphRewriter, name: &str, value: String) {
+        if rewriter.is_output(name) {
+            rewriter.push(Node::identity(&value, name));
         } else {
             self.has_changed = true;
         }
-        let uses = draft.uses(name).unwrap_or(1);
+        let uses = rewriter.uses(name).unwrap_or(1);
         self.scopes.iter_mut().for_each(|scope| scope.add_uses(&value, uses));
         self.aliases.insert(name.into(), value);
     }
 
-    fn take_branch(&mut self, draft: &mut Draft, node: &Node) -> Result<bool> {
-        let condition = node.input(0).filter(|_| node.is("If")).and_then(|name| draft.fact(name)?.scalar());
+    fn take_branch(&mut self, rewriter: &mut GraphRewriter, node: &Node) -> Result<bool> {
+        let condition =
+            node.input(0).filter(|_| node.is("If")).and_then(|name| rewriter.fact(name)?.scalar());
         let branch = condition
             .and_then(|truth| node.attribute(if truth == 0.0 { "else_branch" } else { "then_branch" }));
         let Some(AttributeValue::Graph(mut branch)) = branch.cloned() else { return Ok(false) };
         // Its outputs are passed on by Identity nodes, which have taken more than tensors only since opset 16.
         let has_containers =
             branch.outputs.iter().filter_map(|output| output.ty.as_ref()).any(|ty| ty.as_tensor().is_none());
-        if (has_containers && draft.target("") < Some(16))
+        if (has_containers && rewriter.target("") < Some(16))
             || branch.outputs.len() != node.outputs.len()
             || sort_nodes(&mut branch.nodes).is_err()
         {
             return Ok(false);
         }
-        draft.include_weights(&mut branch)?;
+        rewriter.include_weights(&mut branch)?;
         let results = branch.outputs.iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty());
         let results: Vec<_> = results.map(|(result, name)| Node::identity(&result.name, name)).collect();
         // Their uses have not been counted, so they are left for the next round.
         for mut inner in branch.nodes.into_iter().chain(results) {
-            draft.visit(&mut crate::draft::Keep, &mut inner)?;
-            draft.push(inner);
+            rewriter.visit(&mut crate::rewriter::Keep, &mut inner)?;
+            rewriter.push(inner);
         }
         self.has_changed = true;
         Ok(true)
     }
 
     /// Pushes what takes a node's place, if anything.
-    fn settle(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
-        let is_plain = !node.has_references() && draft.known.definitions.callee(&node).is_none();
-        let can_stand_in =
-            |(name, value): &(String, String)| !draft.is_output(name) || draft.check_copyable(value).is_ok();
+    fn settle(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
+        let is_plain = !node.has_references() && rewriter.env.definitions.callee(&node).is_none();
+        let can_stand_in = |(name, value): &(String, String)| {
+            !rewriter.is_output(name) || rewriter.check_copyable(value).is_ok()
+        };
         if let Some(values) =
-            same::find(&self.scopes, draft, &node, is_plain).filter(|all| all.iter().all(can_stand_in))
+            cse::find(&self.scopes, rewriter, &node, is_plain).filter(|all| all.iter().all(can_stand_in))
         {
-            values.into_iter().for_each(|(name, value)| self.alias(draft, &name, value));
+            values.into_iter().for_each(|(name, value)| self.alias(rewriter, &name, value));
             return Ok(());
         }
         let Some(earlier) = self.scopes.last().filter(|_| is_plain) else {
-            draft.push(node);
+            rewriter.push(node);
             return Ok(());
         };
-        let first = draft.nodes().len();
-        self.has_changed |= layers::drop_zero_states(draft, &mut node);
-        let mut found = Match { to: draft, node: &node, earlier };
+        let first = rewriter.nodes().len();
+        self.has_changed |= layers::drop_zero_states(rewriter, &mut node);
+        let mut found = Match { to: rewriter, node: &node, earlier };
         if fold::store(&mut found) {
             self.has_changed = true;
             return Ok(());
         }
         // A pattern that does not fit the opset, or a broken node, is simply not used.
         let merged = patterns::merge(&mut found).ok().flatten().filter(|_| node.named_outputs().count() == 1);
-        if merged.is_some_and(|value| draft.substitute(&node, &[value], first).is_ok()) {
+        if merged.is_some_and(|value| rewriter.substitute(&node, &[value], first).is_ok()) {
             self.has_changed = true;
         } else {
-            draft.truncate(first);
-            draft.push(node);
+            rewriter.truncate(first);
+            rewriter.push(node);
         }
         Ok(())
     }
 }
 
 impl Pass for Simplify {
-    fn start(&mut self, draft: &mut Draft, graph: &Graph) -> Result<()> {
+    fn start(&mut self, rewriter: &mut GraphRewriter, graph: &Graph) -> Result<()> {
         self.scopes.push(Earlier::default());
-        let mut twins = same::twin_weights(draft, graph, &mut self.compared)?;
-        twins.retain(|(name, _)| !draft.is_output(name));
-        twins.into_iter().for_each(|(name, twin)| self.alias(draft, &name, twin));
+        let mut twins = cse::twin_weights(rewriter, graph, &mut self.compared)?;
+        twins.retain(|(name, _)| !rewriter.is_output(name));
+        twins.into_iter().for_each(|(name, twin)| self.alias(rewriter, &name, twin));
         let given = graph.inputs.iter().map(|input| input.name.as_str()).chain(graph.weight_names());
         if let Some(scope) = self.scopes.last_mut() {
             given
                 .filter(|name| !self.aliases.contains_key(*name))
-                .for_each(|name| scope.add_value(draft, name));
+                .for_each(|name| scope.add_value(rewriter, name));
         }
         Ok(())
     }
 
-    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
-        let (first, outputs) = (draft.nodes().len(), node.outputs.clone());
+    fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
+        let (first, outputs) = (rewriter.nodes().len(), node.outputs.clone());
         rename_in_node(&mut node, &self.aliases);
-        if !self.take_branch(draft, &node)? {
-            match draft.visit(self, &mut node)? {
-                Some(fault) if fault.kind() == ErrorKind::Invalid => draft.push(node),
-                _ => self.settle(draft, node)?,
+        if !self.take_branch(rewriter, &node)? {
+            match rewriter.visit(self, &mut node)? {
+                Some(fault) if fault.kind() == ErrorKind::Invalid => rewriter.push(node),
+                _ => self.settle(rewriter, node)?,
             }
         }
         if let Some(scope) = self.scopes.last_mut() {
-            (first..draft.nodes().len()).for_each(|position| scope.add_node(draft, position));
+            (first..rewriter.nodes().len()).for_each(|position| scope.add_node(rewriter, position));
             for name in outputs.iter().filter(|name| !self.aliases.contains_key(*name)) {
-                if scope.producer(name).is_some() || draft.is_stored(name) {
-                    scope.add_value(draft, name);
+                if scope.producer(name).is_some() || rewriter.is_stored(name) {
+                    scope.add_value(rewriter, name);
                 }
             }
         }
         Ok(())
     }
 
-    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
+    fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
         self.scopes.pop();
         let count = graph.nodes.len();
         prune(graph, |_| false);
-        fold::store_groups(draft, graph);
+        fold::store_groups(rewriter, graph);
         prune(graph, |_| false);
         elide_identities(graph, |_| true);
         separate_node_names(&mut graph.nodes);

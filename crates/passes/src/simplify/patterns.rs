@@ -117,12 +117,13 @@ fn casts(found: &mut Match) -> Result<Option<String>> {
 /// Two slices on different axes.
 fn slices(found: &mut Match) -> Result<Option<String>> {
     let Some(first) = found.sole_source(0, &["Slice"]) else { return Ok(None) };
-    let (x, draft) = (first.input(0).unwrap_or_default(), &*found.to);
+    let (x, rewriter) = (first.input(0).unwrap_or_default(), &*found.to);
     let bounds = |node: &Node| -> Option<[Vec<i64>; 4]> {
-        let (starts, ends) = (draft.ints(node.input(1)?).ok()?, draft.ints(node.input(2)?).ok()?);
-        let optional = |input, default| node.input(input).map_or(Some(default), |name| draft.ints(name).ok());
+        let (starts, ends) = (rewriter.ints(node.input(1)?).ok()?, rewriter.ints(node.input(2)?).ok()?);
+        let optional =
+            |input, default| node.input(input).map_or(Some(default), |name| rewriter.ints(name).ok());
         let axes =
-            sardonyx_ops::resolve_axes(&optional(3, signed(0..starts.len()))?, draft.rank(x).ok()?).ok()?;
+            sardonyx_ir::resolve_axes(&optional(3, signed(0..starts.len()))?, rewriter.rank(x).ok()?).ok()?;
         let steps = optional(4, vec![1; starts.len()])?;
         Some([starts, ends, signed(axes), steps])
     };
@@ -143,8 +144,8 @@ fn undone(found: &mut Match) -> Result<Option<String>> {
 }
 
 /// Whether every element of a small constant is this number. The zeros of floats differ in their signs.
-pub(super) fn is_all(draft: &Draft, name: &str, number: f64) -> bool {
-    let weight = draft
+pub(super) fn is_all(rewriter: &GraphRewriter, name: &str, number: f64) -> bool {
+    let weight = rewriter
         .fact(name)
         .and_then(Fact::weight)
         .filter(|weight| (1..=1 << 16).contains(&weight.len()) && weight.dtype() != DType::String);

@@ -91,7 +91,7 @@ fn new_axes(found: &Match, node: &Node) -> Option<Vec<usize>> {
     let listed = super::patterns::list(node, "axes")
         .map(<[i64]>::to_vec)
         .or_else(|| found.to.ints(node.input(1)?).ok())?;
-    Some(sardonyx_ops::resolve_axes(&listed, found.to.rank(node.output(0)?).ok()?).ok()?.to_vec())
+    Some(sardonyx_ir::resolve_axes(&listed, found.to.rank(node.output(0)?).ok()?).ok()?.to_vec())
 }
 
 /// A chain of nodes that picks sizes out of one shape, as one node on that shape.

@@ -1,4 +1,4 @@
-use crate::check::vouch;
+use crate::check::validate;
 use crate::convert::set_ir_version;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
@@ -45,7 +45,7 @@ pub fn with_new_head(
     graph.inputs.retain(|input| used.contains(&input.name) || !old.contains(&input.name));
     prune(graph, |name| !old.contains(name));
     refresh_shapes(&mut model, false)?;
-    Ok((vouch(model, [source])?, new))
+    Ok((validate(model, [source])?, new))
 }
 
 struct Head {

@@ -1,8 +1,8 @@
 use crate::convert::set_ir_version;
-use crate::draft::Keep;
 use crate::extract::{Ports, drop_claims_on_ports};
 use crate::grad::{in_working_form, with_gradients};
 use crate::prelude::*;
+use crate::rewriter::Keep;
 use crate::wiring::prune;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub struct Objective {
     /// Gives the loss, and then the gradient of each weight that it has a slope by.
     pub gradients: Model,
     /// For each weight, whether it has.
-    pub has_slope: Vec<bool>,
+    pub is_differentiable: Vec<bool>,
     pub target: Option<ValueInfo>,
 }
 
@@ -41,32 +41,32 @@ pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -
     drop_claims_on_ports(graph);
 
     let mut model = in_working_form(&model)?;
-    let mut draft = Draft::new(&model, Trust::Ranks)?;
-    draft.begin(&mut Keep, &mut model)?;
-    draft.stem = "loss".into();
+    let mut rewriter = GraphRewriter::new(&model, Trust::Ranks)?;
+    rewriter.begin(&mut Keep, &mut model)?;
+    rewriter.stem = "loss".into();
     let (results, target) = match loss {
-        Loss::CrossEntropy => cross_entropy(&mut draft, output)?,
-        Loss::MeanSquaredError => squared_error(&mut draft, output)?,
-        Loss::Itself => (vec![op!(draft, ReduceMean(output; keepdims = 0i64))?], None),
+        Loss::CrossEntropy => cross_entropy(&mut rewriter, output)?,
+        Loss::MeanSquaredError => squared_error(&mut rewriter, output)?,
+        Loss::Itself => (vec![op!(rewriter, ReduceMean(output; keepdims = 0i64))?], None),
     };
     let graph = &mut model.graph;
     graph.outputs =
-        results.iter().map(|name| ValueInfo::new(name, draft.fact(name).map(Fact::to_type))).collect();
+        results.iter().map(|name| ValueInfo::new(name, rewriter.fact(name).map(Fact::to_type))).collect();
     graph.inputs.extend(target.clone());
-    draft.close(&mut Keep, graph)?;
+    rewriter.close(&mut Keep, graph)?;
     prune(graph, |_| false);
-    let (gradients, has_slope) = with_gradients(&model, &results[0], &weights)?;
-    Ok(Objective { measure: model, gradients, has_slope, target })
+    let (gradients, is_differentiable) = with_gradients(&model, &results[0], &weights)?;
+    Ok(Objective { measure: model, gradients, is_differentiable, target })
 }
 
-fn add_target(to: &mut Draft, dtype: DType, shape: impl IntoIterator<Item = Dim>) -> ValueInfo {
+fn add_target(to: &mut GraphRewriter, dtype: DType, shape: impl IntoIterator<Item = Dim>) -> ValueInfo {
     let shape = shape.into_iter().map(|size| size.known().map_or(Dim::Unknown, Dim::Known)).collect();
     let target = ValueInfo::new(to.names.fresh("target"), Fact::tensor(dtype, Some(shape)).to_type());
-    to.known.declare(&target);
+    to.env.declare(&target);
     target
 }
 
-fn squared_error(to: &mut Draft, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
+fn squared_error(to: &mut GraphRewriter, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
     let target = add_target(to, to.dtype(output)?, to.dims(output)?);
     // So that the two cannot broadcast.
     let errors = op!(to, Sub(output, op!(to, Reshape(target.name, op!(to, Shape(output))?))?))?;
@@ -75,7 +75,7 @@ fn squared_error(to: &mut Draft, output: &str) -> Result<(Vec<String>, Option<Va
 
 /// The output is taken for scores, or if it comes from a softmax, what goes into that. Their classes are along the
 /// last axis, or in images along the channels.
-fn cross_entropy(to: &mut Draft, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
+fn cross_entropy(to: &mut GraphRewriter, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
     let producer = |value: &str| to.nodes().iter().rfind(|node| node.output(0) == Some(value));
     let chain = std::iter::successors(producer(output), |node| {
         producer(node.input(0)?).filter(|_| node.is("Identity"))

@@ -41,7 +41,7 @@ impl Op for Evaluate {
         cx.set(0, output)
     }
 
-    fn sizes(&self, _: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
         Ok(Sizes::Computed(self.sizes.clone()))
     }
 }

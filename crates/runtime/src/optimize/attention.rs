@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use sardonyx_kernels::pointwise::Binary;
+use sardonyx_kernels::pointwise::BinaryFn;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::linear::MatMul;
 use sardonyx_ops::movement::{Expand, Permutation};
@@ -38,7 +38,7 @@ fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
         program.uses(weights) == 1 && program.uses(probabilities) == if clears_nan { 3 } else { 1 };
     let scores = program.produced_by::<SoftmaxRows>(probabilities).filter(|_| is_private)?.1.optional(0)?;
 
-    let masked = operands_of(program, Binary::Add, scores).filter(|_| program.uses(scores) == 1);
+    let masked = operands_of(program, BinaryFn::Add, scores).filter(|_| program.uses(scores) == 1);
     let mut readings = masked
         .into_iter()
         .flat_map(either_order)
@@ -90,9 +90,9 @@ fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
 fn without_nan(program: &Program, value: ValueId) -> Option<ValueId> {
     let (_, inputs) = program.produced_by::<Where>(value)?;
     let (is_nan, zero, p) = (inputs.optional(0)?, inputs.optional(1)?, inputs.optional(2)?);
-    let [is_number, no] = operands_of(program, Binary::Equal, is_nan)?;
+    let [is_number, no] = operands_of(program, BinaryFn::Equal, is_nan)?;
     let are_zero = [zero, no].iter().all(|&constant| program.fact(constant).scalar() == Some(0.0));
-    (are_zero && operands_of(program, Binary::Equal, is_number)? == [p, p] && same_shape(program, p, value))
+    (are_zero && operands_of(program, BinaryFn::Equal, is_number)? == [p, p] && same_shape(program, p, value))
         .then_some(p)
 }
 

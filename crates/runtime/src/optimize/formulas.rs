@@ -5,7 +5,7 @@
 use std::collections::{BinaryHeap, HashMap};
 
 use sardonyx_kernels::pointwise::{Formula, Step};
-use sardonyx_ops::elementwise::{Combine, Map, Where};
+use sardonyx_ops::elementwise::{Binary, Unary, Where};
 use sardonyx_ops::reduce::{Reduce, Reduction};
 
 use crate::fused::Pointwise;
@@ -42,9 +42,9 @@ fn step_of(program: &Program, value: ValueId) -> Option<(Step, &Inputs)> {
             .filter(|&input| matches!(program.dtype(input), DType::F32 | DType::Bool))
             .map(ValueId::index)
     };
-    let step = if let Some(&Map(function)) = node.op.downcast() {
+    let step = if let Some(&Unary(function)) = node.op.downcast() {
         Step::Unary(function, operand(0)?)
-    } else if let Some(&Combine(function)) = node.op.downcast() {
+    } else if let Some(&Binary(function)) = node.op.downcast() {
         Step::Binary(function, [operand(0)?, operand(1)?])
     } else if let Some(Where) = node.op.downcast() {
         Step::Select([operand(0)?, operand(1)?, operand(2)?])

@@ -1,8 +1,8 @@
 //! Moves the scale, bias, residual and activation that follow a layer into it.
 
-use sardonyx_kernels::pointwise::{Binary, Unary};
+use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
 use sardonyx_ops::convert::Cast;
-use sardonyx_ops::elementwise::{Combine, Map};
+use sardonyx_ops::elementwise::{Binary, Unary};
 use sardonyx_ops::linear::Layer;
 
 use super::pattern::{private, same_shape};
@@ -20,7 +20,7 @@ pub fn absorb(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> 
         if layer.activation.is_some() || !same_shape(program, input, value) {
             continue;
         }
-        let mut growing = Growing { layer: layer.clone(), inputs: inputs.clone(), output: input };
+        let mut growing = AppendOnlyBuffer { layer: layer.clone(), inputs: inputs.clone(), output: input };
         growing.inputs.0.resize(Layer::ZERO_POINT + 1, None);
         if growing.take_in(program, &node, side)? {
             program.origin = program.producer(input).map(|layer| layer.origin.clone()).unwrap_or_default();
@@ -30,25 +30,25 @@ pub fn absorb(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> 
     Ok(None)
 }
 
-struct Growing {
+struct AppendOnlyBuffer {
     layer: Layer,
     inputs: Inputs,
     /// What it gave before.
     output: ValueId,
 }
 
-impl Growing {
+impl AppendOnlyBuffer {
     /// Takes in a node of which it is the input on this `side`, if it can.
     fn take_in(&mut self, program: &mut Program, node: &Node, side: usize) -> Result<bool> {
         if node.op.downcast::<Cast>().is_some() {
             self.layer.dtype = DType::F32;
             return Ok(true);
         }
-        if let Some(&Map(function)) = node.op.downcast() {
+        if let Some(&Unary(function)) = node.op.downcast() {
             self.layer.activation = Some(function);
             return Ok(true);
         }
-        let (Some(&Combine(function)), Some(other)) = (node.op.downcast(), node.inputs.optional(1 - side))
+        let (Some(&Binary(function)), Some(other)) = (node.op.downcast(), node.inputs.optional(1 - side))
         else {
             return Ok(false);
         };
@@ -64,17 +64,17 @@ impl Growing {
             && is_in_order
             && self.inputs.optional(Layer::BIAS).is_none_or(|bias| is_moderate(bias) && is_moderate(other));
         match function {
-            Binary::Add if meets_bias => self.update(program, Layer::BIAS, Combine::ADD, other)?,
-            Binary::Sub if meets_bias && side == 0 => {
-                let negated = program.add(Map(Unary::Neg), [other])?;
-                self.update(program, Layer::BIAS, Combine::ADD, negated)?;
+            BinaryFn::Add if meets_bias => self.update(program, Layer::BIAS, Binary::ADD, other)?,
+            BinaryFn::Sub if meets_bias && side == 0 => {
+                let negated = program.add(Unary(UnaryFn::Neg), [other])?;
+                self.update(program, Layer::BIAS, Binary::ADD, negated)?;
             }
-            Binary::Add if !has(Layer::RESIDUAL) && same_shape(program, other, self.output) => {
+            BinaryFn::Add if !has(Layer::RESIDUAL) && same_shape(program, other, self.output) => {
                 self.inputs.0[Layer::RESIDUAL] = Some(other);
             }
-            Binary::Mul if meets_bias && !has(Layer::SCALE) && !has(Layer::RESIDUAL) => {
+            BinaryFn::Mul if meets_bias && !has(Layer::SCALE) && !has(Layer::RESIDUAL) => {
                 if has(Layer::BIAS) {
-                    self.update(program, Layer::BIAS, Combine::MUL, other)?;
+                    self.update(program, Layer::BIAS, Binary::MUL, other)?;
                 }
                 self.inputs.0[Layer::SCALE] = Some(other);
             }
@@ -83,7 +83,7 @@ impl Growing {
         Ok(true)
     }
 
-    fn update(&mut self, program: &mut Program, term: usize, combine: Combine, value: ValueId) -> Result<()> {
+    fn update(&mut self, program: &mut Program, term: usize, combine: Binary, value: ValueId) -> Result<()> {
         let updated =
             self.inputs.optional(term).map_or(Ok(value), |old| program.add(combine, [old, value]))?;
         self.inputs.0[term] = Some(updated);

@@ -69,7 +69,9 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
         if !(is_promising || keeps_rank && is_free && program.uses(input) == 1) {
             continue;
         }
-        let Ok(Some(variant)) = program.ask(node, |op, cx| op.transposed(cx, &backward)) else { continue };
+        let Ok(Some(variant)) = program.ask(node, |op, cx| op.propagate_layout(cx, &backward)) else {
+            continue;
+        };
         let data = variant.inputs.iter().filter_map(|operand| match operand {
             Operand::Transposed(index) => node.inputs.optional(*index),
             _ => None,
@@ -103,7 +105,7 @@ fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bo
         let Some(node) = pending.pop_front() else { break };
         if is_transpose_by(node, permutation) {
             return true;
-        } else if matches!(program.ask(node, |op, cx| op.transposed(cx, permutation)), Ok(Some(_))) {
+        } else if matches!(program.ask(node, |op, cx| op.propagate_layout(cx, permutation)), Ok(Some(_))) {
             let outputs =
                 node.outputs.iter().filter(|&&output| program.fact(output).rank() == Some(permutation.len()));
             pending.extend(outputs.flat_map(|&output| program.some_users(output)).take(MOST_VISITS));
@@ -125,7 +127,7 @@ fn needs_a_copy(program: &Program, value: ValueId, permutation: &[usize]) -> Opt
 /// Adds a variant of the node that has these inputs.
 pub fn add_variant(
     program: &mut Program,
-    variant: &Variant,
+    variant: &Replacement,
     inputs: &Inputs,
     permutation: &[usize],
 ) -> Result<Values> {

@@ -15,7 +15,7 @@ use crate::prelude::*;
 type Sketch = Option<(Option<WeightIdentity>, DType, Option<usize>)>;
 
 /// An op, and what it becomes if it packs anything.
-type Packing = (Arc<dyn Op>, Arc<OnceLock<Variant>>);
+type Packing = (Arc<dyn Op>, Arc<OnceLock<Replacement>>);
 
 /// Packs and reads each weight once, however many nodes and programs use it: the steps of an unrolled loop,
 /// or the two branches of a decoder that runs with and without a cache.
@@ -56,7 +56,7 @@ impl Packer {
         let total = jobs.iter().flat_map(|(node, _)| node.inputs.present().filter_map(size)).sum();
         in_turn(program.cpu, total, jobs.len(), |index| {
             let (node, slot) = &jobs[index];
-            let variant = program.ask(node, |op, cx| op.prepared(cx, program.cpu.serial()));
+            let variant = program.ask(node, |op, cx| op.prepack(cx, program.cpu.serial()));
             variant
                 .map_err(|error| node.origin.locate(error))?
                 .into_iter()

@@ -8,7 +8,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sardonyx_kernels::pointwise::Binary;
+use sardonyx_kernels::pointwise::BinaryFn;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::linear::Layer;
 
@@ -74,21 +74,21 @@ fn is_discontinuous(program: &Program, node: &Node) -> bool {
 }
 
 fn tests_for_nan(program: &Program, test: ValueId) -> bool {
-    operands_of(program, Binary::Equal, test).is_some_and(|[a, b]| a == b)
+    operands_of(program, BinaryFn::Equal, test).is_some_and(|[a, b]| a == b)
 }
 
 /// The comparison in `Where(x < 0, slope * x, x)`, whose branches meet at zero.
 fn is_kink(program: &Program, test: ValueId) -> bool {
     let is_zero = |value: ValueId| program.fact(value).scalar() == Some(0.0);
     let sides =
-        [Binary::Less, Binary::AtMost].into_iter().find_map(|order| operands_of(program, order, test));
+        [BinaryFn::Less, BinaryFn::AtMost].into_iter().find_map(|order| operands_of(program, order, test));
     let Some([x, _]) = sides.into_iter().flat_map(either_order).find(|&[_, bound]| is_zero(bound)) else {
         return false;
     };
     let vanishes = |branch: ValueId| {
         branch == x
             || is_zero(branch)
-            || operands_of(program, Binary::Mul, branch).is_some_and(|both| both.contains(&x))
+            || operands_of(program, BinaryFn::Mul, branch).is_some_and(|both| both.contains(&x))
     };
     let chooses = |user: &Node| user.op.is::<Where>() && user.inputs.present().skip(1).all(vanishes);
     program.uses(test) == 1 && program.some_users(test).any(chooses)

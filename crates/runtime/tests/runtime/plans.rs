@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use sardonyx_graph::{Attribute, AttributeValue, Initializer, Weight, WeightSource};
-use sardonyx_runtime::{Control, Engine, Options};
+use sardonyx_runtime::{Cancellation, Engine, Options};
 use sardonyx_tensor::{DType, ErrorKind, Tensor, Value};
 
 use crate::sketch::{engine, kernels, model, noise, run};
@@ -43,7 +43,8 @@ fn a_default_can_be_overridden_for_one_run() {
     let engine = engine("input x 1,2; input w 2,2; weight w 2,2; y = MatMul x w");
     let (x, identity) = (noise(&[1, 2], 9), Tensor::new(&[2, 2], vec![1f32, 0.0, 0.0, 1.0]).unwrap());
     let usual = run(&engine, std::slice::from_ref(&x));
-    let overridden = engine.run(vec![(&x).into()], vec![(0, identity.into())], &Control::default()).unwrap();
+    let overridden =
+        engine.run(vec![(&x).into()], vec![(0, identity.into())], &Cancellation::default()).unwrap();
     assert_eq!(overridden, [Value::from(&x)]);
     assert_ne!(usual, x);
     assert_eq!(run(&engine, &[x]), usual);
@@ -55,7 +56,7 @@ fn outputs_share_nothing_and_outlive_later_runs() {
     let engine =
         Engine::new(&model("input x n; weight w 1; y = Add x w"), &Options { outputs, ..Options::default() })
             .unwrap();
-    let go = |input: &Tensor| engine.run(vec![input.into()], Vec::new(), &Control::default()).unwrap();
+    let go = |input: &Tensor| engine.run(vec![input.into()], Vec::new(), &Cancellation::default()).unwrap();
     let input = noise(&[1 << 16], 0);
     let first = go(&input);
     assert!(first.iter().all(|output| !output.as_tensor().unwrap().is_shared()));
@@ -82,19 +83,19 @@ fn concurrent_runs_give_the_same_bits_as_one_thread() {
 #[test]
 fn a_run_that_fails_or_is_stopped_leaves_the_engine_whole() {
     let engine = engine("input a n; input b m; c = Exp a; y = Add c b");
-    let go = |len: usize, control: Control| {
+    let go = |len: usize, control: Cancellation| {
         engine.run(vec![noise(&[2], 0).into(), noise(&[len], 1).into()], Vec::new(), &control)
     };
-    let before = go(2, Control::default()).unwrap();
-    let misfit = go(3, Control::default()).unwrap_err();
+    let before = go(2, Cancellation::default()).unwrap();
+    let misfit = go(3, Cancellation::default()).unwrap_err();
     assert!(misfit.message().contains("[2] and [3] do not broadcast"), "{misfit}");
     for control in [
-        Control::new(Some(Instant::now()), None, None),
-        Control::new(None, Some(Arc::new(true.into())), None),
+        Cancellation::new(Some(Instant::now()), None, None),
+        Cancellation::new(None, Some(Arc::new(true.into())), None),
     ] {
         assert_eq!(go(2, control).unwrap_err().kind(), ErrorKind::Interrupted);
     }
-    assert_eq!(go(2, Control::default()).unwrap(), before);
+    assert_eq!(go(2, Cancellation::default()).unwrap(), before);
 }
 
 #[test]

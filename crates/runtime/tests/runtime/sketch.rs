@@ -12,7 +12,7 @@
 use std::collections::HashMap;
 
 use sardonyx_graph::*;
-use sardonyx_runtime::{Control, Engine, Options};
+use sardonyx_runtime::{Cancellation, Engine, Options};
 use sardonyx_tensor::{DType, Tensor, Value};
 
 pub fn noise(shape: &[usize], seed: usize) -> Tensor {
@@ -90,7 +90,7 @@ pub fn engine(text: &str) -> Engine {
 }
 
 pub fn run(engine: &Engine, inputs: &[Tensor]) -> Tensor {
-    let outputs = engine.run(inputs.iter().map(Value::from).collect(), Vec::new(), &Control::default());
+    let outputs = engine.run(inputs.iter().map(Value::from).collect(), Vec::new(), &Cancellation::default());
     outputs.unwrap().remove(0).into_tensor().unwrap()
 }
 
@@ -120,7 +120,7 @@ pub fn kernels(text: &str, sizes: &[&[(&str, usize)]]) -> Vec<String> {
         }
     }
     let inputs = inputs_at(sizes[0]).into_iter().map(Value::from).collect();
-    let (_, steps) = fast.profile(inputs, Vec::new(), &Control::default()).unwrap();
+    let (_, steps) = fast.profile(inputs, Vec::new(), &Cancellation::default()).unwrap();
     let moves_data = |kernel: &str| !["Shape", "Evaluate"].contains(&kernel);
     steps
         .into_iter()

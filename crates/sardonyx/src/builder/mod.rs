@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use node::{AttributeValue, NodeBuilder};
 use sardonyx_graph as ir;
-use sardonyx_ops::Arg;
+use sardonyx_ir::Arg;
 use sardonyx_passes as passes;
 use sardonyx_tensor::{Result, Tensor, bail};
 pub use var::{Operand, Var};

@@ -1,7 +1,7 @@
 use std::{fmt, ops};
 
 use sardonyx_graph as ir;
-use sardonyx_ops::{Arg, Fact};
+use sardonyx_ir::{Arg, Fact};
 use sardonyx_tensor::{DType, Result, Tensor};
 
 use super::Builder;

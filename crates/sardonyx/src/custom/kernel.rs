@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use sardonyx_ops::{Fact, Infer, Inputs, Op, Program, Run, Shared, Values};
+use sardonyx_ir::{Fact, Infer, Inputs, Op, Program, Run, Shared, Values};
 use sardonyx_tensor::{DType, Result, Tensor, Value, ensure, err};
 
 use super::promise::{Labels, Promise};
@@ -35,7 +35,7 @@ impl Op for Unasked {
         Err(err!(Invalid, "its shape rule has not been applied"))
     }
 
-    fn expanded(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {
+    fn inline(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {
         let mut labels = Labels::default();
         let facts = inputs.0.iter().enumerate().map(|(input, value)| Some((input, to.fact((*value)?))));
         let types = facts.map(|given| given.map(|(input, fact)| labels.type_of(input, fact))).collect();

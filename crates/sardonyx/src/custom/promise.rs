@@ -2,7 +2,7 @@
 
 use sardonyx_format::data::fits;
 use sardonyx_graph::{self as ir, Dims, TypeKind};
-use sardonyx_ops::Fact;
+use sardonyx_ir::Fact;
 use sardonyx_tensor::{Result, Tensor, Value, bail, err};
 
 use super::Operands;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use sardonyx_graph as ir;
-use sardonyx_ops::Fact;
+use sardonyx_ir::Fact;
 
 use super::{Node, Weight};
 use crate::Port;

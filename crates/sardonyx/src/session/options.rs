@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use sardonyx_ops::Shared;
-use sardonyx_runtime::{Control, Options, Watch};
+use sardonyx_ir::Shared;
+use sardonyx_runtime::{Cancellation, Options, StopCallback};
 use sardonyx_tensor::Result;
 
 use crate::custom::Registry;
@@ -138,14 +138,14 @@ impl RunOptions {
 
     /// Stops the run once this returns true. It is asked often, on the run's own thread, so it should be quick.
     pub fn stop_if(mut self, stops: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.watch = Some((Arc::new(stops) as Watch).into());
+        self.watch = Some((Arc::new(stops) as StopCallback).into());
         self
     }
 
-    pub(super) fn start(&self) -> Control {
+    pub(super) fn start(&self) -> Cancellation {
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let cancelled = self.cancel.as_ref().map(|token| token.0.clone());
-        Control::new(deadline, cancelled, self.watch.clone().map(Shared::into_inner))
+        Cancellation::new(deadline, cancelled, self.watch.clone().map(Shared::into_inner))
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Trainer {
     layout: Layout,
     parameters: Vec<Parameter>,
     /// For each of those, whether the loss has a slope by it.
-    has_slope: Vec<bool>,
+    is_differentiable: Vec<bool>,
     /// The model that gives the gradients, and the one that measures. Each is prepared when first needed.
     graphs: [(Model, Option<Session>); 2],
     steps: u64,
@@ -84,10 +84,11 @@ impl Trainer {
             (parameters.collect::<Result<_>>()?, objective(&ir, output, loss, &chosen)?);
         let flat = chosen
             .iter()
-            .zip(&objective.has_slope)
-            .find(|(name, has_slope)| !**has_slope && patterns.contains(name));
-        if let Some(name) =
-            flat.map(|(name, _)| name).or(chosen.first().filter(|_| !objective.has_slope.contains(&true)))
+            .zip(&objective.is_differentiable)
+            .find(|(name, is_differentiable)| !**is_differentiable && patterns.contains(name));
+        if let Some(name) = flat
+            .map(|(name, _)| name)
+            .or(chosen.first().filter(|_| !objective.is_differentiable.contains(&true)))
         {
             bail!(Input, "the loss has no slope by {name:?}, so that cannot be trained");
         }
@@ -99,7 +100,7 @@ impl Trainer {
             layout: Layout { ports, input_count: model.inputs().len(), target: options.target.clone() },
             model,
             parameters,
-            has_slope: objective.has_slope,
+            is_differentiable: objective.is_differentiable,
             graphs: [objective.gradients, objective.measure].map(|graph| (Model::new(graph), None)),
             steps: 0,
             history: Vec::new(),
@@ -132,8 +133,8 @@ impl Trainer {
     pub fn weights(&self) -> impl Iterator<Item = &str> {
         self.parameters
             .iter()
-            .zip(&self.has_slope)
-            .filter(|(_, has_slope)| **has_slope)
+            .zip(&self.is_differentiable)
+            .filter(|(_, is_differentiable)| **is_differentiable)
             .map(|(parameter, _)| parameter.name.as_str())
     }
 
@@ -166,7 +167,11 @@ impl Trainer {
             self.parameters.iter_mut().for_each(Parameter::swap);
             return Err(self.diverged(format!("the loss is {loss} at step {step}")));
         }
-        let sloped = self.parameters.iter_mut().zip(&self.has_slope).filter(|(_, has_slope)| **has_slope);
+        let sloped = self
+            .parameters
+            .iter_mut()
+            .zip(&self.is_differentiable)
+            .filter(|(_, is_differentiable)| **is_differentiable);
         for ((parameter, _), gradient) in sloped.zip(outputs.into_iter().skip(1)) {
             if !parameter.prepare_step(gradient.as_tensor()?, step, &self.options)? {
                 let problem = format!("step {step} makes {:?} NaN or infinite", parameter.name);

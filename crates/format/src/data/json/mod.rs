@@ -6,7 +6,7 @@ mod syntax;
 use std::path::Path;
 
 use sardonyx_graph::{TensorType, Type, TypeKind};
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{DType, Map, Result, Sequence, Tensor, Value, bail, err};
 pub(crate) use syntax::Json;
 
@@ -156,7 +156,7 @@ pub fn to_json(value: &Value) -> Result<serde_json::Value> {
         Value::Tensor(tensor) => {
             // An empty tensor can have any number of empty rows, at no cost until they are written.
             let shape = if tensor.is_empty() { &[0] } else { tensor.shape() };
-            check_room(tensor.len(), 4 * size_of::<serde_json::Value>())?;
+            ensure_memory(tensor.len(), 4 * size_of::<serde_json::Value>())?;
             nest(&mut scalars(tensor)?.into_iter(), shape)
         }
         Value::Sequence(sequence) => sequence.items().iter().map(to_json).collect::<Result<_>>()?,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Result, bail};
 
 use super::Json;
@@ -15,7 +15,7 @@ pub(super) fn columns_of(records: Vec<Json>, reading: &mut Reading) -> Result<Ve
         let Json::Object(fields) = record else { bail!(Format, "record {} is not an object", row + 1) };
         for (key, value) in fields {
             if !positions.contains_key(&key) {
-                check_room(count.saturating_mul(columns.len() + 1), size_of::<Json>())?;
+                ensure_memory(count.saturating_mul(columns.len() + 1), size_of::<Json>())?;
                 positions.insert(key.clone(), columns.len());
                 columns.push((key.clone(), vec![Json::Null; count]));
             }

@@ -1,6 +1,6 @@
 //! NumPy's element types and orders.
 
-use sardonyx_tensor::memory::check_room;
+use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{DType, Result, Tensor, TypeClass, bail, element_count, err};
 
 const CODES: [(&str, DType); 14] = [
@@ -105,7 +105,7 @@ pub(super) fn describe(tensor: &Tensor) -> Result<(String, Vec<u8>)> {
     // The elements, the file of this array, and the archive around it.
     const COPIES: usize = 3;
     if let Some((code, _)) = CODES.iter().find(|pair| pair.1 == tensor.dtype()) {
-        check_room(tensor.bytes().len(), COPIES)?;
+        ensure_memory(tensor.bytes().len(), COPIES)?;
         return Ok((format!("<{code}"), tensor.bytes().to_vec()));
     }
     match tensor.dtype().class() {
@@ -115,7 +115,7 @@ pub(super) fn describe(tensor: &Tensor) -> Result<(String, Vec<u8>)> {
         _ => {
             let strings = tensor.as_strings()?;
             let length = strings.iter().map(|string| string.chars().count()).fold(1, usize::max);
-            check_room(strings.len(), length * size_of::<char>() * COPIES)?;
+            ensure_memory(strings.len(), length * size_of::<char>() * COPIES)?;
             let padded = strings.iter().flat_map(|s| s.chars().chain(std::iter::repeat('\0')).take(length));
             Ok((format!("<U{length}"), padded.flat_map(|c| u32::from(c).to_le_bytes()).collect()))
         }

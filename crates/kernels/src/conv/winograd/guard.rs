@@ -7,7 +7,7 @@
 use sardonyx_tensor::Result;
 
 use super::{POINTS, TILE, Winograd};
-use crate::product::Panels;
+use crate::gemm::Panels;
 use crate::simd::{Vector, with_vector};
 use crate::{Cpu, Scratch};
 

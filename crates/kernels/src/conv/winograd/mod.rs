@@ -16,9 +16,9 @@ pub use guard::{Guard, Patch};
 use sardonyx_tensor::Result;
 use smallvec::SmallVec;
 
-use super::{Form, Slide};
-use crate::product::tile::{Arithmetic, Ending, HEIGHT, Pass};
-use crate::product::{Epilogue, Finish, Panels};
+use super::{ConvParams, WindowAxis};
+use crate::gemm::microkernel::{Arithmetic, HEIGHT, KBlock, StoreMode};
+use crate::gemm::{Epilogue, Finish, Panels};
 use crate::simd::{MAX_LANES, Vector, unrolled, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch};
@@ -40,7 +40,7 @@ const TILE_COST: f64 = 500.0;
 
 pub struct Winograd<'a> {
     weights: Panels<'a>,
-    slides: [Slide; 2],
+    slides: [WindowAxis; 2],
     channels: usize,
     tiles: usize,
     /// The tiles are taken in so many blocks, each of which goes through all the weights.
@@ -69,7 +69,7 @@ fn plane(len: usize) -> usize {
 
 impl<'a> Winograd<'a> {
     /// Whether the method applies to a dense convolution of this form.
-    pub fn applies(kernel: &[usize], form: Form, channels: usize) -> bool {
+    pub fn applies(kernel: &[usize], form: ConvParams, channels: usize) -> bool {
         kernel == [3, 3]
             && form.groups == 1
             && form.strides == [1, 1]
@@ -78,8 +78,8 @@ impl<'a> Winograd<'a> {
     }
 
     /// For a convolution that it [applies](Self::applies) to. `None` if it would gain little.
-    pub fn new(weights: Panels<'a>, batch: usize, slides: &[Slide], channels: usize) -> Option<Self> {
-        let slides: [Slide; 2] = slides.try_into().ok()?;
+    pub fn new(weights: Panels<'a>, batch: usize, slides: &[WindowAxis], channels: usize) -> Option<Self> {
+        let slides: [WindowAxis; 2] = slides.try_into().ok()?;
         let (isa, pixels) = (weights.isa, batch * slides[0].output * slides[1].output);
         let tiles = batch * slides[0].output.div_ceil(TILE) * slides[1].output.div_ceil(TILE);
         let shares_weights = 4 * weights.depth * weights.columns <= MOST_SHARED && tiles > LARGE_BLOCK;
@@ -277,7 +277,7 @@ impl<'a> Winograd<'a> {
                             (source.as_ptr().wrapping_add(first), width / 4)
                         }
                     };
-                    let pass = Pass {
+                    let pass = KBlock {
                         left: inputs[point * input_plane..][..input_plane].as_ptr(),
                         runs: &[0],
                         run_len: channels.len(),
@@ -286,7 +286,7 @@ impl<'a> Winograd<'a> {
                         columns: width,
                         resumes: chunk > 0,
                         first_sums: None,
-                        ending: Ending::Raw,
+                        ending: StoreMode::Raw,
                         epilogue: Epilogue::default(),
                         prefetch_step: len.div_ceil(count.div_ceil(HEIGHT)),
                     };

@@ -1,6 +1,6 @@
 //! Operators that make, reshape, cut and index tensors.
 
-use sardonyx_ops::resolve_axes;
+use sardonyx_ir::resolve_axes;
 
 use super::axes::axis_from_front;
 use super::{Change, Rewrite, down, up};

@@ -1,6 +1,6 @@
 //! Upsample, and Resize, which took its place.
 
-use sardonyx_ops::resolve_axes;
+use sardonyx_ir::resolve_axes;
 
 use super::{Change, Rewrite, down, up};
 use crate::prelude::*;

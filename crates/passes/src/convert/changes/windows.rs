@@ -132,7 +132,7 @@ fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
 
 /// Restates a pool from before opset 22 for which onnx's shape inference counts a window that starts after the data,
 /// which runtimes leave out. Returns whether the node was such a pool.
-pub fn avoid_empty_windows(to: &mut Draft, node: &mut Node) -> Result<bool> {
+pub fn avoid_empty_windows(to: &mut GraphRewriter, node: &mut Node) -> Result<bool> {
     let opset =
         to.target("").filter(|&opset| opset < 22 && node.is(&node.op_type) && node.op_type.ends_with("Pool"));
     let Some((opset, schema)) =

@@ -12,20 +12,20 @@ pub struct Reduced {
 }
 
 impl FreeAxis {
-    pub(super) fn reduced_by(&self, draft: &Draft, node: &Node) -> Option<Reduced> {
+    pub(super) fn reduced_by(&self, rewriter: &GraphRewriter, node: &Node) -> Option<Reduced> {
         let is_mean = node.is("ReduceMean");
         let [given, result] =
-            [node.input(0), node.output(0)].map(|name| Some(Dim::product(&draft.dims(name?).ok()?)));
+            [node.input(0), node.output(0)].map(|name| Some(Dim::product(&rewriter.dims(name?).ok()?)));
         let count = given?.div_exact(&result?).filter(|count| self.varies(count))?;
         let count = self.exactly_at(&count, self.old)?;
         (is_mean || node.op_type.starts_with("ReduceSum")).then_some(Reduced { count, is_mean })
     }
 
     /// Whether the node scales such a result by a constant that follows from the old size.
-    pub(super) fn scales_by_old_size(&self, draft: &Draft, node: &Node) -> bool {
+    pub(super) fn scales_by_old_size(&self, rewriter: &GraphRewriter, node: &Node) -> bool {
         let scales = |[result, factor]: [usize; 2]| {
-            let Reduced { count, is_mean } = self.trace(draft, node.input(result)?)?.reduced?;
-            let (count, factor) = (count as f64, draft.fact(node.input(factor)?)?.scalar()?);
+            let Reduced { count, is_mean } = self.trace(rewriter, node.input(result)?)?.reduced?;
+            let (count, factor) = (count as f64, rewriter.fact(node.input(factor)?)?.scalar()?);
             let divisor = if node.is("Div") { factor } else { factor.recip() };
             // An unbiased variance divides by one less than the count, and a loss by the batch alone.
             let suspects: &[f64] = match is_mean {

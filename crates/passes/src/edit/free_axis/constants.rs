@@ -4,7 +4,7 @@ use super::FreeAxis;
 use crate::prelude::*;
 
 /// Whether a value is the same at every place along an axis.
-fn is_uniform(draft: &Draft, name: &str, axis: usize) -> bool {
+fn is_uniform(rewriter: &GraphRewriter, name: &str, axis: usize) -> bool {
     let repeats = |tensor: Tensor| {
         let blocks: usize = tensor.shape()[..axis].iter().product();
         let (bytes, size) = (tensor.bytes(), tensor.shape()[axis]);
@@ -12,41 +12,43 @@ fn is_uniform(draft: &Draft, name: &str, axis: usize) -> bool {
         width > 0
             && bytes.chunks(width * size).all(|block| block.chunks(width).all(|row| row == &block[..width]))
     };
-    draft.dims(name).is_ok_and(|shape| shape[axis] == Dim::ONE)
-        || draft.tensor(name).is_ok_and(|tensor| {
+    rewriter.dims(name).is_ok_and(|shape| shape[axis] == Dim::ONE)
+        || rewriter.tensor(name).is_ok_and(|tensor| {
             tensor.dtype() != DType::String && tensor.dtype().bits() >= 8 && repeats(tensor)
         })
 }
 
 impl FreeAxis {
     /// A node like this one, whose constants follow the freed axis, if that can be proved to work.
-    pub(super) fn with_mended_constants(&self, draft: &mut Draft, node: &Node) -> Option<Node> {
+    pub(super) fn with_mended_constants(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
         let mended =
-            self.expanding_one_slice(draft, node).or_else(|| self.following_an_input(draft, node))?;
-        self.prove(draft, &mended).is_ok().then_some(mended)
+            self.expanding_one_slice(rewriter, node).or_else(|| self.following_an_input(rewriter, node))?;
+        self.prove(rewriter, &mended).is_ok().then_some(mended)
     }
 
     /// For an Expand to a shape that varies, of a constant that already repeats to the old size.
-    fn expanding_one_slice(&self, draft: &mut Draft, node: &Node) -> Option<Node> {
-        let (x, asked) = (node.input(0).filter(|_| node.is("Expand"))?, draft.fact(node.input(1)?)?.sizes()?);
+    fn expanding_one_slice(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
+        let (x, asked) =
+            (node.input(0).filter(|_| node.is("Expand"))?, rewriter.fact(node.input(1)?)?.sizes()?);
         let from_end = asked.iter().rev().position(|size| self.varies(size))?;
         let axis =
-            draft.rank(x).ok()?.checked_sub(from_end + 1).filter(|&axis| is_uniform(draft, x, axis))?;
+            rewriter.rank(x).ok()?.checked_sub(from_end + 1).filter(|&axis| is_uniform(rewriter, x, axis))?;
         let mut mended = node.clone();
-        mended.inputs[0] = first_slice(draft, x, axis).ok()?;
-        draft.known.learn(&mended, None).is_ok().then_some(mended)
+        mended.inputs[0] = first_slice(rewriter, x, axis).ok()?;
+        rewriter.env.infer_node(&mended, None).is_ok().then_some(mended)
     }
 
     /// For a node that meets the axis in one input, and the old size in others.
-    fn following_an_input(&self, draft: &mut Draft, node: &Node) -> Option<Node> {
+    fn following_an_input(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
         let (source, (axis, size, _)) = node
             .inputs
             .iter()
-            .find_map(|name| Some((name, self.varying_axes(draft, name).into_iter().next()?)))?;
-        let (old, rank) = (self.exactly_at(&size, self.old)?, draft.rank(source).ok()?);
+            .find_map(|name| Some((name, self.varying_axes(rewriter, name).into_iter().next()?)))?;
+        let (old, rank) = (self.exactly_at(&size, self.old)?, rewriter.rank(source).ok()?);
         let mut mended = node.clone();
         for (index, name) in mended.inputs.iter_mut().enumerate() {
-            let Some(shape) = draft.dims(name).ok().filter(|_| self.varying_axes(draft, name).is_empty())
+            let Some(shape) =
+                rewriter.dims(name).ok().filter(|_| self.varying_axes(rewriter, name).is_empty())
             else {
                 continue;
             };
@@ -58,32 +60,34 @@ impl FreeAxis {
                 ["GRU", "LSTM", "RNN"].iter().any(|op_type| node.is(op_type)) && !(5..7).contains(&index);
             let length = if lists_sizes { shape.first()?.size()? } else { shape.len() };
             let Some(place) = (axis + length).checked_sub(rank) else { continue };
-            let now = |draft: &mut Draft| op!(draft, Gather(op!(draft, Shape(source))?, [axis as i64]));
-            if lists_sizes && draft.fact(name)?.sizes()?.get(place) == Some(&Dim::Known(old)) {
-                *name = now(draft).and_then(|now| with_size(draft, name, place, &now)).ok()?;
+            let now = |rewriter: &mut GraphRewriter| {
+                op!(rewriter, Gather(op!(rewriter, Shape(source))?, [axis as i64]))
+            };
+            if lists_sizes && rewriter.fact(name)?.sizes()?.get(place) == Some(&Dim::Known(old)) {
+                *name = now(rewriter).and_then(|now| with_size(rewriter, name, place, &now)).ok()?;
             } else if !lists_sizes
                 && !is_weight
                 && shape[place] == Dim::Known(old)
-                && is_uniform(draft, name, place)
+                && is_uniform(rewriter, name, place)
             {
-                *name = now(draft).and_then(|now| repeated(draft, name, place, &now)).ok()?;
+                *name = now(rewriter).and_then(|now| repeated(rewriter, name, place, &now)).ok()?;
             }
         }
-        draft.known.learn(&mended, None).ok()?;
+        rewriter.env.infer_node(&mended, None).ok()?;
         let keeps_axis =
-            mended.named_outputs().any(|name| draft.dims(name).is_ok_and(|shape| shape.contains(&size)));
+            mended.named_outputs().any(|name| rewriter.dims(name).is_ok_and(|shape| shape.contains(&size)));
         keeps_axis.then_some(mended)
     }
 }
 
 /// A list of sizes with another in one place.
-fn with_size(to: &mut Draft, sizes: &str, place: usize, size: &str) -> Result<String> {
+fn with_size(to: &mut GraphRewriter, sizes: &str, place: usize, size: &str) -> Result<String> {
     let (before, after) =
         (op!(to, Slice(sizes, [0], [place as i64]))?, op!(to, Slice(sizes, [place as i64 + 1], [i64::MAX]))?);
     op!(to, Concat(before, size, after; axis = 0i64))
 }
 
-fn first_slice(to: &mut Draft, name: &str, axis: usize) -> Result<String> {
+fn first_slice(to: &mut GraphRewriter, name: &str, axis: usize) -> Result<String> {
     if to.dims(name)?[axis] == Dim::ONE {
         Ok(name.into())
     } else {
@@ -92,7 +96,7 @@ fn first_slice(to: &mut Draft, name: &str, axis: usize) -> Result<String> {
 }
 
 /// The first slice of a value along an axis, so many times.
-fn repeated(to: &mut Draft, name: &str, axis: usize, count: &str) -> Result<String> {
+fn repeated(to: &mut GraphRewriter, name: &str, axis: usize, count: &str) -> Result<String> {
     let (first, rank) = (first_slice(to, name, axis)?, to.rank(name)?);
     let ones = to.constant(Tensor::vector(vec![1i64; rank]));
     op!(to, Expand(first, with_size(to, &ones, axis, count)?))

@@ -5,15 +5,15 @@ use crate::prelude::*;
 
 impl FreeAxis {
     /// Whether the node gives positions along the freed axis that follow its size.
-    pub(super) fn finds_positions(&self, draft: &Draft, node: &Node) -> bool {
-        let varies = |name: &str| !self.varying_axes(draft, name).is_empty();
+    pub(super) fn finds_positions(&self, rewriter: &GraphRewriter, node: &Node) -> bool {
+        let varies = |name: &str| !self.varying_axes(rewriter, name).is_empty();
         let searches = ["ArgMax", "ArgMin", "TopK"].iter().any(|op_type| node.is(op_type))
             && !node.named_outputs().any(varies);
         searches || ["NonMaxSuppression", "NonZero", "Range"].iter().any(|op_type| node.is(op_type))
     }
 
     /// Whether the node's indices cover the freed axis only at its old size.
-    pub(super) fn has_stale_indices(&self, draft: &Draft, node: &Node) -> bool {
+    pub(super) fn has_stale_indices(&self, rewriter: &GraphRewriter, node: &Node) -> bool {
         let is_scatter = node.op_type.starts_with("Scatter");
         let (Some(data), Some(indices), true) =
             (node.input(0), node.input(1), is_scatter || node.op_type.starts_with("Gather"))
@@ -22,28 +22,28 @@ impl FreeAxis {
         };
         let overwrites = node.attribute("reduction").is_none_or(|reduction| *reduction == "none".into());
         let has_varying_updates =
-            node.input(2).is_some_and(|updates| !self.varying_axes(draft, updates).is_empty());
-        if is_scatter && overwrites && has_varying_updates && !self.reaches(draft, data) {
+            node.input(2).is_some_and(|updates| !self.varying_axes(rewriter, updates).is_empty());
+        if is_scatter && overwrites && has_varying_updates && !self.reaches(rewriter, data) {
             return true;
         }
 
         let setting = |name: &str| node.attribute(name).and_then(AttributeValue::as_int).unwrap_or(0);
-        let rank = draft.rank(data).unwrap_or_default();
+        let rank = rewriter.rank(data).unwrap_or_default();
         let indexed = if node.op_type.ends_with("ND") {
             let first = usize::try_from(setting("batch_dims")).unwrap_or_default();
-            let depth = draft.dims(indices).ok().and_then(|shape| shape.last()?.size());
+            let depth = rewriter.dims(indices).ok().and_then(|shape| shape.last()?.size());
             first..first.saturating_add(depth.unwrap_or(rank))
         } else {
             resolve_axis(setting("axis"), rank).map_or(0..rank, |axis| axis..axis + 1)
         };
-        let has_positions = self.trace(draft, indices).is_some_and(|trace| trace.has_positions);
-        self.varying_axes(draft, data).into_iter().any(|(axis, size, layout)| {
+        let has_positions = self.trace(rewriter, indices).is_some_and(|trace| trace.has_positions);
+        self.varying_axes(rewriter, data).into_iter().any(|(axis, size, layout)| {
             if !indexed.contains(&axis) {
-                return is_scatter && !node.is("ScatterND") && !self.reaches(draft, indices);
+                return is_scatter && !node.is("ScatterND") && !self.reaches(rewriter, indices);
             }
             let old = self.at(&size, self.old).unwrap_or_default();
             let is_merged = old != layout.size;
-            match draft.ints(indices).as_deref() {
+            match rewriter.ints(indices).as_deref() {
                 // One position that counts from an end means the same at any size. The last one may have meant -1.
                 Ok([index, rest @ ..]) if rest.iter().all(|other| other == index) => {
                     is_merged || *index >= old - 1

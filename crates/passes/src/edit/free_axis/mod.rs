@@ -12,10 +12,10 @@ mod reshape;
 
 use averages::Reduced;
 use sardonyx_graph::Symbol;
-use sardonyx_ops::program::ValueId;
+use sardonyx_ir::program::ValueId;
 
-use crate::draft::Keep;
 use crate::prelude::*;
+use crate::rewriter::Keep;
 use crate::wiring::prune;
 
 /// The name of the axis while it is followed. No file has it.
@@ -93,14 +93,14 @@ impl FreeAxis {
         shape.iter().map(|size| self.at(size, self.old)).collect()
     }
 
-    fn trace(&self, draft: &Draft, name: &str) -> Option<&Trace> {
-        self.traces.get(&draft.known.value(name)?)
+    fn trace(&self, rewriter: &GraphRewriter, name: &str) -> Option<&Trace> {
+        self.traces.get(&rewriter.env.value(name)?)
     }
 
     /// Each axis of a value whose size varies, with that size.
-    fn varying_axes(&self, draft: &Draft, name: &str) -> Vec<(usize, Dim, Layout)> {
-        let traced = self.trace(draft, name).map_or(&[][..], |trace| &trace.layouts);
-        let sizes = draft.dims(name).unwrap_or_default().into_iter().enumerate();
+    fn varying_axes(&self, rewriter: &GraphRewriter, name: &str) -> Vec<(usize, Dim, Layout)> {
+        let traced = self.trace(rewriter, name).map_or(&[][..], |trace| &trace.layouts);
+        let sizes = rewriter.dims(name).unwrap_or_default().into_iter().enumerate();
         let describe = |(axis, size): (usize, Dim)| {
             let before = self.at(&size, self.old)?;
             // A Concat or a Tile puts whole copies of the axis one after another.
@@ -124,23 +124,29 @@ impl FreeAxis {
         layout.size == 1 && self.at(size, self.old) != Some(1)
     }
 
-    fn reaches(&self, draft: &Draft, name: &str) -> bool {
-        let sizes = draft.fact(name).and_then(Fact::sizes).unwrap_or_default();
-        self.trace(draft, name).is_some()
-            || sizes.iter().chain(&draft.dims(name).unwrap_or_default()).any(|size| self.varies(size))
+    fn reaches(&self, rewriter: &GraphRewriter, name: &str) -> bool {
+        let sizes = rewriter.fact(name).and_then(Fact::sizes).unwrap_or_default();
+        self.trace(rewriter, name).is_some()
+            || sizes.iter().chain(&rewriter.dims(name).unwrap_or_default()).any(|size| self.varies(size))
     }
 
     /// Notes what is known of a node's outputs. An axis keeps the layout of an input's axis of its size.
-    fn follow(&mut self, draft: &Draft, node: &Node, reshaped: Option<Vec<(usize, Layout)>>) -> Result<()> {
-        let given: Vec<_> = node.used_names().flat_map(|name| self.varying_axes(draft, name)).collect();
-        let traces: Vec<_> = node.used_names().filter_map(|name| self.trace(draft, name).cloned()).collect();
+    fn follow(
+        &mut self,
+        rewriter: &GraphRewriter,
+        node: &Node,
+        reshaped: Option<Vec<(usize, Layout)>>,
+    ) -> Result<()> {
+        let given: Vec<_> = node.used_names().flat_map(|name| self.varying_axes(rewriter, name)).collect();
+        let traces: Vec<_> =
+            node.used_names().filter_map(|name| self.trace(rewriter, name).cloned()).collect();
         for output in node.named_outputs() {
-            let Some(value) = draft.known.value(output).filter(|value| !self.traces.contains_key(value))
+            let Some(value) = rewriter.env.value(output).filter(|value| !self.traces.contains_key(value))
             else {
                 continue;
             };
             let mut layouts = reshaped.clone().unwrap_or_default();
-            let own = self.varying_axes(draft, output);
+            let own = self.varying_axes(rewriter, output);
             for (axis, size, _) in own.iter().filter(|_| reshaped.is_none()) {
                 let mut sources =
                     given.iter().filter(|(_, other, _)| other == size).map(|(.., layout)| *layout);
@@ -151,18 +157,18 @@ impl FreeAxis {
                 layouts.push((*axis, layout));
             }
             let is_new = |size: &Dim| {
-                let is_given = |name: &str| draft.dims(name).is_ok_and(|shape| shape.contains(size));
+                let is_given = |name: &str| rewriter.dims(name).is_ok_and(|shape| shape.contains(size));
                 matches!(size.as_symbol(), Some(Symbol::Anonymous(_))) && !node.used_names().any(is_given)
             };
-            let is_lost = draft.dims(output).map_or(true, |shape| {
+            let is_lost = rewriter.dims(output).map_or(true, |shape| {
                 let is_open = shape.iter().any(|size| size.known().is_none());
                 own.is_empty()
                     && (shape.iter().any(is_new) || is_open && traces.iter().any(|trace| trace.is_lost))
             });
             let reduced =
-                self.reduced_by(draft, node).or_else(|| traces.iter().find_map(|trace| trace.reduced));
+                self.reduced_by(rewriter, node).or_else(|| traces.iter().find_map(|trace| trace.reduced));
             let reduced = reduced.filter(|_| own.is_empty() || node.op_type.starts_with("Reduce"));
-            let has_positions = self.finds_positions(draft, node)
+            let has_positions = self.finds_positions(rewriter, node)
                 || !node.is("Shape") && traces.iter().any(|trace| trace.has_positions);
             self.traces.insert(value, Trace { layouts, is_lost, reduced, has_positions });
         }
@@ -171,48 +177,48 @@ impl FreeAxis {
 }
 
 impl Pass for FreeAxis {
-    fn node(&mut self, draft: &mut Draft, mut node: Node) -> Result<()> {
-        draft.stem = node.named_outputs().next().unwrap_or_default().into();
-        let is_reached = node.used_names().any(|name| self.reaches(draft, name));
+    fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
+        rewriter.stem = node.named_outputs().next().unwrap_or_default().into();
+        let is_reached = node.used_names().any(|name| self.reaches(rewriter, name));
         let mut layouts = None;
         if is_reached && node.is("Reshape") {
-            layouts = self.mend_reshape(draft, &mut node)?;
+            layouts = self.mend_reshape(rewriter, &mut node)?;
         }
-        let callee = draft.known.definitions.callee(&node);
+        let callee = rewriter.env.definitions.callee(&node);
         if let Some(callee) = callee.filter(|_| is_reached) {
-            let function = draft.known.definitions.functions()[callee].clone();
-            if !draft.rewrite_function(self, &function, Some(&node))?.initializers.is_empty() {
+            let function = rewriter.env.definitions.functions()[callee].clone();
+            if !rewriter.rewrite_function(self, &function, Some(&node))?.initializers.is_empty() {
                 return Err(refusal(&node, "calls a function that has the old size written into it"));
             }
         }
-        draft.visit(self, &mut node)?;
+        rewriter.visit(self, &mut node)?;
         if is_reached {
             if node.subgraphs().next().is_some() {
                 // Its outputs were inferred before its subgraphs were mended.
-                draft.visit(&mut Keep, &mut node)?;
+                rewriter.visit(&mut Keep, &mut node)?;
             }
             if node.is("Flatten") {
-                layouts = self.flattened(draft, &node);
+                layouts = self.flattened(rewriter, &node);
             }
-            if let (Err(refusal), None) = (self.prove(draft, &node), callee) {
-                node = self.with_mended_constants(draft, &node).ok_or(refusal)?;
+            if let (Err(refusal), None) = (self.prove(rewriter, &node), callee) {
+                node = self.with_mended_constants(rewriter, &node).ok_or(refusal)?;
             }
-            self.follow(draft, &node, layouts)?;
+            self.follow(rewriter, &node, layouts)?;
         }
-        draft.push(node);
+        rewriter.push(node);
         Ok(())
     }
 
-    fn finish(&mut self, draft: &mut Draft, graph: &mut Graph) -> Result<()> {
-        for output in graph.outputs.iter().filter(|_| draft.path().is_empty()) {
-            let axes = self.varying_axes(draft, &output.name);
+    fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
+        for output in graph.outputs.iter().filter(|_| rewriter.path().is_empty()) {
+            let axes = self.varying_axes(rewriter, &output.name);
             if axes.iter().any(|(axis, size, layout)| *axis > 0 && self.is_guessed(size, *layout)) {
                 let name = &output.name;
                 let error = err!(Unsupported, "it is not clear which axis of {name:?} holds the freed one");
                 return Err(error.with_hint(EXPORT_AGAIN));
             }
         }
-        prune(graph, |name| draft.uses(name) == Some(0));
+        prune(graph, |name| rewriter.uses(name) == Some(0));
         Ok(())
     }
 }

@@ -14,15 +14,15 @@ fn reduces(node: &Node) -> bool {
 }
 
 /// Whether an element of the output depends on other places along this axis of the first input.
-fn mixes_along(draft: &Draft, node: &Node, axis: usize) -> bool {
+fn mixes_along(rewriter: &GraphRewriter, node: &Node, axis: usize) -> bool {
     let domain = canonical_domain(&node.domain);
-    let opset = draft.known.opset(domain).unwrap_or_default();
+    let opset = rewriter.env.opset(domain).unwrap_or_default();
     let Some(schema) = schema::find(domain, &node.op_type, opset) else { return true };
-    let rank = node.input(0).and_then(|x| draft.rank(x).ok()).unwrap_or_default();
+    let rank = node.input(0).and_then(|x| rewriter.rank(x).ok()).unwrap_or_default();
     let default = schema.attribute("axis").and_then(|formal| formal.default());
     let named = node.attribute("axis").or(default.as_ref()).and_then(AttributeValue::as_int);
     let is_listed = |input: usize| {
-        let axes = node.input(input).and_then(|axes| draft.ints(axes).ok());
+        let axes = node.input(input).and_then(|axes| rewriter.ints(axes).ok());
         axes.is_none_or(|axes| axes.iter().any(|&own| resolve_axis(own, rank) == Ok(axis)))
     };
     match (node.op_type.as_str(), named.and_then(|named| resolve_axis(named, rank).ok())) {
@@ -43,13 +43,14 @@ fn mixes_along(draft: &Draft, node: &Node, axis: usize) -> bool {
 
 impl FreeAxis {
     /// Fails unless the node, whose outputs are known, follows the freed axis.
-    pub(super) fn prove(&self, draft: &mut Draft, node: &Node) -> Result<()> {
+    pub(super) fn prove(&self, rewriter: &mut GraphRewriter, node: &Node) -> Result<()> {
         let is_mixed = node.input(0).filter(|_| !node.is("Reshape")).is_some_and(|x| {
-            self.varying_axes(draft, x).into_iter().any(|(axis, size, layout)| {
-                let is_kept = |output: &str| draft.dims(output).map_or(true, |shape| shape.contains(&size));
+            self.varying_axes(rewriter, x).into_iter().any(|(axis, size, layout)| {
+                let is_kept =
+                    |output: &str| rewriter.dims(output).map_or(true, |shape| shape.contains(&size));
                 let is_dropped = !node.named_outputs().any(is_kept)
                     && !["Flatten", "Shape"].iter().any(|name| node.is(name));
-                self.is_guessed(&size, layout) && (is_dropped || mixes_along(draft, node, axis))
+                self.is_guessed(&size, layout) && (is_dropped || mixes_along(rewriter, node, axis))
             })
         });
         if is_mixed {
@@ -58,27 +59,27 @@ impl FreeAxis {
                 "would mix the elements of the axis, which a Reshape has merged with another",
             ));
         }
-        if self.scales_by_old_size(draft, node) {
+        if self.scales_by_old_size(rewriter, node) {
             return Err(refusal(node, "scales a sum over the axis by its old size"));
         }
-        let varies = |name: &str| !self.varying_axes(draft, name).is_empty();
-        let is_pinned = node.used_names().any(|name| self.pins_axis_of(draft, node, name))
-            || self.has_stale_indices(draft, node)
+        let varies = |name: &str| !self.varying_axes(rewriter, name).is_empty();
+        let is_pinned = node.used_names().any(|name| self.pins_axis_of(rewriter, node, name))
+            || self.has_stale_indices(rewriter, node)
             || (node.op_type.starts_with("Conv") && node.input(1).is_some_and(varies))
             || (node.subgraphs().next().is_none()
-                && self.works_at(draft, node, self.old).is_some()
-                && !self.trials.iter().any(|&size| self.keeps_ranks_at(draft, node, size)));
+                && self.works_at(rewriter, node, self.old).is_some()
+                && !self.trials.iter().any(|&size| self.keeps_ranks_at(rewriter, node, size)));
         if is_pinned { Err(refusal(node, "works only at the old size of the axis")) } else { Ok(()) }
     }
 
     /// Whether an output stops at the old size, where an input goes on.
-    fn pins_axis_of(&self, draft: &Draft, node: &Node, input: &str) -> bool {
-        let outputs: Option<Vec<_>> = node.named_outputs().map(|name| draft.dims(name).ok()).collect();
+    fn pins_axis_of(&self, rewriter: &GraphRewriter, node: &Node, input: &str) -> bool {
+        let outputs: Option<Vec<_>> = node.named_outputs().map(|name| rewriter.dims(name).ok()).collect();
         let Some(outputs) = outputs else { return false };
-        let (rank, larger) = (draft.rank(input).unwrap_or_default(), self.old.saturating_mul(64));
+        let (rank, larger) = (rewriter.rank(input).unwrap_or_default(), self.old.saturating_mul(64));
         let grows = |size: &Dim| self.at(size, self.old) != self.at(size, larger);
         let stops = |size: &Dim| !grows(size) && self.at(size, self.old - 1) != self.at(size, self.old);
-        self.varying_axes(draft, input).into_iter().filter(|(_, size, _)| grows(size)).any(
+        self.varying_axes(rewriter, input).into_iter().filter(|(_, size, _)| grows(size)).any(
             |(axis, size, _)| {
                 let before = self.at(&size, self.old);
                 let is_same = |own: &Dim| !grows(own) && self.at(own, self.old) == before;
@@ -99,14 +100,14 @@ impl FreeAxis {
     }
 
     /// The ranks of the outputs, unless the node's shape rule refuses this size of the axis.
-    fn works_at(&self, draft: &mut Draft, node: &Node, freed: i64) -> Option<Vec<Option<usize>>> {
+    fn works_at(&self, rewriter: &mut GraphRewriter, node: &Node, freed: i64) -> Option<Vec<Option<usize>>> {
         let fixed = |size: &Dim| match self.varies(size) {
             true => self.exactly_at(size, freed).map_or(Dim::Unknown, Dim::Known),
             false => size.clone(),
         };
         let mut trial = node.clone();
         for (index, name) in trial.inputs.iter_mut().enumerate() {
-            let Some(fact) = draft.fact(name).filter(|fact| fact.weight().is_none()).cloned() else {
+            let Some(fact) = rewriter.fact(name).filter(|fact| fact.weight().is_none()).cloned() else {
                 continue;
             };
             *name = format!("\0input {index}");
@@ -121,16 +122,17 @@ impl FreeAxis {
                     .ok()
             };
             match elements() {
-                Some(tensor) => draft.known.define_constant(name, tensor.into()),
-                None => draft.known.assume(name, Fact { shape, ..fact.portable() }),
+                Some(tensor) => rewriter.env.define_constant(name, tensor.into()),
+                None => rewriter.env.assume(name, Fact { shape, ..fact.portable() }),
             }
         }
         trial.outputs.iter_mut().filter(|name| !name.is_empty()).for_each(|name| name.insert(0, '\0'));
-        let fails = draft.known.learn(&trial, None).is_err_and(|error| error.kind() == ErrorKind::Invalid);
-        (!fails).then(|| trial.outputs.iter().map(|name| draft.rank(name).ok()).collect())
+        let fails =
+            rewriter.env.infer_node(&trial, None).is_err_and(|error| error.kind() == ErrorKind::Invalid);
+        (!fails).then(|| trial.outputs.iter().map(|name| rewriter.rank(name).ok()).collect())
     }
 
-    fn keeps_ranks_at(&self, draft: &mut Draft, node: &Node, freed: i64) -> bool {
-        self.works_at(draft, node, freed) == self.works_at(draft, node, self.old)
+    fn keeps_ranks_at(&self, rewriter: &mut GraphRewriter, node: &Node, freed: i64) -> bool {
+        self.works_at(rewriter, node, freed) == self.works_at(rewriter, node, self.old)
     }
 }

@@ -26,10 +26,10 @@ fn holders(old: &[i64], axis: usize, layout: Layout, new: &[i64]) -> Option<Vec<
 
 impl FreeAxis {
     /// The layouts of the output of a Flatten.
-    pub(super) fn flattened(&self, draft: &Draft, node: &Node) -> Option<Vec<(usize, Layout)>> {
-        let (x, output) = (node.input(0)?, draft.dims(node.output(0)?).ok()?);
-        let (old, new) = (self.old_shape(&draft.dims(x).ok()?)?, self.old_shape(&output)?);
-        let [(axis, _, layout)] = self.varying_axes(draft, x)[..] else { return None };
+    pub(super) fn flattened(&self, rewriter: &GraphRewriter, node: &Node) -> Option<Vec<(usize, Layout)>> {
+        let (x, output) = (node.input(0)?, rewriter.dims(node.output(0)?).ok()?);
+        let (old, new) = (self.old_shape(&rewriter.dims(x).ok()?)?, self.old_shape(&output)?);
+        let [(axis, _, layout)] = self.varying_axes(rewriter, x)[..] else { return None };
         Some(
             holders(&old, axis, layout, &new)?
                 .into_iter()
@@ -41,7 +41,7 @@ impl FreeAxis {
     /// Makes the shape follow the freed axis, and gives the layouts of the output.
     pub(super) fn mend_reshape(
         &self,
-        draft: &mut Draft,
+        rewriter: &mut GraphRewriter,
         node: &mut Node,
     ) -> Result<Option<Vec<(usize, Layout)>>> {
         let [x, shape] = [0, 1].map(|input| node.input(input).unwrap_or_default().to_owned());
@@ -52,17 +52,17 @@ impl FreeAxis {
                     refusal(node, "has its shape as an attribute").with_hint("convert the model first")
                 );
             }
-            None => draft.fact(&shape).and_then(Fact::sizes),
+            None => rewriter.fact(&shape).and_then(Fact::sizes),
         };
         // A shape that is computed in ways that cannot be followed has no size written into it.
         let Some(asked) = asked.filter(|asked| !asked.iter().any(Dim::is_unknown)) else { return Ok(None) };
-        let varying = self.varying_axes(draft, &x);
+        let varying = self.varying_axes(rewriter, &x);
         if varying.is_empty() {
-            let is_lost = self.trace(draft, &x).is_some_and(|trace| trace.is_lost);
+            let is_lost = self.trace(rewriter, &x).is_some_and(|trace| trace.is_lost);
             let starts_open = asked.first().is_some_and(|size| size.known().is_none_or(|size| size <= 0));
             return if is_lost && !starts_open { Err(unclear()) } else { Ok(None) };
         }
-        let (given, allows_zero) = (draft.dims(&x)?, node.attribute("allowzero") == Some(&1.into()));
+        let (given, allows_zero) = (rewriter.dims(&x)?, node.attribute("allowzero") == Some(&1.into()));
         let copies = |place: usize| asked[place] == Dim::ZERO && !allows_zero;
         let old = self.old_shape(&given).ok_or_else(unclear)?;
         let mut new = self.old_shape(&asked).ok_or_else(unclear)?;
@@ -103,27 +103,27 @@ impl FreeAxis {
 
         // Each stale size becomes a 0 or the -1 if it can, and is otherwise computed.
         let mut sizes = (0..asked.len() as i64)
-            .map(|place| op!(draft, Gather(shape, [place])))
+            .map(|place| op!(rewriter, Gather(shape, [place])))
             .collect::<Result<Vec<_>>>()?;
         let is_static = given.iter().chain(&asked).all(|size| self.exactly_at(size, self.old).is_some());
         let mut has_rest = rest.is_some();
         if let Some(rest) = rest.filter(|rest| is_static && layouts.iter().all(|(place, _)| place != rest)) {
-            (sizes[rest], has_rest) = (draft.constant(Tensor::vector(vec![new[rest]])), false);
+            (sizes[rest], has_rest) = (rewriter.constant(Tensor::vector(vec![new[rest]])), false);
         }
         for (place, axis, size) in &stale {
             let (place, is_alone) = (*place, stale.iter().filter(|(other, ..)| other == place).count() == 1);
             sizes[place] = if is_alone && place == *axis && new[place] == old[place] {
-                draft.constant(Tensor::vector(vec![0i64]))
+                rewriter.constant(Tensor::vector(vec![0i64]))
             } else if is_alone && !std::mem::replace(&mut has_rest, true) {
-                draft.constant(Tensor::vector(vec![-1i64]))
+                rewriter.constant(Tensor::vector(vec![-1i64]))
             } else {
                 let before =
                     self.exactly_at(size, self.old).filter(|_| !copies(place)).ok_or_else(unclear)?;
-                let now = op!(draft, Gather(op!(draft, Shape(x))?, [*axis as i64]))?;
-                op!(draft, Div(op!(draft, Mul(sizes[place], now))?, before))?
+                let now = op!(rewriter, Gather(op!(rewriter, Shape(x))?, [*axis as i64]))?;
+                op!(rewriter, Div(op!(rewriter, Mul(sizes[place], now))?, before))?
             };
         }
-        node.inputs[1] = op!(draft, Concat(..sizes; axis = 0i64))?;
+        node.inputs[1] = op!(rewriter, Concat(..sizes; axis = 0i64))?;
         node.remove_attribute("allowzero");
         Ok(Some(layouts))
     }

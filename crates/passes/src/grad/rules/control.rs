@@ -34,7 +34,7 @@ fn varying_captures<'a>(r: &Backward<'a>) -> Vec<&'a str> {
 
 /// Plays a body, and gives its gradients by `wrt`, from those of its outputs.
 fn through(
-    to: &mut Draft,
+    to: &mut GraphRewriter,
     graph: &Graph,
     inputs: &[String],
     seeds: &[Option<String>],
@@ -78,7 +78,7 @@ fn state_count(node: &Node) -> Result<usize> {
 }
 
 /// Makes a Scan also give, last, the states with which each turn began.
-pub fn keep_states(to: &mut Draft, node: &mut Node) -> Result<()> {
+pub fn keep_states(to: &mut GraphRewriter, node: &mut Node) -> Result<()> {
     let count = state_count(node)?;
     for graph in node.subgraphs_mut() {
         for state in graph.inputs.iter().take(count).cloned().collect::<Vec<_>>() {

@@ -30,7 +30,7 @@ pub fn find(node: &Node) -> Option<Rule> {
 }
 
 /// Whether a small change of its inputs can change its outputs at all.
-pub fn has_slope(node: &Node) -> bool {
+pub fn is_differentiable(node: &Node) -> bool {
     const STEPS: [&str; 5] = ["Ceil", "Floor", "Hardmax", "Round", "Sign"];
     const OF_SHAPE_ALONE: [&str; 5] = ["EyeLike", "RandomNormalLike", "RandomUniformLike", "Shape", "Size"];
     !STEPS.iter().chain(&OF_SHAPE_ALONE).any(|name| node.is(name))
@@ -42,7 +42,7 @@ pub fn reads_elements(node: &Node, input: &str) -> bool {
 }
 
 /// Gives a node the further outputs that its rule needs.
-pub fn keep_for_backward(to: &mut Draft, node: &mut Node) -> Result<()> {
+pub fn keep_for_backward(to: &mut GraphRewriter, node: &mut Node) -> Result<()> {
     if node.is("Scan") {
         return control::keep_states(to, node);
     }

@@ -1,0 +1,15 @@
+//! The intermediate representation in which a model is analysed, optimised and run.
+//!
+//! An [`Op`] is a primitive with a shape rule and a kernel, and has no opset version. A [`Program`] is a graph of ops.
+//! [`Program::add`] does shape inference, constant folding and common-subexpression elimination (CSE) on each op that
+//! it is given. This crate defines no operator: those are in `sardonyx-ops`.
+
+#[macro_use]
+mod op;
+
+pub mod prelude;
+pub mod program;
+pub mod schema;
+
+pub use op::*;
+pub use program::Program;

@@ -1,0 +1,73 @@
+use std::fmt;
+use std::sync::Arc;
+
+use sardonyx_graph::Symbol;
+use sardonyx_tensor::{Shape, Value};
+
+use crate::prelude::*;
+
+/// A faster way to run a body than evaluating it op by op.
+pub trait Planned: Send + Sync {
+    fn run(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Value>>;
+}
+
+/// A program inside an op, such as a branch. Its last inputs are the op's last ones: the values that it captures.
+#[derive(Clone)]
+pub struct Body {
+    pub program: Arc<Program>,
+    pub captures: usize,
+    /// What the file claims of each output's shape.
+    pub declared: Arc<[Option<Dims>]>,
+    pub plan: Option<Arc<dyn Planned>>,
+}
+
+impl Body {
+    pub fn output_count(&self) -> usize {
+        self.program.outputs().len()
+    }
+
+    pub fn output(&self, index: usize) -> &Fact {
+        self.program.fact(self.program.outputs()[index])
+    }
+
+    /// Its own inputs, followed by those that it captures.
+    pub fn arguments(&self, cx: &Run, own: impl IntoIterator<Item = Value>) -> Result<Vec<Value>> {
+        let captured =
+            (cx.input_count() - self.captures..cx.input_count()).map(|input| cx.value(input).cloned());
+        own.into_iter().map(Ok).chain(captured).collect()
+    }
+
+    pub fn run(&self, arguments: &[Value], control: &Cancellation) -> Result<Vec<Value>> {
+        match &self.plan {
+            Some(plan) => plan.run(arguments, control),
+            None => self.program.evaluate(arguments, control),
+        }
+    }
+
+    /// The shape that an output would have if the body ran on these arguments. What only a run could tell is as declared, or 0.
+    pub fn shape_unrun(&self, output: usize, arguments: &[Value]) -> Shape {
+        let size_of = |symbol: &Symbol| {
+            let (value, axis) = self.program.definition(symbol)?;
+            let input = self.program.inputs().iter().position(|&input| input == value)?;
+            arguments.get(input)?.as_tensor().ok()?.shape().get(axis).map(|&size| size as i64)
+        };
+        let declared = self.declared[output].as_ref();
+        let shape = self.output(output).shape.as_ref().or(declared).map_or(&[][..], |shape| shape);
+        let claimed = |axis: usize| declared.filter(|declared| declared.len() == shape.len())?[axis].known();
+        let size =
+            |(axis, size): (usize, &Dim)| size.evaluate(&size_of).or_else(|| claimed(axis))?.try_into().ok();
+        shape.iter().enumerate().map(|axis| size(axis).unwrap_or(0)).collect()
+    }
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.program, &other.program) && self.plan.is_none() && other.plan.is_none()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

@@ -1,0 +1,284 @@
+//! The traits that make an operator, and what their methods are given.
+
+mod axes;
+mod body;
+mod evaluate;
+mod fact;
+mod infer;
+mod run;
+mod shapes;
+mod types;
+#[macro_use]
+mod writer;
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use axes::{around_axis, broadcast_shapes, resolve_axes, resolve_axis, transposed_axes, transposed_axis};
+pub use body::{Body, Planned};
+pub use evaluate::{Sizing, evaluate, evaluate_until};
+pub use fact::{Contents, Fact};
+pub use infer::{Assumption, Infer, Ints, missing_input, undetermined};
+pub use run::Movable;
+pub use run::{Allocator, OutputType, Run};
+
+pub use crate::with_movable;
+use sardonyx_graph::{Dim, Dims};
+pub use sardonyx_kernels::Cancellation;
+use sardonyx_kernels::Cpu;
+use sardonyx_tensor::{Result, Tensor, bail};
+pub use shapes::{check_broadcasts_to, check_shape, may_be_equal};
+use smallvec::SmallVec;
+pub use types::declared_fact;
+pub use writer::{Arg, BodyWriter, ToArg, Writer, signed};
+
+use crate::program::{Program, ValueId};
+
+/// The values that a node gives.
+pub type Values = SmallVec<[ValueId; 2]>;
+
+/// Adds an operator to a program. An [`Op`] adds itself; any other operator adds the ops that it is made of.
+pub trait Lower {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values>;
+}
+
+impl<T: Op> Lower for T {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        to.add_node(Arc::new(*self), inputs.clone())
+    }
+}
+
+/// An operator with a shape rule and a kernel of its own.
+pub trait Op: Any + Debug + Send + Sync + SameOp {
+    /// Checks the inputs, and works out the outputs' types and shapes.
+    ///
+    /// This one rule serves twice: on symbolic shapes when a model is loaded, and on the actual ones
+    /// before [`run`](Self::run), which can therefore rely on all that it checks.
+    fn infer(&self, cx: &mut Infer) -> Result<()>;
+
+    /// Sets every output. It is not called if all of them are known to be empty.
+    fn run(&self, cx: &mut Run) -> Result<()>;
+
+    fn name(&self) -> Cow<'static, str> {
+        std::any::type_name::<Self>().rsplit("::").next().unwrap_or_default().into()
+    }
+
+    fn output_count(&self) -> usize {
+        1
+    }
+
+    /// Whether float16 and bfloat16 should be cast to float32 around it, so that it never sees them.
+    fn computes_in_f32(&self) -> bool {
+        false
+    }
+
+    /// Whether it may be run ahead of time, or once in place of twice. A body might draw numbers or never end.
+    fn is_pure(&self) -> bool {
+        self.bodies().is_empty()
+    }
+
+    /// The steps that each element of its output takes, if they grow with its inputs. Long work is not folded.
+    ///
+    /// By default, a row of the output goes through all of the prepared weights.
+    fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
+        (self.held_bytes() / size_of::<f32>())
+            .checked_div(cx.outputs.first()?.shape.as_ref()?.last()?.size()?)
+    }
+
+    /// Whether the output is the first input's elements in the same order, whatever its shape.
+    fn only_reshapes(&self, _cx: &Infer) -> bool {
+        false
+    }
+
+    /// Whether a change in the last bit of a float input can change an output by far more, as in a comparison.
+    ///
+    /// The optimiser leaves the rounding of such an input alone. By default, it is any op that gives no floats.
+    fn is_discontinuous(&self, cx: &Infer) -> bool {
+        cx.outputs.iter().any(|output| !output.dtype.is_float())
+    }
+
+    /// Whether each output is a long sum of products, as in a matrix product or a convolution.
+    fn is_contraction(&self) -> bool {
+        false
+    }
+
+    /// What it makes of small integer tensors that hold symbolic sizes.
+    fn propagate_shape_values(&self, _cx: &Infer) -> Result<Sizes> {
+        Ok(Sizes::Lost)
+    }
+
+    /// The op that gives this one's outputs transposed by `permutation`, from data transposed likewise.
+    ///
+    /// This lets a channels-last layout spread from one convolution to the next.
+    fn propagate_layout(&self, _cx: &Infer, _permutation: &[usize]) -> Result<Option<Replacement>> {
+        Ok(None)
+    }
+
+    /// An op that has done ahead of time what the constant inputs allow, such as packing weights.
+    fn prepack(&self, _cx: &Infer, _cpu: Cpu) -> Result<Option<Replacement>> {
+        Ok(None)
+    }
+
+    /// Adds other ops in its place, if enough is known by now: the branch that a constant condition takes, say.
+    fn inline(&self, _to: &mut Program, _inputs: &Inputs) -> Result<Option<Values>> {
+        Ok(None)
+    }
+
+    /// Writes standard nodes that compute the same from these values, and gives the names of the outputs.
+    ///
+    /// The ops that other operators are made of have this, so that those can go into an opset that lacks them.
+    fn write(&self, _to: &mut dyn Writer, _inputs: &[String]) -> Result<Vec<String>> {
+        bail!(Unsupported, "it cannot be written out of other operators")
+    }
+
+    /// The programs inside it.
+    fn bodies(&self) -> Vec<&Body> {
+        Vec::new()
+    }
+
+    /// The same op around other bodies, which compute the same.
+    fn with_bodies(&self, _bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
+        None
+    }
+
+    /// The arithmetic operations in one run, for profiles.
+    fn flops(&self, _cx: &Run) -> u64 {
+        0
+    }
+
+    /// The size of the prepared data that a run reads besides its inputs, for profiles.
+    fn held_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// The answers of [`Op::propagate_shape_values`].
+pub enum Sizes {
+    Lost,
+    /// The outputs' elements are picked from these inputs. Where they go is found by running the kernel.
+    Moved(Range<usize>),
+    /// The elements of the one output. A boolean is 0 or 1.
+    Computed(Vec<Dim>),
+}
+
+/// An op to use in place of another, with inputs made from the other's.
+pub struct Replacement {
+    pub op: Arc<dyn Op>,
+    pub inputs: Vec<Operand>,
+}
+
+/// An input of a [`Replacement`].
+pub enum Operand {
+    /// The input with this index, which may be absent.
+    Input(usize),
+    /// The same, transposed. One of lower rank first gains leading axes, as in broadcasting.
+    Transposed(usize),
+    Constant(Tensor),
+    Absent,
+}
+
+impl Replacement {
+    pub fn new(op: impl Op, inputs: impl IntoIterator<Item = Operand>) -> Option<Self> {
+        Some(Self { op: Arc::new(op), inputs: inputs.into_iter().collect() })
+    }
+}
+
+/// The values that a node takes, of which optional ones may be absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Inputs(pub SmallVec<[Option<ValueId>; 4]>);
+
+impl Inputs {
+    pub fn get(&self, index: usize) -> Result<ValueId> {
+        self.optional(index).ok_or_else(|| infer::missing_input(index))
+    }
+
+    pub fn optional(&self, index: usize) -> Option<ValueId> {
+        self.0.get(index).copied().flatten()
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = ValueId> + Clone {
+        self.0.iter().flatten().copied()
+    }
+}
+
+impl<T: Into<Option<ValueId>>> FromIterator<T> for Inputs {
+    fn from_iter<I: IntoIterator<Item = T>>(inputs: I) -> Self {
+        Self(inputs.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Equality between ops of any types, which finds repeated computations.
+pub trait SameOp {
+    fn same_as(&self, other: &dyn Any) -> bool;
+}
+
+impl<T: Any + PartialEq> SameOp for T {
+    fn same_as(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+}
+
+impl dyn Op {
+    pub fn is<T: Op>(&self) -> bool {
+        self.downcast::<T>().is_some()
+    }
+
+    pub fn downcast<T: Op>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}
+
+/// Large prepared data inside an op, which is compared by identity and not printed.
+pub struct Shared<T: ?Sized>(Arc<T>);
+
+impl<T> Shared<T> {
+    pub fn new(data: T) -> Self {
+        Self(Arc::new(data))
+    }
+}
+
+impl<T: ?Sized> Shared<T> {
+    pub fn into_inner(self) -> Arc<T> {
+        self.0
+    }
+}
+
+impl<T: ?Sized> From<Arc<T>> for Shared<T> {
+    fn from(data: Arc<T>) -> Self {
+        Self(data)
+    }
+}
+
+impl<T: ?Sized> std::ops::Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: ?Sized> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: ?Sized> PartialEq for Shared<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T: ?Sized> Debug for Shared<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// A concrete shape as a symbolic one.
+pub fn dims_of(shape: &[usize]) -> Dims {
+    shape.iter().map(|&size| size.into()).collect()
+}

@@ -1,0 +1,173 @@
+//! Adding values and nodes.
+
+use std::sync::Arc;
+
+use sardonyx_graph::{Symbol, Weight};
+use sardonyx_tensor::Shape;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Node, NodeId, Origin, Slot, ValueId};
+use crate::prelude::*;
+
+pub(super) type ConstantKey = (DType, Shape, SmallVec<[u8; 32]>);
+
+/// Equal constants up to this many bytes become one value, so that the nodes that use them can merge.
+const SMALL_CONSTANT: usize = 64;
+
+impl Program {
+    pub fn add_input(&mut self, fact: Fact) -> ValueId {
+        let value = self.add_value(fact, None);
+        self.inputs.push(value);
+        value
+    }
+
+    pub fn add_output(&mut self, value: ValueId) {
+        self.values[value.0].uses += 1;
+        self.outputs.push(value);
+    }
+
+    pub fn constant(&mut self, weight: impl Into<Weight>) -> ValueId {
+        let weight = weight.into();
+        let key = match &weight {
+            Weight::Loaded(tensor)
+                if tensor.dtype() != DType::String && tensor.bytes().len() <= SMALL_CONSTANT =>
+            {
+                (tensor.dtype(), tensor.shape().into(), tensor.bytes().into())
+            }
+            _ => return self.add_value(Fact::constant(weight), None),
+        };
+        if let Some(&known) = self.small_constants.get(&key) {
+            return known;
+        }
+        let value = self.add_value(Fact::constant(weight), None);
+        self.small_constants.insert(key, value);
+        value
+    }
+
+    /// A constant of rank zero.
+    pub fn scalar(&mut self, value: f64, dtype: DType) -> Result<ValueId> {
+        Ok(self.constant(Tensor::scalar(value).cast(dtype)?))
+    }
+
+    /// A constant vector of `i64`.
+    pub fn ints(&mut self, values: impl IntoIterator<Item = i64>) -> ValueId {
+        self.constant(Tensor::vector(values.into_iter().collect()))
+    }
+
+    /// Adds an operator, and gives its first output.
+    pub fn add<I>(&mut self, operator: impl Lower, inputs: I) -> Result<ValueId>
+    where
+        I: IntoIterator<Item: Into<Option<ValueId>>>,
+    {
+        let outputs = Box::new(operator).lower(self, &inputs.into_iter().collect())?;
+        outputs.first().copied().ok_or_else(|| err!(Invalid, "it has no output"))
+    }
+
+    pub fn cast(&mut self, value: ValueId, dtype: DType) -> Result<ValueId> {
+        if self.dtype(value) == dtype {
+            return Ok(value);
+        }
+        Ok(self.add_node((self.cast)(dtype), Inputs::from_iter([value]))?[0])
+    }
+
+    /// A value of float16 or bfloat16 as float32, and any other as it is.
+    pub fn widen(&mut self, value: ValueId) -> Result<ValueId> {
+        if self.dtype(value).is_half() { self.cast(value, DType::F32) } else { Ok(value) }
+    }
+
+    pub fn add_node(&mut self, op: Arc<dyn Op>, mut inputs: Inputs) -> Result<Values> {
+        while inputs.0.last() == Some(&None) {
+            inputs.0.pop();
+        }
+        if let Some(twin) = self.find_common_subexpression(&*op, &inputs) {
+            return Ok(twin.outputs.clone());
+        }
+        if let Some(outputs) = op.inline(self, &inputs)? {
+            return Ok(outputs);
+        }
+        let facts = self.facts(&inputs);
+        let mut cx = Infer::new(&facts, op.output_count());
+        cx.assumptions = self.assumptions.as_ref().map(|_| Vec::new());
+        cx.trusts_reshapes = self.trusts_reshapes;
+        cx.apply(&*op)?;
+        let widens = op.computes_in_f32() && facts.iter().flatten().any(|fact| fact.dtype.is_half());
+        let changes_nothing = op.only_reshapes(&cx) && cx.keeps_shape(0, 0);
+        let work = if widens || changes_nothing { 0 } else { self.fold(&op, &inputs, &mut cx)? };
+        let (outputs, assumed) = (std::mem::take(&mut cx.outputs), cx.assumptions.take());
+        drop(cx);
+        drop(facts);
+
+        if let (Some(all), Some(assumed)) = (&mut self.assumptions, assumed) {
+            all.extend(assumed.into_iter().map(|assumption| (assumption, self.origin.clone())));
+        }
+        if changes_nothing {
+            Ok(smallvec![inputs.get(0)?])
+        } else if widens {
+            let wide = inputs.0.iter().map(|input| input.map(|input| self.widen(input)).transpose());
+            let wide = wide.collect::<Result<_>>()?;
+            self.add_node(op, wide)?
+                .into_iter()
+                .zip(outputs)
+                .map(|(wide, fact)| self.cast(wide, fact.dtype))
+                .collect()
+        } else if !outputs.is_empty() && outputs.iter().all(|fact| fact.weight().is_some()) {
+            let constants: Values =
+                outputs.iter().filter_map(|fact| Some(self.constant(fact.weight()?.clone()))).collect();
+            self.deferred_work
+                .extend(constants.iter().filter(|_| work > 0).map(|&constant| (constant, work)));
+            if let [constant] = constants[..] {
+                self.recipes.insert(constant, (op, inputs));
+            }
+            Ok(constants)
+        } else {
+            Ok(self.push_node(op, inputs, outputs))
+        }
+    }
+
+    /// From now on, shape rules may assume what they cannot prove.
+    pub fn allow_assumptions(&mut self) {
+        self.assumptions.get_or_insert_default();
+    }
+
+    pub fn may_assume(&self) -> bool {
+        self.assumptions.is_some()
+    }
+
+    /// Hands over what has been assumed, which the caller must have checked, and allows no more.
+    pub fn take_assumptions(&mut self) -> Vec<(Assumption, Origin)> {
+        self.assumptions.take().unwrap_or_default()
+    }
+
+    fn find_common_subexpression(&self, op: &dyn Op, inputs: &Inputs) -> Option<&Node> {
+        // Only the latest few, so that thousands of different ops on one value cost no more than a few.
+        let candidates = self.nodes_by_inputs.get(inputs).filter(|_| op.is_pure())?.iter().rev().take(8);
+        candidates
+            .filter_map(|&id| self.node(id))
+            .find(|node| node.inputs == *inputs && op.same_as(&*node.op))
+    }
+
+    fn push_node(&mut self, op: Arc<dyn Op>, inputs: Inputs, facts: SmallVec<[Fact; 1]>) -> Values {
+        let id = NodeId(self.nodes.len());
+        for input in inputs.present() {
+            self.values[input.0].users.push(id);
+            self.values[input.0].uses += 1;
+        }
+        let outputs: Values = facts.into_iter().map(|fact| self.add_value(fact, Some(id))).collect();
+        self.nodes_by_inputs.entry(inputs.clone()).or_default().push(id);
+        self.nodes.push(Some(Node { op, inputs, outputs: outputs.clone(), origin: self.origin.clone() }));
+        outputs
+    }
+
+    /// Gives each unknown size a symbol, so that later values can be known to have the same.
+    fn add_value(&mut self, mut fact: Fact, producer: Option<NodeId>) -> ValueId {
+        let value = ValueId(self.values.len());
+        for (axis, size) in fact.shape.iter_mut().flatten().enumerate() {
+            if size.is_unknown() {
+                *size = Symbol::Anonymous(self.symbols.len() as u32).into();
+            }
+            size.visit_symbols(&mut |symbol| _ = self.symbols.entry(symbol.clone()).or_insert((value, axis)));
+        }
+        self.values.push(Slot { fact, producer, users: SmallVec::new(), uses: 0 });
+        value
+    }
+}

@@ -1,0 +1,220 @@
+//! A graph of [`Op`]s: the form in which a model is analysed, rewritten and run.
+//!
+//! Adding an op infers its outputs, and adds no node if they are constant, are its input again or are
+//! already computed by another. Every rewrite gets those simplifications by going through [`Program::add`].
+
+mod build;
+mod constant_folding;
+mod edit;
+mod evaluate;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sardonyx_graph::Symbol;
+use sardonyx_kernels::Cpu;
+use sardonyx_tensor::{Error, Limit};
+use smallvec::SmallVec;
+
+use crate::prelude::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ValueId(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(usize);
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Arc<dyn Op>,
+    pub inputs: Inputs,
+    pub outputs: Values,
+    pub origin: Origin,
+}
+
+/// The node of the model that something was made from.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    /// Its place in the model's order, which a run follows where it can.
+    pub position: usize,
+    /// How messages name it.
+    pub label: Arc<str>,
+}
+
+#[derive(Clone, Debug)]
+struct Slot {
+    fact: Fact,
+    producer: Option<NodeId>,
+    /// Nodes that take it or once did. They are not struck off, which would be quadratic.
+    users: SmallVec<[NodeId; 2]>,
+    /// As an input of a node or as an output of the program.
+    uses: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub cpu: Cpu,
+    /// Given to the nodes that are added next.
+    pub origin: Origin,
+    /// Constants with more elements are left to the run.
+    pub largest_folded: usize,
+    /// Whether a computed size in a Reshape is taken for a size, and not for a 0 or -1 with their own meanings.
+    pub trusts_reshapes: bool,
+    /// Whether its outputs go on to a [discontinuous](Op::is_discontinuous) op, as those of a body can.
+    pub has_sensitive_outputs: bool,
+    /// Makes the op that converts to a type, with which [`Op::computes_in_f32`] is honoured.
+    cast: fn(DType) -> Arc<dyn Op>,
+    inputs: Vec<ValueId>,
+    outputs: Vec<ValueId>,
+    values: Vec<Slot>,
+    /// Removed nodes leave a gap.
+    nodes: Vec<Option<Node>>,
+    /// The value and axis whose size each symbol is.
+    symbols: HashMap<Symbol, (ValueId, usize)>,
+    /// What shape rules have assumed, and for which node. Absent if they may not.
+    assumptions: Option<Vec<(Assumption, Origin)>>,
+    nodes_by_inputs: HashMap<Inputs, SmallVec<[NodeId; 2]>>,
+    small_constants: HashMap<build::ConstantKey, ValueId>,
+    /// For constants that are computed when read: how many ops that takes.
+    deferred_work: HashMap<ValueId, usize>,
+    /// What folded constants were computed from, until the next sweep.
+    recipes: HashMap<ValueId, (Arc<dyn Op>, Inputs)>,
+}
+
+impl Origin {
+    /// Says in an error that it happened here.
+    pub fn locate(&self, error: Error) -> Error {
+        if self.label.is_empty() { error } else { error.at(&self.label) }
+    }
+}
+
+impl ValueId {
+    /// Under [`Program::value_count`].
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
+impl Program {
+    pub fn new(cpu: Cpu, cast: fn(DType) -> Arc<dyn Op>) -> Self {
+        Self {
+            cpu,
+            cast,
+            origin: Origin::default(),
+            largest_folded: Limit::Folding.get(),
+            trusts_reshapes: false,
+            has_sensitive_outputs: false,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            values: Vec::new(),
+            nodes: Vec::new(),
+            symbols: HashMap::new(),
+            assumptions: None,
+            nodes_by_inputs: HashMap::new(),
+            small_constants: HashMap::new(),
+            recipes: HashMap::new(),
+            deferred_work: HashMap::new(),
+        }
+    }
+
+    pub fn inputs(&self) -> &[ValueId] {
+        &self.inputs
+    }
+
+    pub fn outputs(&self) -> &[ValueId] {
+        &self.outputs
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
+        (0..self.values.len()).map(ValueId)
+    }
+
+    pub fn fact(&self, value: ValueId) -> &Fact {
+        &self.values[value.0].fact
+    }
+
+    pub fn dtype(&self, value: ValueId) -> DType {
+        self.fact(value).dtype
+    }
+
+    pub fn shape(&self, value: ValueId) -> Option<&[Dim]> {
+        self.fact(value).shape.as_deref()
+    }
+
+    /// `None` once it has been removed.
+    pub fn node(&self, node: NodeId) -> Option<&Node> {
+        self.nodes[node.0].as_ref()
+    }
+
+    pub fn producer(&self, value: ValueId) -> Option<&Node> {
+        self.node(self.values[value.0].producer?)
+    }
+
+    /// The op that computes a value, and its inputs, if it is a `T`.
+    pub fn produced_by<T: Op>(&self, value: ValueId) -> Option<(&T, &Inputs)> {
+        self.producer(value).and_then(|node| Some((node.op.downcast()?, &node.inputs)))
+    }
+
+    /// The same for a constant that was folded since the last sweep.
+    pub fn folded_from<T: Op>(&self, constant: ValueId) -> Option<(&T, &Inputs)> {
+        self.recipes.get(&constant).and_then(|(op, inputs)| Some((op.downcast()?, inputs)))
+    }
+
+    /// How often a value is a node's input or the program's output.
+    pub fn uses(&self, value: ValueId) -> usize {
+        self.values[value.0].uses
+    }
+
+    /// The nodes that take a value, or the first and the latest of many, so that each of them can afford to ask.
+    /// One that takes it twice may come twice.
+    pub fn some_users(&self, value: ValueId) -> impl Iterator<Item = &Node> {
+        const AT_EACH_END: usize = 32;
+        let all = &self.values[value.0].users;
+        let (first, rest) = all.split_at(all.len().min(AT_EACH_END));
+        let latest = &rest[rest.len().saturating_sub(AT_EACH_END)..];
+        let nodes = first.iter().chain(latest).filter_map(|&user| self.node(user));
+        nodes.filter(move |node| node.inputs.present().any(|input| input == value))
+    }
+
+    /// The value and axis whose size a symbol is.
+    pub fn definition(&self, symbol: &Symbol) -> Option<(ValueId, usize)> {
+        self.symbols.get(symbol).copied()
+    }
+
+    /// Asks something of a node's op, given the facts of its inputs and outputs.
+    pub fn ask<R>(&self, node: &Node, question: impl FnOnce(&dyn Op, &Infer) -> R) -> R {
+        let facts = self.facts(&node.inputs);
+        let mut cx = Infer::new(&facts, 0);
+        cx.outputs.extend(node.outputs.iter().map(|&output| self.fact(output).clone()));
+        question(&*node.op, &cx)
+    }
+
+    pub fn facts(&self, inputs: &Inputs) -> SmallVec<[Option<&Fact>; 8]> {
+        inputs.0.iter().map(|input| input.map(|input| self.fact(input))).collect()
+    }
+
+    /// The nodes, each after those that it depends on, and otherwise in the model's order.
+    pub fn schedule(&self) -> Vec<NodeId> {
+        let mut roots: Vec<_> =
+            (0..self.nodes.len()).map(NodeId).filter(|&id| self.node(id).is_some()).collect();
+        roots.sort_by_key(|&id| self.node(id).map(|node| node.origin.position));
+        let mut order = Vec::with_capacity(roots.len());
+        let mut entered = vec![false; self.nodes.len()];
+        let mut pending: Vec<(NodeId, bool)> = roots.into_iter().rev().map(|id| (id, false)).collect();
+        while let Some((id, inputs_done)) = pending.pop() {
+            if inputs_done {
+                order.push(id);
+            } else if let (false, Some(node)) = (std::mem::replace(&mut entered[id.0], true), self.node(id)) {
+                pending.push((id, true));
+                let producers =
+                    node.inputs.0.iter().rev().filter_map(|input| self.values[(*input)?.0].producer);
+                pending.extend(producers.map(|producer| (producer, false)));
+            }
+        }
+        order
+    }
+}

@@ -1,0 +1,203 @@
+//! Cuts a product into tasks for threads, and each task into passes that fit the caches.
+
+use std::ops::Range;
+
+use sardonyx_tensor::Result;
+use smallvec::{SmallVec, smallvec};
+
+use super::Epilogue;
+use super::microkernel::{Arithmetic, HEIGHT, KBlock, StoreMode};
+use crate::simd::{Vector, with_vector};
+use crate::strided::Walk;
+use crate::threads::{Disjoint, share};
+use crate::{Cpu, Isa, Scratch, check_cancelled};
+
+/// The most rows of a panel that one pass covers.
+const PASS_DEPTH: usize = 384;
+
+/// The elements of the left side that a task reuses for all its panels, from the second-level cache.
+const BLOCK_ELEMENTS: usize = 64 << 10;
+
+/// The least and most rows in a task: enough to reuse a panel that has been fetched, and few enough to list.
+const BLOCK_ROWS: Range<usize> = 8 * HEIGHT..32 * HEIGHT;
+
+/// A vector unit does about this many multiplications in the time of one element-wise step.
+const MULTIPLICATIONS_PER_STEP: usize = 16;
+
+/// Where the rows of the left side and of the output are.
+pub(crate) struct Rows {
+    /// The start of each row in the left side, and in the output.
+    pub starts: Walk<2>,
+    /// The runs of `run_len` elements that make up a row of the left side.
+    pub runs: SmallVec<[usize; 9]>,
+    pub run_len: usize,
+    /// Whether each task takes its panels from the last to the first.
+    pub backwards: bool,
+}
+
+impl Rows {
+    pub fn dense(count: usize, depth: usize, output_stride: usize) -> Self {
+        Self::strided(count, depth, depth, output_stride)
+    }
+
+    pub fn strided(count: usize, depth: usize, left_stride: usize, output_stride: usize) -> Self {
+        let starts = Walk::new(&[count], [&[left_stride as isize], &[output_stride as isize]]);
+        Self { starts, runs: smallvec![0], run_len: depth, backwards: false }
+    }
+}
+
+/// The packed right side of a product.
+pub(crate) trait PackedB: Sync {
+    fn arithmetic(&self) -> Arithmetic {
+        Arithmetic::Float
+    }
+
+    /// Whether `words` needs room to unpack into.
+    fn unpacks(&self) -> bool {
+        false
+    }
+
+    /// The instruction set that it was packed for, its depth in words, and its columns.
+    fn layout(&self) -> (Isa, usize, usize);
+
+    /// At least `count` rows, from `row` on, of the panel of `width` columns that starts at `column`.
+    fn words<'s, V: Vector>(
+        &'s self,
+        column: usize,
+        width: usize,
+        row: usize,
+        count: usize,
+        room: &'s mut [f32],
+    ) -> &'s [f32];
+
+    fn ending(&self) -> StoreMode {
+        StoreMode::Epilogue
+    }
+
+    /// What the sums of integers in each column start from, padded to whole vectors.
+    fn first_sums(&self) -> Option<&[f32]> {
+        None
+    }
+}
+
+pub(crate) struct Gemm<'a, R> {
+    pub left: &'a [f32],
+    pub rows: &'a Rows,
+    pub right: &'a R,
+    pub epilogue: Epilogue<'a>,
+    pub output: &'a Disjoint<'a, f32>,
+}
+
+impl<R: PackedB> Gemm<'_, R> {
+    /// # Safety
+    /// The output's rows must not overlap each other, nor anything that another thread uses. The strides
+    /// of the rows must not be negative.
+    pub unsafe fn run(&self, cpu: Cpu) -> Result<()> {
+        let (isa, depth, columns) = self.right.layout();
+        let count = self.rows.starts.count();
+        if count == 0 || columns == 0 {
+            return Ok(());
+        }
+        self.check(count, depth, columns);
+
+        let panels = columns.div_ceil(isa.tile_width());
+        let cost =
+            (depth + MULTIPLICATIONS_PER_STEP).saturating_mul(columns).saturating_mul(count.max(HEIGHT));
+        let threads = cpu.threads.for_work(cost / MULTIPLICATIONS_PER_STEP);
+        let tiles = count.div_ceil(HEIGHT);
+        // The windows of a convolution overlap, so it is one run that each row adds to the cache.
+        let block_rows = (BLOCK_ELEMENTS / self.rows.run_len.max(1)).clamp(BLOCK_ROWS.start, BLOCK_ROWS.end);
+        let mut blocks =
+            count.div_ceil(block_rows).max(threads.task_count().div_ceil(panels).min(tiles.div_ceil(4)));
+        // Threads divide the larger side between them, and each reads all of the smaller.
+        let by_rows = count > columns;
+        if by_rows {
+            blocks = blocks.next_multiple_of(threads.count()).min(tiles);
+        }
+        let parts =
+            if threads.count() == 1 { 1 } else { panels.min((2 * threads.task_count()).div_ceil(blocks)) };
+
+        threads.try_for_each(blocks * parts, |task| {
+            let (block, part) =
+                if by_rows { (task / parts, task % parts) } else { (task % blocks, task / blocks) };
+            let tiles = share(tiles, blocks, block);
+            let rows =
+                if blocks == 1 { 0..count } else { tiles.start * HEIGHT..count.min(tiles.end * HEIGHT) };
+            let mut starts = SmallVec::<[_; BLOCK_ROWS.end]>::new();
+            self.rows.starts.list(rows, &mut starts);
+            let mut room =
+                self.right.unpacks().then(|| Scratch::new(PASS_DEPTH * isa.tile_width())).transpose()?;
+            let room = room.as_deref_mut().unwrap_or_default();
+            with_vector!(isa, V => {
+                let own = share(panels, parts, part);
+                for turn in 0..own.len() {
+                    check_cancelled(starts.len() * depth * isa.tile_width() / MULTIPLICATIONS_PER_STEP)?;
+                    let panel = if self.rows.backwards { own.end - 1 - turn } else { own.start + turn };
+                    // SAFETY: `check` found every row in bounds, and no other task has these rows and panel.
+                    unsafe { self.run_panel::<V>(&starts, panel * V::TILE_VECTORS * V::LANES, room) };
+                }
+                Ok(())
+            })
+        })
+    }
+
+    fn check(&self, count: usize, depth: usize, columns: usize) {
+        let Rows { starts, runs, run_len, .. } = self.rows;
+        let [last_left, last_output] = starts.reach();
+        let read = match self.right.arithmetic() {
+            Arithmetic::Columnwise => columns.next_multiple_of(self.right.layout().0.lanes()),
+            _ => *run_len,
+        };
+        assert!(count > 0 && runs.len() * run_len == depth);
+        assert!(depth == 0 || runs.iter().all(|run| last_left + run + read <= self.left.len()));
+        assert!(last_output + columns <= self.output.len());
+        self.epilogue.check(columns, last_output + columns);
+    }
+
+    /// # Safety
+    /// As for [`KBlock::run`].
+    #[inline(always)]
+    unsafe fn run_panel<V: Vector>(&self, starts: &[[isize; 2]], column: usize, room: &mut [f32]) {
+        let (_, depth, all_columns) = self.right.layout();
+        let (runs, run_len) = (&self.rows.runs[..], self.rows.run_len);
+        let columns = (all_columns - column).min(V::TILE_VECTORS * V::LANES);
+        let width = columns.next_multiple_of(V::LANES);
+        let (arithmetic, unpacks) = (self.right.arithmetic(), self.right.unpacks());
+        let left =
+            self.left.as_ptr().wrapping_add(if arithmetic == Arithmetic::Columnwise { column } else { 0 });
+        // A pass takes several short runs, or a piece of a long one.
+        let piece = run_len.div_ceil(run_len.div_ceil(PASS_DEPTH).max(1)).max(1);
+        let runs_per_pass = if piece < run_len { 1 } else { PASS_DEPTH / piece };
+
+        let mut done = 0;
+        loop {
+            let (run, within) = (done / run_len.max(1), done % run_len.max(1));
+            let (runs, run_len) =
+                (&runs[run..runs.len().min(run + runs_per_pass)], piece.min(run_len - within));
+            let count = runs.len() * run_len;
+            let right = self.right.words::<V>(column, width, done, count, room);
+            assert!(right.len() >= count * width);
+            let pass = KBlock {
+                left: left.wrapping_add(within),
+                runs,
+                run_len,
+                right: right.as_ptr(),
+                output: self.output.as_ptr().wrapping_add(column),
+                columns,
+                resumes: done > 0,
+                first_sums: self.right.first_sums().map(|sums| &sums[column..][..width]),
+                ending: if done + count == depth { self.right.ending() } else { StoreMode::Raw },
+                epilogue: self.epilogue.from(column, column),
+                // Together the tiles fetch the next pass's rows, which follow these.
+                prefetch_step: if unpacks { 0 } else { width.div_ceil(starts.len().div_ceil(HEIGHT)) },
+            };
+            let upcoming = right.as_ptr().wrapping_add(if unpacks { 0 } else { count * width });
+            // SAFETY: the caller's promise.
+            unsafe { pass.run::<V>(arithmetic, starts, upcoming) };
+            done += count;
+            if done == depth {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+use crate::pointwise::UnaryFn;
+use crate::simd::Vector;
+
+/// What a product does to its sums while they are still in registers:
+/// `activation(sum * scale + bias + residual)`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Epilogue<'a> {
+    /// One for each column, as is `bias`.
+    pub scale: Option<&'a [f32]>,
+    pub bias: Option<&'a [f32]>,
+    /// Laid out like the output.
+    pub residual: Option<&'a [f32]>,
+    pub activation: Option<UnaryFn>,
+}
+
+impl Epilogue<'_> {
+    /// The same for the part of the output that starts at this column, and at this offset.
+    #[must_use]
+    pub fn from(self, column: usize, offset: usize) -> Self {
+        Self {
+            scale: self.scale.map(|scale| &scale[column..]),
+            bias: self.bias.map(|bias| &bias[column..]),
+            residual: self.residual.map(|residual| &residual[offset..]),
+            activation: self.activation,
+        }
+    }
+
+    /// The activation, unless [`Finish`] applies it.
+    #[inline(always)]
+    pub(crate) fn late_activation(&self) -> Option<UnaryFn> {
+        self.activation.filter(|function| !matches!(function, UnaryFn::Clamp { .. }))
+    }
+
+    pub(crate) fn check(&self, columns: usize, output_len: usize) {
+        assert!([self.scale, self.bias].iter().flatten().all(|each| each.len() >= columns));
+        assert!(self.residual.is_none_or(|residual| residual.len() >= output_len));
+    }
+}
+
+/// An epilogue for one vector of columns, but for its [late activation](Epilogue::late_activation).
+#[derive(Clone, Copy)]
+pub(crate) struct Finish<V> {
+    scale: V,
+    bias: V,
+    bounds: [V; 2],
+    residual: Option<*const f32>,
+    output: *mut f32,
+    lanes: usize,
+}
+
+impl<V: Vector> Finish<V> {
+    /// For the vector at `column`, of an output that has so many `columns`.
+    #[inline(always)]
+    pub fn new(epilogue: &Epilogue, output: *mut f32, column: usize, columns: usize) -> Self {
+        let (mut scale, mut bias, mut bounds) =
+            (V::splat(1.0), V::splat(-0.0), [f32::NEG_INFINITY, f32::INFINITY]);
+        if let Some(all) = epilogue.scale {
+            scale = V::load(&all[column..]);
+        }
+        if let Some(all) = epilogue.bias {
+            bias = V::load(&all[column..]);
+        }
+        if let Some(UnaryFn::Clamp { low, high }) = epilogue.activation {
+            bounds = [low, high];
+        }
+        Self {
+            scale,
+            bias,
+            bounds: [V::splat(bounds[0]), V::splat(bounds[1])],
+            residual: epilogue.residual.map(|all| all.as_ptr().wrapping_add(column)),
+            output: output.wrapping_add(column),
+            lanes: V::LANES.min(columns - column),
+        }
+    }
+
+    /// Finishes the sums of the row that starts at `offset`.
+    ///
+    /// # Safety
+    /// The row must be in the output and the residual, and no other thread may use it.
+    #[inline(always)]
+    pub unsafe fn write(&self, sums: V, offset: usize) {
+        let (mut value, is_whole) = (sums * self.scale + self.bias, self.lanes == V::LANES);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(residual) = self.residual {
+                let from = residual.add(offset);
+                value = value + if is_whole { V::read(from) } else { V::read_first(from, self.lanes) };
+            }
+            let (value, to) = (self.bounds[1].min(self.bounds[0].max(value)), self.output.add(offset));
+            if is_whole { value.write(to) } else { value.write_first(to, self.lanes) }
+        }
+    }
+}

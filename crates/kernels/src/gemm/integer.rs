@@ -1,0 +1,295 @@
+//! Exact products of 8-bit matrices.
+//!
+//! x86 multiplies bytes four at a time. Without VNNI that saturates at 16 bits, so it is used only for weights
+//! that are too small for it ever to happen. Otherwise both sides are widened to 16 bits, less their zero
+//! points, and summed in pairs. Weights stay 8-bit in memory, and are widened a pass at a time.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use sardonyx_tensor::{Buffer, Result};
+
+use super::driver::{PackedB, Rows};
+use super::microkernel::{Arithmetic, StoreMode};
+use super::{Epilogue, Matrix, multiply_rows};
+use crate::simd::{Vector, with_vector};
+use crate::{Cpu, Isa, Scratch};
+
+/// The bits of `u8` or `i8` elements, with their zero points.
+#[derive(Clone, Copy)]
+pub struct Bytes<'a> {
+    pub matrix: Matrix<'a, u8>,
+    pub signed: bool,
+    /// None, one for all, or one for each row of a left side or each column of a right side.
+    pub zero_points: &'a [u8],
+}
+
+impl Bytes<'_> {
+    /// Shifts unsigned values into the signed range, which leaves differences as they were.
+    #[inline(always)]
+    fn as_signed(&self, bits: u8) -> i8 {
+        (bits ^ if self.signed { 0 } else { 0x80 }).cast_signed()
+    }
+
+    #[inline(always)]
+    fn zero_point(&self, index: usize) -> i8 {
+        self.as_signed(match self.zero_points {
+            [] => 0,
+            [only] => *only,
+            each => each[index],
+        })
+    }
+}
+
+/// Panels in which each column has the bytes of two or four rows side by side.
+pub struct PackedBytes {
+    bytes: Buffer,
+    arithmetic: Arithmetic,
+    /// For pairs: each column's, twice.
+    zero_points: Vec<i8>,
+    /// For quads: the sum of each column.
+    totals: Vec<i32>,
+    depth: usize,
+    /// The rows in each run of the left side. A run starts on a word of its own.
+    run_len: usize,
+    columns: usize,
+    isa: Isa,
+}
+
+/// Where the sums go.
+pub enum Sums<'a> {
+    Exact(&'a mut [i32]),
+    /// Converted to floats, and put through an epilogue.
+    Scaled(Epilogue<'a>, &'a mut [f32]),
+}
+
+impl PackedBytes {
+    pub fn new(isa: Isa, source: Bytes) -> Result<Self> {
+        Self::gather(isa, source, source.matrix.rows, |row| row * source.matrix.strides[0])
+    }
+
+    /// Packs the matrix whose rows start at `row_start(row)`, for a left side in runs of `run_len`.
+    pub(crate) fn gather(
+        isa: Isa,
+        source: Bytes,
+        run_len: usize,
+        row_start: impl Fn(usize) -> usize,
+    ) -> Result<Self> {
+        let Matrix { rows: depth, columns, .. } = source.matrix;
+        let padded = columns.next_multiple_of(isa.lanes());
+        let zero_points: Vec<i8> =
+            (0..2 * padded).map(|at| if at / 2 < columns { source.zero_point(at / 2) } else { 0 }).collect();
+        let packed = |bytes, arithmetic, totals, zero_points| Self {
+            bytes,
+            arithmetic,
+            zero_points,
+            totals,
+            depth,
+            run_len,
+            columns,
+            isa,
+        };
+        if with_vector!(isa, V => V::HAS_QUADS) && zero_points.iter().all(|&zero| zero == 0) {
+            let bytes = interleave::<4>(isa, source, run_len, &row_start)?;
+            let arithmetic = if isa.fuses_quads() { Arithmetic::Vnni } else { Arithmetic::U8S8 };
+            if isa.fuses_quads() || never_saturates(bytes.as_slice()) {
+                let totals = column_totals(isa, bytes.as_slice(), padded);
+                return Ok(packed(bytes, arithmetic, totals, Vec::new()));
+            }
+        }
+        Ok(packed(
+            interleave::<2>(isa, source, run_len, &row_start)?,
+            Arithmetic::S16S16,
+            Vec::new(),
+            zero_points,
+        ))
+    }
+
+    pub fn rows(&self) -> usize {
+        self.depth
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The words in a run.
+    pub(crate) fn run_words(&self) -> usize {
+        self.run_len.div_ceil(if self.arithmetic == Arithmetic::S16S16 { 2 } else { 4 })
+    }
+
+    /// Turns each row of `left`, which is one run, into words. Also gives the word that stands for zeros.
+    pub(crate) fn words_of(&self, cpu: Cpu, left: Bytes) -> Result<(Scratch<f32>, f32)> {
+        let Matrix { elements, rows: count, columns: len, strides } = left.matrix;
+        assert!(len == self.run_len && strides == [len, 1]);
+        let (run_words, is_wide) = (self.run_words(), self.arithmetic == Arithmetic::S16S16);
+        let mut words = Scratch::<f32>::new(count * run_words)?;
+        cpu.threads.for_rows(&mut words, run_words, run_words / 2, |rows, words| {
+            with_vector!(cpu.isa, V => {
+                for (row, words) in rows.zip(words.chunks_exact_mut(run_words)) {
+                    let (source, zero_point) = (&elements[row * len..][..len], i16::from(left.zero_point(row)));
+                    words[run_words - 1] = 0.0;
+                    if is_wide {
+                        for (target, &bits) in cast_slice_mut::<_, i16>(words).iter_mut().zip(source) {
+                            *target = i16::from(left.as_signed(bits)) - zero_point;
+                        }
+                    } else {
+                        for (target, &bits) in cast_slice_mut::<_, u8>(words).iter_mut().zip(source) {
+                            *target = unsigned(left.as_signed(bits));
+                        }
+                    }
+                }
+            });
+            Ok(())
+        })?;
+        Ok((words, if is_wide { 0.0 } else { f32::from_ne_bytes([unsigned(left.zero_point(0)); 4]) }))
+    }
+
+    /// Multiplies rows of [words](Self::words_of), in which `zeros` stands for zeros.
+    pub(crate) fn multiply(
+        &self,
+        cpu: Cpu,
+        words: &[f32],
+        zeros: f32,
+        rows: &Rows,
+        sums: Sums,
+    ) -> Result<()> {
+        let mut first_sums = Scratch::<i32>::new(self.totals.len())?;
+        let zero_point = i32::from(zeros.to_ne_bytes()[0]);
+        first_sums
+            .iter_mut()
+            .zip(&self.totals)
+            .for_each(|(sum, total)| *sum = total.wrapping_mul(-zero_point));
+        let (ending, epilogue, output) = match sums {
+            Sums::Exact(output) => (StoreMode::Raw, Epilogue::default(), cast_slice_mut(output)),
+            Sums::Scaled(epilogue, output) => (StoreMode::Epilogue, epilogue, output),
+        };
+        let right = Operand { packed: self, ending, first_sums: cast_slice(&first_sums) };
+        multiply_rows(cpu, words, rows, &right, epilogue, output)
+    }
+}
+
+#[inline(always)]
+fn unsigned(value: i8) -> u8 {
+    value.cast_unsigned() ^ 0x80
+}
+
+/// Lays out signed bytes in panels, `N` rows to a word. The ends of runs are padded with zeros.
+fn interleave<const N: usize>(
+    isa: Isa,
+    source: Bytes,
+    run_len: usize,
+    row_start: impl Fn(usize) -> usize,
+) -> Result<Buffer> {
+    let Matrix { elements, rows: depth, columns, strides } = source.matrix;
+    let (run_words, padded) = (run_len.div_ceil(N), columns.next_multiple_of(isa.lanes()));
+    let words = depth / run_len.max(1) * run_words;
+    let mut bytes = Buffer::zeroed(words.saturating_mul(padded).saturating_mul(N))?;
+    let (all, _) = bytes.as_mut_slice::<i8>().as_chunks_mut::<N>();
+    for first in (0..columns).step_by(isa.tile_width()) {
+        let width = isa.tile_width().min(padded - first);
+        let used = width.min(columns - first);
+        for (word, target) in all[first * words..][..width * words].chunks_exact_mut(width).enumerate() {
+            let (run, within) = (word / run_words, word % run_words * N);
+            for place in 0..N.min(run_len - within) {
+                let row = &elements[row_start(run * run_len + within + place) + first * strides[1]..];
+                for (column, target) in target[..used].iter_mut().enumerate() {
+                    target[place] = source.as_signed(row[column * strides[1]]);
+                }
+            }
+        }
+    }
+    Ok(bytes)
+}
+
+/// Whether the products of each pair with any two `u8` sum to what an `i16` holds.
+fn never_saturates(pairs: &[[i8; 2]]) -> bool {
+    let reach = |&[a, b]: &[i8; 2]| (i16::from(a) + i16::from(b)).abs();
+    pairs.iter().map(reach).max() <= Some(i16::MAX / i16::from(u8::MAX))
+}
+
+fn column_totals(isa: Isa, quads: &[[i8; 4]], padded: usize) -> Vec<i32> {
+    let (mut totals, words) = (vec![0i32; padded], quads.len() / padded.max(1));
+    for (totals, panel) in
+        totals.chunks_mut(isa.tile_width()).zip(quads.chunks((isa.tile_width() * words).max(1)))
+    {
+        for row in panel.chunks_exact(totals.len()) {
+            for (total, quad) in totals.iter_mut().zip(row) {
+                *total = total.wrapping_add(quad.iter().copied().map(i32::from).sum());
+            }
+        }
+    }
+    totals
+}
+
+struct Operand<'a> {
+    packed: &'a PackedBytes,
+    ending: StoreMode,
+    first_sums: &'a [f32],
+}
+
+impl PackedB for Operand<'_> {
+    fn arithmetic(&self) -> Arithmetic {
+        self.packed.arithmetic
+    }
+
+    fn unpacks(&self) -> bool {
+        self.packed.arithmetic == Arithmetic::S16S16
+    }
+
+    fn layout(&self) -> (Isa, usize, usize) {
+        let PackedBytes { isa, depth, run_len, columns, .. } = *self.packed;
+        (isa, depth / run_len.max(1) * self.packed.run_words(), columns)
+    }
+
+    #[inline(always)]
+    fn words<'s, V: Vector>(
+        &'s self,
+        column: usize,
+        width: usize,
+        row: usize,
+        count: usize,
+        room: &'s mut [f32],
+    ) -> &'s [f32] {
+        let first = column * self.layout().1 + row * width;
+        if !self.unpacks() {
+            return &self.packed.bytes.as_slice()[first..];
+        }
+        let bytes = &self.packed.bytes.as_slice::<i8>()[2 * first..][..2 * count * width];
+        let zero_points = &self.packed.zero_points[2 * column..][..2 * width];
+        for (target, source) in room.chunks_exact_mut(width).zip(bytes.chunks_exact(2 * width)) {
+            let sources = source.chunks_exact(2 * V::LANES).zip(zero_points.chunks_exact(2 * V::LANES));
+            for (target, (source, zero_points)) in target.chunks_exact_mut(V::LANES).zip(sources) {
+                V::prefetch(source.as_ptr().wrapping_add(4096).cast());
+                // SAFETY: both chunks have the bytes of one vector.
+                unsafe { V::read_i8(source.as_ptr()).sub_i16(V::read_i8(zero_points.as_ptr())) }
+                    .store(target);
+            }
+        }
+        room
+    }
+
+    fn ending(&self) -> StoreMode {
+        self.ending
+    }
+
+    fn first_sums(&self) -> Option<&[f32]> {
+        (!self.unpacks()).then_some(self.first_sums)
+    }
+}
+
+/// Multiplies a row-major `left` by `right`, each less its zero points. Sums wrap at 32 bits.
+pub fn multiply_bytes(cpu: Cpu, left: Bytes, right: &PackedBytes, mut sums: Sums) -> Result<()> {
+    let ((words, zeros), run_words, columns) = (right.words_of(cpu, left)?, right.run_words(), right.columns);
+    if left.zero_points.len() <= 1 || right.arithmetic == Arithmetic::S16S16 {
+        return right.multiply(cpu, &words, zeros, &Rows::dense(left.matrix.rows, run_words, columns), sums);
+    }
+    (0..left.matrix.rows).try_for_each(|row| {
+        let own = match &mut sums {
+            Sums::Exact(output) => Sums::Exact(&mut output[row * columns..]),
+            Sums::Scaled(epilogue, output) => {
+                Sums::Scaled(epilogue.from(0, row * columns), &mut output[row * columns..])
+            }
+        };
+        let zeros = f32::from_ne_bytes([unsigned(left.zero_point(row)); 4]);
+        right.multiply(cpu, &words[row * run_words..], zeros, &Rows::dense(1, run_words, columns), own)
+    })
+}

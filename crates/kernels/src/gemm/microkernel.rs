@@ -1,0 +1,268 @@
+//! The innermost loops: a few rows by a few vectors, summed in registers.
+
+use super::Epilogue;
+use crate::pointwise::UnaryFn;
+use crate::simd::{MAX_LANES, Vector, unrolled};
+
+/// The most rows in a tile.
+pub const HEIGHT: usize = 6;
+
+/// What the 32-bit words of both sides are, and how they are combined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arithmetic {
+    Float,
+    /// Pairs of `i16`, summed exactly in `i32`.
+    S16S16,
+    /// Four `u8` on the left and four `i8` on the right, of which no pair's products sum past an `i16`.
+    U8S8,
+    /// Any such bytes, on a processor that [can](crate::Isa::fuses_quads).
+    Vnni,
+    /// Each column has an element of its own in the left side, as in a depthwise convolution.
+    Columnwise,
+}
+
+impl Arithmetic {
+    const ALL: [Self; 5] = [Self::Float, Self::S16S16, Self::U8S8, Self::Vnni, Self::Columnwise];
+
+    const fn is_integer(self) -> bool {
+        matches!(self, Self::S16S16 | Self::U8S8 | Self::Vnni)
+    }
+}
+
+/// What happens to the sums at the end of a tile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StoreMode {
+    /// They are stored as they are.
+    Raw,
+    /// They are made floats, and go through the epilogue.
+    Epilogue,
+}
+
+/// All that the tiles of one panel, over one stretch of the depth, have in common.
+pub struct KBlock<'a> {
+    pub left: *const f32,
+    /// Where each run starts, from the start of a row of `left`.
+    pub runs: &'a [usize],
+    pub run_len: usize,
+    /// One row of whole vectors for each element of the runs.
+    pub right: *const f32,
+    /// At the panel's first column, as are the epilogue's slices.
+    pub output: *mut f32,
+    pub columns: usize,
+    /// Whether the output holds the raw sums of an earlier stretch.
+    pub resumes: bool,
+    /// What sums of integers start from otherwise, in whole vectors.
+    pub first_sums: Option<&'a [f32]>,
+    pub ending: StoreMode,
+    pub epilogue: Epilogue<'a>,
+    /// The elements by which a tile's prefetching advances in each step.
+    pub prefetch_step: usize,
+}
+
+/// Computes a tile whose rows start at these offsets in the left side and in the output.
+type Tile = unsafe fn(&KBlock, rows: &[[isize; 2]], prefetch: *const f32);
+
+impl KBlock<'_> {
+    /// Runs tiles of nearly equal heights over the rows, prefetching what lies from `upcoming` on.
+    ///
+    /// # Safety
+    /// Every run of every row must be readable, and `columns` elements of every row of the output and the
+    /// residual valid. No other thread may use those of the output. `Columnwise` reads whole vectors.
+    #[inline(always)]
+    pub unsafe fn run<V: Vector>(
+        &self,
+        arithmetic: Arithmetic,
+        mut rows: &[[isize; 2]],
+        mut upcoming: *const f32,
+    ) {
+        let vectors = self.columns.div_ceil(V::LANES);
+        let count = rows.len().div_ceil(HEIGHT);
+        let (height, taller) = (rows.len() / count, rows.len() % count);
+        let tiles = [height, (height + 1).min(HEIGHT)].map(|height| choose::<V>(arithmetic, height, vectors));
+        for index in 0..count {
+            let extra = usize::from(index < taller);
+            let (own, rest) = rows.split_at(height + extra);
+            // SAFETY: the caller's promise.
+            unsafe { tiles[extra](self, own, upcoming) };
+            (rows, upcoming) =
+                (rest, upcoming.wrapping_add(self.prefetch_step * self.runs.len() * self.run_len));
+        }
+    }
+}
+
+#[inline(always)]
+fn choose<V: Vector>(arithmetic: Arithmetic, height: usize, vectors: usize) -> Tile {
+    macro_rules! choose {
+        ($($height:literal),*) => {
+            match (height, vectors) {
+                $(($height, 1) => of_size::<V, $height, 1>(arithmetic),
+                ($height, 2) => of_size::<V, $height, 2>(arithmetic),
+                ($height, 3) if const { V::TILE_VECTORS > 2 } => of_size::<V, $height, 3>(arithmetic),
+                ($height, 4) if const { V::TILE_VECTORS > 2 } => of_size::<V, $height, 4>(arithmetic),)*
+                _ => unreachable!("no tile is {height} by {vectors}"),
+            }
+        };
+    }
+    choose!(1, 2, 3, 4, 5, 6)
+}
+
+#[inline(always)]
+fn of_size<V: Vector, const ROWS: usize, const VECTORS: usize>(arithmetic: Arithmetic) -> Tile {
+    match arithmetic {
+        Arithmetic::Float => microkernel::<V, ROWS, VECTORS, { Arithmetic::Float as u8 }>,
+        Arithmetic::S16S16 => microkernel::<V, ROWS, VECTORS, { Arithmetic::S16S16 as u8 }>,
+        Arithmetic::Columnwise => microkernel::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
+        Arithmetic::U8S8 if const { V::HAS_QUADS } => {
+            microkernel::<V, ROWS, VECTORS, { Arithmetic::U8S8 as u8 }>
+        }
+        Arithmetic::Vnni if const { V::HAS_QUADS } => {
+            microkernel::<V, ROWS, VECTORS, { Arithmetic::Vnni as u8 }>
+        }
+        Arithmetic::U8S8 | Arithmetic::Vnni => unreachable!("nothing is packed in quads here"),
+    }
+}
+
+/// # Safety
+/// As for [`KBlock::run`].
+unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
+    pass: &KBlock,
+    rows: &[[isize; 2]],
+    prefetch: *const f32,
+) {
+    // SAFETY: the caller's promise, and only what was packed for fused quads asks for them.
+    unsafe {
+        let rows: &[[isize; 2]; ROWS] = &*rows.as_ptr().cast();
+        if const { ARITHMETIC == Arithmetic::Vnni as u8 } {
+            V::outlined_with_quads(
+                #[inline(always)]
+                move || compute::<V, ROWS, VECTORS, ARITHMETIC>(pass, rows, prefetch),
+            );
+        } else {
+            V::outlined(
+                #[inline(always)]
+                move || compute::<V, ROWS, VECTORS, ARITHMETIC>(pass, rows, prefetch),
+            );
+        }
+    }
+}
+
+/// # Safety
+/// As for [`KBlock::run`].
+#[inline(always)]
+unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
+    pass: &KBlock,
+    rows: &[[isize; 2]; ROWS],
+    mut prefetch: *const f32,
+) {
+    let arithmetic = const { Arithmetic::ALL[ARITHMETIC as usize] };
+    let last_lanes = pass.columns - (VECTORS - 1) * V::LANES;
+    let mut sums = [[V::zero(); VECTORS]; ROWS];
+    macro_rules! update {
+        (|$sum:ident, $row:ident, $vector:ident| $new:expr) => {
+            unrolled!($row < ROWS => unrolled!($vector < VECTORS => {
+                let $sum = sums[$row][$vector];
+                sums[$row][$vector] = $new;
+            }))
+        };
+    }
+    macro_rules! read {
+        ($start:expr, $vector:ident) => {{
+            let from: *const f32 = $start.add($vector * V::LANES);
+            if $vector + 1 < VECTORS || last_lanes == V::LANES {
+                V::read(from)
+            } else {
+                V::read_first(from, last_lanes)
+            }
+        }};
+    }
+
+    // SAFETY: the caller's promise.
+    unsafe {
+        if arithmetic.is_integer() && pass.resumes {
+            update!(|_sum, row, vector| read!(pass.output.offset(rows[row][1]), vector));
+        } else if let Some(first) = pass.first_sums.filter(|_| arithmetic.is_integer()) {
+            update!(|_sum, row, vector| V::read(first.as_ptr().add(vector * V::LANES)));
+        }
+        if pass.ending == StoreMode::Epilogue {
+            for start in
+                [pass.output.cast_const()].into_iter().chain(pass.epilogue.residual.map(<[f32]>::as_ptr))
+            {
+                unrolled!(row < ROWS => unrolled!(vector < VECTORS => if (vector * V::LANES).is_multiple_of(MAX_LANES) {
+                    V::prefetch(start.wrapping_offset(rows[row][1]).wrapping_add(vector * V::LANES));
+                }));
+            }
+        }
+        let mut right = pass.right;
+        for &run in pass.runs {
+            let mut left = [pass.left; ROWS];
+            unrolled!(row < ROWS => left[row] = pass.left.wrapping_add(run).wrapping_offset(rows[row][0]));
+            for at in 0..pass.run_len {
+                let mut weights = [V::zero(); VECTORS];
+                unrolled!(vector < VECTORS => weights[vector] = V::read(right.add(vector * V::LANES)));
+                right = right.add(VECTORS * V::LANES);
+                if arithmetic == Arithmetic::Columnwise {
+                    update!(|sum, row, vector| V::read(left[row].add(vector * V::LANES))
+                        .mul_add(weights[vector], sum));
+                    continue;
+                }
+                V::prefetch(prefetch);
+                prefetch = prefetch.wrapping_add(pass.prefetch_step);
+                unrolled!(row < ROWS => {
+                    let word = V::splat(*left[row].add(at));
+                    unrolled!(vector < VECTORS => {
+                        let (sum, weights) = (sums[row][vector], weights[vector]);
+                        sums[row][vector] = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
+                            Arithmetic::S16S16 => sum.add_pair_products(word, weights),
+                            Arithmetic::U8S8 => sum.add_quad_products(word, weights),
+                            Arithmetic::Vnni => sum.add_quad_products_fused(word, weights),
+                            Arithmetic::Float | Arithmetic::Columnwise => word.mul_add(weights, sum),
+                        };
+                    });
+                });
+            }
+        }
+
+        // Each stretch of floats is summed by itself, so that rounding errors grow slowly with the depth.
+        if pass.resumes && !arithmetic.is_integer() {
+            update!(|sum, row, vector| sum + read!(pass.output.offset(rows[row][1]), vector));
+        }
+
+        let mut activation = None;
+        if pass.ending == StoreMode::Epilogue {
+            if arithmetic.is_integer() {
+                update!(|sum, row, vector| sum.i32_to_f32());
+            }
+            let mut each = [V::zero(); VECTORS];
+            if let Some(scale) = pass.epilogue.scale {
+                unrolled!(vector < VECTORS => each[vector] = read!(scale.as_ptr(), vector));
+                update!(|sum, row, vector| sum * each[vector]);
+            }
+            if let Some(bias) = pass.epilogue.bias {
+                unrolled!(vector < VECTORS => each[vector] = read!(bias.as_ptr(), vector));
+                update!(|sum, row, vector| sum + each[vector]);
+            }
+            if let Some(residual) = pass.epilogue.residual {
+                update!(|sum, row, vector| sum + read!(residual.as_ptr().offset(rows[row][1]), vector));
+            }
+            match pass.epilogue.activation {
+                Some(UnaryFn::Clamp { low, high }) => {
+                    update!(|sum, row, vector| V::splat(high).min(V::splat(low).max(sum)))
+                }
+                other => activation = other,
+            }
+        }
+
+        let mut outputs = [(pass.output.cast_const(), pass.output); ROWS];
+        unrolled!(row < ROWS => {
+            let start = pass.output.offset(rows[row][1]);
+            outputs[row] = (start, start);
+            unrolled!(vector < VECTORS => match vector + 1 < VECTORS || last_lanes == V::LANES {
+                true => sums[row][vector].write(start.add(vector * V::LANES)),
+                false => sums[row][vector].write_first(start.add(vector * V::LANES), last_lanes),
+            });
+        });
+        if let Some(activation) = activation {
+            activation.map_rows::<V>(&outputs, pass.columns);
+        }
+    }
+}

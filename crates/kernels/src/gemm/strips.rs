@@ -1,0 +1,105 @@
+//! Weights that are narrower in memory than `f32`, in strips of two vectors.
+//!
+//! One row of the left side, as in a step of decoding, uses each weight once, and takes as long as reading them
+//! does. It widens them in registers. For more rows they become floats a pass at a time.
+
+use std::ops::Range;
+
+use sardonyx_tensor::Result;
+
+use super::driver::{PackedB, Rows};
+use super::{Epilogue, Finish, multiply_rows};
+use crate::simd::{Vector, with_vector};
+use crate::threads::{Disjoint, share};
+use crate::{Cpu, Isa};
+
+/// The vectors across a strip: few, so that small matrices share out evenly between threads.
+pub const STRIP: usize = 2;
+
+/// How many bytes ahead weights are asked for. Processors do not look past the end of a page by themselves.
+pub const AHEAD: usize = 4096;
+
+pub trait Strips: Sync {
+    /// The instruction set that it was packed for, its rows, and its columns.
+    fn layout(&self) -> (Isa, usize, usize);
+
+    /// Whether `times_row` may be called.
+    fn takes_lone_rows(&self) -> bool {
+        true
+    }
+
+    fn times_row<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP];
+
+    /// Writes the first `vectors` of some rows of a strip as floats, `stride` apart.
+    fn unpack<V: Vector>(
+        &self,
+        strip: usize,
+        vectors: usize,
+        rows: Range<usize>,
+        room: &mut [f32],
+        stride: usize,
+    );
+}
+
+/// `output = epilogue(left * right)`, where `left` and `output` are row-major.
+pub fn multiply(
+    cpu: Cpu,
+    left: &[f32],
+    right: &impl Strips,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<()> {
+    let (isa, depth, columns) = right.layout();
+    if output.len() != columns || !right.takes_lone_rows() {
+        let rows = Rows::dense(output.len() / columns.max(1), depth, columns);
+        return multiply_rows(cpu, left, &rows, &Unpacked(right), epilogue, output);
+    }
+    epilogue.check(columns, columns);
+    let (width, left, output) = (STRIP * isa.lanes(), &left[..depth], Disjoint::new(output));
+    let (threads, strips) = (cpu.threads.for_work(depth * columns / 4), columns.div_ceil(width));
+    let parts = (2 * threads.task_count()).min(strips);
+    threads.for_each(parts, |part| {
+        let own = share(strips, parts, part);
+        // SAFETY: the one row is the whole output, and no other task has these columns.
+        with_vector!(isa, V => unsafe {
+            for strip in own.clone() {
+                let sums = right.times_row::<V>(left, strip);
+                for (column, sums) in (strip * width..columns).step_by(V::LANES).zip(sums) {
+                    Finish::<V>::new(&epilogue, output.as_ptr(), column, columns).write(sums, 0);
+                }
+            }
+            if let Some(activation) = epilogue.late_activation() {
+                activation.apply(isa, output.slice(own.start * width..columns.min(own.end * width)));
+            }
+        });
+    });
+    Ok(())
+}
+
+struct Unpacked<'a, S>(&'a S);
+
+impl<S: Strips> PackedB for Unpacked<'_, S> {
+    fn unpacks(&self) -> bool {
+        true
+    }
+
+    fn layout(&self) -> (Isa, usize, usize) {
+        self.0.layout()
+    }
+
+    #[inline(always)]
+    fn words<'s, V: Vector>(
+        &'s self,
+        column: usize,
+        width: usize,
+        row: usize,
+        count: usize,
+        room: &'s mut [f32],
+    ) -> &'s [f32] {
+        for at in (0..width).step_by(STRIP * V::LANES) {
+            let (strip, vectors) = ((column + at) / (STRIP * V::LANES), STRIP.min((width - at) / V::LANES));
+            self.0.unpack::<V>(strip, vectors, row..row + count, &mut room[at..], width);
+        }
+        room
+    }
+}

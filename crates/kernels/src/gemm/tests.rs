@@ -1,0 +1,154 @@
+use super::*;
+use crate::pointwise::UnaryFn;
+use crate::testing::{assert_close, noise};
+
+/// Rows, depth and columns around the edges of tiles, passes and blocks.
+fn sizes() -> impl Iterator<Item = [usize; 3]> {
+    let columns = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 47, 48, 49, 63, 64, 65];
+    let tiles = (1..=7).flat_map(move |rows| columns.map(|columns| [rows, 5, columns]));
+    tiles.chain([[3, 0, 5], [1, 800, 300], [13, 385, 70], [200, 33, 9], [49, 1001, 130], [400, 16, 129]])
+}
+
+#[test]
+fn floats_match_a_plain_product() {
+    for (case, [rows, depth, columns]) in sizes().enumerate() {
+        let [a, b, scale, bias, residual] =
+            [rows * depth, depth * columns, columns, columns + 1, rows * columns + 2]
+                .map(|len| noise(len, len as u64));
+        let right = match case % 2 {
+            0 => Matrix::row_major(&b, depth, columns),
+            _ => Matrix::row_major(&b, columns, depth).transposed(),
+        };
+        let activation = [UnaryFn::RELU, UnaryFn::Tanh, UnaryFn::Neg][case % 3];
+        let epilogue = Epilogue {
+            scale: Some(&scale),
+            bias: Some(&bias),
+            residual: Some(&residual),
+            activation: Some(activation),
+        };
+        let element = |at: usize| {
+            let (row, column) = (at / columns, at % columns);
+            let term = |k: usize| {
+                f64::from(a[row * depth + k]) * f64::from(b[k * right.strides[0] + column * right.strides[1]])
+            };
+            let sum: f64 = (0..depth).map(term).sum();
+            activation
+                .exact(sum * f64::from(scale[column]) + f64::from(bias[column]) + f64::from(residual[at]))
+        };
+        let expected: Vec<f64> = (0..rows * columns).map(element).collect();
+        for cpu in Cpu::all_variants() {
+            let [mut once, mut packed] = [0, 1].map(|_| vec![f32::NAN; rows * columns]);
+            multiply(cpu, &a, right, epilogue, &mut once).unwrap();
+            assert_close(
+                &once,
+                &expected,
+                5e-6,
+                1.0 + (depth as f64).sqrt() / 3.0,
+                (rows, depth, columns, cpu),
+            );
+            multiply_packed(cpu.serial(), &a, &PackedMatrix::new(cpu, right).unwrap(), epilogue, &mut packed)
+                .unwrap();
+            assert_eq!(once, packed, "threads changed the bits");
+        }
+    }
+}
+
+#[test]
+fn bytes_are_exact_at_their_extremes() {
+    let bytes = |len: usize| -> Vec<u8> { noise(len, 9).iter().map(|x| (x * 200.0 + 128.0) as u8).collect() };
+    for (case, [rows, depth, columns]) in sizes().flat_map(|size| [size; 5]).enumerate() {
+        let (a, mut b, mut a_zeros, mut b_zeros) =
+            (bytes(rows * depth), bytes(depth * columns), bytes(rows), bytes(columns));
+        // Weights about zero: of any size, as large as cannot saturate, and one more than that.
+        if let Some(most) = [None, Some(127), Some(64), Some(64), Some(65)][case % 5] {
+            let middle: u8 = if case % 3 == 0 { 0 } else { 128 };
+            b.iter_mut()
+                .for_each(|bits| *bits = middle.wrapping_add_signed(bits.cast_signed().clamp(-most, most)));
+            b_zeros.fill(middle);
+        }
+        let one_zero_point = case % 5 > 2;
+        if one_zero_point {
+            a_zeros = vec![a_zeros[0]; rows];
+        }
+        let left = Bytes {
+            matrix: Matrix::row_major(&a, rows, depth),
+            signed: case % 2 == 0,
+            zero_points: if one_zero_point { &a_zeros[..1] } else { &a_zeros },
+        };
+        let right = Bytes {
+            matrix: Matrix::row_major(&b, depth, columns),
+            signed: case % 3 == 0,
+            zero_points: &b_zeros,
+        };
+        let value =
+            |side: &Bytes, bits: u8| if side.signed { i32::from(bits.cast_signed()) } else { bits.into() };
+        let term = |row: usize, k: usize, column: usize| {
+            (value(&left, a[row * depth + k]) - value(&left, a_zeros[row]))
+                * (value(&right, b[k * columns + column]) - value(&right, b_zeros[column]))
+        };
+        let expected: Vec<i32> = (0..rows * columns)
+            .map(|at| (0..depth).map(|k| term(at / columns, k, at % columns)).sum())
+            .collect();
+        for cpu in Cpu::all_variants() {
+            let packed = PackedBytes::new(cpu.isa, right).unwrap();
+            let (mut exact, mut halved) = (vec![-1; expected.len()], vec![f32::NAN; expected.len()]);
+            multiply_bytes(cpu, left, &packed, Sums::Exact(&mut exact)).unwrap();
+            assert_eq!(exact, expected, "{:?}", (rows, depth, columns, cpu));
+            let epilogue = Epilogue { scale: Some(&vec![0.5; columns]), ..Epilogue::default() };
+            multiply_bytes(cpu, left, &packed, Sums::Scaled(epilogue, &mut halved)).unwrap();
+            assert!(halved.iter().zip(&expected).all(|(&half, &whole)| half == whole as f32 / 2.0));
+        }
+    }
+}
+
+#[test]
+fn weights_are_narrowed_only_where_that_is_exact() {
+    let cpu = Cpu::new(1).unwrap();
+    let is_narrowed = |values: &[f32]| {
+        NarrowMatrix::new(cpu, Matrix::row_major(values, 1, values.len())).unwrap().is_some()
+    };
+    let (only_f16, smallest_f16) = (1.0 + 2f32.powi(-10), 2f32.powi(-24));
+    assert!(is_narrowed(&[2f32.powi(100), -0.0, f32::INFINITY]));
+    assert!(is_narrowed(&[only_f16, -smallest_f16, 65504.0]));
+    for other in [1.0 + 2f32.powi(-11), smallest_f16 / 2.0, 65536.0, f32::INFINITY, f32::NAN] {
+        assert!(!is_narrowed(&[only_f16, other]), "{other}");
+    }
+}
+
+#[test]
+fn narrow_weights_match_a_plain_product() {
+    for ([rows, depth, columns], unit) in
+        sizes().flat_map(|size| [(size, 2f32.powi(-7)), (size, 2f32.powi(-22))])
+    {
+        let steps = if unit > 1e-3 { 127.0 } else { 2047.0 };
+        let b: Vec<f32> = noise(depth * columns, 1).iter().map(|x| (x * steps).round() * unit).collect();
+        let [a, bias, residual] = [rows * depth, columns, rows * columns].map(|len| noise(len, 2));
+        let scale = vec![1.0 / (unit * steps); columns];
+        let epilogue = Epilogue {
+            scale: Some(&scale),
+            bias: Some(&bias),
+            residual: Some(&residual),
+            activation: Some(UnaryFn::Neg),
+        };
+        let element = |at: usize| {
+            let terms = (0..depth)
+                .map(|k| f64::from(a[at / columns * depth + k]) * f64::from(b[k * columns + at % columns]));
+            -(terms.sum::<f64>() * f64::from(scale[0])
+                + f64::from(bias[at % columns])
+                + f64::from(residual[at]))
+        };
+        let expected: Vec<f64> = (0..rows * columns).map(element).collect();
+        for cpu in Cpu::all_variants() {
+            let mut got = vec![f32::NAN; rows * columns];
+            let packed = NarrowMatrix::new(cpu, Matrix::row_major(&b, depth, columns)).unwrap().unwrap();
+            packed.multiply(cpu, &a, epilogue, &mut got).unwrap();
+            assert_close(
+                &got,
+                &expected,
+                5e-6,
+                1.0 + (depth as f64).sqrt() / 3.0,
+                (rows, depth, columns, cpu),
+            );
+        }
+    }
+}

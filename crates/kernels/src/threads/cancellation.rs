@@ -1,0 +1,103 @@
+//! Ending a run early, also in the middle of a kernel.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use sardonyx_tensor::{Result, bail};
+
+/// The element-wise steps between two looks at the control: about a millisecond's.
+const STEPS_BETWEEN_CHECKS: usize = 1 << 20;
+
+/// Says whether to stop.
+pub type StopCallback = Arc<dyn Fn() -> bool + Send + Sync>;
+
+/// What can end a run early. It is looked at between steps, in each turn of a loop, and at each [`check_cancelled`].
+#[derive(Default)]
+pub struct Cancellation {
+    deadline: Option<Instant>,
+    cancelled: Option<Arc<AtomicBool>>,
+    /// Asked on the thread that started the run, and no other.
+    watch: Option<StopCallback>,
+    watch_fired: AtomicBool,
+}
+
+/// The run that a thread works for.
+#[derive(Clone, Copy)]
+pub(super) struct ActiveRun {
+    control: *const Cancellation,
+    is_helper: bool,
+}
+
+thread_local! {
+    static DUTY: Cell<ActiveRun> = const { Cell::new(ActiveRun { control: ptr::null(), is_helper: false }) };
+    static STEPS_UNCHECKED: Cell<usize> = const { Cell::new(0) };
+}
+
+impl Cancellation {
+    pub fn new(
+        deadline: Option<Instant>,
+        cancelled: Option<Arc<AtomicBool>>,
+        watch: Option<StopCallback>,
+    ) -> Self {
+        Self { deadline, cancelled, watch, watch_fired: false.into() }
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.watch.as_ref().is_some_and(|stops| !DUTY.get().is_helper && stops()) {
+            self.watch_fired.store(true, Ordering::Relaxed);
+        }
+        let is_set = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
+        if is_set(&self.watch_fired) || self.cancelled.as_deref().is_some_and(is_set) {
+            bail!(Interrupted, "the run was cancelled");
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            bail!(Interrupted, "the run reached its time limit");
+        }
+        Ok(())
+    }
+
+    /// Lets this end the kernels that `run` calls, on whichever threads they are.
+    #[inline]
+    pub fn over<R>(&self, run: impl FnOnce() -> R) -> R {
+        // SAFETY: `self` outlives the call.
+        unsafe { ActiveRun { control: self, is_helper: false }.during(run) }
+    }
+}
+
+impl ActiveRun {
+    /// That of a thread which helps this one.
+    pub fn of_helper() -> Self {
+        Self { is_helper: true, ..DUTY.get() }
+    }
+
+    /// # Safety
+    /// The control must live until this returns.
+    #[inline]
+    pub unsafe fn during<R>(self, work: impl FnOnce() -> R) -> R {
+        struct Restore(ActiveRun);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                DUTY.set(self.0);
+            }
+        }
+        let _restore = Restore(DUTY.replace(self));
+        work()
+    }
+}
+
+/// Announces so many element-wise steps, and fails if the run has been stopped. It is cheap enough for each row.
+#[inline]
+pub fn check_cancelled(steps: usize) -> Result<()> {
+    STEPS_UNCHECKED.set(STEPS_UNCHECKED.get().saturating_add(steps));
+    if STEPS_UNCHECKED.get() >= STEPS_BETWEEN_CHECKS {
+        // SAFETY: a duty is a thread's only while its control lives.
+        unsafe { DUTY.get().control.as_ref() }.map_or(Ok(()), Cancellation::check)?;
+        // Not after a failure, so that the tasks which are left fail at once too.
+        STEPS_UNCHECKED.set(0);
+    }
+    Ok(())
+}

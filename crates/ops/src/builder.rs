@@ -1,0 +1,259 @@
+//! Short ways to write an operator out of others.
+//!
+//! The methods that ask for something that may not be known give an error that has the operator written
+//! out later, when it is. That is slower, so prefer a way that needs less where it costs no more code.
+
+use std::sync::Arc;
+
+use sardonyx_kernels::Cpu;
+use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
+
+use crate::convert::Cast;
+use crate::elementwise::{Binary, Unary, Where};
+use crate::generate::Range;
+use crate::indexing::Gather;
+use crate::movement::{Concat, Expand, Slice, Transpose};
+use crate::prelude::*;
+use crate::reduce::{Reduce, Reduction};
+use crate::shape::{Require, Reshape, Shape, Squeeze, Unsqueeze};
+
+/// A value, or a number that takes the type of the value beside it.
+#[derive(Clone, Copy, Debug)]
+pub enum Term {
+    Value(ValueId),
+    Real(f64),
+    Integer(i64),
+}
+
+macro_rules! terms {
+    ($($type:ty => $variant:ident),*) => {$(
+        impl From<$type> for Term {
+            fn from(term: $type) -> Self {
+                Self::$variant(term.into())
+            }
+        }
+    )*};
+}
+
+terms!(ValueId => Value, f64 => Real, f32 => Real, i64 => Integer, i32 => Integer);
+
+/// An array of [`Term`]s from values and numbers alike.
+#[macro_export]
+macro_rules! sizes {
+    ($($term:expr),* $(,)?) => { [$($crate::Term::from($term)),*] };
+}
+
+/// An empty program.
+pub fn new_program(cpu: Cpu) -> Program {
+    Program::new(cpu, |dtype| Arc::new(Cast::to(dtype)))
+}
+
+#[easy_ext::ext(Build)]
+pub impl Program {
+    fn rank(&self, value: ValueId) -> Result<usize> {
+        self.fact(value).rank().ok_or_else(undetermined)
+    }
+
+    /// The size of an axis, which counts from the end if it is negative, as a number.
+    fn known_size(&self, value: ValueId, axis: i64) -> Result<usize> {
+        let shape = self.shape(value).ok_or_else(undetermined)?;
+        shape[resolve_axis(axis, shape.len())?].size().ok_or_else(undetermined)
+    }
+
+    fn known_tensor(&self, value: ValueId) -> Result<Tensor> {
+        self.fact(value).weight().ok_or_else(undetermined)?.tensor()
+    }
+
+    fn known_ints(&self, value: ValueId) -> Result<Ints> {
+        Ok(self.known_tensor(value)?.cast(DType::I64)?.as_slice::<i64>()?.into())
+    }
+
+    fn plus(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Add, a.into(), b.into())
+    }
+
+    fn minus(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Sub, a.into(), b.into())
+    }
+
+    fn times(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Mul, a.into(), b.into())
+    }
+
+    fn over(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Div, a.into(), b.into())
+    }
+
+    fn power(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Pow, a.into(), b.into())
+    }
+
+    fn min(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Min, a.into(), b.into())
+    }
+
+    fn max(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Max, a.into(), b.into())
+    }
+
+    fn less(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Less, a.into(), b.into())
+    }
+
+    fn at_most(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::AtMost, a.into(), b.into())
+    }
+
+    fn equal(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Equal, a.into(), b.into())
+    }
+
+    fn and(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Min, a.into(), b.into())
+    }
+
+    fn or(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
+        binary(self, BinaryFn::Max, a.into(), b.into())
+    }
+
+    fn not(&mut self, x: ValueId) -> Result<ValueId> {
+        self.equal(x, 0)
+    }
+
+    fn map(&mut self, function: UnaryFn, x: ValueId) -> Result<ValueId> {
+        self.add(Unary(function), [x])
+    }
+
+    fn select(&mut self, condition: ValueId, yes: impl Into<Term>, no: impl Into<Term>) -> Result<ValueId> {
+        let [yes, no] = alike(self, [yes.into(), no.into()])?;
+        self.add(Where, [condition, yes, no])
+    }
+
+    /// The axes stay, with size 1.
+    fn reduce(
+        &mut self,
+        kind: Reduction,
+        x: ValueId,
+        axes: impl IntoIterator<Item = i64>,
+    ) -> Result<ValueId> {
+        let axes = self.ints(axes);
+        self.add(Reduce { kind, keep_dims: true, noop_with_empty_axes: true }, [x, axes])
+    }
+
+    fn shape_of(&mut self, x: ValueId) -> Result<ValueId> {
+        self.add(Shape::default(), [x])
+    }
+
+    /// The size of an axis, as a scalar that is computed in the run if need be.
+    fn size_of(&mut self, x: ValueId, axis: i64) -> Result<ValueId> {
+        let shape = self.shape_of(x)?;
+        self.gather(shape, axis, 0)
+    }
+
+    /// The size of each of a positive number of `parts` of an axis, which must divide evenly.
+    fn share_of(&mut self, x: ValueId, axis: i64, parts: i64) -> Result<ValueId> {
+        let x = self.add(Require::Multiple(axis, parts), [x])?;
+        let size = self.size_of(x, axis)?;
+        self.over(size, parts)
+    }
+
+    /// A tensor of one element as a scalar. The name is for messages.
+    fn one_number(&mut self, x: ValueId, name: &str) -> Result<ValueId> {
+        self.reshape(x, [0; 0]).map_err(|error| error.at(format_args!("{name} must be one number")))
+    }
+
+    /// A vector of `i64` from numbers, scalars and vectors, end to end: `to.vector(sizes![batch, 3, tail])`.
+    fn vector(&mut self, parts: impl IntoIterator<Item: Into<Term>>) -> Result<ValueId> {
+        let (flat, mut pieces) = (self.ints([-1]), Vec::new());
+        for part in parts {
+            let part = typed(self, part.into(), DType::I64)?;
+            let part = self.cast(part, DType::I64)?;
+            pieces.push(self.add(Reshape::default(), [part, flat])?);
+        }
+        if pieces.is_empty() { Ok(self.ints([])) } else { self.concat(pieces, 0) }
+    }
+
+    /// The shape is as [`vector`](Self::vector) takes it. A 0 is a size, so -1 fails on empty data.
+    fn reshape(&mut self, x: ValueId, shape: impl IntoIterator<Item: Into<Term>>) -> Result<ValueId> {
+        let shape = self.vector(shape)?;
+        self.add(Reshape { allow_zero: true }, [x, shape])
+    }
+
+    fn expand(&mut self, x: ValueId, shape: impl IntoIterator<Item: Into<Term>>) -> Result<ValueId> {
+        let shape = self.vector(shape)?;
+        self.add(Expand, [x, shape])
+    }
+
+    fn unsqueeze(&mut self, x: ValueId, axes: impl IntoIterator<Item = i64>) -> Result<ValueId> {
+        let axes = self.ints(axes);
+        self.add(Unsqueeze, [x, axes])
+    }
+
+    fn squeeze(&mut self, x: ValueId, axes: impl IntoIterator<Item = i64>) -> Result<ValueId> {
+        let axes = self.ints(axes);
+        self.add(Squeeze, [x, axes])
+    }
+
+    fn permute(&mut self, x: ValueId, axes: &[usize]) -> Result<ValueId> {
+        self.add(Transpose::By(axes.into()), [x])
+    }
+
+    fn concat(&mut self, parts: impl IntoIterator<Item = ValueId>, axis: i64) -> Result<ValueId> {
+        self.add(Concat { axis }, parts)
+    }
+
+    fn slice(
+        &mut self,
+        x: ValueId,
+        axis: i64,
+        start: impl Into<Term>,
+        end: impl Into<Term>,
+    ) -> Result<ValueId> {
+        let operands = [x, self.vector([start])?, self.vector([end])?, self.ints([axis])];
+        self.add(Slice, operands)
+    }
+
+    fn gather(&mut self, x: ValueId, indices: impl Into<Term>, axis: i64) -> Result<ValueId> {
+        let indices = typed(self, indices.into(), DType::I64)?;
+        self.add(Gather { axis }, [x, indices])
+    }
+
+    /// The `i64` from zero up to a scalar `count`.
+    fn count_to(&mut self, count: impl Into<Term>) -> Result<ValueId> {
+        let bounds =
+            [Term::Integer(0), count.into(), Term::Integer(1)].map(|bound| typed(self, bound, DType::I64));
+        self.add(Range::default(), bounds.into_iter().collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The indices along an axis of a scalar `size`, which has `trailing` axes of size 1 after it.
+    fn positions(&mut self, size: ValueId, trailing: usize) -> Result<ValueId> {
+        let size = self.cast(size, DType::I64)?;
+        let positions = self.count_to(size)?;
+        // This refuses a negative size, which counting alone takes for zero.
+        let positions = self.expand(positions, [size])?;
+        self.unsqueeze(positions, 1..=trailing as i64)
+    }
+}
+
+fn binary(to: &mut Program, function: BinaryFn, a: Term, b: Term) -> Result<ValueId> {
+    let operands = alike(to, [a, b])?;
+    to.add(Binary(function), operands)
+}
+
+/// Two numbers become `f64` or `i64`, by the first.
+fn alike(to: &mut Program, [a, b]: [Term; 2]) -> Result<[ValueId; 2]> {
+    let dtype = match (a, b) {
+        (Term::Value(value), _) | (_, Term::Value(value)) => to.dtype(value),
+        (Term::Real(_), _) => DType::F64,
+        (Term::Integer(_), _) => DType::I64,
+    };
+    Ok([typed(to, a, dtype)?, typed(to, b, dtype)?])
+}
+
+fn typed(to: &mut Program, term: Term, dtype: DType) -> Result<ValueId> {
+    match term {
+        Term::Value(value) => Ok(value),
+        Term::Real(number) => to.scalar(number, dtype),
+        Term::Integer(number) => Ok(to.constant(Tensor::scalar(number).cast(dtype)?)),
+    }
+}

@@ -1,0 +1,62 @@
+//! Adding one node at a time, for those who keep the names of values themselves.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sardonyx_graph::{Function, FunctionIndex, Model, Node, OpsetImport};
+
+use super::{Context, Import};
+use crate::prelude::*;
+
+/// For each subgraph of a node, by attribute: what holds of its inputs whenever it runs.
+pub type BodyInputs = HashMap<String, Vec<Fact>>;
+
+/// What gives a model's nodes their meaning: its opsets and its functions.
+#[derive(Clone)]
+pub struct Definitions {
+    /// Its graph is empty.
+    model: Model,
+    functions: Arc<FunctionIndex>,
+}
+
+impl Definitions {
+    pub fn of(model: &Model) -> Self {
+        let (opsets, functions) = (model.opsets.clone(), model.functions.clone());
+        let model = Model { ir_version: model.ir_version, opsets, functions, ..Model::default() };
+        Self { functions: FunctionIndex::new(&model.functions).into(), model }
+    }
+
+    pub fn opset(&self, domain: &str) -> Option<i64> {
+        self.model.opset(domain)
+    }
+
+    pub fn functions(&self) -> &[Function] {
+        &self.model.functions
+    }
+
+    /// The position of the function that a node calls.
+    pub fn callee(&self, node: &Node) -> Option<usize> {
+        self.functions.position(&self.model.functions, node)
+    }
+
+    /// Adds a node to a program. `opsets` come before the model's, and `values` are all that the node uses.
+    pub fn add_node(
+        &self,
+        program: &mut Program,
+        node: &Node,
+        opsets: &[OpsetImport],
+        values: HashMap<&str, ValueId>,
+    ) -> Result<(Values, BodyInputs)> {
+        let (model, functions) = (&self.model, self.functions.clone());
+        let context = Context { model, functions, custom: HashMap::new(), body_inputs: Default::default() };
+        let borrowed = std::mem::replace(program, crate::new_program(program.cpu));
+        let mut import = Import::outermost(context, std::slice::from_ref(node), borrowed);
+        (import.opsets, import.names) = (opsets, values);
+        let outputs = import.lower(node);
+        *program = import.program;
+        let outputs = outputs?;
+        let missing = (outputs.len()..node.outputs.len()).find(|&index| node.output(index).is_some());
+        missing.map_or(Ok(()), |index| Err(err!(Invalid, "it cannot give an output {index}")))?;
+        Ok((outputs, import.context.body_inputs.take()))
+    }
+}

@@ -1,0 +1,3 @@
+mod read;
+
+pub use read::{NodeReader, Read};

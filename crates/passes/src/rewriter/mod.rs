@@ -1,0 +1,193 @@
+//! A model that is being written, node by node, with all that is known of each value so far.
+//!
+//! Every pass works through a [`GraphRewriter`]: it is handed the old nodes in order, and pushes new ones.
+
+mod subgraph;
+mod type_env;
+mod walk;
+mod write;
+
+use sardonyx_graph::version_in;
+use sardonyx_graph::{FunctionIndex, Unfolding};
+use sardonyx_ops::schema;
+pub use type_env::{Trust, TypeEnv};
+pub use walk::{Keep, Pass};
+
+use crate::prelude::*;
+use crate::wiring::{Renaming, rename_in_node};
+
+pub struct GraphRewriter {
+    pub env: TypeEnv,
+    pub names: Names,
+    /// The opsets that new nodes must fit, where they are not those of the old ones.
+    pub targets: Vec<OpsetImport>,
+    /// The operators that are being written out of others, none of which may be among those.
+    pub unavailable: Vec<String>,
+    /// What new values are named after.
+    pub stem: String,
+    /// The graph that nodes go into.
+    frame: Frame,
+    outer_frames: Vec<Frame>,
+    nodes_left: Unfolding,
+}
+
+#[derive(Default)]
+struct Frame {
+    /// Where it is, for messages.
+    place: Option<String>,
+    nodes: Vec<Node>,
+    /// New ones, of which those that are used in the end go into the graph.
+    constants: Vec<Initializer>,
+    stored: HashSet<String>,
+    small_constants: HashMap<(DType, Vec<usize>, Vec<u8>), String>,
+    outputs: HashSet<String>,
+    /// How often the old nodes and the outputs use each of the graph's own values.
+    uses: HashMap<String, usize>,
+}
+
+impl GraphRewriter {
+    pub fn new(model: &Model, trust: Trust) -> Result<Self> {
+        Ok(Self {
+            env: TypeEnv::new(model, trust)?,
+            names: Names::of(&model.graph),
+            targets: Vec::new(),
+            unavailable: Vec::new(),
+            stem: String::new(),
+            frame: Frame::default(),
+            outer_frames: Vec::new(),
+            nodes_left: Unfolding::of(
+                &model.graph.nodes,
+                &model.functions,
+                &FunctionIndex::new(&model.functions),
+            ),
+        })
+    }
+
+    /// The opset that new nodes of a domain must fit.
+    pub fn target(&self, domain: &str) -> Option<i64> {
+        version_in(&self.targets, domain).or_else(|| self.env.opset(domain))
+    }
+
+    /// The functions and subgraphs that the current node is in, from the outermost.
+    pub fn path(&self) -> Vec<String> {
+        self.outer_frames.iter().chain([&self.frame]).filter_map(|frame| frame.place.clone()).collect()
+    }
+
+    /// Those that have been pushed in the current graph.
+    pub fn nodes(&self) -> &[Node] {
+        &self.frame.nodes
+    }
+
+    /// Adds a node as it is.
+    pub fn push(&mut self, node: Node) {
+        self.frame.nodes.push(node);
+    }
+
+    /// Takes back all but so many nodes.
+    pub fn truncate(&mut self, count: usize) {
+        self.frame.nodes.truncate(count);
+    }
+
+    /// `None` unless it is one of the current graph's old values.
+    pub fn uses(&self, name: &str) -> Option<usize> {
+        self.frame.uses.get(name).copied()
+    }
+
+    pub fn is_output(&self, name: &str) -> bool {
+        self.frame.outputs.contains(name)
+    }
+
+    pub fn fresh_name(&mut self, kind: &str) -> String {
+        self.names.fresh(&if self.stem.is_empty() { kind.into() } else { format!("{}/{kind}", self.stem) })
+    }
+
+    pub fn constant(&mut self, weight: impl Into<Weight>) -> String {
+        let weight = weight.into();
+        let key = match &weight {
+            Weight::Loaded(tensor) if tensor.dtype() != DType::String && tensor.bytes().len() <= 64 => {
+                Some((tensor.dtype(), tensor.shape().to_vec(), tensor.bytes().to_vec()))
+            }
+            _ => None,
+        };
+        if let Some(name) = key.as_ref().and_then(|key| self.frame.small_constants.get(key)) {
+            return name.clone();
+        }
+        let name = self.fresh_name("constant");
+        self.env.define_constant(&name, weight.clone());
+        self.frame.small_constants.extend(key.map(|key| (key, name.clone())));
+        self.store(Initializer::new(&name, weight));
+        name
+    }
+
+    /// Adds a weight, of which the value is known already.
+    pub fn store(&mut self, weight: Initializer) {
+        self.frame.stored.insert(weight.name.clone());
+        self.frame.constants.push(weight);
+    }
+
+    /// Whether it is one of the current graph's new weights.
+    pub fn is_stored(&self, name: &str) -> bool {
+        self.frame.stored.contains(name)
+    }
+
+    /// Gives the outputs of a node that is not pushed these values, and its name and metadata to the node that
+    /// takes its place. Those from position `first` on were written for it.
+    pub fn substitute(&mut self, old: &Node, values: &[String], first: usize) -> Result<()> {
+        let mut renaming = Renaming::new();
+        for (output, value) in old.outputs.iter().zip(values).filter(|(output, _)| !output.is_empty()) {
+            let is_new = self.frame.nodes[first..].iter().any(|node| node.outputs.contains(value));
+            match self.env.fact(value).and_then(Fact::weight).filter(|_| !self.is_output(output)) {
+                _ if is_new && !renaming.contains_key(value) => {
+                    _ = renaming.insert(value.clone(), output.clone())
+                }
+                Some(weight) if weight.len() <= write::LARGEST_FOLDED || old.is("Constant") => {
+                    self.store(Initializer::new(output, weight.clone()));
+                }
+                _ => self.copy(value, output)?,
+            }
+        }
+        let written = &mut self.frame.nodes[first..];
+        written.iter_mut().for_each(|node| rename_in_node(node, &renaming));
+        let gives_first = |node: &&mut Node| {
+            old.named_outputs().next().is_some_and(|first| node.named_outputs().any(|name| name == first))
+        };
+        if let Some(heir) = written.iter_mut().find(gives_first) {
+            (heir.name, heir.annotations) = (old.name.clone(), old.annotations.clone());
+        }
+        Ok(())
+    }
+
+    /// Fails if the opset's Identity does not take a value.
+    pub fn check_copyable(&self, value: &str) -> Result<()> {
+        let opset =
+            self.target("").ok_or_else(|| err!(Unsupported, "the model has no standard operators"))?;
+        let parameter = schema::find("", "Identity", opset).and_then(|schema| schema.input(0));
+        match self.fact(value).filter(|fact| !parameter.is_some_and(|parameter| parameter.accepts(fact))) {
+            Some(fact) => {
+                bail!(Unsupported, "opset {opset} cannot give a value of {}", fact.portable().to_type())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a value a second name.
+    pub fn copy(&mut self, value: &str, name: &str) -> Result<()> {
+        self.check_copyable(value).map(|()| self.push(Node::identity(value, name)))
+    }
+
+    /// Copies the pushed nodes and all the new constants into a graph.
+    pub fn write_into(&self, graph: &mut Graph) {
+        graph.initializers.extend_from_slice(&self.frame.constants);
+        graph.nodes.clone_from(&self.frame.nodes);
+    }
+}
+
+impl Frame {
+    fn add_constants(&self, graph: &mut Graph, nodes: &[Node]) {
+        if !self.constants.is_empty() {
+            let used: HashSet<&str> = nodes.iter().flat_map(Node::used_names).collect();
+            let is_used = |name: &str| used.contains(name) || self.outputs.contains(name);
+            graph.initializers.extend(self.constants.iter().filter(|weight| is_used(&weight.name)).cloned());
+        }
+    }
+}

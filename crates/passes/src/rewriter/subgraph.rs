@@ -1,0 +1,69 @@
+//! New subgraphs, and graphs that become part of the current one.
+
+use sardonyx_ops::generate::densify;
+
+use super::Keep;
+use crate::prelude::*;
+use crate::wiring::{prune, sort_nodes};
+
+impl GraphRewriter {
+    /// `body` writes the nodes, from the names of the inputs, and gives those of the outputs.
+    pub fn write_subgraph(
+        &mut self,
+        inputs: &[Type],
+        body: impl FnOnce(&mut Self, &[String]) -> Result<Vec<String>>,
+    ) -> Result<Graph> {
+        let (graph, names) = self.open_subgraph(inputs)?;
+        let outputs = body(self, &names).inspect_err(|_| self.abandon())?;
+        self.close_subgraph(graph, &outputs)
+    }
+
+    /// Adds a [spliced](crate::wiring::splice) graph, which is in the target opset.
+    pub fn include(&mut self, mut part: Graph) -> Result<()> {
+        self.include_weights(&mut part)?;
+        sort_nodes(&mut part.nodes)?;
+        for node in part.nodes {
+            // What cannot be known here is left to the final check.
+            _ = self.env.infer_node(&node, self.target(&node.domain));
+            self.push(node);
+        }
+        Ok(())
+    }
+
+    /// Takes over another graph's weights.
+    pub fn include_weights(&mut self, part: &mut Graph) -> Result<()> {
+        for sparse in std::mem::take(&mut part.sparse_initializers) {
+            part.initializers.push(Initializer::new(&sparse.values.name, densify(&sparse)?));
+        }
+        self.env.add_weights(part);
+        part.initializers.drain(..).for_each(|weight| self.store(weight));
+        Ok(())
+    }
+
+    /// Starts a new subgraph, and gives the names of its inputs too.
+    pub fn open_subgraph(&mut self, inputs: &[Type]) -> Result<(Graph, Vec<String>)> {
+        let inputs: Vec<_> =
+            inputs.iter().map(|ty| ValueInfo::new(self.fresh_name("body_input"), ty.clone())).collect();
+        let graph = Graph { name: self.fresh_name("body"), inputs, ..Graph::default() };
+        self.open(&graph, None, None)?;
+        graph.inputs.iter().for_each(|input| self.env.declare(input));
+        let names = graph.inputs.iter().map(|input| input.name.clone()).collect();
+        Ok((graph, names))
+    }
+
+    pub fn close_subgraph(&mut self, mut graph: Graph, outputs: &[String]) -> Result<Graph> {
+        // Each output must be a value of its own, that a node of this very graph computes.
+        for value in outputs {
+            let is_own = self.nodes().iter().any(|node| node.outputs.contains(value));
+            let is_new = graph.outputs.iter().all(|output| output.name != *value);
+            let name = if is_own && is_new { value.clone() } else { self.fresh_name("body_output") };
+            if name != *value {
+                self.copy(value, &name).inspect_err(|_| self.abandon())?;
+            }
+            graph.outputs.push(ValueInfo::new(name, self.fact(value).map(Fact::to_type)));
+        }
+        self.close(&mut Keep, &mut graph)?;
+        prune(&mut graph, |_| false);
+        Ok(graph)
+    }
+}

@@ -1,0 +1,236 @@
+//! What is known of the values that a node can see.
+
+use sardonyx_graph::version_in;
+use sardonyx_ir::program::ValueId;
+use sardonyx_ir::{Program, declared_fact};
+use sardonyx_kernels::Cpu;
+use sardonyx_ops::import::{BodyInputs, Definitions};
+use sardonyx_ops::schema;
+
+use crate::prelude::*;
+
+/// How much of what a file claims is believed. Each level believes what those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Trust {
+    /// The types and fixed sizes of the inputs, and the element types that nothing else tells.
+    Inputs,
+    /// The ranks that nothing else tells.
+    Ranks,
+    /// That axes of one name are equal, and that a Reshape's computed sizes are not zero.
+    ///
+    /// From here on it serves to describe values, but no rewrite may rely on it.
+    Names,
+    /// The shapes that nothing else tells.
+    Shapes,
+}
+
+pub struct TypeEnv {
+    pub definitions: Definitions,
+    program: Program,
+    trust: Trust,
+    scopes: Vec<Scope>,
+    axis_names: Names,
+    /// As the standard has it. Real files write 0 for an axis of any size.
+    pub zero_is_a_size: bool,
+}
+
+#[derive(Default)]
+struct Scope {
+    /// `None` where not even the type is known.
+    values: HashMap<String, Option<ValueId>>,
+    claims: HashMap<String, Type>,
+    /// Those of the function that this is the body of. It sees no values from outside.
+    opsets: Option<Vec<OpsetImport>>,
+}
+
+impl TypeEnv {
+    pub fn new(model: &Model, trust: Trust) -> Result<Self> {
+        let mut program = sardonyx_ops::new_program(Cpu::new(1)?);
+        program.trusts_reshapes = trust >= Trust::Names;
+        let (definitions, axis_names) = (Definitions::of(model), Names::default());
+        Ok(Self { definitions, program, trust, scopes: Vec::new(), axis_names, zero_is_a_size: false })
+    }
+
+    /// Allows that a Reshape's computed size is zero, and so copies a size of its input, whatever else is trusted.
+    pub fn doubt_reshapes(&mut self) {
+        self.program.trusts_reshapes = false;
+    }
+
+    pub fn cpu(&self) -> Cpu {
+        self.program.cpu
+    }
+
+    /// Opens the scope of a graph, with its weights in it and nothing known of its inputs.
+    pub fn enter(&mut self, graph: &Graph, function: Option<&Function>) {
+        let claims = graph.declarations().filter_map(|value| Some((value.name.clone(), value.ty.clone()?)));
+        let opsets = function.map(|function| function.opsets.clone());
+        self.scopes.push(Scope { values: HashMap::new(), claims: claims.collect(), opsets });
+        graph.inputs.iter().for_each(|input| self.fall_back_to_type(&input.name, None));
+        self.add_weights(graph);
+    }
+
+    pub fn add_weights(&mut self, graph: &Graph) {
+        graph
+            .initializers
+            .iter()
+            .for_each(|stored| self.define_constant(&stored.name, stored.weight.clone()));
+        for sparse in &graph.sparse_initializers {
+            let shape = sardonyx_ir::dims_of(&sparse.shape);
+            self.assume(&sparse.values.name, Fact::tensor(sparse.values.weight.dtype(), Some(shape)));
+        }
+    }
+
+    pub fn leave(&mut self) {
+        self.scopes.pop();
+    }
+
+    /// The scopes that a node can see, from the innermost.
+    fn visible(&self) -> impl Iterator<Item = &Scope> {
+        let outermost = self.scopes.iter().rposition(|scope| scope.opsets.is_some()).unwrap_or(0);
+        self.scopes[outermost..].iter().rev()
+    }
+
+    fn function_opsets(&self) -> &[OpsetImport] {
+        self.visible().last().and_then(|scope| scope.opsets.as_deref()).unwrap_or_default()
+    }
+
+    /// The opset that the nodes here are written in.
+    pub fn opset(&self, domain: &str) -> Option<i64> {
+        version_in(self.function_opsets(), domain).or_else(|| self.definitions.opset(domain))
+    }
+
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.visible().any(|scope| scope.values.contains_key(name))
+    }
+
+    /// Names with one value compute the same.
+    pub fn value(&self, name: &str) -> Option<ValueId> {
+        *self.visible().find_map(|scope| scope.values.get(name))?
+    }
+
+    pub fn fact(&self, name: &str) -> Option<&Fact> {
+        self.value(name).map(|value| self.fact_of(value))
+    }
+
+    pub fn fact_of(&self, value: ValueId) -> &Fact {
+        self.program.fact(value)
+    }
+
+    pub fn define(&mut self, name: &str, value: Option<ValueId>) {
+        if let Some(scope) = self.scopes.last_mut().filter(|_| !name.is_empty()) {
+            scope.values.insert(name.into(), value);
+        }
+    }
+
+    pub fn define_constant(&mut self, name: &str, weight: Weight) {
+        let value = self.program.constant(weight);
+        self.define(name, Some(value));
+    }
+
+    /// Defines a value that is like no other, with what the file claims where the fact is silent.
+    pub fn assume(&mut self, name: &str, mut fact: Fact) {
+        if fact.shape.is_none() && fact.container.is_none() {
+            fact.shape =
+                self.claim(name).filter(|claim| claim.dtype == fact.dtype).and_then(|claim| claim.shape);
+        }
+        let value = self.program.add_input(fact);
+        self.define(name, Some(value));
+    }
+
+    /// Defines a value as its declaration guarantees it to be.
+    pub fn declare(&mut self, value: &ValueInfo) {
+        let Ok(mut fact) = declared_fact(value, true) else { return self.define(&value.name, None) };
+        let axes = value.ty.as_ref().and_then(Type::shape).unwrap_or_default();
+        for (size, axis) in fact.shape.iter_mut().flatten().zip(axes) {
+            match axis.name() {
+                // Only the first axis of a name keeps it, which assumes nothing and still reads well.
+                Some(name) if self.trust < Trust::Names && !self.axis_names.take(name) => {
+                    *size = Dim::Unknown
+                }
+                _ if self.zero_is_a_size && axis.size == AxisSize::Value(0) => *size = Dim::ZERO,
+                _ => {}
+            }
+        }
+        self.assume(&value.name, fact);
+    }
+
+    fn fall_back_to_type(&mut self, name: &str, dtype: Option<DType>) {
+        match dtype.map(|dtype| Fact::tensor(dtype, None)).or_else(|| self.claim(name)) {
+            Some(fact) => self.assume(name, fact),
+            None => self.define(name, None),
+        }
+    }
+
+    /// As much of a value's declared type as is believed.
+    fn claim(&self, name: &str) -> Option<Fact> {
+        let ty = self.scopes.last()?.claims.get(name)?;
+        let mut fact = declared_fact(&ValueInfo::new(name, ty.clone()), true).ok()?;
+        // Many files have an empty shape where they mean an unknown one.
+        fact.shape.take_if(|shape| self.trust == Trust::Inputs || shape.is_empty());
+        if self.trust < Trust::Shapes {
+            fact.shape.iter_mut().flatten().for_each(|size| *size = Dim::Unknown);
+        }
+        Some(fact)
+    }
+
+    /// Defines a node's outputs. If it fails, or too little is known of its inputs, they are guessed.
+    ///
+    /// `version` is that of the node's domain, if it is not the one that the nodes here are written in.
+    pub fn infer_node(&mut self, node: &Node, version: Option<i64>) -> Result<BodyInputs> {
+        let mut opsets = self.function_opsets().to_vec();
+        if let Some(version) = version {
+            opsets.retain(|import| canonical_domain(&import.domain) != canonical_domain(&node.domain));
+            opsets.push(OpsetImport::new(&node.domain, version));
+        }
+        let values: Option<_> = node.used_names().map(|name| Some((name, self.value(name)?))).collect();
+        let is_bound = !Node::walk(std::slice::from_ref(node)).any(Node::has_references);
+        let values = values.filter(|_| is_bound);
+        match values.map(|values| self.definitions.add_node(&mut self.program, node, &opsets, values)) {
+            Some(Ok((outputs, bodies))) => {
+                node.outputs.iter().zip(outputs).for_each(|(name, value)| self.define_computed(name, value));
+                Ok(bodies)
+            }
+            failure => {
+                self.fall_back_to_output_types(node, version);
+                failure.transpose().map(|_| BodyInputs::new())
+            }
+        }
+    }
+
+    fn define_computed(&mut self, name: &str, value: ValueId) {
+        let fact = self.fact_of(value);
+        let is_unranked = fact.shape.is_none() && fact.container.is_none();
+        if is_unranked && self.claim(name).is_some_and(|claim| claim.shape.is_some()) {
+            self.assume(name, fact.clone());
+        } else {
+            self.define(name, Some(value));
+        }
+    }
+
+    fn fall_back_to_output_types(&mut self, node: &Node, version: Option<i64>) {
+        let domain = canonical_domain(&node.domain);
+        let opset =
+            version.or_else(|| self.opset(domain)).filter(|_| self.definitions.callee(node).is_none());
+        let schema = opset.and_then(|opset| schema::find(domain, &node.op_type, opset));
+        let cast =
+            node.attribute("to").filter(|_| node.is("Cast")).and_then(|to| DType::from_code(to.as_int()?));
+        for (index, name) in node.outputs.iter().enumerate() {
+            let input_dtype = |input: usize| {
+                self.fact(node.input(input)?).filter(|fact| fact.container.is_none()).map(|fact| fact.dtype)
+            };
+            self.fall_back_to_type(name, cast.or_else(|| schema?.output_dtype(index, input_dtype)));
+        }
+    }
+
+    /// Defines an output of an If from those of its branches, which keeps the sizes that they share.
+    pub fn join(&mut self, name: &str, branches: [ValueId; 2]) {
+        let [yes, no] = branches.map(|value| self.fact_of(value));
+        let Ok(mut fact) = yes.merged(no) else { return };
+        let pairs = yes.shape.iter().flatten().zip(no.shape.iter().flatten());
+        for (size, (yes, _)) in fact.shape.iter_mut().flatten().zip(pairs).filter(|(_, (yes, no))| yes == no)
+        {
+            *size = yes.clone();
+        }
+        self.assume(name, fact);
+    }
+}

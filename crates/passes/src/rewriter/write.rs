@@ -1,0 +1,145 @@
+//! New nodes, which come in the form of any opset and go into the graph in that of its own.
+
+use sardonyx_ir::{Arg, BodyWriter};
+use sardonyx_ops::schema::{self, Schema};
+
+use crate::convert::{NEWEST_OPSET, convert_node};
+use crate::prelude::*;
+
+/// A new node whose result is a constant of up to so many elements is not written.
+pub const LARGEST_FOLDED: usize = 64;
+
+impl GraphRewriter {
+    /// Writes a node that has the form of this version of its domain, and gives the names of its outputs.
+    ///
+    /// The outputs that it comes with only say which are wanted.
+    pub fn add(&mut self, mut node: Node, version: i64) -> Result<Vec<String>> {
+        let op_type = node.op_type.clone();
+        let in_context = |error: Error| error.at(format_args!("it needs {op_type}"));
+        node.name.clear();
+        node.annotations = Default::default();
+        node.outputs
+            .iter_mut()
+            .filter(|name| !name.is_empty())
+            .for_each(|name| *name = self.fresh_name(&op_type));
+        // Subgraphs are always in the target's form.
+        let reading = node.subgraphs().next().and_then(|_| self.target(&node.domain)).unwrap_or(version);
+        match self.env.infer_node(&node, Some(reading)) {
+            Err(error) if node.subgraphs().next().is_none() => return Err(in_context(error)),
+            _ => {}
+        }
+        match self.as_constants(&node, LARGEST_FOLDED) {
+            Some(constants) => Ok(constants),
+            None => convert_node(self, &node, version).map_err(in_context),
+        }
+    }
+
+    /// New constants with the values of a node's outputs, if those are known and none has more elements.
+    pub fn as_constants(&mut self, node: &Node, largest: usize) -> Option<Vec<String>> {
+        let weight = |name: &String| match name.is_empty() {
+            true => Some(None),
+            false => self.fact(name)?.weight().filter(|weight| weight.len() <= largest).cloned().map(Some),
+        };
+        let weights: Vec<_> = node.outputs.iter().map(weight).collect::<Option<_>>()?;
+        Some(
+            weights
+                .into_iter()
+                .map(|weight| weight.map(|weight| self.constant(weight)).unwrap_or_default())
+                .collect(),
+        )
+    }
+
+    /// The names of a node's inputs, with a new constant for each that has none.
+    pub fn name_inputs(&mut self, schema: Option<&Schema>, inputs: &[Arg]) -> Result<Vec<String>> {
+        let mut names = Vec::with_capacity(inputs.len());
+        for (index, input) in inputs.iter().enumerate() {
+            names.push(match input {
+                Arg::Name(name) => name.clone(),
+                Arg::Constant(tensor) => self.constant(tensor.clone()),
+                Arg::Integer(number) => {
+                    let dtype = self.type_for_number(schema, inputs, index)?.unwrap_or(DType::I64);
+                    self.constant(fitted(Tensor::scalar(*number), dtype)?)
+                }
+                Arg::Real(number) => {
+                    let dtype = self.type_for_number(schema, inputs, index)?.unwrap_or(DType::F32);
+                    self.constant(fitted(Tensor::scalar(*number), dtype)?)
+                }
+            });
+        }
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        Ok(names)
+    }
+
+    fn type_for_number(
+        &self,
+        schema: Option<&Schema>,
+        inputs: &[Arg],
+        index: usize,
+    ) -> Result<Option<DType>> {
+        let Some((schema, parameter)) = schema.and_then(|schema| Some((schema, schema.input(index)?))) else {
+            return Ok(None);
+        };
+        let dtype_of = |input: &Arg| match input {
+            Arg::Name(name) if !name.is_empty() => Some(self.dtype(name)),
+            Arg::Constant(tensor) => Some(Ok(tensor.dtype())),
+            _ => None,
+        };
+        let is_tied = |other: usize| {
+            parameter.group != 0 && schema.input(other).is_some_and(|other| other.group == parameter.group)
+        };
+        let tied = inputs
+            .iter()
+            .enumerate()
+            .filter(|(other, _)| is_tied(*other))
+            .find_map(|(_, input)| dtype_of(input));
+        if let Some(tied) = tied {
+            return tied.map(Some);
+        }
+        let first = inputs.iter().find_map(dtype_of).and_then(Result::ok);
+        let preferred = match inputs[index] {
+            Arg::Real(_) => [first.filter(|dtype| dtype.is_float()), Some(DType::F32)],
+            _ => [first.filter(|dtype| dtype.is_float() && schema.name == "Pow"), Some(DType::I64)],
+        };
+        Ok(preferred
+            .into_iter()
+            .flatten()
+            .chain(DType::ALL.iter().copied())
+            .find(|&dtype| parameter.allows(dtype)))
+    }
+}
+
+/// A number in a type that must be able to hold it, if that is no float.
+fn fitted(number: Tensor, dtype: DType) -> Result<Tensor> {
+    let cast = number.cast(dtype)?;
+    if dtype.is_float() || (dtype != DType::String && cast.cast(DType::F64)? == number.cast(DType::F64)?) {
+        return Ok(cast);
+    }
+    let shown = number.cast(DType::String)?.as_strings()?.concat();
+    Err(err!(Input, "the number {shown} is no {dtype}").with_hint("cast the other operand first"))
+}
+
+impl Writer for GraphRewriter {
+    fn write(
+        &mut self,
+        op_type: &str,
+        inputs: Vec<Arg>,
+        attributes: Vec<Attribute>,
+        outputs: usize,
+    ) -> Result<Vec<String>> {
+        let schema = schema::find("", op_type, NEWEST_OPSET);
+        let mut node = Node::new(op_type, self.name_inputs(schema, &inputs)?, vec![op_type.into(); outputs]);
+        let default = |name: &str| schema?.attribute(name)?.default();
+        node.attributes = attributes;
+        node.attributes.retain(|attribute| default(&attribute.name).as_ref() != Some(&attribute.value));
+        self.add(node, NEWEST_OPSET)
+    }
+
+    fn subgraph(&mut self, inputs: &[Fact], body: BodyWriter) -> Result<Graph> {
+        let types = inputs.iter().map(Fact::to_type).collect::<Vec<_>>();
+        self.write_subgraph(&types, |to, names| body(to, names))
+    }
+
+    fn fact(&self, name: &str) -> Option<&Fact> {
+        self.env.fact(name)
+    }
+}

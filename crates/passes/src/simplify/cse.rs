@@ -1,0 +1,201 @@
+//! Finding an earlier value that is the same as a new one.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use sardonyx_graph::{Dims, WeightIdentity};
+use sardonyx_ir::program::ValueId;
+use sardonyx_ops::schema;
+
+use crate::prelude::*;
+
+/// Two of these with the same inputs still differ.
+const RANDOM: [&str; 7] = [
+    "Bernoulli",
+    "Dropout",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+];
+
+/// What a graph has computed so far.
+#[derive(Default)]
+pub struct Earlier {
+    /// The rules that run a model give one value to all that they can prove equal.
+    by_value: HashMap<ValueId, String>,
+    by_sizes: HashMap<[Dims; 2], String>,
+    /// Positions, by operator and inputs. This works where no types are known.
+    by_inputs: HashMap<(String, Vec<String>), Vec<usize>>,
+    producers: HashMap<String, usize>,
+    /// The outputs of Shape nodes, with their sizes.
+    shapes: Vec<(String, Dims)>,
+    /// Those that came from dropped values.
+    extra_uses: HashMap<String, usize>,
+}
+
+fn sizes_of(rewriter: &GraphRewriter, name: &str) -> Option<[Dims; 2]> {
+    let fact = rewriter.fact(name).filter(|fact| fact.dtype == DType::I64 && fact.weight().is_none())?;
+    Some([fact.shape.clone()?, fact.sizes().filter(|sizes| !sizes.iter().any(Dim::is_unknown))?])
+}
+
+impl Earlier {
+    pub fn add_value(&mut self, rewriter: &GraphRewriter, name: &str) {
+        rewriter
+            .env
+            .value(name)
+            .into_iter()
+            .for_each(|value| _ = self.by_value.entry(value).or_insert_with(|| name.into()));
+        sizes_of(rewriter, name)
+            .into_iter()
+            .for_each(|sizes| _ = self.by_sizes.entry(sizes).or_insert_with(|| name.into()));
+    }
+
+    pub fn add_node(&mut self, rewriter: &GraphRewriter, position: usize) {
+        let node = &rewriter.nodes()[position];
+        if let Some(name) = node.output(0).filter(|_| node.is("Shape")) {
+            self.shapes.extend(sizes_of(rewriter, name).map(|[_, sizes]| (name.into(), sizes)));
+        }
+        self.producers.extend(node.named_outputs().map(|name| (name.into(), position)));
+        self.by_inputs.entry((node.op_type.clone(), node.inputs.clone())).or_default().push(position);
+    }
+
+    pub fn add_uses(&mut self, name: &str, count: usize) {
+        *self.extra_uses.entry(name.into()).or_default() += count;
+    }
+
+    /// At most so many. That of a value from an outer graph is not known.
+    pub fn uses(&self, rewriter: &GraphRewriter, name: &str) -> usize {
+        let own = rewriter
+            .uses(name)
+            .unwrap_or(if self.producers.contains_key(name) || rewriter.is_stored(name) { 1 } else { 2 });
+        own + self.extra_uses.get(name).unwrap_or(&0)
+    }
+
+    /// The first few and the last few, so that a long graph is not searched for each of its nodes.
+    pub fn shapes(&self) -> impl Iterator<Item = (&str, &[Dim])> {
+        let some = self.shapes.iter().take(16).chain(self.shapes.iter().skip(16).rev().take(16));
+        some.map(|(name, sizes)| (name.as_str(), &sizes[..]))
+    }
+
+    pub fn producer(&self, name: &str) -> Option<usize> {
+        self.producers.get(name).copied()
+    }
+}
+
+/// An earlier value for each of a node's outputs that is used.
+pub fn find(
+    scopes: &[Earlier],
+    rewriter: &GraphRewriter,
+    node: &Node,
+    is_plain: bool,
+) -> Option<Vec<(String, String)>> {
+    if let ([input], [output], true) = (&node.inputs[..], &node.outputs[..], node.is("Identity")) {
+        return Some(vec![(output.clone(), input.clone())]);
+    }
+    let used: Vec<&str> = node.named_outputs().filter(|name| rewriter.uses(name) != Some(0)).collect();
+    let earlier = |name: &str| {
+        let (value, sizes) = (rewriter.env.value(name)?, sizes_of(rewriter, name));
+        scopes
+            .iter()
+            .find_map(|scope| scope.by_value.get(&value).or_else(|| scope.by_sizes.get(sizes.as_ref()?)))
+    };
+    let by_facts: Option<Vec<_>> =
+        used.iter().map(|&name| Some((name.into(), earlier(name)?.clone()))).collect();
+    by_facts.filter(|_| !used.is_empty()).or_else(|| {
+        let is_known = !schema::versions(canonical_domain(&node.domain), &node.op_type).is_empty();
+        let is_pure = is_plain
+            && is_known
+            && !RANDOM.contains(&node.op_type.as_str())
+            && node.subgraphs().next().is_none();
+        let positions = scopes
+            .last()?
+            .by_inputs
+            .get(&(node.op_type.clone(), node.inputs.clone()))
+            .filter(|_| is_pure && !node.inputs.is_empty())?;
+        let has_same_outputs = |other: &Node| {
+            other.outputs.iter().map(String::is_empty).eq(node.outputs.iter().map(String::is_empty))
+        };
+        let mut candidates = positions.iter().rev().take(8).map(|&position| &rewriter.nodes()[position]);
+        let twin = candidates.find(|other| {
+            other.domain == node.domain && has_same_attributes(other, node) && has_same_outputs(other)
+        })?;
+        Some(node.named_outputs().map(String::from).zip(twin.named_outputs().map(String::from)).collect())
+    })
+}
+
+/// Bit for bit, as `==` takes the two zeros for one.
+fn has_same_attributes(a: &Node, b: &Node) -> bool {
+    use AttributeValue::{Float, Floats, Tensor};
+    let has_same_bits = |(a, b): (&Attribute, &Attribute)| match (&a.value, &b.value) {
+        (Float(a), Float(b)) => a.to_bits() == b.to_bits(),
+        (Floats(a), Floats(b)) => a.iter().zip(b).all(|(a, b)| a.to_bits() == b.to_bits()),
+        (Tensor(a), Tensor(b)) => {
+            matches!((a.weight.tensor(), b.weight.tensor()), (Ok(a), Ok(b)) if is_same(&a, &b))
+        }
+        _ => true,
+    };
+    a.attributes == b.attributes && a.attributes.iter().zip(&b.attributes).all(has_same_bits)
+}
+
+/// Each weight of a graph that has the elements of an earlier one, with that one. It holds two at a time.
+///
+/// Large weights that have been `compared` in an earlier round are not read again.
+#[allow(clippy::mutable_key_type, reason = "an identity is an address")]
+pub fn twin_weights(
+    rewriter: &GraphRewriter,
+    graph: &Graph,
+    compared: &mut HashSet<WeightIdentity>,
+) -> Result<Vec<(String, String)>> {
+    let mut alike = HashMap::<_, Vec<&Initializer>>::new();
+    // A default may be overridden, and is no constant.
+    for stored in graph
+        .initializers
+        .iter()
+        .filter(|stored| rewriter.fact(&stored.name).is_some_and(|fact| fact.weight().is_some()))
+    {
+        alike.entry((stored.weight.dtype(), stored.weight.shape())).or_default().push(stored);
+    }
+    let mut twins = Vec::new();
+    for group in alike.into_values().filter(|group| group.len() > 1) {
+        if group.iter().all(|stored| compared.contains(&stored.weight.identity()))
+            && group[0].weight.len() > 1024
+        {
+            continue;
+        }
+        let mut by_digest = HashMap::<u64, Vec<&Initializer>>::new();
+        for stored in group {
+            let tensor = stored.weight.tensor()?;
+            let candidates = by_digest.entry(digest(&tensor)).or_default();
+            match candidates
+                .iter()
+                .find(|other| other.weight.tensor().is_ok_and(|other| is_same(&other, &tensor)))
+            {
+                Some(twin) => twins.push((stored.name.clone(), twin.name.clone())),
+                None => candidates.push(stored),
+            }
+            compared.insert(stored.weight.identity());
+        }
+    }
+    twins.sort_unstable();
+    Ok(twins)
+}
+
+/// Of a sample of the bytes, which is enough to tell nearly all weights apart.
+fn digest(tensor: &Tensor) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    match tensor.as_strings() {
+        Ok(strings) => strings.hash(&mut hasher),
+        Err(_) => tensor
+            .bytes()
+            .chunks(64)
+            .step_by(tensor.bytes().len() / 4096 + 1)
+            .for_each(|chunk| hasher.write(chunk)),
+    }
+    hasher.finish()
+}
+
+/// Bit for bit, which tells the zeros apart and finds NaNs equal.
+fn is_same(a: &Tensor, b: &Tensor) -> bool {
+    if a.dtype() == DType::String { a == b } else { a.bytes() == b.bytes() }
+}
