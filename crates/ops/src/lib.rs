@@ -1,9 +1,9 @@
-//! What the ONNX operators mean.
+//! The ONNX operators. All that is known of one stands in one file or folder, `<family>/<operator>`.
 //!
-//! An operator is one file. Its struct is the same for every opset version: [`Read`] turns a node of
-//! any version into it. It is then either an [`Op`], with a shape rule and a kernel, or it implements
-//! [`Lower`] and is written out of other operators. A [`Program`] is a graph of such ops in which
-//! everything that can be known before a run has been worked out.
+//! An operator's struct is the same for every opset version: [`Read`](operator::Read) parses a node of any version into
+//! it. The struct is then either a primitive [`Op`](sardonyx_ir::Op), with a shape rule and a kernel, or it implements
+//! [`Lower`](sardonyx_ir::Lower) and is decomposed into other ops. Its [`Operator`](operator::Operator) record adds
+//! its version adapters, gradient, peephole rules and properties.
 
 mod arithmetic;
 mod attention;
@@ -25,7 +25,6 @@ pub mod normalize;
 pub mod operator;
 pub mod order;
 mod packed;
-#[cfg(feature = "images")]
 mod picture;
 mod prelude;
 pub mod quantize;
@@ -33,7 +32,6 @@ pub mod quantized;
 pub mod random;
 mod recurrent;
 pub mod reduce;
-mod registry;
 pub mod resize;
 mod sample;
 pub mod schema;
@@ -45,6 +43,5 @@ mod testing;
 mod text;
 mod training;
 mod window;
-mod written;
 
 pub use builder::{Build, Term, new_program};

@@ -1,9 +1,11 @@
 //! Decoding pictures.
+#![cfg(feature = "images")]
 
 use sardonyx_tensor::ErrorKind;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
+
+pub(crate) const OPERATORS: &[Operator] = &[operator::<ImageDecoder>("ImageDecoder")];
 
 /// Turns the bytes of a file into rows, columns and channels. As the standard asks, a file that cannot
 /// be decoded gives a picture with no pixels.
@@ -57,5 +59,3 @@ fn luma(pixel: [u8; 3]) -> u8 {
     let [red, green, blue] = pixel.map(u32::from);
     ((19595 * red + 38470 * green + 7471 * blue + (1 << 15)) >> 16) as u8
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[entry::<ImageDecoder>("ImageDecoder")];

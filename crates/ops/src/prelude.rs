@@ -1,5 +1,6 @@
 //! What nearly every operator's file needs.
 
+pub use sardonyx_graph::{Attribute, AttributeValue, Graph, Node};
 pub use sardonyx_ir::op;
 pub use sardonyx_ir::prelude::*;
 

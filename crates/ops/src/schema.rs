@@ -7,7 +7,8 @@ pub use sardonyx_ir::schema::*;
 /// In order of domain, name and version.
 pub fn all() -> &'static [Schema] {
     static ALL: LazyLock<Vec<Schema>> = LazyLock::new(|| {
-        let mut all = [GENERATED, &crate::written::SCHEMAS].concat();
+        let own = crate::operator::all().flat_map(|operator| operator.schemas);
+        let mut all: Vec<_> = GENERATED.iter().chain(own).cloned().collect();
         all.sort_by_key(|schema| (schema.domain, schema.name, schema.since));
         all
     });
@@ -29,4 +30,17 @@ pub fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Schema> {
 /// The last opset of a domain in which an operator changed. None if the domain is not known.
 pub fn newest_opset(domain: &str) -> Option<i64> {
     all().iter().filter(|schema| schema.domain == domain).map(|schema| schema.since).max()
+}
+
+/// The set of types that holds only tensors of one element type.
+pub(crate) const fn only(dtype: sardonyx_tensor::DType) -> u128 {
+    1 << dtype.code()
+}
+
+pub(crate) const fn int(name: &'static str, default: i64) -> Attribute {
+    attr(name, 2, Presence::Int(default))
+}
+
+pub(crate) const fn string(name: &'static str, presence: Presence) -> Attribute {
+    attr(name, 3, presence)
 }

@@ -7,6 +7,7 @@ pub use sardonyx_graph::{
     TypeKind, ValueInfo, Weight, canonical_domain,
 };
 pub use sardonyx_ir::{Fact, ToArg, Writer, op, resolve_axis, signed};
+pub use sardonyx_ops::operator::{NodeReader, Properties, find_for, settings};
 pub use sardonyx_tensor::{DType, Error, Result, Tensor, bail, ensure, err};
 
 pub(crate) use crate::rewriter::{GraphRewriter, Pass, Trust};

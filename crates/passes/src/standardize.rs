@@ -1,17 +1,17 @@
 //! Restating what only ONNX Runtime's reading makes right, so that every engine and onnx's checker read it alike.
 
 use sardonyx_graph::version_in;
+use sardonyx_ops::operator::{Rewrite, Standardization};
 use sardonyx_ops::schema;
 
-use crate::check::portability::{breaks_without_condition, has_empty_axes, runs_back_to_the_largest_integer};
-use crate::convert::{avoid_empty_windows, set_ir_version};
+use crate::convert::set_ir_version;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
 use crate::wiring::{as_function_body, prune};
 
 pub fn standardize(model: &mut Model) -> Result<()> {
     add_missing_imports(model);
-    if !model.all_nodes().any(may_be_read_otherwise) {
+    if !model.all_nodes().any(|node| standardization(node).is_some()) {
         return Ok(());
     }
     let (mut result, mut pass) = (model.clone(), Standardize::default());
@@ -60,12 +60,8 @@ pub fn add_missing_imports(model: &mut Model) {
     }
 }
 
-/// A quick test, which spares most models a walk.
-fn may_be_read_otherwise(node: &Node) -> bool {
-    node.is("Squeeze")
-        || (node.is("Slice") && node.input(4).is_some())
-        || (node.is("Loop") && node.input(1).is_none())
-        || node.attribute("ceil_mode").is_some_and(|mode| *mode != 0.into())
+fn standardization(node: &Node) -> Option<Standardization> {
+    find_for(node)?.standardization.filter(|rule| (rule.may_apply)(node))
 }
 
 #[derive(Default)]
@@ -73,36 +69,13 @@ struct Standardize {
     changes: usize,
 }
 
-impl Standardize {
-    /// Whether it changed the node.
-    fn convert_node(rewriter: &mut GraphRewriter, node: &mut Node) -> Result<bool> {
-        if node.is("Squeeze") && has_empty_axes(rewriter, node) {
-            node.remove_attribute("axes");
-            node.inputs.truncate(1);
-        } else if node.is("Loop") && node.inputs.len() > 1 && breaks_without_condition(node) {
-            node.inputs[1] = rewriter.constant(Tensor::scalar(true));
-        } else if node.is("Slice") && runs_back_to_the_largest_integer(rewriter, node) {
-            let (ends, steps) = (node.inputs[2].clone(), node.inputs[4].clone());
-            let (Ok(old), Ok(steps)) = (rewriter.ints(&ends), rewriter.ints(&steps)) else {
-                return Ok(false);
-            };
-            let dtype = rewriter.dtype(&ends)?;
-            let start = if dtype == DType::I32 { i32::MIN.into() } else { i64::MIN };
-            let is_open = |end: i64, step: i64| step < 0 && [i64::MAX, i32::MAX.into()].contains(&end);
-            let new =
-                old.into_iter().zip(steps).map(|(end, step)| if is_open(end, step) { start } else { end });
-            node.inputs[2] = rewriter.constant(Tensor::vector(new.collect()).cast(dtype)?);
-        } else {
-            return avoid_empty_windows(rewriter, node);
-        }
-        Ok(true)
-    }
-}
-
 impl Pass for Standardize {
     fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
-        if rewriter.visit(self, &mut node)?.is_none() && may_be_read_otherwise(&node) {
-            self.changes += usize::from(Self::convert_node(rewriter, &mut node)?);
+        if rewriter.visit(self, &mut node)?.is_none()
+            && let Some(rule) = standardization(&node)
+            && let Ok(mut cx) = Rewrite::in_graph(rewriter, &mut node)
+        {
+            self.changes += usize::from((rule.apply)(&mut cx)?);
         }
         rewriter.push(node);
         Ok(())

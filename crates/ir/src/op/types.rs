@@ -81,6 +81,10 @@ impl Fact {
         Self::container(TypeKind::Optional(inner.unwrapped().portable().to_type().into()).into())
     }
 
+    pub fn is_optional(&self) -> bool {
+        self.container.as_ref().is_some_and(|container| matches!(container.kind, TypeKind::Optional(_)))
+    }
+
     /// What an optional holds. Anything else stands for itself.
     #[must_use]
     pub fn unwrapped(&self) -> Self {

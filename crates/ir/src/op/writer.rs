@@ -1,6 +1,6 @@
 //! Writing standard nodes, which is how an op gets back into a file.
 
-use sardonyx_graph::{Attribute, Graph};
+use sardonyx_graph::{Attribute, Graph, Node, Weight};
 use sardonyx_tensor::Error;
 
 use crate::prelude::*;
@@ -89,9 +89,43 @@ pub trait Writer {
         outputs: usize,
     ) -> Result<Vec<String>>;
 
+    /// Writes a node that has the form of this opset, and gives the names of its outputs.
+    fn add(&mut self, node: Node, opset: i64) -> Result<Vec<String>>;
+
+    /// Adds a weight, which may be one that is computed only when it is read.
+    fn store_weight(&mut self, weight: Weight) -> String;
+
+    /// A name that no value has yet.
+    fn fresh_name(&mut self, kind: &str) -> String;
+
     fn subgraph(&mut self, inputs: &[Fact], body: BodyWriter) -> Result<Graph>;
 
+    /// Copies a graph's nodes into this one, and gives the names of its outputs.
+    fn inline(&mut self, graph: &Graph, inputs: &[String]) -> Result<Vec<String>>;
+
+    /// Inlines a graph and its backward pass. Gives its gradients by `wrt`, from `seeds`, those of its outputs.
+    fn differentiate(
+        &mut self,
+        graph: &Graph,
+        inputs: &[String],
+        seeds: &[Option<String>],
+        wrt: &[&str],
+    ) -> Result<Vec<String>>;
+
+    /// The version of a domain that new nodes must fit.
+    fn opset(&self, domain: &str) -> Option<i64>;
+
+    /// The node that computes a value, among those that the current graph has so far.
+    fn producer(&self, name: &str) -> Option<&Node>;
+
+    /// False where that is not known, as for a value of an outer graph.
+    fn is_used_once(&self, name: &str) -> bool;
+
     fn fact(&self, name: &str) -> Option<&Fact>;
+
+    fn constant(&mut self, tensor: Tensor) -> String {
+        self.store_weight(tensor.into())
+    }
 
     fn dtype(&self, name: &str) -> Result<DType> {
         let tensor = self.fact(name).filter(|fact| fact.container.is_none());
@@ -117,6 +151,15 @@ pub trait Writer {
 
     fn cast(&mut self, name: &str, dtype: DType) -> Result<String> {
         if self.dtype(name) == Ok(dtype) { Ok(name.into()) } else { op!(self, Cast(name; to = dtype)) }
+    }
+
+    /// A number in each place of a value, in its type.
+    fn full_like(&mut self, like: &str, number: f64) -> Result<String> {
+        op!(self, Expand(Tensor::scalar(number).cast(self.dtype(like)?)?, op!(self, Shape(like))?))
+    }
+
+    fn reshape_like(&mut self, value: &str, like: &str) -> Result<String> {
+        op!(self, Reshape(value, op!(self, Shape(like))?; allowzero = 1i64))
     }
 
     /// The size of an axis, as a scalar.

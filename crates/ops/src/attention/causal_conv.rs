@@ -7,6 +7,8 @@ use crate::shape::Require;
 use crate::sizes;
 use crate::window::Conv;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<CausalConvWithState>("CausalConvWithState")];
+
 /// A depthwise convolution over the past only. It takes the data, the weights, and optionally a bias and the
 /// samples that came before, and gives those for the next call too.
 pub struct CausalConvWithState {

@@ -3,6 +3,9 @@ use smallvec::smallvec;
 use super::attend;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<FlexAttention>("FlexAttention").in_domain("ai.onnx.preview").mixes(mixes_all_but_batch)];
+
 /// Attention whose scores and probabilities each go through an optional subgraph.
 pub struct FlexAttention {
     scale: Option<f32>,

@@ -6,6 +6,9 @@ use crate::normalize::root_mean_square_norm;
 use crate::prelude::*;
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<GroupQueryAttention>("GroupQueryAttention").in_domain(MICROSOFT).mixes(mixes_all_but_batch)];
+
 const PAST: usize = 3;
 /// For each batch, the position of its last key after this step.
 const LAST_POSITIONS: usize = 5;

@@ -9,6 +9,9 @@ use super::{count, heads, nonzero_scale};
 use crate::prelude::*;
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<LinearAttention>("LinearAttention").mixes(mixes_all_but_batch)];
+
 /// Attention through a state matrix for each head, which every token decays and then adds to.
 ///
 /// It takes Q, K and V, and optionally the first state, the logarithm of the decay, and the rate of update.

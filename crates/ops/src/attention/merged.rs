@@ -3,6 +3,11 @@ use super::{heads, narrowed, refuse, widened};
 use crate::linear::{MatMul, MatMulInteger};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<MergedAttention>("Attention").in_domain(MICROSOFT).mixes(mixes_all_but_batch),
+    operator::<MergedAttention>("QAttention").in_domain(MICROSOFT).mixes(mixes_all_but_batch),
+];
+
 /// Self-attention that projects its input with one matrix for Q, K and V, of floats or of 8 bits.
 ///
 /// Its past, and its second output, are the keys and values stacked.

@@ -4,19 +4,18 @@
 
 mod attend;
 mod cache;
-mod causal_conv;
-mod flex;
-mod grouped;
+pub(crate) mod causal_conv;
+pub(crate) mod flex;
+pub(crate) mod grouped;
 mod heads;
-mod linear;
-mod merged;
-mod multi_head;
-mod rotary;
-mod standard;
+pub(crate) mod linear;
+pub(crate) mod merged;
+pub(crate) mod multi_head;
+pub(crate) mod rotary;
+pub(crate) mod standard;
 mod visible;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 /// A number of heads.
 fn count(node: &mut NodeReader, name: &str) -> Result<Option<i64>> {
@@ -47,16 +46,3 @@ fn widened(to: &mut Program, inputs: &Inputs) -> Result<Inputs> {
 fn narrowed(to: &mut Program, outputs: impl IntoIterator<Item = ValueId>, dtype: DType) -> Result<Values> {
     outputs.into_iter().map(|output| to.cast(output, dtype)).collect()
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<standard::Attention>("Attention"),
-    entry::<causal_conv::CausalConvWithState>("CausalConvWithState"),
-    entry::<linear::LinearAttention>("LinearAttention"),
-    entry::<rotary::RotaryEmbedding>("RotaryEmbedding"),
-    entry::<flex::FlexAttention>("FlexAttention").in_domain("ai.onnx.preview"),
-    entry::<merged::MergedAttention>("Attention").in_domain("com.microsoft"),
-    entry::<grouped::GroupQueryAttention>("GroupQueryAttention").in_domain("com.microsoft"),
-    entry::<multi_head::MultiHeadAttention>("MultiHeadAttention").in_domain("com.microsoft"),
-    entry::<merged::MergedAttention>("QAttention").in_domain("com.microsoft"),
-    entry::<rotary::RotaryEmbedding>("RotaryEmbedding").in_domain("com.microsoft"),
-];

@@ -2,6 +2,9 @@ use super::visible::{Reach, padding_bias, positions};
 use super::{attend, count, heads, narrowed, nonzero_scale, refuse, widened};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<MultiHeadAttention>("MultiHeadAttention").in_domain(MICROSOFT).mixes(mixes_all_but_batch)];
+
 /// What ONNX Runtime's `Attention` and `MultiHeadAttention` do once they have their heads.
 pub struct Settings {
     pub heads: i64,

@@ -5,6 +5,11 @@ use crate::prelude::*;
 use crate::shape::Require;
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<RotaryEmbedding>("RotaryEmbedding"),
+    operator::<RotaryEmbedding>("RotaryEmbedding").in_domain(MICROSOFT),
+];
+
 /// Rotates pairs of each head's features by angles that depend on the position.
 ///
 /// The standard operator takes the data, the cosines, the sines and optionally the positions at which to

@@ -5,6 +5,10 @@ use super::{attend, count, heads, widened};
 use crate::prelude::*;
 use crate::reduce::Reduction;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Attention>("Attention")
+    .mixes(mixes_all_but_batch)
+    .adapters(&[down(24, mask_of_full_length)])];
+
 /// Takes Q, K and V, and optionally a mask, the past keys and values, and each batch's number of real keys.
 ///
 /// Gives the result, all the keys and values, and the scores at one of their stages.
@@ -121,4 +125,14 @@ impl Lower for Attention {
         let shown = [raw, capped, biased, probabilities][self.stage_shown];
         Ok(smallvec![to.cast(result, dtype)?, present[0], present[1], to.cast(shown, dtype)?])
     }
+}
+
+/// Since opset 24, a mask that is shorter than the keys hides the rest.
+fn mask_of_full_length(cx: &mut Rewrite) -> Result<()> {
+    let from_end =
+        |input: usize, place: usize| cx.dims(&cx.input(input)).ok()?.iter().nth_back(place).cloned();
+    let (Some(own), Some(keys)) = (from_end(3, 0), from_end(1, 1)) else { return Ok(()) };
+    let all = keys + from_end(4, 1).unwrap_or(Dim::ZERO);
+    let is_short = own.equals(&all) == Some(false) || (own == Dim::ONE && all != Dim::ONE);
+    if is_short { cx.lacks("mask that is shorter than the keys") } else { Ok(()) }
 }

@@ -5,6 +5,8 @@ use super::items_of;
 use crate::movement::Concat;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<ConcatFromSequence>("ConcatFromSequence")];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConcatFromSequence {
     axis: i64,

@@ -5,6 +5,13 @@ use sardonyx_tensor::Value;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Optional>("Optional"),
+    operator::<Optional>("OptionalGetElement")
+        .adapters(&[down(18, |cx| if is_plain(cx) { cx.replace_with([cx.input(0)]) } else { Ok(()) })]),
+    operator::<Optional>("OptionalHasElement").adapters(HAS_ELEMENT),
+];
+
 /// The operators on optionals. In a run, one that holds something is just that value.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Optional {
@@ -52,4 +59,18 @@ impl Op for Optional {
     fn name(&self) -> Cow<'static, str> {
         "Optional".into()
     }
+}
+
+const HAS_ELEMENT: &[Adapter] = &[down(18, |cx| {
+    if cx.node.input(0).is_some() && !is_plain(cx) {
+        return Ok(());
+    }
+    let has_element = Tensor::scalar(cx.node.input(0).is_some());
+    let answer = cx.constant(has_element);
+    cx.replace_with([answer])
+})];
+
+/// Whether the input is known not to be an optional, which older versions require.
+fn is_plain(cx: &Rewrite) -> bool {
+    cx.fact(&cx.input(0)).is_some_and(|fact| !fact.is_optional())
 }

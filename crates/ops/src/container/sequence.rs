@@ -5,6 +5,15 @@ use sardonyx_tensor::Value;
 use super::items_of;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Sequence>("SequenceAt"),
+    operator::<Sequence>("SequenceConstruct"),
+    operator::<Sequence>("SequenceEmpty"),
+    operator::<Sequence>("SequenceErase"),
+    operator::<Sequence>("SequenceInsert"),
+    operator::<Sequence>("SequenceLength"),
+];
+
 /// The operators that make, read and edit a sequence. A position counts from the end if it is negative.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sequence {

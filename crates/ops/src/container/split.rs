@@ -3,6 +3,8 @@ use sardonyx_tensor::{Sequence, Shape, Value};
 use crate::movement::Split;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<SplitToSequence>("SplitToSequence")];
+
 /// Takes the data, and optionally the length of every part or a list of each one's.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SplitToSequence {

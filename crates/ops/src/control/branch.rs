@@ -2,8 +2,11 @@ use std::sync::Arc;
 
 use sardonyx_tensor::ErrorKind;
 
+use super::gradient::{body, varying_captures};
 use super::{set_all, truth_of};
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[operator::<If>("If").gradient(backward)];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct If {
@@ -72,4 +75,19 @@ impl Op for If {
         let body = self.taken(truth_of(&condition.tensor()?.into())?)?;
         to.inline(&body.program, &inputs.present().skip(1).collect::<Vec<_>>(), true).map(Some)
     }
+}
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (node, wrt) = (cx.node, varying_captures(cx));
+    let seeds: Vec<_> = (0..node.outputs.len()).map(|output| cx.nonzero_output_grad(output)).collect();
+    let mut attributes = Vec::new();
+    for name in ["then_branch", "else_branch"] {
+        let graph = cx.subgraph(&[], &mut |to, _| to.differentiate(body(node, name)?, &[], &seeds, &wrt))?;
+        attributes.push(Attribute::new(name, graph.into()));
+    }
+    let condition = cx.input(0).to_arg();
+    let gradients = cx.write("If", vec![condition], attributes, wrt.len())?;
+    wrt.into_iter()
+        .zip(gradients)
+        .try_for_each(|(name, term)| cx.reshape_like(&term, name).map(|term| cx.add_grad(name, term)))
 }

@@ -1,15 +1,15 @@
 //! Operators that run subgraphs.
 
-mod branch;
+pub(crate) mod branch;
 mod carried;
-mod repeat;
-mod scan;
-mod sequence_map;
+mod gradient;
+pub(crate) mod repeat;
+pub(crate) mod scan;
+pub(crate) mod sequence_map;
 
 use sardonyx_tensor::Value;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 fn truth_of(condition: &Value) -> Result<bool> {
     match condition.as_tensor()?.as_slice::<bool>()? {
@@ -22,9 +22,11 @@ fn set_all(cx: &mut Run, outputs: impl IntoIterator<Item = Value>) -> Result<()>
     outputs.into_iter().enumerate().try_for_each(|(index, output)| cx.set(index, output))
 }
 
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<branch::If>("If"),
-    entry::<repeat::Loop>("Loop"),
-    entry::<scan::Scan>("Scan"),
-    entry::<sequence_map::SequenceMap>("SequenceMap"),
-];
+fn facts(cx: &Rewrite, names: &[String]) -> Result<Vec<Fact>> {
+    let fact = |name: &String| {
+        cx.fact(name)
+            .map(Fact::portable)
+            .ok_or_else(|| err!(Unsupported, "the type of {name:?} is not known"))
+    };
+    names.iter().map(fact).collect()
+}

@@ -6,6 +6,10 @@ use super::carried::{pile, piled_fact, read_body};
 use super::{set_all, truth_of};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Loop>("Loop")
+    .quirk(|_, node| breaks_without_condition(node).then_some(BREAKS))
+    .standardization(breaks_without_condition, |cx| cx.set_input(1, Tensor::scalar(true)).map(|()| true))];
+
 /// Optionally takes the most turns and a condition, and then the values to carry.
 ///
 /// Its body takes the turn's number, the condition and those values, and gives the condition, the values,
@@ -104,4 +108,25 @@ impl Op for Loop {
     fn with_bodies(&self, mut bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
         Some(Arc::new(Self { body: bodies.pop()?, ..self.clone() }))
     }
+}
+
+const BREAKS: &str = "it has no condition input, so the standard ignores its body's condition; \
+    sardonyx and ONNX Runtime stop when that is false";
+
+fn breaks_without_condition(node: &Node) -> bool {
+    let Some(body) = node.subgraphs().next().filter(|_| node.input(1).is_none()) else { return false };
+    let (Some(given), Some(result)) = (body.inputs.get(1), body.outputs.first()) else { return false };
+    let is_true = |weight: &sardonyx_graph::Weight| weight.tensor().is_ok_and(|truth| truth.bytes() == [1]);
+    let mut name = result.name.as_str();
+    for inner in body.nodes.iter().rev() {
+        match (inner.output(0) == Some(name), inner.attribute("value")) {
+            (true, Some(AttributeValue::Tensor(value))) if inner.is("Constant") => {
+                return !is_true(&value.weight);
+            }
+            (true, _) if inner.is("Identity") => name = inner.input(0).unwrap_or_default(),
+            _ => {}
+        }
+    }
+    name != given.name
+        && !body.initializers.iter().any(|stored| stored.name == name && is_true(&stored.weight))
 }

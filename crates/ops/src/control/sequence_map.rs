@@ -6,6 +6,9 @@ use super::set_all;
 use crate::container::items_of;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<SequenceMap>("SequenceMap").adapters(&[down(17, map_as_loop)])];
+
 /// Runs its body on each item of its sequences. An input that is a tensor is the same every time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SequenceMap {
@@ -73,4 +76,34 @@ impl Op for SequenceMap {
     fn with_bodies(&self, mut bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
         Some(Arc::new(Self { body: bodies.pop()? }))
     }
+}
+
+fn map_as_loop(cx: &mut Rewrite) -> Result<()> {
+    let Some(AttributeValue::Graph(mapping)) = cx.node.attribute("body").cloned() else {
+        bail!(Invalid, "it has no body")
+    };
+    let (inputs, outputs) = (cx.node.inputs.clone(), cx.node.outputs.clone());
+    let (given, results) = (super::facts(cx, &inputs)?, super::facts(cx, &outputs)?);
+    let mut operands = vec![op!(cx, SequenceLength(cx.input(0)))?.to_arg(), Tensor::scalar(true).to_arg()];
+    let mut types =
+        [DType::I64, DType::Bool].map(|dtype| Fact::tensor(dtype, Some(Default::default()))).to_vec();
+    for result in &results {
+        let dtype = result.item()?.dtype;
+        let empty = cx.write("SequenceEmpty", Vec::new(), vec![Attribute::new("dtype", dtype.into())], 1)?;
+        operands.push(empty[0].to_arg());
+        types.push(Fact::sequence_of(&Fact::tensor(dtype, None)));
+    }
+    let body = cx.subgraph(&types, &mut |to, carried| {
+        let item = |(input, fact): (&String, &Fact)| match fact.container {
+            Some(_) => op!(to, SequenceAt(input, carried[0])),
+            None => Ok(input.clone()),
+        };
+        let items = inputs.iter().zip(&given).map(item).collect::<Result<Vec<_>>>()?;
+        let mapped = to.inline(&mapping, &items)?;
+        let grown =
+            carried[2..].iter().zip(&mapped).map(|(sequence, item)| op!(to, SequenceInsert(sequence, item)));
+        [Ok(carried[1].clone())].into_iter().chain(grown).collect()
+    })?;
+    let sequences = cx.write("Loop", operands, vec![Attribute::new("body", body.into())], outputs.len())?;
+    cx.replace_with(sequences)
 }

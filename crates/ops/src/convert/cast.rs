@@ -5,6 +5,19 @@ use smallvec::smallvec;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Cast>("Cast")
+        .adapters(FLOAT8_ATTRIBUTES)
+        .gradient(backward)
+        .that(Properties::FIXES_TYPES)
+        .simplifications(&[merge_casts])
+        .that(Properties::IS_POINTWISE),
+    operator::<CastLike>("CastLike")
+        .adapters(FLOAT8_ATTRIBUTES)
+        .gradient(backward)
+        .that(Properties::FIXES_TYPES),
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cast {
     pub to: DType,
@@ -106,6 +119,49 @@ impl Lower for CastLike {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let cast = Cast { to: to.dtype(inputs.get(1)?), rounding: self.0, is_explicit: true };
         Ok(smallvec![to.add(cast, [inputs.get(0)?])?])
+    }
+}
+
+/// These matter only to the 8-bit floats that came with them, which older versions refuse.
+const FLOAT8_ATTRIBUTES: &[Adapter] =
+    &[down(19, |cx| cx.discard("saturate")), down(24, |cx| cx.discard("round_mode"))];
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (x, _, g) = cx.input_output_grad()?;
+    cx.skip_grad(1);
+    cx.set_grad(0, |cx| cx.dtype(x).and_then(|dtype| cast_back(cx, &g, dtype)))
+}
+
+pub(crate) fn cast_back(cx: &mut Backward, g: &str, dtype: DType) -> Result<String> {
+    if !dtype.is_float() {
+        bail!(Unsupported, "its input is quantised, and has no slope");
+    }
+    cx.cast(g, dtype)
+}
+
+/// A cast that loses nothing need not come before another.
+fn merge_casts(found: &mut Match) -> Result<Option<String>> {
+    use DType::*;
+    let Some(first) = found.source(0, "Cast") else { return Ok(None) };
+    let x = first.input(0).unwrap_or_default();
+    let (Ok(from), Ok(through), Ok(to)) =
+        (found.to.dtype(x), found.to.dtype(&first.outputs[0]), found.to.dtype(&found.node.outputs[0]))
+    else {
+        return Ok(None);
+    };
+    let is_exact = matches!(
+        (from, through),
+        (F16 | BF16, F32 | F64)
+            | (F32, F64)
+            | (I8 | U8 | I16 | U16, I32 | I64)
+            | (I32 | U32, I64)
+            | (Bool, U8 | I8 | I32 | I64 | F16 | F32 | F64)
+    );
+    // The digits of a string depend on the type that it is made from.
+    if is_exact && to != String {
+        found.add(Node { inputs: vec![x.into()], ..found.node.clone() })
+    } else {
+        Ok(None)
     }
 }
 

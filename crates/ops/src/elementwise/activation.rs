@@ -6,6 +6,16 @@ use smallvec::smallvec;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Activation>("Celu").gradient(celu_backward),
+    operator::<Activation>("Selu").adapters(&[up(6, spell_out_constants)]),
+    operator::<Activation>("Shrink"),
+    operator::<Activation>("Swish"),
+    operator::<Gated>("GeGLU"),
+    operator::<Gated>("SwiGLU"),
+    operator::<PRelu>("PRelu").adapters(&[up(7, without_slopes_by_channel)]).gradient(prelu_backward),
+];
+
 #[derive(Clone, Copy)]
 pub enum Activation {
     Celu { alpha: f32 },
@@ -125,4 +135,30 @@ impl Lower for PRelu {
         };
         Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
     }
+}
+
+/// Selu's defaults gained digits in opset 6.
+fn spell_out_constants(cx: &mut Rewrite) -> Result<()> {
+    ["alpha", "gamma"].into_iter().try_for_each(|name| cx.float(name).map(|value| cx.set(name, value)))
+}
+
+fn without_slopes_by_channel(cx: &mut Rewrite) -> Result<()> {
+    if cx.rank(&cx.input(1))? == 1 { cx.lacks("slopes by channel") } else { Ok(()) }
+}
+
+fn celu_backward(cx: &mut Backward) -> Result<()> {
+    let (Activation::Celu { alpha }, (x, y, g)) = (cx.parse()?, cx.input_output_grad()?) else {
+        return Ok(());
+    };
+    cx.set_grad(0, |cx| {
+        let curve = op!(cx, Add(op!(cx, Div(y, alpha))?, 1.0))?;
+        op!(cx, Where(op!(cx, Greater(x, 0.0))?, g, op!(cx, Mul(g, curve))?))
+    })
+}
+
+fn prelu_backward(cx: &mut Backward) -> Result<()> {
+    let (x, _, g) = cx.input_output_grad()?;
+    let is_positive = op!(cx, Greater(x, 0.0))?;
+    cx.set_grad(0, |cx| op!(cx, Where(is_positive, g, op!(cx, Mul(g, cx.input(1)))?)))?;
+    cx.set_broadcast_grad(1, |cx| op!(cx, Where(is_positive, 0.0, op!(cx, Mul(g, x))?)))
 }

@@ -6,6 +6,14 @@ use smallvec::smallvec;
 use super::zip::zip;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Bitwise>("BitShift").adapters(&[down(28, shift_unsigned)]),
+    operator::<Bitwise>("BitwiseAnd"),
+    operator::<Bitwise>("BitwiseOr"),
+    operator::<Bitwise>("BitwiseXor"),
+    operator::<BitwiseNot>("BitwiseNot").adapters(&[down(18, subtract_from_ones)]),
+];
+
 /// A function of the bits of two integers, which broadcast.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bitwise {
@@ -83,4 +91,39 @@ impl Lower for BitwiseNot {
         let ones = to.constant(Tensor::scalar(-1i64).cast(to.dtype(x))?);
         Ok(smallvec![to.add(Bitwise::Xor, [x, ones])?])
     }
+}
+
+/// Older versions take no signed integers, and do not say what a shift by the whole width gives.
+fn shift_unsigned(cx: &mut Rewrite) -> Result<()> {
+    let dtype = cx.dtype(&cx.input(0))?;
+    let (is_signed, bits) = (dtype.class() == TypeClass::Signed, dtype.bits() as i64);
+    if !is_signed
+        && cx.ints(&cx.input(1)).is_ok_and(|counts| counts.iter().all(|count| (0..bits).contains(count)))
+    {
+        return Ok(());
+    }
+    let (x, count) = (cx.input(0), cx.input(1));
+    let (x, count) = (cx.cast(&x, DType::I64)?, cx.cast(&count, DType::I64)?);
+    let is_inside = op!(cx, And(op!(cx, Greater(count, -1))?, op!(cx, Less(count, bits))?))?;
+    // A negative number shifts right as its complement does.
+    let is_negative =
+        (is_signed && cx.text("direction")? == "RIGHT").then(|| op!(cx, Less(x, 0))).transpose()?;
+    let flip = |cx: &mut Rewrite, value: String| match &is_negative {
+        Some(is_negative) => op!(cx, Where(is_negative, op!(cx, Sub(-1, value))?, value)),
+        None => Ok(value),
+    };
+    let operands = [flip(cx, x)?, op!(cx, Where(is_inside, count, 0))?];
+    cx.node.inputs = operands.iter().map(|operand| cx.cast(operand, DType::U64)).collect::<Result<_>>()?;
+    let shifted = cx.emit()?.remove(0);
+    let shifted = op!(cx, Where(is_inside, cx.cast(&shifted, DType::I64)?, 0))?;
+    let result = flip(cx, shifted)?;
+    let result = cx.cast(&result, dtype)?;
+    cx.replace_with([result])
+}
+
+fn subtract_from_ones(cx: &mut Rewrite) -> Result<()> {
+    let x = cx.input(0);
+    let ones = Tensor::scalar(-1i64).cast(cx.dtype(&x)?)?;
+    let flipped = op!(cx, Sub(ones, x))?;
+    cx.replace_with([flipped])
 }

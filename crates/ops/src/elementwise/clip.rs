@@ -6,6 +6,11 @@ use super::{Binary, Unary};
 use crate::prelude::*;
 use crate::shape::Reshape;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Clip>("Clip")
+    .adapters(&[up(11, clip_by_inputs), down(11, clip_by_attributes), down(12, without_int32)])
+    .gradient(backward)
+    .that(Properties::SELECTS)];
+
 /// Takes the data, and optionally a lower and an upper bound. Where they cross, the upper one wins.
 pub struct Clip;
 
@@ -61,4 +66,52 @@ impl Lower for Clip {
         }
         Ok(smallvec![x])
     }
+}
+
+fn clip_by_inputs(cx: &mut Rewrite) -> Result<()> {
+    for (name, index) in [("min", 1), ("max", 2)] {
+        // The default is the extreme of float32, which only for float64 is not that of the type too.
+        if cx.node.attribute(name).is_some() || cx.dtype(&cx.input(0)) == Ok(DType::F64) {
+            cx.set_input(index, cx.float(name)?)?;
+        }
+        cx.remove(name);
+    }
+    Ok(())
+}
+
+fn clip_by_attributes(cx: &mut Rewrite) -> Result<()> {
+    for (name, index) in [("min", 1), ("max", 2)] {
+        let bound = cx
+            .fact(&cx.input(index))
+            .and_then(Fact::scalar)
+            .filter(|&bound| f64::from(bound as f32) == bound);
+        match bound {
+            Some(bound) => cx.set(name, bound as f32),
+            None if !cx.has_input(index) && cx.dtype(&cx.input(0)) != Ok(DType::F64) => {}
+            None => return cx.lacks("bounds but constants of float32"),
+        }
+    }
+    cx.node.inputs.truncate(1);
+    Ok(())
+}
+
+/// A cast to float64 would be exact, but ONNX Runtime cannot clip that before opset 12.
+fn without_int32(cx: &mut Rewrite) -> Result<()> {
+    if cx.dtype(&cx.input(0)) == Ok(DType::I32) { cx.lacks("integers") } else { Ok(()) }
+}
+
+/// A value that is at a bound keeps its gradient.
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (x, y, g) = cx.input_output_grad()?;
+    let is_kept = op!(cx, Equal(x, y))?;
+    cx.set_grad(0, |cx| op!(cx, Where(is_kept, g, 0.0)))?;
+    let mut rest = op!(cx, Where(is_kept, 0.0, g))?;
+    // Where the bounds are equal, the upper one wins.
+    for bound in [2, 1] {
+        let Some(limit) = cx.node.input(bound) else { continue };
+        let is_reached = op!(cx, Equal(y, limit))?;
+        cx.set_broadcast_grad(bound, |cx| op!(cx, Where(is_reached, rest, 0.0)))?;
+        rest = op!(cx, Where(is_reached, 0.0, rest))?;
+    }
+    Ok(())
 }

@@ -4,6 +4,12 @@ use smallvec::smallvec;
 use super::Binary;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<IsNan>("IsNaN"),
+    operator::<Not>("Not").simplifications(&[involution]),
+    operator::<IsInf>("IsInf"),
+];
+
 pub struct Not;
 
 impl Read for Not {

@@ -3,6 +3,9 @@ use sardonyx_tensor::{Number, with_type};
 use super::zip::zip;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<Mod>("Mod").adapters(&[down(28, floored_remainder)]).gradient(backward)];
+
 /// The remainder of a division, with the divisor's sign.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Mod {
@@ -82,4 +85,28 @@ impl Op for Mod {
     fn is_discontinuous(&self, _: &Infer) -> bool {
         true
     }
+}
+
+/// Older versions give floats only the remainder with the sign of the dividend.
+fn floored_remainder(cx: &mut Rewrite) -> Result<()> {
+    if cx.int("fmod")? != 0 || !cx.dtype(&cx.input(0)).is_ok_and(DType::is_float) {
+        return Ok(());
+    }
+    cx.in_single_precision(|cx, a| {
+        let (divisor, dtype) = (cx.input(1), cx.dtype(a)?);
+        let b = cx.cast(&divisor, dtype)?;
+        let (rest, is_downward) = (op!(cx, Mod(a, b; fmod = 1))?, op!(cx, Less(b, 0))?);
+        let is_opposed = op!(cx, Xor(op!(cx, Less(rest, 0))?, is_downward))?;
+        let nonzero = op!(cx, Where(is_opposed, op!(cx, Add(rest, b))?, rest))?;
+        let zero = op!(cx, Mul(op!(cx, Where(is_downward, Tensor::scalar(-1f32).cast(dtype)?, 1))?, 0))?;
+        op!(cx, Where(op!(cx, Equal(rest, 0))?, zero, nonzero))
+    })
+}
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (x, y, g) = cx.input_output_grad()?;
+    cx.set_broadcast_grad(0, |_| Ok(g.clone()))?;
+    cx.set_broadcast_grad(1, |cx| {
+        op!(cx, Mul(g, op!(cx, Round(op!(cx, Div(op!(cx, Sub(y, x))?, cx.input(1)))?))?))
+    })
 }

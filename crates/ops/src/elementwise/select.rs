@@ -1,6 +1,9 @@
 use super::zip::for_stretches;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<Where>("Where").gradient(backward).simplifications(&[decided]).that(Properties::SELECTS)];
+
 /// Takes a condition, the elements for where it holds, and those for elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Where;
@@ -55,4 +58,27 @@ fn select<T: Movable>(cx: &Run, output: &mut [T]) -> Result<()> {
             }
         },
     )
+}
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (condition, _, g) = cx.input_output_grad()?;
+    cx.set_broadcast_grad(1, |cx| op!(cx, Where(condition, g, 0.0)))?;
+    cx.set_broadcast_grad(2, |cx| op!(cx, Where(condition, 0.0, g)))
+}
+
+/// A constant condition picks a side, and a negated one swaps the sides.
+fn decided(found: &mut Match) -> Result<Option<String>> {
+    let condition = found.node.input(0).unwrap_or_default();
+    if let Some(kept) = [(1.0, 1), (0.0, 2)]
+        .into_iter()
+        .find_map(|(truth, side)| found.as_output(side).filter(|_| found.is_all(condition, truth)))
+    {
+        return Ok(Some(kept));
+    }
+    match (found.sole_source(0, "Not"), &found.node.inputs[..]) {
+        (Some(not), [_, yes, no]) => {
+            op!(found.to, Where(not.input(0).unwrap_or_default(), no, yes)).map(Some)
+        }
+        _ => Ok(None),
+    }
 }

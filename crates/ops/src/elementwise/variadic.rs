@@ -3,6 +3,19 @@ use smallvec::smallvec;
 use super::Binary;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Variadic>("Max")
+        .adapters(&[BROADCASTING, down(12, extreme_of_integers)])
+        .gradient(extreme_backward)
+        .that(Properties::SELECTS),
+    operator::<Variadic>("Mean").adapters(&[BROADCASTING]),
+    operator::<Variadic>("Min")
+        .adapters(&[BROADCASTING, down(12, extreme_of_integers)])
+        .gradient(extreme_backward)
+        .that(Properties::SELECTS),
+    operator::<Variadic>("Sum").adapters(&[BROADCASTING]).gradient(super::binary::sum_backward),
+];
+
 /// The sum, mean, minimum or maximum of any number of inputs.
 pub struct Variadic {
     combine: Binary,
@@ -34,4 +47,41 @@ impl Lower for Variadic {
         }
         Ok(smallvec![to.cast(result, to.dtype(first))?])
     }
+}
+
+const BROADCASTING: Adapter = down(8, |cx| {
+    let shapes = cx.node.inputs.iter().map(|name| cx.dims(name)).collect::<Result<Vec<_>>>()?;
+    if shapes.iter().all(|shape| *shape == shapes[0]) { Ok(()) } else { cx.lacks("broadcasting") }
+});
+
+/// No float holds all of these.
+fn extreme_of_integers(cx: &mut Rewrite) -> Result<()> {
+    let mut best = cx.input(0);
+    if !cx.dtype(&best).is_ok_and(|dtype| dtype.is_integer() && dtype.bits() >= 32) {
+        return Ok(());
+    }
+    let comparison = if cx.node.is("Max") { "Greater" } else { "Less" };
+    for index in 1..cx.node.inputs.len() {
+        let other = cx.input(index);
+        best = op!(cx, Where(op!(cx, (comparison)(other, best))?, other, best))?;
+    }
+    cx.replace_with([best])
+}
+
+/// Inputs that tie share the gradient equally.
+fn extreme_backward(cx: &mut Backward) -> Result<()> {
+    let (_, y, g) = cx.input_output_grad()?;
+    let (node, dtype) = (cx.node, cx.dtype(y)?);
+    let chosen = node.inputs.iter().map(|x| is_extreme(cx, x, y)).collect::<Result<Vec<_>>>()?;
+    let counts = chosen.iter().map(|chosen| cx.cast(chosen, dtype)).collect::<Result<Vec<_>>>()?;
+    let share = op!(cx, Div(g, op!(cx, Sum(..counts))?))?;
+    chosen
+        .iter()
+        .enumerate()
+        .try_for_each(|(input, chosen)| cx.set_broadcast_grad(input, |cx| op!(cx, Where(chosen, share, 0.0))))
+}
+
+/// Where an element is the one that a maximum or a minimum gave, which a NaN always is.
+pub fn is_extreme(cx: &mut Backward, x: &str, extreme: &str) -> Result<String> {
+    op!(cx, Or(op!(cx, Equal(x, extreme))?, op!(cx, IsNaN(x))?))
 }

@@ -4,6 +4,13 @@ use smallvec::smallvec;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Gelu>("BiasGelu").in_domain(MICROSOFT),
+    operator::<Gelu>("FastGelu").in_domain(MICROSOFT),
+    operator::<Gelu>("Gelu").in_domain(MICROSOFT),
+    operator::<QuickGelu>("QuickGelu").in_domain(MICROSOFT),
+];
+
 /// The exact function or its approximation by tanh, of the data plus an optional bias.
 pub struct Gelu(UnaryFn);
 

@@ -4,6 +4,8 @@ use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::window::Pool;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<NhwcMaxPool>("NhwcMaxPool").in_domain(MICROSOFT)];
+
 /// A MaxPool of channels-last bytes.
 pub struct NhwcMaxPool(Pool);
 

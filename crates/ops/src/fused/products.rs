@@ -7,6 +7,13 @@ use crate::prelude::*;
 use crate::shape::Require;
 use crate::window::Conv;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<FusedConv>("FusedConv").in_domain(MICROSOFT),
+    operator::<FusedGemm>("FusedGemm").in_domain(MICROSOFT),
+    operator::<FusedMatMul>("FusedMatMul").in_domain(MICROSOFT),
+    operator::<FusedMatMul>("TransposeMatMul").in_domain(MICROSOFT),
+];
+
 /// With halves as float32, so that only the final result is rounded.
 fn widened(to: &mut Program, inputs: &Inputs) -> Result<Inputs> {
     inputs.0.iter().map(|input| input.map(|input| to.widen(input)).transpose()).collect()

@@ -3,6 +3,10 @@ use smallvec::smallvec;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Constant>("Constant")
+    .adapters(&[down(12, constant_as_tensor)])
+    .that(Properties::FIXES_TYPES)];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Constant(pub Weight);
 
@@ -65,6 +69,14 @@ pub fn densify(sparse: &SparseInitializer) -> Result<Tensor> {
         }
     });
     Ok(dense)
+}
+
+fn constant_as_tensor(cx: &mut Rewrite) -> Result<()> {
+    if cx.node.attributes.iter().any(|attribute| attribute.name.starts_with("value_")) {
+        let value = cx.tensor(cx.node.output(0).unwrap_or_default())?;
+        cx.node.attributes = vec![Attribute::new("value", value.into())];
+    }
+    Ok(())
 }
 
 #[cfg(test)]

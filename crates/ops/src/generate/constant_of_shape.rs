@@ -1,5 +1,8 @@
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<ConstantOfShape>("ConstantOfShape").adapters(ADAPTERS).that(Properties::FIXES_TYPES)];
+
 /// Takes a shape, and fills it with one element.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConstantOfShape {
@@ -36,6 +39,15 @@ fn fill<T: Movable>(cx: &Run, value: &T, output: &mut [T]) -> Result<()> {
         Ok(())
     })
 }
+
+const ADAPTERS: &[Adapter] = &[down(9, |cx| {
+    let filler = match cx.node.attribute("value") {
+        Some(AttributeValue::Tensor(value)) => value.weight.tensor()?.reshape(&[])?,
+        _ => Tensor::scalar(0f32),
+    };
+    let filled = op!(cx, Expand(filler, cx.input(0)))?;
+    cx.replace_with([filled])
+})];
 
 #[cfg(test)]
 mod tests {

@@ -5,6 +5,14 @@ use smallvec::smallvec;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<EyeLike>("EyeLike").zero_gradient().that(Properties::FIXES_TYPES),
+    operator::<Trilu>("Trilu")
+        .gradient(|cx| cx.set_grad(0, |cx| cx.output_grad(0).and_then(|g| cx.reapply(&[(0, &g)]))))
+        .mixes(|_, _, axis, rank| Ok(axis + 2 >= rank)),
+    operator::<Trilu>("Trilu").in_domain(MICROSOFT),
+];
+
 /// For the matrices in `x`: the column at which each row meets a diagonal, and the number of each column.
 fn crossings(to: &mut Program, x: ValueId, diagonal: ValueId) -> Result<[ValueId; 2]> {
     // Further out there is no element, and the sums below could wrap.

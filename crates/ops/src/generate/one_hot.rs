@@ -3,6 +3,9 @@ use smallvec::smallvec;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<OneHot>("OneHot")
+    .adapters(&[up(11, adapt_negative_indices), down(11, adapt_negative_indices)])];
+
 /// Takes indices, the size of a new axis, and the two elements for off and on.
 pub struct OneHot {
     axis: i64,
@@ -33,4 +36,21 @@ impl Lower for OneHot {
             (to.equal(indices, classes)?, to.gather(values, 0, 0)?, to.gather(values, 1, 0)?);
         Ok(smallvec![to.select(is_on, on, off)?])
     }
+}
+
+/// A negative index counts from the end since opset 11, and was out of range before.
+fn adapt_negative_indices(cx: &mut Rewrite) -> Result<()> {
+    let (indices, depth) = (cx.input(0), cx.input(1));
+    if cx.int("axis")? < -1 {
+        let axis = cx.counted_from_front(&[cx.int("axis")?], 1)?[0];
+        cx.set("axis", axis);
+    }
+    if cx.ints(&indices).is_ok_and(|known| known.iter().all(|&index| index >= 0)) {
+        return Ok(());
+    }
+    let indices = cx.cast(&indices, DType::I64)?;
+    let depth = op!(cx, Reshape(cx.cast(&depth, DType::I64)?, Vec::new()))?;
+    let moved = if cx.next_opset < 11 { op!(cx, Add(indices, depth))? } else { depth };
+    let indices = op!(cx, Where(op!(cx, Less(indices, 0))?, moved, indices))?;
+    cx.set_input(0, indices)
 }

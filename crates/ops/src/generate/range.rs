@@ -2,6 +2,12 @@ use sardonyx_tensor::{Number, with_type};
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Range>("Range")
+    .adapters(&[down(11, by_counting)])
+    .settings_from(0)
+    .that(Properties::FINDS_POSITIONS)
+    .that(Properties::IS_SIZED_BY_FLOATS)];
+
 /// Takes a start, a limit and a step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Range {
@@ -103,6 +109,35 @@ fn integer(cx: &Infer, input: usize) -> Result<Dim> {
 
 fn float(scalar: &Tensor) -> Result<f64> {
     Ok(scalar.cast(DType::F64)?.as_slice::<f64>()?[0])
+}
+
+/// NonZero counts the elements of a vector of ones.
+fn by_counting(cx: &mut Rewrite) -> Result<()> {
+    let [start, limit, step] = [0, 1, 2].map(|index| cx.input(index));
+    // The span is rounded to the operator's own type, and the quotient is not.
+    let (dtype, real) = (cx.dtype(&start)?, DType::F64);
+    let stash = cx.int("stash_type").ok().and_then(DType::from_code).unwrap_or(DType::F32);
+    let working = if dtype.is_half() { stash } else { dtype };
+    let span = op!(cx, Sub(cx.cast(&limit, working)?, cx.cast(&start, working)?))?;
+    let mut span = cx.cast(&span, real)?;
+    if dtype.is_integer() && !cx.ints(&start).is_ok_and(|start| start == [0]) {
+        // From one side of zero to the other, it may be more than the integers hold.
+        let crosses = op!(cx, Xor(op!(cx, Less(start, 0))?, op!(cx, Less(limit, 0))?))?;
+        let mut wide = |name: &str| cx.cast(name, real);
+        let (low, high) = (wide(&start)?, wide(&limit)?);
+        span = op!(cx, Where(crosses, op!(cx, Sub(high, low))?, span))?;
+    }
+    let steps = op!(cx, Div(span, cx.cast(&step, real)?))?;
+    let whole = cx.cast(&steps, DType::I64)?;
+    let has_rest = op!(cx, Less(cx.cast(&whole, real)?, steps))?;
+    let count = op!(cx, Max(op!(cx, Add(whole, cx.cast(&has_rest, DType::I64)?))?, 0))?;
+    let ones = op!(cx, ConstantOfShape(op!(cx, Reshape(count, [1]))?; value = Tensor::vector(vec![true])))?;
+    let positions = op!(cx, Squeeze(op!(cx, NonZero(ones))?, [0]))?;
+    let wide = if dtype.is_float() { real } else { dtype };
+    let offsets = op!(cx, Mul(cx.cast(&positions, wide)?, cx.cast(&step, wide)?))?;
+    let values = op!(cx, Add(offsets, cx.cast(&start, wide)?))?;
+    let values = cx.cast(&values, dtype)?;
+    cx.replace_with([values])
 }
 
 #[cfg(test)]

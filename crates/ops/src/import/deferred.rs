@@ -4,7 +4,6 @@ use sardonyx_graph::Node;
 use sardonyx_tensor::{ErrorKind, Value};
 
 use crate::prelude::*;
-use crate::registry::Reader;
 use crate::schema::Schema;
 
 /// In a run, inputs of up to this many elements are constants to the operator.

@@ -22,7 +22,6 @@ pub use single_node::{BodyInputs, Definitions};
 
 use crate::generate::densify;
 use crate::prelude::*;
-use crate::registry::{self, Reader};
 use crate::schema::{self, Schema};
 use sardonyx_ir::program::Origin;
 
@@ -219,9 +218,7 @@ impl<'m> Import<'m> {
 
     fn look_up(&self, node: &Node) -> Result<(&'static Schema, Reader)> {
         let (domain, name) = (canonical_domain(&node.domain), node.op_type.as_str());
-        let Some(read) = registry::find(domain, name) else {
-            bail!(Unsupported, "the operator is not supported")
-        };
+        let Some(operator) = find(domain, name) else { bail!(Unsupported, "the operator is not supported") };
         // Exporters forget imports, because ONNX Runtime then takes the newest version.
         let implied = || schema::newest_opset(domain).filter(|_| !self.context.model.opsets.is_empty());
         let Some(opset) = self.context.opset(self.opsets, domain).or_else(implied) else {
@@ -231,7 +228,7 @@ impl<'m> Import<'m> {
             let first = schema::versions(domain, name).first().map_or(0, |schema| schema.since);
             bail!(Invalid, "the model has opset {opset}, but the operator first appeared in {first}")
         };
-        Ok((schema, read))
+        Ok((schema, operator.reader))
     }
 }
 

@@ -7,7 +7,6 @@ use sardonyx_tensor::Error;
 
 use super::{Context, CustomOperators};
 use crate::prelude::*;
-use crate::registry;
 use crate::schema::{self, Schema};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +33,7 @@ pub struct Need<'m> {
 /// The versions of each operator that there is code for, in order of domain and name.
 pub fn built_in() -> impl Iterator<Item = &'static [Schema]> {
     let operators = schema::all().chunk_by(|a, b| (a.domain, a.name) == (b.domain, b.name));
-    operators.filter(|versions| registry::find(versions[0].domain, versions[0].name).is_some())
+    operators.filter(|versions| find(versions[0].domain, versions[0].name).is_some())
 }
 
 /// In order of domain and name.
@@ -56,7 +55,7 @@ fn needs_of<'m>(context: &Context<'m>, nodes: impl DoubleEndedIterator<Item = &'
             }
             Support::Function
         } else {
-            registry::find(domain, name).map_or(Support::Missing, |_| Support::BuiltIn)
+            find(domain, name).map_or(Support::Missing, |_| Support::BuiltIn)
         };
         pending.extend(node.subgraphs().flat_map(|graph| &graph.nodes).map(|node| (node, opsets)));
         pending[first_new..].reverse();

@@ -1,8 +1,14 @@
 use smallvec::smallvec;
 
 use super::NonZero;
+use super::grad_by_tracing;
 use crate::prelude::*;
 use crate::shape::Require;
+
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Compress>("Compress")
+    .adapters(&[down(11, axis_from_front)])
+    .gradient(|cx| cx.set_grad(0, grad_by_tracing))
+    .that(Properties::SELECTS)];
 
 /// Takes the data and a condition, and keeps the slices along an axis, or else the elements, where it holds.
 pub struct Compress {

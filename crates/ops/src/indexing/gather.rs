@@ -2,6 +2,11 @@ use sardonyx_kernels::Threads;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Gather>("Gather")
+    .adapters(&[down(11, super::versions::indices_from_front)])
+    .gradient(|cx| cx.set_grad(0, input_grad))
+    .that(Properties::SELECTS)];
+
 /// Takes the data and indices, whose axes take the place of `axis`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gather {
@@ -88,6 +93,17 @@ pub(super) fn pick<T: Movable>(
         }
         Ok(())
     })
+}
+
+fn input_grad(cx: &mut Backward) -> Result<String> {
+    let (x, _, g) = cx.input_output_grad()?;
+    let axis = resolve_axis(cx.parse::<Gather>()?.axis, cx.rank(x)?)?;
+    let count = op!(cx, Unsqueeze(op!(cx, Size(cx.input(1)))?, [0]))?;
+    let (before, after) =
+        (op!(cx, Shape(x; end = axis as i64))?, op!(cx, Shape(x; start = axis as i64 + 1))?);
+    let g = op!(cx, Reshape(g, op!(cx, Concat(before, count, after; axis = 0i64))?; allowzero = 1i64))?;
+    let (indices, zeros) = (op!(cx, Reshape(cx.input(1), count; allowzero = 1i64))?, cx.zeros_like(x)?);
+    super::add_along(cx, &zeros, axis, &indices, &g)
 }
 
 #[cfg(test)]

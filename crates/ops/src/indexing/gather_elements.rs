@@ -3,6 +3,10 @@ use sardonyx_kernels::strided::{self, Walk};
 use super::resolve_index;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<GatherElements>("GatherElements").gradient(|cx| {
+    cx.set_grad(0, |cx| super::scatter_back(cx, cx.input(1), cx.parse::<GatherElements>()?.axis))
+})];
+
 /// Takes the data and indices of the same rank, each of which replaces its own coordinate on `axis`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GatherElements {

@@ -1,5 +1,13 @@
+use super::grad_by_tracing;
 use super::{resolve_tuples, split_tuples};
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<GatherND>("GatherND")
+        .adapters(&[super::versions::WIDE_INDICES])
+        .gradient(|cx| cx.set_grad(0, grad_by_tracing)),
+    operator::<GatherND>("GatherND").in_domain(MICROSOFT),
+];
 
 /// Takes the data and indices, whose last axis holds tuples that each pick a slice.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,19 +1,22 @@
 //! Operators that read or write elements at indices which come from data.
 
-mod compress;
-mod gather;
-mod gather_elements;
-mod gather_nd;
-mod non_zero;
-mod reverse_sequence;
-mod scatter_elements;
-mod scatter_nd;
-mod tensor_scatter;
+pub(crate) mod compress;
+pub(crate) mod gather;
+pub(crate) mod gather_elements;
+pub(crate) mod gather_nd;
+mod gradient;
+pub(crate) mod non_zero;
+pub(crate) mod reverse_sequence;
+pub(crate) mod scatter_elements;
+pub(crate) mod scatter_nd;
+pub(crate) mod tensor_scatter;
 mod update;
+mod versions;
 
 pub use gather::Gather;
 pub use gather_elements::GatherElements;
 pub use gather_nd::GatherND;
+pub(crate) use gradient::{add_along, grad_by_tracing, grad_from_sources, scatter_back};
 pub use non_zero::NonZero;
 use sardonyx_kernels::Scratch;
 pub use scatter_elements::ScatterElements;
@@ -21,7 +24,6 @@ pub use scatter_nd::ScatterND;
 pub use update::ScatterReduction;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 /// The place that an index stands for on an axis of `size`. It counts from the end if it is negative.
 #[inline]
@@ -49,16 +51,3 @@ fn split_tuples(indices: &[Dim]) -> Result<(&[Dim], usize)> {
     let Some((length, tuples)) = indices.split_last() else { bail!(Invalid, "its indices are a scalar") };
     Ok((tuples, length.size().ok_or_else(undetermined)?))
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<compress::Compress>("Compress"),
-    entry::<Gather>("Gather"),
-    entry::<GatherElements>("GatherElements"),
-    entry::<GatherND>("GatherND"),
-    entry::<NonZero>("NonZero"),
-    entry::<reverse_sequence::ReverseSequence>("ReverseSequence"),
-    entry::<ScatterElements>("Scatter"),
-    entry::<ScatterElements>("ScatterElements"),
-    entry::<ScatterND>("ScatterND"),
-    entry::<tensor_scatter::TensorScatter>("TensorScatter"),
-];

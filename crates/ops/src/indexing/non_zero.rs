@@ -2,6 +2,9 @@ use smallvec::SmallVec;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<NonZero>("NonZero").that(Properties::REDUCES).that(Properties::FINDS_POSITIONS)];
+
 /// The coordinates of the elements that are not zero, with a row for each axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NonZero;

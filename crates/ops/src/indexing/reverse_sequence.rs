@@ -1,5 +1,9 @@
 use super::gather::pick;
+use super::grad_by_tracing;
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<ReverseSequence>("ReverseSequence").gradient(|cx| cx.set_grad(0, grad_by_tracing))];
 
 /// Takes a batch of sequences and a length for each, and reverses that many of its first steps.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,9 +2,16 @@ use sardonyx_kernels::Scratch;
 use sardonyx_kernels::strided::{self, Walk};
 
 use super::gather_elements::check_fit;
+use super::gradient::scatter_backward;
 use super::resolve_index;
 use super::update::{self, ScatterReduction};
+use super::versions::{check_reduction, indices_from_front};
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<ScatterElements>("Scatter").adapters(&[up(11, |cx| cx.rename("ScatterElements"))]),
+    operator::<ScatterElements>("ScatterElements").adapters(ADAPTERS).gradient(backward),
+];
 
 /// Takes the data, indices that each replace their own coordinate on `axis`, and an update for each.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,4 +48,15 @@ impl Op for ScatterElements {
         }
         update::set_updated(cx, self.reduction, &places, 1, cx.input(2)?)
     }
+}
+
+const ADAPTERS: &[Adapter] = &[
+    down(11, |cx| indices_from_front(cx).and_then(|()| cx.rename("Scatter"))),
+    down(18, |cx| check_reduction(cx, &["max", "min"])),
+    down(29, |cx| check_reduction(cx, &["mean"])),
+];
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let ScatterElements { axis, reduction } = cx.parse()?;
+    scatter_backward(cx, reduction, |cx, g| op!(cx, GatherElements(g, cx.input(1); axis = axis)))
 }

@@ -1,6 +1,12 @@
+use super::gradient::scatter_backward;
 use super::update::{self, ScatterReduction};
+use super::versions::{WIDE_INDICES, check_reduction};
 use super::{resolve_tuples, split_tuples};
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[operator::<ScatterND>("ScatterND")
+    .adapters(&[down(18, |cx| check_reduction(cx, &["max", "min"])), WIDE_INDICES])
+    .gradient(backward)];
 
 /// Takes the data, indices whose last axis holds tuples that each address a slice, and the updates.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,6 +50,11 @@ impl Op for ScatterND {
         places.iter_mut().for_each(|place| *place *= width);
         update::set_updated(cx, self.reduction, &places, width, updates)
     }
+}
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let ScatterND { reduction } = cx.parse()?;
+    scatter_backward(cx, reduction, |cx, g| op!(cx, GatherND(g, cx.input(1))))
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 use super::update::{self, ScatterReduction};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<TensorScatter>("TensorScatter")];
+
 /// Takes a cache, a run of new entries along `axis`, and optionally where it starts for each of the batch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TensorScatter {

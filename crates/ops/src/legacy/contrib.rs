@@ -10,6 +10,14 @@ use crate::shape::{Require, Unsqueeze};
 use crate::sizes;
 use crate::window::Conv;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<DynamicConvTranspose>("ConvTransposeWithDynamicPads").in_domain(MICROSOFT),
+    operator::<ExpandDims>("ExpandDims").in_domain(MICROSOFT),
+    operator::<FlatPad>("Pad").in_domain(MICROSOFT),
+    operator::<UnitRange>("Range").in_domain(MICROSOFT),
+    operator::<UnsortedUnique>("Unique").in_domain(MICROSOFT),
+];
+
 /// A transposed convolution that takes its pads as its third input, and its bias as its fourth.
 pub struct DynamicConvTranspose(Conv);
 

@@ -6,6 +6,13 @@ use smallvec::smallvec;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Crop>("Crop"),
+    operator::<ImageScaler>("ImageScaler"),
+    operator::<ParametricSoftplus>("ParametricSoftplus"),
+    operator::<ImageScaler>("Scale"),
+];
+
 /// `scale * x`, plus optionally a bias for each channel of an image.
 pub struct ImageScaler {
     scale: f32,

@@ -1,5 +1,7 @@
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Det>("Det")];
+
 /// The determinant of each matrix, in double precision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Det;

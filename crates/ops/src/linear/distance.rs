@@ -2,6 +2,8 @@ use sardonyx_tensor::{Number, with_type};
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<CDist>("CDist").in_domain(MICROSOFT)];
+
 /// The distance from each row of one matrix to each row of another.
 ///
 /// It sums squared differences. The quicker `|a|² - 2ab + |b|²` loses the distances between near neighbours.

@@ -8,6 +8,8 @@ use crate::prelude::*;
 use crate::reduce::Reduction;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Einsum>("Einsum").that(Properties::REDUCES)];
+
 /// A letter, or an axis under the ellipsis, numbered from its end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Label {

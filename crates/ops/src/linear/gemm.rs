@@ -2,9 +2,16 @@ use smallvec::smallvec;
 
 use super::MatMul;
 use crate::elementwise::Binary;
+use crate::elementwise::LEGACY_BROADCAST;
 use crate::movement::Transpose;
+use crate::movement::transpose::permutation;
 use crate::prelude::*;
 use crate::shape::Require;
+
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Gemm>("Gemm")
+    .adapters(&[LEGACY_BROADCAST, down(11, with_bias), down(29, of_matrices)])
+    .simplifications(&[absorb_transposes])
+    .that(Properties::REDUCES)];
 
 /// `alpha * A * B + beta * C`, where A and B may first be transposed.
 pub struct Gemm {
@@ -58,4 +65,31 @@ impl Lower for Gemm {
         }
         Ok(smallvec![to.cast(sum, dtype)?])
     }
+}
+
+/// Before opset 11, C is required. Adding -0 changes nothing, not even the sign of another zero.
+fn with_bias(cx: &mut Rewrite) -> Result<()> {
+    if cx.node.input(2).is_some() {
+        return Ok(());
+    }
+    cx.remove("beta");
+    cx.set_input(2, -0.0)
+}
+
+fn of_matrices(cx: &mut Rewrite) -> Result<()> {
+    if cx.rank(&cx.input(0))? == 2 { Ok(()) } else { cx.lacks("A of a rank other than 2") }
+}
+
+fn absorb_transposes(found: &mut Match) -> Result<Option<String>> {
+    let mut node = found.node.clone();
+    for (side, flag) in [(0, "transA"), (1, "transB")] {
+        if let Some(first) = found
+            .source(side, "Transpose")
+            .filter(|first| permutation(found.to, first).is_ok_and(|order| order[..] == [1, 0]))
+        {
+            node.set_attribute(flag, !NodeReader::in_graph(found.to, found.node)?.flag(flag, false)?);
+            node.inputs[side] = first.input(0).unwrap_or_default().into();
+        }
+    }
+    if node.inputs == found.node.inputs { Ok(None) } else { found.add(node) }
 }

@@ -5,6 +5,8 @@ use super::multiply_plainly;
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<GroupedMatMul>("GroupedMatMul")];
+
 /// Takes rows, a stack of matrices, the matrices that each row chooses, and optionally a bias for each matrix.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupedMatMul {

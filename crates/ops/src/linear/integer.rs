@@ -6,6 +6,8 @@ use super::stack::{Stack, product_shape};
 use super::{Layer, Weights};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulInteger>("MatMulInteger")];
+
 /// The exact product of two 8-bit inputs, each less its optional zero points.
 ///
 /// The left side has one zero point, one for each row of a matrix, or one for each row of its whole

@@ -2,6 +2,8 @@ use sardonyx_kernels::Scratch;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Inverse>("Inverse").in_domain(MICROSOFT)];
+
 /// The inverse of each matrix, in double precision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inverse;

@@ -7,6 +7,9 @@ use super::{Layer, Weights};
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<MatMul>("MatMul").gradient(backward).that(Properties::WRAPS).that(Properties::REDUCES)];
+
 /// Fewer weights stay in the cache, and with more rows the time goes into arithmetic: 16 bits gain nothing.
 const FEWEST_NARROWED: usize = 32 << 10;
 const MANY_ROWS: usize = 64;
@@ -160,4 +163,36 @@ impl Weights for NarrowMatrix {
     fn bytes(&self) -> usize {
         self.size_in_bytes()
     }
+}
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (mut a, mut b, mut y, mut g) =
+        (cx.input(0).to_owned(), cx.input(1).to_owned(), cx.output(0).to_owned(), cx.output_grad(0)?);
+    let is_vector = [cx.rank(&a)? == 1, cx.rank(&b)? == 1];
+    for (factor, axis, _) in
+        [(&mut b, -1i64, is_vector[1]), (&mut a, -2, is_vector[0])].into_iter().filter(|side| side.2)
+    {
+        for value in [factor, &mut y, &mut g] {
+            *value = op!(cx, Unsqueeze(*value, [axis]))?;
+        }
+    }
+    let restored = |cx: &mut Backward, wide: String, side: usize, factor: &str| {
+        let summed = cx.sum_batch_axes(&wide, factor, &y, 2)?;
+        if is_vector[side] { cx.reshape_like_input(&summed, side) } else { Ok(summed) }
+    };
+    cx.set_grad(0, |cx| op!(cx, MatMul(g, transposed(cx, &b)?)).and_then(|wide| restored(cx, wide, 0, &a)))?;
+    cx.set_grad(1, |cx| {
+        if cx.rank(&b)? > 2 || cx.rank(&a)? == 2 || is_vector[1] {
+            return op!(cx, MatMul(transposed(cx, &a)?, g)).and_then(|wide| restored(cx, wide, 1, &b));
+        }
+        // One product over all the rows of the stack, in place of a stack of products and their sum.
+        let [rows, g] = [&a, &g].map(|stack| op!(cx, Flatten(stack; axis = -1i64)));
+        op!(cx, MatMul(transposed(cx, &rows?)?, g?))
+    })
+}
+
+fn transposed(cx: &mut Backward, matrices: &str) -> Result<String> {
+    let mut order = signed(0..cx.rank(matrices)?);
+    order.iter_mut().rev().take(2).zip([-1, 1]).for_each(|(axis, step)| *axis += step);
+    op!(cx, Transpose(matrices; perm = order))
 }

@@ -6,6 +6,12 @@ use super::lookup::{Lookup, Positions};
 use super::{read_list, read_one_of};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<LabelEncoder>("CategoryMapper").in_domain(ML),
+    operator::<LabelEncoder>("LabelEncoder").in_domain(ML).adapters(&[up(2, keys_and_values)]),
+    operator::<OneHotEncoder>("OneHotEncoder").in_domain(ML),
+];
+
 /// Replaces each key with its value, and anything else with a default.
 struct Encoder {
     keys: Tensor,
@@ -102,4 +108,19 @@ impl Lower for OneHotEncoder {
         let hot = to.equal(positions, places)?;
         Ok(smallvec![to.cast(hot, DType::F32)?])
     }
+}
+
+/// The first version maps between a list of strings and their positions.
+fn keys_and_values(cx: &mut Rewrite) -> Result<()> {
+    let Some(AttributeValue::Strings(classes)) = cx.node.remove_attribute("classes_strings") else {
+        bail!(Invalid, "it lacks the attribute \"classes_strings\"")
+    };
+    let (positions, strings, unused) = match cx.dtype(&cx.input(0))? {
+        DType::String => ("values_int64s", "keys_strings", "default_string"),
+        _ => ("keys_int64s", "values_strings", "default_int64"),
+    };
+    cx.set(positions, signed(0..classes.len()));
+    cx.set(strings, AttributeValue::Strings(classes));
+    cx.remove(unused);
+    Ok(())
 }

@@ -8,6 +8,15 @@ use crate::reduce::Reduction;
 use crate::shape::{Flatten, Require};
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<ArrayFeatureExtractor>("ArrayFeatureExtractor").in_domain(ML),
+    operator::<Binarizer>("Binarizer").in_domain(ML),
+    operator::<FeatureVectorizer>("FeatureVectorizer").in_domain(ML),
+    operator::<Imputer>("Imputer").in_domain(ML),
+    operator::<Normalizer>("Normalizer").in_domain(ML),
+    operator::<Scaler>("Scaler").in_domain(ML),
+];
+
 /// Gives `x`, checked, and a constant of its type from a list with one value for all features or for each.
 fn by_feature(to: &mut Program, x: ValueId, list: &Tensor, name: &'static str) -> Result<[ValueId; 2]> {
     let list = list.cast(to.dtype(x))?;

@@ -7,6 +7,11 @@ use super::{read_labels, real};
 use crate::linear::MatMul;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<LinearClassifier>("LinearClassifier").in_domain(ML),
+    operator::<LinearRegressor>("LinearRegressor").in_domain(ML),
+];
+
 /// A weighted sum of the features for each score.
 pub struct Affine {
     /// A row for each score.

@@ -6,6 +6,11 @@ use sardonyx_tensor::{Map, Value};
 use super::{Positions, read_one_of};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<CastMap>("CastMap").in_domain(ML),
+    operator::<DictVectorizer>("DictVectorizer").in_domain(ML),
+];
+
 /// The declared types of a map's keys and values.
 fn map_types(fact: &Fact) -> Result<(DType, DType)> {
     if let Some(TypeKind::Map { key: Some(key), value }) = fact.container.as_ref().map(|ty| &ty.kind)

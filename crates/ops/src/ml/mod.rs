@@ -1,22 +1,19 @@
 //! The operators of classical machine learning, in the domain `ai.onnx.ml`.
 
-mod encoders;
-mod features;
-mod linear;
+pub(crate) mod encoders;
+pub(crate) mod features;
+pub(crate) mod linear;
 mod lookup;
-mod maps;
+pub(crate) mod maps;
 mod rows;
-mod svm;
+pub(crate) mod svm;
 mod transform;
-mod trees;
-mod zip_map;
+pub(crate) mod trees;
+pub(crate) mod zip_map;
 
 pub(crate) use lookup::Positions;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
-
-const DOMAIN: &str = "ai.onnx.ml";
 
 /// A list of integers, floats or strings among the attributes, as a vector. An empty one counts as absent.
 fn read_list(node: &mut NodeReader, name: &str) -> Result<Option<Tensor>> {
@@ -64,25 +61,3 @@ fn as_rows(shape: &[Dim]) -> Result<(Dim, &Dim)> {
         _ => bail!(Invalid, "its input has shape {}, but must be a matrix or one row", ShowDims(shape)),
     }
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<features::ArrayFeatureExtractor>("ArrayFeatureExtractor").in_domain(DOMAIN),
-    entry::<features::Binarizer>("Binarizer").in_domain(DOMAIN),
-    entry::<maps::CastMap>("CastMap").in_domain(DOMAIN),
-    entry::<encoders::LabelEncoder>("CategoryMapper").in_domain(DOMAIN),
-    entry::<maps::DictVectorizer>("DictVectorizer").in_domain(DOMAIN),
-    entry::<features::FeatureVectorizer>("FeatureVectorizer").in_domain(DOMAIN),
-    entry::<features::Imputer>("Imputer").in_domain(DOMAIN),
-    entry::<encoders::LabelEncoder>("LabelEncoder").in_domain(DOMAIN),
-    entry::<linear::LinearClassifier>("LinearClassifier").in_domain(DOMAIN),
-    entry::<linear::LinearRegressor>("LinearRegressor").in_domain(DOMAIN),
-    entry::<features::Normalizer>("Normalizer").in_domain(DOMAIN),
-    entry::<encoders::OneHotEncoder>("OneHotEncoder").in_domain(DOMAIN),
-    entry::<svm::SvmClassifier>("SVMClassifier").in_domain(DOMAIN),
-    entry::<svm::SvmRegressor>("SVMRegressor").in_domain(DOMAIN),
-    entry::<features::Scaler>("Scaler").in_domain(DOMAIN),
-    entry::<trees::Regression>("TreeEnsemble").in_domain(DOMAIN),
-    entry::<trees::Classification>("TreeEnsembleClassifier").in_domain(DOMAIN),
-    entry::<trees::Regression>("TreeEnsembleRegressor").in_domain(DOMAIN),
-    entry::<zip_map::ZipMap>("ZipMap").in_domain(DOMAIN),
-];

@@ -4,6 +4,8 @@ use sardonyx_tensor::{Map, Sequence, Value};
 use super::{as_rows, read_labels};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<ZipMap>("ZipMap").in_domain(ML)];
+
 /// Turns each row of scores into a map from label to score.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ZipMap {

@@ -4,6 +4,11 @@ use crate::prelude::*;
 use crate::shape::Require;
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Blocks>("DepthToSpace").that(Properties::SELECTS),
+    operator::<Blocks>("SpaceToDepth").that(Properties::SELECTS),
+];
+
 /// Trades square blocks of pixels for channels, one way or the other.
 pub struct Blocks {
     side: i64,

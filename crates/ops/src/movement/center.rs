@@ -4,6 +4,8 @@ use super::Pad;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<CenterCropPad>("CenterCropPad")];
+
 /// Takes the data and sizes, and crops or pads both ends of each axis to its size.
 pub struct CenterCropPad;
 

@@ -3,6 +3,12 @@ use smallvec::SmallVec;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Concat>("Concat")
+    .adapters(&[down(11, axis_from_front)])
+    .gradient(backward)
+    .simplifications(&[merge_concats])
+    .that(Properties::REARRANGES)];
+
 /// Rows up to this long are filled column by column, as their parts are too short to repay a copy each.
 const NARROW_ROW: usize = 8;
 
@@ -130,6 +136,42 @@ fn interleave<T: Movable>(parts: &[&[T]], widths: &[usize], first: usize, output
                 row[column].clone_from(&from[index * width]);
             }
         }
+    }
+}
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (g, axes, mut start) =
+        (cx.output_grad(0)?, [cx.parse::<Concat>()?.axis], cx.constant(Tensor::vector(vec![0i64])));
+    for input in 0..cx.node.inputs.len() {
+        let end = op!(cx, Add(start, op!(cx, Gather(op!(cx, Shape(cx.input(input)))?, axes))?))?;
+        cx.set_grad(input, |cx| {
+            op!(cx, Slice(g, start, end, axes)).and_then(|part| cx.reshape_like_input(&part, input))
+        })?;
+        start = end;
+    }
+    Ok(())
+}
+
+/// Without the parts that are empty, and with the parts of those that are joined on the same axis.
+fn merge_concats(found: &mut Match) -> Result<Option<String>> {
+    let (node, mut parts) = (found.node, Vec::new());
+    let Concat { axis } = parse(found.to, node)?;
+    for (index, name) in node.inputs.iter().enumerate() {
+        let length =
+            found.to.dims(name).and_then(|shape| Ok(shape[resolve_axis(axis, shape.len())?].clone()));
+        match found
+            .sole_source(index, "Concat")
+            .filter(|inner| inner.attribute("axis") == node.attribute("axis"))
+        {
+            Some(inner) => parts.extend(inner.inputs),
+            None if length == Ok(Dim::ZERO) => {}
+            None => parts.push(name.clone()),
+        }
+    }
+    match &parts[..] {
+        [only] => Ok(Some(only.clone())),
+        _ if parts.is_empty() || parts == node.inputs => Ok(None),
+        _ => found.add(Node { inputs: parts, ..node.clone() }),
     }
 }
 

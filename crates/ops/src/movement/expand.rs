@@ -2,6 +2,10 @@ use sardonyx_kernels::strided;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Expand>("Expand")
+    .gradient(|cx| cx.set_broadcast_grad(0, |cx| cx.output_grad(0)))
+    .that(Properties::SELECTS)];
+
 /// Takes the data and a shape, and broadcasts the two against each other.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expand;

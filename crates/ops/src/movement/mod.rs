@@ -1,14 +1,14 @@
 //! Operators that rearrange elements by position, whatever their type.
 
-mod blocks;
-mod center;
-mod concat;
-mod expand;
-mod pad;
-mod slice;
-mod split;
-mod tile;
-mod transpose;
+pub(crate) mod blocks;
+pub(crate) mod center;
+pub(crate) mod concat;
+pub(crate) mod expand;
+pub(crate) mod pad;
+pub(crate) mod slice;
+pub(crate) mod split;
+pub(crate) mod tile;
+pub(crate) mod transpose;
 
 pub use concat::Concat;
 pub use expand::Expand;
@@ -19,7 +19,6 @@ pub use split::Split;
 pub use transpose::{Permutation, Transpose};
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 /// Makes the one output from the elements of the first input that lie at `strides` from `start`.
 ///
@@ -52,16 +51,3 @@ fn set_strided(cx: &mut Run, start: usize, strides: &[isize]) -> Result<()> {
 fn axes_or_first(cx: &Infer, input: usize, count: usize) -> Result<Ints> {
     if cx.has(input) { cx.ints(input) } else { Ok((0..count as i64).collect()) }
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<center::CenterCropPad>("CenterCropPad"),
-    entry::<Concat>("Concat"),
-    entry::<blocks::Blocks>("DepthToSpace"),
-    entry::<Expand>("Expand"),
-    entry::<Pad>("Pad"),
-    entry::<Slice>("Slice"),
-    entry::<blocks::Blocks>("SpaceToDepth"),
-    entry::<Split>("Split"),
-    entry::<tile::Tile>("Tile"),
-    entry::<Transpose>("Transpose"),
-];

@@ -3,6 +3,11 @@ use sardonyx_kernels::strided;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Split>("Split")
+    .adapters(ADAPTERS)
+    .gradient(|cx| cx.set_grad(0, input_grad))
+    .that(Properties::REARRANGES)];
+
 /// Takes the data and optionally the length of each part. Without that input, the parts are equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Split {
@@ -113,6 +118,59 @@ impl Op for Split {
         }
         to.write("Split", inputs.iter().map(ToArg::to_arg).collect(), attributes, self.parts)
     }
+}
+
+const ADAPTERS: &[Adapter] = &[
+    down(11, axis_from_front),
+    up(13, |cx| cx.list_to_input("split", 1)),
+    down(13, split_by_attribute),
+    up(18, |cx| {
+        if !cx.has_input(1) {
+            cx.node.inputs.truncate(1);
+            cx.set("num_outputs", cx.node.outputs.len() as i64);
+        }
+        Ok(())
+    }),
+    down(18, split_unevenly),
+];
+
+fn split_by_attribute(cx: &mut Rewrite) -> Result<()> {
+    let (x, lengths, axis) = (cx.input(0), cx.input(1), cx.int("axis")?);
+    if !cx.has_input(1) || cx.tensor(&lengths).is_ok() {
+        return cx.input_to_list(1, "split");
+    }
+    let (mut start, mut parts) = (cx.constant(Tensor::vector(vec![0i64])), Vec::new());
+    for part in 0..cx.node.outputs.len() as i64 {
+        let end = op!(cx, Add(start, op!(cx, Gather(lengths, [part]))?))?;
+        parts.push(op!(cx, Slice(x, start, end, [axis]))?);
+        start = end;
+    }
+    cx.replace_with(parts)
+}
+
+/// With `num_outputs`, the last part may be shorter.
+fn split_unevenly(cx: &mut Rewrite) -> Result<()> {
+    let (Ok(parts @ 1..), x, axis) = (cx.int("num_outputs"), cx.input(0), cx.int("axis")?) else {
+        return Ok(());
+    };
+    ensure!(parts == cx.node.outputs.len() as i64, "its num_outputs is not the number of its outputs");
+    cx.remove("num_outputs");
+    let size = cx.dims(&x).and_then(|shape| Ok(shape[resolve_axis(axis, shape.len())?].clone()));
+    if size.is_ok_and(|size| size.div_exact(&parts.into()).is_some()) {
+        return Ok(());
+    }
+    let size = cx.size(&x, axis)?;
+    let each = op!(cx, Div(op!(cx, Add(size, parts - 1))?, parts))?;
+    let ends = op!(cx, Min(op!(cx, Mul(each, (1..=parts).collect::<Vec<_>>()))?, size))?;
+    let starts = op!(cx, Min(op!(cx, Mul(each, (0..parts).collect::<Vec<_>>()))?, size))?;
+    let lengths = op!(cx, Sub(ends, starts))?;
+    cx.set_input(1, lengths)
+}
+
+fn input_grad(cx: &mut Backward) -> Result<String> {
+    let parts =
+        (0..cx.node.outputs.len()).map(|output| cx.output_grad(output)).collect::<Result<Vec<_>>>()?;
+    op!(cx, Concat(..parts; axis = cx.parse::<Split>()?.axis))
 }
 
 #[cfg(test)]

@@ -1,8 +1,13 @@
 use smallvec::smallvec;
 
 use crate::Term;
+use crate::indexing::grad_by_tracing;
 use crate::prelude::*;
+
 use crate::shape::Require;
+
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<Tile>("Tile").gradient(|cx| cx.set_grad(0, grad_by_tracing)).that(Properties::SELECTS)];
 
 /// Takes the data, and how often to repeat it along each axis. Opset 1 takes one count and its axis.
 pub struct Tile;

@@ -3,6 +3,11 @@ use smallvec::SmallVec;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Transpose>("Transpose")
+    .gradient(|cx| cx.set_grad(0, input_grad))
+    .simplifications(&[merge_transposes, crate::shape::merge_reshapes])
+    .that(Properties::REARRANGES)];
+
 /// For each axis of an output, the axis of the input that it is.
 pub type Permutation = SmallVec<[usize; 6]>;
 
@@ -81,6 +86,39 @@ impl Op for Transpose {
         };
         Ok(vec![op!(to, Transpose(..inputs; perm = signed(permutation)))?])
     }
+}
+
+/// The order in which a Transpose node takes its input's axes.
+pub(crate) fn permutation(graph: &dyn Writer, node: &Node) -> Result<Permutation> {
+    match parse(graph, node)? {
+        Transpose::By(order) => Ok(order),
+        reverse => reverse.permutation(graph.rank(node.input(0).unwrap_or_default())?),
+    }
+}
+
+fn input_grad(cx: &mut Backward) -> Result<String> {
+    let (g, Transpose::By(order)) = (cx.output_grad(0)?, cx.parse()?) else {
+        return op!(cx, Transpose(cx.output_grad(0)?));
+    };
+    let mut inverse = signed(0..order.len());
+    inverse.sort_by_key(|&axis| order[axis as usize]);
+    op!(cx, Transpose(g; perm = inverse))
+}
+
+/// Two transposes, with at most one element-wise function between them.
+fn merge_transposes(found: &mut Match) -> Result<Option<String>> {
+    let between =
+        found.source_that(0, |node| Properties::IS_POINTWISE.hold_for(node) && found.has_one_use(node));
+    let first = Match { to: found.to, node: between.as_ref().unwrap_or(found.node) }.source(0, "Transpose");
+    let Some(first) = first else { return Ok(None) };
+    let (inner, outer) = (permutation(found.to, &first)?, permutation(found.to, found.node)?);
+    ensure!(inner.len() == outer.len(), "the two are for different ranks");
+    let (both, mut x) =
+        (signed(outer.iter().map(|&axis| inner[axis])), first.input(0).unwrap_or_default().to_owned());
+    if let Some(between) = between {
+        x = found.add(Node { inputs: vec![x], ..between })?.unwrap_or_default();
+    }
+    if both.is_sorted() { Ok(Some(x)) } else { op!(found.to, Transpose(x; perm = both)).map(Some) }
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@ use crate::linear::MatMul;
 use crate::movement::Transpose;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulBnb4>("MatMulBnb4").in_domain(MICROSOFT)];
+
 /// What the codes of FP4 stand for, in twelfths. The other eight are their negatives.
 const FP4_TWELFTHS: [f32; 8] = [0.0, 0.0625, 8.0, 12.0, 4.0, 6.0, 2.0, 3.0];
 

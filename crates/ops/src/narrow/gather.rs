@@ -5,6 +5,9 @@ use sardonyx_tensor::Shape;
 use super::code;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<GatherBlockQuantized>("GatherBlockQuantized").in_domain(MICROSOFT)];
+
 /// Gathers from a table that is quantised in blocks. It takes the table, the indices, the scales and
 /// optionally the zero points. An index that is out of range gives zeros.
 #[derive(Clone, Debug, PartialEq)]

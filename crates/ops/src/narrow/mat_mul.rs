@@ -9,6 +9,8 @@ use crate::linear::{Layer, Weights, multiplications, product_shape};
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulNBits>("MatMulNBits").in_domain(MICROSOFT)];
+
 /// Takes the data, the weights' codes and scales, and optionally zero points, each row's block and a bias.
 pub struct MatMulNBits(Multiply);
 

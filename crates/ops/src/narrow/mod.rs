@@ -1,11 +1,10 @@
 //! ONNX Runtime's operators on weights of a few bits.
 
-mod bnb4;
-mod gather;
-mod mat_mul;
+pub(crate) mod bnb4;
+pub(crate) mod gather;
+pub(crate) mod mat_mul;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 /// The depth, the columns and the block size of a matrix of weights.
 fn read_sizes(node: &mut NodeReader) -> Result<[usize; 3]> {
@@ -26,9 +25,3 @@ fn read_sizes(node: &mut NodeReader) -> Result<[usize; 3]> {
 fn code(bytes: &[u8], bits: usize, index: usize) -> u8 {
     bytes[index * bits / 8] >> (index * bits % 8) & (u8::MAX >> (8 - bits))
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<gather::GatherBlockQuantized>("GatherBlockQuantized").in_domain("com.microsoft"),
-    entry::<bnb4::MatMulBnb4>("MatMulBnb4").in_domain("com.microsoft"),
-    entry::<mat_mul::MatMulNBits>("MatMulNBits").in_domain("com.microsoft"),
-];

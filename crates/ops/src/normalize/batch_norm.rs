@@ -6,6 +6,11 @@ use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::shape::{Flatten, Require, Squeeze};
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<BatchNormalization>("BatchNormalization")
+    .adapters(ADAPTERS)
+    .settings_from(3)
+    .mixes(mixes_all_but_batch)];
+
 /// Takes the data, and each channel's scale, bias, mean and variance.
 ///
 /// In training it uses the batch's own statistics. It then also gives the running ones and the batch's.
@@ -99,3 +104,16 @@ impl Lower for BatchNormalization {
         Ok(outputs)
     }
 }
+
+const ADAPTERS: &[Adapter] = &[
+    up(7, |cx| {
+        if cx.int("is_test")? != 0 && cx.node.named_outputs().count() > 1 {
+            return cx.lacks("statistics outside training");
+        }
+        cx.discard("is_test")
+    }),
+    up(14, |cx| match cx.node.named_outputs().count() {
+        ..=1 => Ok(()),
+        _ => cx.lacks("such outputs in training"),
+    }),
+];

@@ -8,6 +8,16 @@ use crate::reduce::Reduction;
 use crate::shape::Require;
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<GroupNormalization>("GroupNormalization")
+        .adapters(&[
+            up(21, |cx| cx.lacks("scale for each group")),
+            down(21, |cx| cx.lacks("scale for each channel")),
+        ])
+        .mixes(mixes_all_but_batch),
+    operator::<GroupNormalization>("InstanceNormalization").mixes(mixes_all_but_batch),
+];
+
 /// Takes the data, a scale and a bias.
 pub struct GroupNormalization {
     /// Absent if each channel is its own.

@@ -7,6 +7,12 @@ use crate::prelude::*;
 use crate::reduce::{Reduction, axes_from};
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<LayerNormalization>("LayerNormalization").mixes(mixes),
+    operator::<LayerNormalization>("RMSNormalization").mixes(mixes),
+    operator::<LayerNormalization>("SimplifiedLayerNormalization").mixes(mixes),
+];
+
 /// A layer norm or, without the centring, an RMS norm. It takes the data, a scale and optionally a bias.
 ///
 /// It gives the result in the scale's type, then the mean if it centres, and the inverse deviation.
@@ -73,4 +79,8 @@ impl Lower for LayerNormalization {
         }
         Ok(outputs)
     }
+}
+
+fn mixes(graph: &dyn Writer, node: &Node, axis: usize, rank: usize) -> Result<bool> {
+    Ok(axis >= resolve_axis(parse::<LayerNormalization>(graph, node)?.axis, rank)?)
 }

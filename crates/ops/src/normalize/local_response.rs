@@ -2,6 +2,8 @@ use sardonyx_tensor::{Number, with_type};
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<LocalResponseNorm>("LRN").mixes(mixes_all_but_batch)];
+
 /// Divides each element by a power of the sum of the squares in the channels around it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LocalResponseNorm {

@@ -3,6 +3,8 @@ use smallvec::smallvec;
 use crate::prelude::*;
 use crate::reduce::Reduction;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<LpNormalization>("LpNormalization")];
+
 /// Divides by the norm along an axis. Zeros stay zeros.
 pub struct LpNormalization {
     axis: i64,

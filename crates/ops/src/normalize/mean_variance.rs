@@ -4,6 +4,11 @@ use smallvec::smallvec;
 use super::moments;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<MeanVarianceNormalization>("MeanVarianceNormalization")
+        .adapters(&[up(13, spell_out_axes), down(29, spell_out_axes)])
+        .mixes(mixes_all_but_batch)];
+
 pub struct MeanVarianceNormalization {
     /// None means all.
     axes: Ints,
@@ -36,4 +41,11 @@ impl Lower for MeanVarianceNormalization {
         let result = if self.divides { to.over(centred, divisor)? } else { centred };
         Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
     }
+}
+
+/// The standard's own definition of version 13 fails without them.
+fn spell_out_axes(cx: &mut Rewrite) -> Result<()> {
+    let axes = cx.list("axes").unwrap_or(vec![0, 2, 3]);
+    cx.set("axes", axes);
+    Ok(())
 }

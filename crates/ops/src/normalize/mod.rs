@@ -1,13 +1,13 @@
 //! Operators that rescale by statistics along some axes.
 
-mod batch_norm;
-mod group_norm;
-mod layer_norm;
-mod local_response;
-mod lp_norm;
-mod mean_variance;
-mod softmax;
-mod transformer;
+pub(crate) mod batch_norm;
+pub(crate) mod group_norm;
+pub(crate) mod layer_norm;
+pub(crate) mod local_response;
+pub(crate) mod lp_norm;
+pub(crate) mod mean_variance;
+pub(crate) mod softmax;
+pub(crate) mod transformer;
 
 pub(crate) use layer_norm::root_mean_square_norm;
 use sardonyx_kernels::pointwise::UnaryFn;
@@ -18,7 +18,6 @@ pub(crate) use softmax::softmax_along;
 use crate::elementwise::{Binary, Unary};
 use crate::prelude::*;
 use crate::reduce::{Reduce, Reduction};
-use crate::registry::{Entry, entry};
 
 /// Reduces `axes`, and keeps them with size 1.
 fn reduce(to: &mut Program, kind: Reduction, x: ValueId, axes: ValueId) -> Result<ValueId> {
@@ -39,23 +38,3 @@ fn inverse_deviation(to: &mut Program, variance: ValueId, epsilon: f32) -> Resul
     let deviation = to.add(Unary(UnaryFn::Sqrt), [positive])?;
     to.add(Unary(UnaryFn::Reciprocal), [deviation])
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<batch_norm::BatchNormalization>("BatchNormalization"),
-    entry::<group_norm::GroupNormalization>("GroupNormalization"),
-    entry::<softmax::Softmax>("Hardmax"),
-    entry::<group_norm::GroupNormalization>("InstanceNormalization"),
-    entry::<local_response::LocalResponseNorm>("LRN"),
-    entry::<layer_norm::LayerNormalization>("LayerNormalization"),
-    entry::<softmax::Softmax>("LogSoftmax"),
-    entry::<lp_norm::LpNormalization>("LpNormalization"),
-    entry::<mean_variance::MeanVarianceNormalization>("MeanVarianceNormalization"),
-    entry::<layer_norm::LayerNormalization>("RMSNormalization"),
-    entry::<layer_norm::LayerNormalization>("SimplifiedLayerNormalization"),
-    entry::<softmax::Softmax>("Softmax"),
-    entry::<transformer::EmbedLayerNormalization>("EmbedLayerNormalization").in_domain("com.microsoft"),
-    entry::<transformer::EmbedLayerNormalization>("QEmbedLayerNormalization").in_domain("com.microsoft"),
-    entry::<transformer::SkipLayerNormalization>("SkipLayerNormalization").in_domain("com.microsoft"),
-    entry::<transformer::SkipLayerNormalization>("SkipSimplifiedLayerNormalization")
-        .in_domain("com.microsoft"),
-];

@@ -7,6 +7,21 @@ use crate::prelude::*;
 use crate::quantize::{DequantizeLinear, Granularity};
 use crate::reduce::Reduction;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<EmbedLayerNormalization>("EmbedLayerNormalization")
+        .in_domain(MICROSOFT)
+        .mixes(mixes_all_but_batch),
+    operator::<EmbedLayerNormalization>("QEmbedLayerNormalization")
+        .in_domain(MICROSOFT)
+        .mixes(mixes_all_but_batch),
+    operator::<SkipLayerNormalization>("SkipLayerNormalization")
+        .in_domain(MICROSOFT)
+        .mixes(mixes_all_but_batch),
+    operator::<SkipLayerNormalization>("SkipSimplifiedLayerNormalization")
+        .in_domain(MICROSOFT)
+        .mixes(mixes_all_but_batch),
+];
+
 fn epsilon(node: &mut NodeReader) -> Result<f32> {
     Ok(node.float("epsilon")?.unwrap_or(1e-12))
 }

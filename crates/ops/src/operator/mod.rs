@@ -1,3 +1,115 @@
-mod read;
+//! [`Operator`]: the record of all that is known of one ONNX operator.
+//!
+//! Each operator's file lists its records in a constant `OPERATORS`, which the build script gathers. The passes name
+//! few operators: they [`find`] a node's record and ask it.
 
-pub use read::{NodeReader, Read};
+mod backward;
+mod peephole;
+mod properties;
+mod read;
+mod registry;
+mod rewrite;
+
+pub use backward::{Backward, Gradient, add_second_output};
+pub use peephole::{Match, Simplification, idempotent, involution};
+pub use properties::{AxisTest, Properties, is_listed_axis, mixes_all_but_batch, mixes_nothing, settings};
+pub use read::{NodeReader, Read, Reader, parse};
+pub use registry::{all, find, find_for};
+pub use rewrite::{Adapter, Direction, Rewrite, Rule, axes_from_front, axis_from_front, down, up};
+
+use crate::prelude::*;
+use crate::schema::Schema;
+
+pub const MICROSOFT: &str = "com.microsoft";
+pub const ML: &str = "ai.onnx.ml";
+
+/// Says how a node departs from the standard, where sardonyx follows ONNX Runtime.
+pub type Quirk = fn(&dyn Writer, &Node) -> Option<&'static str>;
+
+/// Edits a node that relies on a [`Quirk`], so that every engine reads it alike.
+#[derive(Clone, Copy)]
+pub struct Standardization {
+    /// A test that needs no shapes, and so spares most models a pass.
+    pub may_apply: fn(&Node) -> bool,
+    /// Returns whether it changed the node.
+    pub apply: fn(&mut Rewrite) -> Result<bool>,
+}
+
+/// One operator, at all its versions. Only the name and the reader are required.
+#[derive(Clone, Copy)]
+pub struct Operator {
+    pub domain: &'static str,
+    pub name: &'static str,
+    pub reader: Reader,
+    /// Its versions, if the generated schema table lacks them.
+    pub schemas: &'static [Schema],
+    /// What `convert` does where two versions differ by more than their schemas show.
+    pub adapters: &'static [Adapter],
+    pub gradient: Gradient,
+    /// Gives a node the further outputs that its gradient needs.
+    pub save_for_backward: Option<fn(&mut dyn Writer, &mut Node) -> Result<()>>,
+    /// The peephole rules that `simplify` tries on a node, in order.
+    pub simplifications: &'static [Simplification],
+    pub quirk: Option<Quirk>,
+    pub standardization: Option<Standardization>,
+    pub properties: Properties,
+    /// Inputs from this one on are settings, such as scales, and are not trained.
+    pub first_setting: usize,
+    /// Which axes it mixes elements along. By default, that of its attribute `axis`.
+    pub mixes: Option<AxisTest>,
+}
+
+/// An operator of the default domain, whose nodes `T` reads.
+pub const fn operator<T: Read + Lower + 'static>(name: &'static str) -> Operator {
+    Operator {
+        domain: "",
+        name,
+        reader: |node| Ok(Box::new(T::read(node)?)),
+        schemas: &[],
+        adapters: &[],
+        gradient: Gradient::OfLowering,
+        save_for_backward: None,
+        simplifications: &[],
+        quirk: None,
+        standardization: None,
+        properties: Properties::empty(),
+        first_setting: usize::MAX,
+        mixes: None,
+    }
+}
+
+macro_rules! setters {
+    ($($method:ident($($argument:ident: $type:ty),*) => $field:ident: $value:expr;)*) => {
+        impl Operator {$(
+            #[must_use]
+            pub const fn $method(self, $($argument: $type),*) -> Self {
+                Self { $field: $value, ..self }
+            }
+        )*}
+    };
+}
+
+setters! {
+    named(name: &'static str) => name: name;
+    in_domain(domain: &'static str) => domain: domain;
+    schemas(versions: &'static [Schema]) => schemas: versions;
+    adapters(adapters: &'static [Adapter]) => adapters: adapters;
+    gradient(rule: fn(&mut Backward) -> Result<()>) => gradient: Gradient::Rule(rule);
+    gradient_of(decomposition: Rule) => gradient: Gradient::OfDecomposition(decomposition);
+    zero_gradient() => gradient: Gradient::Zero;
+    save_for_backward(save: fn(&mut dyn Writer, &mut Node) -> Result<()>) => save_for_backward: Some(save);
+    simplifications(rules: &'static [Simplification]) => simplifications: rules;
+    quirk(describe: Quirk) => quirk: Some(describe);
+    standardization(may_apply: fn(&Node) -> bool, apply: fn(&mut Rewrite) -> Result<bool>) =>
+        standardization: Some(Standardization { may_apply, apply });
+    settings_from(input: usize) => first_setting: input;
+    mixes(test: AxisTest) => mixes: Some(test);
+}
+
+impl Operator {
+    /// With these properties too.
+    #[must_use]
+    pub const fn that(self, properties: Properties) -> Self {
+        Self { properties: self.properties.union(properties), ..self }
+    }
+}

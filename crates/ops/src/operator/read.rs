@@ -1,12 +1,11 @@
 use std::sync::Arc;
 
-use sardonyx_graph::{AttributeValue, Graph, Node};
+use sardonyx_graph::canonical_domain;
 use sardonyx_tensor::Error;
 
 use crate::import::Enclosing;
 use crate::prelude::*;
-use crate::registry::Reader;
-use crate::schema::{Schema, is_private};
+use crate::schema::{self, Schema, is_private};
 
 /// Turns a node of any version into the one meaning that its operator has here.
 pub trait Read: Sized {
@@ -14,7 +13,15 @@ pub trait Read: Sized {
     fn read(node: &mut NodeReader) -> Result<Self>;
 }
 
-/// A node that has been checked against its schema, and a record of which attributes were read.
+/// [`Read::read`], for an operator of any type.
+pub type Reader = fn(&mut NodeReader) -> Result<Box<dyn Lower>>;
+
+/// The parsed attributes of a node of a graph.
+pub fn parse<T: Read>(graph: &dyn Writer, node: &Node) -> Result<T> {
+    T::read(&mut NodeReader::in_graph(graph, node)?)
+}
+
+/// The one reader of a node's attributes. It records which of them were read.
 pub struct NodeReader<'a> {
     node: &'a Node,
     schema: &'static Schema,
@@ -57,6 +64,11 @@ impl<'a> NodeReader<'a> {
         Self { node, schema, read: vec![false; node.attributes.len()], enclosing, supplied: Vec::new() }
     }
 
+    /// For a node that is in the graph's own opset.
+    pub fn in_graph(graph: &dyn Writer, node: &'a Node) -> Result<Self> {
+        Ok(Self::new(node, schema_in(graph, node)?.0, None))
+    }
+
     pub(crate) fn read_with(mut self, read: Reader) -> Result<Reading> {
         let operator = read(&mut self)?;
         self.check_all_read()?;
@@ -70,6 +82,11 @@ impl<'a> NodeReader<'a> {
     /// The opset in which this version of the operator first appeared.
     pub fn version(&self) -> i64 {
         self.schema.since
+    }
+
+    /// Whether this version of the operator has such an attribute.
+    pub fn takes(&self, attribute: &str) -> bool {
+        self.schema.attribute(attribute).is_some()
     }
 
     pub fn has_input(&self, index: usize) -> bool {
@@ -118,6 +135,13 @@ impl<'a> NodeReader<'a> {
         floats -> &'a [f32], "a list of floats": AttributeValue::Floats(values) => values;
         strings -> Vec<&'a str>, "a list of strings":
             AttributeValue::Strings(all) => all.iter().map(|bytes| text(bytes)).collect::<Result<_>>()?;
+    }
+
+    /// An attribute, or else the schema's default: `node.or_default("axis", AttributeValue::as_int)`.
+    pub fn or_default<T>(&mut self, name: &str, get: impl Fn(&AttributeValue) -> Option<T>) -> Result<T> {
+        let default = self.schema.attribute(name).and_then(|formal| formal.default());
+        let value = self.attribute(name).or(default.as_ref()).and_then(get);
+        value.ok_or_else(|| err!(Invalid, "its attribute {name:?} is missing, or of the wrong type"))
     }
 
     /// An integer attribute that is zero or not.
@@ -197,4 +221,12 @@ impl<'a> NodeReader<'a> {
 
 fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| err!(Invalid, "one of its attributes is not valid UTF-8"))
+}
+
+/// A node's schema in a graph, and the graph's opset.
+pub(super) fn schema_in(graph: &dyn Writer, node: &Node) -> Result<(&'static Schema, i64)> {
+    let domain = canonical_domain(&node.domain);
+    let found =
+        graph.opset(domain).and_then(|opset| Some((schema::find(domain, &node.op_type, opset)?, opset)));
+    found.ok_or_else(|| err!(Unsupported, "the opset has no such operator"))
 }

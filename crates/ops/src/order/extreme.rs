@@ -5,6 +5,11 @@ use sardonyx_tensor::{Number, with_type};
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<ArgExtreme>("ArgMax").adapters(ADAPTERS).that(PROPERTIES),
+    operator::<ArgExtreme>("ArgMin").adapters(ADAPTERS).that(PROPERTIES),
+];
+
 /// The index of the largest or the smallest element along an axis. A NaN counts as either.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ArgExtreme {
@@ -84,4 +89,22 @@ impl Op for ArgExtreme {
         let moved = Self { axis: transposed_axis(self.axis, permutation)?, ..*self };
         Ok(Replacement::new(moved, [Operand::Transposed(0)]).filter(|_| self.keep_dims))
     }
+}
+
+const PROPERTIES: Properties =
+    Properties::SELECTS.union(Properties::REDUCES).union(Properties::FINDS_POSITIONS);
+
+const ADAPTERS: &[Adapter] = &[down(11, axis_from_front), down(12, last_extreme)];
+
+/// The last of equal extremes is the first from the other end.
+fn last_extreme(cx: &mut Rewrite) -> Result<()> {
+    if cx.int("select_last_index")? == 0 {
+        return Ok(());
+    }
+    let (x, axis) = (cx.input(0), cx.int("axis")?);
+    let reversed = op!(cx, Slice(x, [-1], [i64::MIN], [axis], [-1]))?;
+    cx.set_input(0, reversed)?;
+    cx.remove("select_last_index");
+    let index = op!(cx, Sub(op!(cx, Sub(cx.size(&x, axis)?, 1))?, cx.emit()?[0]))?;
+    cx.replace_with([index])
 }

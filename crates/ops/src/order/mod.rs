@@ -1,15 +1,13 @@
 //! Operators that rank elements.
 
-mod extreme;
-mod suppress;
-mod top_k;
-mod unique;
+pub(crate) mod extreme;
+pub(crate) mod suppress;
+pub(crate) mod top_k;
+pub(crate) mod unique;
 
 pub use extreme::ArgExtreme;
 use sardonyx_tensor::{Number, TypeClass};
 pub(crate) use unique::Unique;
-
-use crate::registry::{Entry, entry};
 
 /// An integer that sorts as the number does. The two zeros are equal, and so are all NaNs, which come last.
 #[inline]
@@ -25,11 +23,3 @@ fn sort_key<T: Number>(number: T) -> u64 {
         }
     }
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<ArgExtreme>("ArgMax"),
-    entry::<ArgExtreme>("ArgMin"),
-    entry::<suppress::NonMaxSuppression>("NonMaxSuppression"),
-    entry::<top_k::TopK>("TopK"),
-    entry::<unique::Unique>("Unique"),
-];

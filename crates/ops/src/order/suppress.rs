@@ -6,6 +6,9 @@ use sardonyx_tensor::Element;
 use super::sort_key;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<NonMaxSuppression>("NonMaxSuppression").that(Properties::FINDS_POSITIONS)];
+
 /// Picks the best boxes of each image and class, leaving out those that overlap a better one.
 ///
 /// It takes boxes and scores, and optionally the most to pick, the overlap allowed and the score to beat.

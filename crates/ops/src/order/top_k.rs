@@ -6,7 +6,14 @@ use smallvec::smallvec;
 
 use super::sort_key;
 use crate::indexing::GatherElements;
+use crate::indexing::scatter_back;
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[operator::<TopK>("TopK")
+    .adapters(ADAPTERS)
+    .gradient(|cx| cx.set_grad(0, |cx| scatter_back(cx, cx.output(1), cx.parse::<TopK>()?.0.axis)))
+    .that(Properties::SELECTS)
+    .that(Properties::FINDS_POSITIONS)];
 
 /// Takes the data and a count. Gives that many of the largest or smallest elements, and their indices.
 pub struct TopK(Ranking);
@@ -112,3 +119,17 @@ impl Op for Ranking {
         true
     }
 }
+
+const ADAPTERS: &[Adapter] = &[
+    up(10, |cx| {
+        cx.set_input(1, [cx.int("k")?])?;
+        cx.discard("k")
+    }),
+    down(10, |cx| {
+        let count = cx.take_ints(1)?.and_then(|counts| counts.first().copied());
+        count.into_iter().for_each(|count| cx.set("k", count));
+        Ok(())
+    }),
+    // A sorted result also serves where no order is asked for.
+    down(11, |cx| cx.discard("sorted")),
+];

@@ -5,6 +5,8 @@ use sardonyx_tensor::{Number, with_number};
 use super::sort_key;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Unique>("Unique")];
+
 /// The distinct slices along an axis, or else the distinct elements, and then the outputs of [`Groups`].
 pub struct Unique {
     flattens: bool,

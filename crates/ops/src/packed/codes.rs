@@ -4,6 +4,8 @@ use sardonyx_tensor::Number;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Pack>("Pack"), operator::<Unpack>("Unpack")];
+
 /// Each group of codes is the digits of one number, which takes as few bits as it can.
 #[derive(Clone, Debug, PartialEq)]
 struct Coding {

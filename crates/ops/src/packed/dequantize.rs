@@ -6,6 +6,8 @@ use super::fields::Block;
 use super::{lattices, scaled};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<DequantizePacked>("DequantizePacked")];
+
 /// A layout of GGUF.
 #[derive(Clone, Copy, Debug)]
 struct Format {

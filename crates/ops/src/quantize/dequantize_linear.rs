@@ -1,9 +1,18 @@
 use sardonyx_kernels::quantize::Parameters;
 use sardonyx_tensor::{Rounding, with_type};
 
+use super::versions::{FIRST, OTHER_TYPES, PER_AXIS};
 use super::{Granularity, optional_dtype, zero_points};
 use crate::convert::cast_into;
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<DequantizeLinear>("DequantizeLinear")
+        .adapters(&[FIRST, PER_AXIS, OTHER_TYPES])
+        .settings_from(1)
+        .mixes(mixes_nothing),
+    operator::<DequantizeLinear>("DequantizeLinear").in_domain(MICROSOFT),
+];
 
 /// Takes the data, the scales and optionally the zero points, and gives `(x - zero) * scale`.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,6 +2,8 @@ use sardonyx_kernels::quantize::quantize_dynamically;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<DynamicQuantizeLinear>("DynamicQuantizeLinear")];
+
 /// Gives its input as uint8, and the scale and zero point that it chose from the input's range.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DynamicQuantizeLinear;

@@ -1,9 +1,10 @@
 //! Operators that go between real numbers and narrow ones with a scale and a zero point.
 
-mod dequantize_linear;
-mod dynamic;
+pub(crate) mod dequantize_linear;
+pub(crate) mod dynamic;
 mod granularity;
-mod quantize_linear;
+pub(crate) mod quantize_linear;
+mod versions;
 
 pub use dequantize_linear::DequantizeLinear;
 pub use dynamic::DynamicQuantizeLinear;
@@ -11,7 +12,6 @@ pub use granularity::Granularity;
 pub use quantize_linear::QuantizeLinear;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 /// An attribute that names an element type, or is 0 to leave it open.
 fn optional_dtype(node: &mut NodeReader, name: &str) -> Result<Option<DType>> {
@@ -25,9 +25,3 @@ fn zero_points(cx: &Run, dtype: DType) -> Result<Tensor> {
         None => Tensor::zeros(dtype, cx.input(1)?.shape()),
     }
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<DequantizeLinear>("DequantizeLinear"),
-    entry::<DynamicQuantizeLinear>("DynamicQuantizeLinear"),
-    entry::<QuantizeLinear>("QuantizeLinear"),
-];

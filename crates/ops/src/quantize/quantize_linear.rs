@@ -1,9 +1,24 @@
 use sardonyx_kernels::quantize::{Grouping, Parameters};
 use sardonyx_tensor::{Rounding, TypeClass};
 
+use super::versions::{FIRST, OTHER_TYPES, PER_AXIS};
 use super::{Granularity, optional_dtype, zero_points};
 use crate::convert::cast_into;
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<QuantizeLinear>("QuantizeLinear")
+        .adapters(&[
+            FIRST,
+            PER_AXIS,
+            down(19, |cx| cx.discard("saturate")),
+            down(21, type_by_zero_point),
+            OTHER_TYPES,
+        ])
+        .settings_from(1)
+        .mixes(mixes_nothing),
+    operator::<QuantizeLinear>("QuantizeLinear").in_domain(MICROSOFT),
+];
 
 /// Takes the data, the scales and optionally the zero points, and gives `round(x / scale) + zero`, saturated.
 #[derive(Clone, Debug, PartialEq)]
@@ -112,6 +127,15 @@ impl Op for QuantizeLinear {
     fn is_discontinuous(&self, _: &Infer) -> bool {
         false
     }
+}
+
+/// Before opset 21, only a zero point can give the output's type.
+fn type_by_zero_point(cx: &mut Rewrite) -> Result<()> {
+    if let (Some(dtype), None) = (DType::from_code(cx.int("output_dtype")?), cx.node.input(2)) {
+        let shape: Option<Vec<usize>> = cx.dims(&cx.input(1))?.iter().map(Dim::size).collect();
+        cx.set_input(2, Tensor::zeros(dtype, &shape.map_or_else(|| cx.lacks("output_dtype"), Ok)?)?)?;
+    }
+    cx.discard("output_dtype")
 }
 
 #[cfg(test)]

@@ -6,6 +6,12 @@ use crate::prelude::*;
 use crate::shape::Require;
 use crate::window::ByteConv;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<ConvInteger>("ConvInteger"),
+    operator::<QLinearConv>("QLinearConv"),
+    operator::<QLinearConv>("QLinearConv").in_domain(MICROSOFT),
+];
+
 /// Takes the image, the weights, and optionally the zero points of each.
 pub struct ConvInteger(ByteConv);
 

@@ -7,6 +7,13 @@ use crate::prelude::*;
 use crate::quantize::DynamicQuantizeLinear;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<QLinearMatMul>("QLinearMatMul"),
+    operator::<DynamicQuantizeMatMul>("DynamicQuantizeMatMul").in_domain(MICROSOFT),
+    operator::<MatMulIntegerToFloat>("MatMulIntegerToFloat").in_domain(MICROSOFT),
+    operator::<QGemm>("QGemm").in_domain(MICROSOFT),
+];
+
 /// One side of a product.
 #[derive(Clone, Copy)]
 struct Factor {

@@ -2,18 +2,15 @@
 //!
 //! Products and convolutions sum exactly, in 32-bit integers. The others work on the real numbers.
 
-mod conv;
+pub(crate) mod conv;
 mod dequantized;
-mod mat_mul;
-mod real;
+pub(crate) mod mat_mul;
+pub(crate) mod real;
 
 pub use dequantized::in_integers;
 
 use crate::prelude::*;
-use crate::quantize::{DequantizeLinear, Granularity, QuantizeLinear};
-use crate::registry::{Entry, entry};
-
-const MICROSOFT: &str = "com.microsoft";
+use crate::quantize::{Granularity, QuantizeLinear};
 
 /// With one scale, the axis has no bearing.
 const WHOLE: Granularity = Granularity { axis: 0, block_size: None };
@@ -51,25 +48,3 @@ fn requantize(
     let (scaled, one) = (to.times(sums, factor)?, to.scalar(1.0, DType::F32)?);
     quantize(to, scaled, one, Some(zero), to.dtype(zero))
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<conv::ConvInteger>("ConvInteger"),
-    entry::<conv::QLinearConv>("QLinearConv"),
-    entry::<mat_mul::QLinearMatMul>("QLinearMatMul"),
-    entry::<DequantizeLinear>("DequantizeLinear").in_domain(MICROSOFT),
-    entry::<mat_mul::DynamicQuantizeMatMul>("DynamicQuantizeMatMul").in_domain(MICROSOFT),
-    entry::<mat_mul::MatMulIntegerToFloat>("MatMulIntegerToFloat").in_domain(MICROSOFT),
-    entry::<mat_mul::QGemm>("QGemm").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearAdd").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearAveragePool").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearConcat").in_domain(MICROSOFT),
-    entry::<conv::QLinearConv>("QLinearConv").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearGlobalAveragePool").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearLeakyRelu").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearMul").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearReduceMean").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearSigmoid").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearSoftmax").in_domain(MICROSOFT),
-    entry::<real::QLinear>("QLinearWhere").in_domain(MICROSOFT),
-    entry::<QuantizeLinear>("QuantizeLinear").in_domain(MICROSOFT),
-];

@@ -10,6 +10,19 @@ use crate::reduce::{GlobalPool, Reduce, Reduction, axes_from};
 use crate::shape::Require;
 use crate::window::Pool;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<QLinear>("QLinearAdd").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearAveragePool").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearConcat").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearGlobalAveragePool").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearLeakyRelu").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearMul").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearReduceMean").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearSigmoid").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearSoftmax").in_domain(MICROSOFT),
+    operator::<QLinear>("QLinearWhere").in_domain(MICROSOFT),
+];
+
 /// An operator on real numbers, whose inputs and output each come with a scale and a zero point.
 pub struct QLinear {
     operator: Box<dyn Lower>,

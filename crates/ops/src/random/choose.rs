@@ -6,6 +6,11 @@ use super::generator::Generator;
 use super::{Distribution, Sample};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Bernoulli>("Bernoulli").that(Properties::IS_RANDOM),
+    operator::<Multinomial>("Multinomial").that(Properties::IS_RANDOM),
+];
+
 /// One with the probability that each element gives, and otherwise zero.
 pub struct Bernoulli {
     dtype: Option<DType>,

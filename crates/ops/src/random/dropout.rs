@@ -7,6 +7,12 @@ use crate::generate::ConstantOfShape;
 use crate::prelude::*;
 use crate::shape::Shape;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Dropout>("Dropout")
+    .adapters(ADAPTERS)
+    .gradient(backward)
+    .save_for_backward(add_second_output)
+    .that(Properties::IS_RANDOM)];
+
 const RATIO: usize = 1;
 const IS_TRAINING: usize = 2;
 
@@ -95,6 +101,64 @@ impl Op for RandomDropout {
     fn is_pure(&self) -> bool {
         false
     }
+}
+
+const ADAPTERS: &[Adapter] = &[
+    up(7, |cx| {
+        if cx.int("is_test")? == 0 {
+            return cx.lacks("way to train");
+        }
+        cx.discard("is_test")
+    }),
+    up(10, dropout_mask),
+    down(10, dropout_mask),
+    up(12, |cx| {
+        cx.set_input(1, Tensor::scalar(cx.float("ratio")?))?;
+        cx.discard("ratio")
+    }),
+    down(12, dropout_in_inference),
+];
+
+/// Before opset 10, the mask has the type of the data.
+fn dropout_mask(cx: &mut Rewrite) -> Result<()> {
+    if cx.node.output(1).is_none() {
+        return Ok(());
+    }
+    let dtype = if cx.next_opset < 10 { DType::Bool } else { cx.dtype(&cx.input(0))? };
+    replace_without_dropout(cx, dtype)
+}
+
+fn replace_without_dropout(cx: &mut Rewrite, mask: DType) -> Result<()> {
+    let (x, kept) = (cx.input(0), Tensor::vector(vec![true]).cast(mask)?);
+    let mask = op!(cx, ConstantOfShape(op!(cx, Shape(x))?; value = kept))?;
+    cx.replace_with([x, mask])
+}
+
+fn dropout_in_inference(cx: &mut Rewrite) -> Result<()> {
+    let number = |index: usize| cx.fact(&cx.input(index)).and_then(Fact::scalar);
+    let (ratio, trains) = (number(1), cx.has_input(2) && number(2) != Some(0.0));
+    if trains && ratio != Some(0.0) {
+        return cx.lacks("way to train");
+    }
+    // Older versions do not say what the mask is outside training.
+    if cx.node.output(1).is_some() {
+        return replace_without_dropout(cx, DType::Bool);
+    }
+    ratio.into_iter().for_each(|ratio| cx.set("ratio", ratio as f32));
+    cx.remove("seed");
+    cx.node.inputs.truncate(1);
+    Ok(())
+}
+
+fn backward(cx: &mut Backward) -> Result<()> {
+    let (x, _, g) = cx.input_output_grad()?;
+    cx.set_grad(0, |cx| {
+        let Some(is_training) = cx.node.input(2) else { return Ok(g) };
+        let ratio = cx.node.input(1).map_or_else(|| cx.constant(Tensor::scalar(0.5)), String::from);
+        let dtype = cx.dtype(x)?;
+        let dropped = op!(cx, Where(is_training, cx.cast(&ratio, dtype)?, 0.0))?;
+        op!(cx, Where(cx.output(1), op!(cx, Div(g, op!(cx, Sub(1.0, dropped))?))?, 0.0))
+    })
 }
 
 #[cfg(test)]

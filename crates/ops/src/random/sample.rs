@@ -5,6 +5,19 @@ use sardonyx_tensor::{Number, bf16, f16, with_type};
 use super::generator::Generator;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Sample>("RandomNormal").that(Properties::IS_RANDOM),
+    operator::<Sample>("RandomNormalLike")
+        .that(Properties::IS_RANDOM)
+        .zero_gradient()
+        .that(Properties::FIXES_TYPES),
+    operator::<Sample>("RandomUniform").that(Properties::IS_RANDOM),
+    operator::<Sample>("RandomUniformLike")
+        .that(Properties::IS_RANDOM)
+        .zero_gradient()
+        .that(Properties::FIXES_TYPES),
+];
+
 /// A tensor of random numbers. It takes what its attributes leave open from its input, if it has one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {

@@ -11,13 +11,20 @@ use crate::reduce::Reduction;
 use crate::shape::{Flatten, Require};
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    recurrent("GRU"),
+    recurrent("LSTM"),
+    recurrent("RNN"),
+    operator::<Recurrent>("DynamicQuantizeLSTM").in_domain(MICROSOFT),
+];
+
 /// Takes X, W, R, and optionally B, the lengths, the first hidden and cell states and the peepholes.
 ///
 /// The inputs of all time steps are projected in one product, which leaves only R to the loop. The quantised
 /// LSTM has both matrices transposed, and takes the scales and zero points of each too.
 pub struct Recurrent {
-    steps: Steps,
-    batch_first: bool,
+    pub(super) steps: Steps,
+    pub(super) batch_first: bool,
 }
 
 impl Read for Recurrent {
@@ -177,4 +184,33 @@ impl Lower for Recurrent {
         }
         Ok(outputs)
     }
+}
+
+const fn recurrent(name: &'static str) -> Operator {
+    const ADAPTERS: &[Adapter] = &[up(7, |cx| cx.discard("output_sequence")), down(14, with_time_first)];
+    operator::<Recurrent>(name)
+        .adapters(ADAPTERS)
+        .gradient_of(super::gradient::as_scans)
+        .mixes(|graph, node, axis, _| Ok(axis != usize::from(!parse::<Recurrent>(graph, node)?.batch_first)))
+        .that(Properties::RECURS)
+}
+
+fn with_time_first(cx: &mut Rewrite) -> Result<()> {
+    if cx.int("layout")? == 0 {
+        return Ok(());
+    }
+    cx.remove("layout");
+    // The data, and the first states.
+    for index in [0, 5, 6] {
+        if cx.node.input(index).is_some() {
+            let swapped = op!(cx, Transpose(cx.input(index); perm = vec![1i64, 0, 2]))?;
+            cx.set_input(index, swapped)?;
+        }
+    }
+    let mut outputs = cx.emit()?;
+    for (index, output) in outputs.iter_mut().enumerate().filter(|(_, output)| !output.is_empty()) {
+        let order: Vec<i64> = if index == 0 { vec![2, 0, 1, 3] } else { vec![1, 0, 2] };
+        *output = op!(cx, Transpose(output.as_str(); perm = order))?;
+    }
+    cx.replace_with(outputs)
 }

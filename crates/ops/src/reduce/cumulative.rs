@@ -5,6 +5,15 @@ use sardonyx_tensor::Number;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Cumulative>("CumProd")
+        .mixes(|graph, node, axis, rank| is_listed_axis(graph, node.input(1), axis, rank)),
+    operator::<Cumulative>("CumSum")
+        .mixes(|graph, node, axis, rank| is_listed_axis(graph, node.input(1), axis, rank))
+        .gradient(sum_backward)
+        .that(Properties::WRAPS),
+];
+
 /// Takes the data and an axis, and gives the running sums or products along it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cumulative {
@@ -98,6 +107,11 @@ impl Op for Cumulative {
         let name = if self.multiplies { "CumProd" } else { "CumSum" };
         Ok(vec![op!(to, (name)(..inputs; exclusive = self.exclusive, reverse = self.reverse))?])
     }
+}
+
+fn sum_backward(cx: &mut Backward) -> Result<()> {
+    let (g, Cumulative { exclusive, reverse, .. }) = (cx.output_grad(0)?, cx.parse()?);
+    cx.set_grad(0, |cx| op!(cx, CumSum(g, cx.input(1); exclusive = exclusive, reverse = !reverse)))
 }
 
 #[cfg(test)]

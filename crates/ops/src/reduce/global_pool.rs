@@ -5,6 +5,11 @@ use crate::generate::Range;
 use crate::prelude::*;
 use crate::shape::{Require, Shape, Size};
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<GlobalPool>("GlobalAveragePool").that(Properties::REDUCES),
+    operator::<GlobalPool>("GlobalMaxPool").that(Properties::REDUCES),
+];
+
 /// Reduces every axis after those of the batch and the channels.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GlobalPool(pub Reduction);

@@ -1,6 +1,8 @@
 use super::Cumulative;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<LogCumSumExp>("LogCumSumExp")];
+
 /// The logarithms of the running sums of exponentials, in double precision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogCumSumExp {

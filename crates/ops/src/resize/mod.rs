@@ -1,18 +1,19 @@
 //! Resampling to another size: `Resize`, and `Upsample`, which it replaced.
 
 mod axis;
+mod gradient;
 mod interpolate;
 mod nearest;
-mod read;
+pub(crate) mod read;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 use axis::{ResizedAxis, Scale};
 use read::AnyResize;
 use smallvec::SmallVec;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 const REGION: usize = 1;
 const SCALES: usize = 2;
@@ -242,5 +243,3 @@ impl Op for Resize {
         Ok(Replacement::new(Self { axes: Some(axes), ..*self }, inputs))
     }
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[entry::<AnyResize>("Resize"), entry::<AnyResize>("Upsample")];

@@ -1,10 +1,24 @@
 use smallvec::smallvec;
 
-use super::{Aspect, Coordinates, Filter, Method, Nearest, Resize};
+use super::{Aspect, Coordinates, Filter, Method, Nearest, Resize, gradient, versions};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<AnyResize>("Resize")
+        .quirk(versions::scales_to_the_same_shape)
+        .settings_from(1)
+        .that(Properties::IS_SIZED_BY_FLOATS)
+        .adapters(versions::RESIZE)
+        .gradient(|cx| cx.set_grad(0, gradient::input_grad)),
+    operator::<AnyResize>("Upsample")
+        .quirk(versions::scales_to_the_same_shape)
+        .settings_from(1)
+        .that(Properties::IS_SIZED_BY_FLOATS)
+        .adapters(versions::UPSAMPLE),
+];
+
 pub struct AnyResize {
-    resize: Resize,
+    pub resize: Resize,
     /// Before opset 11 the scales are the second input, and the last.
     is_early: bool,
 }

@@ -3,6 +3,8 @@ use smallvec::smallvec;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<AffineGrid>("AffineGrid")];
+
 /// Takes affine maps and the shape of a batch of images, and gives the point that each pixel maps to.
 pub struct AffineGrid {
     aligns_corners: bool,

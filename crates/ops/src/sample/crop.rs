@@ -3,6 +3,8 @@ use sardonyx_tensor::{Number, with_type};
 use super::{check_bins, image_at, infer_regions};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<CropAndResize>("CropAndResize").in_domain(MICROSOFT)];
+
 /// TensorFlow's `crop_and_resize`. It takes images, boxes, the image of each box, and the size of the crops.
 ///
 /// A box is its top, left, bottom and right, where 0 and 1 are the centres of the outermost pixels.

@@ -6,6 +6,11 @@ use super::{Blend, linear_taps};
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<GridSample>("GridSample").in_domain(MICROSOFT),
+    operator::<GridSample>("GridSample").adapters(ADAPTERS),
+];
+
 /// Takes images and points, whose coordinates run from -1 to 1 and begin with that of the last axis.
 pub struct GridSample(SamplePoints);
 
@@ -198,3 +203,19 @@ impl Op for SamplePoints {
         self.mode == Mode::Nearest
     }
 }
+
+const ADAPTERS: &[Adapter] = &[
+    up(20, |cx| {
+        let mode = cx.text("mode")?;
+        cx.set("mode", mode.trim_start_matches("bi"));
+        Ok(())
+    }),
+    down(20, |cx| {
+        if cx.rank(&cx.input(0))? != 4 {
+            return cx.lacks("form for a rank other than 4");
+        }
+        let mode = cx.text("mode")?;
+        cx.set("mode", if mode == "nearest" { mode } else { format!("bi{mode}") }.as_str());
+        Ok(())
+    }),
+];

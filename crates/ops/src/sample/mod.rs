@@ -2,19 +2,17 @@
 //!
 //! Their ops take and give channels-last images, so that one place serves all the channels.
 
-mod affine_grid;
+pub(crate) mod affine_grid;
 mod blend;
-mod crop;
-mod grid;
-mod region_align;
-mod region_pool;
+pub(crate) mod crop;
+pub(crate) mod grid;
+pub(crate) mod region_align;
+pub(crate) mod region_pool;
 
 pub(crate) use blend::{Blend, linear_taps};
-pub(crate) use grid::GridSample;
 
 use crate::movement::Transpose;
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 /// Adds `op` between transposes of the image, which is the first input, and of the result.
 fn on_channels_last(to: &mut Program, op: impl Op, inputs: &Inputs) -> Result<Values> {
@@ -47,11 +45,3 @@ fn image_at<T: sardonyx_tensor::Number>(batch: &Tensor, index: i64) -> Result<&[
     let len = batch.len() / count;
     Ok(&batch.as_slice()?[index as usize * len..][..len])
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<affine_grid::AffineGrid>("AffineGrid"),
-    entry::<crop::CropAndResize>("CropAndResize").in_domain("com.microsoft"),
-    entry::<GridSample>("GridSample"),
-    entry::<region_align::RoiAlign>("RoiAlign"),
-    entry::<region_pool::MaxRoiPool>("MaxRoiPool"),
-];

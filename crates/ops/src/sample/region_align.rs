@@ -4,6 +4,8 @@ use super::{Blend, linear_taps};
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<RoiAlign>("RoiAlign").adapters(ADAPTERS)];
+
 /// The most samples along one side of a bin. More would take all but forever.
 const MOST_SAMPLES: f64 = 4096.0;
 
@@ -141,3 +143,16 @@ impl Op for AlignRegions {
         true
     }
 }
+
+const ADAPTERS: &[Adapter] = &[
+    up(16, |cx| {
+        cx.set("coordinate_transformation_mode", "output_half_pixel");
+        Ok(())
+    }),
+    down(16, |cx| {
+        if cx.text("coordinate_transformation_mode")? != "output_half_pixel" {
+            return cx.lacks("coordinates of \"half_pixel\"");
+        }
+        cx.discard("coordinate_transformation_mode")
+    }),
+];

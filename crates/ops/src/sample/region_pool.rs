@@ -5,6 +5,8 @@ use sardonyx_tensor::Number;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<MaxRoiPool>("MaxRoiPool")];
+
 /// Takes images and regions, each of which begins with its image. Gives the maximum of each bin, or else zero.
 pub struct MaxRoiPool(PoolRegions);
 

@@ -1,4 +1,8 @@
+use super::reshaping::reshaping;
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] =
+    &[reshaping::<Flatten>("Flatten").adapters(&[down(11, axis_from_front)]).mixes(mixes_nothing)];
 
 /// A matrix whose rows are the axes before `axis`, and whose columns are the rest.
 #[derive(Clone, Debug, PartialEq)]

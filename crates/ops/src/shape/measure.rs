@@ -2,6 +2,11 @@ use std::ops::Range;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Shape>("Shape").zero_gradient().that(Properties::REDUCES).adapters(&[down(15, whole_shape)]),
+    operator::<Size>("Size").zero_gradient().that(Properties::REDUCES),
+];
+
 /// The sizes of the axes from `start` to `end`, which count from the back if negative and are clamped.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shape {
@@ -89,6 +94,16 @@ impl Op for Size {
     fn is_discontinuous(&self, _: &Infer) -> bool {
         false
     }
+}
+
+fn whole_shape(cx: &mut Rewrite) -> Result<()> {
+    let (start, end) = (cx.int("start")?, cx.int("end").unwrap_or(i64::MAX));
+    if (start, end) == (0, i64::MAX) {
+        cx.remove("end");
+        return Ok(());
+    }
+    let part = op!(cx, Slice(op!(cx, Shape(cx.input(0)))?, [start], [end]))?;
+    cx.replace_with([part])
 }
 
 #[cfg(test)]

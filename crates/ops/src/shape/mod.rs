@@ -1,27 +1,17 @@
 //! Operators that read or change a shape, and leave the elements where they are.
 
-mod flatten;
-mod identity;
-mod measure;
+pub(crate) mod flatten;
+pub(crate) mod identity;
+pub(crate) mod measure;
 mod require;
-mod reshape;
-mod squeeze;
+pub(crate) mod reshape;
+mod reshaping;
+pub(crate) mod squeeze;
 
 pub use flatten::Flatten;
 pub use identity::Identity;
 pub use measure::{Shape, Size};
 pub use require::Require;
 pub use reshape::Reshape;
+pub(crate) use reshaping::merge_reshapes;
 pub use squeeze::{Squeeze, Unsqueeze};
-
-use crate::registry::{Entry, entry};
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<Flatten>("Flatten"),
-    entry::<Identity>("Identity"),
-    entry::<Reshape>("Reshape"),
-    entry::<Shape>("Shape"),
-    entry::<Size>("Size"),
-    entry::<Squeeze>("Squeeze"),
-    entry::<Unsqueeze>("Unsqueeze"),
-];

@@ -1,4 +1,9 @@
+use super::reshaping::{constant_target, merge_reshapes, reshaping};
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[reshaping::<Reshape>("Reshape")
+    .adapters(&[down(14, reshape_without_zeros)])
+    .simplifications(&[constant_target, merge_reshapes])];
 
 /// Takes the data and the new shape, in which one -1 stands for whatever size is left.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,6 +70,38 @@ impl Op for Reshape {
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         Ok(vec![op!(to, Reshape(..inputs; allowzero = self.allow_zero))?])
     }
+}
+
+/// Without `allowzero`, a 0 stands for the size that the data has on that axis.
+fn reshape_without_zeros(cx: &mut Rewrite) -> Result<()> {
+    let allows_zero = cx.int("allowzero")? != 0;
+    cx.remove("allowzero");
+    if !allows_zero || zeros_mean_the_same(cx) {
+        return Ok(());
+    }
+    // So the data is first given a size of 0 wherever the new shape has one, which only empty data can meet.
+    let (x, shape) = (cx.input(0), cx.input(1));
+    let rank = cx.fact(&shape).and_then(Fact::count).map_or_else(|| cx.lacks("sizes of 0"), Ok)?;
+    sardonyx_tensor::check_rank(rank)?;
+    let flat = (0..rank).map(|axis| if axis + 1 == rank { -1 } else { 1 }).collect::<Vec<i64>>();
+    let is_filled = op!(cx, Not(op!(cx, Equal(shape, 0))?))?;
+    let alike = op!(cx, Expand(op!(cx, Reshape(x, flat))?, cx.cast(&is_filled, DType::I64)?))?;
+    cx.set_input(0, alike)
+}
+
+fn zeros_mean_the_same(cx: &Rewrite) -> bool {
+    let old = cx.dims(&cx.input(0)).ok();
+    let is_positive = |size: &Dim| Dim::ONE.at_most(size) == Some(true);
+    if old.as_ref().is_some_and(|old| old.iter().all(is_positive)) {
+        return true;
+    }
+    let Some(asked) = cx.fact(&cx.input(1)).and_then(Fact::sizes) else { return false };
+    asked.iter().enumerate().all(|(axis, size)| {
+        let own = old.as_ref().and_then(|old| old.get(axis)).filter(|own| !own.is_unknown());
+        let is_multiple = own
+            .is_some_and(|own| own == size || size.div_exact(own).is_some_and(|factor| is_positive(&factor)));
+        is_multiple || size.equals(&Dim::ZERO) == Some(false)
+    })
 }
 
 #[cfg(test)]

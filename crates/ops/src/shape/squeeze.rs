@@ -1,4 +1,24 @@
+use super::reshaping::reshaping;
 use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    reshaping::<Squeeze>("Squeeze")
+        .adapters(&[
+            down(11, |cx| axes_from_front(cx, 0)),
+            AXES_AS_INPUT,
+            down(13, |cx| cx.input_to_list(1, "axes")),
+        ])
+        .quirk(empty_axes)
+        .standardization(|_| true, drop_empty_axes),
+    reshaping::<Unsqueeze>("Unsqueeze").adapters(&[
+        down(11, |cx| axes_from_front(cx, cx.list("axes").map_or(0, |axes| axes.len()))),
+        AXES_AS_INPUT,
+        down(
+            13,
+            |cx| if cx.has_input(1) { cx.input_to_list(1, "axes") } else { cx.replace_with([cx.input(0)]) },
+        ),
+    ]),
+];
 
 /// Takes the data and the axes of size 1 to remove. Without any axes, it removes all such axes.
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +99,24 @@ impl Op for Unsqueeze {
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         Ok(vec![op!(to, Unsqueeze(..inputs))?])
     }
+}
+
+const AXES_AS_INPUT: Adapter = up(13, |cx| cx.list_to_input("axes", 1));
+
+fn empty_axes(graph: &dyn Writer, node: &Node) -> Option<&'static str> {
+    let listed = NodeReader::in_graph(graph, node).ok()?.ints("axes").ok()?.map(<[i64]>::len);
+    (listed.or_else(|| graph.fact(node.input(1)?)?.count())? == 0).then_some(
+        "its list of axes is empty; sardonyx and ONNX Runtime then remove every axis of size 1, and others none",
+    )
+}
+
+fn drop_empty_axes(cx: &mut Rewrite) -> Result<bool> {
+    let is_empty = empty_axes(&**cx, cx.node).is_some();
+    if is_empty {
+        cx.remove("axes");
+        cx.node.inputs.truncate(1);
+    }
+    Ok(is_empty)
 }
 
 #[cfg(test)]

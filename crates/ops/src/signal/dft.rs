@@ -7,6 +7,8 @@ use sardonyx_tensor::Number;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Dft>("DFT").adapters(ADAPTERS)];
+
 /// A plan takes several times its length in memory, and cannot report that there is too little.
 const LONGEST: usize = 1 << 27;
 
@@ -141,3 +143,16 @@ impl Op for Dft {
         true
     }
 }
+
+const ADAPTERS: &[Adapter] = &[
+    up(20, |cx| {
+        cx.set_input(2, Tensor::scalar(cx.int("axis")?))?;
+        cx.discard("axis")
+    }),
+    down(20, |cx| {
+        let axis = cx.take_ints(2)?.and_then(|axes| axes.first().copied()).unwrap_or(-2);
+        let axis = cx.counted_from_front(&[axis], 0)?[0];
+        cx.set("axis", axis);
+        Ok(())
+    }),
+];

@@ -1,5 +1,7 @@
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<MelWeightMatrix>("MelWeightMatrix")];
+
 /// Triangular filters that are evenly spaced on the mel scale, with their corners on whole bins.
 ///
 /// It takes their number, the transform's length, the sample rate, and the lowest and highest frequency.

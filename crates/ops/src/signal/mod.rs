@@ -1,12 +1,11 @@
 //! Operators for sampled signals. A last axis of size 2 holds real and imaginary parts.
 
-mod dft;
-mod mel;
-mod stft;
-mod taper;
+pub(crate) mod dft;
+pub(crate) mod mel;
+pub(crate) mod stft;
+pub(crate) mod taper;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
 
 fn read_output_type(node: &mut NodeReader) -> Result<DType> {
     let dtype = node.dtype("output_datatype")?.unwrap_or(DType::F32);
@@ -16,12 +15,3 @@ fn read_output_type(node: &mut NodeReader) -> Result<DType> {
     );
     Ok(dtype)
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<dft::Dft>("DFT"),
-    entry::<mel::MelWeightMatrix>("MelWeightMatrix"),
-    entry::<stft::Stft>("STFT"),
-    entry::<taper::Taper>("BlackmanWindow"),
-    entry::<taper::Taper>("HammingWindow"),
-    entry::<taper::Taper>("HannWindow"),
-];

@@ -5,6 +5,8 @@ use super::dft::Dft;
 use crate::prelude::*;
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Stft>("STFT")];
+
 /// The spectra of overlapping frames. It takes signals and a step, and optionally a window and a frame length.
 pub struct Stft(Dft);
 

@@ -5,6 +5,12 @@ use smallvec::smallvec;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Taper>("BlackmanWindow"),
+    operator::<Taper>("HammingWindow").adapters(HAMMING_ADAPTERS),
+    operator::<Taper>("HannWindow"),
+];
+
 /// A window that is a sum of cosines. It takes its size.
 pub struct Taper {
     /// Of no cycle, one and two over the window.
@@ -48,3 +54,22 @@ impl Lower for Taper {
         Ok(smallvec![to.cast(sum, self.dtype)?])
     }
 }
+
+/// The coefficients before opset 29, which are not its defaults.
+const HAMMING: [(&str, f32); 2] = [("alpha", 25.0 / 46.0), ("beta", 21.0 / 46.0)];
+
+const HAMMING_ADAPTERS: &[Adapter] = &[
+    up(29, |cx| {
+        HAMMING.into_iter().for_each(|(name, value)| cx.set(name, value));
+        Ok(())
+    }),
+    down(29, |cx| {
+        for (name, value) in HAMMING {
+            if cx.float(name)? != value {
+                return cx.lacks("choice of coefficients");
+            }
+            cx.remove(name);
+        }
+        Ok(())
+    }),
+];

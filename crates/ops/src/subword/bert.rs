@@ -7,6 +7,17 @@ use std::iter::zip;
 use super::characters::{Role, is_chinese, lowered, role, unaccented};
 use super::unstack;
 use crate::prelude::*;
+use crate::schema::Presence::{Needed, Text};
+use crate::schema::{self, Parameter, Schema, int, one, only, opt, string, unofficial};
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<BertTokenizer>("BertTokenizer")
+        .in_domain("ai.onnx.contrib")
+        .schemas(&[schema_in("ai.onnx.contrib")]),
+    operator::<BertTokenizer>("BertTokenizer")
+        .in_domain("com.microsoft.extensions")
+        .schemas(&[schema_in("com.microsoft.extensions")]),
+];
 
 /// In characters. A longer word is unknown.
 const LONGEST_WORD: usize = 100;
@@ -166,4 +177,32 @@ fn offsets(pieces: &[String]) -> impl Iterator<Item = (i64, i64)> {
         *next = end + 1;
         Some((start, end))
     })
+}
+
+const fn schema_in(domain: &'static str) -> Schema {
+    const STRINGS: u128 = only(DType::String);
+    const IDS: u128 = only(DType::I64);
+    const INPUTS: &[Parameter] = &[one("text", 0, STRINGS)];
+    const OUTPUTS: &[Parameter] = &[
+        one("input_ids", 0, IDS),
+        opt("token_type_ids", 0, IDS),
+        opt("attention_mask", 0, IDS),
+        opt("offset_mapping", 0, IDS),
+    ];
+    const ATTRIBUTES: &[schema::Attribute] = &[
+        string("cls_token", Text("[CLS]")),
+        int("do_basic_tokenize", 1),
+        int("do_lower_case", 1),
+        string("mask_token", Text("[MASK]")),
+        int("max_length", -1),
+        string("pad_token", Text("[PAD]")),
+        string("sep_token", Text("[SEP]")),
+        int("strip_accents", 0),
+        string("suffix_indicator", Text("##")),
+        int("tokenize_chinese_chars", 1),
+        string("truncation_strategy_name", Text("longest_first")),
+        string("unk_token", Text("[UNK]")),
+        string("vocab_file", Needed),
+    ];
+    unofficial(schema::op(domain, "BertTokenizer", 1, INPUTS, OUTPUTS, ATTRIBUTES))
 }

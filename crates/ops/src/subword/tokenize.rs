@@ -1,5 +1,6 @@
 //! Our own operator, which runs a `tokenizer.json`. `docs/text.md` defines it, and files keep it: what version 1
 //! means can never change.
+#![cfg(feature = "tokenizers")]
 
 use std::iter::zip;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,6 +12,11 @@ use tokenizers::{
 
 use super::unstack;
 use crate::prelude::*;
+use crate::schema::Presence::{Needed, Text};
+use crate::schema::{self, Schema, int, one, only, opt, string, unofficial};
+
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<Tokenize>(NAME).in_domain(DOMAIN).schemas(&[VERSION_1])];
 
 pub const DOMAIN: &str = "sardonyx";
 pub const NAME: &str = "Tokenize";
@@ -163,3 +169,25 @@ impl Encode {
         Ok(encoding)
     }
 }
+
+const STRINGS: u128 = only(DType::String);
+const IDS: u128 = only(DType::I64);
+
+const VERSION_1: Schema = unofficial(schema::op(
+    DOMAIN,
+    NAME,
+    1,
+    &[one("text", 0, STRINGS), opt("text_pair", 0, STRINGS)],
+    &[one("input_ids", 0, IDS), opt("attention_mask", 0, IDS), opt("token_type_ids", 0, IDS)],
+    &[
+        int("add_special_tokens", 1),
+        int("max_length", 0),
+        int("pad_id", 0),
+        int("pad_to_max_length", 0),
+        int("pad_type_id", 0),
+        string("padding_side", Text("right")),
+        string("tokenizer_json", Needed),
+        string("truncation", Text("longest_first")),
+        string("truncation_side", Text("right")),
+    ],
+));

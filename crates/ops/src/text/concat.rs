@@ -1,6 +1,8 @@
 use crate::elementwise::{broadcast_inputs, zip};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<StringConcat>("StringConcat")];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringConcat;
 

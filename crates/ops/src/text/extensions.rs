@@ -5,6 +5,40 @@ use smallvec::smallvec;
 use super::check_room_for_pieces;
 use super::pattern::Pattern;
 use crate::prelude::*;
+use crate::schema::{self, Parameter, Parameters, Schema, int, one, only, unofficial};
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<StringEqual>("StringEqual").in_domain(DOMAIN).schemas(&[extension(
+        "StringEqual",
+        &[TEXT, one("other", 0, STRINGS)],
+        &[one("equal", 0, BOOLS)],
+        &[],
+    )]),
+    operator::<StringJoin>("StringJoin").in_domain(DOMAIN).schemas(&[extension(
+        "StringJoin",
+        &[TEXT, one("separator", 0, STRINGS), one("axis", 0, IDS)],
+        &[TEXT],
+        &[],
+    )]),
+    operator::<StringRegexReplace>("StringRegexReplace").in_domain(DOMAIN).schemas(&[extension(
+        "StringRegexReplace",
+        &[TEXT, one("pattern", 0, STRINGS), one("rewrite", 0, STRINGS)],
+        &[TEXT],
+        &[int("global_replace", 1)],
+    )]),
+    operator::<SparseStringSplit>("StringSplit").in_domain(DOMAIN).schemas(&[extension(
+        "StringSplit",
+        &[TEXT, one("separators", 0, STRINGS), one("skip_empty", 0, BOOLS)],
+        &[one("indices", 0, IDS), one("values", 0, STRINGS), one("shape", 0, IDS)],
+        &[],
+    )]),
+    operator::<StringToHashBucketFast>("StringToHashBucketFast").in_domain(DOMAIN).schemas(&[extension(
+        "StringToHashBucketFast",
+        &[TEXT, one("num_buckets", 0, IDS)],
+        &[one("buckets", 0, IDS)],
+        &[],
+    )]),
+];
 
 /// The one string of an input. The name is for messages.
 fn one_string<'a>(cx: &Run<'a>, input: usize, name: &str) -> Result<&'a str> {
@@ -173,4 +207,19 @@ impl Op for SparseStringSplit {
     fn output_count(&self) -> usize {
         3
     }
+}
+
+const DOMAIN: &str = "ai.onnx.contrib";
+const STRINGS: u128 = only(DType::String);
+const IDS: u128 = only(DType::I64);
+const BOOLS: u128 = only(DType::Bool);
+const TEXT: Parameter = one("text", 0, STRINGS);
+
+const fn extension(
+    name: &'static str,
+    inputs: Parameters,
+    outputs: Parameters,
+    attributes: &'static [schema::Attribute],
+) -> Schema {
+    unofficial(schema::op(DOMAIN, name, 1, inputs, outputs, attributes))
 }

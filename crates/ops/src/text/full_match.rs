@@ -1,6 +1,8 @@
 use super::pattern::Pattern;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<RegexFullMatch>("RegexFullMatch")];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct RegexFullMatch(Shared<Pattern>);
 

@@ -1,5 +1,7 @@
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<MurmurHash3>("MurmurHash3").in_domain(MICROSOFT)];
+
 /// The 32-bit MurmurHash3 of each string, or of the little-endian bytes of each number.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MurmurHash3 {

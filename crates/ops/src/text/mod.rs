@@ -1,19 +1,16 @@
 //! Operators on strings.
 
-mod concat;
-mod extensions;
-mod full_match;
-mod hash;
-mod ngrams;
-mod normalizer;
+pub(crate) mod concat;
+pub(crate) mod extensions;
+pub(crate) mod full_match;
+pub(crate) mod hash;
+pub(crate) mod ngrams;
+pub(crate) mod normalizer;
 mod pattern;
-mod split;
-mod tokenizer;
+pub(crate) mod split;
+pub(crate) mod tokenizer;
 
 use crate::prelude::*;
-use crate::registry::{Entry, entry};
-
-const EXTENSIONS: &str = "ai.onnx.contrib";
 
 /// The shape rule of an output that has a list of strings in the place of each one of the input.
 fn infer_lists(cx: &mut Infer) -> Result<()> {
@@ -32,21 +29,6 @@ fn set_lists(cx: &mut Run, lists: &[Vec<&str>], padding: &str) -> Result<()> {
     }
     cx.set(0, output)
 }
-
-pub(crate) const OPERATORS: &[Entry] = &[
-    entry::<full_match::RegexFullMatch>("RegexFullMatch"),
-    entry::<concat::StringConcat>("StringConcat"),
-    entry::<normalizer::StringNormalizer>("StringNormalizer"),
-    entry::<split::StringSplit>("StringSplit"),
-    entry::<ngrams::TfIdfVectorizer>("TfIdfVectorizer"),
-    entry::<tokenizer::Tokenizer>("Tokenizer").in_domain("com.microsoft"),
-    entry::<hash::MurmurHash3>("MurmurHash3").in_domain("com.microsoft"),
-    entry::<extensions::StringEqual>("StringEqual").in_domain(EXTENSIONS),
-    entry::<extensions::StringJoin>("StringJoin").in_domain(EXTENSIONS),
-    entry::<extensions::StringRegexReplace>("StringRegexReplace").in_domain(EXTENSIONS),
-    entry::<extensions::SparseStringSplit>("StringSplit").in_domain(EXTENSIONS),
-    entry::<extensions::StringToHashBucketFast>("StringToHashBucketFast").in_domain(EXTENSIONS),
-];
 
 /// Fails unless there is room to list a piece for every other byte of these texts.
 fn check_room_for_pieces(texts: &[String]) -> Result<()> {

@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 use crate::ml::{Positions, read_one_of};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<TfIdfVectorizer>("TfIdfVectorizer")];
+
 /// Counts the n-grams of a pool in each row of tokens.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TfIdfVectorizer {

@@ -2,6 +2,8 @@ use std::collections::HashSet;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<StringNormalizer>("StringNormalizer")];
+
 /// Drops the stop words from one row of strings, and changes the case of the rest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringNormalizer {

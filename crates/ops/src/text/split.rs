@@ -1,6 +1,8 @@
 use super::{check_room_for_pieces, infer_lists, set_lists};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<StringSplit>("StringSplit")];
+
 /// Gives the parts of each string, and their number.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringSplit {

@@ -2,6 +2,8 @@ use super::pattern::Pattern;
 use super::{check_room_for_pieces, infer_lists, set_lists};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Tokenizer>("Tokenizer").in_domain(MICROSOFT)];
+
 /// Gives the tokens of each string.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tokenizer {

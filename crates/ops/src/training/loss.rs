@@ -7,6 +7,11 @@ use crate::prelude::*;
 use crate::reduce::{Reduce, Reduction};
 use crate::shape::Require;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Loss>("NegativeLogLikelihoodLoss").that(Properties::REDUCES),
+    operator::<Loss>("SoftmaxCrossEntropyLoss").that(Properties::REDUCES),
+];
+
 /// Takes scores with the classes on axis 1, the right classes, and optionally a weight for each class.
 ///
 /// It gives the negative logarithm of the likelihood, and the logarithms of all the probabilities.

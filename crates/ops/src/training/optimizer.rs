@@ -2,6 +2,12 @@ use sardonyx_kernels::pointwise::UnaryFn;
 
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Optimizer>("Adagrad").in_domain("ai.onnx.preview.training"),
+    operator::<Optimizer>("Adam").in_domain("ai.onnx.preview.training"),
+    operator::<Optimizer>("Momentum").in_domain("ai.onnx.preview.training"),
+];
+
 /// One step of descent on any number of tensors.
 ///
 /// It takes the rate, the number of steps so far, all the tensors, all their gradients, and then all of each

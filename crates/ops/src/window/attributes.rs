@@ -29,9 +29,9 @@ pub struct WindowAttributes {
     padding: Padding,
     /// All that go before, and then all that go after.
     pads: Shape,
-    rounds_up: bool,
-    output_padding: Shape,
-    output_shape: Shape,
+    pub rounds_up: bool,
+    pub output_padding: Shape,
+    pub output_shape: Shape,
 }
 
 impl Read for WindowAttributes {
@@ -88,12 +88,22 @@ impl WindowAttributes {
         self.dilations.get(axis).copied().unwrap_or(1)
     }
 
-    fn pads(&self, axis: usize) -> [i64; 2] {
+    pub fn pads(&self, axis: usize) -> [i64; 2] {
         [axis, axis + self.pads.len() / 2].map(|at| self.pads.get(at).map_or(0, |&pad| pad as i64))
     }
 
-    fn is_same(&self) -> bool {
+    pub fn is_same(&self) -> bool {
         matches!(self.padding, Padding::SameUpper | Padding::SameLower)
+    }
+
+    /// Whether an odd element of automatic padding goes before the data.
+    pub fn pads_more_before(&self) -> bool {
+        self.padding != Padding::SameUpper
+    }
+
+    /// From the first tap of a kernel of this size to its last.
+    pub fn extent(&self, axis: usize, kernel: usize) -> i64 {
+        (kernel as i64 - 1) * self.dilation(axis) as i64 + 1
     }
 
     /// Checks that the attributes fit a kernel.
@@ -128,7 +138,7 @@ impl WindowAttributes {
         let mut image = Dims::from(image);
         for (axis, (size, &kernel)) in image.iter_mut().skip(1).zip(&self.kernel).enumerate() {
             let (stride, [before, after]) = (self.stride(axis) as i64, self.pads(axis));
-            let least = (kernel as i64 - 1) * self.dilation(axis) as i64 + 1 - before - after;
+            let least = self.extent(axis, kernel) - before - after;
             let may_overhang = !self.is_same() && !self.rounds_up && stride > 1 && least > 1;
             if may_overhang && !cx.assume_at_most(&Dim::Known(least), size) {
                 if size.known().is_some_and(|size| size <= (least - stride).max(0)) {
@@ -183,7 +193,7 @@ impl WindowAttributes {
         }
     }
 
-    fn extra(&self, axis: usize) -> i64 {
+    pub fn extra(&self, axis: usize) -> i64 {
         self.output_padding.get(axis).map_or(0, |&extra| extra as i64)
     }
 
@@ -195,9 +205,9 @@ impl WindowAttributes {
             let mut padding = self.pads(axis);
             if self.is_same() || !self.output_shape.is_empty() {
                 let (windows, image) = if self.transposed { (input, output) } else { (output, input) };
-                let reach = (windows as i64 - 1) * stride as i64 + ((kernel - 1) * dilation) as i64 + 1;
+                let reach = (windows as i64 - 1) * stride as i64 + self.extent(axis, kernel);
                 let total = (reach + self.extra(axis) - image as i64).max(0);
-                let before = if self.padding == Padding::SameUpper { total / 2 } else { total - total / 2 };
+                let before = (total + i64::from(self.pads_more_before())) / 2;
                 padding = [before, total - before];
             }
             WindowAxis { input, output, kernel, stride, dilation, padding: padding.map(|pad| pad as isize) }

@@ -10,6 +10,8 @@ use crate::sample::{Blend, linear_taps};
 use crate::shape::Require;
 use crate::sizes;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<DeformConv>("DeformConv")];
+
 /// A convolution whose taps are moved. It takes the image, weights, offsets, and optionally a bias and a mask.
 pub struct DeformConv(DeformedWindows);
 

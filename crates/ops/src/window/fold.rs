@@ -5,6 +5,8 @@ use sardonyx_tensor::Shape;
 use super::attributes::{WindowAttributes, tap_indices};
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Col2Im>("Col2Im")];
+
 /// Takes a column for each window, and the shapes of the image and of a window. It adds up where they overlap.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Col2Im(WindowAttributes);

@@ -3,9 +3,18 @@
 use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
-use super::pool::Pool;
+use super::pool::{Pool, pool, versions};
 use crate::prelude::*;
 use crate::reduce::{GlobalPool, Reduction};
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<LpPool>("GlobalLpPool").adapters(&[WHOLE_ORDER]).that(Properties::REDUCES),
+    pool::<LpPool>("LpPool").adapters(&[
+        WHOLE_ORDER,
+        down(18, versions::pad_for_ceiling),
+        down(22, versions::drop_empty_windows),
+    ]),
+];
 
 pub struct LpPool {
     order: f64,
@@ -73,3 +82,12 @@ impl Lower for LpPool {
         Ok(smallvec![to.cast(norms, to.dtype(given))?])
     }
 }
+
+/// The first version has a float for `p`.
+const WHOLE_ORDER: Adapter = up(2, |cx| {
+    let order = cx.float("p")?;
+    if order.fract() == 0.0 {
+        cx.set("p", order as i64);
+    }
+    Ok(())
+});

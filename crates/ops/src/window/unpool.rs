@@ -1,6 +1,8 @@
 use super::attributes::WindowAttributes;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[operator::<MaxUnpool>("MaxUnpool")];
+
 /// Takes maxima, their places in the flattened output and optionally its shape. All else is zero.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MaxUnpool(WindowAttributes);

@@ -1,7 +1,7 @@
 //! Everything that is wrong with a model, at once.
 
 mod header;
-pub mod portability;
+
 mod signature;
 mod structure;
 mod types;

@@ -4,7 +4,7 @@ use sardonyx_ir::may_be_equal;
 use sardonyx_ops::schema;
 use sardonyx_tensor::ErrorKind;
 
-use super::{Findings, Problem, Severity, portability};
+use super::{Findings, Problem, Severity};
 use crate::prelude::*;
 
 pub(super) fn check(model: &Model, found: &mut Findings) {
@@ -125,7 +125,7 @@ impl Pass for Types<'_> {
             Some(_) => {}
             None => {
                 self.check_parameters(rewriter, &node);
-                if let Some(reading) = portability::describe(rewriter, &node) {
+                if let Some(reading) = find_for(&node).and_then(|operator| operator.quirk?(rewriter, &node)) {
                     self.found.path = rewriter.path();
                     self.found.warn(Some(&node), reading);
                 }

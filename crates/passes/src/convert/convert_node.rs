@@ -1,11 +1,11 @@
 //! One node, from one opset to another.
 
+use sardonyx_ops::operator::{Direction, Rewrite};
 use sardonyx_ops::schema::{self, Arity, Parameter, Presence, Schema};
 
-use super::changes::{self, Direction};
 use super::decompose::decompose;
 use super::retype::push_typed;
-use super::rewrite::Rewrite;
+
 use crate::prelude::*;
 
 /// Where nothing else works, a result of up to so many elements that is constant is stored.
@@ -21,7 +21,7 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
     let source = versions.iter().rposition(|schema| schema.since <= opset);
     let source = source.map(|index| index - usize::from(versions[index].deprecated && index > 0));
     let is_known = versions.iter().any(|schema| schema.is_standard);
-    let (Some(source), Some(target), true) = (source, to.target(domain), is_known) else {
+    let (Some(source), Some(target), true) = (source, to.opset(domain), is_known) else {
         to.push(node.clone());
         return Ok(node.outputs.clone());
     };
@@ -82,13 +82,16 @@ fn carry(
             }
             _ => return push_typed(to, node, schema),
         };
-        if let Some(rule) = changes::find(direction, boundary, &node.op_type) {
+        let adapters = find_for(&node).map_or(&[][..], |operator| operator.adapters);
+        if let Some(adapter) =
+            adapters.iter().find(|own| (own.direction, own.version) == (direction, boundary))
+        {
             if node.has_references() {
                 bail!(Unsupported, "it depends on the attributes of a call, and the model makes none");
             }
             let opset = if direction == Direction::Up { boundary } else { boundary - 1 };
             let mut rewrite = Rewrite::new(to, &mut node, schema, opset);
-            rule(&mut rewrite)?;
+            (adapter.rule)(&mut rewrite)?;
             if let Some(values) = rewrite.into_replacement() {
                 return Ok(values);
             }

@@ -3,17 +3,14 @@
 //! Each node is [restated](convert_node) on its own. It stays one node where the target has its operator, is written
 //! out of others where it does not, and is in the way if neither works.
 
-mod changes;
 mod convert_node;
 mod decompose;
 mod functions;
 mod ir_version;
 mod retype;
-mod rewrite;
 
 use std::ops::RangeInclusive;
 
-pub use changes::avoid_empty_windows;
 pub use convert_node::convert_node;
 pub use decompose::decompose;
 use functions::Variants;
@@ -162,7 +159,7 @@ impl Pass for Convert {
             return Ok(());
         };
         let first = rewriter.nodes().len();
-        let values = if node.is("If") && opset >= 11 && rewriter.target("") < Some(11) {
+        let values = if node.is("If") && opset >= 11 && rewriter.opset("") < Some(11) {
             check_branches(&results).and_then(|()| convert_node(rewriter, &node, opset))
         } else if is_unofficial(&node) {
             decompose(rewriter, &node, opset)

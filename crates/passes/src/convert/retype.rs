@@ -4,21 +4,6 @@ use sardonyx_ops::schema::{Parameter, Schema};
 
 use crate::prelude::*;
 
-/// These only pick, move or compare elements, so any type that holds them all will do.
-const SELECTING: &str = "ArgMax ArgMin Clip Compress Concat DepthToSpace Equal Expand Flatten Gather Greater \
-    GreaterOrEqual Less LessOrEqual Max MaxPool Min Pad ReduceMax ReduceMin Relu Reshape Slice SpaceToDepth Split \
-    Squeeze Tile TopK Transpose Unsqueeze Where";
-
-/// These give the same low bits in a wider integer.
-const WRAPPING: &str = "Abs Add CumSum Div MatMul Mul Neg ReduceSum Sub";
-
-/// These compute in floats whatever they are given.
-const ROUNDING: &str = "Erf ReduceLogSum ReduceLogSumExp";
-
-/// These give a type that no input has a say in, or look at its bits.
-const RIGID: &str =
-    "BitCast Cast CastLike Constant ConstantOfShape EyeLike RandomNormalLike RandomUniformLike";
-
 /// Pushes a node that has the form of this schema, with casts around it if its types do not fit.
 pub fn push_typed(to: &mut GraphRewriter, mut node: Node, schema: &Schema) -> Result<Vec<String>> {
     let inputs = node.inputs.iter().enumerate().map(|(index, name)| (schema.input(index), name));
@@ -79,11 +64,11 @@ pub fn push_typed(to: &mut GraphRewriter, mut node: Node, schema: &Schema) -> Re
 
 fn wider_type(node: &Node, parameter: &Parameter, fact: &Fact) -> Option<DType> {
     use DType::*;
-    let is_among = |names: &str| names.split(' ').any(|name| name == node.op_type);
+    let it = |property: Properties| property.hold_for(node);
     let exact: &[DType] = match fact.dtype {
-        _ if is_among(RIGID) => &[],
+        _ if it(Properties::FIXES_TYPES) => &[],
         F16 | BF16 => return Some(F32).filter(|&wider| parameter.allows(wider)),
-        dtype if dtype.is_integer() && is_among(ROUNDING) => return Some(F64),
+        dtype if dtype.is_integer() && it(Properties::COMPUTES_IN_FLOATS) => return Some(F64),
         Bool | I8 | U8 | I16 | U16 => &[I32, F32],
         I32 | U32 => &[I64, F64],
         _ => &[],
@@ -93,10 +78,10 @@ fn wider_type(node: &Node, parameter: &Parameter, fact: &Fact) -> Option<DType> 
         .shape
         .as_ref()
         .is_some_and(|shape| shape.iter().all(|size| size.known().is_some_and(|size| size > 0)));
-    let selects =
-        is_among(SELECTING) && (is_filled || fact.dtype == Bool || !is_among("ReduceMax ReduceMin"));
+    let may_give_extreme = it(Properties::REDUCES) && !it(Properties::FINDS_POSITIONS) && !is_filled;
+    let selects = it(Properties::SELECTS) && (fact.dtype == Bool || !may_give_extreme);
     exact
         .iter()
         .copied()
-        .find(|&wider| parameter.allows(wider) && (selects || (is_among(WRAPPING) && wider.is_integer())))
+        .find(|&wider| parameter.allows(wider) && (selects || (it(Properties::WRAPS) && wider.is_integer())))
 }

@@ -4,16 +4,14 @@
 //! out of those that it runs as. The tape is then read backwards, and each [rule](rules) adds the nodes that take
 //! the gradient of a node's outputs to its inputs.
 
-mod backward;
-mod norms;
 mod operator;
 mod precision;
-mod recurrent;
-mod rules;
+
 mod tape;
 
 pub use operator::{has_gradient_nodes, write_out_gradients};
 use tape::Tape;
+pub use tape::differentiate;
 
 use crate::check::validate;
 use crate::convert::convert;
@@ -51,7 +49,7 @@ pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, 
             bail!(Input, "{name:?} is {dtype}, and only floats have gradients");
         }
     }
-    let seed = backward::filled(&mut rewriter, of, 1.0)?;
+    let seed = rewriter.full_like(of, 1.0)?;
     let gradients = tape.reverse(&mut rewriter, [(of.to_owned(), seed)], wrt)?;
     let is_differentiable = gradients.iter().map(Option::is_some).collect();
     for (mut port, gradient) in

@@ -1,6 +1,5 @@
 //! The preview operator Gradient, which differentiates a part of its own graph at other inputs.
 
-use super::backward::filled;
 use super::in_working_form;
 use super::tape::Tape;
 use crate::prelude::*;
@@ -69,10 +68,10 @@ fn write_out(to: &mut GraphRewriter, node: &Node) -> Result<()> {
     let wrt: Vec<&str> = wanted.iter().map(|(_, input)| input.as_str()).collect();
     let mut tape = Tape::new(wrt.iter().copied());
     let value = tape.play(to, &part, &given)?.remove(0);
-    let seed = filled(to, &value, 1.0)?;
+    let seed = to.full_like(&value, 1.0)?;
     for (gradient, (output, input)) in tape.reverse(to, [(value, seed)], &wrt)?.into_iter().zip(wanted) {
         // The operator's definition gives zeros for a value that y does not depend on.
-        let gradient = gradient.map_or_else(|| filled(to, input, 0.0), Ok)?;
+        let gradient = gradient.map_or_else(|| to.full_like(input, 0.0), Ok)?;
         Keep.node(to, Node::identity(gradient, output))?;
     }
     Ok(())

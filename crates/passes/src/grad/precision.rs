@@ -3,22 +3,20 @@
 //! A rule takes several steps, and its counts, squares and comparisons do not survive 16 bits. So only the values and
 //! gradients between nodes are narrow, as in PyTorch.
 
-use super::{recurrent, rules};
-use crate::prelude::*;
+use sardonyx_ops::operator::Gradient;
 
-/// These round nothing, or leave their arithmetic to their subgraphs.
-const EXACT: &str = "Cast CastLike Concat Flatten Identity If Reshape Scan Split Squeeze Transpose Unsqueeze";
+use crate::prelude::*;
 
 /// Casts, a node of float32 and more casts that take the place of a narrow node, whose outputs must be known.
 ///
 /// An operator without a rule widens its inputs when it is decomposed.
 pub fn widened(to: &mut GraphRewriter, node: &Node) -> Option<Vec<Node>> {
     let half = |to: &GraphRewriter, name: &str| to.dtype(name).ok().filter(|dtype| dtype.is_half());
-    let has_rule = rules::find(node).is_some() || recurrent::is_recurrent(node);
-    if !has_rule
-        || EXACT.split(' ').any(|op_type| node.is(op_type))
-        || node.inputs.iter().all(|name| half(to, name).is_none())
-    {
+    let has_rule = !matches!(Gradient::of(node), Gradient::OfLowering);
+    let rounds_nothing = Properties::REARRANGES.hold_for(node)
+        || Properties::FIXES_TYPES.hold_for(node)
+        || node.subgraphs().next().is_some();
+    if !has_rule || rounds_nothing || node.inputs.iter().all(|name| half(to, name).is_none()) {
         return None;
     }
     let cast = |from: &str, name: &str, dtype: DType| {

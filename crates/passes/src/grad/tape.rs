@@ -1,8 +1,8 @@
 use sardonyx_ir::Arg;
 
-use super::backward::Backward;
-use super::norms::{self, Norms};
-use super::{precision, recurrent, rules};
+use sardonyx_ops::operator::{Backward, Gradient, Rewrite};
+
+use super::precision;
 use crate::convert::decompose;
 use crate::prelude::*;
 use crate::rewriter::Keep;
@@ -31,11 +31,8 @@ struct Entry {
 impl Pass for Tape {
     /// Weights are not folded into the new nodes, so that the result can be differentiated by any of them.
     fn start(&mut self, rewriter: &mut GraphRewriter, graph: &Graph) -> Result<()> {
-        let settle_shapes = graph.all_nodes().filter(|node| node.is("Resize") || node.is("Range"));
-        let settings: HashSet<&str> = settle_shapes
-            .flat_map(|node| node.inputs.iter().skip(usize::from(node.is("Resize"))))
-            .map(String::as_str)
-            .collect();
+        let settle_shapes = graph.all_nodes().filter(|node| Properties::IS_SIZED_BY_FLOATS.hold_for(node));
+        let settings: HashSet<&str> = settle_shapes.flat_map(settings).map(String::as_str).collect();
         graph
             .weight_names()
             .filter(|name| !settings.contains(name))
@@ -92,16 +89,18 @@ impl Tape {
         label: &str,
         expansions: usize,
     ) -> Result<()> {
-        let varies = rules::is_differentiable(&node)
-            && node
-                .used_names()
-                .any(|name| self.varying.contains(name) && rules::reads_elements(&node, name));
+        let gradient = Gradient::of(&node);
+        let reads_elements = |name: &str| !node.is("CastLike") || node.input(0) == Some(name);
+        let varies = !matches!(gradient, Gradient::Zero)
+            && node.used_names().any(|name| self.varying.contains(name) && reads_elements(name));
         // The branch that is ruled out may be written for other shapes, or have no gradient.
         if let Some(branch) = taken_branch(to, &node).filter(|_| varies) {
             return self.play_into(to, branch, &[], &node.outputs);
         }
-        if varies {
-            rules::keep_for_backward(to, &mut node)?;
+        if let Some(save) = find_for(&node).and_then(|operator| operator.save_for_backward).filter(|_| varies)
+        {
+            to.stem = node.named_outputs().next().unwrap_or_default().into();
+            save(to, &mut node)?;
         }
         let fault = to.visit(&mut Keep, &mut node)?;
         node.named_outputs()
@@ -114,9 +113,7 @@ impl Tape {
         if let Some(parts) = fault.is_none().then(|| precision::widened(to, &node)).flatten() {
             return parts.into_iter().try_for_each(|part| self.record(to, part, label, expansions));
         }
-        if let Some(parts) =
-            (expansions > 0 && rules::find(&node).is_none()).then(|| decomposed(to, &node)).flatten()
-        {
+        if let Some(parts) = (expansions > 0).then(|| decomposed(to, &node, gradient)).flatten() {
             return parts.into_iter().try_for_each(|part| self.record(to, part, label, expansions - 1));
         }
         // Quantised integers go on varying, so that a gradient through them is refused and not lost.
@@ -140,18 +137,14 @@ impl Tape {
         let mut sums = HashMap::new();
         let seeds = seeds.into_iter().filter(|(value, _)| self.varying.contains(value));
         seeds.into_iter().try_for_each(|term| accumulate(to, &mut sums, term))?;
-        let nodes = self.entries.iter().map(|entry| &entry.node);
-        let producers = nodes.flat_map(|node| node.named_outputs().map(move |name| (name, node))).collect();
-        let norms = Norms { producers, varying: &self.varying };
         for Entry { node, label, fault } in self.entries.iter().rev() {
             let gradients: Vec<_> = node.outputs.iter().map(|output| sums.get(output).cloned()).collect();
             if gradients.iter().all(Option::is_none) {
                 continue;
             }
             to.stem = format!("{}_grad", node.named_outputs().next().unwrap_or_default());
-            let terms = match (fault, &gradients[..]) {
-                (None, [Some(gradient)]) if norms.is_norm(node) => norms::backward(to, node, gradient),
-                (Some(fault), _) if rules::find(node).is_some() => Err(fault.clone()),
+            let terms = match (fault, Gradient::of(node)) {
+                (Some(fault), Gradient::Rule(_)) => Err(fault.clone()),
                 _ => Backward::apply(to, node, gradients, &self.varying),
             };
             let terms = terms.map_err(|error| error.at(format_args!("cannot differentiate {label}")))?;
@@ -183,14 +176,35 @@ fn accumulate(
 }
 
 /// Other nodes that give a node's outputs, if there are such.
-fn decomposed(to: &mut GraphRewriter, node: &Node) -> Option<Vec<Node>> {
+fn decomposed(to: &mut GraphRewriter, node: &Node, gradient: Gradient) -> Option<Vec<Node>> {
     let (first, opset) = (to.nodes().len(), to.env.opset(&node.domain)?);
-    let values = match recurrent::is_recurrent(node) {
-        true => recurrent::as_scans(to, node),
-        false => decompose(to, node, opset),
+    let values = match gradient {
+        Gradient::OfLowering => decompose(to, node, opset),
+        Gradient::OfDecomposition(rule) => Rewrite::in_graph(to, &mut node.clone())
+            .and_then(|mut cx| rule(&mut cx).map(|()| cx.into_replacement().unwrap_or_default())),
+        Gradient::Zero | Gradient::Rule(_) => return None,
     };
     let parts =
         values.and_then(|values| to.substitute(node, &values, first)).map(|()| to.nodes()[first..].to_vec());
     to.truncate(first);
     parts.ok()
+}
+
+/// Inlines a graph, and gives its gradients by `wrt`, from those of its outputs.
+pub fn differentiate(
+    to: &mut GraphRewriter,
+    graph: &Graph,
+    inputs: &[String],
+    seeds: &[Option<String>],
+    wrt: &[&str],
+) -> Result<Vec<String>> {
+    let mut tape = Tape::new(wrt.iter().copied());
+    let outputs = tape.play(to, graph, inputs)?;
+    let seeds = outputs.into_iter().zip(seeds).filter_map(|(output, seed)| Some((output, seed.clone()?)));
+    let gradients = tape.reverse(to, seeds, wrt)?;
+    gradients
+        .into_iter()
+        .zip(wrt)
+        .map(|(found, name)| found.map_or_else(|| to.full_like(name, 0.0), Ok))
+        .collect()
 }

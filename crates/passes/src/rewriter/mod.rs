@@ -7,7 +7,6 @@ mod type_env;
 mod walk;
 mod write;
 
-use sardonyx_graph::version_in;
 use sardonyx_graph::{FunctionIndex, Unfolding};
 use sardonyx_ops::schema;
 pub use type_env::{Trust, TypeEnv};
@@ -43,6 +42,10 @@ struct Frame {
     outputs: HashSet<String>,
     /// How often the old nodes and the outputs use each of the graph's own values.
     uses: HashMap<String, usize>,
+    /// Uses that a value has taken over from others that were dropped.
+    inherited_uses: HashMap<String, usize>,
+    /// The position among `nodes` of the last one pushed that computes each value. It may have been taken back.
+    producers: HashMap<String, usize>,
 }
 
 impl GraphRewriter {
@@ -63,11 +66,6 @@ impl GraphRewriter {
         })
     }
 
-    /// The opset that new nodes of a domain must fit.
-    pub fn target(&self, domain: &str) -> Option<i64> {
-        version_in(&self.targets, domain).or_else(|| self.env.opset(domain))
-    }
-
     /// The functions and subgraphs that the current node is in, from the outermost.
     pub fn path(&self) -> Vec<String> {
         self.outer_frames.iter().chain([&self.frame]).filter_map(|frame| frame.place.clone()).collect()
@@ -80,6 +78,7 @@ impl GraphRewriter {
 
     /// Adds a node as it is.
     pub fn push(&mut self, node: Node) {
+        self.frame.producers.extend(node.named_outputs().map(|name| (name.into(), self.frame.nodes.len())));
         self.frame.nodes.push(node);
     }
 
@@ -91,6 +90,14 @@ impl GraphRewriter {
     /// `None` unless it is one of the current graph's old values.
     pub fn uses(&self, name: &str) -> Option<usize> {
         self.frame.uses.get(name).copied()
+    }
+
+    /// Has `value` take over the uses of `dropped`.
+    pub fn inherit_uses(&mut self, value: &str, dropped: &str) {
+        let count = self.uses(dropped).unwrap_or(1);
+        for frame in self.outer_frames.iter_mut().chain([&mut self.frame]) {
+            *frame.inherited_uses.entry(value.into()).or_default() += count;
+        }
     }
 
     pub fn is_output(&self, name: &str) -> bool {
@@ -147,7 +154,10 @@ impl GraphRewriter {
             }
         }
         let written = &mut self.frame.nodes[first..];
-        written.iter_mut().for_each(|node| rename_in_node(node, &renaming));
+        for (position, node) in (first..).zip(&mut *written) {
+            rename_in_node(node, &renaming);
+            self.frame.producers.extend(node.named_outputs().map(|name| (name.into(), position)));
+        }
         let gives_first = |node: &&mut Node| {
             old.named_outputs().next().is_some_and(|first| node.named_outputs().any(|name| name == first))
         };
@@ -159,8 +169,7 @@ impl GraphRewriter {
 
     /// Fails if the opset's Identity does not take a value.
     pub fn check_copyable(&self, value: &str) -> Result<()> {
-        let opset =
-            self.target("").ok_or_else(|| err!(Unsupported, "the model has no standard operators"))?;
+        let opset = self.opset("").ok_or_else(|| err!(Unsupported, "the model has no standard operators"))?;
         let parameter = schema::find("", "Identity", opset).and_then(|schema| schema.input(0));
         match self.fact(value).filter(|fact| !parameter.is_some_and(|parameter| parameter.accepts(fact))) {
             Some(fact) => {

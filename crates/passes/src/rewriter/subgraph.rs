@@ -24,7 +24,7 @@ impl GraphRewriter {
         sort_nodes(&mut part.nodes)?;
         for node in part.nodes {
             // What cannot be known here is left to the final check.
-            _ = self.env.infer_node(&node, self.target(&node.domain));
+            _ = self.env.infer_node(&node, self.opset(&node.domain));
             self.push(node);
         }
         Ok(())

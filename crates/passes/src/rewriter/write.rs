@@ -1,10 +1,12 @@
 //! New nodes, which come in the form of any opset and go into the graph in that of its own.
 
+use sardonyx_graph::version_in;
 use sardonyx_ir::{Arg, BodyWriter};
 use sardonyx_ops::schema::{self, Schema};
 
 use crate::convert::{NEWEST_OPSET, convert_node};
 use crate::prelude::*;
+use crate::wiring::splice;
 
 /// A new node whose result is a constant of up to so many elements is not written.
 pub const LARGEST_FOLDED: usize = 64;
@@ -23,7 +25,7 @@ impl GraphRewriter {
             .filter(|name| !name.is_empty())
             .for_each(|name| *name = self.fresh_name(&op_type));
         // Subgraphs are always in the target's form.
-        let reading = node.subgraphs().next().and_then(|_| self.target(&node.domain)).unwrap_or(version);
+        let reading = node.subgraphs().next().and_then(|_| self.opset(&node.domain)).unwrap_or(version);
         match self.env.infer_node(&node, Some(reading)) {
             Err(error) if node.subgraphs().next().is_none() => return Err(in_context(error)),
             _ => {}
@@ -137,6 +139,50 @@ impl Writer for GraphRewriter {
     fn subgraph(&mut self, inputs: &[Fact], body: BodyWriter) -> Result<Graph> {
         let types = inputs.iter().map(Fact::to_type).collect::<Vec<_>>();
         self.write_subgraph(&types, |to, names| body(to, names))
+    }
+
+    fn add(&mut self, node: Node, opset: i64) -> Result<Vec<String>> {
+        self.add(node, opset)
+    }
+
+    fn store_weight(&mut self, weight: Weight) -> String {
+        self.constant(weight)
+    }
+
+    fn fresh_name(&mut self, kind: &str) -> String {
+        self.fresh_name(kind)
+    }
+
+    fn inline(&mut self, graph: &Graph, inputs: &[String]) -> Result<Vec<String>> {
+        let outputs: Vec<_> = graph.outputs.iter().map(|output| self.names.fresh(&output.name)).collect();
+        let part = splice(graph.clone(), inputs, &outputs, &mut self.names);
+        self.include(part).map(|()| outputs)
+    }
+
+    fn differentiate(
+        &mut self,
+        graph: &Graph,
+        inputs: &[String],
+        seeds: &[Option<String>],
+        wrt: &[&str],
+    ) -> Result<Vec<String>> {
+        crate::grad::differentiate(self, graph, inputs, seeds, wrt)
+    }
+
+    fn opset(&self, domain: &str) -> Option<i64> {
+        version_in(&self.targets, domain).or_else(|| self.env.opset(domain))
+    }
+
+    fn producer(&self, name: &str) -> Option<&Node> {
+        let node = self.frame.nodes.get(*self.frame.producers.get(name)?)?;
+        node.outputs.iter().any(|output| output == name).then_some(node)
+    }
+
+    /// A new value counts, since each is made for one node.
+    fn is_used_once(&self, name: &str) -> bool {
+        let is_new = || self.producer(name).is_some() || self.is_stored(name);
+        let own = self.uses(name).or_else(|| is_new().then_some(1));
+        own.is_some_and(|own| own + self.frame.inherited_uses.get(name).unwrap_or(&0) <= 1)
     }
 
     fn fact(&self, name: &str) -> Option<&Fact> {

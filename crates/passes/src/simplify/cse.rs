@@ -1,4 +1,4 @@
-//! Finding an earlier value that is the same as a new one.
+//! Common-subexpression elimination (CSE) on a file's graph: finding an earlier value that equals a new one.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -8,17 +8,6 @@ use sardonyx_ops::schema;
 
 use crate::prelude::*;
 
-/// Two of these with the same inputs still differ.
-const RANDOM: [&str; 7] = [
-    "Bernoulli",
-    "Dropout",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-];
-
 /// What a graph has computed so far.
 #[derive(Default)]
 pub struct Earlier {
@@ -27,11 +16,8 @@ pub struct Earlier {
     by_sizes: HashMap<[Dims; 2], String>,
     /// Positions, by operator and inputs. This works where no types are known.
     by_inputs: HashMap<(String, Vec<String>), Vec<usize>>,
-    producers: HashMap<String, usize>,
     /// The outputs of Shape nodes, with their sizes.
     shapes: Vec<(String, Dims)>,
-    /// Those that came from dropped values.
-    extra_uses: HashMap<String, usize>,
 }
 
 fn sizes_of(rewriter: &GraphRewriter, name: &str) -> Option<[Dims; 2]> {
@@ -56,30 +42,13 @@ impl Earlier {
         if let Some(name) = node.output(0).filter(|_| node.is("Shape")) {
             self.shapes.extend(sizes_of(rewriter, name).map(|[_, sizes]| (name.into(), sizes)));
         }
-        self.producers.extend(node.named_outputs().map(|name| (name.into(), position)));
         self.by_inputs.entry((node.op_type.clone(), node.inputs.clone())).or_default().push(position);
-    }
-
-    pub fn add_uses(&mut self, name: &str, count: usize) {
-        *self.extra_uses.entry(name.into()).or_default() += count;
-    }
-
-    /// At most so many. That of a value from an outer graph is not known.
-    pub fn uses(&self, rewriter: &GraphRewriter, name: &str) -> usize {
-        let own = rewriter
-            .uses(name)
-            .unwrap_or(if self.producers.contains_key(name) || rewriter.is_stored(name) { 1 } else { 2 });
-        own + self.extra_uses.get(name).unwrap_or(&0)
     }
 
     /// The first few and the last few, so that a long graph is not searched for each of its nodes.
     pub fn shapes(&self) -> impl Iterator<Item = (&str, &[Dim])> {
         let some = self.shapes.iter().take(16).chain(self.shapes.iter().skip(16).rev().take(16));
         some.map(|(name, sizes)| (name.as_str(), &sizes[..]))
-    }
-
-    pub fn producer(&self, name: &str) -> Option<usize> {
-        self.producers.get(name).copied()
     }
 }
 
@@ -106,7 +75,7 @@ pub fn find(
         let is_known = !schema::versions(canonical_domain(&node.domain), &node.op_type).is_empty();
         let is_pure = is_plain
             && is_known
-            && !RANDOM.contains(&node.op_type.as_str())
+            && !Properties::IS_RANDOM.hold_for(node)
             && node.subgraphs().next().is_none();
         let positions = scopes
             .last()?

@@ -4,14 +4,15 @@
 //! constant, or else merged with those before it. Merging only adds nodes: those that it leaves unused go when
 //! the graph is finished.
 
+mod affine;
+mod constant_folding;
 mod cse;
-mod fold;
-mod layers;
-mod patterns;
+
 mod shapes;
 
 use cse::Earlier;
 use sardonyx_graph::WeightIdentity;
+use sardonyx_ops::operator::Match;
 use sardonyx_tensor::ErrorKind;
 
 use crate::check::validate;
@@ -77,36 +78,27 @@ struct Simplify {
     has_changed: bool,
 }
 
-/// What a pattern looks at: a node, and those before it in its graph.
-struct Match<'a> {
-    to: &'a mut GraphRewriter,
-    node: &'a Node,
-    earlier: &'a Earlier,
+/// Writes a simpler way to a node's first output: by its operator's rules, or else by those that span operators.
+fn merge(found: &mut Match, earlier: &Earlier) -> Result<Option<String>> {
+    let is_standard = canonical_domain(&found.node.domain).is_empty() && found.node.output(0).is_some();
+    let Some(operator) = find_for(found.node).filter(|_| is_standard) else { return Ok(None) };
+    for rule in operator.simplifications.iter().chain(affine::rules_for(found.node)) {
+        if let Some(value) = rule(found)? {
+            return Ok(Some(value));
+        }
+    }
+    shapes::measure(found, earlier)
 }
 
-impl Match<'_> {
-    /// The node that computes an input, if it is one of these operators.
-    fn source(&self, input: usize, op_types: &[&str]) -> Option<Node> {
-        let node = &self.to.nodes()[self.earlier.producer(self.node.input(input)?)?];
-        (op_types.iter().any(|op_type| node.is(op_type)) && !node.has_references()).then(|| node.clone())
-    }
-
-    /// The same, if nothing else uses what it computes.
-    fn sole_source(&self, input: usize, op_types: &[&str]) -> Option<Node> {
-        self.source(input, op_types)
-            .filter(|node| node.named_outputs().count() == 1 && self.is_used_once(&node.outputs[0]))
-    }
-
-    /// New values count, since each was made for one node.
-    fn is_used_once(&self, name: &str) -> bool {
-        self.earlier.uses(self.to, name) <= 1
-    }
-
-    /// Writes a node in the graph's own opset.
-    fn add(&mut self, node: Node) -> Result<Option<String>> {
-        let opset = self.to.target("").unwrap_or_default();
-        Ok(self.to.add(node, opset)?.into_iter().next())
-    }
+/// A recurrent layer starts from zeros anyway. Returns whether it was told so.
+fn drop_zero_states(to: &mut GraphRewriter, node: &mut Node) -> bool {
+    let found = Match { to, node };
+    let is_zero = |&input: &usize| node.input(input).is_some_and(|state| found.is_all(state, 0.0));
+    let zeros: Vec<usize> =
+        (5..7).filter(|input| Properties::RECURS.hold_for(node) && is_zero(input)).collect();
+    zeros.iter().for_each(|&input| node.inputs[input].clear());
+    while !zeros.is_empty() && node.inputs.pop_if(|name| name.is_empty()).is_some() {}
+    !zeros.is_empty()
 }
 
 impl Simplify {
@@ -117,8 +109,7 @@ impl Simplify {
         } else {
             self.has_changed = true;
         }
-        let uses = rewriter.uses(name).unwrap_or(1);
-        self.scopes.iter_mut().for_each(|scope| scope.add_uses(&value, uses));
+        rewriter.inherit_uses(&value, name);
         self.aliases.insert(name.into(), value);
     }
 
@@ -131,7 +122,7 @@ impl Simplify {
         // Its outputs are passed on by Identity nodes, which have taken more than tensors only since opset 16.
         let has_containers =
             branch.outputs.iter().filter_map(|output| output.ty.as_ref()).any(|ty| ty.as_tensor().is_none());
-        if (has_containers && rewriter.target("") < Some(16))
+        if (has_containers && rewriter.opset("") < Some(16))
             || branch.outputs.len() != node.outputs.len()
             || sort_nodes(&mut branch.nodes).is_err()
         {
@@ -166,14 +157,16 @@ impl Simplify {
             return Ok(());
         };
         let first = rewriter.nodes().len();
-        self.has_changed |= layers::drop_zero_states(rewriter, &mut node);
-        let mut found = Match { to: rewriter, node: &node, earlier };
-        if fold::store(&mut found) {
+        self.has_changed |= drop_zero_states(rewriter, &mut node);
+        if constant_folding::store(rewriter, &node) {
             self.has_changed = true;
             return Ok(());
         }
         // A pattern that does not fit the opset, or a broken node, is simply not used.
-        let merged = patterns::merge(&mut found).ok().flatten().filter(|_| node.named_outputs().count() == 1);
+        let merged = merge(&mut Match { to: rewriter, node: &node }, earlier)
+            .ok()
+            .flatten()
+            .filter(|_| node.named_outputs().count() == 1);
         if merged.is_some_and(|value| rewriter.substitute(&node, &[value], first).is_ok()) {
             self.has_changed = true;
         } else {
@@ -211,7 +204,7 @@ impl Pass for Simplify {
         if let Some(scope) = self.scopes.last_mut() {
             (first..rewriter.nodes().len()).for_each(|position| scope.add_node(rewriter, position));
             for name in outputs.iter().filter(|name| !self.aliases.contains_key(*name)) {
-                if scope.producer(name).is_some() || rewriter.is_stored(name) {
+                if rewriter.producer(name).is_some() || rewriter.is_stored(name) {
                     scope.add_value(rewriter, name);
                 }
             }
@@ -223,7 +216,7 @@ impl Pass for Simplify {
         self.scopes.pop();
         let count = graph.nodes.len();
         prune(graph, |_| false);
-        fold::store_groups(rewriter, graph);
+        constant_folding::store_groups(rewriter, graph);
         prune(graph, |_| false);
         elide_identities(graph, |_| true);
         separate_node_names(&mut graph.nodes);

@@ -5,13 +5,7 @@ use crate::wording::suggest;
 ///
 /// A wildcard passes over what is a setting and no parameter: scalars, running statistics, and a Resize's scales.
 pub fn chosen_weights(model: &Model, patterns: &[String]) -> Result<Vec<String>> {
-    let first_setting = |node: &Node| match node.op_type.as_str() {
-        "BatchNormalization" => 3,
-        "Resize" | "Upsample" | "QuantizeLinear" | "DequantizeLinear" => 1,
-        _ => usize::MAX,
-    };
-    let settings: HashSet<&String> =
-        model.all_nodes().flat_map(|node| node.inputs.iter().skip(first_setting(node))).collect();
+    let settings: HashSet<&String> = model.all_nodes().flat_map(settings).collect();
     let floats = || model.graph.initializers.iter().filter(|stored| stored.weight.dtype().is_float());
     let is_chosen = |stored: &Initializer, pattern: &String| {
         let is_parameter = !stored.weight.shape().is_empty() && !settings.contains(&stored.name);

@@ -13,6 +13,11 @@ use super::rows::best_labels;
 use super::transform::Transform;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<SvmClassifier>("SVMClassifier").in_domain(ML),
+    operator::<SvmRegressor>("SVMRegressor").in_domain(ML),
+];
+
 /// A list of floats that must have this length.
 fn read_exactly<'a>(node: &mut NodeReader<'a>, name: &str, count: usize) -> Result<&'a [f32]> {
     let list = node.floats(name)?.unwrap_or_default();

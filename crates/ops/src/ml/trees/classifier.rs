@@ -6,6 +6,9 @@ use crate::ml::rows::best;
 use crate::ml::transform::Transform;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<Classification>("TreeEnsembleClassifier").in_domain(ML)];
+
 /// `TreeEnsembleClassifier`, which gives the label of each row's best class, and the scores of all.
 pub struct Classification {
     description: Description,

@@ -1,14 +1,12 @@
 //! Ensembles of decision trees, which three operators describe in two encodings.
 
-mod classifier;
+pub(crate) mod classifier;
 mod indexed;
 mod numbered;
-mod regressor;
+pub(crate) mod regressor;
 #[cfg(test)]
 mod tests;
 
-pub use classifier::Classification;
-pub use regressor::Regression;
 use sardonyx_kernels::Scratch;
 use sardonyx_kernels::forest::{Aggregate, Branch, Forest, Link, Test, Votes};
 

@@ -5,6 +5,11 @@ use super::{Description, Trees, check_len, indexed, numbered, reals};
 use crate::ml::transform::Transform;
 use crate::prelude::*;
 
+pub(crate) const OPERATORS: &[Operator] = &[
+    operator::<Regression>("TreeEnsemble").in_domain(ML),
+    operator::<Regression>("TreeEnsembleRegressor").in_domain(ML).quirk(repeats_votes),
+];
+
 /// `TreeEnsembleRegressor`, or `TreeEnsemble`, which replaced it.
 pub struct Regression {
     description: Description,
@@ -92,4 +97,12 @@ impl Op for TreeRegressor {
     fn is_discontinuous(&self, _: &Infer) -> bool {
         true
     }
+}
+
+fn repeats_votes(graph: &dyn Writer, node: &Node) -> Option<&'static str> {
+    let (mut node, mut seen) = (NodeReader::in_graph(graph, node).ok()?, std::collections::HashSet::new());
+    let mut leaves = std::iter::zip(node.ints("target_treeids").ok()??, node.ints("target_nodeids").ok()??);
+    (node.int("n_targets").ok()?.unwrap_or(1) == 1 && !leaves.all(|leaf| seen.insert(leaf))).then_some(
+        "a leaf has several weights for its one target; sardonyx and ONNX Runtime take the first, and others the sum",
+    )
 }

@@ -6,10 +6,9 @@ use crate::prelude::*;
 impl FreeAxis {
     /// Whether the node gives positions along the freed axis that follow its size.
     pub(super) fn finds_positions(&self, rewriter: &GraphRewriter, node: &Node) -> bool {
-        let varies = |name: &str| !self.varying_axes(rewriter, name).is_empty();
-        let searches = ["ArgMax", "ArgMin", "TopK"].iter().any(|op_type| node.is(op_type))
-            && !node.named_outputs().any(varies);
-        searches || ["NonMaxSuppression", "NonZero", "Range"].iter().any(|op_type| node.is(op_type))
+        // A search that keeps the freed axis was along another.
+        let keeps_axis = node.named_outputs().any(|name| !self.varying_axes(rewriter, name).is_empty());
+        Properties::FINDS_POSITIONS.hold_for(node) && !(Properties::SELECTS.hold_for(node) && keeps_axis)
     }
 
     /// Whether the node's indices cover the freed axis only at its old size.

@@ -1,44 +1,22 @@
 //! Whether a node does at other sizes of the freed axis what it did at the old one.
 
-use sardonyx_ops::schema;
 use sardonyx_tensor::ErrorKind;
 
 use super::{FreeAxis, refusal};
 use crate::prelude::*;
 
-/// Whether the operator takes in the whole of an axis that it removes, whatever its size.
-fn reduces(node: &Node) -> bool {
-    ["Reduce", "Global", "Arg"].iter().any(|family| node.op_type.starts_with(family))
-        || node.op_type.ends_with("Loss")
-        || ["Einsum", "Gemm", "MatMul", "NonZero", "Shape", "Size"].iter().any(|op_type| node.is(op_type))
-}
-
-/// Whether an element of the output depends on other places along this axis of the first input.
-fn mixes_along(rewriter: &GraphRewriter, node: &Node, axis: usize) -> bool {
-    let domain = canonical_domain(&node.domain);
-    let opset = rewriter.env.opset(domain).unwrap_or_default();
-    let Some(schema) = schema::find(domain, &node.op_type, opset) else { return true };
-    let rank = node.input(0).and_then(|x| rewriter.rank(x).ok()).unwrap_or_default();
-    let default = schema.attribute("axis").and_then(|formal| formal.default());
-    let named = node.attribute("axis").or(default.as_ref()).and_then(AttributeValue::as_int);
-    let is_listed = |input: usize| {
-        let axes = node.input(input).and_then(|axes| rewriter.ints(axes).ok());
-        axes.is_none_or(|axes| axes.iter().any(|&own| resolve_axis(own, rank) == Ok(axis)))
-    };
-    match (node.op_type.as_str(), named.and_then(|named| resolve_axis(named, rank).ok())) {
-        ("DequantizeLinear" | "Flatten" | "QuantizeLinear", _) => false,
-        ("CumProd" | "CumSum", _) => is_listed(1),
-        ("Slice", _) => is_listed(3),
-        ("GRU" | "LSTM" | "RNN", _) => axis != usize::from(node.attribute("layout") != Some(&1.into())),
-        ("Trilu", _) => axis + 2 >= rank,
-        ("LayerNormalization" | "RMSNormalization", Some(first)) => axis >= first,
-        ("Hardmax" | "LogSoftmax" | "Softmax", Some(first)) if opset < 13 => axis >= first,
-        (_, Some(named)) => axis == named,
-        (name, None) => {
-            let is_layer = ["Attention", "LRN", "Normalization"].iter().any(|kind| name.ends_with(kind));
-            axis > 0 && (is_layer || schema.attribute("kernel_shape").is_some())
+/// Whether an element of the output depends on other places along this axis of the first input. In doubt, it does.
+fn mixes_along(graph: &GraphRewriter, node: &Node, axis: usize) -> bool {
+    let rank = node.input(0).and_then(|x| graph.rank(x).ok()).unwrap_or_default();
+    let by_attributes = || {
+        let mut attributes = NodeReader::in_graph(graph, node)?;
+        match attributes.or_default("axis", AttributeValue::as_int) {
+            Ok(named) => Ok(resolve_axis(named, rank) == Ok(axis)),
+            Err(_) => Ok(axis > 0 && attributes.takes("kernel_shape")),
         }
-    }
+    };
+    let test = find_for(node).and_then(|operator| operator.mixes);
+    test.map_or_else(by_attributes, |test| test(graph, node, axis, rank)).unwrap_or(true)
 }
 
 impl FreeAxis {
@@ -87,7 +65,10 @@ impl FreeAxis {
                 if outputs.iter().flatten().any(stops) {
                     return true;
                 }
-                if reduces(node) || node.is("Reshape") || outputs.iter().flatten().any(|own| *own == size) {
+                if Properties::REDUCES.hold_for(node)
+                    || node.is("Reshape")
+                    || outputs.iter().flatten().any(|own| *own == size)
+                {
                     return false;
                 }
                 outputs.iter().any(|shape| match shape.len() == rank {

@@ -1,0 +1,238 @@
+mod gradient;
+mod versions;
+
+use std::sync::Arc;
+
+use sardonyx_tensor::Value;
+
+use super::carried::{pile, piled_fact, read_body};
+use super::set_all;
+use crate::container::join;
+use crate::indexing::Gather;
+use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Scan>("Scan")
+    .adapters(versions::ADAPTERS)
+    .gradient(gradient::backward)
+    .save_for_backward(gradient::keep_states)];
+
+/// How an input is walked, or an output piled up.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Course {
+    axis: i64,
+    reversed: bool,
+}
+
+/// Takes the first states and then the inputs to walk. Its body takes and gives the states first, too.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    body: Body,
+    states: Vec<Fact>,
+    inputs: Vec<Course>,
+    outputs: Vec<Course>,
+    /// In opset 8 everything has a batch axis first, and an optional first input has each sequence's length.
+    batched: bool,
+}
+
+impl PartialEq for Scan {
+    fn eq(&self, other: &Self) -> bool {
+        self.body == other.body
+    }
+}
+
+fn read_courses(node: &mut NodeReader, axes: &str, directions: &str, count: usize) -> Result<Vec<Course>> {
+    let mut list = |name: &str| {
+        let values = node.ints(name)?.map_or(vec![0; count], <[i64]>::to_vec);
+        ensure!(values.len() == count, "it has {} {name}, but needs {count}", values.len());
+        Ok(values)
+    };
+    let (axes, directions) = (list(axes)?, list(directions)?);
+    ensure!(directions.iter().all(|direction| matches!(direction, 0 | 1)), "a direction must be 0 or 1");
+    Ok(axes
+        .into_iter()
+        .zip(directions)
+        .map(|(axis, direction)| Course { axis, reversed: direction == 1 })
+        .collect())
+}
+
+fn without_axis(fact: &Fact, axis: i64) -> Result<Fact> {
+    let mut fact = fact.portable();
+    if let Some(shape) = &mut fact.shape {
+        shape.remove(resolve_axis(axis, shape.len())?);
+    }
+    Ok(fact)
+}
+
+impl Read for Scan {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let batched = node.version() < 9;
+        let given = node.input_count().saturating_sub(batched.into());
+        let walked = node.required("num_scan_inputs", NodeReader::int)?;
+        ensure!((1..=given as i64).contains(&walked), "it cannot walk {walked} of its {given} inputs");
+        let states = given - walked as usize;
+        let directions = if batched { "directions" } else { "scan_input_directions" };
+        let inputs = read_courses(node, "scan_input_axes", directions, walked as usize)?;
+
+        let mut facts = Vec::new();
+        for input in 0..given {
+            let fact =
+                if batched { without_axis(node.fact(input + 1)?, 0)? } else { node.fact(input)?.clone() };
+            facts.push(if input < states { fact } else { without_axis(&fact, inputs[input - states].axis)? });
+        }
+        let (body, states) = read_body(node, facts, 0..states, 0)?;
+        let outputs = read_courses(
+            node,
+            "scan_output_axes",
+            "scan_output_directions",
+            body.output_count() - states.len(),
+        )?;
+        Ok(Self { body, states, inputs, outputs, batched })
+    }
+}
+
+/// The slice at `index` along an axis, without that axis.
+fn pick(cx: &Run, value: &Value, axis: usize, index: usize) -> Result<Value> {
+    let tensor = value.as_tensor()?;
+    if axis == 0 {
+        return Ok(tensor.window(index * (tensor.len() / tensor.shape()[0]), &tensor.shape()[1..])?.into());
+    }
+    let index = Tensor::scalar(index as i64).into();
+    Ok(evaluate(&Gather { axis: axis as i64 }, &[Some(value), Some(&index)], cx.cpu)?.remove(0))
+}
+
+/// The size that all the values have along their axes, and those axes.
+fn common_size(values: &[Value], axes: impl IntoIterator<Item = i64>) -> Result<(usize, Vec<usize>)> {
+    let (mut sizes, mut resolved) = (Vec::new(), Vec::new());
+    for (value, axis) in values.iter().zip(axes) {
+        let shape = value.as_tensor()?.shape();
+        let axis = resolve_axis(axis, shape.len())?;
+        resolved.push(axis);
+        sizes.push(shape[axis]);
+    }
+    ensure!(
+        sizes.iter().all(|&size| size == sizes[0]),
+        "its inputs must be of one length, but have {sizes:?}"
+    );
+    Ok((sizes[0], resolved))
+}
+
+impl Scan {
+    /// Walks the first `length` steps, or all. The outputs have zeros for any others.
+    fn walk(&self, cx: &Run, given: &[Value], length: Option<i64>) -> Result<Vec<Value>> {
+        let count = self.states.len();
+        let (steps, axes) = common_size(&given[count..], self.inputs.iter().map(|course| course.axis))?;
+        let length = length.unwrap_or(steps as i64);
+        ensure!((0..=steps as i64).contains(&length), "a sequence cannot have {length} of {steps} steps");
+        let mut arguments = self.body.arguments(cx, given.iter().cloned())?;
+        let mut piles = vec![Vec::new(); self.outputs.len()];
+        for step in 0..length as usize {
+            cx.control.check()?;
+            for (input, (course, &axis)) in self.inputs.iter().zip(&axes).enumerate() {
+                let index = if course.reversed { length as usize - 1 - step } else { step };
+                arguments[count + input] = pick(cx, &given[count + input], axis, index)?;
+            }
+            let mut outputs = self
+                .body
+                .run(&arguments, cx.control)
+                .map_err(|error| error.at(format_args!("step {step}")))?
+                .into_iter();
+            arguments[..count].iter_mut().zip(&mut outputs).for_each(|(state, output)| *state = output);
+            piles.iter_mut().zip(outputs).try_for_each(|(pile, output)| push_value(pile, output))?;
+        }
+        if length == 0 {
+            // Stand-ins of the right shapes, from which those of the outputs can be worked out.
+            for (argument, axis) in arguments[count..].iter_mut().zip(axes) {
+                let (dtype, mut shape) =
+                    argument.as_tensor().map(|tensor| (tensor.dtype(), tensor.shape().to_vec()))?;
+                shape.remove(axis);
+                *argument = Tensor::zeros(dtype, &shape)?.into();
+            }
+        }
+        let mut results = arguments[..count].to_vec();
+        for (index, (mut items, course)) in piles.into_iter().zip(&self.outputs).enumerate() {
+            if course.reversed {
+                items.reverse();
+            }
+            if items.len() < steps {
+                let shape = items.first().map_or_else(
+                    || Ok(self.body.shape_unrun(count + index, &arguments)),
+                    |item| item.as_tensor().map(|item| item.shape().into()),
+                )?;
+                ensure_memory(steps, VALUE_OVERHEAD)?;
+                items.resize(steps, Tensor::zeros(self.body.output(count + index).dtype, &shape)?.into());
+            }
+            results.push(pile(cx, &self.body, count + index, &arguments, &items, course.axis)?.into());
+        }
+        Ok(results)
+    }
+
+    fn walk_batch(&self, cx: &Run, given: &[Value]) -> Result<Vec<Value>> {
+        let (batch, _) = common_size(given, std::iter::repeat(0))?;
+        let lengths = cx.optional(0).map(|_| cx.ints(0)).transpose()?;
+        ensure!(
+            lengths.as_ref().is_none_or(|all| all.len() == batch),
+            "it needs a length for each of {batch} sequences"
+        );
+        if batch == 0 {
+            return self.walk_none(cx, given);
+        }
+        let mut piles = vec![Vec::new(); self.output_count()];
+        for row in 0..batch {
+            let own = given.iter().map(|value| pick(cx, value, 0, row)).collect::<Result<Vec<_>>>()?;
+            let results = self.walk(cx, &own, lengths.as_ref().map(|all| all[row]))?;
+            piles.iter_mut().zip(results).try_for_each(|(pile, result)| push_value(pile, result))?;
+        }
+        piles.iter().map(|items| join(cx.cpu, items, 0, true).map(Value::from)).collect()
+    }
+
+    /// An empty batch has the shapes of a sequence of no steps.
+    fn walk_none(&self, cx: &Run, given: &[Value]) -> Result<Vec<Value>> {
+        let zeros = |value: &Value, skipped: usize, added: &[usize]| {
+            let tensor = value.as_tensor()?;
+            Tensor::zeros(tensor.dtype(), &[added, &tensor.shape()[skipped..]].concat()).map(Value::from)
+        };
+        let one = given.iter().map(|value| zeros(value, 1, &[])).collect::<Result<Vec<_>>>()?;
+        self.walk(cx, &one, Some(0))?.iter().map(|result| zeros(result, 0, &[0])).collect()
+    }
+}
+
+impl Op for Scan {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let first_walked = self.states.len() + usize::from(self.batched);
+        let size = |axis: i64| {
+            let shape = cx.shape(first_walked).ok()?;
+            Some(shape[resolve_axis(axis, shape.len()).ok()?].clone())
+        };
+        let steps = size(if self.batched { 1 } else { self.inputs[0].axis }).unwrap_or(Dim::Unknown);
+        let batch = size(0).unwrap_or(Dim::Unknown);
+        for output in 0..self.output_count() {
+            let mut fact = match output.checked_sub(self.states.len()) {
+                Some(index) => piled_fact(self.body.output(output), steps.clone(), self.outputs[index].axis)?,
+                None => self.states[output].clone(),
+            };
+            fact.shape.iter_mut().filter(|_| self.batched).for_each(|shape| shape.insert(0, batch.clone()));
+            cx.set_fact(output, fact);
+        }
+        Ok(())
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let inputs = (0..self.states.len() + self.inputs.len())
+            .map(|input| cx.value(input + usize::from(self.batched)).cloned());
+        let given = inputs.collect::<Result<Vec<_>>>()?;
+        let results = if self.batched { self.walk_batch(cx, &given)? } else { self.walk(cx, &given, None)? };
+        set_all(cx, results)
+    }
+
+    fn output_count(&self) -> usize {
+        self.body.output_count()
+    }
+
+    fn bodies(&self) -> Vec<&Body> {
+        vec![&self.body]
+    }
+
+    fn with_bodies(&self, mut bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
+        Some(Arc::new(Self { body: bodies.pop()?, ..self.clone() }))
+    }
+}

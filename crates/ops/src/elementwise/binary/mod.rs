@@ -1,0 +1,139 @@
+mod gradient;
+mod versions;
+
+use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
+use smallvec::smallvec;
+
+use super::logic::Not;
+use super::{Binary, Unary};
+use crate::prelude::*;
+use crate::shape::Unsqueeze;
+
+pub(super) use gradient::sum as sum_backward;
+pub(crate) use versions::LEGACY_BROADCAST;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    arithmetic("Add").gradient(gradient::sum),
+    arithmetic("Sub").gradient(gradient::sum),
+    arithmetic("Mul").gradient(gradient::multiply),
+    arithmetic("Div").gradient(gradient::divide),
+    binary("Pow")
+        .adapters(&[LEGACY_BROADCAST, down(12, versions::power_of_integers)])
+        .gradient(gradient::power)
+        .simplifications(&[neutral]),
+    binary("And"),
+    binary("Or"),
+    binary("Xor"),
+    comparison("Equal").adapters(&[LEGACY_BROADCAST, down(11, versions::equal_floats)]),
+    comparison("Greater"),
+    comparison("Less"),
+    comparison("GreaterOrEqual").adapters(&[down(12, versions::strict_or_equal)]),
+    comparison("LessOrEqual").adapters(&[down(12, versions::strict_or_equal)]),
+];
+
+const fn binary(name: &'static str) -> Operator {
+    operator::<BinaryOperator>(name).adapters(&[LEGACY_BROADCAST])
+}
+
+const fn arithmetic(name: &'static str) -> Operator {
+    binary(name).that(Properties::WRAPS).simplifications(&[neutral])
+}
+
+const fn comparison(name: &'static str) -> Operator {
+    binary(name).that(Properties::SELECTS)
+}
+
+/// An arithmetic, comparing or logical operator of two inputs.
+pub struct BinaryOperator {
+    function: BinaryFn,
+    /// "Greater" is "less" with the inputs swapped, and "xor" is "equal" negated.
+    swaps: bool,
+    negates: bool,
+    /// Before opset 7: the axis of the first input at which the second one's axes begin.
+    axis: Option<i64>,
+}
+
+impl Read for BinaryOperator {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let name = node.op_type();
+        let function = match name {
+            "Add" => BinaryFn::Add,
+            "Sub" => BinaryFn::Sub,
+            "Mul" => BinaryFn::Mul,
+            "Div" => BinaryFn::Div,
+            "Pow" => BinaryFn::Pow,
+            "And" => BinaryFn::Min,
+            "Or" => BinaryFn::Max,
+            "Equal" | "Xor" => BinaryFn::Equal,
+            "Less" | "Greater" => BinaryFn::Less,
+            "LessOrEqual" | "GreaterOrEqual" => BinaryFn::AtMost,
+            other => bail!(Unsupported, "{other} is no binary operator"),
+        };
+        let broadcasts = node.flag("broadcast", false)?;
+        let axis = node.int("axis")?.filter(|_| broadcasts);
+        Ok(Self { function, swaps: name.starts_with("Greater"), negates: name == "Xor", axis })
+    }
+}
+
+impl Lower for BinaryOperator {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let (a, mut b) = (inputs.get(0)?, inputs.get(1)?);
+        if let Some(axis) = self.axis {
+            b = align(to, a, b, axis)?;
+        }
+        let result = match self.function {
+            BinaryFn::Pow => power(to, a, b)?,
+            function => to.add(Binary(function), if self.swaps { [b, a] } else { [a, b] })?,
+        };
+        Ok(smallvec![if self.negates { to.add(Not, [result])? } else { result }])
+    }
+}
+
+/// Gives `b` the trailing axes that make it begin at `axis` of `a`.
+fn align(to: &mut Program, a: ValueId, b: ValueId, axis: i64) -> Result<ValueId> {
+    let (outer, inner) = (to.rank(a)?, to.rank(b)?);
+    if inner == 0 {
+        return Ok(b);
+    }
+    let axis = resolve_axis(axis, outer)?;
+    ensure!(axis + inner <= outer, "an input of rank {inner} does not fit from axis {axis} of rank {outer}");
+    let trailing = to.ints(inner as i64..(outer - axis) as i64);
+    to.add(Unsqueeze, [b, trailing])
+}
+
+/// The result has the base's type, whatever the exponent's is.
+fn power(to: &mut Program, base: ValueId, exponent: ValueId) -> Result<ValueId> {
+    let (dtype, other) = (to.dtype(base), to.dtype(exponent));
+    let fits = to.fact(exponent).rank() <= to.fact(base).rank().or(Some(0));
+    let shortcut = match to.fact(exponent).scalar().filter(|_| fits && dtype.is_float()) {
+        Some(-1.0) => Some(UnaryFn::Reciprocal),
+        Some(2.0) => Some(UnaryFn::Square),
+        Some(3.0) => Some(UnaryFn::Cube),
+        _ => None,
+    };
+    if let Some(function) = shortcut {
+        return to.add(Unary(function), [base]);
+    }
+    let common = match (dtype.is_integer(), other.is_integer()) {
+        _ if dtype == other => dtype,
+        (true, true) => DType::I64,
+        _ => DType::F64,
+    };
+    let operands = [to.cast(base, common)?, to.cast(exponent, common)?];
+    let result = to.add(Binary(BinaryFn::Pow), operands)?;
+    to.cast(result, dtype)
+}
+
+/// Drops an operand that changes nothing.
+fn neutral(found: &mut Match) -> Result<Option<String>> {
+    let node = found.node;
+    let number = match node.op_type.as_str() {
+        // Adding +0 turns -0 into +0.
+        "Add" => -0.0,
+        "Sub" => 0.0,
+        _ => 1.0,
+    };
+    let sides: &[usize] = if node.is("Add") || node.is("Mul") { &[0, 1] } else { &[0] };
+    let is_neutral = |side: usize| node.input(side).is_some_and(|name| found.is_all(name, number));
+    Ok(sides.iter().find_map(|&side| found.as_output(side).filter(|_| is_neutral(1 - side))))
+}

@@ -1,0 +1,61 @@
+//! Facts about an operator that passes ask for, in place of keeping lists of names.
+
+use crate::prelude::*;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Properties: u16 {
+        /// It is an element-wise function of its only input, and so commutes with a transpose.
+        const IS_POINTWISE = 1;
+        /// It only picks, moves or compares elements, so any type that holds them all gives the same result.
+        const SELECTS = 1 << 1;
+        /// It gives each element exactly once, so its gradient sums nothing.
+        const REARRANGES = 1 << 2 | Self::SELECTS.bits();
+        /// It keeps the elements in their order, and changes only the shape.
+        const RESHAPES = 1 << 3 | Self::REARRANGES.bits();
+        /// In a wider integer type, it gives the same low bits.
+        const WRAPS = 1 << 4;
+        /// It computes in floats even when it is given integers.
+        const COMPUTES_IN_FLOATS = 1 << 5;
+        /// Its output's type is not that of its input, or it reads bits, so no wider type can stand in.
+        const FIXES_TYPES = 1 << 6;
+        /// It takes in the whole of each axis that it removes, whatever the size of that axis.
+        const REDUCES = 1 << 7;
+        /// It gives positions along an axis.
+        const FINDS_POSITIONS = 1 << 8;
+        /// Two nodes with the same inputs may give different results.
+        const IS_RANDOM = 1 << 9;
+        /// Its settings are floats that decide its output's shape.
+        const IS_SIZED_BY_FLOATS = 1 << 10;
+        /// It is a recurrent layer, whose inputs 5 and 6 are the initial states.
+        const RECURS = 1 << 11;
+    }
+}
+
+impl Properties {
+    /// Whether a node's operator has these properties.
+    pub fn hold_for(self, node: &Node) -> bool {
+        find_for(node).is_some_and(|operator| operator.properties.contains(self))
+    }
+}
+
+/// The inputs of a node that are [settings](Operator::first_setting).
+pub fn settings(node: &Node) -> &[String] {
+    find_for(node).and_then(|operator| node.inputs.get(operator.first_setting..)).unwrap_or_default()
+}
+
+/// Whether an element of a node's output depends on other places along an axis of its first input, of this rank.
+pub type AxisTest = fn(&dyn Writer, &Node, usize, usize) -> Result<bool>;
+
+pub fn mixes_nothing(_: &dyn Writer, _: &Node, _axis: usize, _rank: usize) -> Result<bool> {
+    Ok(false)
+}
+
+pub fn mixes_all_but_batch(_: &dyn Writer, _: &Node, axis: usize, _rank: usize) -> Result<bool> {
+    Ok(axis > 0)
+}
+
+/// Whether the constant `axes` holds this axis. Without such an input, every axis counts.
+pub fn is_listed_axis(graph: &dyn Writer, axes: Option<&str>, axis: usize, rank: usize) -> Result<bool> {
+    axes.map_or(Ok(true), |axes| Ok(resolve_axes(&graph.ints(axes)?, rank)?.contains(&axis)))
+}

@@ -1,0 +1,113 @@
+//! Convolution's backward passes, by data and by weights, which the gradients of Conv and the pools are made of.
+//!
+//! "Input" and "output" are those of a plain convolution. For a transposed one, the two trade places.
+
+use super::attributes::WindowAttributes;
+use crate::prelude::*;
+
+pub struct ConvGeometry {
+    pub kernel: Vec<i64>,
+    strides: Vec<i64>,
+    dilations: Vec<i64>,
+    groups: i64,
+    /// How far the windows reach past each start of the input image, and then past each end. It may be negative.
+    reach: String,
+}
+
+impl ConvGeometry {
+    pub fn of(
+        cx: &mut Backward,
+        window: &WindowAttributes,
+        kernel: &[usize],
+        groups: usize,
+        [output, input]: [&str; 2],
+    ) -> Result<Self> {
+        window.check(&dims_of(kernel))?;
+        let each = |value: &dyn Fn(usize) -> i64| (0..kernel.len()).map(value).collect::<Vec<_>>();
+        let (strides, dilations) =
+            (each(&|axis| window.stride(axis) as i64), each(&|axis| window.dilation(axis) as i64));
+        let last = each(&|axis| window.extent(axis, kernel[axis]) - strides[axis]);
+        let covered = op!(cx, Add(op!(cx, Mul(op!(cx, Shape(output; start = 2i64))?, strides))?, last))?;
+        let excess = op!(cx, Sub(covered, op!(cx, Shape(input; start = 2i64))?))?;
+        let before = if window.is_same() || !window.output_shape.is_empty() {
+            let total = op!(cx, Max(op!(cx, Add(excess, each(&|axis| window.extra(axis))))?, 0))?;
+            op!(cx, Div(op!(cx, Add(total, i64::from(window.pads_more_before())))?, 2))?
+        } else {
+            cx.constant(Tensor::vector(each(&|axis| window.pads(axis)[0])))
+        };
+        let reach = op!(cx, Concat(before, op!(cx, Sub(excess, before))?; axis = 0i64))?;
+        Ok(Self { kernel: signed(kernel.iter().copied()), strides, dilations, groups: groups as i64, reach })
+    }
+
+    pub fn axes(&self) -> Vec<i64> {
+        signed(2..2 + self.kernel.len())
+    }
+
+    /// An input image and the padding with which it is just what the windows cover.
+    fn covered(&self, cx: &mut Backward, input: &str) -> Result<(String, Vec<i64>)> {
+        match cx.ints(&self.reach) {
+            Ok(pads) if pads.iter().all(|&pad| pad >= 0) => Ok((input.into(), pads)),
+            _ => Ok((op!(cx, Pad(input, self.reach, "", self.axes()))?, vec![0; 2 * self.kernel.len()])),
+        }
+    }
+
+    pub fn forward(&self, cx: &mut Backward, input: &str, weights: &str) -> Result<String> {
+        let ((input, pads), strides, dilations) =
+            (self.covered(cx, input)?, self.strides.clone(), self.dilations.clone());
+        op!(cx, Conv(input, weights; group = self.groups, strides = strides, dilations = dilations, pads = pads))
+    }
+
+    /// A Conv neither gives an empty image nor takes one for its kernel. So this adds a zero to each empty axis of the
+    /// output image, and a window to match.
+    pub fn at_least_one(&mut self, cx: &mut Backward, output: &str) -> Result<String> {
+        let is_empty = op!(cx, Equal(op!(cx, Shape(output; start = 2i64))?, 0))?;
+        let added =
+            op!(cx, Concat(vec![0i64; self.kernel.len()], cx.cast(&is_empty, DType::I64)?; axis = 0i64))?;
+        self.reach = op!(cx, Add(self.reach, op!(cx, Mul(added, self.strides.repeat(2)))?))?;
+        op!(cx, Pad(output, added, "", self.axes()))
+    }
+
+    pub fn backward_data(&self, cx: &mut Backward, output: &str, weights: &str) -> Result<String> {
+        let count = self.kernel.len();
+        // Padding as wide as a window allows an empty input image, which a ConvTranspose cannot give.
+        let fits = |reach: &Vec<i64>| {
+            (0..count).all(|axis| {
+                let (before, after) = (reach[axis], reach[count + axis]);
+                -after < self.strides[axis]
+                    && before.saturating_add(after) <= (self.kernel[axis] - 1) * self.dilations[axis]
+            })
+        };
+        let known = cx.ints(&self.reach).ok().filter(fits);
+        let reach = known.clone().unwrap_or_else(|| vec![0; 2 * count]);
+        let pads: Vec<i64> = reach.iter().map(|&reach| reach.max(0)).collect();
+        let missed: Vec<i64> = reach[count..].iter().map(|&reach| (-reach).max(0)).collect();
+        let input = op!(cx, ConvTranspose(output, weights;
+            group = self.groups, strides = self.strides.clone(), dilations = self.dilations.clone(), pads = pads, output_padding = missed))?;
+        if known.is_some() {
+            Ok(input)
+        } else {
+            op!(cx, Pad(input, op!(cx, Neg(self.reach))?, "", self.axes()))
+        }
+    }
+
+    /// The gradient of the weights: a convolution of the input image by the output one, that sums over the batch.
+    pub fn backward_weights(&self, cx: &mut Backward, output: &str, input: &str) -> Result<String> {
+        let swapped = |cx: &mut Backward, image: &str| op!(cx, Transpose(image; perm = [vec![1, 0], self.axes()].concat()));
+        let (input, pads) = self.covered(cx, input)?;
+        let by_channel = if self.groups == 1 {
+            swapped(cx, &input)?
+        } else {
+            let (batch, pixels) = (op!(cx, Shape(input; end = 1i64))?, op!(cx, Shape(input; start = 2i64))?);
+            let each = op!(cx, Div(op!(cx, Shape(input; start = 1i64, end = 2i64))?, self.groups))?;
+            // Every size is spelled out, since an empty batch leaves a -1 undetermined.
+            let apart = op!(cx, Concat(batch, [self.groups], each, pixels; axis = 0i64))?;
+            let order = [vec![2, 1, 0], signed(3..3 + self.kernel.len())].concat();
+            let turned = op!(cx, Transpose(op!(cx, Reshape(input, apart; allowzero = 1i64))?; perm = order))?;
+            let joined = op!(cx, Concat(each, op!(cx, Mul(batch, self.groups))?, pixels; axis = 0i64))?;
+            op!(cx, Reshape(turned, joined; allowzero = 1i64))?
+        };
+        let (strides, dilations) = (self.dilations.clone(), self.strides.clone());
+        let sums = op!(cx, Conv(by_channel, swapped(cx, output)?; group = self.groups, strides = strides, dilations = dilations, pads = pads))?;
+        swapped(cx, &sums)
+    }
+}

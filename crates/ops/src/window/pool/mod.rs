@@ -1,0 +1,189 @@
+mod gradient;
+pub(super) mod versions;
+
+use std::borrow::Cow;
+
+use sardonyx_kernels::conv::{self, Pooling, Window, WindowAxis};
+
+use super::attributes::WindowAttributes;
+use crate::movement::Transpose;
+use crate::prelude::*;
+
+pub(crate) const OPERATORS: &[Operator] = &[
+    pool::<Pool>("AveragePool").gradient(|cx| cx.set_grad(0, gradient::average_pool)),
+    pool::<Pool>("MaxPool")
+        .gradient(|cx| cx.set_grad(0, gradient::max_pool))
+        .save_for_backward(gradient::save_indices)
+        .that(Properties::SELECTS),
+];
+
+pub(super) const fn pool<T: Read + Lower + 'static>(name: &'static str) -> Operator {
+    const ADAPTERS: &[Adapter] =
+        &[down(10, versions::pad_for_ceiling), down(22, versions::drop_empty_windows)];
+    operator::<T>(name)
+        .adapters(ADAPTERS)
+        .quirk(versions::overhangs)
+        .standardization(versions::rounds_up, versions::avoid_empty_windows)
+}
+
+/// The maximum, sum or average of each window, and optionally where each maximum is.
+pub struct Pool(PoolNhwc);
+
+impl Read for Pool {
+    fn read(node: &mut NodeReader) -> Result<Self> {
+        let window = WindowAttributes::read(node)?;
+        ensure!(!window.kernel.is_empty(), "it lacks the attribute \"kernel_shape\"");
+        let pooling = match node.op_type() {
+            "MaxPool" | "NhwcMaxPool" => Pooling::Max,
+            "LpPool" => Pooling::Sum,
+            _ => Pooling::Average { counts_padding: node.flag("count_include_pad", false)? },
+        };
+        let order = if node.flag("storage_order", false)? { Order::ColumnMajor } else { Order::RowMajor };
+        Ok(Self(PoolNhwc { window, pooling, indices: node.has_output(1).then_some(order) }))
+    }
+}
+
+impl Lower for Pool {
+    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+        let dtype = to.dtype(inputs.get(0)?);
+        let is_plain = dtype == DType::F64 || self.0.indices == Some(Order::ColumnMajor);
+        let image = to.cast(inputs.get(0)?, if is_plain { DType::F64 } else { DType::F32 })?;
+        let image = to.add(Transpose::ChannelsLast, [image])?;
+        let mut outputs = Box::new(self.0).lower(to, &Inputs::from_iter([image]))?;
+        for output in &mut outputs {
+            *output = to.add(Transpose::ChannelsFirst, [*output])?;
+        }
+        outputs[0] = to.cast(outputs[0], dtype)?;
+        Ok(outputs)
+    }
+}
+
+/// How the pixels of one channel are numbered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Order {
+    RowMajor,
+    ColumnMajor,
+}
+
+/// Takes a channels-last image, which must be of `f64` if there are to be column-major indices.
+#[derive(Clone, Debug, PartialEq)]
+struct PoolNhwc {
+    window: WindowAttributes,
+    pooling: Pooling,
+    indices: Option<Order>,
+}
+
+impl PoolNhwc {
+    fn pool_doubles(
+        &self,
+        slides: &[WindowAxis],
+        channels: usize,
+        input: &[f64],
+        output: &mut [f64],
+        mut indices: Option<&mut [i64]>,
+    ) {
+        let inputs: usize = slides.iter().map(|slide| slide.input).product();
+        let outputs: usize = slides.iter().map(|slide| slide.output).product();
+        let mut window = Window::default();
+        for (at, result) in output.iter_mut().enumerate() {
+            let (image, channel) = (at / channels / outputs, at % channels);
+            if channel == 0 {
+                window.move_to(slides, at / channels % outputs);
+            }
+            let values = window
+                .pixels
+                .iter()
+                .map(|&pixel| (pixel, input[(image * inputs + pixel) * channels + channel]));
+            let divisor = match self.pooling {
+                Pooling::Max => None,
+                Pooling::Sum => Some(1),
+                Pooling::Average { counts_padding: true } => Some(window.padded_count),
+                Pooling::Average { counts_padding: false } => Some(window.pixels.len()),
+            };
+            if let Some(count) = divisor {
+                *result = values.map(|(_, value)| value).sum::<f64>() / count as f64;
+                continue;
+            }
+            let best =
+                values.reduce(|best, next| if best.1 >= next.1 || best.1.is_nan() { best } else { next });
+            *result = best.map_or(f64::NEG_INFINITY, |(_, value)| value);
+            if let Some(indices) = &mut indices {
+                let first = (image * channels + channel) * inputs;
+                indices[at] = best.map_or(-1, |(pixel, _)| (first + self.renumber(slides, pixel)) as i64);
+            }
+        }
+    }
+
+    fn renumber(&self, slides: &[WindowAxis], pixel: usize) -> usize {
+        let reverse = |(number, rest), slide: &WindowAxis| {
+            (number * slide.input + rest % slide.input, rest / slide.input)
+        };
+        if self.indices == Some(Order::ColumnMajor) {
+            slides.iter().rev().fold((0, pixel), reverse).0
+        } else {
+            pixel
+        }
+    }
+}
+
+impl Op for PoolNhwc {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let unknown = Dims::from_elem(Dim::Unknown, self.window.kernel.len() + 2);
+        let image = &self.window.pooled_image(cx, cx.shape(0).unwrap_or(&unknown))?;
+        let channels = image.last().cloned().unwrap_or(Dim::Unknown);
+        let shape = self.window.output_shape(image, &dims_of(&self.window.kernel), channels)?;
+        if self.indices.is_some() {
+            cx.set_dtype(1, DType::I64);
+            cx.set_shape(1, shape.clone())?;
+        }
+        cx.set_shape(0, shape)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (image, mut output) = (cx.input(0)?, cx.allocate(0)?);
+        let slides = self.window.slides(image.shape(), &self.window.kernel, output.shape());
+        let channels = image.shape()[slides.len() + 1];
+        if image.dtype() == DType::F32 {
+            conv::pool(cx.cpu, self.pooling, &slides, channels, image.as_slice()?, output.as_mut_slice()?)?;
+            if self.indices.is_some() {
+                ensure!(
+                    image.len() / image.shape()[0] / channels <= u32::MAX as usize,
+                    "its images are too large to index"
+                );
+                let mut places = cx.allocate(1)?;
+                conv::places_of_maxima(
+                    cx.cpu,
+                    &slides,
+                    channels,
+                    image.as_slice()?,
+                    output.as_slice()?,
+                    places.as_mut_slice()?,
+                )?;
+                cx.set(1, places)?;
+            }
+        } else {
+            let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
+            let places = indices.as_mut().map(Tensor::as_mut_slice).transpose()?;
+            self.pool_doubles(&slides, channels, image.as_slice()?, output.as_mut_slice()?, places);
+            indices.map(|indices| cx.set(1, indices)).transpose()?;
+        }
+        cx.set(0, output)
+    }
+
+    fn name(&self) -> Cow<'static, str> {
+        match self.pooling {
+            Pooling::Max => "MaxPool",
+            Pooling::Sum => "SumPool",
+            Pooling::Average { .. } => "AveragePool",
+        }
+        .into()
+    }
+
+    fn output_count(&self) -> usize {
+        1 + usize::from(self.indices.is_some())
+    }
+
+    fn steps_per_element(&self, _: &Infer) -> Option<usize> {
+        Some(self.window.kernel.iter().fold(1, |taps, &size| size.saturating_mul(taps)))
+    }
+}

@@ -1,0 +1,149 @@
+//! The pools' version adapters and quirks, which are all about their last window.
+
+use crate::prelude::*;
+use crate::window::attributes::WindowAttributes;
+
+/// How a pool's window moves along one axis.
+struct Sweep {
+    /// From its first element to its last.
+    extent: i64,
+    stride: i64,
+    pads: [i64; 2],
+}
+
+/// `None` unless the number of windows is rounded up.
+fn sweeps(cx: &Rewrite) -> Result<Option<Vec<Sweep>>> {
+    let window: WindowAttributes = cx.parse()?;
+    window.check(&dims_of(&window.kernel))?;
+    let sweep = |(axis, &size)| Sweep {
+        extent: window.extent(axis, size),
+        stride: window.stride(axis) as i64,
+        pads: window.pads(axis),
+    };
+    Ok((window.rounds_up && !window.is_same()).then(|| window.kernel.iter().enumerate().map(sweep).collect()))
+}
+
+fn known_size(cx: &Rewrite, axis: usize) -> Option<i64> {
+    cx.dims(&cx.input(0)).ok()?.get(axis + 2)?.known().filter(|&size| size < 1 << 40)
+}
+
+impl Sweep {
+    /// The number of windows, rounded up, and the number of those that start before the data ends.
+    fn counts(&self, size: i64) -> [i64; 2] {
+        let steps = |span: i64| (span + self.stride - 1).div_euclid(self.stride);
+        [steps(size + self.pads[0] + self.pads[1] - self.extent) + 1, steps(size + self.pads[0])]
+    }
+
+    /// How far the last window reaches past the data. It is negative if that ends before the data does.
+    fn end_padding(&self, size: i64) -> i64 {
+        let [rounded, filled] = self.counts(size);
+        (rounded.min(filled) - 1) * self.stride + self.extent - size - self.pads[0]
+    }
+}
+
+/// Before opset 22, rounding up may add a window that starts after the data.
+pub fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
+    let sweeps = sweeps(cx)?.unwrap_or_default();
+    let may_overrun =
+        |&(axis, sweep): &(usize, &Sweep)| match known_size(cx, axis).map(|size| sweep.counts(size)) {
+            Some([rounded, filled]) => rounded > filled,
+            None => sweep.pads[1] + sweep.stride > sweep.extent,
+        };
+    let overrun: Vec<_> = sweeps.iter().enumerate().filter(may_overrun).collect();
+    if overrun.is_empty() {
+        return Ok(());
+    }
+    let (x, mut outputs) = (cx.input(0), cx.emit()?);
+    for (axis, sweep) in overrun {
+        let axis = axis as i64 + 2;
+        let reach = op!(cx, Add(cx.size(&x, axis)?, [sweep.pads[0] + sweep.stride - 1]))?;
+        let filled = op!(cx, Div(reach, sweep.stride))?;
+        for output in outputs.iter_mut().filter(|output| !output.is_empty()) {
+            *output = op!(cx, Slice(output.as_str(), [0], filled, [axis]))?;
+        }
+    }
+    cx.replace_with(outputs)
+}
+
+/// More padding at the end gives the windows that rounding up would.
+pub fn pad_for_ceiling(cx: &mut Rewrite) -> Result<()> {
+    if let Some(sweeps) = sweeps(cx)? {
+        let mut pads: Vec<i64> =
+            [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect();
+        for (axis, sweep) in sweeps.iter().enumerate().filter(|(_, sweep)| sweep.stride > 1) {
+            let Some(size) = known_size(cx, axis) else { return cx.lacks("ceil_mode") };
+            let needed = sweep.end_padding(size);
+            if needed > sweep.pads[1] && cx.int("count_include_pad").is_ok_and(|counts| counts != 0) {
+                return cx.lacks("ceil_mode");
+            }
+            pads[sweeps.len() + axis] = needed.max(sweep.pads[1]);
+        }
+        cx.remove("auto_pad");
+        cx.set("pads", pads);
+    }
+    cx.remove("ceil_mode");
+    Ok(())
+}
+
+/// Restates a pool from before opset 22 for which onnx's shape inference counts a window that starts after the data,
+/// which runtimes leave out. Returns whether the node was such a pool.
+pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
+    if cx.opset("") >= Some(22) {
+        return Ok(false);
+    }
+    let sweeps = sweeps(cx).ok().flatten().unwrap_or_default();
+    let sizes: Vec<_> = (0..sweeps.len()).map(|axis| known_size(cx, axis)).collect();
+    let overrun = |(axis, sweep): (usize, &Sweep)| {
+        let [rounded, filled] = sweep.counts(sizes[axis]?);
+        (rounded > filled).then_some((axis, sweep.end_padding(sizes[axis]?)))
+    };
+    let overruns: Vec<_> = sweeps.iter().enumerate().filter_map(overrun).collect();
+    if overruns.is_empty() {
+        return Ok(false);
+    }
+    let rounds_down = |(sweep, size): (&Sweep, &Option<i64>)| {
+        size.is_some_and(|size| sweep.end_padding(size) <= sweep.pads[1])
+    };
+    if sweeps.iter().zip(&sizes).all(rounds_down) {
+        cx.remove("ceil_mode");
+        return Ok(true);
+    }
+    // Another axis needs the rounding, so these are made to end with their last windows.
+    let mut pads: Vec<i64> =
+        [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect();
+    for (axis, padding) in overruns {
+        pads[sweeps.len() + axis] = padding.max(0);
+        if padding < 0 {
+            if cx.node.output(1).is_some() {
+                bail!(
+                    Unsupported,
+                    "onnx infers a wrong shape for {} before opset 22: convert the model to that",
+                    cx.node
+                );
+            }
+            let cropped = op!(cx, Slice(cx.input(0), [0], [padding], [axis as i64 + 2]))?;
+            cx.set_input(0, cropped)?;
+        }
+    }
+    cx.remove("auto_pad");
+    cx.set("pads", pads);
+    Ok(true)
+}
+
+pub fn rounds_up(node: &Node) -> bool {
+    node.attribute("ceil_mode").is_some_and(|mode| *mode != 0.into())
+}
+
+pub fn overhangs(graph: &dyn Writer, node: &Node) -> Option<&'static str> {
+    let window = parse::<WindowAttributes>(graph, node)
+        .ok()
+        .filter(|window| !window.is_same() && !window.rounds_up)?;
+    let is_short = |(axis, (size, &taps)): (usize, (&Dim, &usize))| {
+        size.known()
+            .is_some_and(|size| size < window.extent(axis, taps) - window.pads(axis).iter().sum::<i64>())
+    };
+    graph.dims(node.input(0)?).ok()?.iter().skip(2).zip(&window.kernel).enumerate().any(is_short).then_some(
+        "its window is larger than its input, which gives nothing by the standard; \
+         sardonyx and ONNX Runtime pool what there is",
+    )
+}

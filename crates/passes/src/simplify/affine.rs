@@ -1,0 +1,221 @@
+//! Folding a batch norm, a scale or a bias into the weights of the convolution or the matrix product before it.
+
+use sardonyx_ops::operator::{Match, Simplification};
+
+use crate::prelude::*;
+
+const LAYERS: [&str; 3] = ["Conv", "ConvTranspose", "Gemm"];
+
+pub(super) fn rules_for(node: &Node) -> &'static [Simplification] {
+    match node.op_type.as_str() {
+        "Add" => &[bias, scale_and_bias, gemm],
+        "Mul" => &[scale],
+        "BatchNormalization" => &[batch_norm],
+        _ => &[],
+    }
+}
+
+/// A convolution or a product whose weights are constants of its own.
+struct Layer {
+    node: Node,
+    channels: usize,
+    /// That of its output, in which the channels are axis 1.
+    rank: usize,
+    dtype: DType,
+}
+
+fn attributes<'a>(found: &Match, node: &'a Node) -> Result<NodeReader<'a>> {
+    NodeReader::in_graph(found.to, node)
+}
+
+fn is_constant(found: &Match, name: &str) -> bool {
+    // One that is computed is small in the file, or is quantised.
+    found.to.fact(name).is_some_and(|fact| fact.weight().is_some()) && found.to.producer(name).is_none()
+}
+
+impl Layer {
+    fn before(found: &Match, input: usize) -> Option<Self> {
+        let node = found.source_that(input, |node| {
+            LAYERS.iter().any(|layer| node.is(layer)) && found.has_one_use(node)
+        })?;
+        let (weights, output) = (node.input(1)?, node.output(0)?);
+        let (shape, dtype) =
+            (found.to.dims(output).ok()?, found.to.dtype(weights).ok().filter(|dtype| dtype.is_float())?);
+        let is_fixed = node.inputs[1..].iter().all(|name| name.is_empty() || is_constant(found, name));
+        let is_plain = !node.is("Gemm")
+            || (shape.len() == 2
+                && attributes(found, &node).ok()?.float("beta").ok()?.unwrap_or(1.0) == 1.0
+                && found.to.opset("") >= Some(7));
+        let channels = shape.get(1)?.size()?;
+        (is_fixed && is_plain).then_some(Self { channels, rank: shape.len(), dtype, node })
+    }
+
+    /// A constant as a vector, if broadcasting against the output gives each channel one element of it.
+    fn by_channel(&self, found: &mut Match, name: &str) -> Result<Option<String>> {
+        let (Ok(shape), true) = (found.to.dims(name), is_constant(found, name)) else { return Ok(None) };
+        let Some(missing) = self.rank.checked_sub(shape.len()) else { return Ok(None) };
+        let fits = shape
+            .iter()
+            .zip(missing..)
+            .all(|(size, axis)| *size == Dim::ONE || (axis == 1 && size.size() == Some(self.channels)));
+        fits.then(|| op!(found.to, Expand(op!(found.to, Reshape(name, [-1]))?, [self.channels as i64])))
+            .transpose()
+    }
+
+    /// The layer whose output is this one's times `scale`, plus `shift`.
+    fn rescaled(
+        mut self,
+        found: &mut Match,
+        scale: Option<&str>,
+        shift: Option<&str>,
+    ) -> Result<Option<String>> {
+        let mut layer = attributes(found, &self.node)?;
+        let (groups, is_transposed) = (layer.int("group")?.unwrap_or(1), layer.flag("transB", false)?);
+        let (to, wide) = (&mut *found.to, DType::F64);
+        // Beside a shift, only float16 underflows soon enough to show.
+        let may_underflow = shift.is_some() && self.dtype != DType::F16;
+        let mut bias = self.node.input(2).map(|bias| to.cast(bias, wide)).transpose()?;
+        if let Some(scale) = scale {
+            let (scale, weights) = (to.cast(scale, wide)?, to.cast(&self.node.inputs[1], wide)?);
+            let scaled = if self.node.is("ConvTranspose") {
+                // Its weights are by group and input channel, and then by the output channel within the group.
+
+                let each = self.channels as i64 / groups.max(1);
+                let shape = op!(to, Shape(weights))?;
+                let inputs = to.ints(&shape)?.first().map_or(0, |all| all / groups.max(1));
+                let grouped = op!(to, Reshape(weights, [groups, inputs, each, -1]))?;
+                op!(
+                    to,
+                    Reshape(op!(to, Mul(grouped, op!(to, Reshape(scale, [groups, 1, each, 1]))?))?, shape)
+                )?
+            } else if self.node.is("Gemm") && !is_transposed {
+                op!(to, Mul(weights, scale))?
+            } else {
+                op!(to, Mul(weights, op!(to, Unsqueeze(scale, signed(1..self.rank)))?))?
+            };
+            self.node.inputs[1] = stored(to, &scaled, self.dtype, may_underflow)?;
+            bias = bias.map(|bias| op!(to, Mul(bias, scale))).transpose()?;
+        }
+        if let Some(shift) = shift {
+            let shift = to.cast(shift, wide)?;
+            bias = Some(bias.map_or(Ok(shift.clone()), |bias| op!(to, Add(bias, shift)))?);
+        }
+        self.node.inputs.truncate(2);
+        self.node.inputs.extend(bias.map(|bias| stored(to, &bias, self.dtype, true)).transpose()?);
+        found.add(self.node)
+    }
+
+    /// Scaling weights that others use too would store them twice.
+    fn owns_weights(&self, found: &Match) -> bool {
+        found.to.is_used_once(&self.node.inputs[1])
+    }
+}
+
+/// A constant with the elements of a value that is computed from constants.
+///
+/// It fails if the type's range would cost an element more than rounding does.
+fn stored(to: &mut dyn Writer, name: &str, dtype: DType, may_underflow: bool) -> Result<String> {
+    /// The rounding error of bfloat16, which is the largest of any type.
+    const ROUNDING: f64 = 1.0 / 256.0;
+    let exact = to.tensor(name)?;
+    let rounded = exact.cast(dtype)?.cast(DType::F64)?;
+    let is_kept = |(exact, rounded): (&f64, &f64)| {
+        rounded.is_finite() && (may_underflow || (exact - rounded).abs() <= exact.abs() * ROUNDING)
+    };
+    ensure!(exact.as_slice()?.iter().zip(rounded.as_slice()?).all(is_kept), "{name:?} does not fit {dtype}");
+    let narrow = to.cast(name, dtype)?;
+    let weight = to.fact(&narrow).and_then(Fact::weight).cloned();
+    Ok(to.store_weight(weight.ok_or_else(|| err!(Unsupported, "{name:?} is too large to store"))?))
+}
+
+fn batch_norm(found: &mut Match) -> Result<Option<String>> {
+    let node = found.node;
+    let (Some(layer), [_, scale, bias, mean, variance]) = (Layer::before(found, 0), &node.inputs[..]) else {
+        return Ok(None);
+    };
+    let is_fixed = node.inputs[1..].iter().all(|name| is_constant(found, name));
+    let mut norm = attributes(found, node)?;
+    if !is_fixed
+        || !layer.owns_weights(found)
+        || norm.flag("training_mode", false)?
+        || !norm.flag("spatial", true)?
+    {
+        return Ok(None);
+    }
+    let (to, wide) = (&mut *found.to, if layer.dtype == DType::F64 { DType::F64 } else { DType::F32 });
+    let deviation =
+        op!(to, Sqrt(op!(to, Add(to.cast(variance, wide)?, norm.float("epsilon")?.unwrap_or(1e-5)))?))?;
+    let factor = op!(to, Div(to.cast(scale, wide)?, deviation))?;
+    let shift = op!(to, Sub(to.cast(bias, wide)?, op!(to, Mul(to.cast(mean, wide)?, factor))?))?;
+    layer.rescaled(found, Some(&factor), Some(&shift))
+}
+
+/// Whether a value is a constant of which each element passes a test.
+fn all_are(to: &dyn Writer, name: &str, test: impl Fn(f64) -> bool) -> bool {
+    let numbers = to.tensor(name).and_then(|tensor| tensor.cast(DType::F64));
+    numbers.is_ok_and(|numbers| numbers.as_slice::<f64>().is_ok_and(|all| all.iter().copied().all(test)))
+}
+
+/// A layer on one side of the node, and a constant for each of its channels on the other.
+fn layer_and_vector(found: &mut Match) -> Result<Option<(Layer, String)>> {
+    for side in [0, 1] {
+        if let (Some(layer), Some(other), None) =
+            (Layer::before(found, side), found.node.input(1 - side), found.node.attribute("broadcast"))
+        {
+            return Ok(layer.by_channel(found, other)?.map(|vector| (layer, vector)));
+        }
+    }
+    Ok(None)
+}
+
+fn bias(found: &mut Match) -> Result<Option<String>> {
+    layer_and_vector(found)?.map_or(Ok(None), |(layer, shift)| layer.rescaled(found, None, Some(&shift)))
+}
+
+/// Without a bias, an input of zeros gives a zero with the sign of the scale, which scaled weights do not.
+fn scale(found: &mut Match) -> Result<Option<String>> {
+    let Some((layer, scale)) = layer_and_vector(found)? else { return Ok(None) };
+    let has_bias = layer.node.input(2).is_some_and(|bias| all_are(found.to, bias, |number| number != 0.0));
+    let keeps_signs = all_are(found.to, &scale, |number| number > 0.0 || (has_bias && number < 0.0));
+    if keeps_signs && layer.owns_weights(found) {
+        layer.rescaled(found, Some(&scale), None)
+    } else {
+        Ok(None)
+    }
+}
+
+/// A scale of any sign, and the shift after it.
+fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
+    for side in [0, 1] {
+        let (Some(product), Some(shift)) = (found.sole_source(side, "Mul"), found.node.input(1 - side))
+        else {
+            continue;
+        };
+        let inner = layer_and_vector(&mut Match { to: found.to, node: &product })?;
+        if let Some((layer, scale)) = inner.filter(|(layer, _)| layer.owns_weights(found))
+            && found.node.attribute("broadcast").is_none()
+            && let Some(shift) = layer.by_channel(found, shift)?
+        {
+            return layer.rescaled(found, Some(&scale), Some(&shift));
+        }
+    }
+    Ok(None)
+}
+
+/// A product of matrices and a bias.
+fn gemm(found: &mut Match) -> Result<Option<String>> {
+    for side in [0, 1] {
+        let (Some(product), Some(bias)) = (found.sole_source(side, "MatMul"), found.node.input(1 - side))
+        else {
+            continue;
+        };
+        let (to, [a, b]) = (&mut *found.to, [0, 1].map(|input| product.input(input).unwrap_or_default()));
+        let is_float = to.dtype(a).is_ok_and(|dtype| matches!(dtype, DType::F16 | DType::F32 | DType::F64));
+        let keeps_shape =
+            to.dims(&product.outputs[0]).is_ok_and(|shape| to.dims(&found.node.outputs[0]) == Ok(shape));
+        if is_float && keeps_shape && to.rank(a) == Ok(2) && to.rank(b) == Ok(2) && to.opset("") >= Some(7) {
+            return op!(to, Gemm(a, b, bias)).map(Some);
+        }
+    }
+    Ok(None)
+}

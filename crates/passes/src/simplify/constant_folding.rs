@@ -1,0 +1,123 @@
+//! Storing what is constant, where that takes no more room than computing it.
+
+use std::collections::BTreeSet;
+
+use crate::prelude::*;
+
+/// So many bytes, which is a few sizes, take no more room than a node.
+const ALWAYS_STORED: usize = 64;
+
+/// Whether the node's outputs have become weights.
+pub(super) fn store(rewriter: &mut GraphRewriter, node: &Node) -> bool {
+    if must_stay(node) {
+        return false;
+    }
+    let used = node.named_outputs().filter(|name| rewriter.uses(name) != Some(0));
+    let weights = used.map(|name| Some(Initializer::new(name, rewriter.fact(name)?.weight()?.clone())));
+    let Some(weights) = weights.collect::<Option<Vec<_>>>().filter(|weights| !weights.is_empty()) else {
+        return false;
+    };
+    let needed: usize = weights.iter().map(|stored| room(&stored.weight)).fold(0, usize::saturating_add);
+    if !node.is("Constant") && needed > freed(rewriter, node) {
+        return false;
+    }
+    // Not every runtime takes a weight as an output.
+    if weights.iter().any(|stored| rewriter.is_output(&stored.name)) {
+        let [stored] = &weights[..] else { return false };
+        let mut constant = Node::new("Constant", Vec::new(), vec![stored.name.clone()]);
+        constant.set_attribute("value", stored.weight.clone());
+        let schema = rewriter.opset("").and_then(|opset| sardonyx_ops::schema::find("", "Constant", opset));
+        let fits = schema
+            .and_then(|schema| schema.output(0))
+            .is_some_and(|output| output.allows(stored.weight.dtype()));
+        if node.is("Constant") || !fits {
+            return false;
+        }
+        rewriter.push(constant);
+        return true;
+    }
+    weights.into_iter().for_each(|stored| rewriter.store(stored));
+    true
+}
+
+/// Runtimes look for DequantizeLinear in order to compute in integers.
+fn must_stay(node: &Node) -> bool {
+    node.op_type == "DequantizeLinear" || node.attribute("sparse_value").is_some()
+}
+
+/// Folds each group of nodes that are joined by constants, if all that the group gives is no more than it takes.
+///
+/// One by one they may not qualify: two slices of a weight each leave the weight behind.
+pub(super) fn store_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
+    let weight = |name: &str| rewriter.fact(name)?.weight();
+    let outputs: HashSet<&str> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
+    let folds = |node: &Node| {
+        !must_stay(node)
+            && node.outputs.len() == 1
+            && node.named_outputs().all(|name| weight(name).is_some() && !outputs.contains(name))
+    };
+    let mut neighbours = HashMap::<&str, Vec<usize>>::new();
+    let mut needed = outputs.clone();
+    for (position, node) in graph.nodes.iter().enumerate() {
+        if folds(node) {
+            // Small constants are shared too widely to join anything.
+            let large = node
+                .used_names()
+                .chain(node.named_outputs())
+                .filter(|name| weight(name).is_some_and(|weight| room(weight) > ALWAYS_STORED));
+            large.for_each(|name| neighbours.entry(name).or_default().push(position));
+        } else {
+            needed.extend(node.used_names());
+        }
+    }
+    let own: HashSet<&str> = graph.initializers.iter().map(|stored| stored.name.as_str()).collect();
+    let (mut folded, mut stored) = (HashSet::new(), Vec::new());
+    for start in graph.nodes.iter().flat_map(Node::named_outputs) {
+        let (mut pending, mut members, mut freed) = (vec![start], BTreeSet::new(), 0usize);
+        while let Some(name) = pending.pop() {
+            let Some(nodes) = neighbours.remove(name) else { continue };
+            if own.contains(name) && !needed.contains(name) {
+                freed = freed.saturating_add(weight(name).map_or(0, room));
+            }
+            for node in nodes
+                .into_iter()
+                .filter(|&position| members.insert(position))
+                .map(|position| &graph.nodes[position])
+            {
+                pending.extend(node.used_names().chain(node.named_outputs()));
+            }
+        }
+        let results = members.iter().flat_map(|&position| graph.nodes[position].named_outputs());
+        let results: Vec<_> =
+            results.filter_map(|name| Some(Initializer::new(name, weight(name)?.clone()))).collect();
+        let kept = results.iter().filter(|result| needed.contains(result.name.as_str()));
+        if kept.map(|result| room(&result.weight)).fold(0, usize::saturating_add) <= freed {
+            folded.extend(members);
+            stored.extend(results);
+        }
+    }
+    let mut positions = 0..;
+    graph.nodes.retain(|_| positions.next().is_none_or(|position| !folded.contains(&position)));
+    graph.initializers.append(&mut stored);
+}
+
+fn room(weight: &Weight) -> usize {
+    match weight.dtype() {
+        DType::String => weight
+            .tensor()
+            .ok()
+            .and_then(|tensor| Some(tensor.as_strings().ok()?.iter().map(|text| text.len() + 2).sum()))
+            .unwrap_or(usize::MAX),
+        _ => weight.byte_count(),
+    }
+}
+
+/// The bytes of the node, and of the weights that only it uses.
+fn freed(rewriter: &GraphRewriter, node: &Node) -> usize {
+    let own =
+        node.op_type.len() + node.name.len() + node.inputs.iter().map(|name| name.len() + 2).sum::<usize>();
+    let is_sole = |name: &&String| rewriter.is_used_once(name) && rewriter.producer(name).is_none();
+    let weights = node.inputs.iter().filter(is_sole).filter_map(|name| rewriter.fact(name)?.weight());
+
+    weights.map(room).fold(own, usize::saturating_add).max(ALWAYS_STORED)
+}
