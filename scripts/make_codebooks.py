@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from onnx.reference.ops import _gguf_codebooks
 
-FOLDER = Path(__file__).parents[1] / "crates/ops/src/packed/codebooks"
+FOLDER = Path(__file__).parents[1] / "crates/ops/src/quant/ggml/codebooks"
 
 
 def main() -> None:

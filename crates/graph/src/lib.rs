@@ -12,6 +12,8 @@ mod model;
 mod node;
 mod types;
 mod unfolding;
+mod use_def;
+mod view;
 mod weight;
 
 pub use attribute::{Attribute, AttributeValue};
@@ -22,4 +24,6 @@ pub use model::{Annotations, Model, OpsetImport, canonical_domain, version_in};
 pub use node::Node;
 pub use types::{Axis, AxisSize, TensorType, Type, TypeKind};
 pub use unfolding::Unfolding;
+pub use use_def::UseDef;
+pub use view::GraphView;
 pub use weight::{Weight, WeightIdentity, WeightSource};

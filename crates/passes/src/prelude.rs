@@ -4,7 +4,7 @@ pub use std::collections::{HashMap, HashSet};
 
 pub use sardonyx_graph::{
     Attribute, AttributeValue, AxisSize, Dim, Function, Graph, Initializer, Model, Node, OpsetImport, Type,
-    TypeKind, ValueInfo, Weight, canonical_domain,
+    TypeKind, UseDef, ValueInfo, Weight, canonical_domain,
 };
 pub use sardonyx_ir::{Fact, ToArg, Writer, op, resolve_axis, signed};
 pub use sardonyx_ops::operator::{NodeReader, Properties, find_for, settings};

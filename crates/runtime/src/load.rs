@@ -75,7 +75,7 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
 
 /// Packs or reads every weight, in the program's bodies too.
 fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
-    rewrite_inexactly(program, sardonyx_ops::quantized::in_integers)?;
+    rewrite_inexactly(program, sardonyx_ops::quant::qlinear::in_integers)?;
     packer.pack(program)?;
     let mut sensitive = None;
     replace_bodies(program, |outer, node, body| {

@@ -138,14 +138,6 @@ impl Program {
         self.assumptions.take().unwrap_or_default()
     }
 
-    fn find_common_subexpression(&self, op: &dyn Op, inputs: &Inputs) -> Option<&Node> {
-        // Only the latest few, so that thousands of different ops on one value cost no more than a few.
-        let candidates = self.nodes_by_inputs.get(inputs).filter(|_| op.is_pure())?.iter().rev().take(8);
-        candidates
-            .filter_map(|&id| self.node(id))
-            .find(|node| node.inputs == *inputs && op.same_as(&*node.op))
-    }
-
     fn push_node(&mut self, op: Arc<dyn Op>, inputs: Inputs, facts: SmallVec<[Fact; 1]>) -> Values {
         let id = NodeId(self.nodes.len());
         for input in inputs.present() {

@@ -5,6 +5,7 @@
 
 mod build;
 mod constant_folding;
+mod cse;
 mod edit;
 mod evaluate;
 

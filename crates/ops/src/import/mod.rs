@@ -15,7 +15,7 @@ pub(crate) use bodies::Enclosing;
 use deferred::DeferredLowering;
 pub use needs::{Need, Support, built_in, needs};
 use sardonyx_graph::{
-    Function, FunctionIndex, Graph, Model, Node, OpsetImport, Unfolding, canonical_domain, version_in,
+    Function, FunctionIndex, Graph, Model, Node, OpsetImport, Unfolding, UseDef, canonical_domain, version_in,
 };
 use sardonyx_tensor::ErrorKind;
 pub use single_node::{BodyInputs, Definitions};
@@ -114,39 +114,16 @@ impl<'m> Import<'m> {
 
     /// The positions of the nodes that `wanted` depends on, each after those that it depends on itself.
     pub fn nodes_for<'w>(&self, wanted: impl IntoIterator<Item = &'w str>) -> Result<Vec<usize>> {
-        let nodes = self.nodes;
-        let mut producers = HashMap::with_capacity(nodes.len());
-        for (position, node) in nodes.iter().enumerate() {
-            for name in node.outputs.iter().filter(|name| !name.is_empty()) {
-                let is_new = producers.insert(name.as_str(), position).is_none()
-                    && !self.names.contains_key(name.as_str());
+        let mut defined = HashSet::with_capacity(self.nodes.len());
+        for node in self.nodes {
+            for name in node.named_outputs() {
+                let is_new = defined.insert(name) && !self.names.contains_key(name);
                 ensure!(is_new, "{node}: its output {name:?} is defined twice");
             }
         }
-        let inputs_of = |position: usize| {
-            let names = nodes[position].inputs.iter().map(String::as_str).chain(nodes[position].captures());
-            names.filter_map(|name| producers.get(name))
-        };
-        let mut needed = HashSet::new();
-        let mut pending: Vec<usize> =
-            wanted.into_iter().filter_map(|name| producers.get(name).copied()).collect();
-        while let Some(position) = pending.pop() {
-            if needed.insert(position) {
-                pending.extend(inputs_of(position));
-            }
-        }
         // Files should list nodes in order, but some do not. A cycle shows later, as an undefined input.
-        let mut order = Vec::with_capacity(needed.len());
-        let mut pending: Vec<_> = (0..nodes.len()).rev().map(|position| (position, false)).collect();
-        while let Some((position, inputs_done)) = pending.pop() {
-            if inputs_done {
-                order.push(position);
-            } else if needed.remove(&position) {
-                pending.push((position, true));
-                pending.extend(inputs_of(position).map(|&producer| (producer, false)));
-            }
-        }
-        Ok(order)
+        let index = UseDef::new(self.nodes);
+        Ok(index.sorted(index.ancestors(wanted).into_iter()).0)
     }
 
     /// Fails with every operator that these nodes need and that there is no code for.

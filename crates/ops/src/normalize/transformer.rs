@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::layer_norm::LayerNormalization;
 use crate::prelude::*;
-use crate::quantize::{DequantizeLinear, Granularity};
+use crate::quant::qdq::{DequantizeLinear, Granularity};
 use crate::reduce::Reduction;
 
 pub(crate) const OPERATORS: &[Operator] = &[

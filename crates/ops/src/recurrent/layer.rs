@@ -6,7 +6,7 @@ use crate::elementwise::function_named;
 use crate::linear::{MatMul, MatMulInteger};
 use crate::movement::Transpose;
 use crate::prelude::*;
-use crate::quantize::DynamicQuantizeLinear;
+use crate::quant::qdq::DynamicQuantizeLinear;
 use crate::reduce::Reduction;
 use crate::shape::{Flatten, Require};
 use crate::sizes;

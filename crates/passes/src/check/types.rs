@@ -136,8 +136,7 @@ impl Pass for Types<'_> {
     }
 
     fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
-        let producers: HashMap<&str, &Node> =
-            graph.nodes.iter().flat_map(|node| node.named_outputs().map(move |name| (name, node))).collect();
+        let index = UseDef::new(&graph.nodes);
         let is_subgraph = !rewriter.path().is_empty();
         for ValueInfo { name, ty, .. } in
             graph.inputs.iter().filter(|_| is_subgraph).chain(&graph.outputs).chain(&graph.value_infos)
@@ -149,7 +148,7 @@ impl Pass for Types<'_> {
             };
             if contradicts(declared, &inferred) {
                 let message = format!("{name:?} is declared as {declared}, but is {inferred}");
-                self.report(rewriter, producers.get(name.as_str()).copied(), message);
+                self.report(rewriter, index.producer(name).map(|position| &graph.nodes[position]), message);
             }
         }
         Ok(())

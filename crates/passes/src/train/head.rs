@@ -59,10 +59,10 @@ fn stored<'a>(graph: &'a Graph, name: &str) -> Option<&'a Weight> {
 
 impl Head {
     fn before<'a>(graph: &'a Graph, mut value: &'a str) -> Option<Self> {
-        let mut bias = None;
+        let (index, mut bias) = (UseDef::new(&graph.nodes), None);
         for _ in 0..graph.nodes.len() {
-            let (position, node) =
-                graph.nodes.iter().enumerate().find(|(_, node)| node.output(0) == Some(value))?;
+            let position = index.producer(value)?;
+            let node = &graph.nodes[position];
             let is_stored = |input: usize| node.input(input).and_then(|name| stored(graph, name)).is_some();
             let setting = |name: &str| node.attribute(name).and_then(AttributeValue::as_int);
             let axis = match node.op_type.as_str() {

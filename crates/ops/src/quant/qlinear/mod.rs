@@ -3,14 +3,14 @@
 //! Products and convolutions sum exactly, in 32-bit integers. The others work on the real numbers.
 
 pub(crate) mod conv;
-mod dequantized;
 pub(crate) mod mat_mul;
+mod qdq_fusion;
 pub(crate) mod real;
 
-pub use dequantized::in_integers;
+pub use qdq_fusion::in_integers;
 
 use crate::prelude::*;
-use crate::quantize::{Granularity, QuantizeLinear};
+use crate::quant::qdq::{Granularity, QuantizeLinear};
 
 /// With one scale, the axis has no bearing.
 const WHOLE: Granularity = Granularity { axis: 0, block_size: None };

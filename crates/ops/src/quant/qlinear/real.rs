@@ -5,7 +5,7 @@ use super::{WHOLE, quantize, single};
 use crate::elementwise::{Binary, Unary, Where};
 use crate::movement::{Concat, Transpose};
 use crate::prelude::*;
-use crate::quantize::DequantizeLinear;
+use crate::quant::qdq::DequantizeLinear;
 use crate::reduce::{GlobalPool, Reduce, Reduction, axes_from};
 use crate::shape::Require;
 use crate::window::Pool;

@@ -4,7 +4,7 @@ use super::{requantize, single};
 use crate::linear::{MatMul, MatMulInteger};
 use crate::movement::Transpose;
 use crate::prelude::*;
-use crate::quantize::DynamicQuantizeLinear;
+use crate::quant::qdq::DynamicQuantizeLinear;
 use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[

@@ -3,7 +3,7 @@
 use crate::linear::{MatMul, MatMulInteger};
 use crate::movement::Transpose;
 use crate::prelude::*;
-use crate::quantize::DequantizeLinear;
+use crate::quant::qdq::DequantizeLinear;
 use crate::window::{ByteConv, ConvNhwc};
 
 /// An `i32` holds every sum of this many products of two bytes.
