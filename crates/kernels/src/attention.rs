@@ -1,4 +1,4 @@
-//! `softmax(scale * Q K' + mask) V`, a few queries at a time, so that the scores never leave the cache.
+//! Fused attention, `softmax(scale * Q K' + mask) V`, tiled over queries so that the scores stay in the CPU cache.
 
 use std::ops::Range;
 
@@ -10,13 +10,13 @@ use crate::softmax::{Bias, exponentiate, scale};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch};
 
-/// The scores that a task holds at once.
+/// The number of attention scores in one tile of queries.
 const BLOCK_SCORES: usize = 36 << 10;
 
-/// With no more queries than this for each key, packing the keys costs more than it saves.
+/// With at most this many queries for each KV head, packing K and V costs more than it saves.
 const FEW_QUERIES: usize = 6;
 
-/// Elements by batch, head, position and feature. A stride of zero repeats them.
+/// A strided `[batch, head, position, feature]` view. A stride of zero broadcasts that axis.
 #[derive(Clone, Copy)]
 pub struct Heads<'a> {
     pub elements: &'a [f32],
@@ -38,12 +38,12 @@ impl<'a> Heads<'a> {
     }
 }
 
-/// The sizes of an attention, none of which is zero.
+/// The dimensions of an attention. None is zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
     pub batch: usize,
     pub heads: usize,
-    /// How many neighbouring heads of queries share one head of keys and values.
+    /// The number of consecutive query heads that share one KV head (grouped-query attention).
     pub group: usize,
     pub queries: usize,
     pub keys: usize,
@@ -53,16 +53,16 @@ pub struct Sizes {
 
 pub struct Attention<'a> {
     pub sizes: Sizes,
-    /// Its features must be contiguous.
+    /// The query's feature axis must be contiguous.
     pub query: Heads<'a>,
     pub key: Heads<'a>,
     pub value: Heads<'a>,
-    /// Its last axis runs over the keys, with a stride of 0 or 1.
+    /// The additive mask. Its last axis runs over the keys, with a stride of 0 or 1.
     pub mask: Option<Heads<'a>>,
     pub scale: f32,
-    /// Whether a query whose probabilities are NaN, as when all its keys are masked, has zeros instead.
+    /// Whether a softmax row that is NaN, as when all its keys are masked, is replaced with zeros.
     pub clears_nan: bool,
-    /// Whether the output is by position and then head, rather than by head and then position.
+    /// Whether the output is `[batch, position, head, feature]` rather than `[batch, head, position, feature]`.
     pub heads_last: bool,
 }
 
@@ -76,7 +76,7 @@ impl Attention<'_> {
             .saturating_mul(2 + (key_features + value_features) / 16);
         let threads = cpu.threads.for_work(work);
         let few = group * queries <= FEW_QUERIES && self.key.strides[3] == 1 && self.value.strides[3] == 1;
-        // Each task packs its own keys, so the queries of a head are split only as far as balance needs.
+        // Each task packs its own K and V, so a head's queries are split only as far as load balance needs.
         let key_heads = batch * heads / group;
         let parts =
             if key_heads % threads.count() == 0 { 1 } else { threads.task_count().div_ceil(key_heads) };
@@ -95,7 +95,7 @@ impl Attention<'_> {
     }
 }
 
-/// Some queries of one head of keys, whose outputs no other task has.
+/// Some of the queries that share one KV head. No other task writes their outputs.
 struct Task<'a> {
     attention: &'a Attention<'a>,
     batch: usize,
@@ -110,7 +110,7 @@ impl Task<'_> {
         (self.batch * heads * queries + row) * value_features
     }
 
-    /// Turns a query's scores into weights, and returns the factor that makes them probabilities.
+    /// Turns a query's scores into softmax numerators, and returns the factor that normalises them.
     #[inline(always)]
     fn weigh<V: Vector>(&self, head: usize, query: usize, scores: &mut [f32]) -> f32 {
         let bias = self.attention.mask.map_or(Bias::None, |mask| match mask.from(self.batch, head, query) {
@@ -139,7 +139,7 @@ impl Task<'_> {
 
         const MOST_ROWS: usize = 48;
         let block = (BLOCK_SCORES / keys / 6 * 6).clamp(12, MOST_ROWS);
-        // Rows a page apart would compete for the same few places in the cache.
+        // An odd number of cache lines per row avoids cache set conflicts.
         let stride = (keys.div_ceil(16) | 1) * 16;
         let (mut scores, mut factors) = (Scratch::new(block * stride)?, [0.0; MOST_ROWS]);
         let epilogue = Epilogue::default();
@@ -178,7 +178,7 @@ impl Task<'_> {
         Ok(())
     }
 
-    /// Reads keys and values where they lie, as suits one step of decoding.
+    /// The decode path: reads K and V in place from the KV cache, without packing.
     fn run_few(&self, cpu: Cpu, head: usize) -> Result<()> {
         let Attention { sizes, query, key, value, .. } = *self.attention;
         let Sizes { queries, keys, key_features, value_features, .. } = sizes;
@@ -200,10 +200,10 @@ impl Task<'_> {
     }
 }
 
-/// How many rows ahead of their use the keys and values of a cache are asked for.
+/// The prefetch distance in the KV cache, in rows.
 const ROWS_AHEAD: usize = 12;
 
-/// The products of `features` with rows that are `stride` apart.
+/// Computes the dot product of `features` with each of the rows, which are `stride` apart.
 #[inline(always)]
 fn dots<V: Vector>(features: &[f32], rows: &[f32], stride: usize, products: &mut [f32]) {
     const ROWS: usize = 4;
@@ -232,7 +232,7 @@ fn dots<V: Vector>(features: &[f32], rows: &[f32], stride: usize, products: &mut
     }
 }
 
-/// Sums the rows, `stride` apart, by their weights.
+/// Computes the weighted sum of rows that are `stride` apart.
 #[inline(always)]
 fn weighted_sum<V: Vector>(weights: &[f32], rows: &[f32], stride: usize, output: &mut [f32]) {
     const VECTORS: usize = 8;

@@ -1,4 +1,4 @@
-//! Arithmetic on slices: vectorised for the processor at hand, and spread over threads.
+//! CPU kernels on slices, with SIMD and threads: GEMM, convolution, attention, reductions and element-wise math.
 //!
 //! Each kernel is written once, generic over a vector type, and compiled for every instruction
 //! set. A [`Cpu`] says which of them to run and on how many threads. The order of a sum depends on the
@@ -30,12 +30,12 @@ pub use scratch::Scratch;
 pub use simd::Isa;
 pub use threads::{Cancellation, StopCallback, Threads, check_cancelled};
 
-/// The part of the machine that a kernel may use.
+/// The instruction set and the threads that a kernel may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu {
     pub isa: Isa,
     pub threads: Threads,
-    /// Whether to do without algorithms and rewrites that round otherwise than the plain arithmetic.
+    /// Strict rounding: disables algorithms and rewrites that round differently from the plain arithmetic.
     pub strict: bool,
 }
 
@@ -50,7 +50,7 @@ impl Cpu {
         Self { threads: Threads::ONE, ..self }
     }
 
-    /// Runs `count` jobs that could each use threads: side by side if they share out evenly, else in turn.
+    /// Runs `count` parallelisable jobs: one to a thread if they balance, or else in sequence with all threads each.
     pub fn divide(self, count: usize, job: impl Fn(usize, Cpu) -> Result<()> + Sync) -> Result<()> {
         if count >= self.threads.task_count() || count.is_multiple_of(self.threads.count()) {
             self.threads.try_for_each(count, |index| job(index, self.serial()))

@@ -1,4 +1,4 @@
-//! Between real numbers and narrow integers with a scale and a zero point.
+//! Linear quantisation and dequantisation, with a scale and zero point per tensor, per axis or per block.
 
 use std::iter::zip;
 use std::sync::{Mutex, PoisonError};
@@ -9,10 +9,10 @@ use crate::Cpu;
 use crate::simd::{Vector, with_vector};
 use crate::threads::share;
 
-/// Added to a small float, this rounds it to even and leaves the integer in the low bits of the sum.
+/// Adding this to a small float rounds it, ties to even, and leaves the integer in the low bits of the sum.
 const ROUNDER: f32 = (3 << 22) as f32;
 
-/// Which elements of an array of shape `[outer, size, inner]` share a scale and a zero point.
+/// The granularity: which elements of an `[outer, size, inner]` array share a scale and a zero point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grouping {
     Whole,
@@ -29,7 +29,7 @@ pub enum Grouping {
     },
 }
 
-/// Consecutive elements whose parameters are all the same, or are consecutive too.
+/// A run of elements that either share one scale and zero point, or use consecutive ones.
 struct Stretch {
     len: usize,
     first_parameter: usize,
@@ -65,7 +65,7 @@ pub struct Parameters<'a, P = f32> {
     pub zeros: &'a [P],
 }
 
-/// What holds the bits of a quantized integer.
+/// The storage type of a quantized integer.
 pub trait Code: Send {
     fn from_low_bits(bits: u32) -> Self;
 }
@@ -85,7 +85,7 @@ impl Code for u16 {
 }
 
 impl<P: Copy + Sync> Parameters<'_, P> {
-    /// Computes each output from an input, its scale and its zero point. The compiler vectorises that.
+    /// Computes each output from an input, its scale and its zero point, in a loop that the compiler vectorises.
     pub fn map<S: Copy + Sync, T: Send>(
         &self,
         cpu: Cpu,
@@ -130,9 +130,8 @@ impl<P: Copy + Sync> Parameters<'_, P> {
 }
 
 impl Parameters<'_> {
-    /// `round(x / scale) + zero`, clamped to the limits of an integer type, of whose bits it gives no more.
-    ///
-    /// It divides, because multiplying by the reciprocal rounds some ties the other way. NaN gives `low`.
+    /// Computes `round(x / scale) + zero`, clamped to `[low, high]` and masked to that type's width. NaN gives `low`.
+    /// It divides, because multiplying by the reciprocal would round some ties the other way.
     pub fn quantize<T: Code>(
         &self,
         cpu: Cpu,
@@ -172,9 +171,8 @@ impl Parameters<'_> {
     }
 }
 
-/// Quantizes over the range of `input` and zero, and returns the scale and the zero point.
-///
-/// A NaN in the input makes the scale NaN, so that it is not lost.
+/// Dynamic quantisation to `u8`, over the range of `input` extended to zero. Returns the scale and the zero point. A
+/// NaN in the input makes the scale NaN, so that the NaN propagates.
 pub fn quantize_dynamically(cpu: Cpu, input: &[f32], output: &mut [u8]) -> Result<(f32, u8)> {
     let threads = cpu.threads.for_work(input.len());
     let (parts, whole) = (threads.task_count(), Mutex::new([0.0; 2]));
@@ -192,7 +190,7 @@ pub fn quantize_dynamically(cpu: Cpu, input: &[f32], output: &mut [u8]) -> Resul
     Ok((scale, zero))
 }
 
-/// The least and the greatest of the values and zero. The greatest is NaN if any is.
+/// The minimum and maximum of the values and zero. The maximum is NaN if any value is.
 #[inline(always)]
 fn extent<V: Vector>(values: &[f32]) -> [f32; 2] {
     const UNROLL: usize = 4;
@@ -238,7 +236,7 @@ mod tests {
                 i / 77 * 22 + i / 11 % 7 / 4 * 11 + i % 11
             }),
         ];
-        // Whole inputs and even scales give many ties.
+        // Integer inputs and even scales give many rounding ties.
         let input: Vec<f32> = noise(77 * 301, 0).iter().map(|x| (x * 900.0).round()).collect();
         let (scales, zeros): (Vec<f32>, Vec<f32>) =
             (0..input.len()).map(|i| ((2 + i % 5) as f32, (i % 7) as f32 - 3.0)).unzip();

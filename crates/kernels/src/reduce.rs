@@ -1,7 +1,7 @@
-//! Sums, products and extremes of float32 along any axes.
+//! Reductions (sum, product, min and max) of float32 along any axes.
 //!
-//! A long axis is cut into blocks of a fixed length, whose results are reduced in turn. That keeps sums
-//! accurate, and gives threads something to share without changing the order of any sum.
+//! A long axis is split into blocks of a fixed length, whose partial results are then reduced. That keeps sums
+//! accurate, and lets threads share the work without changing the order of any sum.
 
 use std::ops::Range;
 
@@ -12,13 +12,13 @@ use crate::simd::{Vector, with_vector};
 use crate::strided::{self, Axis, Strides, Walk};
 use crate::{Cpu, Scratch};
 
-/// The length of a block whose elements are contiguous.
+/// The block length when the reduced axis is contiguous.
 const ROW_BLOCK: usize = 4096;
 
-/// The length of a block that is reduced together with its neighbours, each in its own lane.
+/// The block length when the reduced axis is strided, and each SIMD lane reduces its own column.
 const COLUMN_BLOCK: usize = 64;
 
-/// Vectors in flight, to hide the latency of an addition.
+/// The number of independent accumulators, which hide the latency of an addition.
 const UNROLL: usize = 4;
 
 /// How elements are combined. A NaN among them always gives NaN.
@@ -33,7 +33,6 @@ pub enum Fold {
 }
 
 impl Fold {
-    /// The result of no elements.
     #[inline(always)]
     fn identity(self) -> f32 {
         match self {
@@ -82,8 +81,8 @@ impl Fold {
     }
 }
 
-/// Whether the numbers that have this mean may lie so close to it that its rounding error would be a large part
-/// of their deviations. Such a mean is taken again in `f64`, so that a norm of equal numbers gives zeros.
+/// Whether the samples are so close to their mean that its rounding error could dominate `x - mean`. The caller then
+/// recomputes the mean in `f64`, so that normalising equal numbers gives exact zeros.
 #[inline(always)]
 pub(crate) fn is_nearly_flat(mean: f32, samples: [f32; 2]) -> bool {
     samples.iter().all(|sample| (sample - mean).abs() < mean.abs() / 8.0)
@@ -146,7 +145,7 @@ pub fn reduce(
         output.fill(fold.identity());
         return Ok(());
     }
-    // Each run of reduced axes as its length, and the number of kept elements inside it.
+    // Coalesce adjacent reduced axes into runs of `(length, kept elements inside the run)`.
     let (mut runs, mut inner) = (SmallVec::<[(usize, usize); 3]>::new(), 1);
     for (axis, &size) in shape.iter().enumerate().rev() {
         match runs.last_mut() {
@@ -178,7 +177,7 @@ fn reduce_runs(
     reduce_runs(cpu, fold.of_parts(), &parts, next, later, output)
 }
 
-/// One pass, from `[outer, len, inner]` to `[outer, count, inner]`.
+/// One level of the blocked reduction, from `[outer, len, inner]` to `[outer, count, inner]`.
 #[derive(Clone, Copy)]
 struct Blocks {
     len: usize,

@@ -1,4 +1,4 @@
-//! Interpolation along one axis, of which resizing in any number of dimensions is made.
+//! Separable resampling for Resize: interpolation along one axis, which is applied to each axis in turn.
 
 use std::iter::zip;
 use std::ops::{Add, Mul};
@@ -8,17 +8,17 @@ use sardonyx_tensor::Result;
 use crate::Cpu;
 use crate::simd::with_vector;
 
-/// The inputs that each output along an axis is the weighted sum of.
+/// The interpolation filter: the input indices and weights of each output along an axis.
 #[derive(Clone, Copy, Debug)]
 pub struct Taps<'a, T> {
-    /// How many each output has. At least one.
+    /// The number of taps for each output, at least one.
     pub width: usize,
     pub indexes: &'a [usize],
     pub weights: &'a [T],
 }
 
 impl<T: Copy + Add<Output = T> + Mul<Output = T> + Send + Sync> Taps<'_, T> {
-    /// Goes from the shape `[outer, size, inner]` to `[outer, outputs, inner]`.
+    /// Resamples `[outer, size, inner]` to `[outer, outputs, inner]`.
     pub fn apply(&self, cpu: Cpu, input: &[T], size: usize, inner: usize, output: &mut [T]) -> Result<()> {
         let count = self.indexes.len() / self.width;
         // The channels of a picture are too few to vectorise over, so each task takes whole lines.

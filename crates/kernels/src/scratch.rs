@@ -1,3 +1,5 @@
+//! Thread-local scratch buffers for kernels.
+
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -5,14 +7,14 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use sardonyx_tensor::{Buffer, Result};
 
-/// Larger buffers go back to the system, so that one huge run does not weigh on a thread for good.
+/// Larger buffers are freed, so that one huge run does not pin memory in a thread for good.
 const LARGEST_KEPT: usize = 64 << 20;
 
 thread_local! {
     static SPARE: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Working memory with arbitrary contents, which its thread keeps for the next kernel.
+/// Scratch memory with arbitrary contents. When it is dropped, its thread keeps it for the next kernel.
 pub struct Scratch<T> {
     buffer: Option<Buffer>,
     len: usize,

@@ -3,7 +3,7 @@ use sardonyx_tensor::Result;
 use crate::Cpu;
 use crate::simd::{Vector, math, with_vector};
 
-/// The softmax of each row of `len` elements.
+/// Computes the softmax of each row of `len` elements.
 pub fn softmax(cpu: Cpu, input: &[f32], len: usize, output: &mut [f32]) -> Result<()> {
     cpu.threads.for_rows(output, len, 4 * len, |rows, output| {
         with_vector!(cpu.isa, V => {
@@ -17,7 +17,7 @@ pub fn softmax(cpu: Cpu, input: &[f32], len: usize, output: &mut [f32]) -> Resul
     })
 }
 
-/// What is added to a row before its softmax.
+/// The additive mask of a row, which is applied before the softmax.
 #[derive(Clone, Copy)]
 pub(crate) enum Bias<'a> {
     None,

@@ -1,11 +1,11 @@
-//! Walking arrays by strides, which is all that transposing, slicing and broadcasting are.
+//! Strided iteration and copies, which implement transposing, slicing and broadcasting.
 
 use sardonyx_tensor::Result;
 use smallvec::SmallVec;
 
 use crate::Threads;
 
-/// How far apart, in elements, the neighbours along each axis are.
+/// The stride of each axis, in elements.
 pub type Strides = SmallVec<[isize; 6]>;
 
 /// The strides of a contiguous, row-major array.
@@ -17,7 +17,7 @@ pub fn contiguous(shape: &[usize]) -> Strides {
     strides
 }
 
-/// The strides that repeat a contiguous array of `shape` over a larger one of `rank` axes.
+/// The strides that broadcast a contiguous array of `shape` to `rank` axes.
 pub fn broadcast(shape: &[usize], rank: usize) -> Strides {
     let own =
         contiguous(shape).into_iter().zip(shape).map(|(stride, &size)| if size == 1 { 0 } else { stride });
@@ -31,14 +31,14 @@ pub struct Axis<const N: usize> {
     pub strides: [isize; N],
 }
 
-/// The positions, in `N` strided arrays, of each index of a shape in row-major order.
+/// A row-major loop over a shape, which yields each index's offset in `N` strided arrays.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Walk<const N: usize> {
     axes: SmallVec<[Axis<N>; 5]>,
 }
 
 impl<const N: usize> Walk<N> {
-    /// Drops axes of size 1 and merges those that run on from each other in every array.
+    /// Drops axes of size 1, and coalesces adjacent axes that are contiguous in every array.
     pub fn new(shape: &[usize], strides: [&[isize]; N]) -> Self {
         let mut axes = SmallVec::<[Axis<N>; 5]>::new();
         for (axis, &size) in shape.iter().enumerate().filter(|(_, size)| **size != 1) {
@@ -63,7 +63,7 @@ impl<const N: usize> Walk<N> {
         self.axes.pop().unwrap_or(Axis { size: 1, strides: [0; N] })
     }
 
-    /// The offsets of the indexes from the `first` on. It does not end, but starts again.
+    /// Iterates over the offsets, starting at index `first`. The iterator wraps around and never ends.
     #[inline]
     pub fn from(&self, mut first: usize) -> Offsets<'_, N> {
         let mut index = SmallVec::from_elem(0, self.axes.len());
@@ -78,7 +78,7 @@ impl<const N: usize> Walk<N> {
         Offsets { axes: &self.axes, index, offsets }
     }
 
-    /// Appends the offsets of a range of indexes. This is quicker than [`from`](Self::from) for many.
+    /// Appends the offsets of a range of indexes. For a long range this is faster than [`from`](Self::from).
     #[inline]
     pub fn list(&self, mut range: std::ops::Range<usize>, list: &mut impl Extend<[isize; N]>) {
         let inner = self.axes.last().copied().unwrap_or(Axis { size: 1, strides: [0; N] });
@@ -155,7 +155,7 @@ pub fn copy<T: Clone + Send + Sync>(
     })
 }
 
-/// Copies by tiles, where rows of the target lie side by side in the source and `step` apart along it.
+/// A cache-blocked transpose: the target's rows start at adjacent source elements, and have stride `step` there.
 fn transpose<T: Clone + Send + Sync>(
     threads: Threads,
     source: &[T],
@@ -165,7 +165,7 @@ fn transpose<T: Clone + Send + Sync>(
     step: usize,
     target: &mut [T],
 ) -> Result<()> {
-    /// As many rows as one cache line of the source serves.
+    /// The target rows in a tile: as many as one cache line of the source supplies.
     const TILE: usize = 16;
     threads.for_rows(target, width, 2 * width, |range, target| {
         let mut offsets = rows.from(range.start);

@@ -1,4 +1,4 @@
-//! Transposing elements of 32 bits, which is what a change between channels-first and channels-last is.
+//! Cache-blocked transpose of 32-bit elements, as used to convert between NCHW and NHWC.
 
 use std::array::from_fn;
 use std::iter::zip;
@@ -8,8 +8,8 @@ use sardonyx_tensor::Result;
 use crate::Threads;
 use crate::strided::{self, Axis, Walk};
 
-/// A cache line of elements. A square of these uses whole lines on both sides, so it does not matter
-/// if strides that are powers of two evict them soon after.
+/// The side of a tile: one cache line. A tile reads and writes whole lines, so the evictions that power-of-two strides
+/// cause do no harm.
 const TILE: usize = 16;
 
 /// Like [`strided::copy`], but faster where the last two axes of the target are swapped in the source.
@@ -52,7 +52,7 @@ fn interleave<const WIDTH: usize>(source: &[u32], step: usize, target: &mut [u32
     }
 }
 
-/// Column `n` of the target is the run that starts at `n * step` in the source.
+/// Transposes in tiles. Column `n` of the target is contiguous in the source, starting at `n * step`.
 fn by_tiles(source: &[u32], step: usize, width: usize, target: &mut [u32]) {
     for (band, target) in target.chunks_mut(TILE * width).enumerate() {
         let source = &source[band * TILE..];
@@ -71,7 +71,7 @@ fn by_tiles(source: &[u32], step: usize, width: usize, target: &mut [u32]) {
                 target[row * width + first..][..TILE].copy_from_slice(line.as_flattened());
             }
         }
-        // What is left over goes by runs short enough for their sources to stay in the cache.
+        // The remaining columns are copied in runs short enough for their source lines to stay in cache.
         for first in (tiled..width).step_by(16 * TILE) {
             let len = (width - first).min(16 * TILE);
             for (row, target) in target.chunks_exact_mut(width).enumerate() {

@@ -1,10 +1,10 @@
-//! The same cards and lines as the SVG has, for Graphviz to lay out.
+//! Graphviz DOT output, with the same cards and links as the SVG.
 
 use sardonyx_graph::Model;
 
 use crate::scene::{self, Card, Panel};
 
-/// Subgraphs and functions are clusters.
+/// Renders a model as DOT, with a cluster for each subgraph and function.
 pub fn to_dot(model: &Model) -> String {
     let mut dot = String::from(
         "digraph model {\n  compound=true\n  graph [fontname=monospace, fontsize=12, labeljust=l, color=gray]\n  \

@@ -1,10 +1,10 @@
-//! A model as text and as pictures.
+//! Renders a model as text, SVG, HTML or DOT.
 //!
 //! Nothing is inferred here: the types shown are those of each graph's inputs, outputs and `value_infos`.
 //! Any model can be shown, even one with cycles or undefined values, and only tiny weights are read.
 //!
-//! A picture is made in three steps: `scene` decides what is shown, `layout` where it goes, and `svg` or
-//! `dot` writes it down.
+//! A drawing is made in three steps: `scene` decides what is shown, `layout` positions it, and `svg` or `dot`
+//! serialises it.
 #![forbid(unsafe_code)]
 
 mod dot;

@@ -1,4 +1,4 @@
-//! What is known of the values that a graph's nodes can see.
+//! Lexical scopes: the type and constant value of each name that a graph's nodes can see.
 
 use std::collections::HashMap;
 
@@ -9,9 +9,9 @@ use sardonyx_graph::{
 
 use crate::words;
 
-/// A graph or a function's body, with the graphs around it.
+/// The scope of a graph or a function body, linked to its enclosing scope.
 pub struct Scope<'a> {
-    /// Without the weights among them.
+    /// The inputs that are not initializers.
     pub inputs: Vec<&'a str>,
     pub nodes: &'a [Node],
     pub outputs: Vec<&'a str>,
@@ -23,14 +23,14 @@ pub struct Scope<'a> {
 struct Known<'a> {
     ty: Option<&'a Type>,
     constant: Option<Constant>,
-    /// It hides any value of its name in the graphs around.
+    /// Whether this scope defines the value, and so shadows any outer value of the same name.
     is_own: bool,
 }
 
 /// A weight, or what a `Constant` node holds.
 pub struct Constant {
     pub ty: String,
-    /// Only if they are few.
+    /// The formatted elements, for a small constant only.
     pub elements: Option<String>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Of several declarations of one value, the first of those that leave the least open counts.
+    /// Records declared types. If a value has several, the first with the fewest unknown dimensions wins.
     fn declare(&mut self, values: impl IntoIterator<Item = &'a ValueInfo>) {
         let open_axes = |ty: &&Type| match ty.as_tensor().map(|tensor| &tensor.shape) {
             Some(Some(axes)) => axes.iter().filter(|axis| axis.size == AxisSize::Unknown).count(),
@@ -89,7 +89,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// From this graph outwards, as far as the one that defines the value.
+    /// Looks a name up from this scope outwards, and stops at the scope that defines it.
     fn find<'s, T>(&'s self, name: &str, part: impl Fn(&'s Known<'a>) -> Option<T>) -> Option<T> {
         let scopes = std::iter::successors(Some(self), |scope| scope.outer);
         let mut mentions = scopes.filter_map(|scope| scope.values.get(name));
@@ -104,7 +104,7 @@ impl<'a> Scope<'a> {
         self.find(name, |known| known.constant.as_ref())
     }
 
-    /// Reads `x float32[batch, 3]`, or just `x`. A value that is left out reads `_`.
+    /// Formats a value as `x float32[batch, 3]`, or as `x` if its type is unknown. An omitted value is `_`.
     pub fn typed(&self, name: &str) -> String {
         let stored = self.constant(name).map(|constant| constant.ty.clone());
         match stored.or_else(|| self.ty(name).map(Type::to_string)) {
@@ -155,7 +155,7 @@ pub fn settings(node: &Node) -> impl Iterator<Item = &Attribute> {
     node.attributes.iter().filter(move |attribute| !is_body(&attribute.value))
 }
 
-/// The graphs among the attributes, each under a heading.
+/// The subgraph attributes, each with its heading.
 pub fn bodies(node: &Node) -> Vec<(String, &Graph)> {
     let mut bodies = Vec::new();
     for Attribute { name, value, .. } in &node.attributes {

@@ -1,6 +1,5 @@
-//! Measures the cards, has them laid out, and writes them as SVG.
-//!
-//! All text is in a fixed-width font, so that it can be measured without one.
+//! SVG output: measures the cards, runs the layout and writes the elements. All text is monospaced, so that it can be
+//! measured without font metrics.
 
 use sardonyx_graph::Model;
 
@@ -14,7 +13,7 @@ const CHARACTER: f64 = 6.1;
 const TITLE_HEIGHT: f64 = 22.0;
 const ROW_HEIGHT: f64 = 13.0;
 const PADDING: f64 = 8.0;
-/// Around the contents of a panel.
+/// The margin around the contents of a panel.
 const MARGIN: f64 = 16.0;
 
 /// A standalone picture. Each card and line has its details in a tooltip.
@@ -34,7 +33,7 @@ pub fn to_svg(model: &Model) -> String {
     svg + "</g>\n</svg>\n"
 }
 
-/// Text as it can stand in XML and HTML, in an attribute too.
+/// Escapes text for XML and HTML, including attribute values.
 pub fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
@@ -118,11 +117,11 @@ impl<'a> PlacedPanel<'a> {
         *svg += "</g></g>\n";
     }
 
-    /// Straight down through each layer, and bending between them.
+    /// The SVG path of a link: vertical within each layer, and curved between layers.
     fn path(&self, link: &Link, route: &[f64]) -> String {
         let (bands, mut x) = (&self.layout.bands[self.panel.layers[link.from]..], self.layout.xs[link.from]);
         let mut path = format!("M{x} {}", bands[0].0 + self.cards[link.from].height);
-        // Lines meet a card on the side that they come from, so that their tips stay apart.
+        // An edge meets a card on the side that it comes from, so that arrowheads stay apart.
         let (middle, reach) = (self.layout.xs[link.to], self.cards[link.to].width / 2.0 - PADDING);
         let approach = route.last().unwrap_or(&x) - middle;
         let end = middle + (reach * approach / (approach.abs() + 60.0)).round();
@@ -148,7 +147,7 @@ impl<'a> SizedCard<'a> {
         Self { card, width: 2.0 * (width / 2.0 + PADDING).ceil(), height: head_height(card) + below, bodies }
     }
 
-    /// Its captions hang below it, to the right of its lines.
+    /// The card's extent, including the captions that hang below it, to the right of its edges.
     fn extent(&self) -> Extent {
         let (half, captions) = (self.width / 2.0, &self.card.captions);
         let widest = greatest(captions.iter().map(|caption| measure(caption, CHARACTER) + 5.0));
@@ -184,12 +183,12 @@ impl<'a> SizedCard<'a> {
     }
 }
 
-/// Of the title and the rows.
+/// The height of a card's title and rows.
 fn head_height(card: &Card) -> f64 {
     TITLE_HEIGHT + if card.rows.is_empty() { 0.0 } else { ROW_HEIGHT * card.rows.len() as f64 + 6.0 }
 }
 
-/// East Asian characters and pictographs take two places.
+/// The width of `text`. East Asian characters and pictographs count double.
 fn measure(text: &str, character: f64) -> f64 {
     let places: usize = text.chars().map(|each| if each >= '\u{2e80}' { 2 } else { 1 }).sum();
     (places as f64 * character).ceil()

@@ -1,4 +1,4 @@
-//! A model with one node to a line.
+//! The text form of a model, with one node on each line.
 
 use std::collections::HashSet;
 
@@ -60,7 +60,7 @@ impl Lines {
     }
 }
 
-/// Reads `y float32[2, 3] = Reshape<allowzero=1>(x, shape=[2, 3])  # its name`.
+/// Formats a node as `y float32[2, 3] = Reshape<allowzero=1>(x, shape=[2, 3])  # its name`.
 fn line(node: &Node, scope: &Scope) -> String {
     let operand = |input: &String| match scope.constant(input).and_then(|known| known.elements.as_ref()) {
         _ if input.is_empty() => "_".to_owned(),

@@ -1,5 +1,5 @@
-//! How names, constants and attributes are spelled. Whatever comes from a model passes through here, and
-//! leaves as one line with no control characters.
+//! Formatting of names, constants and attributes. All text from a model passes through here, and comes out as one line
+//! with no control characters.
 
 use std::fmt::Display;
 
@@ -13,7 +13,7 @@ const SMALL: usize = 8;
 /// The most bytes of a string that are shown.
 const SHORT: usize = 48;
 
-/// As it is, or in quotes if it could be taken for something else.
+/// Formats a name, in quotes if it could be mistaken for syntax.
 pub fn name(text: &str) -> String {
     let quoted = format!("{text:?}");
     let is_syntax = |character: char| character.is_whitespace() || ",()<>=#".contains(character);
@@ -21,12 +21,12 @@ pub fn name(text: &str) -> String {
     if is_plain { text.to_owned() } else { quoted }
 }
 
-/// Reads `Conv`, `acme:Warp`, or `acme:Warp:fast` for an overload.
+/// Formats an operator as `Conv`, `acme:Warp`, or `acme:Warp:fast` for an overload.
 pub fn operator(node: &Node) -> String {
     qualified(&node.domain, &node.op_type, &node.overload)
 }
 
-/// The [`operator`] of the nodes that call it.
+/// Formats a function's name as [`operator`] formats the nodes that call it.
 pub fn function(function: &Function) -> String {
     qualified(&function.domain, &function.name, &function.overload)
 }
@@ -41,12 +41,12 @@ pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>, separator: &
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
-/// Reads `float32[64, 3]`.
+/// Formats a type as `float32[64, 3]`.
 pub fn weight_type(weight: &Weight) -> String {
     format!("{}{:?}", weight.dtype(), weight.shape())
 }
 
-/// Reads `sparse<float32[64, 3]>`.
+/// Formats a type as `sparse<float32[64, 3]>`.
 pub fn sparse_type(sparse: &SparseInitializer) -> String {
     format!("sparse<{}{:?}>", sparse.values.weight.dtype(), sparse.shape)
 }
@@ -83,7 +83,7 @@ fn elements(tensor: &Tensor) -> Option<Vec<String>> {
     }
 }
 
-/// In quotes. A long one is cut off, and followed by its length.
+/// Formats a string in quotes. A long string is truncated, and followed by its length.
 pub fn string(bytes: &[u8]) -> String {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(SHORT)]);
     if bytes.len() <= SHORT {

@@ -12,7 +12,7 @@ impl Tensor {
     }
 }
 
-/// Takes over an array in row-major order, and copies any other.
+/// Takes ownership of a row-major array without a copy, and copies an array of any other layout.
 impl<T: Element, D: Dimension> TryFrom<Array<T, D>> for Tensor {
     type Error = Error;
 

@@ -1,4 +1,4 @@
-//! Aligned memory that fails with an error, where `Vec` would abort.
+//! Aligned buffers with fallible allocation: running out of memory is an error, where `Vec` would abort.
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
@@ -17,7 +17,7 @@ const ALIGNMENT: usize = 64;
 /// Initialised bytes that start on a cache line.
 pub struct Buffer {
     allocation: NonNull<u8>,
-    /// From the allocation to its first aligned byte.
+    /// The offset of the first aligned byte in the allocation.
     offset: usize,
     len: usize,
     _claim: Claim,
@@ -25,7 +25,7 @@ pub struct Buffer {
 
 // SAFETY: a buffer owns its bytes, as a `Vec<u8>` does.
 unsafe impl Send for Buffer {}
-// SAFETY: as above.
+// SAFETY: a shared buffer gives only read access to its bytes, as a `Vec<u8>` does.
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
@@ -40,13 +40,13 @@ impl Buffer {
         Ok(buffer)
     }
 
-    /// Room for `count` zeros of type `T`.
+    /// Allocates `count` zeroed elements of type `T`.
     pub fn zeroed_for<T: Pod>(count: usize) -> Result<Self> {
         Self::zeroed(count.saturating_mul(size_of::<T>()))
     }
 
-    /// Aligned by hand: asked for this alignment, the system allocator would write every zero itself
-    /// instead of taking fresh pages.
+    /// Over-allocates, so that the buffer can be aligned by hand. Given this alignment, the system allocator would
+    /// `memset` the memory instead of mapping fresh zero pages.
     fn layout(len: usize) -> Option<Layout> {
         Layout::from_size_align(len.checked_add(ALIGNMENT)?, 1).ok()
     }
@@ -73,13 +73,13 @@ impl Buffer {
         unsafe { slice::from_raw_parts_mut(self.allocation.as_ptr().add(self.offset), self.len) }
     }
 
-    /// As many whole elements as fit.
+    /// Views the bytes as whole elements, ignoring any remainder.
     #[inline]
     pub fn as_slice<T: Pod>(&self) -> &[T] {
         bytemuck::cast_slice(&self.bytes()[..self.len - self.len % size_of::<T>()])
     }
 
-    /// As many whole elements as fit.
+    /// Views the bytes as whole elements, ignoring any remainder.
     #[inline]
     pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
         let whole = self.len - self.len % size_of::<T>();
@@ -102,7 +102,7 @@ impl fmt::Debug for Buffer {
     }
 }
 
-/// Huge pages cost fewer faults at first touch, and fewer TLB misses ever after.
+/// Asks for transparent huge pages, which mean fewer page faults and fewer TLB misses.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages(bytes: &mut [u8]) {
     const HUGE_PAGE: usize = 2 << 20;
@@ -117,11 +117,11 @@ fn prefer_huge_pages(bytes: &mut [u8]) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages(_: &mut [u8]) {}
 
-/// Bytes that can be added to while others read them. What has been written never changes.
+/// The storage of a KV cache: one writer can append while others read, because written bytes never change.
 pub(crate) struct AppendOnlyBuffer {
     buffer: Buffer,
     written: AtomicUsize,
-    /// Ahead of `written` while someone is appending.
+    /// The end of the reserved bytes, which is ahead of `written` during an append.
     claimed: AtomicUsize,
 }
 
@@ -140,7 +140,7 @@ impl AppendOnlyBuffer {
         unsafe { slice::from_raw_parts(self.start(), self.written.load(Ordering::Acquire)) }
     }
 
-    /// Fails if there is no room, or if the bytes no longer end at `end` because another has appended first.
+    /// Appends `more` at `end`. Returns false if the buffer is full, or if another writer has appended there first.
     pub fn append(&self, end: usize, more: &[u8]) -> bool {
         let new_end = end + more.len();
         let is_ours = new_end <= self.buffer.len

@@ -1,14 +1,14 @@
-//! A place to leave something for reuse, at which no thread ever waits.
+//! A non-blocking cache for reusing buffers and other objects between runs.
 
 use std::sync::Mutex;
 
 use crate::Buffer;
 
-/// Holds up to `N` items. By default, the buffer of an output that its caller has dropped: faulting in a large
-/// output's fresh pages can cost more than computing it.
+/// Holds up to `N` items. The default item is the buffer of an output that the caller has dropped, because the page
+/// faults of a large fresh output can cost more than computing it.
 ///
-/// A slot that another thread is using is passed over. So a slot that was locked during a fork is merely lost to
-/// the child, where waiting for it would hang.
+/// A locked slot is skipped. A child process therefore only loses a slot that was locked during `fork`, and never
+/// hangs.
 #[derive(Debug)]
 pub struct BufferCache<T = Buffer, const N: usize = 1>([Mutex<Option<T>>; N]);
 
@@ -23,7 +23,7 @@ impl<T, const N: usize> BufferCache<T, N> {
         self.0.iter().find_map(|slot| slot.try_lock().ok()?.take())
     }
 
-    /// Drops the item if no slot is free.
+    /// Stores the item, or drops it if no slot is free.
     pub fn put(&self, item: T) {
         if let Some(mut slot) =
             self.0.iter().find_map(|slot| slot.try_lock().ok().filter(|slot| slot.is_none()))

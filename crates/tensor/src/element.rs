@@ -11,7 +11,7 @@ pub trait Element:
 {
     const DTYPE: DType;
 
-    /// Views aligned bytes as elements, unless one is no valid value.
+    /// Views aligned bytes as elements. Returns `None` if any bit pattern is invalid for the type.
     #[doc(hidden)]
     fn from_bytes(bytes: &[u8]) -> Option<&[Self]> {
         bytemuck::checked::try_cast_slice(bytes).ok()
@@ -83,7 +83,7 @@ macro_rules! halves {
 
 halves!(f16, bf16);
 
-/// Narrows so that rounding the result again, to fewer bits, equals rounding `value` once.
+/// Narrows with round-to-odd, which avoids double rounding when the result is narrowed again.
 #[inline]
 fn round_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
@@ -94,7 +94,7 @@ fn round_to_odd(value: f64) -> f32 {
     f32::from_bits(toward_zero | 1)
 }
 
-/// Evaluates an expression with `$T` as the [`Number`] type of a [`DType`], or else the last arm.
+/// Type dispatch: evaluates `$body` with `$T` as the [`Number`] type of a [`DType`], or else the `_` arm.
 #[macro_export]
 macro_rules! with_number {
     ($dtype:expr, $T:ident => $body:expr, _ => $other:expr) => {
@@ -104,7 +104,7 @@ macro_rules! with_number {
     };
 }
 
-/// Evaluates an expression with `$T` as whichever listed type a [`DType`] is, or else the last arm.
+/// Type dispatch: evaluates `$body` with `$T` as the listed type that matches a [`DType`], or else the `_` arm.
 #[macro_export]
 macro_rules! with_type {
     ($dtype:expr, $T:ident in [$($type:ty),+] => $body:expr, _ => $other:expr) => {

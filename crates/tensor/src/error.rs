@@ -21,10 +21,10 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The run was cancelled, or reached its time limit.
     Interrupted,
-    /// A shape rule lacks the facts to go on. It is handled where it is raised.
+    /// A shape rule needs a type, shape or value that is not known yet. The rule's caller handles this.
     #[doc(hidden)]
     Undetermined,
-    /// A plan does not hold for these sizes. It is handled by running a more general one.
+    /// An assumption of the specialised plan failed for these inputs. The runtime then runs the fallback plan.
     #[doc(hidden)]
     Assumption,
 }
@@ -62,7 +62,7 @@ impl Error {
         self
     }
 
-    /// Puts the place where it happened in front of the message.
+    /// Prefixes the message with the place where the error happened.
     #[must_use]
     pub fn at(mut self, place: impl Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);

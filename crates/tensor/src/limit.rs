@@ -12,14 +12,14 @@ use crate::{Error, ErrorKind, Result, bail, err, memory};
 pub enum Limit {
     /// How deep subgraphs and calls of functions may nest: 64, and at most 128.
     Nesting,
-    /// How many nodes a model's functions and loops may unfold into, beyond 16 times its own: 2<sup>20</sup>.
+    /// How many nodes inlining and unrolling may produce, beyond 16 times the model's own: 2<sup>20</sup>.
     Unfolding,
     /// How many axes a tensor may have: 64.
     Rank,
-    /// The elements of a constant that is computed ahead of a run: 2<sup>28</sup>. A larger one, or one that
-    /// takes 16 times as many steps, is left to the run.
+    /// The most elements that constant folding may produce: 2<sup>28</sup>. A larger constant, or one that takes 16
+    /// times as many steps to compute, is computed at run time.
     Folding,
-    /// The bytes that an archive may unpack into, beyond 32 times its own: 1 GiB.
+    /// The bytes that an archive may unpack into, beyond 32 times its own size: 1 GiB.
     Unpacking,
     /// The pixels of a picture that is decoded or resized: 2<sup>27</sup>.
     Pixels,
@@ -27,10 +27,10 @@ pub enum Limit {
     Memory,
 }
 
-/// Nesting is followed by recursion, and this much fits the 2 MiB of a thread's usual stack.
+/// Nested graphs are processed recursively, and this depth fits the usual 2 MiB stack of a thread.
 const DEEPEST_NESTING: usize = 128;
 
-/// By [`Limit`]. Zero stands for the default.
+/// The value set for each [`Limit`]. Zero means the default.
 static CHOSEN: [AtomicUsize; Limit::ALL.len()] = [const { AtomicUsize::new(0) }; _];
 
 impl Limit {
@@ -45,12 +45,12 @@ impl Limit {
         Self::Memory,
     ];
 
-    /// Its name in the command and in Python, which is also what it parses from.
+    /// The limit's name in the command and in Python, which `FromStr` also accepts.
     pub fn name(self) -> &'static str {
         ["nesting", "unfolding", "rank", "folding", "unpacking", "pixels", "memory"][self as usize]
     }
 
-    /// Its value now.
+    /// The limit's current value.
     #[inline]
     pub fn get(self) -> usize {
         match (CHOSEN[self as usize].load(Ordering::Relaxed), self) {
@@ -64,7 +64,7 @@ impl Limit {
         }
     }
 
-    /// Changes it for all threads, from now on.
+    /// Sets the limit for all threads.
     pub fn set(self, value: usize) -> Result<()> {
         if value == 0 {
             bail!(Input, "the limit on {self} must be at least 1");
@@ -76,12 +76,12 @@ impl Limit {
         Ok(())
     }
 
-    /// Gives it its default again.
+    /// Restores the limit's default.
     pub fn reset(self) {
         CHOSEN[self as usize].store(0, Ordering::Relaxed);
     }
 
-    /// The error for something that is past it.
+    /// The error that reports that `what` exceeds this limit.
     #[doc(hidden)]
     #[cold]
     pub fn exceeded(self, what: impl Display) -> Error {
@@ -112,7 +112,7 @@ impl FromStr for Limit {
     }
 }
 
-/// Fails if a tensor may not have so many axes.
+/// Fails if `rank` exceeds [`Limit::Rank`].
 #[inline]
 pub fn check_rank(rank: usize) -> Result<()> {
     if rank > Limit::Rank.get() {
@@ -121,7 +121,7 @@ pub fn check_rank(rank: usize) -> Result<()> {
     Ok(())
 }
 
-/// Fails if a picture may not be so large, or if there is no room for the 32 bytes a pixel that working on it takes.
+/// Fails if a picture exceeds [`Limit::Pixels`], or if its 32 bytes of working memory for each pixel are unavailable.
 pub fn check_pixels(width: usize, height: usize) -> Result<()> {
     let pixels = width.saturating_mul(height);
     if pixels > Limit::Pixels.get() {

@@ -1,27 +1,26 @@
-//! Running out of memory with an error, before an allocation aborts or the system kills the process.
+//! Memory accounting: reports out-of-memory as an error, before an allocation aborts or the OOM killer strikes.
 //!
-//! A system that overcommits grants more than it has, so buffers are counted against [`Limit::Memory`]. One that
-//! limits the address space refuses whichever allocation comes last, so some is always left for the small ones
-//! that cannot fail.
+//! A system that overcommits grants more memory than it has, so buffers are counted against [`Limit::Memory`]. Under an
+//! address-space limit (`ulimit -v`) any allocation can fail, so headroom is kept for the small infallible ones.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{Error, Limit, Result, Value, err};
 
-/// The address space that is left over.
+/// The headroom: address space that is kept free for infallible allocations.
 const SPARE: usize = 40 << 20;
 
-/// Less is taken from what is spare without asking the system.
+/// Allocations under this size come out of the headroom, without probing the system.
 const SMALL: usize = 2 << 20;
 
 /// The most that a [`Value`] costs beside its elements, in a sequence and on its way through an op.
 pub const VALUE_OVERHEAD: usize = 512;
 
-/// The bytes of all buffers.
+/// The total bytes of all live buffers.
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
-/// A share of [`Limit::Memory`], which is given back when it is dropped.
+/// A reservation against [`Limit::Memory`], which is released on drop.
 pub(crate) struct Claim(usize);
 
 impl Claim {
@@ -45,7 +44,7 @@ impl Drop for Claim {
     }
 }
 
-/// Fails unless there is room for `count` things of `size` bytes. It goes before filling vectors and strings.
+/// Fails unless `count` items of `size` bytes fit in memory. Call it before growing a `Vec` or `String`, which abort.
 #[inline]
 pub fn ensure_memory(count: usize, size: usize) -> Result<()> {
     let bytes = count.saturating_mul(size);
@@ -58,7 +57,7 @@ pub fn ensure_memory(count: usize, size: usize) -> Result<()> {
     }
 }
 
-/// Adds to a list that a loop may grow without end.
+/// Pushes onto a list that a loop may grow without bound, and checks the available memory at intervals.
 pub fn push_value(values: &mut Vec<Value>, value: Value) -> Result<()> {
     if values.len().is_multiple_of(SMALL / VALUE_OVERHEAD) {
         ensure_memory(values.len(), VALUE_OVERHEAD)?;
@@ -74,7 +73,7 @@ pub fn mean_size(strings: &[String]) -> usize {
     size_of::<String>() + ALLOCATOR_OVERHEAD + total.div_ceil(strings.len().max(1))
 }
 
-/// Asks for address space and gives it back, untouched.
+/// Checks that `bytes` plus the headroom can be allocated, without touching any page.
 fn probe(bytes: usize) -> Result<()> {
     let mut room = Vec::<u8>::new();
     let outcome = room.try_reserve_exact(bytes.saturating_add(SPARE));
@@ -93,7 +92,7 @@ fn past_limit(bytes: usize, held: usize) -> Error {
     Limit::Memory.exceeded(format_args!("cannot allocate {bytes} bytes beside the {held} in use"))
 }
 
-/// The memory and swap of the machine, or the least that a control group allows. Known on Linux only.
+/// The machine's memory plus swap, or the lowest cgroup limit if that is less. It is known only on Linux.
 pub(crate) fn installed() -> usize {
     static INSTALLED: OnceLock<usize> = OnceLock::new();
     *INSTALLED.get_or_init(|| {

@@ -5,7 +5,7 @@ use crate::{Buffer, BufferCache, Element};
 
 /// Memory that something else owns, which a tensor can read without a copy. It is never written.
 pub trait ForeignMemory: Send + Sync + 'static {
-    /// The same bytes at every call.
+    /// Returns the memory. Every call must return the same bytes.
     fn bytes(&self) -> &[u8];
 }
 
@@ -15,7 +15,7 @@ impl<T: Element> ForeignMemory for Vec<T> {
     }
 }
 
-/// What the clones and views of a tensor share.
+/// The backing storage that a tensor's clones and views share.
 pub(crate) enum Storage {
     Owned(Owned),
     Foreign(Box<dyn ForeignMemory>),
@@ -24,7 +24,7 @@ pub(crate) enum Storage {
 }
 
 pub(crate) struct Owned {
-    /// Absent only once it has been taken back.
+    /// `None` only after the buffer has been taken out for reuse.
     pub buffer: Option<Buffer>,
     pub home: Weak<BufferCache>,
 }

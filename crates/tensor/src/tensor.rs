@@ -14,10 +14,8 @@ use crate::{
 /// The sizes of a tensor's axes.
 pub type Shape = SmallVec<[usize; 6]>;
 
-/// The number of elements in a tensor of this shape.
-///
-/// Axes of size zero do not excuse the others: any of the sizes, and an element's bytes, can be
-/// multiplied without overflow once this has succeeded.
+/// The number of elements in a tensor of this shape. The overflow check treats an axis of size zero as 1, so after it
+/// succeeds, any product of the sizes and an element's width fits a `usize`.
 #[inline]
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     const LIMIT: usize = isize::MAX as usize / 32;
@@ -36,13 +34,13 @@ pub struct Tensor {
     dtype: DType,
     shape: Shape,
     storage: Arc<Storage>,
-    /// In elements, as is `len`.
+    /// The offset into the storage. `start` and `len` count elements.
     start: usize,
     len: usize,
 }
 
 impl Tensor {
-    /// Takes over `values` without a copy.
+    /// Takes ownership of `values` without a copy.
     pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Result<Self> {
         check_count(shape, values.len())?;
         Ok(Self::whole(T::DTYPE, shape, values.len(), Storage::Foreign(Box::new(values))))
@@ -116,7 +114,7 @@ impl Tensor {
         Ok(Self::whole(dtype, shape, len, Storage::Owned(Owned { buffer: Some(buffer), home })))
     }
 
-    /// Gives up the buffer, if nothing else shares it.
+    /// Takes the buffer out for reuse, if no other tensor shares it.
     #[doc(hidden)]
     #[inline]
     pub fn into_buffer(self) -> Option<Buffer> {
@@ -157,14 +155,14 @@ impl Tensor {
         self.len == 0
     }
 
-    /// The elements as they lie in memory. Empty for strings.
+    /// The raw bytes of the elements. Empty for strings.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         let size = self.dtype.size();
         &self.storage.bytes()[self.start * size..][..self.len * size]
     }
 
-    /// The elements as they lie in memory, which are first copied if they are shared.
+    /// The raw bytes of the elements, for writing. Shared storage is copied first (copy-on-write).
     pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
         if !matches!(Arc::get_mut(&mut self.storage), Some(Storage::Owned(_))) {
             *self = self.copied()?;
@@ -238,7 +236,7 @@ impl Tensor {
         self.window(0, shape)
     }
 
-    /// The run of elements that begins at `start` and fills `shape`, without a copy.
+    /// A view of the contiguous elements that begin at `start` and fill `shape`.
     #[doc(hidden)]
     #[inline]
     pub fn window(&self, start: usize, shape: &[usize]) -> Result<Self> {
@@ -250,13 +248,13 @@ impl Tensor {
         Ok(Self { dtype, shape: Shape::from_slice(shape), storage, start: self.start + start, len })
     }
 
-    /// Whether another tensor, or another owner, has these elements too.
+    /// Whether the storage is shared with another tensor, or is foreign memory.
     #[doc(hidden)]
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.storage) > 1 || matches!(*self.storage, Storage::Foreign(_))
     }
 
-    /// Whether the memory that it keeps alive is more than about twice its own size.
+    /// Whether this view keeps alive a buffer more than about twice its own size.
     #[doc(hidden)]
     #[inline]
     pub fn is_small_view(&self) -> bool {
@@ -268,9 +266,8 @@ impl Tensor {
         }
     }
 
-    /// These elements and then those of `more`, under `shape`, in memory that has room to grow.
-    ///
-    /// Appending to the result copies only what is new, unless something else has been appended to it before.
+    /// Concatenates these elements and `more` under `shape`, in an append-only buffer, as a KV cache needs. Clones of
+    /// the result share that buffer: the first to append writes in place, and the others copy.
     #[doc(hidden)]
     pub fn appended(&self, more: &[u8], shape: &[usize]) -> Result<Self> {
         let (own, dtype) = (self.bytes(), self.dtype);
@@ -286,14 +283,14 @@ impl Tensor {
         Ok(Self::whole(dtype, shape, len, Storage::AppendOnlyBuffer(growing)))
     }
 
-    /// Whether it comes from [`appended`](Self::appended).
+    /// Whether the storage is an append-only buffer from [`appended`](Self::appended).
     #[doc(hidden)]
     #[inline]
     pub fn is_growing(&self) -> bool {
         matches!(*self.storage, Storage::AppendOnlyBuffer(_))
     }
 
-    /// A tensor with elements of its own.
+    /// Makes a deep copy.
     pub fn copied(&self) -> Result<Self> {
         match self.dtype {
             DType::String => {

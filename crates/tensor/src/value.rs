@@ -20,7 +20,7 @@ pub enum Value {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sequence(Arc<Vec<Value>>);
 
-/// Scalars by key, held as two vectors of one length.
+/// A map from scalar keys to scalar values, held as two vectors of the same length.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Map(Arc<[Tensor; 2]>);
 
@@ -46,7 +46,7 @@ impl Value {
         self.as_tensor()?.view()
     }
 
-    /// What it is, for a message: "a tensor", "a sequence" and so on.
+    /// The kind of value, for error messages: "a tensor", "a sequence" and so on.
     pub fn describe(&self) -> &'static str {
         match self {
             Value::Tensor(_) => "a tensor",

@@ -1,4 +1,4 @@
-//! Exact convolution of 8-bit images, in which a few channels make one word.
+//! Quantised (int8) convolution on the integer GEMM. Two or four channels are packed into each 32-bit word.
 
 use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Result, Shape, element_count};
@@ -15,7 +15,7 @@ pub struct ByteFilters {
 }
 
 impl ByteFilters {
-    /// Each row of `weights` is a filter, by channel and then tap. There may be a zero point for each.
+    /// Each row of `weights` is a filter, laid out `[channel, tap]`. Zero points may be per filter.
     pub fn new(isa: Isa, weights: Bytes, kernel: &[usize]) -> Result<Self> {
         ensure_memory(element_count(kernel)?, 2 * size_of::<Shape>())?;
         let taps: Vec<Shape> = taps_of(kernel).collect();
@@ -26,7 +26,7 @@ impl ByteFilters {
         Ok(Self { weights, taps })
     }
 
-    /// Each row of `images` is a pixel, and all have one zero point.
+    /// Each row of `images` is one NHWC pixel. The input has a single zero point.
     pub fn apply(
         &self,
         cpu: Cpu,

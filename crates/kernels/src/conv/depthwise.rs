@@ -1,7 +1,7 @@
-//! Depthwise convolution with the usual kernels, a stretch of one row at a time.
+//! Depthwise convolution for kernel widths 3, 5 and 7, computed in register tiles along one output row.
 //!
-//! Each input of a stretch is read once for all the taps of a line of the kernel. Pixels are found through
-//! a table, in which those of the border all point to one of zeros, so there is no padded copy and no branch.
+//! A tile loads each input once for all the taps of a kernel row. Pixels are read through an indirection buffer whose
+//! padding entries point to a pixel of zeros, so there is no padded copy and no branch.
 
 use sardonyx_tensor::Result;
 use sardonyx_tensor::memory::ensure_memory;
@@ -11,7 +11,7 @@ use crate::gemm::{Epilogue, Finish, Panels};
 use crate::simd::{Vector, unrolled, with_vector};
 use crate::{Cpu, Scratch};
 
-/// The outputs of a stretch. With a line of weights, they fit the registers of every instruction set.
+/// The output pixels in a register tile. They and one kernel row of weights fit the registers of every ISA.
 const STRETCH: usize = 7;
 
 pub struct Sweep<'a> {
@@ -23,7 +23,7 @@ pub struct Sweep<'a> {
 
 /// One row of the output.
 struct Row<'a> {
-    /// For each line of the kernel, the pixels under it, as far as whole stretches reach.
+    /// The indirection buffer: for each kernel row, pointers to its input pixels, padded to whole tiles.
     pixels: &'a [*const f32],
     reach: usize,
     epilogue: Epilogue<'a>,
@@ -31,7 +31,7 @@ struct Row<'a> {
 }
 
 impl<'a> Sweep<'a> {
-    /// `None` for the shapes that it has no kernel for.
+    /// Returns `None` if there is no specialised kernel for this geometry.
     pub fn new(weights: Panels<'a>, batch: usize, slides: &[WindowAxis]) -> Option<Self> {
         const FLAT: WindowAxis =
             WindowAxis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
@@ -105,7 +105,7 @@ impl<'a> Sweep<'a> {
         });
     }
 
-    /// Computes the outputs from the `first` on, for one vector of channels, which may not be `WHOLE`.
+    /// Computes the tile that starts at pixel `first`, for one vector of channels, which is partial unless `WHOLE`.
     #[inline(always)]
     fn stretch<V: Vector, const TAPS: usize, const STRIDE: usize, const WHOLE: bool>(
         &self,
@@ -117,8 +117,8 @@ impl<'a> Sweep<'a> {
         let lanes = if WHOLE { V::LANES } else { channels - channel };
         let (mut sums, mut taps, mut pixels) =
             ([V::zero(); STRETCH], panel.as_ptr(), row.pixels[first * STRIDE..].as_ptr());
-        // SAFETY: the panel has a vector for each tap, the table has each line's whole stretch, each pixel has these
-        // channels, and the outputs are in this task's row.
+        // SAFETY: the panel has a vector for each tap, the indirection buffer covers the whole tile in each kernel row,
+        // each pixel has these channels, and the outputs are in this task's row.
         unsafe {
             for _ in 0..self.down.kernel {
                 let mut weights = [V::zero(); TAPS];

@@ -1,9 +1,11 @@
+//! Direct (naive) convolution in `f64`.
+
 use sardonyx_tensor::{Result, Shape};
 
 use super::{ConvParams, WindowAxis};
 use crate::Threads;
 
-/// Convolves channels-last images of `f64`, straight from the definition. The weights are as ONNX has them.
+/// Convolves NHWC images. The weights are in ONNX's layout.
 pub fn convolve_doubles(
     threads: Threads,
     form: ConvParams,
@@ -39,7 +41,7 @@ pub fn convolve_doubles(
     })
 }
 
-/// The input pixel, numbered through the batch, that a tap of an output pixel reads. `None` in the padding.
+/// The batch-wide index of the input pixel that a tap of an output pixel reads. `None` if it is padding.
 fn source_pixel(slides: &[WindowAxis], transposed: bool, mut pixel: usize, mut tap: usize) -> Option<usize> {
     let mut positions = Shape::new();
     for slide in slides.iter().rev() {

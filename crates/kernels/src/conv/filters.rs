@@ -1,4 +1,4 @@
-//! Dense, grouped, depthwise and transposed convolution, all as products over windows.
+//! Dense, grouped, depthwise and transposed convolution as an indirect GEMM, with no im2col buffer.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use crate::simd::Vector;
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa};
 
-/// What packing needs to know of a convolution, beyond the shape of its weights.
+/// The attributes of a convolution that weight packing depends on.
 #[derive(Clone, Copy)]
 pub struct ConvParams<'a> {
     pub groups: usize,
@@ -25,22 +25,22 @@ pub struct ConvParams<'a> {
     pub dilations: &'a [usize],
 }
 
-/// Packed weights.
+/// The prepacked weights of a convolution.
 pub struct Filters {
     transposed: bool,
-    /// Each channel is a group of its own. All of them are then one matrix, with a row for each tap.
+    /// Whether each channel is its own group. All filters are then packed as one matrix, with a row for each tap.
     depthwise: bool,
     input_channels: usize,
     output_channels: usize,
     phases: Vec<Phase>,
-    /// Present if Winograd's method may be used.
+    /// Present if the weights are eligible for Winograd convolution.
     winograd: Option<Guard>,
 }
 
-/// Outputs that all use the same taps.
+/// One sub-convolution of the polyphase decomposition: the outputs that use the same taps.
 ///
-/// A convolution is one phase. A transposed one has a phase for each remainder of an output's position
-/// by the stride, and each is an ordinary convolution of stride 1 that writes every so many outputs.
+/// A forward convolution has one phase. A transposed one has a phase for each output position modulo the stride, and
+/// each phase is an ordinary convolution of stride 1 with a strided output.
 struct Phase {
     remainders: Shape,
     /// Positions in the kernel, in the order in which the input is read.
@@ -100,7 +100,7 @@ impl Filters {
         })
     }
 
-    /// Convolves `batch` images. The slides must have the kernel, strides and dilations that were packed.
+    /// Convolves `batch` NHWC images. The kernel size, strides and dilations must be those used for packing.
     pub fn apply(
         &self,
         cpu: Cpu,
@@ -110,7 +110,7 @@ impl Filters {
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        // A transposed convolution of stride 1 is a plain one, by the taps in the order in which they were packed.
+        // At stride 1, a transposed convolution is a forward one with flipped taps, which is how they were packed.
         let is_plain = !self.transposed || slides.iter().all(|slide| slide.stride == 1);
         if let (true, [Phase { groups, .. }]) = (is_plain, &self.phases[..])
             && let [weights] = &groups[..]
@@ -140,7 +140,7 @@ impl Filters {
         self.apply_directly(cpu, batch, slides, input, epilogue, output)
     }
 
-    /// Makes the direct sums of some outputs of a dense 3x3 convolution.
+    /// Recomputes patches of a Winograd convolution's output by direct convolution.
     fn apply_to_patches(
         &self,
         cpu: Cpu,
@@ -162,7 +162,7 @@ impl Filters {
             let (starts, [read, write]) = layout.patch(&patches[patch]);
             let rows = &Rows { starts, runs: all.runs.clone(), ..all };
             let (left, epilogue, output) = (&input[read..], epilogue.from(0, write), &output.from(write));
-            // SAFETY: each patch has pixels of its own.
+            // SAFETY: no two patches share an output pixel.
             unsafe { Gemm { left, rows, right, epilogue, output }.run(cpu) }
         })
     }
@@ -180,7 +180,7 @@ impl Filters {
             count.checked_mul(if self.transposed { slide.stride } else { 1 })
         });
         if Some(self.phases.len()) != phase_count {
-            // Some outputs have no taps, and are only what the epilogue makes of zero.
+            // Some outputs have no taps, so a GEMM with K = 0 first writes `epilogue(0)` everywhere.
             let nothing = Panels { elements: &[], depth: 0, columns: self.output_channels, isa: cpu.isa };
             crate::gemm::multiply_panels(cpu, &[], nothing, epilogue, output)?;
         }
@@ -204,7 +204,7 @@ impl Filters {
                     (&input[group * (self.input_channels / phase.groups.len())..], group * right.columns);
                 let (epilogue, output) =
                     (epilogue.from(column, first_output + column), &output.from(first_output + column));
-                // SAFETY: each phase has pixels of its own, and each group has channels of its own.
+                // SAFETY: no two phases share an output pixel, and no two groups share an output channel.
                 unsafe {
                     match self.depthwise {
                         true => {

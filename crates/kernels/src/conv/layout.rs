@@ -1,4 +1,4 @@
-//! Where the windows of a convolution lie in its padded input, and where their results go.
+//! The offsets for indirect convolution: each window of the padded input is a row of A, and each output a row of C.
 
 use sardonyx_tensor::{Result, Shape, element_count};
 use smallvec::SmallVec;
@@ -24,7 +24,7 @@ pub struct Layout<'a> {
     slides: &'a [WindowAxis],
     transposed: bool,
     input_shape: Shape,
-    /// For each axis of the input.
+    /// The padding before and after each axis of the input.
     borders: SmallVec<[[usize; 2]; 5]>,
     input_strides: Strides,
     output_strides: Strides,
@@ -50,7 +50,7 @@ impl<'a> Layout<'a> {
         Ok(Self { batch, slides, transposed, input_shape, borders, input_strides, output_strides })
     }
 
-    /// If so, the rows are those of the [padded](Self::pad) input.
+    /// Whether the input must be [padded](Self::pad). The row offsets then refer to the padded copy.
     pub fn has_border(&self) -> bool {
         self.borders.iter().any(|border| *border != [0; 2])
     }
@@ -59,7 +59,7 @@ impl<'a> Layout<'a> {
         pad(threads, input, &self.input_shape, &self.borders, filler)
     }
 
-    /// How far the windows reach outside the input, before and after.
+    /// How far the windows extend outside the input, before and after it.
     fn border(transposed: bool, slide: &WindowAxis) -> [usize; 2] {
         let (span, last) = (((slide.kernel - 1) * slide.dilation) as isize, slide.output as isize - 1);
         let (stride, padding) = (slide.stride as isize, slide.padding[0]);
@@ -70,9 +70,9 @@ impl<'a> Layout<'a> {
         [-lowest, highest + 1 - slide.input as isize].map(|reach| reach.max(0) as usize)
     }
 
-    /// A phase's windows as rows, and where its first output is. `None` if it has no outputs.
+    /// The GEMM rows of one phase, and the offset of its first output. `None` if the phase has no outputs.
     ///
-    /// Each tap is a run of `run_len` channels, or without that a run of one that is never joined to the next.
+    /// Each tap is a run of `run_len` channels. Without `run_len` (depthwise), runs have length 1 and are not merged.
     pub fn rows(
         &self,
         remainders: &[usize],
@@ -118,7 +118,7 @@ impl<'a> Layout<'a> {
         Some((rows, first_output))
     }
 
-    /// At a stride of 1: the rows of a patch, and where its first window and its first output are.
+    /// The GEMM rows of a patch, and the offsets of its first window and first output. The stride must be 1.
     pub fn patch(&self, patch: &Patch) -> (Walk<2>, [usize; 2]) {
         let strides = [&self.input_strides, &self.output_strides];
         let offset =
@@ -127,7 +127,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// Joins the taps that lie end to end, as those of one line of a kernel usually do.
+/// Merges runs that are adjacent in memory, as the taps of one kernel row usually are.
 fn join_runs(rows: &mut Rows) {
     let adjoin = |pair: &[usize]| pair[0] + rows.run_len == pair[1];
     let joined = 1 + rows.runs.windows(2).take_while(|pair| adjoin(pair)).count();

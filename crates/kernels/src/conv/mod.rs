@@ -1,4 +1,4 @@
-//! Convolution and pooling of channels-last images, with any number of spatial axes.
+//! Convolution and pooling of channels-last (NHWC) images, with any number of spatial axes.
 
 mod bytes;
 mod depthwise;
@@ -17,10 +17,8 @@ pub use filters::{ConvParams, Filters};
 pub use pool::{Pooling, places_of_maxima, pool};
 use smallvec::SmallVec;
 
-/// How a window slides along one spatial axis.
-///
-/// Tap `k` of output `o` is input `o * stride + k * dilation - padding[0]`. In a transposed
-/// convolution, input and output trade places in that formula.
+/// The geometry of a sliding window along one spatial axis. Tap `k` of output `o` reads input `o * stride + k *
+/// dilation - padding[0]`. In a transposed convolution, input and output swap roles in that formula.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WindowAxis {
     pub input: usize,
@@ -28,12 +26,12 @@ pub struct WindowAxis {
     pub kernel: usize,
     pub stride: usize,
     pub dilation: usize,
-    /// Before and after. Only in a transposed convolution can it be negative.
+    /// The padding before and after the axis. Only a transposed convolution can have negative padding.
     pub padding: [isize; 2],
 }
 
 impl WindowAxis {
-    /// The first input that an output's window covers, and how many of its taps are inside `bounds`.
+    /// The first input inside `bounds` that an output's window reads, and the number of its taps inside `bounds`.
     fn covered(&self, output: usize, bounds: std::ops::Range<isize>) -> (isize, usize) {
         let start = (output * self.stride) as isize - self.padding[0];
         let taps_before = |bound: isize| {
@@ -44,18 +42,18 @@ impl WindowAxis {
     }
 }
 
-/// The pixels under one output's window.
+/// The input pixels in the window of one output.
 #[derive(Default)]
 pub struct Window {
-    /// Their row-major numbers within the image, in order. Padding is left out.
+    /// The pixels' row-major indices within the image, in order. Padding is left out.
     pub pixels: Vec<usize>,
-    /// The taps that lie in the image or its padding.
+    /// The number of taps that fall in the image or its padding.
     pub padded_count: usize,
     spare: Vec<usize>,
 }
 
 impl Window {
-    /// Moves to the output pixel with this row-major number.
+    /// Moves the window to the output pixel with this row-major index.
     pub fn move_to(&mut self, slides: &[WindowAxis], mut output: usize) {
         let mut index = SmallVec::<[usize; 4]>::from_elem(0, slides.len());
         for (index, slide) in index.iter_mut().zip(slides).rev() {

@@ -1,4 +1,4 @@
-//! A copy of an image with a border, in which no window needs a bounds check.
+//! Explicit padding: a padded copy of the input, so that no convolution window needs a bounds check.
 
 use sardonyx_tensor::{Result, Shape, element_count};
 
@@ -11,7 +11,7 @@ pub fn padded_shape(shape: &[usize], borders: &[[usize; 2]]) -> Shape {
     shape.iter().zip(borders).map(padded).collect()
 }
 
-/// Copies `input`, of `shape`, with so many fillers before and after each axis. A vector of slack follows.
+/// Copies `input` with `borders` of `filler` around each axis. One spare vector follows, so that loads may overrun.
 pub fn pad(
     threads: Threads,
     input: &[f32],
@@ -23,7 +23,7 @@ pub fn pad(
     let len = element_count(&padded)?;
     let mut copy = Scratch::new(len + MAX_LANES)?;
     copy[len..].fill(0.0);
-    // A line is the last axis that has a border, with all that follow it.
+    // The copy goes line by line. A line spans the last padded axis and all the axes after it.
     let axis = borders.iter().rposition(|border| *border != [0, 0]).unwrap_or(0);
     let unit: usize = shape[axis + 1..].iter().product();
     let (line_len, start, kept) = (padded[axis] * unit, borders[axis][0] * unit, shape[axis] * unit);

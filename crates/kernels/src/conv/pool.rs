@@ -1,3 +1,5 @@
+//! Max, sum and average pooling of NHWC images, and the indices output of MaxPool.
+
 use sardonyx_tensor::Result;
 
 use super::{Window, WindowAxis};
@@ -14,7 +16,6 @@ pub enum Pooling {
     },
 }
 
-/// Pools each channel of a batch of images.
 pub fn pool(
     cpu: Cpu,
     pooling: Pooling,
@@ -27,14 +28,14 @@ pub fn pool(
     let Some((across, outer)) = slides.split_last() else { return Ok(()) };
     let rows: usize = outer.iter().map(|slide| slide.output).product();
     let taps = slides.iter().fold(1usize, |taps, slide| taps.saturating_mul(slide.kernel));
-    // For each output of a row: its first input, and its taps in the image and in the padded image.
+    // For each output of a row: its first input, and its tap counts without and with padding.
     let mut reaches = Scratch::<[usize; 3]>::new(across.output)?;
     for (at, reach) in reaches.iter_mut().enumerate() {
         let (first, count) = across.covered(at, 0..across.input as isize);
         let padded = across.covered(at, -across.padding[0]..across.input as isize + across.padding[1]).1;
         *reach = [first.max(0) as usize, count, padded];
     }
-    // With more, one row can take long.
+    // Above this many taps one row can take long, so cancellation is checked at each pixel.
     const MANY_TAPS: usize = 256;
     let stretch = taps.isqrt().max(64);
     let (row_len, reaches) = (across.output * channels, &reaches[..]);
@@ -50,7 +51,7 @@ pub fn pool(
                     }
                     for (vector, output) in output.chunks_mut(V::LANES).enumerate() {
                         let mut result = V::splat(if pooling == Pooling::Max { f32::NEG_INFINITY } else { 0.0 });
-                        // A large window is summed in stretches, so that its rounding error stays small.
+                        // A large window uses blocked summation, to keep the rounding error small.
                         let (mut earlier, mut summed) = (V::zero(), 0);
                         for line in &lines.pixels {
                             for tap in 0..count {
@@ -82,10 +83,9 @@ pub fn pool(
     })
 }
 
-/// For each of the `maxima` that pooling gave, the first place in its window that has it, or -1 if there is none.
+/// Finds the argmax of each pooling window: the first element equal to its entry in `maxima`, or -1 if none is.
 ///
-/// A place is the row-major number of an element, as if the images had their channels first. Each image must have
-/// fewer than 2^32 pixels.
+/// The indices are flat offsets into the NCHW layout. Each image must have fewer than 2^32 pixels.
 pub fn places_of_maxima(
     cpu: Cpu,
     slides: &[WindowAxis],

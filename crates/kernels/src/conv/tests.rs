@@ -38,7 +38,7 @@ fn sizes(slides: &[WindowAxis], size: fn(&WindowAxis) -> usize) -> Vec<usize> {
     slides.iter().map(size).collect()
 }
 
-/// Every `(near pixel, tap, far pixel)` in which far is `near * stride + tap * dilation - padding`.
+/// Every `(output pixel, tap, input pixel)` of a forward convolution: input = `output * stride + tap * dilation - pad`.
 fn links(
     slides: &[WindowAxis],
     near: fn(&WindowAxis) -> usize,

@@ -1,4 +1,4 @@
-//! From trees as a model describes them to nodes that test ranges of keys.
+//! Compiles a tree ensemble into a flat array of nodes, each of which tests a range of integer keys.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ struct Split {
     feature: u32,
     low: u64,
     high: u64,
-    /// For keys inside, and outside.
+    /// The child for keys inside the range, and the child for keys outside it.
     children: [Link; 2],
 }
 
 impl<F: Feature> Forest<F> {
-    /// Trees may share branches and leaves. Every link must lead to one that exists.
+    /// Trees may share branches and leaves. Every link must refer to an existing branch or leaf.
     pub fn new(branches: Vec<Branch>, roots: &[Link], votes: Votes) -> Result<Self> {
         let most_nodes = branches.len().saturating_mul(4).saturating_add(roots.len());
         ensure!(u32::try_from(most_nodes).is_ok(), "its trees have too many nodes");
@@ -58,14 +58,14 @@ impl<F: Feature> Forest<F> {
     }
 }
 
-/// Each branch keeps its index.
+/// Converts each branch to a range test with the same index. Any extra splits are appended.
 fn splits<F: Feature>(branches: Vec<Branch>) -> Vec<Split> {
     let (count, mut added) = (branches.len(), Vec::new());
     let split = |Branch { feature, test, threshold, if_missing, yes, no }| {
         let nearest = F::from_f64(threshold);
         let (key, rounded): (u64, _) = (nearest.key().into(), nearest.to_f64());
         let (at_most, below) = (key - u64::from(rounded > threshold), key - u64::from(rounded >= threshold));
-        // The numbers for which the test has one outcome, and that outcome.
+        // The range of keys over which the test has one outcome, and that outcome.
         let (low, high, outcome) = match test {
             _ if threshold.is_nan() => (1, 0, test != Test::NotEqual),
             Test::AtMost | Test::Greater => (1, at_most, test == Test::AtMost),
@@ -76,7 +76,7 @@ fn splits<F: Feature>(branches: Vec<Branch>) -> Vec<Split> {
         if if_missing == outcome && low == 1 {
             split.low = 0;
         } else if if_missing == outcome {
-            // NaN and one number are no range, so they take two splits.
+            // NaN and a single number do not form one range of keys, so the test takes two splits.
             added.push(Split { low: 0, high: 0, ..split });
             split.children[1] = Link::Branch((count + added.len() - 1) as u32);
         }
@@ -87,7 +87,7 @@ fn splits<F: Feature>(branches: Vec<Branch>) -> Vec<Split> {
     splits
 }
 
-/// The most steps from each root to a leaf.
+/// The depth of each tree. A cycle is an error.
 fn depths(splits: &[Split], roots: &[Link]) -> Result<Vec<u32>> {
     const UNSEEN: u32 = 0;
     const ON_PATH: u32 = u32::MAX;

@@ -1,18 +1,19 @@
+//! Order-preserving integer keys for the float features of decision trees.
+
 use std::fmt::Debug;
 
 use bytemuck::Pod;
 use sardonyx_tensor::Number;
 
-/// A float that trees can test.
 pub trait Feature: Number {
     type Key: Pod + Debug + Default + Eq + Into<u64> + Send + Sync;
 
-    /// Zero for NaN. The keys of numbers sort as they do, and are far from both ends of their range.
+    /// Maps NaN to zero, and numbers to keys in the same order that are far from both ends of the key range.
     fn key(self) -> Self::Key;
 
     fn truncate(key: u64) -> Self::Key;
 
-    /// Whether a key lies outside the range that starts at `low` and goes on for `span` more, wrapping.
+    /// Whether `key` lies outside `low..=low + span`, in wrapping arithmetic.
     fn is_outside(key: Self::Key, low: Self::Key, span: Self::Key) -> bool;
 }
 
@@ -24,7 +25,7 @@ macro_rules! features {
             #[inline(always)]
             fn key(self) -> $key {
                 const SIGN: $key = 1 << (<$key>::BITS - 1);
-                // The sum makes one zero of the two.
+                // Adding 0.0 turns -0.0 into 0.0.
                 let bits = (self + 0.0).to_bits();
                 let flipped = (bits.cast_signed() >> (<$key>::BITS - 1)).cast_unsigned() | SIGN;
                 if self.is_nan() { 0 } else { bits ^ flipped }

@@ -1,9 +1,8 @@
-//! Ensembles of decision trees.
+//! Branchless inference for tree ensembles (random forests and gradient boosting).
 //!
-//! Features become integer keys that sort as they do, with NaN below all. Every kind of test, with either
-//! route for NaN, is then the same question: is the key in a range? A node's children lie side by side,
-//! so the answer is added to an index and nothing branches on data. A leaf leads back to itself. Several
-//! walks advance in step, which hides the latency of each one's loads.
+//! Features are mapped to order-preserving integer keys, with NaN lowest. Every comparison, with either route for NaN,
+//! then becomes a range test on the key. A node's children are adjacent, so the result is added to an index and nothing
+//! branches on data. A leaf links to itself. Several traversals are interleaved to hide load latency.
 
 mod compile;
 mod key;
@@ -13,7 +12,7 @@ mod walk;
 
 pub use key::Feature;
 
-/// Where a tree starts, or where a test leads.
+/// A reference to a root or a child node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     Branch(u32),
@@ -42,17 +41,17 @@ pub struct Branch {
     pub no: Link,
 }
 
-/// What the leaves give to the scores.
+/// The leaf values. Each leaf has a list of votes, and each vote is a weight for one target score.
 #[derive(Clone, Debug)]
 pub struct Votes {
-    /// Where each leaf's votes start, and where the last one's end.
+    /// The offset of each leaf's votes, followed by the total number of votes (CSR layout).
     pub starts: Vec<u32>,
     /// The score that each vote is for.
     pub targets: Vec<u32>,
     pub weights: Vec<f64>,
 }
 
-/// How the votes for a score are combined. With none, it is zero.
+/// How the votes for a score are combined. A score with no votes is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aggregate {
     Sum,
@@ -60,32 +59,31 @@ pub enum Aggregate {
     Max,
 }
 
-/// Trees that are ready for features of type `F`.
+/// A tree ensemble compiled for features of type `F`.
 #[derive(Debug)]
 pub struct Forest<F: Feature> {
-    /// Every root, and each child that a key can lead to, is among these, and every column is in `features`.
+    /// Invariant: every root and reachable child indexes `nodes`, and every node's column indexes `features`.
     nodes: Vec<Node<F::Key>>,
     trees: Vec<Tree>,
-    /// The feature in each column of keys: those that are tested, and at least one.
+    /// The feature index of each column of keys. Only tested features have a column, and there is at least one.
     features: Vec<u32>,
     votes: Votes,
-    /// A count, if every leaf votes for just that many first scores, in order. Most do in real forests.
+    /// `Some(n)` if every leaf votes for exactly the targets `0..n` in order, as in most real forests.
     votes_of_all: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Node<K> {
-    /// In a leaf, whose range holds every key wherever it starts, this is the leaf's number.
+    /// The start of the key range. A leaf's range covers all keys, so it stores its leaf index here.
     low: K,
     span: K,
     column: u32,
-    /// The child for keys in the range. That for the others comes next.
+    /// The index of the child for keys in the range. The other child follows it.
     children: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Tree {
     root: u32,
-    /// The most steps to a leaf.
     depth: u32,
 }

@@ -1,3 +1,5 @@
+//! Tree traversal: scores rows of features with a compiled ensemble.
+
 use std::array::from_fn;
 use std::iter::zip;
 
@@ -6,25 +8,25 @@ use sardonyx_tensor::Result;
 use super::{Aggregate, Feature, Forest, Tree, Votes};
 use crate::{Scratch, Threads};
 
-/// Walks that advance in step: as many as leave a few registers over.
+/// The number of interleaved traversals: as many as leave a few registers free.
 const LANES: usize = 8;
 
-/// The bytes of keys that go through one tree after another, and should stay in the first-level cache.
+/// The bytes of keys in a block of rows, which should stay in L1 while it goes through every tree.
 const BLOCK_BYTES: usize = 16 << 10;
 
-/// The least groups of rows in a block, however many keys they have, so that fetching a tree is repaid.
+/// The fewest groups of rows in a block, even if they overflow L1, to amortise fetching each tree.
 const LEAST_GROUPS: usize = 8;
 
-/// Trees are seldom full below this depth, so from there on the walks look whether they are all done.
+/// Trees are seldom complete beyond this depth, so deeper traversals check whether all lanes are at a leaf.
 const BLIND_STEPS: u32 = 10;
 
 impl<F: Feature> Forest<F> {
-    /// The least length of a row.
+    /// The minimum number of features in an input row.
     pub fn feature_count(&self) -> usize {
         self.features.last().map_or(0, |&last| last as usize + 1)
     }
 
-    /// Gives `targets` scores for each row of `width` features. Votes are combined in the order of the trees.
+    /// Computes `targets` scores for each row of `width` features. Votes are combined in tree order.
     pub fn score(
         &self,
         threads: Threads,
@@ -56,7 +58,7 @@ impl<F: Feature> Forest<F> {
         })
     }
 
-    /// Calls `vote` with each leaf that a row reaches, and the scores from that row's on.
+    /// Calls `vote` with each leaf that a row reaches, and the slice of `scores` that starts at that row.
     #[inline(never)]
     fn score_part(
         &self,
@@ -74,7 +76,7 @@ impl<F: Feature> Forest<F> {
         let (grouped, single) = rows.split_at(groups * LANES * width);
         let (of_grouped, of_single) = scores.split_at_mut(groups * LANES * targets);
 
-        // Several rows through one tree.
+        // Whole groups of rows: the lanes take several rows through one tree.
         let block_rows = block_groups * LANES;
         for (rows, scores) in
             zip(grouped.chunks(block_rows * width), of_grouped.chunks_mut(block_rows * targets))
@@ -95,7 +97,7 @@ impl<F: Feature> Forest<F> {
             }
         }
 
-        // One row through several trees.
+        // The remaining rows: the lanes take one row through several trees.
         for (row, scores) in zip(single.chunks_exact(width), of_single.chunks_exact_mut(targets)) {
             zip(&self.features, &mut *keys).for_each(|(&feature, key)| *key = row[feature as usize].key());
             for trees in self.trees.chunks(LANES) {
@@ -108,7 +110,7 @@ impl<F: Feature> Forest<F> {
         Ok(())
     }
 
-    /// Walks from roots to leaves. Each column has the keys of `ROWS` rows, which the lanes take in turn.
+    /// Traverses from roots to leaves. `keys` is `[column, ROWS]`, and each lane reads row `lane % ROWS`.
     #[inline(never)]
     fn descend<const ROWS: usize>(
         &self,
@@ -122,7 +124,7 @@ impl<F: Feature> Forest<F> {
         loop {
             for _ in 0..steps {
                 for (lane, place) in places.iter_mut().enumerate() {
-                    // SAFETY: roots and children are nodes, and each column of a node has its keys.
+                    // SAFETY: roots and children index `nodes`, and `keys` was checked to cover every column.
                     let (node, key) = unsafe {
                         let node = nodes.get_unchecked(*place as usize);
                         (node, *keys.get_unchecked(node.column as usize * ROWS + lane % ROWS))
@@ -140,7 +142,7 @@ impl<F: Feature> Forest<F> {
         }
     }
 
-    /// Casts whatever votes a leaf has.
+    /// Returns a function that combines a leaf's sparse votes into the scores.
     fn cast(&self, combine: impl Fn(f64, f64) -> f64) -> impl Fn(usize, &mut [f64]) {
         let Votes { starts, targets, weights } = &self.votes;
         let (starts, targets, weights) = (&starts[..], &targets[..], &weights[..]);
@@ -153,7 +155,7 @@ impl<F: Feature> Forest<F> {
         }
     }
 
-    /// Adds the votes of a leaf that has one for each of `N` scores.
+    /// Returns a function that adds a leaf's dense votes to `N` scores.
     fn add_all<const N: usize>(&self) -> impl Fn(usize, &mut [f64]) {
         let weights = self.votes.weights.as_chunks::<N>().0;
         move |leaf, scores| zip(&mut scores[..N], weights[leaf]).for_each(|(score, weight)| *score += weight)

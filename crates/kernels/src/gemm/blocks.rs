@@ -1,6 +1,5 @@
-//! Weights of 2, 4 or 8 bits, with a scale for each block of a column.
-//!
-//! They stay that narrow in memory. The products are those of `f32`.
+//! Weight-only quantised GEMM (MatMulNBits): B has 2, 4 or 8 bits, with a scale for each block of a column. B stays
+//! quantised in memory, and the arithmetic is `f32`.
 
 use std::ops::Range;
 
@@ -11,26 +10,26 @@ use super::strips::{self, AHEAD, STRIP, Strips};
 use crate::simd::{Vector, unrolled};
 use crate::{Cpu, Isa};
 
-/// A matrix whose element is `(code - zero point) * scale`. Everything here is column by column.
+/// A block-quantised matrix, with elements `(code - zero point) * scale`. Its slices are column-major.
 pub struct Blocks<'a> {
     pub bits: usize,
     pub columns: usize,
-    /// For each row, the block that it is in.
+    /// The block index of each row.
     pub row_blocks: Vec<u32>,
-    /// The low bits of a byte come first. Each column has as many whole bytes.
+    /// The codes, packed from the low bits of each byte. Every column takes the same whole number of bytes.
     pub codes: &'a [u8],
     pub scales: &'a [f32],
-    /// By default, the middle of the codes' range.
+    /// The default zero point is the middle of the codes' range.
     pub zero_points: Option<&'a [f32]>,
 }
 
-/// Strips in which a word holds the codes of several rows of one column.
+/// A block-quantised B, packed in strips. Each 32-bit word holds the codes of several rows of one column.
 pub struct PackedBlocks {
     words: Buffer,
     scales: Buffer,
     zero_points: Option<Buffer>,
     row_blocks: Vec<u32>,
-    /// The words in a block, if all blocks have so many and come in order.
+    /// The words in a block, if all blocks are in order and have that size. The GEMV path needs this.
     block_words: Option<usize>,
     bits: usize,
     blocks: usize,
@@ -38,7 +37,7 @@ pub struct PackedBlocks {
     isa: Isa,
 }
 
-/// Lays out `rows` by `columns` words in strips.
+/// Packs a `rows` by `columns` matrix of 32-bit words into strips.
 fn pack(isa: Isa, rows: usize, columns: usize, word: impl Fn(usize, usize) -> u32) -> Result<Buffer> {
     let width = STRIP * isa.lanes();
     let mut buffer = Buffer::zeroed_for::<u32>(rows.saturating_mul(columns.next_multiple_of(width)))?;
@@ -97,7 +96,7 @@ impl PackedBlocks {
         strips::multiply(cpu, left, self, epilogue, output)
     }
 
-    /// The words of a strip, from a row of them on.
+    /// The packed words of a strip, starting at this row of words.
     #[inline(always)]
     fn words<V: Vector>(&self, strip: usize, row: usize) -> &[f32] {
         &self.words.as_slice()[(strip * self.rows().div_ceil(32 / self.bits) + row) * STRIP * V::LANES..]

@@ -1,4 +1,4 @@
-//! Cuts a product into tasks for threads, and each task into passes that fit the caches.
+//! The GEMM driver (macro-kernel): splits M and N among threads, and K into blocks that fit the caches.
 
 use std::ops::Range;
 
@@ -12,23 +12,23 @@ use crate::strided::Walk;
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Isa, Scratch, check_cancelled};
 
-/// The most rows of a panel that one pass covers.
+/// The most rows of B in one K block (KC in BLIS).
 const PASS_DEPTH: usize = 384;
 
-/// The elements of the left side that a task reuses for all its panels, from the second-level cache.
+/// The elements of A that a task keeps in L2 and reuses for all its panels of B.
 const BLOCK_ELEMENTS: usize = 64 << 10;
 
-/// The least and most rows in a task: enough to reuse a panel that has been fetched, and few enough to list.
+/// The range of rows in an M block (MC in BLIS): enough to amortise fetching a panel, and few enough to list inline.
 const BLOCK_ROWS: Range<usize> = 8 * HEIGHT..32 * HEIGHT;
 
 /// A vector unit does about this many multiplications in the time of one element-wise step.
 const MULTIPLICATIONS_PER_STEP: usize = 16;
 
-/// Where the rows of the left side and of the output are.
+/// The addresses of the rows of A and C. A row of A may be scattered, which is what indirect convolution needs.
 pub(crate) struct Rows {
-    /// The start of each row in the left side, and in the output.
+    /// The offset of each row in A, and in C.
     pub starts: Walk<2>,
-    /// The runs of `run_len` elements that make up a row of the left side.
+    /// The offsets, from a row's start, of the contiguous runs of `run_len` elements that make up a row of A.
     pub runs: SmallVec<[usize; 9]>,
     pub run_len: usize,
     /// Whether each task takes its panels from the last to the first.
@@ -46,18 +46,18 @@ impl Rows {
     }
 }
 
-/// The packed right side of a product.
+/// A B matrix that is packed into panels for the micro-kernel.
 pub(crate) trait PackedB: Sync {
     fn arithmetic(&self) -> Arithmetic {
         Arithmetic::Float
     }
 
-    /// Whether `words` needs room to unpack into.
+    /// Whether `words` needs a scratch buffer to unpack into.
     fn unpacks(&self) -> bool {
         false
     }
 
-    /// The instruction set that it was packed for, its depth in words, and its columns.
+    /// The ISA that B was packed for, K in 32-bit words, and N.
     fn layout(&self) -> (Isa, usize, usize);
 
     /// At least `count` rows, from `row` on, of the panel of `width` columns that starts at `column`.
@@ -74,7 +74,7 @@ pub(crate) trait PackedB: Sync {
         StoreMode::Epilogue
     }
 
-    /// What the sums of integers in each column start from, padded to whole vectors.
+    /// The initial integer accumulator of each column (the zero-point correction), padded to whole vectors.
     fn first_sums(&self) -> Option<&[f32]> {
         None
     }
@@ -90,8 +90,7 @@ pub(crate) struct Gemm<'a, R> {
 
 impl<R: PackedB> Gemm<'_, R> {
     /// # Safety
-    /// The output's rows must not overlap each other, nor anything that another thread uses. The strides
-    /// of the rows must not be negative.
+    /// The rows of C must not overlap each other, or memory that another thread uses. Row strides must not be negative.
     pub unsafe fn run(&self, cpu: Cpu) -> Result<()> {
         let (isa, depth, columns) = self.right.layout();
         let count = self.rows.starts.count();
@@ -105,11 +104,11 @@ impl<R: PackedB> Gemm<'_, R> {
             (depth + MULTIPLICATIONS_PER_STEP).saturating_mul(columns).saturating_mul(count.max(HEIGHT));
         let threads = cpu.threads.for_work(cost / MULTIPLICATIONS_PER_STEP);
         let tiles = count.div_ceil(HEIGHT);
-        // The windows of a convolution overlap, so it is one run that each row adds to the cache.
+        // Convolution windows overlap, so each row adds only one run to the working set.
         let block_rows = (BLOCK_ELEMENTS / self.rows.run_len.max(1)).clamp(BLOCK_ROWS.start, BLOCK_ROWS.end);
         let mut blocks =
             count.div_ceil(block_rows).max(threads.task_count().div_ceil(panels).min(tiles.div_ceil(4)));
-        // Threads divide the larger side between them, and each reads all of the smaller.
+        // The threads split the larger of M and N, and each thread reads all of the other operand.
         let by_rows = count > columns;
         if by_rows {
             blocks = blocks.next_multiple_of(threads.count()).min(tiles);
@@ -165,7 +164,7 @@ impl<R: PackedB> Gemm<'_, R> {
         let (arithmetic, unpacks) = (self.right.arithmetic(), self.right.unpacks());
         let left =
             self.left.as_ptr().wrapping_add(if arithmetic == Arithmetic::Columnwise { column } else { 0 });
-        // A pass takes several short runs, or a piece of a long one.
+        // A K block covers several short runs, or a piece of one long run.
         let piece = run_len.div_ceil(run_len.div_ceil(PASS_DEPTH).max(1)).max(1);
         let runs_per_pass = if piece < run_len { 1 } else { PASS_DEPTH / piece };
 
@@ -188,7 +187,7 @@ impl<R: PackedB> Gemm<'_, R> {
                 first_sums: self.right.first_sums().map(|sums| &sums[column..][..width]),
                 ending: if done + count == depth { self.right.ending() } else { StoreMode::Raw },
                 epilogue: self.epilogue.from(column, column),
-                // Together the tiles fetch the next pass's rows, which follow these.
+                // Between them, the tiles prefetch the next K block of B, which follows this one in memory.
                 prefetch_step: if unpacks { 0 } else { width.div_ceil(starts.len().div_ceil(HEIGHT)) },
             };
             let upcoming = right.as_ptr().wrapping_add(if unpacks { 0 } else { count * width });

@@ -1,20 +1,21 @@
+//! The GEMM epilogue: scale, bias, residual and activation, fused into the store of C.
+
 use crate::pointwise::UnaryFn;
 use crate::simd::Vector;
 
-/// What a product does to its sums while they are still in registers:
-/// `activation(sum * scale + bias + residual)`.
+/// Computes `activation(sum * scale + bias + residual)` while the accumulators are still in registers.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a> {
-    /// One for each column, as is `bias`.
+    /// `scale` and `bias` have one element for each column.
     pub scale: Option<&'a [f32]>,
     pub bias: Option<&'a [f32]>,
-    /// Laid out like the output.
+    /// The residual has the layout of the output.
     pub residual: Option<&'a [f32]>,
     pub activation: Option<UnaryFn>,
 }
 
 impl Epilogue<'_> {
-    /// The same for the part of the output that starts at this column, and at this offset.
+    /// The epilogue for the part of the output that starts at this column and this element offset.
     #[must_use]
     pub fn from(self, column: usize, offset: usize) -> Self {
         Self {
@@ -25,7 +26,7 @@ impl Epilogue<'_> {
         }
     }
 
-    /// The activation, unless [`Finish`] applies it.
+    /// The activation, if it runs after the store. [`Finish`] applies only a clamp.
     #[inline(always)]
     pub(crate) fn late_activation(&self) -> Option<UnaryFn> {
         self.activation.filter(|function| !matches!(function, UnaryFn::Clamp { .. }))
@@ -37,7 +38,7 @@ impl Epilogue<'_> {
     }
 }
 
-/// An epilogue for one vector of columns, but for its [late activation](Epilogue::late_activation).
+/// An epilogue in registers for one vector of columns, without its [late activation](Epilogue::late_activation).
 #[derive(Clone, Copy)]
 pub(crate) struct Finish<V> {
     scale: V,
@@ -49,7 +50,7 @@ pub(crate) struct Finish<V> {
 }
 
 impl<V: Vector> Finish<V> {
-    /// For the vector at `column`, of an output that has so many `columns`.
+    /// Loads the epilogue for the vector at `column` of an output with `columns` columns.
     #[inline(always)]
     pub fn new(epilogue: &Epilogue, output: *mut f32, column: usize, columns: usize) -> Self {
         let (mut scale, mut bias, mut bounds) =
@@ -73,7 +74,7 @@ impl<V: Vector> Finish<V> {
         }
     }
 
-    /// Finishes the sums of the row that starts at `offset`.
+    /// Applies the epilogue to `sums`, and stores them in the row that starts at `offset`.
     ///
     /// # Safety
     /// The row must be in the output and the residual, and no other thread may use it.

@@ -1,8 +1,8 @@
-//! Exact products of 8-bit matrices.
+//! Exact int8 GEMM with zero points: VNNI, U8S8 (`pmaddubsw`) or S16S16 (`pmaddwd`).
 //!
-//! x86 multiplies bytes four at a time. Without VNNI that saturates at 16 bits, so it is used only for weights
-//! that are too small for it ever to happen. Otherwise both sides are widened to 16 bits, less their zero
-//! points, and summed in pairs. Weights stay 8-bit in memory, and are widened a pass at a time.
+//! Without VNNI, x86's byte dot product saturates at 16 bits, so U8S8 is used only for weights too small to saturate
+//! it. Otherwise S16S16 subtracts the zero points and widens A and B to 16 bits. B stays 8-bit in memory, and is
+//! widened one K block at a time.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_tensor::{Buffer, Result};
@@ -18,12 +18,12 @@ use crate::{Cpu, Isa, Scratch};
 pub struct Bytes<'a> {
     pub matrix: Matrix<'a, u8>,
     pub signed: bool,
-    /// None, one for all, or one for each row of a left side or each column of a right side.
+    /// The zero points: none, one for the matrix, or one for each row of A or column of B.
     pub zero_points: &'a [u8],
 }
 
 impl Bytes<'_> {
-    /// Shifts unsigned values into the signed range, which leaves differences as they were.
+    /// Shifts unsigned values into the signed range. Zero points shift too, so `value - zero point` is unchanged.
     #[inline(always)]
     fn as_signed(&self, bits: u8) -> i8 {
         (bits ^ if self.signed { 0 } else { 0x80 }).cast_signed()
@@ -39,25 +39,25 @@ impl Bytes<'_> {
     }
 }
 
-/// Panels in which each column has the bytes of two or four rows side by side.
+/// An int8 B, packed into panels. Each column interleaves the bytes of two (S16S16) or four consecutive rows.
 pub struct PackedBytes {
     bytes: Buffer,
     arithmetic: Arithmetic,
-    /// For pairs: each column's, twice.
+    /// S16S16 only: each column's zero point, stored twice to match the interleaved rows.
     zero_points: Vec<i8>,
-    /// For quads: the sum of each column.
+    /// U8S8 and VNNI only: the column sums, which correct for A's zero point.
     totals: Vec<i32>,
     depth: usize,
-    /// The rows in each run of the left side. A run starts on a word of its own.
+    /// The rows of B that match one run of A. Each run is padded to whole 32-bit words.
     run_len: usize,
     columns: usize,
     isa: Isa,
 }
 
-/// Where the sums go.
+/// The output of an integer GEMM.
 pub enum Sums<'a> {
     Exact(&'a mut [i32]),
-    /// Converted to floats, and put through an epilogue.
+    /// The `i32` sums are converted to `f32` and go through an epilogue.
     Scaled(Epilogue<'a>, &'a mut [f32]),
 }
 
@@ -66,7 +66,7 @@ impl PackedBytes {
         Self::gather(isa, source, source.matrix.rows, |row| row * source.matrix.strides[0])
     }
 
-    /// Packs the matrix whose rows start at `row_start(row)`, for a left side in runs of `run_len`.
+    /// Packs the B whose rows start at `row_start(row)`, for an A that is read in runs of `run_len`.
     pub(crate) fn gather(
         isa: Isa,
         source: Bytes,
@@ -111,12 +111,12 @@ impl PackedBytes {
         self.columns
     }
 
-    /// The words in a run.
+    /// The number of 32-bit words in a run.
     pub(crate) fn run_words(&self) -> usize {
         self.run_len.div_ceil(if self.arithmetic == Arithmetic::S16S16 { 2 } else { 4 })
     }
 
-    /// Turns each row of `left`, which is one run, into words. Also gives the word that stands for zeros.
+    /// Converts A, one run to a row, into the micro-kernel's 32-bit words. Also returns the word for zero padding.
     pub(crate) fn words_of(&self, cpu: Cpu, left: Bytes) -> Result<(Scratch<f32>, f32)> {
         let Matrix { elements, rows: count, columns: len, strides } = left.matrix;
         assert!(len == self.run_len && strides == [len, 1]);
@@ -143,7 +143,7 @@ impl PackedBytes {
         Ok((words, if is_wide { 0.0 } else { f32::from_ne_bytes([unsigned(left.zero_point(0)); 4]) }))
     }
 
-    /// Multiplies rows of [words](Self::words_of), in which `zeros` stands for zeros.
+    /// Multiplies an A that [`Self::words_of`] converted. `zeros` is the padding word, which holds A's zero point.
     pub(crate) fn multiply(
         &self,
         cpu: Cpu,
@@ -172,7 +172,7 @@ fn unsigned(value: i8) -> u8 {
     value.cast_unsigned() ^ 0x80
 }
 
-/// Lays out signed bytes in panels, `N` rows to a word. The ends of runs are padded with zeros.
+/// Packs signed bytes into panels, interleaving `N` rows. The end of each run is padded with zeros.
 fn interleave<const N: usize>(
     isa: Isa,
     source: Bytes,
@@ -200,7 +200,7 @@ fn interleave<const N: usize>(
     Ok(bytes)
 }
 
-/// Whether the products of each pair with any two `u8` sum to what an `i16` holds.
+/// Whether each pair's dot product with any two `u8` fits an `i16`, so that `pmaddubsw` cannot saturate.
 fn never_saturates(pairs: &[[i8; 2]]) -> bool {
     let reach = |&[a, b]: &[i8; 2]| (i16::from(a) + i16::from(b)).abs();
     pairs.iter().map(reach).max() <= Some(i16::MAX / i16::from(u8::MAX))
@@ -276,7 +276,7 @@ impl PackedB for Operand<'_> {
     }
 }
 
-/// Multiplies a row-major `left` by `right`, each less its zero points. Sums wrap at 32 bits.
+/// Multiplies a row-major `left` by `right`, after subtracting their zero points. Sums wrap at 32 bits.
 pub fn multiply_bytes(cpu: Cpu, left: Bytes, right: &PackedBytes, mut sums: Sums) -> Result<()> {
     let ((words, zeros), run_words, columns) = (right.words_of(cpu, left)?, right.run_words(), right.columns);
     if left.zero_points.len() <= 1 || right.arithmetic == Arithmetic::S16S16 {

@@ -1,23 +1,23 @@
-//! The innermost loops: a few rows by a few vectors, summed in registers.
+//! The GEMM micro-kernel: accumulates a tile of C, up to six rows by a few vectors, in registers.
 
 use super::Epilogue;
 use crate::pointwise::UnaryFn;
 use crate::simd::{MAX_LANES, Vector, unrolled};
 
-/// The most rows in a tile.
+/// The most rows in a tile (MR in BLIS).
 pub const HEIGHT: usize = 6;
 
-/// What the 32-bit words of both sides are, and how they are combined.
+/// The element types in the 32-bit words of A and B, and how the micro-kernel multiplies them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arithmetic {
     Float,
     /// Pairs of `i16`, summed exactly in `i32`.
     S16S16,
-    /// Four `u8` on the left and four `i8` on the right, of which no pair's products sum past an `i16`.
+    /// Four `u8` of A by four `i8` of B. The sum of each pair of products must fit an `i16`.
     U8S8,
-    /// Any such bytes, on a processor that [can](crate::Isa::fuses_quads).
+    /// Four `u8` by four `i8` of any values, on a processor that [has VNNI](crate::Isa::fuses_quads).
     Vnni,
-    /// Each column has an element of its own in the left side, as in a depthwise convolution.
+    /// Each column reads its own element of A, as depthwise convolution needs.
     Columnwise,
 }
 
@@ -29,45 +29,45 @@ impl Arithmetic {
     }
 }
 
-/// What happens to the sums at the end of a tile.
+/// How the micro-kernel stores its accumulators.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StoreMode {
-    /// They are stored as they are.
+    /// Unchanged, as partial sums or an exact `i32` result.
     Raw,
-    /// They are made floats, and go through the epilogue.
+    /// Converted to `f32` and put through the epilogue.
     Epilogue,
 }
 
-/// All that the tiles of one panel, over one stretch of the depth, have in common.
+/// The micro-kernel's arguments for one K block of one panel of B. All the tiles of rows share them.
 pub struct KBlock<'a> {
     pub left: *const f32,
-    /// Where each run starts, from the start of a row of `left`.
+    /// The offset of each contiguous run within a row of A.
     pub runs: &'a [usize],
     pub run_len: usize,
-    /// One row of whole vectors for each element of the runs.
+    /// The packed B: one row of whole vectors for each element of the runs.
     pub right: *const f32,
-    /// At the panel's first column, as are the epilogue's slices.
+    /// C, offset to the panel's first column, as the epilogue's slices are.
     pub output: *mut f32,
     pub columns: usize,
-    /// Whether the output holds the raw sums of an earlier stretch.
+    /// Whether C holds the partial sums of an earlier K block.
     pub resumes: bool,
-    /// What sums of integers start from otherwise, in whole vectors.
+    /// The initial integer accumulators for the first K block, in whole vectors.
     pub first_sums: Option<&'a [f32]>,
     pub ending: StoreMode,
     pub epilogue: Epilogue<'a>,
-    /// The elements by which a tile's prefetching advances in each step.
+    /// How many elements the prefetch address advances in each step of K.
     pub prefetch_step: usize,
 }
 
-/// Computes a tile whose rows start at these offsets in the left side and in the output.
+/// A micro-kernel. `rows` holds the offset of each row of its tile in A and in C.
 type Tile = unsafe fn(&KBlock, rows: &[[isize; 2]], prefetch: *const f32);
 
 impl KBlock<'_> {
-    /// Runs tiles of nearly equal heights over the rows, prefetching what lies from `upcoming` on.
+    /// Runs the micro-kernel over `rows` in tiles of nearly equal height, and prefetches from `upcoming` on.
     ///
     /// # Safety
-    /// Every run of every row must be readable, and `columns` elements of every row of the output and the
-    /// residual valid. No other thread may use those of the output. `Columnwise` reads whole vectors.
+    /// Every run of every row of A must be readable. Every row of C and of the residual must have `columns` valid
+    /// elements, and no other thread may use those of C. `Columnwise` reads whole vectors of A.
     #[inline(always)]
     pub unsafe fn run<V: Vector>(
         &self,
@@ -129,7 +129,7 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
     rows: &[[isize; 2]],
     prefetch: *const f32,
 ) {
-    // SAFETY: the caller's promise, and only what was packed for fused quads asks for them.
+    // SAFETY: the caller's promise, and B is packed for `Vnni` only on a processor that has it.
     unsafe {
         let rows: &[[isize; 2]; ROWS] = &*rows.as_ptr().cast();
         if const { ARITHMETIC == Arithmetic::Vnni as u8 } {
@@ -222,7 +222,7 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
             }
         }
 
-        // Each stretch of floats is summed by itself, so that rounding errors grow slowly with the depth.
+        // Each K block of floats is summed from zero and then added, so rounding error grows slowly with K.
         if pass.resumes && !arithmetic.is_integer() {
             update!(|sum, row, vector| sum + read!(pass.output.offset(rows[row][1]), vector));
         }

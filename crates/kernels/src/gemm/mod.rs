@@ -1,8 +1,8 @@
-//! Matrix products, and with them every convolution.
+//! GEMM, `C = epilogue(A * B)`, for matrix products and convolutions. A is `left`, B is `right` and K is `depth`.
 //!
-//! The right side is packed into panels a few vectors wide. The left side is never packed: a tile of
-//! six rows broadcasts its elements from where they lie. A row is any start plus the same list of runs,
-//! so a window of a channels-last image is a row too, and convolution needs no unrolled copy.
+//! B is packed into panels a few vectors wide. A is never packed: the micro-kernel broadcasts its elements in place. A
+//! row of A is a start offset plus a list of contiguous runs that all rows share. A window of an NHWC image has that
+//! form too (indirect convolution), so there is no im2col.
 
 mod blocks;
 mod driver;
@@ -39,8 +39,8 @@ pub fn multiply_packed(
     multiply_panels(cpu, left, right.panels(), epilogue, output)
 }
 
-/// Like [`multiply_packed`], for each `turn` of a loop over one right side. Every other turn reads it backwards,
-/// and so begins with what the turn before left in the cache.
+/// Like [`multiply_packed`], for iteration `turn` of a loop that reuses one B, as an RNN does. Odd iterations read the
+/// panels in reverse, so each starts with the panels that are still in cache.
 pub fn multiply_in_turn(
     cpu: Cpu,
     turn: usize,
@@ -59,7 +59,7 @@ pub fn multiply_in_turn(
     )
 }
 
-/// Like [`multiply_packed`], for a right side that is used once.
+/// Like [`multiply_packed`], but packs B into scratch memory for a single use.
 pub fn multiply(
     cpu: Cpu,
     left: &[f32],
@@ -82,7 +82,7 @@ pub(crate) fn multiply_panels(
     multiply_rows(cpu, left, &rows, &right, epilogue, output)
 }
 
-/// The rows of the output must be dense.
+/// Runs a GEMM over `rows`, which must be dense in the output.
 pub(crate) fn multiply_rows(
     cpu: Cpu,
     left: &[f32],

@@ -1,5 +1,5 @@
-//! Weights of which every one is exactly a bfloat16, or a float16, as those of a model that was trained in that
-//! type are. They take half the memory and half the time to read, and nothing is lost.
+//! GEMM with B stored in half precision, for `f32` weights that are all exactly bfloat16 or float16, as those of a
+//! model trained in that type are. This losslessly halves their memory and bandwidth.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ enum Format {
 }
 
 impl Format {
-    /// The bits for a number, if it has this format. Otherwise they decode to another.
+    /// Encodes `x` in 16 bits. If the format cannot represent `x`, the bits decode to a different number.
     #[inline(always)]
     fn encode(self, x: f32) -> u16 {
         const LARGEST_F16: f32 = 65504.0;
@@ -65,9 +65,9 @@ pub struct NarrowMatrix {
 }
 
 impl NarrowMatrix {
-    /// `None` if the elements need all their bits. The matrix must be row-major.
+    /// Returns `None` unless one 16-bit format holds every element exactly. The matrix must be row-major.
     pub fn new(cpu: Cpu, matrix: Matrix<f32>) -> Result<Option<Self>> {
-        /// The rows that are packed at once, so that both sides are used in long stretches.
+        /// The rows packed at once, so that reads and writes are both long and sequential.
         const BAND: usize = 16;
         let (Matrix { elements, rows: depth, columns, strides }, isa) = (matrix, cpu.isa);
         assert!(strides == [columns, 1]);
@@ -118,7 +118,7 @@ impl NarrowMatrix {
     }
 }
 
-/// Neighbouring rows have sums of their own, so that none waits for another.
+/// GEMV for one strip. Consecutive rows use separate accumulators, to hide the latency of FMA.
 #[inline(always)]
 fn times_row<V: Vector>(format: Format, left: &[f32], strip: &[u16]) -> [V; STRIP] {
     const ROWS: usize = 4;

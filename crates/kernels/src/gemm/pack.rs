@@ -1,4 +1,4 @@
-//! The right side of a product, laid out in the order in which tiles read it.
+//! Weight packing: lays out the B matrix of a GEMM in panels, in the order in which the micro-kernel reads it.
 
 use bytemuck::cast_slice;
 use sardonyx_tensor::{Buffer, Result};
@@ -9,13 +9,13 @@ use crate::threads::Disjoint;
 use crate::transpose::turned;
 use crate::{Cpu, Isa};
 
-/// A matrix of any layout.
+/// A strided view of a matrix.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a, T> {
     pub elements: &'a [T],
     pub rows: usize,
     pub columns: usize,
-    /// From row to row, and from column to column.
+    /// The row stride and the column stride.
     pub strides: [usize; 2],
 }
 
@@ -44,7 +44,7 @@ impl Matrix<'_, f32> {
     }
 }
 
-/// Columns in groups of a tile's width, each group row by row. The last is padded to whole vectors.
+/// A packed B: row-major panels of one tile's width (NR in BLIS). The last panel is padded to whole vectors.
 #[derive(Clone, Copy)]
 pub(crate) struct Panels<'a> {
     pub elements: &'a [f32],
@@ -54,7 +54,7 @@ pub(crate) struct Panels<'a> {
 }
 
 impl<'a> Panels<'a> {
-    /// The elements from the top of a column on, and how far apart its rows are.
+    /// The elements starting at the top of `column`, and the row stride of its panel.
     #[inline(always)]
     pub fn column<V: Vector>(&self, column: usize) -> (&'a [f32], usize) {
         let most = V::TILE_VECTORS * V::LANES;
@@ -121,7 +121,7 @@ fn pack<'t>(
         for (band, target) in panel.chunks_mut(BAND * width).enumerate() {
             let starts: [usize; BAND] =
                 std::array::from_fn(|row| row_start((band * BAND + row).min(depth - 1)));
-            // Where the columns are contiguous, as those of an attention's keys are, four are turned at once.
+            // Contiguous columns, such as those of attention's K', are transposed in 4x4 blocks.
             let is_contiguous = starts.windows(2).all(|pair| pair[0] + 1 == pair[1]);
             let turned_columns = if is_contiguous { used - used % 4 } else { 0 };
             for column in (0..turned_columns).step_by(4) {
@@ -147,7 +147,7 @@ fn pack<'t>(
     Panels { elements: target, depth, columns, isa: cpu.isa }
 }
 
-/// A right side that is packed once and used often. It serves the instruction set that it was made for.
+/// A prepacked B that owns its panels. It is valid only for the ISA that it was packed for.
 pub struct PackedMatrix {
     buffer: Buffer,
     depth: usize,

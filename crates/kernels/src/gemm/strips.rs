@@ -1,7 +1,7 @@
-//! Weights that are narrower in memory than `f32`, in strips of two vectors.
+//! GEMV and GEMM for weights stored in fewer bits than `f32`, packed in strips (panels two vectors wide).
 //!
-//! One row of the left side, as in a step of decoding, uses each weight once, and takes as long as reading them
-//! does. It widens them in registers. For more rows they become floats a pass at a time.
+//! With one row of A, as in decoding, each weight is used once and the GEMV is memory-bound, so it widens the weights
+//! in registers. With more rows, B is unpacked to `f32` one K block at a time.
 
 use std::ops::Range;
 
@@ -13,24 +13,24 @@ use crate::simd::{Vector, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Isa};
 
-/// The vectors across a strip: few, so that small matrices share out evenly between threads.
+/// The width of a strip in vectors. It is small so that small matrices split evenly among threads.
 pub const STRIP: usize = 2;
 
-/// How many bytes ahead weights are asked for. Processors do not look past the end of a page by themselves.
+/// The prefetch distance in bytes. Hardware prefetchers stop at page boundaries.
 pub const AHEAD: usize = 4096;
 
 pub trait Strips: Sync {
-    /// The instruction set that it was packed for, its rows, and its columns.
+    /// The ISA that the weights were packed for, K and N.
     fn layout(&self) -> (Isa, usize, usize);
 
-    /// Whether `times_row` may be called.
+    /// Whether the GEMV path, `times_row`, may be called.
     fn takes_lone_rows(&self) -> bool {
         true
     }
 
     fn times_row<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP];
 
-    /// Writes the first `vectors` of some rows of a strip as floats, `stride` apart.
+    /// Unpacks the first `vectors` vectors of a strip's `rows` to `f32`, with a row stride of `stride`.
     fn unpack<V: Vector>(
         &self,
         strip: usize,

@@ -2,7 +2,7 @@ use super::*;
 use crate::pointwise::UnaryFn;
 use crate::testing::{assert_close, noise};
 
-/// Rows, depth and columns around the edges of tiles, passes and blocks.
+/// M, K and N around the boundaries of tiles, K blocks and M blocks.
 fn sizes() -> impl Iterator<Item = [usize; 3]> {
     let columns = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 47, 48, 49, 63, 64, 65];
     let tiles = (1..=7).flat_map(move |rows| columns.map(|columns| [rows, 5, columns]));
@@ -59,7 +59,7 @@ fn bytes_are_exact_at_their_extremes() {
     for (case, [rows, depth, columns]) in sizes().flat_map(|size| [size; 5]).enumerate() {
         let (a, mut b, mut a_zeros, mut b_zeros) =
             (bytes(rows * depth), bytes(depth * columns), bytes(rows), bytes(columns));
-        // Weights about zero: of any size, as large as cannot saturate, and one more than that.
+        // Weights centred on zero: of any size, the largest that cannot saturate U8S8, and one more than that.
         if let Some(most) = [None, Some(127), Some(64), Some(64), Some(65)][case % 5] {
             let middle: u8 = if case % 3 == 0 { 0 } else { 128 };
             b.iter_mut()

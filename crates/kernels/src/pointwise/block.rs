@@ -1,4 +1,4 @@
-//! One step of a formula on one block.
+//! Evaluates one step of a fused element-wise formula on one cache-sized block.
 
 use std::array::from_fn;
 
@@ -6,20 +6,20 @@ use super::{BinaryFn, Step};
 use crate::reduce::{is_nearly_flat, sum_wide};
 use crate::simd::{MAX_LANES, Vector};
 
-/// Where a register's values for the current block are.
+/// The address and layout of one register's values in the current block.
 #[derive(Clone, Copy)]
 pub struct Block {
     pub start: *const f32,
-    /// Zero if all rows are the same.
+    /// Zero if one row is broadcast to all.
     pub row_stride: usize,
-    /// Whether it has a value for each column. Otherwise it has one for each row, and a stride of 0 or 1.
+    /// Whether there is a value for each column. If not, there is one for each row, and `row_stride` is 0 or 1.
     pub wide: bool,
 }
 
 /// Writes `rows` by `columns` results if they are `wide`, and otherwise `rows`.
 ///
 /// # Safety
-/// The step's registers must be readable over the block, and the target writable and apart from them.
+/// The step's registers must be readable over the block. The target must be writable, and must not overlap them.
 #[inline(always)]
 pub unsafe fn compute<V: Vector>(
     step: &Step,
@@ -96,7 +96,7 @@ fn mean<V: Vector>(values: &[f32]) -> f32 {
     }
 }
 
-/// Sums in stretches, so that rounding errors do not grow with the length.
+/// Blocked summation, so that the rounding error does not grow with the length.
 #[inline(always)]
 fn sum<V: Vector>(values: &[f32]) -> f32 {
     let mut total = 0.0;
@@ -123,7 +123,7 @@ struct Area {
 }
 
 impl Area {
-    /// The same area as one long row, where the operands allow it.
+    /// Collapses the area into one long row, if the operands' strides allow it.
     #[inline(always)]
     fn flattened<const N: usize>(self, operands: [Block; N]) -> (Self, [Block; N]) {
         if !self.wide {
@@ -144,7 +144,7 @@ impl Area {
     #[inline(always)]
     unsafe fn zip<V: Vector, const N: usize>(self, operands: [Block; N], function: impl Fn([V; N]) -> V) {
         let (Self { mut target, rows, columns, .. }, operands) = self.flattened(operands);
-        // A value that serves a whole row is read again and again from here, so one loop fits all operands.
+        // A value that is broadcast along a row is splatted here and read with stride 0, so one loop fits all operands.
         let mut repeated = [[0.0; MAX_LANES]; N];
         let steps: [usize; N] = from_fn(|n| if operands[n].wide { V::LANES } else { 0 });
         // SAFETY: each row of an operand has `columns` values if it is wide, and otherwise one.

@@ -1,7 +1,7 @@
-//! Chains of element-wise steps and row reductions, run over blocks that stay in the first-level cache.
+//! Fused element-wise kernels: an interpreter for element-wise steps and row reductions, over blocks that fit in L1.
 //!
-//! A whole normalisation or gate is one [`Formula`], which reads its inputs and writes its output once.
-//! A single operator is a formula of one step.
+//! A whole normalisation or gate is one [`Formula`], which reads its inputs and writes its output once. A single
+//! operator is a formula of one step.
 
 mod block;
 #[cfg(test)]
@@ -19,7 +19,7 @@ use crate::simd::{Vector, with_vector};
 use crate::strided::{self, Strides};
 use crate::{Cpu, Scratch};
 
-/// The elements of a block, unless a row that is reduced is longer.
+/// The number of elements in a block. A longer row that is reduced makes one block.
 const BLOCK: usize = 2048;
 
 /// A function of two numbers. Comparisons give 0 or 1.
@@ -29,7 +29,7 @@ pub enum BinaryFn {
     Sub,
     Mul,
     Div,
-    /// A NaN on either side gives NaN, here and in `Max`.
+    /// `Min` and `Max` propagate a NaN from either operand.
     Min,
     Max,
     Pow,
@@ -38,14 +38,14 @@ pub enum BinaryFn {
     Equal,
 }
 
-/// A step's operands are registers: first the inputs, and then the results of the steps before it.
+/// One instruction. Its operands index registers: first the inputs, and then the results of earlier steps.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     Unary(UnaryFn, usize),
     Binary(BinaryFn, [usize; 2]),
-    /// The second where the first is not zero, and the third elsewhere.
+    /// `[condition, a, b]` gives `a` where the condition is not zero, and `b` elsewhere.
     Select([usize; 3]),
-    /// Along the last axis, which stays with size 1.
+    /// `Sum` and `Mean` reduce the last axis, and keep it with size 1.
     Sum(usize),
     Mean(usize),
 }
@@ -77,12 +77,12 @@ impl Step {
     }
 }
 
-/// Steps, of which the last gives the result.
+/// A straight-line program whose last step gives the result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Formula {
     input_count: usize,
     steps: SmallVec<[Step; 1]>,
-    /// The block of working memory that each step but the last writes.
+    /// The scratch slot that each step writes. The last step has none, because it writes the output.
     slots: Vec<usize>,
     slot_count: usize,
 }
@@ -127,7 +127,7 @@ impl Formula {
         let width = if wide[wide.len() - 1] { grid.columns } else { 1 };
         assert_eq!(output.len(), grid.outer.iter().product::<usize>() * grid.rows * width);
 
-        // Rows too long for a block are cut anywhere, unless they are reduced.
+        // Rows longer than a block are split, unless the formula reduces them.
         let cuts_rows = grid.columns > BLOCK && !self.steps.iter().any(Step::reduces);
         let (unit, work) = if cuts_rows { (1, 1) } else { (width, grid.columns) };
         cpu.threads.for_rows(output, unit, work.saturating_mul(self.steps.len()), |part, output| {
@@ -142,13 +142,13 @@ impl Formula {
     }
 }
 
-/// The common shape of the inputs, as planes of rows and columns in which each has constant strides.
+/// The inputs' broadcast shape, coalesced to `[outer.., rows, columns]` so that every input has constant strides.
 struct Grid {
     outer: Shape,
     rows: usize,
     columns: usize,
     outer_strides: SmallVec<[Strides; 4]>,
-    /// From row to row and from column to column, for each input. The latter is 0 or 1.
+    /// Each input's row stride and column stride. The column stride is 0 or 1.
     strides: SmallVec<[[usize; 2]; 4]>,
 }
 
@@ -235,8 +235,8 @@ impl Task<'_> {
                     .get(index)
                     .map_or(output, |slot| scratch.wrapping_add(slot * self.slot_len));
                 let wide = self.wide[registers.len()];
-                // SAFETY: `Grid::new` checked the inputs against the grid, in which this block lies, and
-                // `Formula::run` checked the output. A slot holds a block, and no operand is in the target's.
+                // SAFETY: `Grid::new` checked the inputs against the grid that contains this block, and `Formula::run`
+                // checked the output. A slot holds a whole block, and no operand shares the target's slot.
                 unsafe { block::compute::<V>(step, &registers, target, rows, columns, wide) };
                 registers.push(Block { start: target, row_stride: if wide { columns } else { 1 }, wide });
             }

@@ -27,7 +27,7 @@ fn functions_match_their_definitions() {
                 UnaryFn::RELU,
             ])
             .chain([ThresholdedRelu { alpha }, Clamp { low: beta, high: alpha }, Silu, Expm1, Mish, Sign]);
-    // These pass through zero or reach it by cancellation, in their definitions too.
+    // These functions cross zero or cancel to it, even in exact form, so their tolerance is absolute.
     let absolute =
         [Gelu, GeluTanh, HardSigmoid { alpha, beta }, HardSwish, Linear { scale: alpha, offset: beta }];
     for (function, floor) in relative.map(|f| (f, 1e-29)).chain(absolute.map(|f| (f, 0.3))) {

@@ -1,9 +1,11 @@
+//! Unary element-wise functions and activations.
+
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use crate::Isa;
 use crate::simd::{Vector, math, with_vector};
 
-/// A function of one number. Those that give a truth value give 0 or 1.
+/// A function of one number. Boolean results are 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UnaryFn {
     Abs,
@@ -14,7 +16,7 @@ pub enum UnaryFn {
     Atan,
     Atanh,
     Ceil,
-    /// The upper bound wins if the two cross.
+    /// If `low > high`, the result is `high`.
     Clamp {
         low: f32,
         high: f32,
@@ -73,7 +75,7 @@ pub enum UnaryFn {
 impl UnaryFn {
     pub const RELU: UnaryFn = UnaryFn::Clamp { low: 0.0, high: f32::INFINITY };
 
-    /// The definition, in double precision.
+    /// The scalar reference implementation, in double precision.
     pub fn exact(self, x: f64) -> f64 {
         let clamp = |x: f64, low: f64, high: f64| if x.is_nan() { x } else { x.max(low).min(high) };
         let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
@@ -131,14 +133,14 @@ impl UnaryFn {
         }
     }
 
-    /// Applies it to each element, on the calling thread.
+    /// Applies the function in place, on the calling thread.
     pub fn apply(self, isa: Isa, values: &mut [f32]) {
         let start = values.as_mut_ptr();
         // SAFETY: the one row is the slice itself.
         with_vector!(isa, V => unsafe { self.map_rows::<V>(&[(start, start)], values.len()) });
     }
 
-    /// Maps `len` elements from each source to its target.
+    /// Applies the function to `len` elements of each `(source, target)` pair of rows.
     ///
     /// # Safety
     /// The rows must be valid. A target may be its own source, and overlaps nothing else.

@@ -1,3 +1,5 @@
+//! Run-time CPU feature detection and the choice of instruction set (ISA).
+
 use std::sync::OnceLock;
 
 use sardonyx_tensor::{Result, err};
@@ -22,7 +24,7 @@ pub(crate) enum Level {
 }
 
 impl Isa {
-    /// Those that this processor has, from the slowest to the fastest.
+    /// The instruction sets that this processor has, from the slowest to the fastest.
     pub fn available() -> impl Iterator<Item = Isa> {
         #[cfg(target_arch = "x86_64")]
         let levels = {
@@ -40,7 +42,7 @@ impl Isa {
         std::iter::once(Level::Portable).chain(levels.into_iter().flatten()).map(Isa)
     }
 
-    /// The fastest, unless the environment variable `SARDONYX_ISA` names another. It is read once.
+    /// The fastest instruction set, unless `SARDONYX_ISA` names another. The variable is read once.
     pub fn current() -> Result<Isa> {
         static CURRENT: OnceLock<Result<Isa>> = OnceLock::new();
         CURRENT
@@ -70,7 +72,7 @@ impl Isa {
         }
     }
 
-    /// Whether one instruction sums four products of bytes, without saturating.
+    /// Whether the processor has VNNI, which sums four byte products in one instruction without saturating.
     pub(crate) fn fuses_quads(self) -> bool {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
@@ -85,7 +87,7 @@ impl Isa {
         self.vector_sizes().0
     }
 
-    /// The columns in a tile of a matrix product.
+    /// The columns in a GEMM tile, which is also the width of a packed panel (NR in BLIS).
     pub(crate) fn tile_width(self) -> usize {
         self.vector_sizes().0 * self.vector_sizes().1
     }

@@ -1,4 +1,4 @@
-//! Elementary functions on vectors, to within a few units in the last place. A NaN gives a NaN.
+//! SIMD exp, log, tanh, erf, sin and activations, accurate to a few ULP. NaN propagates.
 //!
 //! The polynomials are minimax fits over the ranges that their comments give.
 
@@ -6,7 +6,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, SQRT_2};
 
 use super::Vector;
 
-/// ln 2 in two parts, of which the first has bits to spare for an exact product.
+/// ln 2 split for Cody-Waite range reduction: the first part has few bits, so its product with `n` is exact.
 const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 
 /// Below this, `exp` is subnormal, which processors are slow to compute with.
@@ -99,7 +99,7 @@ pub fn sigmoid<V: Vector>(x: V) -> V {
 pub fn softplus<V: Vector>(x: V) -> V {
     let (one, small) = (V::splat(1.0), exp_of_negative(x.abs().neg()));
     let sum = one + small;
-    // The quotient restores what rounding the sum lost.
+    // The quotient compensates for the rounding error of `1 + small`.
     V::zero().max(x) + (ln(sum) + (small - (sum - one)) / sum)
 }
 
@@ -169,12 +169,11 @@ pub fn cos<V: Vector>(x: V) -> V {
     shifted_sine(x, 1.0, f32::cos)
 }
 
-/// `sin(x + quadrants * pi / 2)`. Past the range in which the argument is reduced exactly, it is `slow(x)`.
-///
-/// The peaks come from the cosine's series, so that they are exactly 1.
+/// `sin(x + quadrants * pi / 2)`, or `slow(x)` where `x` is too large for exact range reduction. Values near the peaks
+/// use the cosine series, so that the peaks are exactly 1.
 #[inline(always)]
 fn shifted_sine<V: Vector>(x: V, quadrants: f32, slow: fn(f32) -> f32) -> V {
-    // Pi in parts so short that their products with the shift are exact.
+    // Pi split for Cody-Waite range reduction: each part's product with `shift` is exact.
     const PARTS: [f32; 4] = [201.0 / 64.0, 507.0 / 524_288.0, 337.0 / 536_870_912.0, 1.215_420_1e-10];
     const LARGEST: f32 = 8192.0;
     const SINE: [f32; 4] = [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0];

@@ -1,11 +1,11 @@
-//! One vector type for each instruction set, behind one trait.
+//! The SIMD abstraction: one vector type for each instruction set, behind the [`Vector`] trait.
 //!
 //! A kernel is an `#[inline(always)]` function generic over [`Vector`], entered through
 //! [`with_vector!`]. Anything that it calls on vectors must be inlined into it, closures included:
 //! code left outside is compiled without the instruction set, and makes a call for every instruction.
 //!
-//! The vector types may be named only by that macro, which has an [`Isa`] as proof that the processor
-//! has their instructions. That is what makes their methods safe.
+//! Only that macro may name the vector types, and it takes an [`Isa`] as proof that the processor has their
+//! instructions. That rule is what makes the types' methods safe.
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
@@ -39,7 +39,7 @@ pub(crate) trait Vector:
     + BitXor<Output = Self>
 {
     const LANES: usize;
-    /// The vectors in one row of a matrix product's tile: what six rows leave registers for.
+    /// The width of a GEMM tile in vectors: as many as fit in registers with six rows.
     const TILE_VECTORS: usize;
 
     /// Whether [`add_quad_products`](Self::add_quad_products) is worth using.
@@ -47,13 +47,13 @@ pub(crate) trait Vector:
 
     type Mask: Copy;
 
-    /// Runs `body` as a function of its own, compiled for this instruction set.
+    /// Runs `body` in a non-inlined function that is compiled with this instruction set's target features.
     fn outlined<R>(body: impl FnOnce() -> R) -> R;
 
-    /// The same, with the dot products of bytes too.
+    /// Like `outlined`, with VNNI enabled too.
     ///
     /// # Safety
-    /// The processor must [have them](Isa::fuses_quads).
+    /// The processor must [have VNNI](Isa::fuses_quads).
     #[inline(always)]
     unsafe fn outlined_with_quads(body: impl FnOnce()) {
         Self::outlined(body);
@@ -97,13 +97,13 @@ pub(crate) trait Vector:
     /// That many bytes must be readable.
     unsafe fn read_i8(from: *const i8) -> Self;
 
-    /// Widens `LANES` words of 16 bits, into the upper half of each lane.
+    /// Loads `LANES` bfloat16 values, by putting each in the upper half of a lane.
     ///
     /// # Safety
-    /// That many must be readable, here and in `read_f16`.
+    /// `LANES` values must be readable, here and in `read_f16`.
     unsafe fn read_bf16(from: *const u16) -> Self;
 
-    /// They must be finite.
+    /// Loads `LANES` float16 values, which must be finite.
     #[inline(always)]
     unsafe fn read_f16(from: *const u16) -> Self {
         // SAFETY: the caller's promise.
@@ -111,7 +111,7 @@ pub(crate) trait Vector:
         (bits.abs().shift_right(3) * Self::splat(F16_BIAS)).flip_sign(bits)
     }
 
-    /// `self * factor + term`, with one rounding where the processor can.
+    /// `self * factor + term`, fused (FMA) where the processor supports it.
     fn mul_add(self, factor: Self, term: Self) -> Self;
     /// `if self < other { self } else { other }`: a NaN in `other` survives, and one in `self` does not.
     fn min(self, other: Self) -> Self;
@@ -119,7 +119,7 @@ pub(crate) trait Vector:
     fn max(self, other: Self) -> Self;
     fn sqrt(self) -> Self;
     fn floor(self) -> Self;
-    /// To the nearest integer, and from a tie to the even one.
+    /// Rounds to the nearest integer, ties to even.
     fn round(self) -> Self;
 
     fn less(self, other: Self) -> Self::Mask;
@@ -130,13 +130,13 @@ pub(crate) trait Vector:
     /// The sum of the lanes.
     fn sum(self) -> f32;
 
-    /// The greatest lane, of which none may be NaN.
+    /// The horizontal maximum. No lane may be NaN.
     #[inline(always)]
     fn greatest(self) -> f32 {
         self.to_array()[..Self::LANES].iter().fold(f32::NEG_INFINITY, |a, &b| if b > a { b } else { a })
     }
 
-    /// Shifts each lane's bits left, from the end of the mantissa into the exponent.
+    /// Shifts each lane left by 23 bits, which moves its low bits into the exponent field.
     fn shift_into_exponent(self) -> Self;
     /// Shifts each lane's bits right by less than 32, filling with zeros.
     fn shift_right(self, count: u32) -> Self;
@@ -145,9 +145,8 @@ pub(crate) trait Vector:
     fn sub_i16(self, other: Self) -> Self;
     fn i32_to_f32(self) -> Self;
 
-    /// Adds to each `i32` the dot product of four unsigned bytes of `a` and four signed ones of `b`.
-    ///
-    /// Each half of that product must fit an `i16`.
+    /// Adds to each `i32` the dot product of four `u8` of `a` and four `i8` of `b`. The sum of each pair of products
+    /// must fit an `i16`.
     #[inline(always)]
     fn add_quad_products(self, a: Self, b: Self) -> Self {
         let (a, b) = (a.to_array(), b.to_array());
@@ -158,10 +157,10 @@ pub(crate) trait Vector:
         })
     }
 
-    /// The same in one instruction, and for any bytes.
+    /// Like `add_quad_products`, but as one VNNI instruction, which never saturates.
     ///
     /// # Safety
-    /// Only inside [`outlined_with_quads`](Self::outlined_with_quads).
+    /// Call this only inside [`outlined_with_quads`](Self::outlined_with_quads).
     #[inline(always)]
     unsafe fn add_quad_products_fused(self, a: Self, b: Self) -> Self {
         self.add_quad_products(a, b)
@@ -188,7 +187,7 @@ pub(crate) trait Vector:
         self ^ (sign & Self::splat(-0.0))
     }
 
-    /// The first `LANES` elements, or as many as there are followed by zeros.
+    /// Loads the first `LANES` elements, padding with zeros if the slice is shorter.
     #[inline(always)]
     fn load(from: &[f32]) -> Self {
         // SAFETY: no more is read than the slice has.
@@ -232,7 +231,7 @@ pub(crate) trait Vector:
         Self::load(&lanes)
     }
 
-    /// Asks for the cache line at any address, valid or not, ahead of its use.
+    /// Prefetches the cache line at `address`, which need not be valid.
     #[inline(always)]
     fn prefetch(address: *const f32) {
         #[cfg(target_arch = "x86_64")]
@@ -274,8 +273,7 @@ macro_rules! with_vector {
 }
 pub(crate) use with_vector;
 
-/// Repeats a statement for each index under a constant of at most 8. Loops that are left to the compiler can
-/// push an array of vectors out of registers.
+/// Unrolls a loop of at most 8 iterations. A loop that the compiler leaves rolled spills arrays of vectors to memory.
 macro_rules! unrolled {
     ($index:ident < $count:tt => $body:expr) => {
         unrolled!($index < $count => $body; 0 1 2 3 4 5 6 7)

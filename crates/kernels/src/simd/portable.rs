@@ -1,4 +1,4 @@
-//! Plain arrays, which the compiler vectorises as far as the target's baseline allows.
+//! The portable SIMD fallback: plain arrays, which the compiler vectorises as far as the target's baseline allows.
 
 use std::array::from_fn;
 use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};

@@ -1,4 +1,4 @@
-//! Ending a run early, also in the middle of a kernel.
+//! Cooperative cancellation and timeouts, which can stop a run in the middle of a kernel.
 
 use std::cell::Cell;
 use std::ptr;
@@ -8,18 +8,18 @@ use std::time::Instant;
 
 use sardonyx_tensor::{Result, bail};
 
-/// The element-wise steps between two looks at the control: about a millisecond's.
+/// The work between two cancellation checks, in element-wise steps: about a millisecond.
 const STEPS_BETWEEN_CHECKS: usize = 1 << 20;
 
-/// Says whether to stop.
+/// A callback that returns true to stop the run.
 pub type StopCallback = Arc<dyn Fn() -> bool + Send + Sync>;
 
-/// What can end a run early. It is looked at between steps, in each turn of a loop, and at each [`check_cancelled`].
+/// The conditions that stop a run. They are polled between steps, in each loop iteration, and by [`check_cancelled`].
 #[derive(Default)]
 pub struct Cancellation {
     deadline: Option<Instant>,
     cancelled: Option<Arc<AtomicBool>>,
-    /// Asked on the thread that started the run, and no other.
+    /// This callback is called only on the thread that started the run.
     watch: Option<StopCallback>,
     watch_fired: AtomicBool,
 }
@@ -60,7 +60,7 @@ impl Cancellation {
         Ok(())
     }
 
-    /// Lets this end the kernels that `run` calls, on whichever threads they are.
+    /// Calls `run` with this cancellation applied to every kernel that it starts, on any thread.
     #[inline]
     pub fn over<R>(&self, run: impl FnOnce() -> R) -> R {
         // SAFETY: `self` outlives the call.
@@ -69,13 +69,13 @@ impl Cancellation {
 }
 
 impl ActiveRun {
-    /// That of a thread which helps this one.
+    /// The active run to install on a worker thread that helps the current thread.
     pub fn of_helper() -> Self {
         Self { is_helper: true, ..DUTY.get() }
     }
 
     /// # Safety
-    /// The control must live until this returns.
+    /// The [`Cancellation`] must live until this call returns.
     #[inline]
     pub unsafe fn during<R>(self, work: impl FnOnce() -> R) -> R {
         struct Restore(ActiveRun);
@@ -89,14 +89,14 @@ impl ActiveRun {
     }
 }
 
-/// Announces so many element-wise steps, and fails if the run has been stopped. It is cheap enough for each row.
+/// Counts `steps` of element-wise work, and fails if the run was stopped. It is cheap enough to call for each row.
 #[inline]
 pub fn check_cancelled(steps: usize) -> Result<()> {
     STEPS_UNCHECKED.set(STEPS_UNCHECKED.get().saturating_add(steps));
     if STEPS_UNCHECKED.get() >= STEPS_BETWEEN_CHECKS {
-        // SAFETY: a duty is a thread's only while its control lives.
+        // SAFETY: a run is active on a thread only while its `Cancellation` lives.
         unsafe { DUTY.get().control.as_ref() }.map_or(Ok(()), Cancellation::check)?;
-        // Not after a failure, so that the tasks which are left fail at once too.
+        // A failed check skips this reset, so that the remaining tasks fail at once too.
         STEPS_UNCHECKED.set(0);
     }
     Ok(())

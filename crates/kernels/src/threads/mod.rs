@@ -1,4 +1,4 @@
-//! Parallel loops on the process's one pool.
+//! Fork-join parallel loops on the process-wide thread pool.
 
 mod cancellation;
 mod pool;
@@ -10,13 +10,13 @@ use std::sync::{Mutex, PoisonError};
 pub use cancellation::{Cancellation, StopCallback, check_cancelled};
 use sardonyx_tensor::Result;
 
-/// The least work that repays handing it to another thread, in element-wise steps such as copies.
+/// The grain size: the least work worth handing to another thread, in element-wise steps such as copies.
 const LEAST_WORK: usize = 8 << 10;
 
-/// The most work in a part of a loop over rows, so that a run can be stopped between two.
+/// The most work in one task of a loop over rows. Cancellation is checked between tasks.
 const MOST_WORK: usize = 8 << 20;
 
-/// Tasks for each thread. More than one lets a thread that is held up leave its share to the others.
+/// Several tasks for each thread let the other threads steal work from one that is delayed.
 const TASKS_PER_THREAD: usize = 4;
 
 /// How many threads a loop may use, the caller's included.
@@ -26,7 +26,7 @@ pub struct Threads(usize);
 impl Threads {
     pub const ONE: Threads = Threads(1);
 
-    /// Never more than affinity and the CPU quota allow, which is also what zero means.
+    /// Caps `count` at what CPU affinity and the CPU quota allow. Zero means that maximum.
     pub fn up_to(count: usize) -> Self {
         Self(if count == 0 { pool::capacity() } else { count.min(pool::capacity()) })
     }
@@ -35,7 +35,7 @@ impl Threads {
         self.0
     }
 
-    /// As many of these threads as so many element-wise steps can keep busy.
+    /// Limits the threads to as many as `steps` of element-wise work can keep busy.
     #[must_use]
     #[inline]
     pub fn for_work(self, steps: usize) -> Self {
@@ -48,10 +48,8 @@ impl Threads {
         if self.0 == 1 { 1 } else { self.0 * TASKS_PER_THREAD }
     }
 
-    /// Calls `task` once with each index under `count`.
-    ///
-    /// Each thread starts on a contiguous share, the same one every time, so that it finds in its own
-    /// cache what it wrote in the loop before.
+    /// Calls `task` once with each index under `count`. Each thread starts on the same contiguous range every time, so
+    /// that the data it wrote in the previous loop is still in its own cache.
     #[inline]
     pub fn for_each(self, count: usize, task: impl Fn(usize) + Sync) {
         match self.0.min(count) {
@@ -77,8 +75,7 @@ impl Threads {
         failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), |(_, error)| Err(error))
     }
 
-    /// Splits `output` between whole rows of `row_len`, and calls `task` with each part's rows and elements.
-    ///
+    /// Splits `output` into chunks of whole rows of `row_len`, and calls `task` with each chunk's rows and elements.
     /// `work_per_row` is in element-wise steps. Small loops stay on the calling thread.
     pub fn for_rows<T: Send>(
         self,
@@ -109,14 +106,14 @@ pub(crate) fn share(total: usize, parts: usize, index: usize) -> Range<usize> {
     start..start + each + usize::from(index < extra)
 }
 
-/// A slice of which several threads each write their own elements.
+/// A mutable slice shared by threads that write disjoint elements.
 pub(crate) struct Disjoint<'a, T> {
     start: *mut T,
     len: usize,
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: its users promise that no element is reached from two threads.
+// SAFETY: the users of a `Disjoint` promise that no element is accessed from two threads.
 unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
 impl<'a, T> Disjoint<'a, T> {
@@ -140,7 +137,7 @@ impl<'a, T> Disjoint<'a, T> {
     }
 
     /// # Safety
-    /// Nothing else may reach these elements while the result lives.
+    /// Nothing else may access these elements while the returned slice lives.
     #[inline(always)]
     pub unsafe fn slice(&self, range: Range<usize>) -> &'a mut [T] {
         assert!(range.start <= range.end && range.end <= self.len);

@@ -1,4 +1,4 @@
-//! Workers that spin for a moment after each job, and then park.
+//! The fork-join thread pool. Workers spin-wait briefly after each job, and then park.
 //!
 //! A caller offers its job to idle workers through their mailboxes, works on it too, and withdraws
 //! the offers that were not taken up. So it never waits for a worker to wake, and concurrent callers
@@ -18,10 +18,10 @@ use smallvec::SmallVec;
 use super::cancellation::ActiveRun;
 use super::share;
 
-/// Longer than the serial stretches of a run, and too short to matter between runs.
+/// How long a worker spin-waits: longer than the serial parts of a run, and too short to matter between runs.
 const SPIN: Duration = Duration::from_micros(600);
 
-/// In a mailbox: its worker has taken the job.
+/// The mailbox value which means that the worker has taken the job.
 const BUSY: *mut () = ptr::dangling_mut::<u64>().cast();
 
 static WORKERS: AtomicPtr<Vec<Worker>> = AtomicPtr::new(null_mut());
@@ -32,7 +32,7 @@ struct Worker {
     /// Null, [`BUSY`], or a [`Job`] on offer.
     mailbox: AtomicPtr<()>,
     parked: AtomicBool,
-    /// Started by the first job that wants it. `None` if the system refused.
+    /// The thread is spawned by the first job that needs it. `None` if spawning failed.
     thread: OnceLock<Option<Thread>>,
 }
 
@@ -88,7 +88,7 @@ pub fn run(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
 }
 
 impl Job<'_> {
-    /// Runs the tasks of one share, and then whatever is left of the others.
+    /// Runs the tasks of share `own`, and then steals the remaining tasks of the other shares.
     fn work(&self, own: usize) {
         let (before, after) = self.shares.split_at(own);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
@@ -124,7 +124,7 @@ impl Worker {
             if self.mailbox.compare_exchange(offer, BUSY, Acquire, Relaxed).is_ok() {
                 // SAFETY: the offer can no longer be withdrawn, so its caller waits for `left`.
                 let job = unsafe { &*offer.cast::<Job>() };
-                // SAFETY: likewise, and the control outlives that wait.
+                // SAFETY: the caller waits for `left`, and its `Cancellation` outlives that wait.
                 unsafe { job.duty.during(|| job.work(job.joined.fetch_add(1, Relaxed) + 1)) };
                 self.mailbox.store(null_mut(), Release);
                 job.left.fetch_add(1, Release);

@@ -1,7 +1,7 @@
-//! Where each slot lies from left to right.
+//! Coordinate assignment, the last phase of the Sugiyama layout: the x position of each slot.
 //!
-//! Slots are joined into upright columns along steps that do not cross, the weightiest first. Since no two
-//! columns cross, "left of" orders them, and they can be packed along that order and then eased together.
+//! Slots are aligned into vertical columns along non-crossing edge segments, heaviest first. No two columns cross, so
+//! "left of" is a partial order. The columns are compacted in that order, and then relaxed towards their neighbours.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,14 @@ const EASINGS: usize = 12;
 
 #[derive(Clone, Default)]
 struct Column {
-    /// The columns next to it, and the distance that each must keep.
+    /// The adjacent columns, each with its minimum distance.
     left: Vec<(usize, f64)>,
     right: Vec<(usize, f64)>,
-    /// The columns that lines join it to, and the weight of each line.
+    /// The columns that edges connect to this one, each with the edge's weight.
     pulls: Vec<(usize, f64)>,
 }
 
-/// In whole pixels, from the left edge of the leftmost box.
+/// The x position of each slot's centre, in whole pixels from the left edge of the leftmost box.
 pub(super) fn centres(slots: &Slots, rows: &[Vec<usize>]) -> Vec<f64> {
     let (column_of, count) = join(slots, rows);
     let mut columns = vec![Column::default(); count];
@@ -49,7 +49,7 @@ pub(super) fn centres(slots: &Slots, rows: &[Vec<usize>]) -> Vec<f64> {
     column_of.iter().map(|&column| (xs[column] - margin).ceil()).collect()
 }
 
-/// The column of each slot, and the number of columns.
+/// Vertical alignment: returns the column of each slot, and the number of columns.
 fn join(slots: &Slots, rows: &[Vec<usize>]) -> (Vec<usize>, usize) {
     let (mut column_of, mut places, mut count) = (vec![0; slots.len()], vec![0; slots.len()], 0);
     for row in rows {
@@ -57,7 +57,7 @@ fn join(slots: &Slots, rows: &[Vec<usize>]) -> (Vec<usize>, usize) {
         for (place, &lower) in row.iter().enumerate() {
             places[lower] = place;
             for step in &slots.above[lower] {
-                // A long line should bend at its ends only, and a chain of boxes not at all.
+                // A long edge should bend only at its ends, and a chain of boxes should not bend at all.
                 let weight = match (slots.is_box(step.slot), slots.is_box(lower)) {
                     (false, false) => f64::INFINITY,
                     (true, true) => 2.0 * step.weight,
@@ -99,7 +99,7 @@ fn from_the_left(columns: &[Column]) -> Vec<usize> {
     order
 }
 
-/// Halfway between packing to the left and to the right, which keeps every distance too.
+/// Horizontal compaction: averages the leftmost and rightmost packings, which preserves every minimum distance.
 fn pack(columns: &[Column], order: &[usize]) -> Vec<f64> {
     let (mut from_left, mut from_right) = (vec![0.0; columns.len()], vec![0.0; columns.len()]);
     let reach =
@@ -109,7 +109,7 @@ fn pack(columns: &[Column], order: &[usize]) -> Vec<f64> {
     from_left.iter().zip(from_right).map(|(left, right)| (left - right) / 2.0).collect()
 }
 
-/// Moves a column towards where its lines pull it, as far as its neighbours allow.
+/// Moves a column towards the weighted mean of the columns connected to it, as far as its neighbours allow.
 fn ease(column: &Column, index: usize, xs: &mut [f64]) {
     if column.pulls.is_empty() {
         return;

@@ -1,7 +1,7 @@
-/// A layer for each of `count` boxes, such that every edge that closes no cycle leads to a later one.
+/// Layer assignment, the first phase of the Sugiyama layout. Every edge that closes no cycle leads to a later layer.
 ///
-/// A box lies as low as its users allow, so that a side chain is next to the node that needs it. One with no
-/// users lies right below what it uses.
+/// Each of the `count` boxes is placed as low as its consumers allow, so that a side chain is next to the node that
+/// needs it. A box with no consumers is placed right below its producers.
 pub fn layers(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
     let mut users = vec![Vec::new(); count];
     edges.iter().for_each(|&(from, to)| users[from].push(to));
@@ -14,7 +14,7 @@ pub fn layers(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
     for &from in &order {
         users[from].iter().for_each(|&to| layers[to] = layers[to].max(layers[from] + 1));
     }
-    // An end must not hold up a box that has other users: it follows that box down instead.
+    // A sink must not hold up a box that has other consumers. The sink moves down with that box instead.
     for &from in order.iter().rev() {
         let inner = users[from].iter().filter(|&&to| !users[to].is_empty());
         let highest = inner.map(|&to| layers[to]).min().or(users[from].iter().map(|&to| layers[to]).min());
@@ -26,7 +26,7 @@ pub fn layers(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
     layers
 }
 
-/// Where a cycle leaves nothing ready, the first of the remaining boxes goes next.
+/// Topological sort (Kahn's algorithm). A cycle is broken at the first remaining box.
 fn topological(users: &[Vec<usize>]) -> Vec<usize> {
     let mut waits = vec![0usize; users.len()];
     users.iter().flatten().for_each(|&to| waits[to] += 1);

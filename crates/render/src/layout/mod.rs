@@ -1,8 +1,8 @@
-//! A layered layout, from the top down, in nearly linear time and with no recursion.
+//! Sugiyama (layered) graph layout, from the top down, in nearly linear time and with no recursion.
 //!
-//! Boxes go into [`layers`], and an edge gets a slot of its own in each layer that it crosses, so that no
-//! line passes through a box. The slots of each layer are put in an `order` with few crossings, and then
-//! given `columns` that keep the most important lines straight.
+//! Boxes are assigned to [`layers`], and an edge gets a dummy node in each layer that it crosses, so that it passes
+//! through no box. A slot is a box or a dummy node. `order` sorts each layer's slots to reduce crossings, and `columns`
+//! assigns x positions that keep the heaviest edges straight.
 
 mod columns;
 mod layers;
@@ -12,12 +12,12 @@ mod tests;
 
 pub use layers::layers;
 
-/// The room between layers, in which lines bend, and how much of it is added for a line that goes far aside.
+/// The gap between layers, where edges bend. It grows with the horizontal distance that an edge covers there.
 const LEAST_GAP: f64 = 20.0;
 const GAP_PER_SHIFT: f64 = 0.08;
 const MOST_GAP: f64 = 120.0;
 
-/// How far a box reaches from the middle of its top, where its lines meet it.
+/// The size of a box, measured from the middle of its top, where its edges attach.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Extent {
     pub left: f64,
@@ -25,27 +25,27 @@ pub struct Extent {
     pub height: f64,
 }
 
-/// It must lead to a later layer.
+/// An edge between two boxes. It must lead to a later layer.
 #[derive(Clone, Copy, Debug)]
 pub struct Edge {
     pub from: usize,
     pub to: usize,
-    /// How much it matters that it is straight.
+    /// The priority of keeping this edge straight.
     pub weight: f64,
 }
 
 pub struct Layout {
     pub width: f64,
     pub height: f64,
-    /// The middle of each box.
+    /// The x position of each box's centre.
     pub xs: Vec<f64>,
     /// The top and the bottom of each layer.
     pub bands: Vec<(f64, f64)>,
-    /// Where each edge crosses the layers between its ends.
+    /// For each edge, its x position in each layer between its ends.
     pub routes: Vec<Vec<f64>>,
 }
 
-/// The boxes, and after them the places where edges cross layers. Every step joins neighbouring layers.
+/// The boxes, followed by the dummy nodes. Every `Step` is an edge segment between adjacent layers.
 struct Slots {
     box_count: usize,
     extents: Vec<Extent>,
@@ -98,7 +98,7 @@ impl Slots {
         slot < self.box_count
     }
 
-    /// Returns the slots that it adds.
+    /// Splits an edge into segments, and returns the dummy nodes that were added.
     fn add_edge(&mut self, edge: &Edge) -> std::ops::Range<usize> {
         let first = self.len();
         for layer in self.layers[edge.from] + 1..self.layers[edge.to] {

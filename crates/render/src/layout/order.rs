@@ -1,10 +1,10 @@
-//! The order within each layer.
+//! Crossing reduction, the second phase of the Sugiyama layout: the order of the slots within each layer.
 
 use super::{Slots, Step};
 
 const SWEEPS: usize = 8;
 
-/// The slots of each layer, from left to right: the best order that sweeps up and down come across.
+/// Each layer's slots from left to right, in the order with the fewest crossings that the sweeps found.
 pub(super) fn rows(slots: &Slots) -> Vec<Vec<usize>> {
     let mut rows = depth_first(slots);
     let mut places = vec![0; slots.len()];
@@ -27,7 +27,7 @@ pub(super) fn rows(slots: &Slots) -> Vec<Vec<usize>> {
     best.1
 }
 
-/// Upwards from the last results, which leaves a tree with no crossings and operands in their order.
+/// The initial order: depth-first from the sinks, which draws a tree without crossings and keeps operands in order.
 fn depth_first(slots: &Slots) -> Vec<Vec<usize>> {
     let mut rows = vec![Vec::new(); slots.layers.iter().max().map_or(0, |last| last + 1)];
     let mut pending: Vec<usize> =
@@ -47,7 +47,7 @@ fn number(row: &[usize], places: &mut [usize]) {
     row.iter().enumerate().for_each(|(place, &slot)| places[slot] = place);
 }
 
-/// Sorts a row by the mean place of each slot's neighbours. Slots that have none stay where they are.
+/// The barycentre heuristic: sorts a row by the mean position of each slot's neighbours. A slot with none stays put.
 fn follow(row: &mut [usize], neighbours: &[Vec<Step>], places: &mut [usize]) {
     let is_free = |slot: usize| !neighbours[slot].is_empty();
     let mean =
@@ -59,9 +59,9 @@ fn follow(row: &mut [usize], neighbours: &[Vec<Step>], places: &mut [usize]) {
     number(row, places);
 }
 
-/// Swaps slots that lie side by side wherever that saves a crossing.
+/// The transpose heuristic: swaps adjacent slots wherever that removes a crossing.
 fn swap_neighbours(row: &mut [usize], slots: &Slots, places: &mut [usize]) {
-    /// Two slots with more pairs of lines than this are left to the sweeps.
+    /// Two slots with more pairs of edges than this are left to the barycentre sweeps.
     const MOST_PAIRS: usize = 64;
     for right in (1..row.len()).chain((1..row.len()).rev()) {
         let sides = [&slots.above, &slots.below].map(|side| (&side[row[right - 1]], &side[row[right]]));
@@ -75,11 +75,11 @@ fn swap_neighbours(row: &mut [usize], slots: &Slots, places: &mut [usize]) {
     number(row, places);
 }
 
-/// Counts the inversions between each two layers with a Fenwick tree.
+/// Counts edge crossings, as the inversions between adjacent layers, with a Fenwick tree.
 fn crossings(slots: &Slots, rows: &[Vec<usize>], places: &[usize]) -> u64 {
     let mut count = 0;
     for (upper, lower) in rows.iter().zip(rows.iter().skip(1)) {
-        // Indexed from the right, so that a prefix is what lies further right.
+        // The tree is indexed from the right, so that a prefix sum counts the edges that end further right.
         let mut tree = vec![0u64; lower.len() + 1];
         for &slot in upper {
             let ends = slots.below[slot].iter().map(|step| lower.len() - places[step.slot]);

@@ -1,13 +1,12 @@
-//! The SVG in a page of its own, with a script that pans, zooms and searches it.
-//!
-//! The script takes all that it shows from the SVG, so nothing from the model is ever part of it.
+//! The HTML viewer: the SVG in a standalone page, with a script that pans, zooms and searches it. The script reads
+//! everything from the SVG, so no text from the model ever becomes part of the script.
 
 use sardonyx_graph::Model;
 
 use crate::svg::{escaped, to_svg};
 use crate::words;
 
-/// A page that needs no other file, and may load none.
+/// Renders a self-contained HTML page, which is not allowed to load any other resource.
 pub fn to_html(model: &Model) -> String {
     format!(
         include_str!("page.html"),

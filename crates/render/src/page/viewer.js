@@ -21,7 +21,7 @@ for (const panel of scene.children) {
   functions.set(panel.querySelector("text").textContent, cards.get(panel.querySelector(".card")?.dataset.id));
 }
 
-// The camera.
+// Pan and zoom.
 
 let x = 0, y = 0, scale = 1;
 
@@ -48,7 +48,7 @@ function reveal(card) {
   zoom(Math.max(1, 0.8 / scale));
   const title = card.element.querySelector(".title").getBoundingClientRect(), frame = view.getBoundingClientRect();
   move(frame.x + frame.width / 2 - title.x - title.width / 2, frame.y + frame.height / 2 - title.y);
-  // Leave no blank at one side while some of the picture is off the other.
+  // Avoid empty space on one side while part of the drawing is cut off on the other.
   const slack = frame.width - whole.width * scale;
   move((slack > 0 ? slack / 2 : Math.max(slack, Math.min(0, x))) - x, 0);
 }
@@ -65,7 +65,7 @@ function toTop() {
   }
 }
 
-// The chosen card, and the search.
+// Selection and search.
 
 function mark(name, elements) {
   svg.querySelectorAll(`.${name}`).forEach(element => element.classList.remove(name));
@@ -112,7 +112,7 @@ function step(by) {
   if (found.length) visit(found[current]);
 }
 
-// Nodes of that operator come first, then those that give a value of that name, then any that mention it.
+// Matches are ranked: the operator's name first, then an output's name, then any other mention.
 search.oninput = () => {
   const query = search.value.trim().toLowerCase();
   const rank = ({ lowered }) => (lowered.split("\n", 1)[0] === query ? 0 : lowered.split("\noutputs\n").pop().includes(query) ? 1 : 2);
@@ -123,7 +123,7 @@ search.oninput = () => {
   step(0);
 };
 
-// The mouse, fingers and keys.
+// Mouse, touch and keyboard events.
 
 const pointers = new Map();
 let travelled = 0;

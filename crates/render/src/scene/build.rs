@@ -1,4 +1,4 @@
-//! From graphs to panels.
+//! Builds the scene: one panel of cards and links for each graph.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use crate::layout;
 use crate::scope::{Constant, Scope, bodies};
 use crate::words;
 
-/// The main graph, and then each function.
+/// Builds the panel of the main graph, followed by one for each function.
 pub fn panels(model: &Model) -> Vec<Panel> {
     let mut builder =
         Builder { functions: model.functions.iter().map(words::function).collect(), next_id: 0 };
@@ -28,21 +28,21 @@ struct Builder {
     next_id: usize,
 }
 
-/// A panel in the making.
+/// A panel under construction.
 struct Draft<'a> {
     scope: &'a Scope<'a>,
     cards: Vec<Card>,
-    /// The position of the card that gives each value.
+    /// The index of the card that produces each value.
     givers: HashMap<&'a str, usize>,
     outer: Option<&'a Draft<'a>>,
 }
 
-/// One card's use of another's value.
+/// A use of a value, from its producer's card to its consumer's.
 struct Use<'a> {
     value: &'a str,
     from: usize,
     to: usize,
-    /// Among the inputs. A subgraph's use of an outer value has none.
+    /// The consumer's input index. `None` for an outer value that a subgraph captures.
     position: Option<usize>,
 }
 
@@ -85,7 +85,7 @@ impl Builder {
         draft.finish(title, &uses)
     }
 
-    /// The card that gives a value. One is made for a value that comes from outside, or from nowhere.
+    /// The card that produces a value. A captured or undefined value gets a new placeholder card.
     fn giver<'a>(&mut self, value: &'a str, draft: &mut Draft<'a>) -> usize {
         if let Some(&position) = draft.givers.get(value) {
             return position;
@@ -120,7 +120,7 @@ impl Builder {
     }
 }
 
-/// All but the `Constant` nodes, which are written where they are used. One that has no use keeps its card.
+/// The nodes that get a card: all but the used `Constant` nodes, which are shown inline in their consumers.
 fn shown_nodes<'a>(scope: &Scope<'a>) -> Vec<&'a Node> {
     let taken =
         scope.nodes.iter().flat_map(|node| node.inputs.iter().map(String::as_str).chain(node.captures()));
@@ -170,18 +170,18 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// Which uses get a line. A residual connection does, and so do the first uses of a mask, but not the rest.
+/// Decides which uses are drawn as edges: a residual connection and the first uses of a mask, but not its later uses.
 fn drawn<'a>(uses: &[Use<'a>], layers: &[usize], cards: &[Card]) -> Vec<bool> {
-    /// In layers.
+    /// Edge lengths are measured in layers.
     const NEAR: usize = 8;
     const LONGEST: usize = 96;
     const MOST_LONG_LINES_OF_A_VALUE: usize = 2;
-    /// The layers that a huge graph's lines may cross on average, which keeps the layout's work linear.
+    /// The budget for the mean edge length in a huge graph, which keeps the layout's work linear.
     const MEAN_LENGTH: usize = 4;
 
-    // A line that would lead upwards is part of a cycle, and has no length.
+    // An edge that would lead upwards is part of a cycle, and gets length 0.
     let length = |each: &Use| layers[each.to].saturating_sub(layers[each.from]);
-    // Those who only measure a value must not cost it its residual connection.
+    // Uses by shape arithmetic are counted separately, so that they do not hide a value's residual connection.
     let bundle = |each: &Use<'a>| (each.value, cards[each.to].family == Family::Sizes);
     let mut long_lines: HashMap<_, usize> = HashMap::new();
     for each in uses.iter().filter(|each| length(each) > NEAR) {

@@ -1,4 +1,4 @@
-//! What is written on a card.
+//! The text of a card: its title, rows, captions and details.
 
 use sardonyx_graph::{Attribute, AttributeValue, Node, canonical_domain};
 
@@ -6,13 +6,13 @@ use super::{Card, Family, Row};
 use crate::scope::{Constant, Scope, settings};
 use crate::words::{self, joined, name};
 
-/// The most characters in a title or a caption, and nearly in a row. The details have the rest.
+/// The most characters in a title or caption, and roughly in a row. The details hold the full text.
 const WIDEST: usize = 48;
 const MOST_ROWS: usize = 10;
 const MOST_CAPTIONS: usize = 4;
 
 impl Card {
-    /// An input, an output or an outer value, as `role` says.
+    /// The card of an input, an output or a captured value, as `role` says.
     pub(super) fn of_value(id: usize, family: Family, role: &str, value: &str, scope: &Scope) -> Self {
         let details = format!("{role} {}", scope.described(value));
         let mut card = Self::new(id, family, end(&name(value), WIDEST), details);
@@ -46,14 +46,14 @@ impl Card {
         Self { id, family, title, details, rows: vec![], captions: vec![], sources: vec![], bodies: vec![] }
     }
 
-    /// Names a value that comes from too far away for a line.
+    /// Adds a row for an input whose edge is too long to draw.
     pub(super) fn take_from_afar(&mut self, position: Option<usize>, value: &str) {
         let key = position.map_or("uses".into(), |position| format!("#{position}"));
         let row = Row { key, text: format!("← {}", end(&name(value), WIDEST - 12)), is_distant: true };
         self.rows.insert(self.rows.partition_point(|row| row.is_distant), row);
     }
 
-    /// The other end of [`take_from_afar`](Self::take_from_afar).
+    /// Adds the producer's row that matches [`take_from_afar`](Self::take_from_afar).
     pub(super) fn give_afar(&mut self, value: &str, uses: usize) {
         let text = format!("{} → {uses} more", end(&name(value), WIDEST - 12));
         self.rows.push(Row { key: String::new(), text, is_distant: true });
@@ -73,7 +73,7 @@ impl Row {
     }
 }
 
-/// Reads `batch×64×7×7` for float32, and `int64[batch×8]` for other types. Empty if nothing is known.
+/// Formats a type as `batch×64×7×7` for float32, or else as `int64[batch×8]`. Empty if the type is unknown.
 pub(super) fn shape(value: &str, scope: &Scope) -> String {
     scope.ty(value).map_or_else(String::new, |ty| start(&compact(&ty.to_string()), WIDEST))
 }
@@ -112,7 +112,7 @@ fn stored(value: &str, constant: &Constant) -> String {
         .unwrap_or_else(|| format!("{} ⟨{}⟩", end(&name(value), 22), compact(&constant.ty)))
 }
 
-/// Exporters spell out these defaults, which would double the height of a convolutional network.
+/// Whether an attribute only repeats a common default. Showing those would double the height of a CNN.
 fn goes_without_saying(node: &Node, attribute: &Attribute) -> bool {
     canonical_domain(&node.domain).is_empty()
         && match (attribute.name.as_str(), &attribute.value) {
@@ -146,7 +146,7 @@ fn start(text: &str, most: usize) -> String {
     }
 }
 
-/// The end of a name says more than its start.
+/// Truncates a name from the left, because its end is the more informative part.
 fn end(text: &str, most: usize) -> String {
     match text.chars().count().saturating_sub(most) {
         0 => text.into(),

@@ -1,11 +1,11 @@
 use sardonyx_graph::Node;
 
-/// What decides a card's colour.
+/// The category of an operator or value, which decides its card's colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     /// An input or an output.
     Port,
-    /// A value of a graph around this one, or one that nothing defines.
+    /// A value captured from an enclosing graph, or an undefined one.
     Outer,
     Layer,
     Activation,
@@ -18,7 +18,7 @@ pub enum Family {
     Other,
 }
 
-/// Parts of operators' names, which cover their quantized and fused relatives too. The first match counts.
+/// Substrings of operator names, so that quantized and fused variants match too. The first match wins.
 const NAMES: &[(Family, &str)] = &[
     (Family::Layer, "Conv MatMul Gemm Attention Einsum LSTM GRU RNN Classifier Regressor TreeEnsemble"),
     (Family::Normalization, "Norm LRN"),
@@ -36,7 +36,7 @@ impl Family {
         named.map_or(Self::Other, |(family, _)| *family)
     }
 
-    /// The colours behind a card's title, and of that.
+    /// The background and text colours of a card's title.
     pub fn colours(self) -> (&'static str, &'static str) {
         match self {
             Self::Port => ("#ffe9a8", "#3d2f00"),

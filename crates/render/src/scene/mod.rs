@@ -1,7 +1,7 @@
-//! What a picture shows: a card for each input, node and output, and lines between them.
+//! The scene graph of a drawing: a card (box) for each input, node and output, and links (edges) between them.
 //!
-//! Two things are left off the lines. Constants are written in the cards that use them. So are values that
-//! come from far away, since the lines of an attention mask would otherwise cross the whole model.
+//! Two kinds of value get no link, and are named in the cards that use them: constants, and values from far away, such
+//! as an attention mask, whose links would cross the whole model.
 
 mod build;
 mod card;
@@ -14,22 +14,22 @@ pub use family::Family;
 pub struct Panel {
     pub title: String,
     pub cards: Vec<Card>,
-    /// The layer of each card, from the top. Every link leads to a later one.
+    /// The layer of each card, from the top. Every link leads to a later layer.
     pub layers: Vec<usize>,
     pub links: Vec<Link>,
 }
 
 pub struct Card {
-    /// Its own in the whole picture.
+    /// The id is unique in the whole drawing.
     pub id: usize,
     pub family: Family,
     pub title: String,
     pub rows: Vec<Row>,
-    /// What is written beside the lines that leave it.
+    /// The labels of the outgoing links.
     pub captions: Vec<String>,
-    /// All that is known of it, in lines.
+    /// The multi-line text of the tooltip.
     pub details: String,
-    /// The ids of the cards that it takes values from, whether or not a line shows that.
+    /// The ids of the cards that produce this card's inputs, whether or not a link is drawn.
     pub sources: Vec<usize>,
     pub bodies: Vec<Panel>,
 }
@@ -38,17 +38,17 @@ pub struct Row {
     /// An input's position, or an attribute's name.
     pub key: String,
     pub text: String,
-    /// It stands for a line that is not drawn.
+    /// Whether the row stands for a link that is too long to draw.
     pub is_distant: bool,
 }
 
-/// A value on its way between two cards, which are given by their positions in the panel.
+/// An edge between two cards, which are given by their indices in the panel.
 pub struct Link {
     pub from: usize,
     pub to: usize,
     /// The value's name and type.
     pub details: String,
     pub shape: String,
-    /// It carries sizes rather than data.
+    /// Whether the link belongs to shape arithmetic rather than data.
     pub is_minor: bool,
 }

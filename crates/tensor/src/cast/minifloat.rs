@@ -1,4 +1,4 @@
-//! The floats of eight bits and fewer.
+//! Encoding and decoding of the float8, float6 and float4 formats.
 
 use super::{PowerRounding, Rounding};
 use crate::DType;
@@ -55,17 +55,17 @@ impl Minifloat {
         if code & self.sign_bit == 0 { magnitude } else { -magnitude }
     }
 
-    /// Rounds to the nearest value, and from a tie to the even one.
+    /// Rounds to the nearest value, ties to even.
     #[inline]
     pub fn encode(self, value: f64, saturate: bool) -> u8 {
-        /// More than any format holds.
+        /// A magnitude above the range of every format.
         const HUGE: f64 = 1e6;
         let sign = if value.is_sign_negative() { self.sign_bit } else { 0 };
         if value.is_nan() {
             return match self.specials {
                 Specials::NanOnTop => sign | (self.largest + 1),
                 Specials::Ieee => sign | (self.largest + 3),
-                // Without a NaN, it becomes a zero.
+                // In a format without NaN, this code is negative zero.
                 Specials::NanForNegativeZero | Specials::None => self.sign_bit,
             };
         }
@@ -87,12 +87,12 @@ impl Minifloat {
 const POWER_BIAS: i32 = 127;
 const POWER_NAN: u8 = u8::MAX;
 
-/// The value of a `float8_e8m0fnu`.
+/// Decodes a `float8_e8m0fnu`.
 pub fn decode_power(code: u8) -> f32 {
     if code == POWER_NAN { f32::NAN } else { power_of_two(i32::from(code) - POWER_BIAS) as f32 }
 }
 
-/// A magnitude as a `float8_e8m0fnu`.
+/// Encodes the magnitude of `value` as a `float8_e8m0fnu`.
 #[inline]
 pub fn encode_power(value: f64, rounding: Rounding) -> u8 {
     let (least, most) = (power_of_two(-POWER_BIAS), power_of_two(POWER_BIAS));

@@ -13,14 +13,14 @@ use minifloat::Minifloat;
 
 use crate::{DType, Error, Number, Result, Tensor, TypeClass, bail, err, f16, with_number};
 
-/// What becomes of numbers that a narrow type cannot hold.
+/// How a cast rounds, and how it handles values that the target type cannot hold.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rounding {
-    /// Whether what is too large for an 8-bit float becomes the largest value, and not infinity or NaN.
+    /// Whether overflow in an 8-bit float gives the largest finite value, instead of infinity or NaN.
     pub saturate: bool,
     pub to_power: PowerRounding,
-    /// Whether a float within the range of `i32` wraps in an integer type as that `i32` would, and does not saturate.
+    /// Whether a float that fits an `i32` is cast to an integer through `i32`, and so wraps instead of saturating.
     pub wraps: bool,
 }
 
@@ -30,7 +30,7 @@ pub struct Rounding {
 pub enum PowerRounding {
     Up,
     Down,
-    /// From a tie, up.
+    /// Ties round up.
     Nearest,
 }
 
@@ -41,8 +41,7 @@ impl Default for Rounding {
 }
 
 impl Tensor {
-    /// Converts the elements, but for complex numbers. To their own type, nothing is copied.
-    ///
+    /// Casts the elements to `dtype`. A cast to the same type copies nothing, and complex numbers cannot be cast.
     /// Integers wrap. A float that becomes an integer is truncated, and saturates.
     pub fn cast(&self, dtype: DType) -> Result<Tensor> {
         if dtype == self.dtype() {
@@ -53,7 +52,7 @@ impl Tensor {
         Ok(target)
     }
 
-    /// Converts the elements into those of `target`, which has as many.
+    /// Casts the elements into `target`, which must have the same number of elements.
     #[doc(hidden)]
     pub fn cast_into(&self, target: &mut Tensor) -> Result<()> {
         match target.dtype() {
@@ -62,7 +61,7 @@ impl Tensor {
         }
     }
 
-    /// Converts the elements into as many of `dtype`, whose aligned memory is `target`.
+    /// Casts the elements to `dtype`, and writes them to `target`, which must be aligned for that type.
     #[doc(hidden)]
     pub fn cast_to_bytes(&self, dtype: DType, rounding: Rounding, target: &mut [u8]) -> Result<()> {
         match (self.dtype(), dtype) {
@@ -85,7 +84,7 @@ impl Tensor {
         Ok(())
     }
 
-    /// The same values in a type that Rust has, if theirs is narrower than any.
+    /// Widens float8 and sub-byte elements to a native Rust type. Other tensors are returned unchanged.
     fn widened(&self) -> Result<Tensor> {
         let dtype = self.dtype();
         match (Minifloat::of(dtype), dtype.bits()) {
@@ -117,7 +116,7 @@ fn convert<S: Number>(source: &[S], dtype: DType, rounding: Rounding, target: &m
         (DType::I2 | DType::I4 | DType::U2 | DType::U4, _) => {
             let count = 1 << dtype.bits();
             let lowest = if dtype.class() == TypeClass::Signed { -count / 2 } else { 0 };
-            // Integers wrap. What a float out of range gives is left open: the standard's tests have 0.
+            // Integers wrap. The standard leaves out-of-range floats undefined, and its tests expect 0.
             let fits = |x: S| (lowest as f64..=(lowest + count - 1) as f64).contains(&x.to_f64().trunc());
             map(source, target, |x| {
                 if !S::DTYPE.is_float() || fits(x) { (x.to_i64() & (count - 1)) as u8 } else { 0 }

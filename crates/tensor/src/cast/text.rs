@@ -1,10 +1,10 @@
-//! Numbers as strings.
+//! Casts between numbers and strings.
 
 use std::iter::zip;
 
 use crate::{DType, Number, Result, Tensor, TypeClass, err};
 
-/// Writes numbers with no exponent, and with the fewest digits that read back as the same.
+/// Formats numbers with no exponent, and with the fewest digits that round-trip.
 pub fn write(source: &Tensor, target: &mut [String]) -> Result<()> {
     match source.dtype().class() {
         TypeClass::String => zip(target, source.as_strings()?).for_each(|(to, from)| to.clone_from(from)),
@@ -27,7 +27,7 @@ fn write_as<T: Number + ToString>(source: &Tensor, target: &mut [String]) -> Res
     Ok(())
 }
 
-/// Reads numbers into a type from which they reach `dtype` with no second rounding.
+/// Parses numbers into an intermediate type that can be cast to `dtype` without double rounding.
 pub fn parse(texts: &[String], dtype: DType) -> Result<Tensor> {
     match dtype {
         DType::F32 => parse_as(texts, |text| text.parse::<f32>().ok()),

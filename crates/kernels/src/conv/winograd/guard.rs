@@ -1,8 +1,8 @@
-//! Finds the filters and the tiles for which the error of Winograd's method could show.
+//! The accuracy guard of Winograd convolution: finds the filters and tiles that need direct convolution instead.
 //!
-//! A direct sum errs by a fraction of its own terms. Winograd's errs by a fraction of the largest pixel in the
-//! tile times the largest tap, and is never exact. The two are alike only where a filter is dense, and each
-//! window of a tile holds a pixel about as large as any other there.
+//! The error of a direct sum is relative to its own terms. Winograd's error is relative to the tile's largest pixel
+//! times the largest tap, and is never zero. The two are comparable only if the filter is dense and every window of the
+//! tile holds a pixel about as large as the tile's largest.
 
 use sardonyx_tensor::Result;
 
@@ -11,20 +11,20 @@ use crate::gemm::Panels;
 use crate::simd::{Vector, with_vector};
 use crate::{Cpu, Scratch};
 
-/// The largest pixel of a tile may be this many times the largest of each of its windows.
+/// The largest allowed ratio of a tile's largest pixel to the largest pixel in any one of its windows.
 const MAX_RANGE: f32 = 16.0;
 
-/// Weights that are whole multiples of their largest over this are integers in effect, whose sums can be exact.
+/// A filter whose weights are all multiples of `peak / GRID_STEPS` is in effect integer, so direct sums can be exact.
 const GRID_STEPS: f32 = 4096.0;
 
-/// What is known of the weights of a 3x3 convolution that suit the method.
+/// Statistics of 3x3 weights that are eligible for Winograd convolution.
 pub struct Guard {
-    /// How much each input channel counts in a typical filter.
+    /// The weight magnitude of each input channel, relative to each filter's peak and summed over the filters.
     channel_gains: Vec<f32>,
 }
 
 impl Guard {
-    /// `None` if any filter needs the direct sums: one that counts or copies pixels, or one that is masked or sparse.
+    /// Returns `None` if any filter needs direct convolution: an integer one (counting or copying), or a sparse one.
     pub fn new(weights: Panels, channels: usize) -> Option<Self> {
         let (mut channel_gains, mut zeros) = (vec![0.0; channels], vec![0.0; weights.columns]);
         let mut peaks = vec![0.0; weights.columns];
@@ -60,7 +60,7 @@ impl Guard {
         filters.all(|filter| !is_sparse(filter) && !is_on_grid(filter)).then_some(Self { channel_gains })
     }
 
-    /// The size of each pixel: the sum of its magnitudes, each by its channel's gain.
+    /// The magnitude of each pixel: its L1 norm, weighted by the channel gains.
     fn measure(&self, cpu: Cpu, input: &[f32]) -> Result<Scratch<f32>> {
         let channels = self.channel_gains.len();
         let mut sizes = Scratch::new(input.len() / channels)?;
@@ -81,13 +81,13 @@ impl Guard {
 
 /// A rectangle of output pixels.
 pub struct Patch {
-    /// Its image, first row and first column.
+    /// The image index, first row and first column.
     pub corner: [usize; 3],
     pub size: [usize; 2],
 }
 
 impl Winograd<'_> {
-    /// The outputs that need the direct sums. Neighbouring tiles of a row make one patch.
+    /// Finds the outputs that need direct convolution. Adjacent tiles in a row are merged into one patch.
     pub fn inexact_patches(&self, cpu: Cpu, guard: &Guard, input: &[f32]) -> Result<Vec<Patch>> {
         let (sizes, mut patches) = (guard.measure(cpu, input)?, Vec::<Patch>::new());
         let [down, across] = self.slides;

@@ -1,8 +1,8 @@
-//! 3x3 convolution by Winograd's method: 36 products for a tile of 4x4 outputs, in place of 144.
+//! Winograd convolution F(4x4, 3x3): 36 multiplications for a tile of 4x4 outputs, instead of 144.
 //!
-//! Transformed weights are four times as large, so they are not kept. They are made in each run from the
-//! panels of the direct convolution, which costs less than reading them from memory would. So the method
-//! takes no memory and no time at loading, and each run chooses by its own shape.
+//! Transformed weights are four times as large, so they are not stored. Each run transforms the direct convolution's
+//! packed weights, which is cheaper than reading the larger form from memory. Winograd therefore adds no memory or load
+//! time, and each run can choose it by its own input shape.
 
 #![allow(clippy::needless_range_loop, reason = "rows and columns trade places")]
 
@@ -23,18 +23,18 @@ use crate::simd::{MAX_LANES, Vector, unrolled, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch};
 
-/// Along each axis: the outputs of a tile, and its inputs and products.
+/// The side of an output tile (`TILE`), and of an input or transformed tile (`POINTS`).
 const TILE: usize = 4;
 const POINTS: usize = 6;
 
-/// Up to so many transformed weights stay in the cache from one block to the next.
+/// The most transformed weights that stay in cache from one block of tiles to the next.
 const MOST_SHARED: usize = 320 << 10;
 
-/// The most tiles in a block: few if the weights are shared, and else enough to repay transforming them.
+/// The most tiles in a block: few if blocks share transformed weights, or else enough to amortise the transform.
 const SMALL_BLOCK: usize = 4 * HEIGHT;
 const LARGE_BLOCK: usize = 9 * HEIGHT;
 
-/// What transforming a filter takes, and a tile of one channel, in the time of one multiplication.
+/// The cost of transforming one filter, and one tile of one channel, in units of one multiplication.
 const FILTER_COST: f64 = 400.0;
 const TILE_COST: f64 = 500.0;
 
@@ -43,32 +43,32 @@ pub struct Winograd<'a> {
     slides: [WindowAxis; 2],
     channels: usize,
     tiles: usize,
-    /// The tiles are taken in so many blocks, each of which goes through all the weights.
+    /// The number of blocks of tiles. Each block reads all the weights.
     blocks: usize,
     /// Whether the weights are transformed once, for all blocks.
     shares_weights: bool,
-    /// The channels that one pass covers.
+    /// The input channels in one K block.
     chunk: usize,
 }
 
-/// What a block's tasks have in common.
+/// The operands that the tasks of one block of tiles share.
 struct Block<'a> {
     tiles: Range<usize>,
-    /// By chunk, point, tile and channel.
+    /// The transformed inputs, laid out `[chunk, point, tile, channel]`.
     inputs: &'a [f32],
-    /// By panel, chunk, point, channel and column.
+    /// The transformed weights if they are shared, laid out `[panel, chunk, point, channel, column]`.
     weights: Option<&'a [f32]>,
     epilogue: Epilogue<'a>,
     output: &'a Disjoint<'a, f32>,
 }
 
-/// From one point's plane to the next. An odd number of cache lines spreads the 36 over the cache's sets.
+/// The stride between the matrices of the 36 points: an odd number of cache lines, to avoid cache set conflicts.
 fn plane(len: usize) -> usize {
     (len.div_ceil(MAX_LANES) | 1) * MAX_LANES
 }
 
 impl<'a> Winograd<'a> {
-    /// Whether the method applies to a dense convolution of this form.
+    /// Whether Winograd can compute a convolution with these attributes.
     pub fn applies(kernel: &[usize], form: ConvParams, channels: usize) -> bool {
         kernel == [3, 3]
             && form.groups == 1
@@ -77,7 +77,7 @@ impl<'a> Winograd<'a> {
             && channels >= 16
     }
 
-    /// For a convolution that it [applies](Self::applies) to. `None` if it would gain little.
+    /// Returns `None` if the cost model predicts little gain. The convolution must pass [`Self::applies`].
     pub fn new(weights: Panels<'a>, batch: usize, slides: &[WindowAxis], channels: usize) -> Option<Self> {
         let slides: [WindowAxis; 2] = slides.try_into().ok()?;
         let (isa, pixels) = (weights.isa, batch * slides[0].output * slides[1].output);
@@ -94,7 +94,7 @@ impl<'a> Winograd<'a> {
         gains.then_some(Self { weights, slides, channels, tiles, blocks, shares_weights, chunk })
     }
 
-    /// Returns false if a result is not finite. It may then have spoiled its tile, so none is to be used.
+    /// Returns false if any result is not finite. That can corrupt a whole tile, so the output must be recomputed.
     pub fn run(&self, cpu: Cpu, input: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<bool> {
         let (isa, columns) = (self.weights.isa, self.weights.columns);
         let ([down, across], width) = (self.slides, isa.tile_width());
@@ -108,7 +108,7 @@ impl<'a> Winograd<'a> {
 
         let weights = self.shares_weights.then(|| self.transform_all_weights(cpu)).transpose()?;
         let (output, is_finite) = (Disjoint::new(output), AtomicBool::new(true));
-        // Threads share out the blocks, or else the panels of each.
+        // The threads split either the blocks of tiles, or the weight panels within each block.
         let (panels, threads) = (columns.div_ceil(width), cpu.threads.count());
         let by_panels = !self.shares_weights && (panels.is_multiple_of(threads) || panels > 2 * threads);
         let blocks = if by_panels { self.blocks } else { self.blocks.next_multiple_of(threads) };
@@ -118,7 +118,7 @@ impl<'a> Winograd<'a> {
             let (target, parts) = (Disjoint::new(&mut inputs), cpu.threads.task_count().min(tiles.len()));
             cpu.threads.for_each(parts, |part| {
                 with_vector!(isa, V => for index in share(tiles.len(), parts, part) {
-                    // SAFETY: the input's size was checked, and each tile has places of its own in the target.
+                    // SAFETY: the input's size was checked, and no two tiles write the same part of the target.
                     unsafe { self.transform_tile::<V>(input, tiles.start + index, index, tiles.len(), target.as_ptr()) };
                 });
             });
@@ -152,10 +152,10 @@ impl<'a> Winograd<'a> {
         [tile / (down * across), tile / across % down * TILE, tile % across * TILE]
     }
 
-    /// Writes a tile as the one at `index` of a block of `count`.
+    /// The input transform: writes `tile` at position `index` of a block of `count` tiles.
     ///
     /// # Safety
-    /// The input must have the tile's image, and the target room for the block.
+    /// `input` must contain the tile's image, and `target` must have room for the block.
     #[inline(always)]
     unsafe fn transform_tile<V: Vector>(
         &self,
@@ -215,7 +215,7 @@ impl<'a> Winograd<'a> {
         Ok(all)
     }
 
-    /// Writes the six planes of one `row` of points.
+    /// The weight transform: writes the six matrices of one `row` of points.
     #[inline(always)]
     fn transform_weights<V: Vector>(&self, panel: usize, chunk: usize, row: usize, target: &mut [f32]) {
         let ((source, width), channels) =
@@ -226,7 +226,7 @@ impl<'a> Winograd<'a> {
         unrolled!(own < POINTS => if own == row {
             for at in (0..channels.len() * width).step_by(V::LANES) {
                 let mut line = [V::zero(); 3];
-                // SAFETY: both sizes were checked.
+                // SAFETY: the lengths of the source and the target were asserted above.
                 unsafe {
                     unrolled!(column < 3 => {
                         let mut taps = [V::zero(); 3];
@@ -240,7 +240,7 @@ impl<'a> Winograd<'a> {
         });
     }
 
-    /// Fills `sums`, by point, tile and column.
+    /// Runs one GEMM for each of the 36 points, into `sums`, which is laid out `[point, tile, column]`.
     #[inline(always)]
     fn multiply<V: Vector>(&self, block: &Block, panel: usize, room: &mut [f32], sums: &mut [f32]) {
         let (count, stride) = (block.tiles.len(), V::TILE_VECTORS * V::LANES);
@@ -266,7 +266,7 @@ impl<'a> Winograd<'a> {
                 };
                 for (column, weights) in weights.chunks_exact(weight_plane).enumerate() {
                     let point = row * POINTS + column;
-                    // What comes next: shared weights, or else a quarter of one tap of the next chunk.
+                    // Prefetch the next shared weights, or else a quarter of one tap of the next chunk.
                     let (upcoming, len) = match block.weights {
                         Some(_) => (weights.as_ptr().wrapping_add(weight_plane), width),
                         None => {
@@ -290,14 +290,14 @@ impl<'a> Winograd<'a> {
                         epilogue: Epilogue::default(),
                         prefetch_step: len.div_ceil(count.div_ceil(HEIGHT)),
                     };
-                    // SAFETY: each of the three planes has all of its rows, and the sums are this task's own.
+                    // SAFETY: the A, B and C matrices each hold all their rows, and only this task uses the sums.
                     unsafe { pass.run::<V>(Arithmetic::Float, &starts, upcoming) };
                 }
             }
         }
     }
 
-    /// Writes the outputs of the panel that starts at `first`, and says whether all were finite.
+    /// The output transform and epilogue of the panel at column `first`. Returns whether all outputs were finite.
     ///
     /// # Safety
     /// The output and the residual must have the block's pixels, and no other thread may use these columns of them.

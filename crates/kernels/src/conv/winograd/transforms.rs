@@ -1,7 +1,7 @@
-//! F(4, 3) along one axis: four outputs of a three-tap filter from six products.
+//! The 1-D Winograd F(4, 3) transforms: four outputs of a three-tap filter from six multiplications.
 //!
-//! Its points are 0, ±A, ±B and infinity. These two are exact in binary, and lose about a quarter of what the
-//! usual 1 and 2 do.
+//! The interpolation points are 0, ±A, ±B and infinity. A and B are exact in binary, and give about a quarter of the
+//! rounding error of the usual 1 and 2.
 
 use crate::simd::Vector;
 
@@ -29,7 +29,7 @@ pub fn of_inputs<V: Vector>(d: [V; 6]) -> [V; 6] {
     ]
 }
 
-/// The taps as a polynomial at each point. Its divisors are left to `of_products`, which runs less often.
+/// The weight transform evaluates the taps at each point. Its scaling is moved to `of_products`, which runs less often.
 #[inline(always)]
 pub fn of_taps<V: Vector>(g: [V; 3]) -> [V; 6] {
     let (even_a, even_b) = (plus(g[0], AA, g[2]), plus(g[0], BB, g[2]));
