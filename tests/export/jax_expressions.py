@@ -1,8 +1,8 @@
-"""What is compared with JAX. Between them they hold every primitive with a rule. `variables` has the letters."""
+"""Expressions to compare with JAX, which cover every lowering rule. `variables` defines their operands."""
 
 from .variables import lines
 
-# Element by element, with halves, NaN, infinities and the ends of each type.
+# Element-wise, with half precision, NaN, infinities and the limits of each type.
 OF_FLOAT_ELEMENTS = lines("""
     lax.acos(m), lax.asin(m), lax.atan(m), lax.atan2(m, p), lax.acosh(m), lax.asinh(m), lax.atanh(m)
     lax.cos(m), lax.sin(m), lax.tan(m), lax.cosh(m), lax.sinh(m), lax.tanh(m), lax.logistic(m)

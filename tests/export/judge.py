@@ -1,11 +1,11 @@
-"""Holding an export to its function, in ONNX Runtime and in sardonyx."""
+"""Compares an exported model with its function, in ONNX Runtime and in sardonyx."""
 
 import numpy as np
 import onnx
 
 from operators.harness import open_onnxruntime
 
-# Relative to each element, and a tenth of it relative to the largest.
+# The rtol of each element. The atol is a tenth of it, times the largest magnitude.
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2}
 
 

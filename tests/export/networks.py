@@ -1,4 +1,4 @@
-"""Flax networks as people write them."""
+"""Typical Flax networks."""
 
 import functools
 
@@ -39,7 +39,7 @@ class Transformer(nn.Module):
 
 
 def with_weights(module, sample):
-    """The module as a function. Unlike after `init`, no scale is one and no bias is zero."""
+    """The module as a function, with perturbed parameters so that no scale is one and no bias is zero."""
     rng = np.random.default_rng(0)
 
     def drawn(path, leaf):

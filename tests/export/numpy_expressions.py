@@ -1,8 +1,8 @@
-"""What is compared with NumPy, which is also what the docs list as covered. `variables` has the letters."""
+"""Expressions to compare with NumPy, which the docs list as covered. `variables` defines their operands."""
 
 from .variables import lines
 
-# In every type that NumPy takes them in, and with NaN.
+# These run in every type that NumPy accepts for them, and with NaN.
 OF_ANY_TYPE = lines("""
     x.sum(), np.sum(x, (0, -1), keepdims=True), x.sum(()), np.sum(m, 1, where=b, initial=2), m.sum(1, np.float64)
     np.prod(m, -1), np.cumsum(x, -2), np.cumsum(m), np.cumprod(m, 1), np.cumprod(c, 0)
@@ -120,7 +120,7 @@ OF_NUMBERS = lines("""
     scipy.special.softmax(x, 1), scipy.special.log_softmax(m), scipy.special.logsumexp(x, -1), scipy.special.logsumexp(m, 0, u)
 """)
 
-# Of floats without NaN, which each algorithm spreads in its own way.
+# These run on floats without NaN, which each algorithm propagates differently.
 OF_MATRICES = lines("""
     np.fft.fft(m).real, abs(np.fft.rfft(x, 8, 1, "ortho")), np.fft.ifft(m + 1j * p, axis=0).imag, np.fft.irfft(np.fft.rfft(m) * 2j)
     np.fft.fft2(x).imag, np.fft.ifft2(x).real, np.fft.irfft2(np.fft.rfft2(x), (4, 5)), np.fft.hfft(m), np.fft.ihfft(m).imag

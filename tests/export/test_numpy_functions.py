@@ -54,7 +54,7 @@ def test_ufuncs(name):
     is_unary = getattr(np, name).nin == 1
     forms = [(dtype, "all") for dtype in ["f4", "f8", "f2", "i8", "i4", "i1", "u1", "u2", "u8", "?"]]
     if name in ("sin", "cos", "tan", "lcm", "gcd", "reciprocal"):
-        # Huge integers leave no digits of an angle, and NumPy leaves the others to the processor.
+        # Huge integers have no precision as angles, and NumPy's other cases depend on the processor.
         forms = [(dtype, edges if dtype[0] == "f" else None) for dtype, edges in forms]
     if name == "reciprocal":
         compare("np.reciprocal(x + (x == 0))", forms[:-1])

@@ -1,4 +1,4 @@
-"""Python as people write it: callables, control flow, views, names, refusals and verification."""
+"""Tracing ordinary Python: callables, control flow, views, names, refusals and verification."""
 
 import collections
 import dataclasses

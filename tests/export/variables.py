@@ -13,7 +13,7 @@ EDGES = [np.nan, np.inf, -np.inf, 0, 0.5, -0.5, 1.5, 2.5, -2.5, 1, -1, 2, 1e-12,
 
 
 def drawn(rng, shape, dtype, edges=None):
-    """Floats have no ties. `edges` mixes in `nan`, or `all` the awkward values."""
+    """Floats have no ties. `edges` mixes in NaN (`nan`), or every special value (`all`)."""
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return rng.random(shape) < 0.5

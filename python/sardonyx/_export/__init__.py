@@ -1,1 +1,1 @@
-"""Turning Python functions into models. `numpy` and `jax` both record through `ops` into one `graph`."""
+"""The NumPy and JAX exporters. Both record ONNX nodes through `ops` into a `graph`, which `emit` saves."""

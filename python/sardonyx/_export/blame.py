@@ -1,4 +1,4 @@
-"""Finding the user's own line for an error."""
+"""Source locations for export errors: finds the user's own line in a traceback."""
 
 import linecache
 import re
@@ -10,7 +10,7 @@ from ..errors import Error, ExportError
 from .graph import Refusal
 
 _STANDARD = sysconfig.get_path("stdlib")
-# Without pathlib, which takes as long to import as a small function takes to export.
+# Avoids pathlib, which takes as long to import as a small function takes to export.
 _OURS = sys.modules["sardonyx"].__path__[0]
 _FRAMEWORKS = re.compile(r"[/\\](numpy|scipy|jax|jaxlib|flax|equinox)[/\\]")
 
@@ -28,7 +28,7 @@ def is_framework(file: str) -> bool:
 
 
 def located(error: BaseException, lines: Iterable[tuple[str, int]]) -> ExportError:
-    """`lines` are the files and line numbers of the calls, from the innermost."""
+    """Add the user's source line to an error. `lines` holds (file, line) frames, innermost first."""
     candidates = [line for line in lines if not is_standard(line[0]) and not is_framework(line[0])]
     what, *rest = (str(error) or "it failed").split("\n")
     if not isinstance(error, Refusal | Error):

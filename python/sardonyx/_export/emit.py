@@ -1,4 +1,4 @@
-"""Writing a recorded graph with the builder."""
+"""Emits a traced graph as an ONNX model, through the builder."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 from .._builder import Builder, Var
 from .._model import Model
 from ..errors import ExportError
-from . import gaps
+from . import type_support
 from .graph import OPSET, Body, Scope, Tensor
 from .sizes import Size
 
-# A constant of no more elements is stored in each graph that uses it, where shape inference can see it.
+# A constant up to this size is stored in each subgraph that uses it, where shape inference can see it.
 _SMALL = 64
 _ORDERING = {"ArgMax", "ArgMin", "ReduceMax", "ReduceMin", "TopK"}
 _MOVING = {"Cast", "Concat", "Expand", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
@@ -23,8 +23,8 @@ _MOVING |= {"Identity", "If", "Loop", "Scan", "Shape", "Call"}
 
 
 def emit(scope: Scope, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], opset: int) -> Model:
-    live = _needed(list(outputs.values()))
-    # A model that is called may need a newer opset than the other nodes do.
+    live = _live_tensors(list(outputs.values()))
+    # An inlined model may need a newer opset than the traced nodes do.
     called = [each.attributes["model"].opsets.get("", 0) for each in live if each.op == "Call"]
     writer = _Writer(Builder(opset=max([OPSET, *called])), live)
     for name, tensor in inputs.items():
@@ -39,7 +39,7 @@ def emit(scope: Scope, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tenso
     return model if model.opsets[""] == opset else model.convert(opset).simplify()
 
 
-def _needed(outputs: list[Tensor]) -> dict[Tensor, None]:
+def _live_tensors(outputs: list[Tensor]) -> dict[Tensor, None]:
     found: dict[Tensor, None] = {}
     while outputs:
         if (tensor := outputs.pop()) not in found:
@@ -52,7 +52,7 @@ def _needed(outputs: list[Tensor]) -> dict[Tensor, None]:
 
 def _declared(tensor: Tensor) -> list[int | str | None]:
     def shown(size: Size) -> int | str | None:
-        # The builder takes no axis of size 0, which would also be read as unknown by many tools.
+        # Size 0 is declared as unknown: the builder refuses it, and many tools read it as unknown.
         return (size or None) if isinstance(size, int) else None if "?" in repr(size) else repr(size)
 
     return [shown(size) for size in tensor.shape]
@@ -127,18 +127,20 @@ class _Writer:
         else:
             for position in attributes.pop("absent", ()):
                 inputs.insert(position, None)
-            value = self.around_gaps(tensor, inputs, attributes)
+            value = self.with_supported_types(tensor, inputs, attributes)
         if isinstance(value, Var) and value.shape is None:
             self.builder.declare(value, tensor.dtype, _declared(tensor))
         return value
 
-    def around_gaps(self, tensor: Tensor, inputs: Sequence[Var | None], attributes: dict[str, Any]) -> Any:
+    def with_supported_types(
+        self, tensor: Tensor, inputs: Sequence[Var | None], attributes: dict[str, Any]
+    ) -> Any:
         op = "Transpose" if tensor.op == "Layout" else tensor.op
         dtype = tensor.inputs[op == "Where"].dtype if tensor.inputs else tensor.dtype
         is_exotic = dtype.name == "bfloat16" and op not in _MOVING
-        if not is_exotic and gaps.has_kernel(op, dtype):
+        if not is_exotic and type_support.has_kernel(op, dtype):
             return self.exact(op, inputs, attributes)
-        wide = np.dtype(np.float32) if is_exotic else gaps.stand_in(op, dtype)
+        wide = np.dtype(np.float32) if is_exotic else type_support.compute_type(op, dtype)
         if wide is None:
             raise ExportError(f"{op} of {dtype} cannot be exported\n  hint: cast to float32 first")
         shift = np.iinfo(np.int64).min if dtype == np.uint64 and op in _ORDERING else 0
@@ -159,7 +161,7 @@ class _Writer:
     def exact(self, op: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
         result = self.op(op, *inputs, **attributes)
         if op in ("ReduceMax", "ReduceMin") and "float" in result.dtype.name:
-            # The standard leaves NaN open, and ONNX Runtime drops it. A sum of magnitudes keeps it.
+            # ONNX leaves NaN undefined here, and ONNX Runtime drops it. ReduceL1 propagates it.
             magnitude = self.op("ReduceL1", *inputs, **attributes)
             return self.op("Where", self.op("IsNaN", magnitude), magnitude, result)
         return result

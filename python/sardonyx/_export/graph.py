@@ -1,6 +1,6 @@
-"""The graph that a trace records: ONNX nodes with symbolic shapes, each made only once.
+"""The graph that a trace records: ONNX nodes with symbolic shapes, deduplicated as they are added (CSE).
 
-It is held here until the trace ends, so that a later node can take the place of several earlier ones.
+Nodes are emitted only when the trace ends, so that a pattern can replace several earlier nodes with one.
 """
 
 from __future__ import annotations
@@ -21,21 +21,21 @@ from .sizes import Atom, Shape, Size
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Tensor | complex"
-# None stands for a size that only a run tells.
+# The abstract value of a tensor. A size of None is known only at run time.
 Type: TypeAlias = "tuple[DTypeLike, Sequence[Size | None]]"
 
-# Nodes have the form of this opset, and the finished model is converted.
+# Nodes are recorded in this opset. The finished model is converted to the requested one.
 OPSET = 21
 
 _serials = itertools.count()
 
 
 class Refusal(Exception):
-    """Something cannot be traced. The tracer adds the user's line."""
+    """Raised for code that cannot be traced. The exporter adds the user's source line."""
 
 
 def refusal(message: str, hint: str) -> Refusal:
-    """It is also remembered, in case the traced code swallows it."""
+    """Make a `Refusal`, and store it in the recording in case the traced code catches it."""
     error = Refusal(f"{message}\n  hint: {hint}")
     if (current := _recording.get(None)) and not current.refusal:
         current.refusal = error
@@ -54,7 +54,7 @@ def _operator(op: str, *, reflected: bool = False) -> Callable[[Tensor, Operand]
 class Tensor:
     """A node and its output. A constant belongs to no scope, and has a `value`.
 
-    The operators are those of ONNX, so types must agree and `/` of integers truncates. `==` is identity.
+    Python's operators have ONNX's semantics: types must agree, and integer `/` truncates. `==` is identity.
     """
 
     __array_ufunc__ = None
@@ -86,12 +86,12 @@ class Tensor:
 
     @property
     def kind(self) -> str:
-        """As NumPy's, but `f` for bfloat16 too."""
+        """NumPy's `dtype.kind`, except that bfloat16 is `f` too."""
         return "f" if "float" in self.dtype.name else self.dtype.kind
 
     @cached_property
     def identity(self) -> object:
-        """The same for two constants with the same elements."""
+        """The key for CSE. Constants with equal elements have equal keys."""
         if self.scope or self.value is None:
             return self
         if self.op != "Constant":
@@ -133,7 +133,7 @@ class Tensor:
 
 @dataclass(eq=False)
 class Scope:
-    """The main graph, a branch or a body."""
+    """The nodes of the main graph, a branch or a loop body."""
 
     parent: Scope | None
     nodes: dict[object, Tensor] = field(default_factory=dict)
@@ -154,7 +154,7 @@ class Body:
 
 @dataclass
 class Signs:
-    """What a trace does about the signs of eigenvectors and singular vectors."""
+    """How a trace treats the arbitrary signs of eigenvectors and singular vectors."""
 
     choice: Literal["any", "random", "refused"]
     are_used: bool = False
@@ -206,7 +206,7 @@ def is_visible(tensor: Tensor) -> bool:
 
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
-    """The array is not copied, and must not be changed afterwards."""
+    """Make a constant without copying `value`, which must not be changed afterwards."""
     array = np.asarray(value, dtype).view()
     array.flags.writeable = False
     return Tensor("Constant", (), {}, (array.dtype, array.shape), value=array)
@@ -217,17 +217,17 @@ def integers(values: Iterable[int]) -> Tensor:
 
 
 def derived(op: str, inputs: Sequence[Tensor], value: NDArray[Any], **attributes: Any) -> Tensor:
-    """A constant that is a view of another, and is written as a node so that the file does not grow."""
+    """A constant view of another constant. It is emitted as a node, so that the data is stored once."""
     return Tensor(op, tuple(inputs), attributes, (value.dtype, value.shape), value=value)
 
 
 def parameter(type_: Type) -> Tensor:
-    """An input of the current scope."""
+    """Add an input to the current scope."""
     return Tensor("Input", (), {}, type_, recording().scope)
 
 
 def shared(tensor: Tensor) -> Tensor:
-    """Checks that a tensor can be used here, and gives the first of the constants that equal it."""
+    """Check that a tensor is in scope. For a constant, return the first equal constant of the trace."""
     if tensor.scope is None:
         return recording().constants.setdefault(tensor.identity, tensor)
     if not is_visible(tensor):
@@ -236,7 +236,7 @@ def shared(tensor: Tensor) -> Tensor:
 
 
 def node(op: str, inputs: Sequence[Tensor], type_: Type, /, **attributes: Any) -> Tensor:
-    """Records a node, unless an equal one can be seen from here. Lists among attributes must be tuples."""
+    """Record a node, or reuse an equal one that is in scope. List attributes must be tuples."""
     if op != "Complex" and any(each.dtype.kind == "c" for each in inputs):
         raise refusal(f"{op} does not take complex numbers", "work on .real and .imag, or on abs()")
     inputs, scope = tuple(map(shared, inputs)), recording().scope
@@ -249,7 +249,7 @@ def node(op: str, inputs: Sequence[Tensor], type_: Type, /, **attributes: Any) -
 
 
 def nodes(op: str, inputs: Sequence[Tensor], types: Sequence[Type], /, **attributes: Any) -> list[Tensor]:
-    """The same, for a node with several outputs."""
+    """Like `node`, for a node with several outputs."""
     whole = node(op, inputs, (bool, ()), outputs=len(types), **attributes)
     return [node("Result", [whole], type_, index=index) for index, type_ in enumerate(types)]
 

@@ -1,4 +1,4 @@
-"""A model that a traced function calls."""
+"""Inlines a model that a traced function calls."""
 
 from collections.abc import Mapping
 
@@ -25,7 +25,7 @@ def call(model: Model, feed: Mapping[str, Tensor]) -> list[Tensor]:
             )
         sizes |= {name: size for name, size in zip(shape, given.shape, strict=True) if isinstance(name, str)}
     types: list[Type] = []
-    # What is inferred, since files often give an output's axes names that they have no claim to.
+    # Use the inferred shapes, because files often declare wrong axis names for their outputs.
     for port in model.infer_shapes().outputs:
         if port.dtype is None or port.shape is None:
             raise refusal(

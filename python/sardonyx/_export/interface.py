@@ -21,7 +21,7 @@ Path: TypeAlias = tuple[Any, ...]
 
 @dataclass
 class Input:
-    """One array of a sample. An abstract one has no values."""
+    """One array (pytree leaf) of a sample. An abstract input has no `values`."""
 
     path: Path
     dtype: DType
@@ -38,7 +38,7 @@ def describe(
     names: Sequence[str] | None,
     dynamic_shapes: DynamicShapes,
 ) -> None:
-    """Gives the inputs their names and dynamic axes. A path starts with the position of the sample."""
+    """Set each input's name and dynamic axes. An input's path starts with the index of its sample."""
     parameters = parameter_names(fn, samples)
     proposed = [_joined((parameters[each.path[0]], *each.path[1:])) for each in inputs]
     for each, name in zip(inputs, _chosen(names, proposed, "input_names", taken=()), strict=True):
@@ -81,7 +81,7 @@ def parameter_names(fn: Callable[..., Any] | None, samples: Sequence[Any]) -> li
 
 def _name_batch(by_sample: list[list[Input]]) -> None:
     lengths = [{each.shape[0] for each in inputs if each.shape} for inputs in by_sample]
-    # A tree whose arrays differ in length, as parameters do, has no axis 0.
+    # A pytree whose arrays differ in length, as parameters do, has no batch axis.
     batch = next((found for found in lengths if len(found) == 1), None)
     for inputs, found in zip(by_sample, lengths, strict=True):
         for each in inputs:
@@ -110,7 +110,7 @@ def _name_axes(by_sample: list[list[Input]], dynamic_shapes: Any) -> None:
 
 
 def declare(inputs: Sequence[Input]) -> tuple[dict[str, Tensor], dict[str, Size]]:
-    """The graph's inputs, and the sizes of the named axes. Those are taken to be at least 1."""
+    """Create the graph's inputs and the symbolic sizes of the named axes, which are assumed at least 1."""
     tensors: dict[str, Tensor] = {}
     sizes: dict[str, Size] = {}
     for each in inputs:

@@ -1,4 +1,4 @@
-"""Sizes that are known only in a run, as polynomials in a normal form, so that equal sizes compare equal."""
+"""Symbolic sizes: polynomials in a normal form, so that equal sizes compare equal."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Product: TypeAlias = "tuple[Atom, ...]"
 
 @dataclass(frozen=True, order=True)
 class Atom:
-    """A tensor's axis, the value of a scalar, `max(size, 0)` or a quotient. Its text is its identity."""
+    """A variable: an axis size, a scalar's value, `max(size, 0)` or a quotient. Compared by its text."""
 
     text: str
     kind: Literal["axis", "value", "positive", "quotient"] = field(compare=False)
@@ -27,7 +27,7 @@ class Atom:
 
 @dataclass(frozen=True)
 class Symbol:
-    """A sum of products of atoms, each with its factor. One that would be constant is an `int` instead."""
+    """A polynomial in atoms with integer coefficients. A constant size is a plain `int` instead."""
 
     terms: tuple[tuple[Product, int], ...]
 
@@ -80,7 +80,7 @@ def terms(size: Size) -> tuple[tuple[Product, int], ...]:
 
 
 def sources(size: Size) -> list[Any]:
-    """The tensors that a size is measured on."""
+    """The tensors whose shapes or values a size depends on."""
     found = []
     for atom in (atom for atoms, _ in terms(size) for atom in atoms):
         if atom.kind in ("axis", "value"):
@@ -128,7 +128,7 @@ def _quotient(dividend: Size, divisor: Size) -> Size:
 
 
 def least(size: Size, depth: int = 5, *, may_be_empty: bool = False) -> float:
-    """A number that the size is never below. Unless asked, named axes are taken not to be empty."""
+    """A lower bound of `size`. Named axes are assumed non-empty unless `may_be_empty` is set."""
     if isinstance(size, int):
         return size
     bound = sum(_least_term(*term, may_be_empty) for term in size.terms)
@@ -153,7 +153,7 @@ def _least_term(atoms: Product, factor: int, may_be_empty: bool) -> float:
 
 
 def is_at_most(a: Size, b: Size) -> bool:
-    """Whether that can be proved."""
+    """Whether `a <= b` can be proved."""
     return least(b - a) >= 0
 
 
@@ -187,14 +187,14 @@ def ceiling(dividend: Size, divisor: int) -> Size:
 
 
 def fixed(shape: Iterable[Size]) -> tuple[int, ...] | None:
-    """The shape, if all of it is known."""
+    """The shape as integers, or None if any size is symbolic."""
     sizes = tuple(shape)
     known = tuple(size for size in sizes if isinstance(size, int))
     return known if len(known) == len(sizes) else None
 
 
 def common(a: Size, b: Size) -> Size:
-    """One of two sizes that must be equal. Where that is not known, the operator checks it in a run."""
+    """Unify two sizes that must be equal. If that cannot be proved, the operator checks it at run time."""
     if isinstance(a - b, int) and a != b:
         raise ValueError(f"the sizes {a} and {b} must be equal")
     return b if isinstance(b, int) else a

@@ -1,4 +1,4 @@
-"""Comparing an export with its function."""
+"""Verifies an exported model against the function that it was traced from."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from .interface import Input
 
 Arrays = Sequence[NDArray[Any]]
 
-# Relative to each element, and a tenth of it relative to the largest.
+# The rtol of each element. The atol is a tenth of it, times the largest magnitude.
 _TOLERANCE, _HALF_TOLERANCE = 1e-3, 5e-2
-# Where floats are rounded or compared, the last bit can decide. So few such elements are a warning.
-_STRAY_SHARE = 1e-3
+# Rounding or comparing floats can hinge on the last bit, so this share of mismatches is only a warning.
+_MISMATCH_SHARE = 1e-3
 _SIGN_TRIALS = 24
 _CAUSES = (
     "a function that keeps state, draws random numbers, or sorts equal elements without kind='stable' "
@@ -29,7 +29,7 @@ _CAUSES = (
 
 
 def verify(model: Model, function: Callable[[Arrays], Arrays], inputs: Sequence[Input]) -> None:
-    """`function` takes and gives flat lists."""
+    """Compare the model with `function`, which takes and returns flat lists of arrays."""
     rng = np.random.default_rng(0)
     first = _samples(inputs, rng)
     if error := _compare(model, function, inputs, first, "the samples"):
@@ -51,10 +51,11 @@ def verify(model: Model, function: Callable[[Arrays], Arrays], inputs: Sequence[
             )
 
 
-def whatever_the_signs(trace: Callable[[Signs], Model], inputs: Sequence[Input]) -> Model:
-    """The traced model, unless it shows the signs of eigenvectors or singular vectors.
+def trace_sign_invariant(trace: Callable[[Signs], Model], inputs: Sequence[Input]) -> Model:
+    """Trace a model, and refuse it if its outputs depend on the signs of eigenvectors or singular vectors.
 
-    Each library picks its own. So where they matter, a last trace refuses them at the user's line.
+    Each library picks its own signs. If random flips change the outputs, a last trace raises at the user's
+    line.
     """
     model = trace(signs := Signs("any"))
     if not signs.are_used:
@@ -88,7 +89,7 @@ def _is_blank(each: Input) -> bool:
 
 
 def _other_sizes(size: int) -> Iterator[int]:
-    """Smaller ones first: a part of a sample is more likely to be valid than random values are."""
+    """Other sizes to verify, smaller first: a slice of a sample is more likely valid than random values."""
     return iter(
         dict.fromkeys(n for n in (size - 1, size // 2, 2 * size, size + 1, size + 2) if size != n > 1)
     )
@@ -118,7 +119,7 @@ def _resized(
 def _compare(
     model: Model, function: Callable[[Arrays], Arrays], inputs: Sequence[Input], arrays: Arrays, where: str
 ) -> Exception | None:
-    """Returns what the function itself raises."""
+    """Compare one run. Returns the exception if the function itself raises one."""
     try:
         with np.errstate(all="ignore"):
             expected = function([array.copy() for array in arrays])
@@ -144,7 +145,7 @@ def _compare(
             problem += (
                 f" has {got[at]} for {wanted[at]} at {at}, and {len(wrong)} of {got.size} elements differ"
             )
-            if len(wrong) > _STRAY_SHARE * got.size:
+            if len(wrong) > _MISMATCH_SHARE * got.size:
                 raise ExportError(f"{problem}\n  hint: {_CAUSES}")
             _warn(problem)
     return None

@@ -1,1 +1,1 @@
-"""Lowering a jaxpr: `lower` hands each equation to the `rules` of its primitive."""
+"""The JAX exporter. `lower` passes each equation of a jaxpr to the lowering rule of its primitive."""

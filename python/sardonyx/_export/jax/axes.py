@@ -1,4 +1,4 @@
-"""JAX's symbolic sizes, as ours."""
+"""Converts JAX's symbolic dimensions (shape polymorphism) to our symbolic sizes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _OPERATIONS: dict[object, Callable[..., Size]] = {
 
 
 def evaluate(formula: object, sizes: Mapping[str, Size]) -> Size:
-    """From its text, which is all that JAX makes public of it."""
+    """Convert a JAX dimension by parsing its text, which is its only public form."""
 
     def value(term: ast.expr) -> Size:
         match term:
@@ -44,7 +44,7 @@ def evaluate(formula: object, sizes: Mapping[str, Size]) -> Size:
 
 
 def translated(parameter: Any, sizes: Mapping[str, Size]) -> Any:
-    """An equation's parameter, with the sizes in it."""
+    """Convert every dimension in an equation's parameter."""
     if type(parameter) in (tuple, list):
         return tuple(translated(each, sizes) for each in parameter)
     is_size = isinstance(parameter, np.integer) or jax.export.is_symbolic_dim(parameter)
@@ -52,7 +52,7 @@ def translated(parameter: Any, sizes: Mapping[str, Size]) -> Any:
 
 
 def missing_bound(error: Exception, samples: Mapping[str, int]) -> tuple[str, str] | None:
-    """A larger and a smaller size that JAX could not order, in the order that the samples have them."""
+    """The constraint (larger, smaller) that settles an inconclusive comparison as the samples do."""
     text = str(error)
     pairs = re.findall(r"comparison '([^']+)' [<>]=? '([^']+)' is inconclusive", text)
     pairs += re.findall(r"\b(?:min|max)\(([^(),]+), ([^(),]+)\)", text)

@@ -1,4 +1,4 @@
-"""Going through a jaxpr."""
+"""The jaxpr interpreter, which lowers each equation to ONNX nodes, and the registry of lowering rules."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .unsupported import REASONS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# These change where or how fast something is computed, or are settled by the type of the result.
+# These parameters affect only placement or speed, or are implied by the result's abstract value.
 _IGNORED = {"accuracy", "precision", "sharding", "out_sharding", "indices_are_sorted", "unique_indices"}
 _IGNORED |= {"weak_type", "is_stable", "unroll", "algorithm", "use_magma", "index_dtype"}
 _HINT = "write it another way, or give it a rule with sardonyx.register_jax_rule"
@@ -31,7 +31,7 @@ _HINT = "write it another way, or give it a rule with sardonyx.register_jax_rule
 class Rule:
     write: Callable[..., Any]
     is_elementwise: bool
-    # It may not need all of its inputs.
+    # A call may not need all of its inputs, so some may be `Unavailable`.
     is_call: bool
 
     @functools.cached_property
@@ -43,7 +43,7 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(*names: str, elementwise: bool = False, call: bool = False) -> Callable[[F], F]:
-    """It takes the inputs and the parameters, and may ask for the `lowering` and the result `types`."""
+    """Register a lowering rule. It gets the inputs and parameters, and may take `lowering` and `types`."""
 
     def register(write: F) -> F:
         RULES.update(dict.fromkeys(names, Rule(write, elementwise or call, call)))
@@ -53,7 +53,7 @@ def rule(*names: str, elementwise: bool = False, call: bool = False) -> Callable
 
 
 class Unavailable(Refusal):
-    """In the place of a value that cannot be exported. It is raised only if an output needs it."""
+    """A placeholder for a value that cannot be exported. It is raised only if an output needs the value."""
 
     def __init__(self, message: str, lines: Sequence[tuple[str, int]] = ()) -> None:
         super().__init__(message)
@@ -80,11 +80,11 @@ def _stored(value: Any, aval: Any) -> Tensor | Unavailable:
 @dataclass(frozen=True)
 class Lowering:
     sizes: Mapping[str, Size]
-    # Whether a function of scalars is being given whole tensors.
+    # Whether a scalar jaxpr, such as a reduction's combiner, is being applied to whole tensors.
     is_vectorised: bool = False
 
     def type_of(self, aval: Any) -> tuple[DType, Shape]:
-        """A random key is its two words."""
+        """The dtype and shape of an abstract value. A PRNG key gets a last axis of two uint32 words."""
         if not isinstance(aval, jax.core.ShapedArray) or (
             is_key(aval.dtype) and "fry" not in str(aval.dtype)
         ):
@@ -95,12 +95,12 @@ class Lowering:
         return (np.dtype(np.uint32), (*shape, 2)) if is_key(aval.dtype) else (aval.dtype, shape)
 
     def call(self, closed: Any, inputs: Sequence[Any]) -> list[Tensor]:
-        return available(self.partly(closed, inputs))
+        return available(self.lower_jaxpr(closed, inputs))
 
     def on_elements(self, closed: Any, inputs: Sequence[Tensor]) -> list[Tensor]:
         return ops.broadcast(*inputs, *replace(self, is_vectorised=True).call(closed, inputs))[len(inputs) :]
 
-    def partly(self, closed: Any, inputs: Sequence[Any]) -> list[Tensor | Unavailable]:
+    def lower_jaxpr(self, closed: Any, inputs: Sequence[Any]) -> list[Tensor | Unavailable]:
         jaxpr = getattr(closed, "jaxpr", closed)
         values: dict[Any, Tensor | Unavailable] = dict(zip(jaxpr.invars, inputs, strict=True))
         for variable, value in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):
@@ -155,12 +155,12 @@ class Lowering:
         results = found.write(*inputs, **parameters)
         results = results if isinstance(results, list | tuple) else [results]
         return [
-            self._conformed(result, *type_) if isinstance(result, Tensor) else result
+            self._match_aval(result, *type_) if isinstance(result, Tensor) else result
             for result, type_ in zip(results, types, strict=True)
         ]
 
-    def _conformed(self, x: Tensor, dtype: DType, shape: Shape) -> Tensor:
-        """JAX may know more of a size than we do, or write it otherwise."""
+    def _match_aval(self, x: Tensor, dtype: DType, shape: Shape) -> Tensor:
+        """Give `x` its abstract value's dtype and shape, which JAX may know better or spell differently."""
         x = ops.cast(x, dtype)
         if x.shape == shape or self.is_vectorised:
             return x

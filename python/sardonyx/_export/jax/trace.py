@@ -1,4 +1,4 @@
-"""From a JAX function to a model."""
+"""The entry point of the JAX exporter: traces a function to a jaxpr, and lowers that to a model."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ..emit import emit
 from ..graph import Refusal, Signs, record
 from ..interface import Input, Path
 from ..sizes import least
-from ..verify import Arrays, whatever_the_signs
+from ..verify import Arrays, trace_sign_invariant
 from ..verify import verify as compare
 from . import rules  # noqa: F401
 from .axes import evaluate, missing_bound
@@ -37,11 +37,11 @@ class Traced:
     jaxpr: Any
     inputs: list[Input]
     output_paths: list[Path]
-    # From flat inputs to flat outputs, for verification.
+    # The function on flat inputs and outputs, for verification.
     function: Callable[..., Sequence[Any]]
-    # From JAX's name of each dynamic axis to the user's.
+    # Maps JAX's name for each dynamic axis to the user's name.
     names: dict[str, str]
-    # Pairs of sizes of which JAX had to assume that the first is not below the second.
+    # The constraints `first >= second` that JAX needed on symbolic sizes.
     bounds: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -83,7 +83,7 @@ def _from_function(
     inputs = [_input(*each) for each in _with_paths(samples)]
     interface.describe(fn, samples, inputs, names, dynamic_shapes)
     sizes = {name: each.shape[axis] for each in inputs for axis, name in each.axes.items()}
-    # JAX takes only identifiers.
+    # JAX accepts only identifiers as dimension names.
     own = {
         name: name if re.fullmatch("[a-z]{4,}|[a-z]", name) and name not in _RESERVED else f"axis{k}"
         for k, name in enumerate(sizes)
@@ -214,7 +214,7 @@ def trace(
             tensors, named_sizes = interface.declare(traced.inputs)
             sizes = {own: named_sizes[name] for own, name in traced.names.items()}
             try:
-                outputs = available(Lowering(sizes).partly(traced.jaxpr, list(tensors.values())))
+                outputs = available(Lowering(sizes).lower_jaxpr(traced.jaxpr, list(tensors.values())))
             except Unavailable as error:
                 raise located(error, error.lines) from None
             for above, below in ([evaluate(side, sizes) for side in bound] for bound in traced.bounds):
@@ -236,7 +236,7 @@ def trace(
             for x in traced.function(*arrays)
         ]
 
-    model = whatever_the_signs(recorded, traced.inputs)
+    model = trace_sign_invariant(recorded, traced.inputs)
     if verify:
         compare(model, eager, traced.inputs)
     return model

@@ -1,4 +1,4 @@
-"""The primitives that have no rule, and why."""
+"""The primitives that have no lowering rule, and why."""
 
 _BY_REASON = {
     "it passes values between devices, and a model runs on one": """

@@ -1,1 +1,1 @@
-"""Tracing NumPy code: `rebind` gives it stand-ins, whose calls `dispatch` hands to the `rules`."""
+"""The NumPy exporter. `rebind` runs a function on tracers, and `dispatch` sends their calls to `rules`."""

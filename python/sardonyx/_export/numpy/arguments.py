@@ -1,4 +1,4 @@
-"""Reading the arguments of NumPy's functions."""
+"""Converts the arguments of NumPy's functions to tensors, sizes and axes."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def arrays_in(value: Any) -> Iterable[Array]:
 
 
 def is_traced(value: Any) -> bool:
-    """Whether anything in it depends on the inputs."""
+    """Whether `value` holds any tracer that depends on the model's inputs."""
     return any(array.tensor.value is None for array in arrays_in(value))
 
 
@@ -67,7 +67,7 @@ def is_number(value: Any) -> bool:
 
 
 def example(value: Any) -> Any:
-    """Something that NumPy promotes as it would this."""
+    """A concrete value that NumPy's type promotion treats as it would treat `value`."""
     if is_number(value):
         return value.python_type(1) if isinstance(value, Array) else value
     return np.ones(1, value.dtype if isinstance(value, Array | np.ndarray) else tensor(value).dtype)
@@ -87,7 +87,7 @@ def inexact(x: Tensor) -> Tensor:
 
 
 def size(value: Any) -> Size:
-    """An integer, which may be traced."""
+    """Convert an integer, which may be traced, to a size."""
     if not isinstance(value, Array):
         return operator.index(value)
     if value.extent is not None:
@@ -104,7 +104,7 @@ def length(value: Any) -> Size:
 
 
 def listed(value: Any) -> list[Any]:
-    """The elements of a sequence, or the one thing that is none."""
+    """The elements of a sequence, or a list of `value` alone if it is not a sequence."""
     is_sequence = value.ndim if isinstance(value, Array | np.ndarray) else isinstance(value, Iterable)
     return list(value) if is_sequence else [value]
 
@@ -122,7 +122,7 @@ def axes_of(x: Tensor | Array, axis: Any) -> tuple[int, ...]:
 
 
 def along(value: Any, axis: Any) -> tuple[Tensor, int]:
-    """For the functions that flatten an array if they are given no axis."""
+    """The tensor and the normalised axis. With `axis=None` the tensor is flattened, as NumPy does."""
     x = tensor(value)
     return (ops.ravel(x), 0) if axis is None else (x, axis_of(x, axis))
 

@@ -1,4 +1,4 @@
-"""What the traced function has in the place of an array, a NumPy scalar or a Python number."""
+"""The tracer that replaces an array, a NumPy scalar or a Python number in the traced function."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 class Array:
-    """A scalar and a number are never changed in place, and a number has no width of its own."""
+    """A tracer. The "scalar" and "number" forms are immutable, and a "number" is weakly typed (NEP 50)."""
 
     __array_priority__ = 1000
 
@@ -28,14 +28,14 @@ class Array:
         self, content: Tensor | Memory | Symbol, form: Form = "array", views: tuple[View, ...] = ()
     ) -> None:
         self.form, self.views = form, views
-        # A size stays a formula for as long as it can, so that arrays made from it have known shapes.
+        # A size stays symbolic as long as possible, so that arrays made from it have known shapes.
         self.extent = content if isinstance(content, Symbol) else None
         if not isinstance(content, Memory):
             content = Memory(ops.scalar(content) if isinstance(content, Symbol) else content)
         self.memory = content
-        # Whether NumPy is sure to have it in one piece and in C order, so that reshaping gives a view.
-        self.is_dense = not views and layouts.get().are_plain
-        # For a test of sizes, its outcome unless a dynamic axis is empty.
+        # Whether NumPy is sure to store the array C-contiguously, so that reshaping gives a view.
+        self.is_contiguous = not views and layouts.get().are_plain
+        # For a comparison of sizes, its result when no dynamic axis is empty.
         self.usually: bool | None = None
         self._read: tuple[Tensor | None, Tensor] = None, content.tensor
 
@@ -67,11 +67,11 @@ class Array:
         if self.form != "array":
             return Array(read(self.tensor))
         view = Array(self.memory, views=(*self.views, View(read, write)))
-        view.is_dense, view._read = dense and self.is_dense, (self.memory.tensor, read(self.tensor))
+        view.is_contiguous, view._read = dense and self.is_contiguous, (self.memory.tensor, read(self.tensor))
         return view
 
     def view_or_copy(self, value: Tensor) -> Array:
-        """Where it depends on NumPy's layout which of the two it is."""
+        """Wrap a result that may alias this array: a view or a copy, depending on NumPy's layout."""
         result = Array(value)
         result.memory.may_overlap(self.memory)
         return result
@@ -216,7 +216,7 @@ def from_size(size: Size, form: Form = "number") -> Any:
 
 
 def result(tensor: Tensor, form: Form = "scalar") -> Any:
-    """As NumPy returns it: without axes, it is a scalar."""
+    """Wrap a tensor as NumPy returns results: rank 0 becomes a scalar."""
     if tensor.ndim:
         return Array(tensor)
     if tensor.value is not None:

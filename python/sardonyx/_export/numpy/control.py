@@ -1,4 +1,4 @@
-"""`sardonyx.cond`, `while_loop` and `scan`, and calls of models, inside a trace."""
+"""Traces `sardonyx.cond`, `while_loop`, `scan` and calls of models."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Tracer:
     def call_model(self, model: Model, feed: Mapping[str, Any]) -> list[Any]:
         tensors = {name: tensor(value) for name, value in feed.items()}
         for port in model.inputs:
-            # As Model.run does with doubles.
+            # Cast float64 to the input's float type, as Model.run does.
             if (
                 port.name in tensors
                 and tensors[port.name].dtype == float

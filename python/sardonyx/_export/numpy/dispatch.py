@@ -1,7 +1,7 @@
-"""What becomes of a call of a library's function.
+"""Dispatches the library calls that a traced function makes.
 
-On constants it is made for real. Otherwise it goes to a rule, or, if NumPy has written it in Python, that
-code is traced like the user's own.
+A call on constants runs eagerly. Any other call goes to its rule. If it has none and NumPy implements it in
+Python, that implementation is traced like the user's own code.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import numpy as np
 from ..graph import Refusal, Tensor, constant, recording, refusal
 from .arguments import is_plain, is_traced, tensor
 from .array import Array, result
-from .stand_ins import original
+from .tracers import original
 
 if TYPE_CHECKING:
     from .rebind import Rebinder
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 rebinder: ContextVar[Rebinder] = ContextVar("rebinder")
 
-# These say nothing of the values.
+# These keyword arguments do not affect the values.
 _IGNORED = ("subok", "like", "device", "overwrite_input")
 
 
 @dataclass(frozen=True)
 class Rule:
     write: Callable[..., Any]
-    # It makes a view, writes to an argument or calls one, so constants need it too.
+    # The function makes a view, or mutates or calls an argument, so the rule applies to constants too.
     is_always: bool
 
     @functools.cached_property
@@ -43,12 +43,12 @@ class Rule:
         return inspect.signature(self.write)
 
 
-# By names such as "numpy.linalg.norm".
+# The keys are dotted names, such as "numpy.linalg.norm".
 RULES: dict[str, Rule] = {}
 
 
 def rule(*names: str, always: bool = False) -> Callable[[F], F]:
-    """Names are within numpy, unless they start with scipy. A Tensor that the rule returns is a new array."""
+    """Register a rule for names under `numpy`, or full `scipy` names. A returned Tensor is a new array."""
 
     def register(write: F) -> F:
         RULES.update(
@@ -60,7 +60,7 @@ def rule(*names: str, always: bool = False) -> Callable[[F], F]:
 
 
 def resolve(name: str) -> Any:
-    """What a dotted name means, or None if this version lacks it or its package has not been imported."""
+    """The object with this dotted name, or None if it does not exist or its package is not imported."""
     first, *rest = name.split(".")
     found: Any = sys.modules.get(first if first == "numpy" else f"{first}.{rest.pop(0)}")
     return functools.reduce(lambda owner, part: getattr(owner, part, None), rest, found)
@@ -87,16 +87,16 @@ def name_of(function: Any) -> str:
 def call(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     found = find_rule(function)
     if not (found and found.is_always) and not is_traced((args, kwargs)):
-        return call_for_real(function, args, kwargs)
+        return call_eagerly(function, args, kwargs)
     if found:
-        return _follow(found, function, args, kwargs)
+        return _apply_rule(found, function, args, kwargs)
     code = getattr(function, "_implementation", function)
     is_numpys = isinstance(code, FunctionType) and code.__module__.startswith("numpy")
     try:
         if is_numpys:
             return rebinder.get().function(code)(*args, **kwargs)
     except AttributeError:
-        # It wants more of an array than a stand-in has, as the wrappers of LAPACK do.
+        # The code needs an attribute that tracers lack, as the LAPACK wrappers do.
         pass
     except Refusal as error:
         recording().refusal = None
@@ -107,7 +107,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any
     )
 
 
-def _follow(found: Rule, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+def _apply_rule(found: Rule, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     given = {key: value for key, value in kwargs.items() if key not in _IGNORED and value is not np._NoValue}
     out = given.pop("out", None)
     args = tuple(map(original, args))
@@ -153,8 +153,8 @@ def _returned(value: Any) -> Any:
     return _rebuilt(value, _returned) if _is_container(value) else value
 
 
-def call_for_real(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    """It gets copies of the arrays, and what it changes in them is written back."""
+def call_eagerly(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    """Call the real function on copies of the constant arrays, and write back any that it mutates."""
     lent: dict[int, tuple[Array, Any]] = {}
 
     def lend(value: Any) -> Any:
@@ -173,10 +173,10 @@ def call_for_real(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
             if np.may_share_memory(value, copy):
                 return source.view_or_copy(tensor(value))
         received = Array(tensor(value))
-        received.is_dense &= value.flags.c_contiguous
+        received.is_contiguous &= value.flags.c_contiguous
         return received
 
-    # This may be a path that no run takes.
+    # Silence floating-point warnings, because no run may ever take this path.
     with np.errstate(all="ignore"):
         value = function(*lend(args), **lend(dict(kwargs)))
     for source, copy in lent.values():

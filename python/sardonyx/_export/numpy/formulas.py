@@ -1,4 +1,4 @@
-"""Each ufunc, on operands of the types that NumPy has chosen."""
+"""The decomposition of each ufunc. Its operands already have the types that NumPy resolved."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _shifted(x: Tensor, count: Tensor) -> Tensor:
 
 
 def _spacing(x: Tensor) -> Tensor:
-    # For float16 alone, NumPy always measures upwards.
+    # For float16 only, NumPy always measures the spacing towards +inf.
     gap = ops.nextafter(x, ops.choose((x < 0) & (x.dtype != np.float16), -math.inf, math.inf, x.dtype)) - x
     return ops.where(ops.isinf(x), math.nan, gap)
 
@@ -115,7 +115,7 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "bitwise_xor": Tensor.__xor__,
     "invert": Tensor.__invert__,
     "left_shift": _shifted,
-    "right_shift": ops.shift_keeping_sign,
+    "right_shift": ops.arithmetic_shift,
     "bitwise_count": lambda x: ops.count_ones(abs(x)),
     "vecdot": lambda a, b: _without_last(_vecdot(a, b), -2, -1),
     "matvec": lambda a, b: _without_last(ops.matmul(a, ops.unsqueeze(b, b.ndim)), -1),
@@ -188,8 +188,8 @@ SCIPY: dict[str, Callable[..., Any]] = {
     "i1e": lambda x: ops.scaled_bessel(1, x),
 }
 
-# The others are computed in float32 where they are given float16, as NumPy does.
-EXACT_IN_HALVES = {
+# The other ufuncs compute float16 in float32, as NumPy does.
+EXACT_IN_FLOAT16 = {
     np.add,
     np.subtract,
     np.multiply,

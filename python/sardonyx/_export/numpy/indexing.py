@@ -1,4 +1,4 @@
-"""`x[index]`, for reading and for writing."""
+"""Basic and advanced (fancy) indexing: `x[index]`, for reading and for writing."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Range:
     step: int = 1
 
 
-# For an axis: a range, one position or an array of them. None is a new axis.
+# The index of one axis: a slice, an integer or an index array. None is np.newaxis.
 Item = Range | Size | Tensor | None
 
 
@@ -50,7 +50,7 @@ def _span(item: Any) -> int:
 
 
 def _parsed(x: Tensor, index: Any) -> list[Any]:
-    """An ellipsis that stands for no axis stays, since it still parts the arrays on either side."""
+    """Expand the ellipsis. One that covers no axis stays, because it still separates advanced indices."""
     items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
     spare = x.ndim - sum(map(_span, items))
     gaps = [position for position, item in enumerate(items) if item is ...] or [len(items)]
@@ -65,7 +65,7 @@ def _read_basic(x: Tensor, items: list[Item]) -> Tensor:
     on_axes = [item for item in items if item is not None]
     for axis, item in enumerate(on_axes):
         if isinstance(item, Range) and item != Range():
-            x = ops.cut(x, axis, item.start, item.stop, item.step)
+            x = ops.slice_axis(x, axis, item.start, item.stop, item.step)
     for axis, item in reversed(list(enumerate(on_axes))):
         if not isinstance(item, Range | Tensor):
             x = ops.pick(x, axis, item)
@@ -82,7 +82,7 @@ def _write_basic(x: Tensor, items: list[Item], value: Tensor) -> Tensor:
             item = Range(item % length, item % length + 1)
         if isinstance(item, Range):
             bounds = item.start, item.stop, item.step
-            return ops.paste(whole, axis, *bounds, into(ops.cut(whole, axis, *bounds), rest))
+            return ops.update_slice(whole, axis, *bounds, into(ops.slice_axis(whole, axis, *bounds), rest))
         assert item is not None
         assert not isinstance(item, Tensor)
         position = ops.vector([item])
@@ -95,7 +95,7 @@ def _write_basic(x: Tensor, items: list[Item], value: Tensor) -> Tensor:
 
 
 class Selection:
-    """An index with arrays in it: a basic view, and positions along some of that view's axes."""
+    """An advanced index: a basic view, and index arrays for some of that view's axes."""
 
     def __init__(self, x: Tensor, items: list[Any]) -> None:
         self.basic: list[Item] = []
@@ -115,7 +115,7 @@ class Selection:
             elif item is not ...:
                 self.basic.append(item)
         self.order = [*self.indices, *(axis for axis in range(len(self.basic)) if axis not in self.indices)]
-        # The new axes take the place of the old if those are next to each other, and else come first.
+        # NumPy's rule: adjacent advanced indices put their axes in place, and separated ones first.
         self.place = self.order[0] if fancy[-1] - fancy[0] == len(fancy) - 1 else 0
 
     def _placed(self, rank: int) -> list[int]:
@@ -143,11 +143,11 @@ def _view(array: Array, parsed: list[Any]) -> Array:
     inner = [item for item in items if item is not None]
     while inner and not isinstance(inner[0], Range):
         del inner[0]
-    is_dense = all(isinstance(item, Range) and item.step == 1 for item in inner) and set(inner[1:]) <= {
+    is_contiguous = all(isinstance(item, Range) and item.step == 1 for item in inner) and set(inner[1:]) <= {
         Range()
     }
     return array.view_of(
-        lambda x: _read_basic(x, items), lambda x, new: _write_basic(x, items, new), dense=is_dense
+        lambda x: _read_basic(x, items), lambda x, new: _write_basic(x, items, new), dense=is_contiguous
     )
 
 

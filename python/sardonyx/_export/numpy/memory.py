@@ -1,4 +1,4 @@
-"""What an array holds at each point of a trace, and how its views see it."""
+"""Mutation and aliasing: the tensor that an array holds at each point of a trace, and its views."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .paths import current_run
 
 @dataclass
 class Layouts:
-    # Until something is transposed or fancily indexed, NumPy gives every new array C order.
+    # NumPy makes every new array C-contiguous until something is transposed or fancy-indexed.
     are_plain: bool = True
 
 
@@ -22,16 +22,16 @@ layouts: ContextVar[Layouts] = ContextVar("layouts")
 
 class View(NamedTuple):
     read: Callable[[Tensor], Tensor]
-    # From the whole and the new part, the new whole. None for a read-only view.
+    # Takes the base and the new contents of the view, and returns the new base. None if read-only.
     write: Callable[[Tensor, Tensor], Tensor] | None
 
 
 @dataclass(eq=False)
 class Memory:
     tensor: Tensor
-    # The run that may write to it. A branch or a loop is a run of its own.
+    # The only run that may write to this memory. Each branch or loop body is a separate run.
     owner: object = field(default_factory=lambda: current_run.get(None))
-    # Those that NumPy may or may not have put in the same place.
+    # The memories that may alias this one, depending on NumPy's layout.
     overlapping: list[Memory] = field(default_factory=list)
     is_stale: bool = False
     is_changed: bool = False

@@ -1,4 +1,4 @@
-"""The methods and attributes of arrays."""
+"""The ndarray methods and attributes of tracers."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from .. import ops
 from ..graph import refusal
 from .arguments import is_traced, tensor
 from .array import Array, result
-from .dispatch import call, call_for_real
-from .stand_ins import original
+from .dispatch import call, call_eagerly
+from .tracers import original
 
 # NumPy has a function of each of these names, which takes the array first.
 AS_FUNCTIONS = [
@@ -156,6 +156,6 @@ def attribute(self: Array, name: str) -> Any:
     if not is_traced(self) and name not in ("strides", "base", "data", "ctypes", "resize"):
         if not callable(value := getattr(np.asarray(self), name)):
             return value
-        return lambda *args, **kwargs: call_for_real(getattr(np.ndarray, name), (self, *args), kwargs)
+        return lambda *args, **kwargs: call_eagerly(getattr(np.ndarray, name), (self, *args), kwargs)
     hint = "take windows with sliding_window_view" if name == "strides" else "leave it out of the function"
     raise refusal(f".{name} of a traced array cannot be exported", hint)

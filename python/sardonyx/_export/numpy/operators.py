@@ -1,4 +1,4 @@
-"""Python's operators on traced values."""
+"""Python's operators on tracers."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _plain(ufunc: Any, *, reflected: bool = False) -> Callable[..., Any]:
             and type(others[0]) is int
             and others[0] == 2
         ):
-            # Which matters for the type of squared booleans.
+            # NumPy computes `x ** 2` as np.square, which gives booleans a different result type.
             return operate(np.square, self)
         return operate(ufunc, *others, self) if reflected else operate(ufunc, self, *others)
 

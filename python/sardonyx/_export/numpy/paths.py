@@ -1,4 +1,4 @@
-"""Python's own `if` on traced values. The function runs once for each path, and If joins them."""
+"""Traces Python's `if` on tracers: the function runs once for each path, and If nodes join the paths."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..graph import Body, Refusal, Scope, Tensor, inside, recording, refusal, sh
 MOST_PATHS = 64
 # Protobuf parsers stop at 100 levels of messages, and each branch takes three.
 MOST_NESTED = 24
-# Checks that raise count here too.
+# The limit on data-dependent conditions along one path, including checks that raise.
 MOST_DECISIONS = 128
 _HINT = "choose with np.where or sardonyx.cond, and repeat with sardonyx.while_loop"
 
@@ -24,13 +24,13 @@ Result = tuple[Sequence[Tensor], Layout]
 
 @dataclass(eq=False)
 class Path:
-    """A stretch of the function, which ends in a result, an exception or a fork."""
+    """A node of the path tree: straight-line code that ends in a result, an exception or a fork."""
 
     scope: Scope
     end: Result | Exception | None = None
     condition: Tensor | None = None
     forks: dict[bool, Path] = field(default_factory=dict)
-    # The outcome that only an empty dynamic axis leads to.
+    # The branch, if any, that is taken only when a dynamic axis is empty.
     unusual: bool | None = None
 
     def is_done(self) -> bool:
@@ -38,7 +38,7 @@ class Path:
 
 
 class Run:
-    """One run of a function, along the first path that is left."""
+    """One execution of the function, along the first unexplored path."""
 
     def __init__(self, start: Path) -> None:
         self.path = start
@@ -92,13 +92,13 @@ def explore(function: Callable[[], Result]) -> Result:
 
 
 def _is_deliberate(error: Exception) -> bool:
-    """Whether it comes from a `raise` or an `assert` in the traced code, and not from the tracing."""
+    """Whether the error comes from a `raise` or an `assert` in the traced code, not from the exporter."""
     link = error.__traceback__
     while link and link.tb_next:
         link = link.tb_next
     if link is None or isinstance(error, Refusal | Error) or error.__context__:
         return False
-    # Traced code has globals of its own.
+    # The frames of traced code have `rebind.Globals` as their globals.
     is_traced = type(link.tb_frame.f_globals) is not dict
     return is_traced and link.tb_frame.f_code.co_code[link.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 

@@ -1,7 +1,7 @@
-"""A copy of the user's code in which NumPy, the builtins and the arrays it refers to are stand-ins.
+"""Copies the user's code, with proxies for NumPy and the builtins, and tracers for captured arrays.
 
-NumPy's hooks miss `np.zeros((len(x), k))`, `np.asarray(x)` and `table[x]`. Copying, where others patch,
-leaves the user's objects and other threads untouched.
+NumPy's dispatch protocols miss `np.zeros((len(x), k))`, `np.asarray(x)` and `table[x]`. Unlike
+monkey-patching, copying leaves the user's objects and other threads untouched.
 """
 
 from __future__ import annotations
@@ -25,11 +25,11 @@ from .arguments import is_plain
 from .array import Array
 from .memory import layouts
 from .paths import current_run
-from .stand_ins import BUILTINS, StandIn, TypeStandIn, call_math, stand_in_for
+from .tracers import BUILTINS, Proxy, TypeProxy, call_math, proxy_for
 
-# Their functions work on real arrays alone.
+# These libraries' functions need real arrays, so their code is not copied as the user's is.
 _LIBRARIES = {"numpy", "scipy", "pandas", "sklearn", "skimage", "torch", "jax", "cv2", "PIL", "numba"}
-# Classes of NumPy's that are plain Python.
+# NumPy modules whose classes are plain Python, and are copied like the user's.
 _COPIED = ("numpy.polynomial", "numpy.lib._index_tricks_impl", "numpy.lib.index_tricks")
 _SEEDED = {"default_rng", "RandomState", "seed", "PCG64", "MT19937", "Philox", "SFC64", "SeedSequence"}
 _NOISE = "random numbers would be drawn once, and stored in the model"
@@ -56,13 +56,13 @@ class Globals(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         if name == "warnings" and _package(self["__name__"]) == "numpy":
-            # NumPy's own code would warn of every path, whether or not a run takes it.
+            # NumPy's own code would warn on every traced path, even one that no run takes.
             return SimpleNamespace(**{**vars(warnings), "warn": lambda *_, **__: None})
         return self.rebinder.adapt(self.source[name])
 
 
-class Library(StandIn):
-    """Its attributes are stand-ins too, and calling it is traced."""
+class Library(Proxy):
+    """A proxy for a library's module or function. Its attributes are proxies, and calls are traced."""
 
     def __init__(self, wrapped: Any, rebinder: Rebinder) -> None:
         super().__init__(wrapped)
@@ -89,14 +89,14 @@ class Library(StandIn):
 
 
 class Rebinder:
-    """For one run of the function."""
+    """Makes and caches the copies for one execution of the traced function."""
 
     def __init__(self) -> None:
         self.builtins = {
             **BUILTINS,
             "__import__": lambda *args, **kwargs: self.adapt(__import__(*args, **kwargs)),
         }
-        # By identity. Each holds its original, so that no other object gets the same address.
+        # Keyed by id(). Each entry keeps its original alive, so that the id is not reused.
         self._copies: dict[tuple[str, int], tuple[Any, Any]] = {}
         self._captured: list[tuple[np.ndarray[Any, Any], Array]] = []
         self._run = current_run.get()
@@ -119,7 +119,7 @@ class Rebinder:
     def _adapted(self, value: Any) -> Any:
         module = getattr(value, "__module__", None) if callable(value) else None
         match value:
-            case Array() | StandIn() | TypeStandIn():
+            case Array() | Proxy() | TypeProxy():
                 return value
             case np.ndarray():
                 return self._array(value) if is_plain(value) else value
@@ -158,9 +158,7 @@ class Rebinder:
             return functools.partial(call_math, value)
         if hasattr(type(value), "cache_info") or hasattr(type(value), "py_func"):
             return self.adapt(getattr(value, "py_func", None) or value.__wrapped__)
-        if (kind := self.adapt(type(value))) is not type(value) and not isinstance(
-            kind, TypeStandIn | StandIn
-        ):
+        if (kind := self.adapt(type(value))) is not type(value) and not isinstance(kind, TypeProxy | Proxy):
             return self._instance(value, kind)
         if isinstance(value, SimpleNamespace):
             return SimpleNamespace(**self.adapt(vars(value)))
@@ -184,7 +182,7 @@ class Rebinder:
             self._keep(cell, CellType(), "cell")
         cells = tuple(self._copies["cell", id(cell)][1] for cell in source.__closure__ or ())
         made = FunctionType(source.__code__, names, source.__name__, None, cells)
-        # It is known before what it refers to is copied, since that may lead back to it.
+        # Cache the copy before copying its closure, which may refer back to the function.
         self._keep(source, made, "code")
         for cell in new:
             with contextlib.suppress(ValueError):
@@ -198,7 +196,7 @@ class Rebinder:
 
     def _array(self, source: np.ndarray[Any, Any]) -> Array:
         made = Array(constant(source, source.dtype.newbyteorder("=")))
-        made.memory.owner, made.is_dense = self._run, source.flags.c_contiguous
+        made.memory.owner, made.is_contiguous = self._run, source.flags.c_contiguous
         layouts.get().are_plain &= source.flags.c_contiguous
         for other, earlier in self._captured if source.base is not None or len(self._captured) < 256 else ():
             if np.may_share_memory(source, other):
@@ -218,8 +216,8 @@ class Rebinder:
         return made
 
     def _class(self, source: type[Any]) -> Any:
-        if stand_in_for(source) is not source:
-            return stand_in_for(source)
+        if proxy_for(source) is not source:
+            return proxy_for(source)
         module = source.__module__
         if module.startswith("numpy.random") or dispatch.find_rule(source):
             return self.library(source)
@@ -241,7 +239,7 @@ class Rebinder:
             ):
                 setattr(made, name, self._member(member))
         if hasattr(source, "__del__"):
-            # A copy shares the original's files and connections, which must outlive it.
+            # A copy shares the original's files and connections, and must not close them.
             made.__del__ = lambda _: None
         return made
 
@@ -283,7 +281,7 @@ class Rebinder:
 
 
 class _Noise:
-    """A generator from outside the function."""
+    """Replaces a random generator that was made outside the function, and refuses any use of it."""
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name) if name.startswith("__") else refusal(_NOISE, _NOISE_HINT)

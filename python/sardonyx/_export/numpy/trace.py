@@ -1,4 +1,4 @@
-"""From a NumPy function to a model."""
+"""The entry point of the NumPy exporter: runs a function on tracers, and emits a model."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .. import interface
 from ..blame import located, raised_at
 from ..emit import emit
 from ..graph import Signs, record
-from ..verify import Arrays, whatever_the_signs
+from ..verify import Arrays, trace_sign_invariant
 from ..verify import verify as compare
 from . import operators
 from .arguments import is_number, is_plain
@@ -32,7 +32,7 @@ operators.install()
 
 
 def _is_numbers(value: Any) -> bool:
-    """A sample such as [[1, 2], [3, 4]] is one array."""
+    """Whether `value` is a nested list of numbers, such as [[1, 2], [3, 4]], which counts as one array."""
     return isinstance(value, list) and bool(value) and all(is_number(x) or _is_numbers(x) for x in value)
 
 
@@ -96,7 +96,7 @@ def trace(
         raise ExportError(
             f"an export has the result types of NumPy 2, but this is {np.__version__}\n  hint: upgrade it"
         )
-    model = whatever_the_signs(lambda signs: contextvars.copy_context().run(recorded, signs), inputs)
+    model = trace_sign_invariant(lambda signs: contextvars.copy_context().run(recorded, signs), inputs)
     if verify:
         compare(model, eager, inputs)
     return model

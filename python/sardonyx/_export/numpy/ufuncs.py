@@ -1,4 +1,4 @@
-"""Calls of ufuncs, and of their methods."""
+"""Traces calls of ufuncs, and of their methods such as `reduce` and `at`."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from ..sizes import Size
 from . import formulas, indexing
 from .arguments import axes_of, axis_of, is_number, is_traced, size, tensor
 from .array import Array, Form, from_size, result
-from .dispatch import call_for_real, resolve, writable
-from .stand_ins import original
+from .dispatch import call_eagerly, resolve, writable
+from .tracers import original
 
 _ON_SIZES: dict[np.ufunc, Callable[..., Size]] = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
@@ -47,13 +47,13 @@ def apply_method(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> 
         method == "at" or kwargs.get("out") is not None or (method == "__call__" and len(args) > ufunc.nin)
     )
     if not writes and not is_traced((args, kwargs)):
-        return call_for_real(getattr(ufunc, method), args, kwargs)
+        return call_eagerly(getattr(ufunc, method), args, kwargs)
     kwargs = {key: original(value) for key, value in kwargs.items() if value is not _UNSET}
     return _METHODS[method](ufunc, *map(original, args), **kwargs)
 
 
 def operate(ufunc: np.ufunc, *operands: Any) -> Any:
-    """As an operator does it: Python's numbers give another."""
+    """Apply a ufunc as a Python operator does: if all operands are Python numbers, so is the result."""
     if not all(map(is_number, operands)):
         return apply_method(ufunc, "__call__", *operands)
     if ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
@@ -68,7 +68,7 @@ def _is_size(value: Any) -> bool:
 
 
 def _decided(ufunc: np.ufunc, gap: Size, *, may_be_empty: bool) -> bool | None:
-    """The outcome of comparing a size with 0, if all that it can be give the same."""
+    """The result of comparing `gap` with 0, or None if its bounds do not decide that."""
     low, high = sizes.least(gap, may_be_empty=may_be_empty), -sizes.least(-gap, may_be_empty=may_be_empty)
     outcomes = {bool(ufunc(each, 0)) for each in (low, high, min(max(0, low), high))}
     return outcomes.pop() if len(outcomes) == 1 else None
@@ -103,7 +103,7 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Tensor], dtypes: Sequence[DType
         signs = [ops.cast(x >= 0, np.int8) for x in operands]
         by_bits = _formula(ufunc)(*(ops.cast(x, np.uint64) for x in operands))
         return [ops.where(ops.equal(*signs), by_bits, _formula(ufunc)(*signs))]
-    if ufunc not in formulas.EXACT_IN_HALVES:
+    if ufunc not in formulas.EXACT_IN_FLOAT16:
         operands = [ops.cast(x, np.float32) if x.dtype == np.float16 else x for x in operands]
     values = _formula(ufunc)(*operands)
     return list(map(ops.cast, values if ufunc.nout > 1 else [values], dtypes))
@@ -141,13 +141,13 @@ def _call(
             usually = _decided(ufunc, gap, may_be_empty=False)
     dtypes = _resolved(ufunc, inputs, dtype, casting)
     values = _compute(ufunc, list(map(tensor, inputs, dtypes)), dtypes[ufunc.nin :])
-    results = [_delivered(*pair, where, casting, form) for pair in zip(values, targets, strict=True)]
+    results = [_store_result(*pair, where, casting, form) for pair in zip(values, targets, strict=True)]
     if usually is not None:
         results[0].usually = usually
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
-def _delivered(
+def _store_result(
     value: Tensor, out: Any, where: Any = True, casting: Any = "unsafe", form: Form = "scalar"
 ) -> Any:
     if isinstance(out, tuple):
@@ -165,7 +165,7 @@ def _delivered(
 
 
 def _accumulated(ufunc: np.ufunc, values: Any, dtype: Any) -> tuple[Tensor, DType]:
-    """The operand in the type to compute in, and the type of the result."""
+    """The operand cast to the accumulator's type, and the type of the result."""
     x = tensor(values)
     wanted = ufunc.reduce(np.ones(1, x.dtype), dtype=dtype).dtype
     return ops.cast(ops.cast(x, wanted), np.float32 if wanted == np.float16 else wanted), wanted
@@ -193,9 +193,9 @@ def _reduce(
     if is_empty and start is None and identity is None:
         raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
     direct: dict[np.ufunc, Callable[[Tensor, Sequence[int]], Tensor]] = {
-        **{np.add: ops.any_of if x.kind == "b" else ops.total, np.logical_or: ops.any_of},
-        **{np.multiply: ops.all_of if x.kind == "b" else ops.multiplied, np.logical_and: ops.all_of},
-        **{np.maximum: ops.highest, np.minimum: ops.lowest},
+        **{np.add: ops.any_of if x.kind == "b" else ops.reduce_sum, np.logical_or: ops.any_of},
+        **{np.multiply: ops.all_of if x.kind == "b" else ops.reduce_prod, np.logical_and: ops.all_of},
+        **{np.maximum: ops.reduce_max, np.minimum: ops.reduce_min},
     }
     if ufunc in direct:
         reduced = direct[ufunc](x, axes)
@@ -203,7 +203,7 @@ def _reduce(
     else:
         first = identity if start is None else start
         reduced = ops.fold(combine, x, axes, first, associative=ufunc in _ASSOCIATIVE)
-    return _delivered(ops.cast(ops.keeping(reduced, x, axes) if keepdims else reduced, wanted), out)
+    return _store_result(ops.cast(ops.restore_axes(reduced, x, axes) if keepdims else reduced, wanted), out)
 
 
 def _accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
@@ -212,7 +212,7 @@ def _accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, o
         running = ops.cumsum(x, axis_of(x, axis))
     else:
         running = ops.accumulate(_formula(ufunc), x, axis_of(x, axis), associative=ufunc in _ASSOCIATIVE)
-    return _delivered(ops.cast(running, wanted), out)
+    return _store_result(ops.cast(running, wanted), out)
 
 
 def _reduceat(
@@ -221,8 +221,8 @@ def _reduceat(
     x, starts = tensor(array), [operator.index(each) for each in indices]
     axis = axis_of(x, axis)
     stops = [*(max(stop, start + 1) for start, stop in itertools.pairwise(starts)), None]
-    parts = [Array(ops.cut(x, axis, start, stop)) for start, stop in zip(starts, stops, strict=True)]
-    return _delivered(ops.stack([tensor(_reduce(ufunc, part, axis, dtype)) for part in parts], axis), out)
+    parts = [Array(ops.slice_axis(x, axis, start, stop)) for start, stop in zip(starts, stops, strict=True)]
+    return _store_result(ops.stack([tensor(_reduce(ufunc, part, axis, dtype)) for part in parts], axis), out)
 
 
 def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:

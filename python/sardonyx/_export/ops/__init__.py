@@ -1,6 +1,7 @@
-"""Array operations on recorded tensors, which both tracers are written in. Axes here are never negative."""
+"""The array operations that both exporters lower to. Axes here are never negative."""
 
 from .arithmetic import (
+    arithmetic_shift,
     count_ones,
     floor_divide,
     fmod,
@@ -12,7 +13,6 @@ from .arithmetic import (
     round_away,
     rounded,
     shift,
-    shift_keeping_sign,
     trunc,
     truncating_divide,
     unsigned,
@@ -79,43 +79,43 @@ from .indexing import (
     iota,
     lower_mask,
     nonzero,
-    paste,
     pick,
     put,
     scatter,
     take,
     take_along,
     triangle,
+    update_slice,
     windows,
 )
 from .linalg import cholesky, lu, qr, solve_factored, solve_triangular
 from .measure import as_size, known, scalar, vector
-from .order import argsort, searchsorted, sort, top
+from .order import argsort, searchsorted, sort, top_k
 from .parts import all_parts, by_parts, parts
 from .products import contract, matmul, tensordot
 from .reduce import (
     accumulate,
     all_of,
     any_of,
+    arg_reduce,
     cumsum,
     fold,
-    highest,
-    keeping,
-    lowest,
     mean,
-    multiplied,
-    position_of,
+    reduce_max,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+    restore_axes,
     softmax,
-    total,
 )
 from .shapes import (
     along,
     as_rows,
     broadcast,
     broadcast_to,
-    flipped_matrices,
     full,
     inverse,
+    matrix_transpose,
     moveaxis,
     number,
     ravel,
@@ -126,7 +126,7 @@ from .shapes import (
     unsqueeze,
     without,
 )
-from .slices import concat, cut, flip, interleaved, pad, pad_axis, resized, stack, stack_last, tile
+from .slices import concat, flip, interleaved, pad, pad_axis, resized, slice_axis, stack, stack_last, tile
 from .sliding import Window, convolve
 from .special import (
     digamma,
@@ -150,22 +150,23 @@ from .spectra import descending, eigenvalues, eigenvectors, singular, singular_v
 # fmt: off
 __all__ = [
     "Window", "accumulate", "acos", "acosh", "all_of", "all_parts", "along", "any_of", "apply", "arange",
-    "argsort", "as_number", "as_rows", "as_size", "asin", "asinh", "atan", "atan2", "atanh", "broadcast",
-    "broadcast_to", "by_parts", "cast", "cbrt", "checked", "cholesky", "choose", "clamp", "clip", "compress",
-    "concat", "cond", "conjugate", "contract", "convolve", "copysign", "cos", "cosh", "count", "count_ones",
-    "cumsum", "cut", "descending", "diagonal", "digamma", "eigenvalues", "eigenvectors", "equal", "erf",
-    "erfc", "erfcinv", "erfcx", "erfinv", "exp", "exp2", "expm1", "exponent", "eye", "fft", "flip",
-    "flipped_matrices", "floor_divide", "fmod", "fold", "full", "gamma", "gather", "gcd", "highest", "hypot",
-    "imag", "in_float64", "incomplete_beta", "incomplete_gamma", "integer_power", "interleaved", "inverse",
-    "iota", "irfft", "is_all", "isfinite", "isinf", "isnan", "join", "keeping", "known", "ldexp",
-    "leading_zeros", "lgamma", "log", "log1p", "logaddexp", "logarithm", "lower_mask", "lowest", "lu",
-    "make_complex", "matmul", "maximum", "mean", "minimum", "moveaxis", "multiplied", "nextafter", "nonzero",
-    "number", "pad", "pad_axis", "parts", "paste", "pick", "polygamma", "polynomial", "position_of", "power",
-    "put", "qr", "ravel", "real", "reinterpret", "remainder", "replaced", "reshape", "resized", "round_away",
-    "rounded", "scalar", "scaled_bessel", "scan", "scatter", "searchsorted", "shift", "shift_keeping_sign",
-    "sigmoid", "sign", "signbit", "sin", "singular", "singular_vectors", "sinh", "softmax", "solve_factored",
-    "solve_triangular", "sort", "sqrt", "squeeze", "stack", "stack_last", "take", "take_along", "tan", "tanh",
-    "tensordot", "tile", "top", "total", "transpose", "triangle", "trunc", "truncating_divide", "unsigned",
-    "unsqueeze", "vector", "where", "while_loop", "windows", "without", "zeta",
+    "arg_reduce", "argsort", "arithmetic_shift", "as_number", "as_rows", "as_size", "asin", "asinh", "atan",
+    "atan2", "atanh", "broadcast", "broadcast_to", "by_parts", "cast", "cbrt", "checked", "cholesky",
+    "choose", "clamp", "clip", "compress", "concat", "cond", "conjugate", "contract", "convolve", "copysign",
+    "cos", "cosh", "count", "count_ones", "cumsum", "descending", "diagonal", "digamma", "eigenvalues",
+    "eigenvectors", "equal", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "exp", "exp2", "expm1", "exponent",
+    "eye", "fft", "flip", "floor_divide", "fmod", "fold", "full", "gamma", "gather", "gcd", "hypot", "imag",
+    "in_float64", "incomplete_beta", "incomplete_gamma", "integer_power", "interleaved", "inverse", "iota",
+    "irfft", "is_all", "isfinite", "isinf", "isnan", "join", "known", "ldexp", "leading_zeros", "lgamma",
+    "log", "log1p", "logaddexp", "logarithm", "lower_mask", "lu", "make_complex", "matmul",
+    "matrix_transpose", "maximum", "mean", "minimum", "moveaxis", "nextafter", "nonzero", "number", "pad",
+    "pad_axis", "parts", "pick", "polygamma", "polynomial", "power", "put", "qr", "ravel", "real",
+    "reduce_max", "reduce_min", "reduce_prod", "reduce_sum", "reinterpret", "remainder", "replaced",
+    "reshape", "resized", "restore_axes", "round_away", "rounded", "scalar", "scaled_bessel", "scan",
+    "scatter", "searchsorted", "shift", "sigmoid", "sign", "signbit", "sin", "singular", "singular_vectors",
+    "sinh", "slice_axis", "softmax", "solve_factored", "solve_triangular", "sort", "sqrt", "squeeze", "stack",
+    "stack_last", "take", "take_along", "tan", "tanh", "tensordot", "tile", "top_k", "transpose", "triangle",
+    "trunc", "truncating_divide", "unsigned", "unsqueeze", "update_slice", "vector", "where", "while_loop",
+    "windows", "without", "zeta",
 ]
 # fmt: on

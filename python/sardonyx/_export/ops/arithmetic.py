@@ -1,4 +1,4 @@
-"""Division, powers, rounding and bits, which every library defines in its own way at the edges."""
+"""Division, powers, rounding and shifts, whose edge cases each library defines differently."""
 
 import functools
 
@@ -13,7 +13,7 @@ from .shapes import broadcast, broadcast_to, full, number, unexpanded
 
 
 def _is_plain_divisor(b: Tensor) -> bool:
-    """Runtimes fail on a division by 0, and on that of the least integer by -1."""
+    """Whether `b` is a constant without 0 or -1. Runtimes fail on `x / 0` and on `INT_MIN / -1`."""
     value = unexpanded(b).value
     return value is not None and bool(((value != 0) & (value != -1)).all())
 
@@ -32,13 +32,13 @@ def truncating_divide(a: Tensor, b: Tensor, by_zero: int) -> Tensor:
 
 
 def fmod(a: Tensor, b: Tensor) -> Tensor:
-    """With the sign of a. That of integers by 0 is 0."""
-    # ONNX Runtime takes integers through float64 for this form of Mod.
+    """The remainder with the sign of `a`. For integers, a divisor of 0 gives 0."""
+    # ONNX Runtime computes integer Mod with fmod=1 in float64, which is inexact.
     return apply("Mod", a, b, fmod=1) if a.kind == "f" else a - a / _safe(b) * _safe(b)
 
 
 def remainder(a: Tensor, b: Tensor) -> Tensor:
-    """With the sign of b."""
+    """The remainder with the sign of `b`."""
     if a.kind != "f":
         return apply("Mod", a, _safe(b))
     rest = fmod(a, b)
@@ -70,14 +70,14 @@ def integer_power(x: Tensor, exponent: int) -> Tensor:
 
 
 def power(x: Tensor, y: Tensor) -> Tensor:
-    """A negative exponent of an integer counts as 0."""
+    """`x ** y`. For integers, a negative exponent is treated as 0."""
     exponent = number(y)
     if exponent is not None and (exponent in (0.5, 2) or (x.kind != "f" and exponent in range(1 << 16))):
         result = sqrt(x) if exponent == 0.5 else integer_power(x, int(exponent.real))
         return broadcast_to(result, broadcast(x, y)[0].shape)
     if x.kind in "fc":
         return apply("Pow", x, y)
-    # Pow goes through floats, and loses the low bits.
+    # Integer Pow computes in floats and loses the low bits, so use exponentiation by squaring.
     x, y = broadcast(x, y)
     return while_loop(
         lambda _, __, rest: any_of(rest > 0),
@@ -108,7 +108,7 @@ def trunc(x: Tensor) -> Tensor:
 
 
 def round_away(x: Tensor) -> Tensor:
-    """Halves go away from zero."""
+    """Round to the nearest integer, with ties away from zero."""
     whole = trunc(x)
     return where(abs(x - whole) >= 0.5, whole + apply("Sign", x), whole)
 
@@ -118,14 +118,14 @@ def unsigned(x: Tensor) -> Tensor:
 
 
 def shift(x: Tensor, count: Tensor, direction: str) -> Tensor:
-    """Zeros come in. A count that is negative, or not below the width, leaves none of the bits."""
+    """A logical shift. A count that is negative, or at least the bit width, gives 0."""
     count = unsigned(cast(count, x.dtype))
     fits = count < 8 * x.dtype.itemsize
     shifted = apply("BitShift", unsigned(x), where(fits, count, 0), direction=direction)
     return cast(where(fits, shifted, 0), x.dtype)
 
 
-def shift_keeping_sign(x: Tensor, count: Tensor) -> Tensor:
+def arithmetic_shift(x: Tensor, count: Tensor) -> Tensor:
     if x.kind == "u":
         return shift(x, count, "RIGHT")
     sign = choose(x < 0, -1, 0, x.dtype)

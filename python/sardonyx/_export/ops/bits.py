@@ -1,4 +1,4 @@
-"""The same bits as another type. Before opset 26 no operator does that, so floats are taken apart."""
+"""Bit casts. ONNX has no operator for them before opset 26, so floats are decomposed arithmetically."""
 
 import math
 
@@ -8,7 +8,7 @@ from ..graph import DType, Tensor, constant
 from .arithmetic import shift, unsigned
 from .elementwise import cast, choose, equal, isinf, isnan, maximum, where
 from .functions import exponent, ldexp, signbit
-from .reduce import total
+from .reduce import reduce_sum
 from .shapes import reshape, unsqueeze
 
 
@@ -19,7 +19,7 @@ def _layout(dtype: DType) -> tuple[int, int]:
 
 
 def to_bits(x: Tensor) -> Tensor:
-    """Every NaN gives the usual quiet one."""
+    """The bits of `x` as unsigned integers. Every NaN becomes the canonical quiet NaN."""
     if x.kind != "f":
         return unsigned(x)
     fraction, top = _layout(x.dtype)
@@ -44,7 +44,7 @@ def from_bits(bits: Tensor, dtype: DType) -> Tensor:
 
 
 def reinterpret(x: Tensor, dtype: DType) -> Tensor:
-    """Little-endian. Between types of different widths, the last axis grows or shrinks."""
+    """Bit-cast, little-endian. Between types of different widths, the last axis grows or shrinks."""
     own, wanted = x.dtype.itemsize, dtype.itemsize
     if x.value is not None:
         return constant(
@@ -59,5 +59,5 @@ def reinterpret(x: Tensor, dtype: DType) -> Tensor:
         groups = reshape(
             cast(bits, shifts.dtype), [*x.shape[:-1], x.shape[-1] // (wanted // own), wanted // own]
         )
-        bits = total(shift(groups, shifts, "LEFT"), [x.ndim])
+        bits = reduce_sum(shift(groups, shifts, "LEFT"), [x.ndim])
     return from_bits(bits, dtype)

@@ -1,4 +1,4 @@
-"""Complex arithmetic, on the parts."""
+"""Complex arithmetic, decomposed into real and imaginary parts."""
 
 from ..graph import Tensor, refusal
 from . import functions

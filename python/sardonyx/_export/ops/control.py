@@ -1,4 +1,4 @@
-"""Branches, loops and checks."""
+"""Control flow (If, Loop and Scan) and run-time assertions."""
 
 from collections.abc import Callable, Sequence
 
@@ -39,7 +39,7 @@ def _check_alike(what: str, first: Tensors, second: Tensors) -> None:
 
 
 def join(condition: Tensor, yes: Body, no: Body) -> list[Tensor]:
-    """An If of two branches that have been recorded."""
+    """Record an If from two branches that are already traced."""
     _check_alike("the results of two branches", yes.outputs, no.outputs)
     like = yes.outputs
     yes, no = (Body(branch.scope, (), all_parts(branch.outputs)) for branch in (yes, no))
@@ -63,7 +63,7 @@ def cond(condition: Tensor, if_true: Callable[[], Tensors], if_false: Callable[[
 
 
 def while_loop(test: Callable[..., Tensor], step: Callable[..., Tensors], state: Tensors) -> list[Tensor]:
-    """Both functions take the parts of the state. An axis of the state may change its size."""
+    """Record a Loop. `test` and `step` take the state's tensors, whose sizes may change as it runs."""
     flat = all_parts(state)
     shapes: list[list[Size | None]] = [list(x.shape) for x in flat]
     while True:
@@ -91,7 +91,7 @@ def scan(
     *,
     reverse: bool = False,
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """`step` takes the state and a row of each sequence, and gives the next state and rows to stack."""
+    """Record a Scan. `step` maps the carry and a row of each sequence to the next carry and output rows."""
     flat, rows = all_parts(state), all_parts(sequences)
     length = rows[0].shape[0]
     for sequence in rows:
@@ -118,7 +118,7 @@ def scan(
 
 @by_parts
 def checked(x: Tensor, failed: Tensor, message: str) -> Tensor:
-    """x, in a model whose run fails if `failed` is true. The message is the name of the node that fails."""
+    """Return `x` behind a run-time assertion that `failed` is false. `message` names the failing node."""
     if number(failed) is not None and not number(failed):
         return x
     return node(

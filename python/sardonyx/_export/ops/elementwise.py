@@ -1,4 +1,4 @@
-"""ONNX's element-wise operators, with constants folded and nothing repeated before it has to be."""
+"""ONNX's element-wise operators, with constant folding, and broadcasts deferred as long as possible."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,8 +32,8 @@ _FOLDED: dict[str, Callable[..., Any]] = {
 
 
 def apply(op: str, *operands: Operand, **attributes: Any) -> Tensor:
-    """Numbers take the type of the tensors. And, Or, Xor and Not work on the bits of integers too."""
-    from . import complex, idioms
+    """Record an element-wise op. Numbers take the tensors' type. Logical ops are bitwise on integers."""
+    from . import complex, patterns
 
     typed = operands[op == "Where" :]
     dtype = next(each.dtype for each in typed if isinstance(each, Tensor))
@@ -53,7 +53,7 @@ def apply(op: str, *operands: Operand, **attributes: Any) -> Tensor:
         if (order := _shared_layout(inputs, len(shape))) is not None:
             inner = [transpose(unsqueeze(x, *range(len(shape) - x.ndim)), inverse(order)) for x in inputs]
             return transpose(apply(op, *inner, **attributes), order, sinks=True)
-        if (shorter := idioms.recognise(op, inputs)) is not None:
+        if (shorter := patterns.rewrite(op, inputs)) is not None:
             return broadcast_to(shorter, shape)
     if op in ("And", "Or", "Xor", "Not") and dtype.kind != "b":
         op = f"Bitwise{op}"
@@ -72,7 +72,7 @@ def _folded(op: str, inputs: list[Tensor], shape: list[Size], kind: str) -> Tens
 
 
 def _shared_layout(inputs: list[Tensor], rank: int) -> tuple[int, ...] | None:
-    """The sinking transposition that some operands have, and that the others can be given."""
+    """The permutation of the operands' sinking transpose, if it can move past this operator."""
     orders: set[tuple[int, ...]] = {x.attributes["perm"] for x in inputs if x.op == "Layout"}
     if len(orders) != 1 or len(order := orders.pop()) != rank:
         return None
@@ -109,12 +109,12 @@ def cast(x: Tensor, dtype: DTypeLike) -> Tensor:
 
 
 def _holds(wide: np.dtype[Any], narrow: np.dtype[Any]) -> bool:
-    """Whether going through the wide type changes no later cast."""
+    """Whether an intermediate cast from `narrow` to `wide` leaves the result of any later cast unchanged."""
     return narrow.kind == "b" or (wide.kind == narrow.kind != "V" and wide.itemsize > narrow.itemsize)
 
 
 def where(condition: Tensor, yes: Operand, no: Operand) -> Tensor:
-    """One of the choices must be a tensor."""
+    """Record a Where. At least one of `yes` and `no` must be a tensor."""
     if any(isinstance(each, Tensor) and each.dtype.kind == "b" for each in (yes, no)):
         return (condition & yes) | (~condition & no)
     return apply("Where", condition, yes, no)

@@ -9,17 +9,17 @@ from .elementwise import as_number, cast
 from .indexing import pick
 from .measure import scalar
 from .shapes import replaced, reshape
-from .slices import concat, cut, flip, resized, stack_last
+from .slices import concat, flip, resized, slice_axis, stack_last
 
 
 def fft(x: Tensor, axis: int, *, inverse: bool = False, one_sided: bool = False) -> Tensor:
-    """The inverse divides by the length. `one_sided` gives the first half, for real numbers."""
+    """Record a DFT. The inverse divides by the length. `one_sided` keeps the first half, for real input."""
     size, dtype = x.shape[axis], real(x).dtype
     if inverse:
         # ONNX Runtime's own inverse divides in float32.
         mirrored = conjugate(fft(conjugate(x), axis))
         return mirrored / as_number(size, mirrored.dtype)
-    # At other lengths than powers of two, ONNX Runtime keeps only four digits of float32.
+    # For lengths that are not powers of two, ONNX Runtime's float32 DFT keeps only four digits.
     working = dtype if isinstance(size, int) and size.bit_count() == 1 and dtype.itemsize > 2 else np.float64
     pairs = stack_last([cast(part, working) for part in ([real(x), imag(x)] if x.kind == "c" else [x])])
     outer, inner = product(x.shape[:axis]), [product(x.shape[axis + 1 :])] * (axis < x.ndim - 1)
@@ -37,6 +37,6 @@ def fft(x: Tensor, axis: int, *, inverse: bool = False, one_sided: bool = False)
 
 def irfft(x: Tensor, axis: int, size: Size) -> Tensor:
     half = resized(x, axis, size // 2 + 1)
-    mirrored = conjugate(flip(cut(half, axis, 1, (size + 1) // 2), axis))
+    mirrored = conjugate(flip(slice_axis(half, axis, 1, (size + 1) // 2), axis))
     whole = reshape(concat([half, mirrored], axis), replaced(x.shape, axis, size))
     return real(fft(whole, axis, inverse=True))

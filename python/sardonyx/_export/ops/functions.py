@@ -1,4 +1,4 @@
-"""The elementary functions of floats. Those that ONNX Runtime lacks in float64 keep their full precision."""
+"""Elementary functions. Those with no float64 kernel in ONNX Runtime are decomposed at full precision."""
 
 import functools
 import math
@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..gaps import has_kernel
 from ..graph import Tensor
+from ..type_support import has_kernel
 from .elementwise import apply, cast, choose, clip, equal, isinf, isnan, maximum, minimum, where
 
 Function = Callable[[Tensor], Tensor]
@@ -17,8 +17,8 @@ def _operator(op: str) -> Function:
     return functools.partial(apply, op)
 
 
-def unless_native(op: str) -> Callable[[Function], Function]:
-    """The operator where there is a kernel for it, and otherwise the decorated formula."""
+def decomposition(op: str) -> Callable[[Function], Function]:
+    """Use `op` for the types that have a kernel, and the decorated decomposition for the others."""
 
     def decorate(formula: Function) -> Function:
         return lambda x: apply(op, x) if has_kernel(op, x.dtype) or x.dtype.itemsize < 4 else formula(x)
@@ -54,7 +54,7 @@ def hypot(x: Tensor, y: Tensor) -> Tensor:
 
 
 def log1p(x: Tensor) -> Tensor:
-    # The ratio undoes the rounding of the sum.
+    # The ratio `x / rounded` compensates for the rounding of `1 + x`.
     rounded = (1 + x) - 1
     return where(equal(rounded, 0), x, log(1 + x) * where(equal(rounded, x), 1, x / rounded))
 
@@ -68,7 +68,7 @@ def exp2(x: Tensor) -> Tensor:
 
 
 def logarithm(x: Tensor, base: float) -> Tensor:
-    """Whole powers of the base give whole numbers, since callers often round the result."""
+    """The logarithm to `base`. It is exact at integer powers, because callers often round the result."""
     if x.kind == "c":
         return log(x) / math.log(base)
     if x.dtype != np.float64:
@@ -86,14 +86,14 @@ def logaddexp(x: Tensor, y: Tensor) -> Tensor:
     return maximum(x, y) + log1p(exp(where(equal(x, y), 0, -abs(x - y))))
 
 
-@unless_native("Tan")
+@decomposition("Tan")
 def tan(x: Tensor) -> Tensor:
     return sin(x) / cos(x)
 
 
-@unless_native("Atan")
+@decomposition("Atan")
 def atan(x: Tensor) -> Tensor:
-    # The tangent of the error of a float32 estimate is that error, to 21 digits.
+    # Refine a float32 estimate: the tangent of its error equals that error, to 21 digits.
     x = clip(x, -1e300, 1e300)
     estimate = cast(apply("Atan", cast(x, np.float32)), x.dtype)
     return estimate + (x * cos(estimate) - sin(estimate)) / (cos(estimate) + x * sin(estimate))
@@ -101,43 +101,43 @@ def atan(x: Tensor) -> Tensor:
 
 def atan2(y: Tensor, x: Tensor) -> Tensor:
     ratio = abs(y / x)
-    # Two zeros or two infinities have no ratio.
+    # The ratio of two zeros or two infinities would be NaN.
     angle = atan(where(equal(abs(x), abs(y)), minimum(abs(apply("Sign", x)), 1), ratio))
     return copysign(where(signbit(x), math.pi - angle, angle), y)
 
 
-@unless_native("Asin")
+@decomposition("Asin")
 def asin(x: Tensor) -> Tensor:
     return atan(x / sqrt((1 - x) * (1 + x)))
 
 
-@unless_native("Acos")
+@decomposition("Acos")
 def acos(x: Tensor) -> Tensor:
     return 2 * atan(sqrt((1 - x) / (1 + x)))
 
 
-@unless_native("Cosh")
+@decomposition("Cosh")
 def cosh(x: Tensor) -> Tensor:
     return (exp(x) + exp(-x)) * 0.5
 
 
-@unless_native("Sinh")
+@decomposition("Sinh")
 def sinh(x: Tensor) -> Tensor:
     return (expm1(x) - expm1(-x)) * 0.5
 
 
-@unless_native("Asinh")
+@decomposition("Asinh")
 def asinh(x: Tensor) -> Tensor:
     size = abs(x)
     return log1p(size + size / (1 / size + sqrt(1 + 1 / (x * x)))) * apply("Sign", x)
 
 
-@unless_native("Acosh")
+@decomposition("Acosh")
 def acosh(x: Tensor) -> Tensor:
     return log1p((x - 1) + sqrt(x - 1) * sqrt(x + 1))
 
 
-@unless_native("Atanh")
+@decomposition("Atanh")
 def atanh(x: Tensor) -> Tensor:
     return (log1p(x) - log1p(-x)) * 0.5
 

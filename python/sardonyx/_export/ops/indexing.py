@@ -1,4 +1,4 @@
-"""Reading and writing at positions that tensors hold. They may be negative, and a run fails past the end."""
+"""Gather and scatter. Indices may be negative, and an index out of range fails the run."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ from .shapes import (
     squeeze,
     unsqueeze,
 )
-from .slices import concat, cut, pieces, resolve, stack_last
+from .slices import concat, pieces, resolve, slice_axis, stack_last
 
 
 def _positions(indices: Tensor) -> Tensor:
@@ -50,13 +50,13 @@ def pick(x: Tensor, axis: int, index: Size) -> Tensor:
     if isinstance(index, int) and isinstance(size, int):
         _check_range(scalar(index), size)
         if size == 1 or number(x) is not None or (x.op == "Concat" and x.attributes["axis"] == axis):
-            return squeeze(cut(x, axis, index % size, index % size + 1), axis)
+            return squeeze(slice_axis(x, axis, index % size, index % size + 1), axis)
     return take(x, scalar(index), axis)
 
 
 @by_parts
 def take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    """The other axes are broadcast."""
+    """Like np.take_along_axis. The other axes are broadcast."""
     if x.ndim != indices.ndim:
         raise ValueError("the indices must have as many axes as the array")
     probes = (full(replaced(each.shape, axis, 1), False, bool) for each in (x, indices))
@@ -77,7 +77,7 @@ def gather(x: Tensor, indices: Sequence[Tensor]) -> Tensor:
 
 
 def scatter(x: Tensor, indices: Sequence[Tensor], updates: Tensor, reduction: str = "none") -> Tensor:
-    """Writes where `gather` reads. The reduction is one of ScatterND's."""
+    """Update the elements that `gather` would read. `reduction` is ScatterND's attribute."""
     if x.dtype.kind == "c" and reduction in ("none", "add"):
         pairs = zip(parts(x), parts(updates), strict=True)
         return joined(*(scatter(part, indices, update, reduction) for part, update in pairs))
@@ -95,19 +95,21 @@ def scatter(x: Tensor, indices: Sequence[Tensor], updates: Tensor, reduction: st
         listed, updates = unsqueeze(listed, 0), unsqueeze(updates, 0)
     result = node("ScatterND", [x, listed, updates], x.type, reduction=reduction)
     if reduction in ("max", "min") and x.kind == "f":
-        # These may drop a NaN, which a sum of magnitudes keeps.
+        # The max and min reductions may drop a NaN. A sum of magnitudes propagates it.
         sums = node("ScatterND", [abs(x), listed, abs(updates)], x.type, reduction="add")
         return where(isnan(sums), sums, result)
     return result
 
 
 def put(x: Tensor, axis: int, indices: Tensor, updates: Tensor) -> Tensor:
-    """Writes where `take` reads, with a vector of indices."""
+    """Update the elements that `take` would read with a vector of indices."""
     return moveaxis(scatter(moveaxis(x, axis, 0), [indices], moveaxis(updates, axis, 0)), 0, axis)
 
 
-def paste(x: Tensor, axis: int, start: Size | None, stop: Size | None, step: int, update: Tensor) -> Tensor:
-    """Writes where `cut` reads. The update has the shape of that part."""
+def update_slice(
+    x: Tensor, axis: int, start: Size | None, stop: Size | None, step: int, update: Tensor
+) -> Tensor:
+    """Update the slice that `slice_axis` would read. `update` must have that slice's shape."""
     first, length = resolve(x.shape[axis], start, stop, step)
     if length == 0:
         return x
@@ -117,7 +119,7 @@ def paste(x: Tensor, axis: int, start: Size | None, stop: Size | None, step: int
     if known := fixed([first, first + length, x.shape[axis]]):
         before, after = pieces(x, axis, 0, known[0]), pieces(x, axis, known[1], known[2])
     if before is None or after is None:
-        before, after = [cut(x, axis, 0, first)], [cut(x, axis, first + length)]
+        before, after = [slice_axis(x, axis, 0, first)], [slice_axis(x, axis, first + length)]
     return reshape(concat([*before, update, *after], axis), x.shape)
 
 
@@ -129,12 +131,12 @@ def nonzero(x: Tensor) -> list[Tensor]:
 
 
 def compress(x: Tensor, mask: Tensor, axis: int) -> Tensor:
-    # Through the positions, so that all that one mask picks is known to have one size.
+    # Gather by NonZero, so that all selections with one mask share one symbolic size.
     return take(x, nonzero(mask)[0], axis)
 
 
 def iota(shape: Sequence[Size], axis: int) -> Tensor:
-    """The positions along one axis, ready to be broadcast."""
+    """The indices along one axis, shaped to broadcast against `shape`."""
     return along(arange(shape[axis]), axis, len(shape))
 
 
@@ -143,7 +145,7 @@ def clamp(indices: Tensor, last: Size) -> Tensor:
 
 
 def windows(x: Tensor, axis: int, size: Size, count: Size, stride: int = 1, dilation: int = 1) -> Tensor:
-    """That axis becomes two: the windows, and the places in each."""
+    """Gather sliding windows. `axis` becomes two axes: the window, and the position within it."""
     if size == 1 and stride == 1:
         return unsqueeze(x, axis + 1)
     return take(x, unsqueeze(arange(count) * stride, 1) + arange(size) * dilation, axis)
@@ -163,7 +165,7 @@ def triangle(x: Tensor, offset: Size, *, lower: bool) -> Tensor:
 
 
 def diagonal(x: Tensor, offset: int = 0) -> Tensor:
-    """Of the last two axes."""
+    """The diagonal of the last two axes."""
     row, column = max(-offset, 0), max(offset, 0)
     steps = arange(larger(smaller(x.shape[-2] - row, x.shape[-1] - column), 0))
     flat = reshape(x, [*x.shape[:-2], x.shape[-2] * x.shape[-1]])

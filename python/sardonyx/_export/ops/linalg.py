@@ -1,4 +1,4 @@
-"""Factoring and solving stacks of matrices. Each is a Scan over the rows, so its graph has a fixed size."""
+"""Batched matrix factorisations and solvers. Each is a Scan over rows, so its graph has a fixed size."""
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from .elementwise import arange, cast, equal, where
 from .functions import copysign, sqrt
 from .indexing import eye, take, take_along, triangle
 from .products import matmul
-from .reduce import position_of, total
-from .shapes import broadcast, broadcast_to, flipped_matrices, full, moveaxis, unsqueeze
-from .slices import cut
+from .reduce import arg_reduce, reduce_sum
+from .shapes import broadcast, broadcast_to, full, matrix_transpose, moveaxis, unsqueeze
+from .slices import slice_axis
 
 Step = tuple[list[Tensor], list[Tensor]]
 
@@ -26,14 +26,14 @@ def _column(x: Tensor, k: Tensor) -> Tensor:
 
 
 def lu(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """As LAPACK: both factors in one matrix, the row that each was swapped with, and the rows' order."""
+    """LU with partial pivoting, as in LAPACK: L and U in one matrix, the pivots, and the permutation."""
     *batch, height, width = a.shape
     axis, rows, columns = a.ndim - 2, unsqueeze(arange(height), 1), arange(width)
 
     def eliminate(state: list[Tensor], given: list[Tensor]) -> Step:
         (x, order), [k] = state, given
         sizes = abs(real(_column(x, k))) + abs(imag(_column(x, k)))
-        best = unsqueeze(position_of("ArgMax", where(rows >= k, sizes, -1), axis), axis)
+        best = unsqueeze(arg_reduce("ArgMax", where(rows >= k, sizes, -1), axis), axis)
         swapped = where(equal(rows, k), best, where(equal(rows, best), k, rows))
         x, order = take_along(x, swapped, axis), take_along(order, swapped, axis)
         pivot = _column(_row(x, k), k)
@@ -47,7 +47,7 @@ def lu(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def solve_triangular(a: Tensor, b: Tensor, *, lower: bool, unit: bool = False) -> Tensor:
-    """The x for which a @ x = b. Only one triangle of a is read."""
+    """Solve `a @ x = b`. Only one triangle of `a` is read."""
     size = common(a.shape[-1], b.shape[-2])
     batch = broadcast(full(a.shape[:-2], False, bool), full(b.shape[:-2], False, bool))[0].shape
     rows = unsqueeze(arange(size), 1)
@@ -71,7 +71,7 @@ def solve_factored(factors: Tensor, order: Tensor, b: Tensor) -> Tensor:
 
 
 def cholesky(a: Tensor) -> Tensor:
-    """From the lower triangle. The last element of the diagonal is NaN unless a is positive definite."""
+    """Factorise from the lower triangle. The last diagonal element is NaN unless `a` is positive definite."""
     size = common(*a.shape[-2:])
     columns = arange(size)
 
@@ -79,25 +79,25 @@ def cholesky(a: Tensor) -> Tensor:
         [x], [k] = state, given
         pivot = real(_column(_row(x, k), k))
         column = _column(x, k) / cast(sqrt(where(pivot > 0, pivot, np.nan)), x.dtype)
-        reduced = where(columns > k, x - column * conjugate(flipped_matrices(column)), x)
+        reduced = where(columns > k, x - column * conjugate(matrix_transpose(column)), x)
         return [where(equal(columns, k), column, reduced)], []
 
     return triangle(scan(eliminate, [a], [arange(size)])[0][0], 0, lower=True)
 
 
 def qr(a: Tensor, count: Size) -> tuple[Tensor, Tensor]:
-    """`count` columns of q and rows of r, by Householder's reflections, with the signs that LAPACK gives."""
+    """Householder QR with LAPACK's signs. Returns `count` columns of Q and `count` rows of R."""
     if a.kind == "c":
         raise refusal("qr of complex numbers cannot be exported", "use lu or cholesky")
     *batch, height, width = a.shape
     axis, rows = a.ndim - 2, unsqueeze(arange(height), 1)
 
     def squared(column: Tensor) -> Tensor:
-        return unsqueeze(total(column * column, [axis]), axis)
+        return unsqueeze(reduce_sum(column * column, [axis]), axis)
 
     def reflect(state: list[Tensor], given: list[Tensor]) -> Step:
         [x], (mirror, scaled) = state, given
-        return [x - scaled * matmul(flipped_matrices(mirror), x)], []
+        return [x - scaled * matmul(matrix_transpose(mirror), x)], []
 
     def eliminate(state: list[Tensor], given: list[Tensor]) -> Step:
         [r], [k] = state, given
@@ -109,4 +109,4 @@ def qr(a: Tensor, count: Size) -> tuple[Tensor, Tensor]:
     [r], reflections = scan(eliminate, [a], [arange(smaller(height, width))])
     start = broadcast_to(cast(eye(height, count), a.dtype), [*batch, height, count])
     [q], _ = scan(reflect, [start], reflections, reverse=True)
-    return q, triangle(cut(r, axis, 0, count), 0, lower=False)
+    return q, triangle(slice_axis(r, axis, 0, count), 0, lower=False)

@@ -1,4 +1,4 @@
-"""Sizes as tensors, and tensors as sizes."""
+"""Conversion between symbolic sizes and int64 tensors."""
 
 import functools
 import math
@@ -68,7 +68,7 @@ def _as_part(size: Size) -> Tensor:
 
 
 def as_size(x: Tensor) -> Size:
-    """The value of an int64 scalar."""
+    """The value of an int64 scalar, as a size."""
     if x.value is not None:
         return int(x.value)
     return Atom(f"?{x.serial}", "value", (x,), -math.inf).size

@@ -10,15 +10,15 @@ from .control import while_loop
 from .elementwise import cast, equal, isnan, minimum, where
 from .indexing import take, take_along
 from .measure import scalar, vector
-from .reduce import any_of, total
+from .reduce import any_of, reduce_sum
 from .shapes import full, replaced, unsqueeze
 
-# In a table of no more entries, comparing with them all is faster than bisecting.
+# Up to this table size, comparing with every entry is faster than a binary search.
 _SHORT_TABLE = 32
 
 
-def top(x: Tensor, axis: int, count: Size, *, largest: bool) -> list[Tensor]:
-    """The values, and their positions."""
+def top_k(x: Tensor, axis: int, count: Size, *, largest: bool) -> list[Tensor]:
+    """Record a TopK, and return its values and indices."""
     shape = replaced(x.shape, axis, count)
     if 0 in shape:
         return [full(shape, 0, x.dtype), full(shape, 0, np.int64)]
@@ -28,12 +28,12 @@ def top(x: Tensor, axis: int, count: Size, *, largest: bool) -> list[Tensor]:
 
 
 def sort(x: Tensor, axis: int) -> Tensor:
-    return top(x, axis, x.shape[axis], largest=False)[0]
+    return top_k(x, axis, x.shape[axis], largest=False)[0]
 
 
 def argsort(keys: Sequence[Tensor], axis: int) -> Tensor:
-    """The first key counts most."""
-    order = top(keys[-1], axis, keys[-1].shape[axis], largest=False)[1]
+    """A lexicographic argsort, in which the first key is the most significant."""
+    order = top_k(keys[-1], axis, keys[-1].shape[axis], largest=False)[1]
     for key in reversed(keys[:-1]):
         order = take_along(order, argsort([take_along(key, order, axis)], axis), axis)
     return order
@@ -49,7 +49,7 @@ def searchsorted(table: Tensor, x: Tensor, *, right: bool) -> Tensor:
 
     [size] = table.shape
     if isinstance(size, int) and size <= _SHORT_TABLE:
-        return total(cast(goes_after(table, unsqueeze(x, x.ndim)), np.int64), [x.ndim])
+        return reduce_sum(cast(goes_after(table, unsqueeze(x, x.ndim)), np.int64), [x.ndim])
 
     def halve(low: Tensor, high: Tensor) -> list[Tensor]:
         middle = (low + high) / 2

@@ -19,7 +19,7 @@ def parts(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def joined(real: Tensor, imaginary: Tensor) -> Tensor:
-    """The parts have one shape."""
+    """Make a complex tensor from two parts of the same shape."""
     dtype = np.result_type(real.dtype, np.complex64)
     if real.value is None or imaginary.value is None:
         return node("Complex", [real, imaginary], (dtype, real.shape))

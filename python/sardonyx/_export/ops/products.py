@@ -1,4 +1,4 @@
-"""Products of matrices, and their generalisations."""
+"""Matrix products and tensor contractions (einsum)."""
 
 from collections.abc import Callable, Hashable, Sequence
 
@@ -10,14 +10,14 @@ from .complex import make_complex
 from .elementwise import cast, is_all
 from .indexing import diagonal
 from .parts import parts
-from .reduce import total
+from .reduce import reduce_sum
 from .shapes import broadcast_shapes, broadcast_to, full, reshape, transpose, unsqueeze
 
 Labels = Sequence[Hashable]
 
 
 def bilinear(multiply: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
-    """A product of complex or boolean tensors, from one of real ones."""
+    """Extend a bilinear product of real tensors to complex or boolean ones."""
     if x.kind == "b":
         return multiply(cast(x, np.float32), cast(y, np.float32)) > 0
     (a, b), (c, d) = parts(x), parts(y)
@@ -43,7 +43,7 @@ def _arranged(x: Tensor, labels: Labels, wanted: Labels) -> Tensor:
 
 
 def _only(x: Tensor, labels: Labels, needed: Labels) -> tuple[Tensor, list[Hashable]]:
-    """With the diagonal of each repeated label, and summed over the labels that are not needed."""
+    """Take the diagonal of each repeated label, and sum over the labels that are not `needed`."""
     labels = list(labels)
     while twice := [label for label in labels if labels.count(label) > 1]:
         first = labels.index(twice[0])
@@ -52,7 +52,7 @@ def _only(x: Tensor, labels: Labels, needed: Labels) -> tuple[Tensor, list[Hasha
         common(*(x.shape[axis] for axis in pair))
         x, labels = diagonal(transpose(x, others + pair)), [*(labels[axis] for axis in others), twice[0]]
     axes = [axis for axis, label in enumerate(labels) if label not in needed]
-    summed = cast(total(cast(x, np.int64), axes), bool) if x.kind == "b" else total(x, axes)
+    summed = cast(reduce_sum(cast(x, np.int64), axes), bool) if x.kind == "b" else reduce_sum(x, axes)
     return summed, [label for label in labels if label in needed]
 
 
@@ -71,7 +71,7 @@ def _pair(a: Tensor, left: Labels, b: Tensor, right: Labels, needed: Labels) -> 
     inner_sizes: list[Size] = [n if m == 1 else m if n == 1 else common(m, n) for m, n in pairs]
     a = broadcast_to(a, [*a.shape[:first], *row_sizes, *inner_sizes])
     b = broadcast_to(b, [*b.shape[:first], *inner_sizes, *column_sizes])
-    # Without a batch, MatMul takes any number of axes of rows, and a vector on the right.
+    # Without batch axes, MatMul accepts any number of row axes, and a vector on the right.
     height = [product(row_sizes)] if batch else row_sizes
     width = [product(column_sizes)] if batch or columns else []
     a = reshape(a, [*a.shape[:first], *height, product(inner_sizes)])
@@ -80,7 +80,7 @@ def _pair(a: Tensor, left: Labels, b: Tensor, right: Labels, needed: Labels) -> 
 
 
 def contract(operands: Sequence[tuple[Tensor, Labels]], output: Labels) -> Tensor:
-    """An Einstein sum, as matrix products from the left, which runtimes do faster than Einsum."""
+    """Decompose an einsum into MatMuls from left to right, which runtimes run faster than Einsum."""
     (x, labels), *rest = operands
     for position, (y, others) in enumerate(rest):
         later = [label for _, each in rest[position + 1 :] for label in each]
@@ -94,7 +94,7 @@ def tensordot(
     inner: tuple[Sequence[int], Sequence[int]],
     batch: tuple[Sequence[int], Sequence[int]] = ((), ()),
 ) -> Tensor:
-    """The result has the batch axes, then the other axes of a, then those of b."""
+    """Like XLA's DotGeneral: the result has the batch axes, then the free axes of `a`, then those of `b`."""
     left, right = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
     for mine, theirs in zip([*inner[0], *batch[0]], [*inner[1], *batch[1]], strict=True):
         common(a.shape[mine], b.shape[theirs])

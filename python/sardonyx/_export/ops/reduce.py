@@ -1,4 +1,4 @@
-"""Reductions and running reductions."""
+"""Reductions and cumulative reductions."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ from .indexing import pick
 from .measure import scalar
 from .parts import by_parts
 from .shapes import as_rows, broadcast_to, full, inverse, moveaxis, reshape, transpose, without
-from .slices import concat, cut
+from .slices import concat, slice_axis
 
 Axes = Sequence[int]
 Combine = Callable[[Tensor, Tensor], Tensor]
@@ -29,8 +29,8 @@ def _reduce(op: str, x: Tensor, axes: Axes) -> Tensor:
     return node(op, [x, integers(sorted(axes))], (x.dtype, without(x.shape, axes)), keepdims=0)
 
 
-def keeping(reduced: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    """With the reduced axes back in their places."""
+def restore_axes(reduced: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    """Reinsert the reduced axes with size 1, as `keepdims=True` does."""
     kept = reshape(reduced, [1 if axis in axes else size for axis, size in enumerate(x.shape)])
     if x.op == "Layout":
         return transpose(transpose(kept, inverse(x.attributes["perm"])), x.attributes["perm"], sinks=True)
@@ -38,13 +38,13 @@ def keeping(reduced: Tensor, x: Tensor, axes: Axes) -> Tensor:
 
 
 @by_parts
-def total(x: Tensor, axes: Axes) -> Tensor:
+def reduce_sum(x: Tensor, axes: Axes) -> Tensor:
     if not axes:
         return x
     if x.value is not None and x.dtype.kind != "V":
         return constant(x.value.sum(tuple(axes), x.dtype))
     if x.kind in "iu":
-        # ONNX Runtime's ReduceSum goes through float64 and saturates, where a product with ones is exact.
+        # ONNX Runtime's integer ReduceSum computes in float64 and saturates. A MatMul by ones is exact.
         if x.dtype.itemsize < 8 or (x.op == "Cast" and x.inputs[0].dtype.itemsize < 8):
             return cast(_reduce("ReduceSum", cast(x, np.int64), axes), x.dtype)
         rows = as_rows(x, axes)
@@ -59,23 +59,23 @@ def total(x: Tensor, axes: Axes) -> Tensor:
 @by_parts
 def mean(x: Tensor, axes: Axes) -> Tensor:
     count = product(x.shape[axis] for axis in axes)
-    # The mean of nothing is NaN, which the standard leaves open.
+    # The mean of an empty axis must be NaN, and ReduceMean leaves that undefined.
     if least(count) > 0 and not (x.op == "Mul" and x.inputs[0] is x.inputs[1]):
         return _reduce("ReduceMean", x, axes)
-    return total(x, axes) / as_number(count, x.dtype)
+    return reduce_sum(x, axes) / as_number(count, x.dtype)
 
 
-def multiplied(x: Tensor, axes: Axes) -> Tensor:
+def reduce_prod(x: Tensor, axes: Axes) -> Tensor:
     if x.kind == "f":
         return _reduce("ReduceProd", x, axes)
     return fold(Tensor.__mul__, x, axes, constant(1, x.dtype))
 
 
-def highest(x: Tensor, axes: Axes) -> Tensor:
+def reduce_max(x: Tensor, axes: Axes) -> Tensor:
     return any_of(x, axes) if x.kind == "b" else _reduce("ReduceMax", x, axes)
 
 
-def lowest(x: Tensor, axes: Axes) -> Tensor:
+def reduce_min(x: Tensor, axes: Axes) -> Tensor:
     return all_of(x, axes) if x.kind == "b" else _reduce("ReduceMin", x, axes)
 
 
@@ -90,8 +90,8 @@ def all_of(x: Tensor, axes: Axes | None = None) -> Tensor:
     return ~any_of(~cast(x, bool), axes)
 
 
-def position_of(op: str, x: Tensor, axis: int) -> Tensor:
-    """ArgMax or ArgMin. The first NaN wins."""
+def arg_reduce(op: str, x: Tensor, axis: int) -> Tensor:
+    """Record ArgMax or ArgMin. As in NumPy, the first NaN wins."""
     type_ = (np.int64, without(x.shape, [axis]))
     found = node(op, [x], type_, axis=axis, keepdims=0)
     if x.kind != "f":
@@ -109,7 +109,13 @@ def accumulate(combine: Combine, x: Tensor, axis: int, *, associative: bool = Tr
     size = x.shape[axis]
     if isinstance(size, int) and (associative or size < 2):
         for span in (1 << level for level in range(max(size - 1, 0).bit_length())):
-            x = concat([cut(x, axis, 0, span), combine(cut(x, axis, 0, -span), cut(x, axis, span))], axis)
+            x = concat(
+                [
+                    slice_axis(x, axis, 0, span),
+                    combine(slice_axis(x, axis, 0, -span), slice_axis(x, axis, span)),
+                ],
+                axis,
+            )
         return x
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -123,7 +129,7 @@ def accumulate(combine: Combine, x: Tensor, axis: int, *, associative: bool = Tr
 def fold(
     combine: Combine, x: Tensor, axes: Axes, initial: Tensor | None, *, associative: bool = True
 ) -> Tensor:
-    """A reduction that ONNX has no operator for."""
+    """Reduce with any `combine` function, for the reductions that ONNX has no operator for."""
     rows = as_rows(x, axes)
     last = rows.ndim - 1
     if initial is not None:
@@ -134,6 +140,6 @@ def fold(
 def softmax(x: Tensor, axes: Axes, op: str = "Softmax") -> Tensor:
     if len(axes) == 1:
         return node(op, [x], x.type, axis=axes[0])
-    shifted = x - keeping(highest(x, axes), x, axes)
-    sums = keeping(total(apply("Exp", shifted), axes), x, axes)
+    shifted = x - restore_axes(reduce_max(x, axes), x, axes)
+    sums = restore_axes(reduce_sum(apply("Exp", shifted), axes), x, axes)
     return apply("Exp", shifted) / sums if op == "Softmax" else shifted - apply("Log", sums)

@@ -1,4 +1,4 @@
-"""Changing the shape of a tensor, and the order of its axes. Axes here are never negative."""
+"""Broadcasts, reshapes and transposes. Axes here are never negative."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -23,7 +23,7 @@ def unreshaped(x: Tensor) -> Tensor:
 
 
 def number(x: Tensor) -> Any:
-    """The one number that all its elements are known to be, or None."""
+    """The value of `x` if it is a constant scalar or a broadcast of one, or else None."""
     value = unexpanded(x).value
     return value.reshape(())[()] if value is not None and value.size == 1 else None
 
@@ -33,7 +33,7 @@ def full(shape: Sequence[Size], value: Any, dtype: DTypeLike) -> Tensor:
 
 
 def broadcast_shapes(*shapes: Sequence[Size]) -> list[Size | None]:
-    """None is the size of an axis along which it is not known which operand is repeated."""
+    """The broadcast shape. An axis is None if it is not known which operand is broadcast along it."""
     result: list[Size | None] = []
     for axis in range(-max(map(len, shapes), default=0), 0):
         sizes = {shape[axis] for shape in shapes if len(shape) >= -axis} - {1}
@@ -54,7 +54,7 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if x.ndim > len(shape) or any(isinstance(a - b, int) and a not in (1, b) for a, b in pairs):
         raise ValueError(f"the shape {x.shape} cannot be broadcast to {shape}")
     if any(a not in (1, b) and b == 1 for a, b in pairs):
-        # Expand would keep that axis, where it must have size 1.
+        # The target has size 1 here, but Expand would keep the input's size.
         x = reshape(x, [1 if b == 1 else a for a, b in reversed(pairs)])
     x = unexpanded(x)
     if x.shape == shape[len(shape) - x.ndim :] and set(shape[: len(shape) - x.ndim]) <= {1}:
@@ -77,8 +77,8 @@ def broadcast(*tensors: Tensor) -> list[Tensor]:
     return [broadcast_to(x, shape) for x in tensors]
 
 
-def _extra_ones(short: Sequence[Size], long: Sequence[Size]) -> list[int] | None:
-    """The axes of size 1 without which `long` is `short`."""
+def _unit_axes(short: Sequence[Size], long: Sequence[Size]) -> list[int] | None:
+    """The axes of size 1 whose removal turns `long` into `short`, or None if there are no such axes."""
     rest, axes = list(short), []
     for axis, size in enumerate(long):
         if rest and rest[0] == size:
@@ -108,9 +108,9 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         source, axes = x.inputs
         if shape == tuple(1 if i in np.asarray(axes.value) else n for i, n in enumerate(source.shape)):
             return node(x.op, x.inputs, (x.dtype, shape), keepdims=1)
-    if added := _extra_ones(x.shape, shape):
+    if added := _unit_axes(x.shape, shape):
         return node("Unsqueeze", [x, integers(added)], (x.dtype, shape))
-    if dropped := _extra_ones(shape, x.shape):
+    if dropped := _unit_axes(shape, x.shape):
         return node("Squeeze", [x, integers(dropped)], (x.dtype, shape))
     listed = [
         size if isinstance(size, int) else 0 if x.shape[axis : axis + 1] == (size,) else -1
@@ -148,7 +148,7 @@ def replaced(shape: Sequence[Size], axis: int, *sizes: Size) -> list[Size]:
 
 
 def along(x: Tensor, axis: int, rank: int) -> Tensor:
-    """A vector, shaped to be broadcast along one axis."""
+    """Reshape a vector so that it broadcasts along `axis` of a tensor of this rank."""
     return reshape(x, [*x.shape, *[1] * (rank - axis - 1)])
 
 
@@ -158,7 +158,7 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 @by_parts
 def transpose(x: Tensor, order: Sequence[int], *, sinks: bool = False) -> Tensor:
-    """One that `sinks` lets later operations go before it, so that it may cancel with the next."""
+    """Transpose. With `sinks`, it moves past later operations, so that it may cancel with the next one."""
     if sorted(order) != list(range(x.ndim)):
         raise ValueError(f"{tuple(order)} is no order of {x.ndim} axes")
     shape = [x.shape[axis] for axis in order]
@@ -184,11 +184,11 @@ def moveaxis(x: Tensor, source: int, target: int) -> Tensor:
     return transpose(x, order)
 
 
-def flipped_matrices(x: Tensor) -> Tensor:
+def matrix_transpose(x: Tensor) -> Tensor:
     return moveaxis(x, x.ndim - 1, x.ndim - 2)
 
 
 def as_rows(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """With these axes merged into one, which comes last."""
+    """Flatten `axes` into one last axis."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     return reshape(transpose(x, [*kept, *axes]), [*without(x.shape, axes), product(x.shape[i] for i in axes)])

@@ -1,4 +1,4 @@
-"""Cutting tensors, joining them and padding them."""
+"""Slicing, concatenation and padding."""
 
 import functools
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def resolve(size: Size, start: Size | None, stop: Size | None, step: int) -> tup
 
 
 @by_parts
-def cut(x: Tensor, axis: int, start: Size | None, stop: Size | None = None, step: int = 1) -> Tensor:
+def slice_axis(x: Tensor, axis: int, start: Size | None, stop: Size | None = None, step: int = 1) -> Tensor:
     """`x[start:stop:step]` along one axis."""
     size = x.shape[axis]
     first, length = resolve(size, start, stop, step)
@@ -45,7 +45,7 @@ def cut(x: Tensor, axis: int, start: Size | None, stop: Size | None = None, step
         return constant(x.value[(slice(None),) * axis + (slice(start, stop, step),)])
     if x.op == "Layout":
         order = x.attributes["perm"]
-        return transpose(cut(x.inputs[0], order[axis], start, stop, step), order, sinks=True)
+        return transpose(slice_axis(x.inputs[0], order[axis], start, stop, step), order, sinks=True)
     if step == 1 and isinstance(first, int) and isinstance(length, int) and length:
         if len(found := pieces(x, axis, first, first + length) or []) == 1:
             return found[0]
@@ -56,8 +56,13 @@ def cut(x: Tensor, axis: int, start: Size | None, stop: Size | None = None, step
             both = nodes("TopK", [top.inputs[0], integers([length])], types, **attributes)
             return both[int(x.attributes["index"])]
     if step < 0 and not (start is None or (isinstance(start, int) and start >= -1)):
-        # Slice moves a start that is before the axis onto its first element, where Python gives nothing.
-        return reshape(cut(cut(cut(x, axis, 0, first + 1), axis, None, None, step), axis, 0, length), shape)
+        # Slice clamps a start before the axis to its first element, where Python gives an empty result.
+        return reshape(
+            slice_axis(
+                slice_axis(slice_axis(x, axis, 0, first + 1), axis, None, None, step), axis, 0, length
+            ),
+            shape,
+        )
     if start is None:
         start = 0 if step > 0 else -1
     if stop is None or (step > 0 and stop == size):
@@ -67,7 +72,7 @@ def cut(x: Tensor, axis: int, start: Size | None, stop: Size | None = None, step
 
 
 def pieces(x: Tensor, axis: int, start: int, stop: int) -> list[Tensor] | None:
-    """What a range of a concatenation was made of."""
+    """If `x` is a Concat along `axis`, the parts of its inputs that make up this range."""
     if x.op != "Concat" or x.attributes["axis"] != axis:
         return None
     found, offset = [], 0
@@ -76,13 +81,13 @@ def pieces(x: Tensor, axis: int, start: int, stop: int) -> list[Tensor] | None:
             return None
         if max(start, offset) < min(stop, offset + size):
             is_whole = start <= offset and offset + size <= stop
-            found.append(part if is_whole else cut(part, axis, max(start - offset, 0), stop - offset))
+            found.append(part if is_whole else slice_axis(part, axis, max(start - offset, 0), stop - offset))
         offset += size
     return found
 
 
 def flip(x: Tensor, *axes: int) -> Tensor:
-    return functools.reduce(lambda y, axis: cut(y, axis, None, None, -1), axes, x)
+    return functools.reduce(lambda y, axis: slice_axis(y, axis, None, None, -1), axes, x)
 
 
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
@@ -113,13 +118,13 @@ def stack(tensors: Sequence[Tensor], axis: int) -> Tensor:
 
 
 def stack_last(tensors: Sequence[Tensor]) -> Tensor:
-    """They are broadcast together first."""
+    """Broadcast the tensors together, and stack them along a new last axis."""
     tensors = broadcast(*tensors)
     return stack(tensors, tensors[0].ndim)
 
 
 def pad(x: Tensor, widths: Sequence[tuple[Size, Size]], fill: Tensor | str) -> Tensor:
-    """With a scalar, or in one of Pad's modes. No width is negative."""
+    """Pad with a scalar, or in one of Pad's modes. Widths must not be negative."""
     if all(pair == (0, 0) for pair in widths):
         return x
     if x.dtype.kind == "c":
@@ -141,18 +146,18 @@ def pad_axis(x: Tensor, axis: int, before: Size, after: Size, fill: complex = 0)
 
 
 def resized(x: Tensor, axis: int, size: Size) -> Tensor:
-    """Cut off, or padded with zeros."""
+    """Truncate or zero-pad `axis` to `size`."""
     longer = pad_axis(x, axis, 0, larger(size - x.shape[axis], 0))
-    return reshape(cut(longer, axis, 0, size), replaced(x.shape, axis, size))
+    return reshape(slice_axis(longer, axis, 0, size), replaced(x.shape, axis, size))
 
 
 def interleaved(x: Tensor, axis: int, gap: int, fill: Tensor) -> Tensor:
-    """With `gap` more elements between each two."""
+    """Interior padding: insert `gap` copies of `fill` between neighbouring elements."""
     if not gap or x.shape[axis] == 0:
         return x
     widths: list[tuple[Size, Size]] = [(0, gap if each == axis + 1 else 0) for each in range(x.ndim + 1)]
     spread = pad(unsqueeze(x, axis + 1), widths, fill)
-    return cut(reshape(spread, replaced(x.shape, axis, x.shape[axis] * (gap + 1))), axis, 0, -gap)
+    return slice_axis(reshape(spread, replaced(x.shape, axis, x.shape[axis] * (gap + 1))), axis, 0, -gap)
 
 
 @by_parts

@@ -1,4 +1,4 @@
-"""Convolution and pooling, with the channels first."""
+"""Convolution and pooling, in channels-first (NCHW) layout."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from .slices import pad_axis
 
 @dataclass
 class Window:
-    """Its shape and its steps along the last axes of a tensor. What is left empty has its default."""
+    """A sliding window over the last axes of a tensor. Empty fields take their defaults."""
 
     shape: Sequence[Size]
     strides: Sequence[int] = ()
@@ -26,7 +26,7 @@ class Window:
         self.pads = self.pads or [(0, 0)] * len(ones)
 
     def counts(self, x: Tensor) -> list[Size]:
-        """How many places it has along each axis."""
+        """The output size along each axis of the window."""
         axes = zip(
             x.shape[x.ndim - len(self.shape) :],
             self.shape,
@@ -47,7 +47,7 @@ class Window:
         }
 
     def patches(self, x: Tensor, fill: complex = 0) -> Tensor:
-        """The elements under each place, along further axes at the end."""
+        """Gather the elements of each window (im2col), along new trailing axes."""
         first, counts = x.ndim - len(self.shape), self.counts(x)
         for k in reversed(range(len(counts))):
             x = pad_axis(x, first + k, *self.pads[k], fill)
@@ -56,7 +56,7 @@ class Window:
 
 
 def convolve(x: Tensor, weights: Tensor, window: Window, groups: Size = 1) -> Tensor:
-    """As Conv does, for every type."""
+    """Convolve as Conv does. The types and ranks that Conv lacks use im2col and MatMul."""
     if x.kind in "bc":
         return bilinear(lambda a, b: convolve(a, b, window, groups), x, weights)
     shape = [x.shape[0], weights.shape[0], *window.counts(x)]

@@ -10,11 +10,11 @@ import numpy as np
 from ..graph import Tensor, constant
 from .control import while_loop
 from .elementwise import apply, cast, choose, equal, isinf, maximum, minimum, where
-from .functions import cos, exp, log, log1p, sin, sqrt, unless_native
-from .reduce import any_of, multiplied, total
+from .functions import cos, decomposition, exp, log, log1p, sin, sqrt
+from .reduce import any_of, reduce_prod, reduce_sum
 from .shapes import broadcast, full, unsqueeze
 
-# Asymptotic series are used from here on, where their first terms give 16 digits.
+# Asymptotic series are used from this argument on, where their first terms give 16 digits.
 _SHIFT = 12
 _BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]
 
@@ -28,13 +28,13 @@ def in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def polynomial(x: Tensor, coefficients: Sequence[Any]) -> Tensor:
-    """From the constant term on."""
+    """Evaluate by Horner's method. The coefficients start with the constant term."""
     *lower, last = map(float, coefficients)
     return functools.reduce(lambda y, term: y * x + term, reversed(lower), constant(last, x.dtype))
 
 
 def _interpolated(function: Callable[[float], float], x: Tensor, terms: int) -> Tensor:
-    """A smooth function on [-1, 1], by its Chebyshev series."""
+    """Approximate a smooth function on [-1, 1] by its Chebyshev series."""
     series = np.polynomial.chebyshev.chebinterpolate(np.vectorize(function), terms - 1)
     later, current = constant(0.0), constant(series[-1])
     for term in series[-2:0:-1]:
@@ -54,15 +54,15 @@ def _erfcx(size: Tensor, terms: int = 27) -> Tensor:
     return t * _interpolated(lambda u: _scaled_erfc(8 / (u + 1) - 4) * 2 / (u + 1), t * 2 - 1, terms)
 
 
-def erfc_written_out(x: Tensor) -> Tensor:
+def erfc_decomposed(x: Tensor) -> Tensor:
     wide = cast(x, np.float64)
     tail = _erfcx(abs(wide), 27 if x.dtype == np.float64 else 13) * exp(-(wide * wide))
     return cast(where(wide < 0, 2 - tail, tail), x.dtype)
 
 
 def erfc(x: Tensor) -> Tensor:
-    """1 - erf(x) would lose the tail. The mark is there for the recognition of GELU."""
-    return apply("Erfc", x, erfc_written_out(x))
+    """erfc, without the cancellation of 1 - erf(x). The Erfc node is only a marker for the Gelu pattern."""
+    return apply("Erfc", x, erfc_decomposed(x))
 
 
 @in_float64
@@ -70,10 +70,10 @@ def erfcx(x: Tensor) -> Tensor:
     return where(x < 0, 2 * exp(x * x) - _erfcx(abs(x)), _erfcx(abs(x)))
 
 
-@unless_native("Erf")
+@decomposition("Erf")
 def erf(x: Tensor) -> Tensor:
     series = [2 / math.sqrt(math.pi) * (-1) ** k / math.factorial(k) / (2 * k + 1) for k in range(9)]
-    return where(abs(x) < 0.25, x * polynomial(x * x, series), 1 - erfc_written_out(x))
+    return where(abs(x) < 0.25, x * polynomial(x * x, series), 1 - erfc_decomposed(x))
 
 
 def _repeat(count: int, step: Callable[..., Sequence[Tensor]], state: Sequence[Tensor]) -> list[Tensor]:
@@ -82,7 +82,7 @@ def _repeat(count: int, step: Callable[..., Sequence[Tensor]], state: Sequence[T
 
 
 def _tail_inverse(tail: Tensor) -> Tensor:
-    """The x >= 0 whose erfc is given. Newton's method on the logarithm comes down to it from above."""
+    """The x >= 0 with erfc(x) = `tail`. Newton's method on the logarithm converges to it from above."""
 
     def improve(x: Tensor) -> list[Tensor]:
         scaled = _erfcx(x)
@@ -109,7 +109,7 @@ def _steps(x: Tensor) -> Tensor:
 
 
 def _turn(x: Tensor) -> Tensor:
-    """πx, less the nearest multiple of π."""
+    """πx, reduced by the nearest multiple of π."""
     return (x - apply("Round", x)) * math.pi
 
 
@@ -119,7 +119,7 @@ def lgamma(x: Tensor) -> Tensor:
     z = where(positive < _SHIFT, positive + _SHIFT, positive)
     series = polynomial(1 / (z * z), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / z
     result = (z - 0.5) * (log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series
-    result = result - where(positive < _SHIFT, log(multiplied(_steps(positive), [x.ndim])), 0)
+    result = result - where(positive < _SHIFT, log(reduce_prod(_steps(positive), [x.ndim])), 0)
     result = where(equal(x, 1) | equal(x, 2), 0, result)
     return where(isinf(x), math.inf, where(x < 0, log(math.pi / abs(sin(_turn(x)))) - result, result))
 
@@ -136,21 +136,21 @@ def digamma(x: Tensor) -> Tensor:
     positive = where(x < 0, 1 - x, x)
     z = positive + _SHIFT
     series = polynomial(1 / (z * z), [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
-    result = log(z) - 0.5 / z - series - total(1 / _steps(positive), [x.ndim])
+    result = log(z) - 0.5 / z - series - reduce_sum(1 / _steps(positive), [x.ndim])
     reflected = where(equal(_turn(x), 0), math.nan, result - math.pi * cos(_turn(x)) / sin(_turn(x)))
     return where(x < 0, reflected, result)
 
 
 @in_float64
 def zeta(s: Tensor, q: Tensor) -> Tensor:
-    """Hurwitz's, by the Euler-Maclaurin formula."""
+    """The Hurwitz zeta function, by the Euler-Maclaurin formula."""
     s, q = broadcast(s, q)
     z, term = q + _SHIFT, s / (q + _SHIFT)
     tail = z / (s - 1) + 0.5
     for k, bernoulli in enumerate(_BERNOULLI, 1):
         tail = tail + term * (bernoulli / math.factorial(2 * k))
         term = term * (s + (2 * k - 1)) * (s + 2 * k) / (z * z)
-    head = total(apply("Pow", _steps(q), -unsqueeze(s, s.ndim)), [s.ndim])
+    head = reduce_sum(apply("Pow", _steps(q), -unsqueeze(s, s.ndim)), [s.ndim])
     return where(s < 1, math.nan, head + tail * apply("Pow", z, -s))
 
 
@@ -161,7 +161,7 @@ def polygamma(order: Tensor, x: Tensor) -> Tensor:
 
 
 def scaled_bessel(order: int, x: Tensor) -> Tensor:
-    """exp(-|x|) I(x), of order 0 or 1."""
+    """The scaled modified Bessel function exp(-|x|) I(x), of order 0 or 1."""
     size = cast(abs(x), np.float64)
     rising = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(40)]
     near = polynomial(size * size / 4, rising) * exp(-size) * (size / 2 if order else 1)
@@ -173,7 +173,7 @@ def scaled_bessel(order: int, x: Tensor) -> Tensor:
 def _continued_fraction(
     first: Tensor, terms: Callable[[Tensor], tuple[Tensor, Tensor]], wanted: Tensor
 ) -> Tensor:
-    """first + a1 / (b1 + a2 / ...), by Lentz's method, until it has settled wherever it is `wanted`."""
+    """Evaluate first + a1 / (b1 + a2 / ...) by Lentz's method, until it converges wherever `wanted`."""
 
     def nonzero(x: Tensor) -> Tensor:
         return where(abs(x) < 1e-300, 1e-300, x)
@@ -190,7 +190,7 @@ def _continued_fraction(
 
 
 def incomplete_gamma(a: Tensor, x: Tensor, *, upper: bool) -> Tensor:
-    """Regularised. Each side is computed directly where it is the small one."""
+    """The regularised incomplete gamma function. The smaller of the two tails is computed directly."""
     dtype = x.dtype
     a, x = broadcast(cast(a, np.float64), cast(x, np.float64))
     is_low, is_plain = x < a + 1, (x > 0) & (a > 0) & ~isinf(x + a)
@@ -208,7 +208,7 @@ def incomplete_gamma(a: Tensor, x: Tensor, *, upper: bool) -> Tensor:
 
 @in_float64
 def incomplete_beta(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
-    """Regularised."""
+    """The regularised incomplete beta function."""
     a, b, x = broadcast(a, b, x)
     is_mirrored = x > (a + 1) / (a + b + 2)
     a, b, x = where(is_mirrored, b, a), where(is_mirrored, a, b), where(is_mirrored, 1 - x, x)

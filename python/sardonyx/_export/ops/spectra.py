@@ -1,4 +1,4 @@
-"""Singular values, eigenvalues and their vectors, of stacks of real matrices."""
+"""SVD and symmetric eigendecomposition of batches of real matrices."""
 
 import numpy as np
 
@@ -10,24 +10,24 @@ from .functions import sqrt
 from .indexing import diagonal, eye, lower_mask, take, take_along
 from .linalg import Step, qr
 from .measure import known
-from .order import argsort, sort, top
-from .reduce import any_of, keeping, total
-from .shapes import broadcast_to, flipped_matrices, reshape, squeeze, unsqueeze
-from .slices import concat, cut, resized
+from .order import argsort, sort, top_k
+from .reduce import any_of, reduce_sum, restore_axes
+from .shapes import broadcast_to, matrix_transpose, reshape, squeeze, unsqueeze
+from .slices import concat, resized, slice_axis
 
 
 def _orthogonalise(a: Tensor) -> tuple[Tensor, Tensor]:
-    """a @ v and the orthogonal v that makes its columns orthogonal, by Jacobi's rotations."""
+    """One-sided Jacobi: returns `a @ v`, and the orthogonal `v` that makes its columns orthogonal."""
     *batch, height, _ = a.shape
     width, last = known(a.shape[-1], "the number of columns"), a.ndim - 1
-    # Each round turns disjoint pairs of columns, as in a tournament. A column without a partner has itself.
+    # Each round rotates disjoint column pairs, in round-robin order. An odd column pairs with itself.
     seats = width - 1 + width % 2
     rounds = (np.arange(seats)[:, None] * 2 - np.arange(seats)) % seats
     if width % 2 == 0:
         rounds = np.column_stack([np.where(np.eye(seats, dtype=bool), seats, rounds), np.arange(seats)])
 
     def inner(x: Tensor, y: Tensor) -> Tensor:
-        return unsqueeze(total(cut(x * y, last - 1, 0, height), [last - 1]), last - 1)
+        return unsqueeze(reduce_sum(slice_axis(x * y, last - 1, 0, height), [last - 1]), last - 1)
 
     def turn(state: list[Tensor], given: list[Tensor]) -> Step:
         (x, has_turned), [partners] = state, given
@@ -47,25 +47,25 @@ def _orthogonalise(a: Tensor) -> tuple[Tensor, Tensor]:
     _, x, _ = while_loop(
         lambda count, _, again: again & (count < 40), sweep, [constant(0), stacked, constant(True)]
     )
-    return reshape(cut(x, last - 1, 0, height), a.shape), reshape(
-        cut(x, last - 1, -width), [*batch, width, width]
+    return reshape(slice_axis(x, last - 1, 0, height), a.shape), reshape(
+        slice_axis(x, last - 1, -width), [*batch, width, width]
     )
 
 
 def singular(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """U, the singular values as a row in no order, and V."""
+    """The SVD: U, the unsorted singular values as a row, and V."""
     if a.kind == "c":
         raise refusal("the spectrum of a complex matrix cannot be exported", "use real matrices")
     is_wide = isinstance(gap := a.shape[-1] - a.shape[-2], int) and gap > 0
-    scaled, right = _orthogonalise(flipped_matrices(a) if is_wide else a)
-    values = unsqueeze(sqrt(total(scaled * scaled, [a.ndim - 2])), a.ndim - 2)
+    scaled, right = _orthogonalise(matrix_transpose(a) if is_wide else a)
+    values = unsqueeze(sqrt(reduce_sum(scaled * scaled, [a.ndim - 2])), a.ndim - 2)
     left = scaled / where(equal(values, 0), 1, values)
     return (right, values, left) if is_wide else (left, values, right)
 
 
 def descending(values: Tensor, a: Tensor) -> Tensor:
-    """The singular values of a, as libraries list them."""
-    return top(squeeze(values, a.ndim - 2), a.ndim - 2, smaller(*a.shape[-2:]), largest=True)[0]
+    """Sort the singular values of `a` in descending order, as libraries return them."""
+    return top_k(squeeze(values, a.ndim - 2), a.ndim - 2, smaller(*a.shape[-2:]), largest=True)[0]
 
 
 def _columns(x: Tensor, order: Tensor) -> Tensor:
@@ -73,14 +73,14 @@ def _columns(x: Tensor, order: Tensor) -> Tensor:
 
 
 def _completed(x: Tensor, count: Size) -> Tensor:
-    """`count` orthonormal columns that start with those of x, which are zero past its rank."""
+    """Extend the columns of `x`, which are zero beyond its rank, to `count` orthonormal columns."""
     q, r = qr(x, count)
     lengths = unsqueeze(resized(diagonal(r), x.ndim - 2, count), x.ndim - 2)
     return q * where(equal(lengths, 0), 1, lengths / abs(lengths))
 
 
 def _signs(vectors: Tensor) -> Tensor:
-    """A factor for each column, since it serves as well with either sign."""
+    """A sign for each column, since a singular vector or an eigenvector is valid with either."""
     signs = recording().signs
     signs.are_used = True
     if signs.choice == "refused":
@@ -90,7 +90,7 @@ def _signs(vectors: Tensor) -> Tensor:
         )
     if signs.choice == "any":
         return constant(1, vectors.dtype)
-    row = cut(vectors, vectors.ndim - 2, 0, 1)
+    row = slice_axis(vectors, vectors.ndim - 2, 0, 1)
     return choose(node("RandomUniformLike", [row], row.type) < 0.5, -1, 1, vectors.dtype)
 
 
@@ -98,25 +98,25 @@ def singular_vectors(a: Tensor, *, full: bool) -> tuple[Tensor, Tensor]:
     """U and the transpose of V, in the order of `descending`. `full` makes both square."""
     left, values, right = singular(a)
     count, last = smaller(*a.shape[-2:]), a.ndim - 1
-    order = top(squeeze(values, last - 1), last - 1, count, largest=True)[1]
+    order = top_k(squeeze(values, last - 1), last - 1, count, largest=True)[1]
     u, v = (_completed(_columns(x, order), x.shape[-2] if full else count) for x in (left, right))
-    paired = _signs(cut(u, last, 0, count))
+    paired = _signs(slice_axis(u, last, 0, count))
 
     def signed(x: Tensor) -> Tensor:
-        parts = [cut(x, last, 0, count) * paired]
+        parts = [slice_axis(x, last, 0, count) * paired]
         if x.shape[-1] != count:
-            parts.append(cut(x * _signs(x), last, count))
+            parts.append(slice_axis(x * _signs(x), last, count))
         return reshape(concat(parts, last), x.shape)
 
-    return signed(u), flipped_matrices(signed(v))
+    return signed(u), matrix_transpose(signed(v))
 
 
 def _eigen(a: Tensor, lower: bool) -> tuple[Tensor, Tensor]:
-    """Of a symmetric matrix, from one triangle, in no order."""
+    """The unsorted eigenvalues and eigenvectors of a symmetric matrix, read from one triangle."""
     is_lower, axes = lower_mask(*a.shape[-2:]), [a.ndim - 2, a.ndim - 1]
-    a = where(is_lower if lower else ~is_lower, a, flipped_matrices(a))
-    # Shifted until none is negative, they are the singular values.
-    shift = keeping(sqrt(total(a * a, axes)), a, axes)
+    a = where(is_lower if lower else ~is_lower, a, matrix_transpose(a))
+    # After a shift that makes them non-negative, the eigenvalues equal the singular values.
+    shift = restore_axes(sqrt(reduce_sum(a * a, axes)), a, axes)
     _, values, vectors = singular(a + shift * cast(eye(*a.shape[-2:]), a.dtype))
     return squeeze(values - shift, a.ndim - 2), where(isnan(shift), shift, vectors)
 

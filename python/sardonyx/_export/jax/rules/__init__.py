@@ -1,4 +1,4 @@
-"""The primitives, by family."""
+"""The lowering rules of JAX's primitives, by family."""
 
 from . import arithmetic, control, indexing, linalg, random, reductions, shapes, windows
 

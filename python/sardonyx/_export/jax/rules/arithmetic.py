@@ -1,4 +1,4 @@
-"""Element-wise primitives, with XLA's results at the edges."""
+"""Lowering rules for element-wise primitives, with XLA's results in the edge cases."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _remainder(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _before(a: Tensor, b: Tensor) -> Tensor:
-    """In the total order, where -0 is below 0 and NaN is above all."""
+    """`a < b` in the total order, where -0 is below 0 and NaN is above everything."""
     if a.kind != "f":
         return a < b
     return (a < b) | (ops.isnan(b) & ~ops.isnan(a)) | (ops.equal(a, b) & ops.signbit(a) & ~ops.signbit(b))
@@ -34,7 +34,7 @@ def _high_half(a: Tensor, b: Tensor) -> Tensor:
     width = 8 * a.dtype.itemsize
     if width < 64:
         wide = np.dtype(f"{a.dtype.kind}8")
-        return ops.shift_keeping_sign(ops.cast(a, wide) * ops.cast(b, wide), ops.full((), width, wide))
+        return ops.arithmetic_shift(ops.cast(a, wide) * ops.cast(b, wide), ops.full((), width, wide))
     (a1, a0), (b1, b0) = ((ops.unsigned(x) / (1 << 32), ops.unsigned(x) & 0xFFFFFFFF) for x in (a, b))
     middle = a1 * b0 + a0 * b0 / (1 << 32)
     high = ops.cast(a1 * b1 + middle / (1 << 32) + (a0 * b1 + (middle & 0xFFFFFFFF)) / (1 << 32), a.dtype)
@@ -92,7 +92,7 @@ _SIMPLE: dict[str, Callable[..., Tensor]] = {
     "round": lambda x, *, rounding_method: ops.rounded("Round", x) if rounding_method else ops.round_away(x),
     "shift_left": lambda x, count: ops.shift(x, count, "LEFT"),
     "shift_right_logical": lambda x, count: ops.shift(x, count, "RIGHT"),
-    "shift_right_arithmetic": lambda x, count: ops.shift_keeping_sign(
+    "shift_right_arithmetic": lambda x, count: ops.arithmetic_shift(
         ops.cast(x, f"i{x.dtype.itemsize}"), count
     ),
     "bessel_i0e": lambda x: ops.scaled_bessel(0, x),
@@ -131,7 +131,7 @@ def select(which: Tensor, *cases: Tensor) -> Tensor:
 
 @rule("convert_element_type", elementwise=True)
 def convert(x: Tensor, *, new_dtype: DType) -> Tensor:
-    """Floats saturate, and NaN gives 0. Cast leaves both open."""
+    """Float to integer saturates and NaN gives 0, as in XLA. ONNX's Cast leaves both undefined."""
     if x.kind != "f" or new_dtype.kind not in "iu":
         return ops.cast(x, new_dtype)
     limits, x = np.iinfo(new_dtype), ops.cast(x, np.float32 if x.dtype.itemsize < 4 else x.dtype)

@@ -1,4 +1,4 @@
-"""Calls, branches and loops."""
+"""Lowering rules for calls and control flow."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..lower import Lowering, rule
 
 
 def _groups(values: Sequence[Tensor], *counts: int) -> list[list[Tensor]]:
-    """The last has what is left."""
+    """Split `values` into groups of these sizes, and a last group with the rest."""
     return [
         list(values[start:stop])
         for start, stop in itertools.pairwise([0, *itertools.accumulate(counts), None])
@@ -39,27 +39,27 @@ def _groups(values: Sequence[Tensor], *counts: int) -> list[list[Tensor]]:
     call=True,
 )
 def call(*inputs: Tensor, lowering: Lowering, **parameters: Any) -> Any:
-    """Their other parameters say how to compile or to differentiate."""
+    """Inline a call. Its other parameters only say how to compile or differentiate it."""
     body = next(
         parameters[name] for name in ("jaxpr", "call_jaxpr", "fun_jaxpr", "call") if name in parameters
     )
-    return lowering.partly(body, inputs)
+    return lowering.lower_jaxpr(body, inputs)
 
 
 @rule("call_hi_primitive", call=True)
 def call_high_level(*inputs: Tensor, _prim: Any, lowering: Lowering, equation: Any) -> Any:
-    """Such a primitive can write itself out of the others."""
+    """Lower a high-level primitive through its own decomposition, `expand`."""
     types = [
         jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype, weak_type=x.aval.weak_type) for x in equation.invars
     ]
     expanded = jax.make_jaxpr(lambda *flat: _prim.expand(*jax.tree.unflatten(_prim.in_tree, flat)))(*types)
-    return lowering.partly(expanded, inputs)
+    return lowering.lower_jaxpr(expanded, inputs)
 
 
 @rule("custom_linear_solve", call=True)
 def linear_solve(*inputs: Tensor, const_lengths: Any, jaxprs: Any, lowering: Lowering) -> Any:
     _, _, constants, _, wanted = _groups(inputs, *const_lengths)
-    return lowering.partly(jaxprs.solve, constants + wanted)
+    return lowering.lower_jaxpr(jaxprs.solve, constants + wanted)
 
 
 @rule("platform_index")
@@ -103,7 +103,7 @@ def while_loop(
         after = lowering.call(body_jaxpr, [*for_step, *state])
         if not (is_active := goes_on(*state)).ndim:
             return after
-        # Under vmap, each row stops on its own.
+        # Under vmap, each batch element stops on its own condition.
         return [
             ops.where(ops.unsqueeze(is_active, *range(is_active.ndim, old.ndim)), new, old)
             for old, new in zip(state, after, strict=True)

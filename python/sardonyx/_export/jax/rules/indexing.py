@@ -1,4 +1,4 @@
-"""Gathers, scatters and dynamic slices."""
+"""Lowering rules for gather, scatter and dynamic slices."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _clamped(start: Tensor, last: Size) -> Size | Tensor:
 def _read(x: Tensor, axis: int, start: Size | Tensor, size: Size) -> Tensor:
     if isinstance(start, Tensor):
         return ops.take(x, start + ops.arange(size), axis)
-    return ops.cut(x, axis, start, start + size)
+    return ops.slice_axis(x, axis, start, start + size)
 
 
 @rule("dynamic_slice")
@@ -41,14 +41,14 @@ def _updated(x: Tensor, update: Tensor, starts: Sequence[Tensor], axis: int = 0)
     part = _updated(_read(x, axis, start, size), update, starts, axis + 1)
     if isinstance(start, Tensor):
         return ops.put(x, axis, start + ops.arange(size), part)
-    return ops.paste(x, axis, start, start + size, 1, part)
+    return ops.update_slice(x, axis, start, start + size, 1, part)
 
 
 rule("dynamic_update_slice")(lambda x, update, *starts: _updated(x, update, starts))
 
 
 class Slices:
-    """The slices of an operand that an array of starts picks. An axis is ("batch", k), or the operand's."""
+    """The slices that a gather or scatter addresses. An axis label is ("batch", k) or an operand axis."""
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Slices:
         return ops.reshape(by_batch, [*by_batch.shape, *[1] * len(self.windows)])
 
     def outside_labels(self, window_places: Sequence[int]) -> list[Any]:
-        """Those of a gather's result, or of a scatter's updates."""
+        """The axis labels of a gather's result, or of a scatter's updates."""
         windows, batch = iter(sorted(self.windows + self.whole)), iter(self.labels)
         return [
             next(windows if place in window_places else batch)
@@ -191,9 +191,11 @@ def _scatter(
     if is_kept.value is not None and is_kept.value.all():
         moved = ops.scatter(moved, positions, updates, reduction)
     else:
-        # What falls outside goes to one more row, which is then cut off.
+        # Out-of-bounds updates go to an extra row, which is then sliced off.
         positions[0] = ops.where(slices.spread(is_kept), positions[0], ops.scalar(moved.shape[0]))
-        moved = ops.cut(ops.scatter(ops.pad_axis(moved, 0, 0, 1), positions, updates, reduction), 0, 0, -1)
+        moved = ops.slice_axis(
+            ops.scatter(ops.pad_axis(moved, 0, 0, 1), positions, updates, reduction), 0, 0, -1
+        )
     return ops.transpose(moved, ops.inverse(order)) if slices.axes else ops.squeeze(moved, 0)
 
 

@@ -1,4 +1,4 @@
-"""Products, factorisations and Fourier transforms."""
+"""Lowering rules for matrix products, factorisations and Fourier transforms."""
 
 from __future__ import annotations
 
@@ -37,13 +37,13 @@ def fft(x: Tensor, *, fft_type: Any, fft_lengths: Shape) -> Tensor:
 @rule("cholesky")
 def cholesky(a: Tensor) -> Tensor:
     factor, axes = ops.cholesky(_wide(a)), [a.ndim - 2, a.ndim - 1]
-    return ops.where(ops.keeping(ops.any_of(ops.isnan(factor), axes), a, axes), np.nan, factor)
+    return ops.where(ops.restore_axes(ops.any_of(ops.isnan(factor), axes), a, axes), np.nan, factor)
 
 
 @rule("cholesky_update")
 def cholesky_update(upper: Tensor, vector: Tensor) -> Tensor:
     rows = _wide(ops.concat([upper, ops.unsqueeze(vector, vector.ndim - 1)], upper.ndim - 2))
-    return ops.flipped_matrices(cholesky(ops.matmul(ops.flipped_matrices(rows), rows)))
+    return ops.matrix_transpose(cholesky(ops.matmul(ops.matrix_transpose(rows), rows)))
 
 
 rule("lu")(lambda a: ops.lu(_wide(a)))
@@ -73,11 +73,11 @@ def triangular_solve(
     conjugate_a: bool,
     unit_diagonal: bool,
 ) -> Tensor:
-    a, b = _wide(ops.conjugate(a) if conjugate_a else a), _wide(b if left_side else ops.flipped_matrices(b))
+    a, b = _wide(ops.conjugate(a) if conjugate_a else a), _wide(b if left_side else ops.matrix_transpose(b))
     if transpose_a == left_side:
-        a, lower = ops.flipped_matrices(a), not lower
+        a, lower = ops.matrix_transpose(a), not lower
     x = ops.solve_triangular(a, b, lower=lower, unit=unit_diagonal)
-    return x if left_side else ops.flipped_matrices(x)
+    return x if left_side else ops.matrix_transpose(x)
 
 
 @rule("tridiagonal_solve")
@@ -123,6 +123,6 @@ def eigh(
 
 
 def _check_whole(subset: Any, a: Tensor) -> None:
-    """JAX itself takes no other on a CPU."""
+    """Refuse a partial `subset_by_index`, as JAX itself does on a CPU."""
     if subset and tuple(subset) != (0, smaller(*a.shape[-2:])):
         raise refusal("subset_by_index cannot be exported", "slice the results")

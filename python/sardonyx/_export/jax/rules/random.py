@@ -1,4 +1,4 @@
-"""JAX's default generator, Threefry-2x32, bit for bit. A key is two words along a last axis."""
+"""JAX's default PRNG, Threefry-2x32, bit for bit. A key is two uint32 words along the last axis."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _words(x: Tensor) -> list[Tensor]:
 
 
 def _hashed(key: Tensor, shape: Shape) -> list[Tensor]:
-    """Each position in the shape, under each key."""
+    """Hash the flat index of each position in `shape` with each key."""
     if not jax.config.jax_threefry_partitionable:  # type: ignore[attr-defined]
         raise refusal("the old order of random bits cannot be exported", "turn jax_threefry_partitionable on")
     halves = (

@@ -1,4 +1,4 @@
-"""Reductions, running reductions and sorts."""
+"""Lowering rules for reductions, cumulative reductions and sorts."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ def _bitwise(combine: Callable[[Tensor, Tensor], Tensor], identity: int, x: Tens
     return ops.fold(combine, x, axes, constant(np.array(identity).astype(x.dtype)))
 
 
-rule("reduce_sum")(lambda x, *, axes: ops.total(x, axes))
-rule("reduce_prod")(lambda x, *, axes: ops.multiplied(x, axes))
-rule("reduce_max")(lambda x, *, axes: ops.highest(x, axes))
-rule("reduce_min")(lambda x, *, axes: ops.lowest(x, axes))
+rule("reduce_sum")(lambda x, *, axes: ops.reduce_sum(x, axes))
+rule("reduce_prod")(lambda x, *, axes: ops.reduce_prod(x, axes))
+rule("reduce_max")(lambda x, *, axes: ops.reduce_max(x, axes))
+rule("reduce_min")(lambda x, *, axes: ops.reduce_min(x, axes))
 rule("reduce_and")(functools.partial(_bitwise, Tensor.__and__, -1))
 rule("reduce_or")(functools.partial(_bitwise, operator.or_, 0))
 rule("reduce_xor")(functools.partial(_bitwise, Tensor.__xor__, 0))
-rule("argmax")(lambda x, *, axes: ops.position_of("ArgMax", x, *axes))
-rule("argmin")(lambda x, *, axes: ops.position_of("ArgMin", x, *axes))
+rule("argmax")(lambda x, *, axes: ops.arg_reduce("ArgMax", x, *axes))
+rule("argmin")(lambda x, *, axes: ops.arg_reduce("ArgMin", x, *axes))
 rule("cumsum")(lambda x, *, axis, reverse: ops.cumsum(x, axis, reverse=reverse))
 
 
@@ -64,7 +64,7 @@ def sort(*operands: Tensor, dimension: int, num_keys: int) -> list[Tensor]:
     def ordered(x: Tensor) -> Tensor:
         if len(keys) == 1 and x is keys[0]:
             return ops.sort(x, dimension)
-        # The payload of an argsort.
+        # An iota operand makes this an argsort, whose result is the order itself.
         positions = ops.broadcast_to(ops.cast(ops.iota(x.shape, dimension), x.dtype), x.shape)
         return (
             order
@@ -77,13 +77,13 @@ def sort(*operands: Tensor, dimension: int, num_keys: int) -> list[Tensor]:
 
 @rule("top_k")
 def top_k(x: Tensor, *, k: Size, axis: int = -1) -> list[Tensor]:
-    return ops.top(x, axis % x.ndim, k, largest=True)
+    return ops.top_k(x, axis % x.ndim, k, largest=True)
 
 
 @rule("approx_top_k")
 def approx_top_k(
     x: Tensor, *, reduction_dimension: int, is_max_k: bool, types: Any, **_: Any
 ) -> list[Tensor]:
-    """It is exact, as it is on a CPU."""
+    """Lower to an exact top-k, which is what JAX computes on a CPU."""
     axis = reduction_dimension % x.ndim
-    return ops.top(x, axis, types[0][1][axis], largest=is_max_k)
+    return ops.top_k(x, axis, types[0][1][axis], largest=is_max_k)

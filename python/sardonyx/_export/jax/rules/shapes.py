@@ -1,4 +1,4 @@
-"""Primitives that make or move elements."""
+"""Lowering rules for the primitives that create or move elements."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...graph import Tensor
 from ...sizes import Shape, Size, larger
 from ..lower import rule
 
-# Where a rule takes its shape from `types`, that includes the two words of a random key.
+# A shape in `types` includes the last axis that holds the two words of a PRNG key.
 
 rule("dim_as_value")(lambda *, dim: ops.scalar(dim))
 rule("dimension_size")(lambda x, *, dimension: ops.scalar(x.shape[dimension]))
@@ -46,7 +46,9 @@ def broadcast_in_dim(x: Tensor, *, shape: Shape, broadcast_dimensions: Sequence[
 
 @rule("split")
 def split(x: Tensor, *, sizes: Shape, axis: int) -> list[Tensor]:
-    return [ops.cut(x, axis, *bounds) for bounds in itertools.pairwise([0, *itertools.accumulate(sizes)])]
+    return [
+        ops.slice_axis(x, axis, *bounds) for bounds in itertools.pairwise([0, *itertools.accumulate(sizes)])
+    ]
 
 
 @rule("slice")
@@ -54,12 +56,12 @@ def slice_(
     x: Tensor, *, start_indices: Shape, limit_indices: Shape, strides: Sequence[Size] | None
 ) -> Tensor:
     for axis, (start, stop) in enumerate(zip(start_indices, limit_indices, strict=True)):
-        # JAX has shown that both are within the axis, so one near its end can be a constant.
+        # JAX has proved both bounds in range, so one near the end can be a negative constant.
         start, stop = (
             gap if isinstance(gap := bound - x.shape[axis], int) and gap < 0 else bound
             for bound in (start, stop)
         )
-        x = ops.cut(x, axis, start, stop, ops.known(strides[axis], "a stride") if strides else 1)
+        x = ops.slice_axis(x, axis, start, stop, ops.known(strides[axis], "a stride") if strides else 1)
     return x
 
 
@@ -69,5 +71,5 @@ def pad(x: Tensor, fill: Tensor, *, padding_config: Sequence[tuple[Size, Size, i
         x = ops.interleaved(x, axis, gap, fill)
     x = ops.pad(x, [(larger(before, 0), larger(after, 0)) for before, after, _ in padding_config], fill)
     for axis, (before, after, _) in enumerate(padding_config):
-        x = ops.cut(x, axis, larger(-before, 0), x.shape[axis] - larger(-after, 0))
+        x = ops.slice_axis(x, axis, larger(-before, 0), x.shape[axis] - larger(-after, 0))
     return x

@@ -1,4 +1,4 @@
-"""Convolution and pooling. Their results keep ONNX's layout for as long as they can."""
+"""Lowering rules for convolution and pooling. Results stay in ONNX's NCHW layout as long as they can."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Padding = Sequence[tuple[Size, Size]]
 
 
 def _plain(padding: Padding) -> list[tuple[int, int]] | None:
-    """The padding, if an attribute can hold it."""
+    """The padding as a `pads` attribute can hold it, or None if it is symbolic or negative."""
     known = [(a, b) for a, b in padding if isinstance(a, int) and isinstance(b, int) and min(a, b) >= 0]
     return known if len(known) == len(padding) else None
 
@@ -105,12 +105,12 @@ class Pooling:
         self.padding, self.base_dilation = padding, base_dilation or [1] * len(padding)
 
     def rows(self, x: Tensor, fill: Tensor) -> Tensor:
-        """The elements of each window, along a last axis."""
+        """Gather the elements of each window along a new last axis."""
         patches = self.window.patches(_padded(x, self.padding, self.base_dilation, fill))
         return ops.as_rows(patches, range(x.ndim, 2 * x.ndim))
 
     def native(self, op: str, x: Tensor, fill: Tensor, **attributes: int) -> Tensor | None:
-        """MaxPool or AveragePool, if that can do it."""
+        """Lower to one MaxPool or AveragePool, or return None if that operator cannot express it."""
         window, plain = self.window, _plain(self.padding)
         moving = [
             k
@@ -168,7 +168,7 @@ def window_sum(x: Tensor, **parameters: Any) -> Tensor:
     pooling, zero = _pooling(parameters), constant(0, x.dtype)
     means = pooling.native("AveragePool", x, zero, count_include_pad=1)
     return (
-        ops.total(pooling.rows(x, zero), [x.ndim])
+        ops.reduce_sum(pooling.rows(x, zero), [x.ndim])
         if means is None
         else means * ops.as_number(product(pooling.window.shape), x.dtype)
     )
@@ -178,12 +178,12 @@ def window_sum(x: Tensor, **parameters: Any) -> Tensor:
 def window_max(x: Tensor, **parameters: Any) -> Tensor:
     pooling, fill = _pooling(parameters), _worst(x, for_max=True)
     pooled = pooling.native("MaxPool", x, fill) if set(pooling.base_dilation) <= {1} else None
-    return ops.highest(pooling.rows(x, fill), [x.ndim]) if pooled is None else pooled
+    return ops.reduce_max(pooling.rows(x, fill), [x.ndim]) if pooled is None else pooled
 
 
 @rule("reduce_window_min")
 def window_min(x: Tensor, **parameters: Any) -> Tensor:
-    return ops.lowest(_pooling(parameters).rows(x, _worst(x, for_max=False)), [x.ndim])
+    return ops.reduce_min(_pooling(parameters).rows(x, _worst(x, for_max=False)), [x.ndim])
 
 
 @rule("reduce_window")
@@ -196,9 +196,9 @@ def reduce_window(
 
 
 def _selected(pooling: Pooling, x: Tensor, select_prim: Any, values: Tensor, fill: Tensor) -> Tensor:
-    """For each window, the value at the first of its greatest elements of x, or of its least."""
+    """For each window, the element of `values` at the first argmax (or argmin) of `x`."""
     for_max = select_prim.name == "ge"
-    best = ops.position_of(
+    best = ops.arg_reduce(
         "ArgMax" if for_max else "ArgMin", pooling.rows(x, _worst(x, for_max=for_max)), x.ndim
     )
     return ops.squeeze(
@@ -218,4 +218,4 @@ def select_and_scatter(source: Tensor, x: Tensor, *, select_prim: Any, **paramet
         _pooling(parameters), x, select_prim, ops.reshape(ops.arange(count), x.shape), ops.scalar(count)
     )
     sums = ops.scatter(ops.full([count + 1], 0, source.dtype), [positions], source, "add")
-    return ops.reshape(ops.cut(sums, 0, 0, -1), x.shape)
+    return ops.reshape(ops.slice_axis(sums, 0, 0, -1), x.shape)

@@ -1,4 +1,4 @@
-"""NumPy's functions, by family. One that NumPy writes in Python needs a rule only for a better graph."""
+"""The rules for NumPy's functions, by family. A pure-Python function needs one only for a better graph."""
 
 from . import creation, histograms, joining, linalg, numeric, picking, reductions, signals, sorting, views
 

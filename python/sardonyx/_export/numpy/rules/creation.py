@@ -1,4 +1,4 @@
-"""Making arrays, and asking what they are."""
+"""Rules for array creation, and for queries of shape and type."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from ...sizes import ceiling, larger
 from .. import arguments
 from ..arguments import common_type, example, is_traced, length, size, tensor
 from ..array import Array, from_size, result
-from ..dispatch import call_for_real, rule
+from ..dispatch import call_eagerly, rule
 from ..memory import layouts
 
 
 def _new(value: Tensor, order: str | None = "C") -> Array:
     layouts.get().are_plain &= order != "F"
     made = Array(value)
-    made.is_dense |= order == "C"
+    made.is_contiguous |= order == "C"
     return made
 
 
@@ -31,11 +31,11 @@ def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: str | None = "K", ndmin: int = 0
 ) -> Any:
     if not isinstance(object, Array) and not is_traced(object):
-        return call_for_real(np.array, (object, dtype), {"order": order, "ndmin": ndmin})
+        return call_eagerly(np.array, (object, dtype), {"order": order, "ndmin": ndmin})
     x = tensor(object, dtype)
     if copy or not isinstance(object, Array) or object.form != "array" or x.dtype != object.dtype:
         made = _new(x, order)
-    elif order == "F" or (order == "C" and not object.is_dense):
+    elif order == "F" or (order == "C" and not object.is_contiguous):
         layouts.get().are_plain &= order != "F"
         made = object.view_or_copy(x)
     else:

@@ -1,4 +1,4 @@
-"""Counting into bins."""
+"""Rules for bincount and histograms."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
     if (values := tensor(x)).kind not in "biu" or values.ndim != 1:
         raise TypeError(f"bincount takes a vector of integers, not {values}")
     values = ops.cast(values, np.int64)
-    count = larger(ops.as_size(ops.highest(ops.pad_axis(values, 0, 0, 1, -1), [0])) + 1, length(minlength))
+    count = larger(ops.as_size(ops.reduce_max(ops.pad_axis(values, 0, 0, 1, -1), [0])) + 1, length(minlength))
     added = tensor(1) if weights is None else tensor(weights, float)
-    # A negative value would count from the end. Past the end it fails, as it does in NumPy.
+    # A negative index would wrap around. Moved past the end, it fails the run, as it fails in NumPy.
     positions = ops.where(values < 0, ops.scalar(count), values)
     return ops.scatter(ops.full([count], 0, added.dtype), [positions], added, "add")
 
@@ -56,13 +56,13 @@ def _counted(columns: list[Tensor], edges: list[Tensor], weights: Tensor, densit
         ops.full([own.shape[0] + 1 for own in edges], 0, weights.dtype), positions, weights, "add"
     )
     for axis in range(counts.ndim):
-        counts = ops.cut(counts, axis, 1, -1)
+        counts = ops.slice_axis(counts, axis, 1, -1)
     if density:
         counts = ops.cast(counts, float)
-        counts = counts / ops.total(counts, range(counts.ndim))
+        counts = counts / ops.reduce_sum(counts, range(counts.ndim))
         for axis, own in enumerate(edges):
             counts = counts / ops.along(
-                ops.cast(ops.cut(own, 0, 1) - ops.cut(own, 0, 0, -1), float), axis, counts.ndim
+                ops.cast(ops.slice_axis(own, 0, 1) - ops.slice_axis(own, 0, 0, -1), float), axis, counts.ndim
             )
     return counts
 

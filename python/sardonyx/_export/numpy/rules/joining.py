@@ -1,4 +1,4 @@
-"""Joining, repeating and padding."""
+"""Rules for joining, repeating and padding."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
     counts = ops.reshape(ops.cast(counts, np.int64), [x.shape[axis]])
     if counts.value is not None:
         return ops.take(x, constant(np.repeat(np.arange(len(counts.value)), counts.value)), axis)
-    steps = ops.arange(larger(ops.as_size(ops.total(counts, [0])), 0))
+    steps = ops.arange(larger(ops.as_size(ops.reduce_sum(counts, [0])), 0))
     return ops.take(x, ops.searchsorted(ops.cumsum(counts, 0), steps, right=True), axis)
 
 
@@ -121,12 +121,14 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
                 if is_at_most(size(amount), extent) and is_at_most(-extent, size(amount))
                 else -size(amount) % extent
             )
-            x = ops.reshape(ops.concat([ops.cut(x, each, split), ops.cut(x, each, 0, split)], each), x.shape)
+            x = ops.reshape(
+                ops.concat([ops.slice_axis(x, each, split), ops.slice_axis(x, each, 0, split)], each), x.shape
+            )
     return ops.reshape(x, whole.shape)
 
 
 def _pairs(value: Any, rank: int) -> list[tuple[Any, Any]]:
-    """For each axis, what goes before and after it."""
+    """Broadcast an argument of np.pad to a (before, after) pair for each axis."""
     rows = [listed(row) for row in listed(value)] if tensor(value).ndim == 2 else [listed(value)]
     if len(rows) not in (1, rank) or any(len(row) not in (1, 2) for row in rows):
         raise ValueError(f"{value} does not give a pair for each of {rank} axes")
@@ -196,7 +198,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Tensor:
     x, axis = along(arr, axis)
     if not isinstance(obj, slice) and not tensor(obj).ndim:
         at = size(obj)
-        rest = [ops.cut(x, axis, 0, at), ops.cut(ops.cut(x, axis, at), axis, 1)]
+        rest = [ops.slice_axis(x, axis, 0, at), ops.slice_axis(ops.slice_axis(x, axis, at), axis, 1)]
         return ops.reshape(ops.concat(rest, axis), ops.replaced(x.shape, axis, x.shape[axis] - 1))
     kept = Array(ops.full([x.shape[axis]], True, bool))
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
@@ -211,7 +213,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
     if not isinstance(obj, slice) and product(tensor(obj).shape) == 1:
         new, at = new if tensor(obj).ndim else ops.moveaxis(new, 0, axis), size(listed(obj)[0])
         new = ops.broadcast_to(new, ops.replaced(x.shape, axis, new.shape[axis]))
-        parts = [ops.cut(x, axis, 0, at), new, ops.cut(x, axis, at)]
+        parts = [ops.slice_axis(x, axis, 0, at), new, ops.slice_axis(x, axis, at)]
         return ops.reshape(
             ops.concat(parts, axis), ops.replaced(x.shape, axis, x.shape[axis] + new.shape[axis])
         )

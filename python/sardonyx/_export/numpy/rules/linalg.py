@@ -1,4 +1,4 @@
-"""Products, norms and linear systems."""
+"""Rules for matrix products, norms and linear systems."""
 
 from __future__ import annotations
 
@@ -128,15 +128,15 @@ def einsum(
 def _vector_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
     if order == 2:
         size = abs(x) if x.kind == "c" else x
-        return ops.sqrt(ops.total(size * size, axes))
+        return ops.sqrt(ops.reduce_sum(size * size, axes))
     if order in (np.inf, -np.inf):
-        return (ops.highest if order > 0 else ops.lowest)(abs(x), axes)
+        return (ops.reduce_max if order > 0 else ops.reduce_min)(abs(x), axes)
     if order == 0:
-        return ops.total(ops.cast(ops.cast(x, bool), abs(x).dtype), axes)
+        return ops.reduce_sum(ops.cast(ops.cast(x, bool), abs(x).dtype), axes)
     return (
-        ops.total(abs(x), axes)
+        ops.reduce_sum(abs(x), axes)
         if order == 1
-        else ops.apply("Pow", ops.total(ops.apply("Pow", abs(x), order), axes), 1 / order)
+        else ops.apply("Pow", ops.reduce_sum(ops.apply("Pow", abs(x), order), axes), 1 / order)
     )
 
 
@@ -157,14 +157,14 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     else:
         only("ord", ord, 1, -1, np.inf, -np.inf)
         summed, other = axes if abs(ord) == 1 else axes[::-1]
-        value = (ops.highest if ord > 0 else ops.lowest)(
-            ops.total(abs(a), [summed]), [other - (other > summed)]
+        value = (ops.reduce_max if ord > 0 else ops.reduce_min)(
+            ops.reduce_sum(abs(a), [summed]), [other - (other > summed)]
         )
-    return ops.keeping(value, a, axes) if keepdims else value
+    return ops.restore_axes(value, a, axes) if keepdims else value
 
 
 def _doubles(*values: Any) -> tuple[list[Tensor], DType]:
-    """NumPy factors every matrix in double precision. The second result is the type that it returns."""
+    """The operands in double precision, as NumPy factorises them, and the dtype of the result."""
     tensors = [inexact(tensor(value)) for value in values]
     dtype = np.result_type(*(x.dtype for x in tensors))
     if tensors[0].ndim < 2:
@@ -173,7 +173,7 @@ def _doubles(*values: Any) -> tuple[list[Tensor], DType]:
 
 
 def _result_of(function: Any, *fields: Tensor) -> Any:
-    """The named tuple that it returns, whose class NumPy keeps private."""
+    """Build the named tuple that `function` returns, whose class NumPy keeps private."""
     return type(function([[1]]))(*fields)
 
 
@@ -193,7 +193,7 @@ def inv(a: Any) -> Tensor:
 
 
 def _pivots(a: Any) -> tuple[Tensor, DType]:
-    """Numbers along the last axis whose product is the determinant."""
+    """The signed LU pivots along the last axis, whose product is the determinant."""
     [matrix], dtype = _doubles(a)
     factors, swaps, _ = ops.lu(matrix)
     is_kept = ops.equal(swaps, ops.arange(common(*matrix.shape[-2:])))
@@ -203,23 +203,23 @@ def _pivots(a: Any) -> tuple[Tensor, DType]:
 @rule("linalg.det")
 def det(a: Any) -> Tensor:
     pivots, dtype = _pivots(a)
-    return ops.cast(ops.multiplied(pivots, [pivots.ndim - 1]), dtype)
+    return ops.cast(ops.reduce_prod(pivots, [pivots.ndim - 1]), dtype)
 
 
 @rule("linalg.slogdet")
 def slogdet(a: Any) -> Any:
     pivots, dtype = _pivots(a)
-    sign = ops.multiplied(tensor(np.sign(Array(pivots))), [pivots.ndim - 1])
-    logarithm = ops.total(ops.log(abs(pivots)), [pivots.ndim - 1])
+    sign = ops.reduce_prod(tensor(np.sign(Array(pivots))), [pivots.ndim - 1])
+    logarithm = ops.reduce_sum(ops.log(abs(pivots)), [pivots.ndim - 1])
     return _result_of(np.linalg.slogdet, ops.cast(sign, dtype), ops.cast(logarithm, np.finfo(dtype).dtype))
 
 
 @rule("linalg.cholesky")
 def cholesky(a: Any, *, upper: bool = False) -> Tensor:
     [matrix], dtype = _doubles(a)
-    factor = ops.cholesky(ops.flipped_matrices(matrix) if upper else matrix)
+    factor = ops.cholesky(ops.matrix_transpose(matrix) if upper else matrix)
     factor = ops.checked(factor, ops.any_of(ops.isnan(factor)), "the matrix is not positive definite")
-    return ops.cast(ops.flipped_matrices(factor) if upper else factor, dtype)
+    return ops.cast(ops.matrix_transpose(factor) if upper else factor, dtype)
 
 
 @rule("linalg.svdvals")
@@ -267,10 +267,13 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
 
 
 def _pseudo_inverse(matrix: Tensor, cutoff: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """With the singular values, and which of them count."""
+    """The pseudo-inverse, the singular values, and a mask of those above the cutoff."""
     left, values, right = ops.singular(matrix)
-    counts = values > ops.keeping(ops.highest(values, [matrix.ndim - 1]), values, [matrix.ndim - 1]) * cutoff
-    return ops.matmul(right * ops.where(counts, 1 / values, 0), ops.flipped_matrices(left)), values, counts
+    counts = (
+        values
+        > ops.restore_axes(ops.reduce_max(values, [matrix.ndim - 1]), values, [matrix.ndim - 1]) * cutoff
+    )
+    return ops.matmul(right * ops.where(counts, 1 / values, 0), ops.matrix_transpose(left)), values, counts
 
 
 @rule("linalg.pinv")
@@ -288,9 +291,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, ...]:
         else tensor(rcond, float)
     )
     inverse, values, counts = _pseudo_inverse(matrix, ops.where(cutoff < 0, np.finfo(float).eps, cutoff))
-    x, rank = ops.matmul(inverse, wanted), ops.total(ops.cast(counts, np.int32), [0, 1])
+    x, rank = ops.matmul(inverse, wanted), ops.reduce_sum(ops.cast(counts, np.int32), [0, 1])
     errors = ops.matmul(matrix, x) - wanted
-    residuals = ops.ravel(ops.total(errors * errors, [0]))
+    residuals = ops.ravel(ops.reduce_sum(errors * errors, [0]))
     rows, columns = (ops.as_number(size, np.int32) for size in matrix.shape)
     residuals = ops.compress(
         residuals, ops.broadcast_to(ops.equal(rank, columns) & (rows > columns), residuals.shape), 0

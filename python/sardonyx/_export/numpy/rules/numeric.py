@@ -1,4 +1,4 @@
-"""Element-wise functions that are no ufuncs."""
+"""Rules for the element-wise functions that are not ufuncs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def clip(
 ) -> Tensor:
     a, low, high = array(a), min if a_min is None else a_min, max if a_max is None else a_max
     if a.dtype.kind in "iu":
-        # A bound that the type cannot hold is no error here.
+        # NumPy ignores a bound that is outside the range of the type.
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
     x, *bounds = promoted(Array(a.tensor), *(bound for bound in (low, high) if bound is not None))
@@ -107,7 +107,7 @@ def packbits(a: Any, axis: Any = None, bitorder: str = "big") -> Tensor:
     count = (x.shape[axis] + 7) // 8
     bits = ops.resized(ops.cast(ops.cast(x, bool), np.uint8), axis, count * 8)
     bits = ops.reshape(bits, ops.replaced(x.shape, axis, count, 8))
-    return ops.total(bits * ops.along(_bit_values(bitorder), axis + 1, bits.ndim), [axis + 1])
+    return ops.reduce_sum(bits * ops.along(_bit_values(bitorder), axis + 1, bits.ndim), [axis + 1])
 
 
 @rule("unpackbits")
@@ -115,4 +115,6 @@ def unpackbits(a: Any, axis: Any = None, count: int | None = None, bitorder: str
     x, axis = along(a, axis)
     bits = (ops.unsqueeze(x, axis + 1) & ops.along(_bit_values(bitorder), axis + 1, x.ndim + 1)) > 0
     bits = ops.reshape(ops.cast(bits, np.uint8), ops.replaced(x.shape, axis, x.shape[axis] * 8))
-    return ops.cut(bits, axis, 0, count) if count is None or count < 0 else ops.resized(bits, axis, count)
+    return (
+        ops.slice_axis(bits, axis, 0, count) if count is None or count < 0 else ops.resized(bits, axis, count)
+    )

@@ -1,4 +1,4 @@
-"""Picking and placing elements, and applying a function to each."""
+"""Rules for selecting and placing elements, and for applying a function to each."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sums, extremes, moments and quantiles, and their forms that skip NaN."""
+"""Rules for sums, extremes, moments and quantiles, and their variants that skip NaN."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _arithmetic(name: str, ufunc: np.ufunc) -> None:
         where: Any = True,
     ) -> Any:
         if isinstance(a, tuple | list) and axis is dtype is initial is None and all(map(is_number, a)):
-            # This keeps `np.prod(x.shape[1:])` a size.
+            # This keeps `np.prod(x.shape[1:])` a symbolic size.
             return functools.reduce(ufunc, a, np.int64(ufunc.identity))
         return apply_method(ufunc, "reduce", array(a), axis, dtype, None, keepdims, initial, where)
 
@@ -73,8 +73,8 @@ def _extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
 
     @rule(f"arg{name}")
     def position(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-        found = ops.position_of(f"Arg{name.title()}", *along(a, axis))
-        return ops.keeping(found, tensor(a), axes_of(tensor(a), axis)) if keepdims else found
+        found = ops.arg_reduce(f"Arg{name.title()}", *along(a, axis))
+        return ops.restore_axes(found, tensor(a), axes_of(tensor(a), axis)) if keepdims else found
 
     @rule(f"nanarg{name}")
     def position_skipping_nan(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
@@ -112,7 +112,7 @@ rule("trace")(
 
 
 class _Sample:
-    """The elements that a moment is taken of."""
+    """The elements that a mean or variance covers, after `where` and NaN masking."""
 
     def __init__(self, a: Any, axis: Any, dtype: Any, where: Any, skips_nan: bool) -> None:
         x = inexact(tensor(a, dtype))
@@ -130,18 +130,18 @@ class _Sample:
         else:
             x, count = (
                 ops.where(self.mask, x, 0),
-                ops.total(ops.cast(self.mask, ops.real(x).dtype), self.axes),
+                ops.reduce_sum(ops.cast(self.mask, ops.real(x).dtype), self.axes),
             )
         count = (
             count
             if isinstance(fewer, int) and not fewer
             else ops.maximum(count - tensor(fewer, count.dtype), 0)
         )
-        return ops.total(x, self.axes) / ops.cast(count, x.dtype)
+        return ops.reduce_sum(x, self.axes) / ops.cast(count, x.dtype)
 
     def finished(self, value: Tensor, keepdims: bool) -> Tensor:
         dtype = np.finfo(self.dtype).dtype if self.dtype.kind == "c" and value.kind != "c" else self.dtype
-        return ops.cast(ops.keeping(value, self.x, self.axes) if keepdims else value, dtype)
+        return ops.cast(ops.restore_axes(value, self.x, self.axes) if keepdims else value, dtype)
 
 
 def _moments(prefix: str) -> None:
@@ -166,7 +166,9 @@ def _moments(prefix: str) -> None:
     ) -> Tensor:
         sample = _Sample(a, axis, dtype, where, bool(prefix))
         x = sample.x
-        gaps = x - (ops.keeping(sample.mean(x), x, sample.axes) if mean is None else tensor(mean, x.dtype))
+        gaps = x - (
+            ops.restore_axes(sample.mean(x), x, sample.axes) if mean is None else tensor(mean, x.dtype)
+        )
         gaps = abs(gaps) if gaps.kind == "c" else gaps
         return sample.finished(
             finish(sample.mean(gaps * gaps, ddof if correction is None else correction)), keepdims
@@ -224,7 +226,7 @@ def _quantiles(
     rows = ops.sort(ops.as_rows(x, axes), last)
     count = ops.as_number(rows.shape[-1], float)
     if skips_nan and x.kind == "f":
-        count = ops.unsqueeze(ops.total(ops.cast(~ops.isnan(rows), float), [last]), last)
+        count = ops.unsqueeze(ops.reduce_sum(ops.cast(~ops.isnan(rows), float), [last]), last)
     if method in _PICKING:
         position = _PICKING[method](ops.ravel(q), count)
     else:
@@ -238,7 +240,7 @@ def _quantiles(
     if low.kind == "f":
         values = ops.where(ops.equal(low, high), low, low + (high - low) * ops.cast(position - below, dtype))
         if not skips_nan:
-            values = ops.where(ops.isnan(ops.cut(rows, last, -1)), np.nan, values)
+            values = ops.where(ops.isnan(ops.slice_axis(rows, last, -1)), np.nan, values)
     kept = [1 if each in axes else n for each, n in enumerate(x.shape)] if keepdims else rows.shape[:-1]
     return ops.reshape(ops.moveaxis(values, last, 0), [*q.shape, *kept])
 
@@ -294,8 +296,8 @@ def logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -
         x, weights = ops.broadcast(x, tensor(b, x.dtype))
         x = ops.where(ops.equal(weights, 0), -np.inf, x)
     axes = axes_of(x, axis)
-    top = ops.highest(x, axes)
+    top = ops.reduce_max(x, axes)
     top = ops.where(ops.isfinite(top), top, 0)
-    terms = ops.exp(x - ops.keeping(top, x, axes))
-    value = ops.log(ops.total(terms if b is None else terms * weights, axes)) + top
-    return ops.keeping(value, x, axes) if keepdims else value
+    terms = ops.exp(x - ops.restore_axes(top, x, axes))
+    value = ops.log(ops.reduce_sum(terms if b is None else terms * weights, axes)) + top
+    return ops.restore_axes(value, x, axes) if keepdims else value

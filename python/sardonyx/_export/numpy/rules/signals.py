@@ -1,4 +1,4 @@
-"""Interpolation, convolution and Fourier transforms."""
+"""Rules for interpolation, convolution and Fourier transforms."""
 
 from __future__ import annotations
 
@@ -27,18 +27,20 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         at, knots = ops.remainder(at, turn), ops.remainder(knots, turn)
         order = ops.argsort([knots], 0)
         knots, values = ops.take(knots, order, 0), ops.take(values, order, 0)
-        knots = ops.concat([ops.cut(knots, 0, -1) - turn, knots, ops.cut(knots, 0, 0, 1) + turn], 0)
-        values = ops.concat([ops.cut(values, 0, -1), values, ops.cut(values, 0, 0, 1)], 0)
+        knots = ops.concat(
+            [ops.slice_axis(knots, 0, -1) - turn, knots, ops.slice_axis(knots, 0, 0, 1) + turn], 0
+        )
+        values = ops.concat([ops.slice_axis(values, 0, -1), values, ops.slice_axis(values, 0, 0, 1)], 0)
     first, last = ops.pick(knots, 0, 0), ops.pick(knots, 0, -1)
     inside = ops.clip(at, first, last)
-    rises, runs = (ops.cut(each, 0, 1) - ops.cut(each, 0, 0, -1) for each in (values, knots))
+    rises, runs = (ops.slice_axis(each, 0, 1) - ops.slice_axis(each, 0, 0, -1) for each in (values, knots))
     slopes = ops.pad_axis(rises / ops.cast(runs, values.dtype), 0, 0, 1)
-    piece = ops.searchsorted(ops.cut(knots, 0, 1), inside, right=True)
+    piece = ops.searchsorted(ops.slice_axis(knots, 0, 1), inside, right=True)
     offset, start = inside - ops.take(knots, piece, 0), ops.take(values, piece, 0)
     result = ops.where(
         ops.equal(offset, 0), start, start + ops.take(slopes, piece, 0) * ops.cast(offset, values.dtype)
     )
-    # Left of knots that repeat the first, it is still the first value.
+    # Left of the first knot the result is the first value, even if that knot is repeated.
     result = ops.where(
         at < first, ops.pick(values, 0, 0) if left is None else tensor(left, values.dtype), result
     )
@@ -53,7 +55,7 @@ def _correlated(a: Any, v: Any, mode: str, *, flips: bool) -> Tensor:
     taps = ops.flip(taps, 0) if flips else ops.conjugate(taps)
     [n], [m] = x.shape, taps.shape
     shorter, longer = smaller(n, m), larger(n, m)
-    # How many elements of the full result are left out at its start, and how many are kept.
+    # The offset and the length of this mode's part of the full result.
     skipped, kept = {
         "full": (0, n + m - 1),
         "same": ((shorter - 1) // 2, longer),
@@ -71,11 +73,11 @@ def _correlated(a: Any, v: Any, mode: str, *, flips: bool) -> Tensor:
         values, is_inside = (
             window.patches(ops.pad_axis(each, 0, *widths)) for each in (x, ops.full([n], True, bool))
         )
-        return [ops.reshape(ops.total(ops.where(is_inside, values * taps, 0), [1]), [kept])]
+        return [ops.reshape(ops.reduce_sum(ops.where(is_inside, values * taps, 0), [1]), [kept])]
 
     if x.kind not in "fc" or widths == (0, 0) or (taps.value is not None and np.isfinite(taps.value).all()):
         return padded()[0]
-    # Zeros around the signal would turn a tap that is not finite into NaN, where NumPy leaves it out.
+    # Zero padding times a non-finite tap would give NaN, where NumPy omits that product.
     return ops.cond(ops.all_of(ops.isfinite(taps)), padded, masked)[0]
 
 
@@ -144,7 +146,7 @@ def _real_transform(
         return ops.make_complex(ops.cos(angle * np.pi / half), ops.sin(angle * -np.pi / half))
 
     def is_on_mirror(offset: float) -> Tensor:
-        """Every other element occurs twice in a period."""
+        """Marks the elements on an axis of symmetry. All others occur twice in a period."""
         return ops.equal(places + offset, 0) | ops.equal(places + offset, half)
 
     weights = ops.choose(is_on_mirror(a), 2**0.5 if norm == "ortho" else 1, 2, float)

@@ -1,4 +1,4 @@
-"""Sorting, searching and sets."""
+"""Rules for sorting, searching and set operations."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Tensor:
 
 
 def _compared(*values: Any) -> list[Tensor]:
-    """In these functions a Python number has its full width."""
+    """Promote the operands, with Python numbers strongly typed, as these functions treat them."""
     return promoted(*(Array(tensor(value)) for value in values))
 
 
@@ -83,9 +83,9 @@ def unique(
     columns = [ops.pick(rows, 1, k) for k in range(ops.known(rows.shape[1], "the size of a row"))]
     order = ops.argsort(columns, 0)
     ordered = ops.take(rows, order, 0)
-    later, earlier = ops.cut(ordered, 0, 1), ops.cut(ordered, 0, 0, -1)
+    later, earlier = ops.slice_axis(ordered, 0, 1), ops.slice_axis(ordered, 0, 0, -1)
     same = ops.equal(later, earlier) | (ops.isnan(earlier) & (equal_nan and axis is None))
-    is_first = ops.cut(ops.concat([constant([True]), ~ops.all_of(same, [1])], 0), 0, 0, rows.shape[0])
+    is_first = ops.slice_axis(ops.concat([constant([True]), ~ops.all_of(same, [1])], 0), 0, 0, rows.shape[0])
     [starts] = ops.nonzero(is_first)
     index = ops.take(order, starts, 0)
     results = [ops.take(x, index, along_axis), *[index] * return_index]
@@ -94,7 +94,7 @@ def unique(
         inverse = ops.scatter(order, [order], groups)
         results.append(ops.reshape(inverse, tensor(ar).shape) if axis is None else inverse)
     if return_counts:
-        results.append(ops.cut(ops.concat([starts, ops.vector(rows.shape[:1])], 0), 0, 1) - starts)
+        results.append(ops.slice_axis(ops.concat([starts, ops.vector(rows.shape[:1])], 0), 0, 1) - starts)
     return results[0] if len(results) == 1 else tuple(results)
 
 

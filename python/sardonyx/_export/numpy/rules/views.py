@@ -1,4 +1,4 @@
-"""The functions that give another view of the same elements."""
+"""Rules for the functions that return a view."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def reshape(
     a, sizes = array(a), [size(each) for each in listed(newshape if shape is None else shape)]
     if order == "F":
         return transpose(reshape(transpose(a), [from_size(each) for each in sizes[::-1]], copy=copy))
-    if order != "C" and not a.is_dense:
+    if order != "C" and not a.is_contiguous:
         raise refusal(
             f"order={order!r} depends on how the array lies in memory", 'use order="C" or order="F"'
         )
@@ -40,7 +40,7 @@ def reshape(
         sizes[axis] = product(a.tensor.shape) // others
     if copy:
         return Array(ops.reshape(a.tensor, sizes))
-    return _with_shape(a, sizes) if a.is_dense else a.view_or_copy(ops.reshape(a.tensor, sizes))
+    return _with_shape(a, sizes) if a.is_contiguous else a.view_or_copy(ops.reshape(a.tensor, sizes))
 
 
 rule("ravel", always=True)(lambda a, order="C": reshape(a, -1, order))
@@ -50,7 +50,7 @@ rule("ravel", always=True)(lambda a, order="C": reshape(a, -1, order))
 def squeeze(a: Any, axis: Any = None) -> Array:
     a = array(a)
     shape = a.tensor.shape
-    # A dynamic axis stays, even in a run in which it has size 1: a model's ranks are fixed.
+    # A dynamic axis is kept even if its size is 1 at run time, because a model's ranks are static.
     axes = [each for each in range(a.ndim) if shape[each] == 1] if axis is None else axes_of(a, axis)
     return _with_shape(a, ops.without(shape, axes))
 

@@ -1,4 +1,4 @@
-"""Stand-ins for the types and builtins that would otherwise need a traced value's elements."""
+"""Tracer-aware proxies for the types and builtins that would otherwise need a tracer's concrete value."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from .arguments import is_traced, tensor
 from .array import Array, from_size, result
 
 
-class TypeStandIn(type):
-    """Passes for a type such as `float` or `np.float32`, and converts traced values too."""
+class TypeProxy(type):
+    """A proxy for a type such as `float` or `np.float32`, whose constructor also accepts tracers."""
 
     real_type: type[Any]
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         real = cls.real_type
         if real is type:
-            return stand_in_for(args[0].python_type if isinstance(args[0], Array) else type(*args, **kwargs))
+            return proxy_for(args[0].python_type if isinstance(args[0], Array) else type(*args, **kwargs))
         if len(args) != 1 or real is np.ndarray:
             return real(*args, **kwargs)
         [value] = args
@@ -46,7 +46,7 @@ class TypeStandIn(type):
         return issubclass(original(other), cls.real_type)
 
     def __getattr__(cls, name: str) -> Any:
-        # By this, NumPy takes it wherever it takes a type.
+        # NumPy accepts any object with a `dtype` attribute as a type.
         return np.dtype(cls.real_type) if name == "dtype" else getattr(cls.real_type, name)
 
     def __eq__(cls, other: object) -> bool:
@@ -62,16 +62,16 @@ class TypeStandIn(type):
         return repr(cls.real_type)
 
 
-_STOOD_IN_FOR = [int, float, type, np.ndarray, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")]
-_STAND_INS = {real: TypeStandIn(real.__name__, (), {"real_type": real}) for real in _STOOD_IN_FOR}
+_PROXIED_TYPES = [int, float, type, np.ndarray, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")]
+_TYPE_PROXIES = {real: TypeProxy(real.__name__, (), {"real_type": real}) for real in _PROXIED_TYPES}
 
 
-def stand_in_for(real: type[Any]) -> type[Any]:
-    return _STAND_INS.get(real, real)
+def proxy_for(real: type[Any]) -> type[Any]:
+    return _TYPE_PROXIES.get(real, real)
 
 
-class StandIn:
-    """Stands for a function, a module or an object of a library."""
+class Proxy:
+    """A proxy for a library's function, module or object."""
 
     def __init__(self, wrapped: Any) -> None:
         self.__wrapped__ = wrapped
@@ -84,9 +84,9 @@ class StandIn:
 
 
 def original(value: Any) -> Any:
-    if isinstance(value, TypeStandIn):
+    if isinstance(value, TypeProxy):
         return value.real_type
-    return value.__wrapped__ if isinstance(value, StandIn) else value
+    return value.__wrapped__ if isinstance(value, Proxy) else value
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
@@ -95,7 +95,7 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(_isinstance(value, kind) for kind in kinds)
     return isinstance(value, original(kinds)) or (
-        isinstance(value, StandIn) and isinstance(original(value), kinds)
+        isinstance(value, Proxy) and isinstance(original(value), kinds)
     )
 
 
@@ -106,7 +106,7 @@ def _len(value: Any) -> Any:
 def _extreme(
     real: Callable[..., Any], pairwise: np.ufunc, beats: Callable[[Any, Any], Any]
 ) -> Callable[..., Any]:
-    """`min` or `max`, without a fork for each comparison."""
+    """Make a `min` or `max` that does not fork the trace at each comparison."""
 
     def better(best: Any, other: Any) -> Any:
         from .ufuncs import operate
@@ -149,7 +149,7 @@ def _of_all(real: Callable[[Any], bool]) -> Callable[[Any], Any]:
 
 BUILTINS: dict[str, Any] = {
     **vars(builtins),
-    **{real.__name__: stand_in_for(real) for real in (int, float, type)},
+    **{real.__name__: proxy_for(real) for real in (int, float, type)},
     "isinstance": _isinstance,
     "issubclass": lambda kind, kinds: issubclass(original(kind), kinds),
     "len": _len,
@@ -167,7 +167,7 @@ _MATH_NAMES = {
 
 
 def call_math(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """A function of the math module."""
+    """Call a function of the math module, or trace its NumPy equivalent if an argument is traced."""
     name = function.__name__
     if name == "prod" or not is_traced(args):
         return function(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""Recognising the arithmetic that ONNX has one operator for. Each is tried as its last node is recorded."""
+"""Peephole patterns, such as Softmax, Gelu and LayerNorm. Each is matched as its last node is recorded."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,9 +14,9 @@ from .shapes import number, unreshaped
 Inputs = Sequence[Tensor]
 
 
-def recognise(op: str, inputs: Inputs) -> Tensor | None:
-    for idiom in _IDIOMS.get(op, ()):
-        if (found := idiom(op, inputs)) is not None:
+def rewrite(op: str, inputs: Inputs) -> Tensor | None:
+    for pattern in _PATTERNS.get(op, ()):
+        if (found := pattern(op, inputs)) is not None:
             return found
     return None
 
@@ -45,7 +45,7 @@ def _decided(_: str, inputs: Inputs) -> Tensor | None:
     return apply("Where", condition.inputs[0], no, yes) if condition.op == "Not" else None
 
 
-def _undone(op: str, inputs: Inputs) -> Tensor | None:
+def _involution(op: str, inputs: Inputs) -> Tensor | None:
     return inputs[0].inputs[0] if inputs[0].op == op else None
 
 
@@ -97,7 +97,7 @@ def _pooled_mean(_: str, inputs: Inputs) -> Tensor | None:
 
 
 def _bias(_: str, inputs: Inputs) -> Tensor | None:
-    """Simplifying moves a sum into the layer before it, but not a difference."""
+    """Rewrite `x - c` as `x + -c`, because `simplify` folds only an Add into the preceding layer."""
     x, shift = inputs
     layers = [each.op for each in (x, *x.inputs[: x.op == "Add"])]
     return (
@@ -106,7 +106,7 @@ def _bias(_: str, inputs: Inputs) -> Tensor | None:
 
 
 def _kept_axis(reduced: Tensor, op: str, source: Tensor) -> int | None:
-    """The one axis of `source` along which this is its reduction, ready to be broadcast against it."""
+    """If `reduced` is `op` over one axis of `source`, and broadcasts back against it, return that axis."""
     if reduced.op != op or reduced.inputs[0] is not source or len(_axes(reduced)) != 1:
         return None
     [axis] = _axes(reduced)
@@ -129,7 +129,7 @@ def _softmax(op: str, inputs: Inputs) -> Tensor | None:
 
 
 def _factors(op: str, inputs: Inputs, depth: int = 3) -> tuple[list[Tensor], list[Tensor]]:
-    """What a product multiplies by, and what it divides by."""
+    """Flatten nested Mul and Div nodes into the factors of the numerator and of the denominator."""
     above: list[Tensor] = []
     below: list[Tensor] = []
     for position, each in enumerate(inputs):
@@ -142,7 +142,7 @@ def _factors(op: str, inputs: Inputs, depth: int = 3) -> tuple[list[Tensor], lis
 
 
 def _polynomial(y: Tensor, x: Tensor, depth: int = 6) -> Any:
-    """The coefficients of y as a polynomial in x, from the highest; NaN if it is none."""
+    """The coefficients of `y` as a polynomial in `x`, highest first. They hold NaN if it is not one."""
     if y is x:
         return np.array([1.0, 0.0])
     if (value := number(y)) is not None:
@@ -167,7 +167,7 @@ _GELU_ARGUMENTS = {
 def _gelu(op: str, inputs: Inputs) -> Tensor | None:
     if inputs[0].dtype != np.float32:
         return None
-    # x may itself be a product, so it is looked for before that is taken apart.
+    # `x` may itself be a product, so match it before flattening the factors.
     pairs = _either_way(inputs)
     for whole, other in _either_way(inputs):
         halved = _either_way(whole.inputs) if whole.op == "Mul" else []
@@ -201,7 +201,7 @@ def _row_mean_square_of(y: Tensor) -> Tensor | None:
 
 
 def _centred(y: Tensor) -> Tensor | None:
-    """x, if y is x less the mean of each row."""
+    """If `y` is `x - mean(x)` over the last axis, return `x`."""
     if y.op != "Sub" or y.inputs[1].shape != (*y.shape[:-1], 1):
         return None
     return y.inputs[0] if _is_row_mean(y.inputs[1], y.inputs[0]) else None
@@ -218,7 +218,7 @@ def _is_row_variance(y: Tensor, x: Tensor) -> bool:
 
 
 def _as_row(weight: Tensor, x: Tensor) -> Tensor | None:
-    """A constant with an element for each column of x, as a vector."""
+    """If `weight` is a constant with one element for each column of `x`, return it as a vector."""
     if weight.value is None or weight.shape[-1:] != x.shape[-1:] or weight.value.size != x.shape[-1]:
         return None
     return constant(weight.value.reshape(-1))
@@ -253,7 +253,7 @@ def _layer_norm_weights(op: str, inputs: Inputs) -> Tensor | None:
     return None
 
 
-_IDIOMS: dict[str, list[Callable[[str, Inputs], Tensor | None]]] = {
+_PATTERNS: dict[str, list[Callable[[str, Inputs], Tensor | None]]] = {
     "Add": [_neutral, _layer_norm_weights],
     "Sub": [_neutral, _softmax, _bias],
     "Mul": [_neutral, _gelu, _layer_norm, _layer_norm_weights],
@@ -263,6 +263,6 @@ _IDIOMS: dict[str, list[Callable[[str, Inputs], Tensor | None]]] = {
     "And": [_neutral, _absorbed],
     "Or": [_neutral, _absorbed],
     "Where": [_decided],
-    "Not": [_undone],
-    "Neg": [_undone],
+    "Not": [_involution],
+    "Neg": [_involution],
 }

@@ -1,14 +1,14 @@
-"""The element types for which ONNX Runtime 1.32 has a kernel, where that is fewer than the standard allows.
+"""The element types that ONNX Runtime 1.32 has kernels for, where they are fewer than the standard allows.
 
-It runs float16 as float32 by itself. Integers are widened when the model is written, and the functions that
-lack float64 are written out of others.
+ONNX Runtime runs float16 as float32 by itself. `emit` widens unsupported integer types, and `ops.functions`
+decomposes the functions that have no float64 kernel.
 """
 
 import numpy as np
 
 from .graph import DType
 
-# By NumPy's type characters.
+# The keys are strings of NumPy type characters.
 _KERNELS = {
     "f": "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cosh Det Erf Gelu "
     "LayerNormalization Sinh Softplus Tan",
@@ -35,8 +35,8 @@ def has_kernel(op: str, dtype: DType) -> bool:
     return op not in KERNELS or dtype in KERNELS[op] or (dtype == np.float16 and np.float32 in KERNELS[op])
 
 
-def stand_in(op: str, dtype: DType) -> DType | None:
-    """The type to compute in. That for uint64 is int64, which has the same bits but another order."""
+def compute_type(op: str, dtype: DType) -> DType | None:
+    """The supported type to run `op` in. uint64 maps to int64, which has its bits but not its order."""
     if dtype == np.uint64:
         return np.dtype(np.int64)
     wider = ["f"] if "float" in dtype.name else ["i", "q"]
