@@ -155,6 +155,10 @@ def test_the_kept_pickle_opens_and_a_later_format_is_refused():
 
 
 def test_the_r_example_checks_a_zoo_folder(tmp_path):
+    probe = ["Rscript", "-e", "library(reticulate)"]
+    if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
+        stop = pytest.fail if os.environ.get("SARDONYX_TEST_REQUIRE_R") else pytest.skip
+        stop("R with reticulate is not installed; on Debian: sudo apt-get install r-cran-reticulate")
     graph = (
         "g (float[n, 2, 3] x, int64[n] k) => (float[n, 3, 2] y, int64[n] twice) { "
         "y = Transpose<perm = [0, 2, 1]>(x) twice = Add(k, k) }"
