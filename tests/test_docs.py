@@ -1,7 +1,8 @@
-"""Every code block of the README and the docs, run in order on small stand-ins for the files it names."""
+"""Runs every code block of the docs in order, on small substitutes for the files they name."""
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sysconfig
@@ -17,7 +18,7 @@ from samples import EXAMPLES, language_model, normal, parse, saved
 from test_verify import packed, zoo
 
 ROOT = EXAMPLES.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # Other tests run these files, so a block only has to stand in one of them.
 SOURCES = {"rust": "crates/**/*.rs", "r": "examples/*.R"}
@@ -43,7 +44,7 @@ def with_test_data(folder, model, x):
     return zoo(folder, model, ([x], list(sx.load(model).run({"input": x}).values())))
 
 
-def stand_ins(page):
+def substitutes(page):
     """Writes the files that a page takes for granted, and returns such variables."""
     shutil.copytree(EXAMPLES, "examples")
     images, x = normal(1, 3, 8, 8), normal(2, 8)
@@ -94,31 +95,53 @@ def run_in_shell(code):
     return done.stdout
 
 
+def assert_is_excerpt(shown, printed):
+    """A line of `...` stands for any lines. The widths of columns do not count."""
+    lines = (" ".join(line.split()) for line in printed.splitlines())
+    for line in shown.splitlines():
+        assert line.strip() == "..." or " ".join(line.split()) in lines, f"{line!r} is not in:\n{printed}"
+
+
 def squeezed(code):
     return "".join(re.sub(r"(?m)^use .*", "", code).split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_block_runs(page, tmp_path, monkeypatch):
+def test_every_block_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    variables = stand_ins(page)
+    variables = substitutes(page)
     blocks = re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```$", page.read_text())
     if page.name == "README.md":
         # These two build the project, so `.ci/run` gives them to its own shell.
         first, _, second, *blocks = blocks
         assert first[1].startswith("cargo run ")
         assert f"\n{second[1]}" in (ROOT / ".ci/run").read_text()
+    printed = ""
     for language, code in blocks:
         if language == "python":
             exec(code, variables)
+            printed = capsys.readouterr().out
         elif language == "sh":
-            run_in_shell(code)
+            printed = run_in_shell(code)
         elif language in SOURCES:
             assert any(
                 squeezed(code) in squeezed(path.read_text()) for path in ROOT.glob(SOURCES[language])
             ), code
         else:
             assert language == "text", code
+            if page.name == "tutorial.md":
+                assert_is_excerpt(code, printed)
+
+
+def test_the_python_reference_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "make_python_reference.py"))
+    page = script["PAGE"].read_text("utf-8")
+    assert page == script["reference"](), "run scripts/make_python_reference.py"
+    # The script reads the source, so compare what it found with what Python imports.
+    for name in sx.__all__:
+        assert re.search(rf"(?m)^#+ (sardonyx\.)?{name}$", page), name
+    for name in dir(sx.Model):
+        assert name.startswith("_") or re.search(rf"(?m)^- `{name}\b", page), name
 
 
 @pytest.mark.parametrize(
