@@ -32,7 +32,7 @@ pub(super) struct ActiveRun {
 }
 
 thread_local! {
-    static DUTY: Cell<ActiveRun> = const { Cell::new(ActiveRun { control: ptr::null(), is_helper: false }) };
+    static ACTIVE_RUN: Cell<ActiveRun> = const { Cell::new(ActiveRun { control: ptr::null(), is_helper: false }) };
     static STEPS_UNCHECKED: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -47,7 +47,7 @@ impl Cancellation {
 
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.watch.as_ref().is_some_and(|stops| !DUTY.get().is_helper && stops()) {
+        if self.watch.as_ref().is_some_and(|stops| !ACTIVE_RUN.get().is_helper && stops()) {
             self.watch_fired.store(true, Ordering::Relaxed);
         }
         let is_set = |flag: &AtomicBool| flag.load(Ordering::Relaxed);
@@ -71,7 +71,7 @@ impl Cancellation {
 impl ActiveRun {
     /// The active run to install on a worker thread that helps the current thread.
     pub fn of_helper() -> Self {
-        Self { is_helper: true, ..DUTY.get() }
+        Self { is_helper: true, ..ACTIVE_RUN.get() }
     }
 
     /// # Safety
@@ -81,10 +81,10 @@ impl ActiveRun {
         struct Restore(ActiveRun);
         impl Drop for Restore {
             fn drop(&mut self) {
-                DUTY.set(self.0);
+                ACTIVE_RUN.set(self.0);
             }
         }
-        let _restore = Restore(DUTY.replace(self));
+        let _restore = Restore(ACTIVE_RUN.replace(self));
         work()
     }
 }
@@ -95,7 +95,7 @@ pub fn check_cancelled(steps: usize) -> Result<()> {
     STEPS_UNCHECKED.set(STEPS_UNCHECKED.get().saturating_add(steps));
     if STEPS_UNCHECKED.get() >= STEPS_BETWEEN_CHECKS {
         // SAFETY: a run is active on a thread only while its `Cancellation` lives.
-        unsafe { DUTY.get().control.as_ref() }.map_or(Ok(()), Cancellation::check)?;
+        unsafe { ACTIVE_RUN.get().control.as_ref() }.map_or(Ok(()), Cancellation::check)?;
         // A failed check skips this reset, so that the remaining tasks fail at once too.
         STEPS_UNCHECKED.set(0);
     }

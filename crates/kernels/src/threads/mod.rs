@@ -1,17 +1,20 @@
 //! Fork-join parallel loops on the process-wide thread pool.
 
 mod cancellation;
+#[cfg(test)]
+mod loom_tests;
+mod mailbox;
 mod pool;
 
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, atomic as atomics};
 
 pub use cancellation::{Cancellation, StopCallback, check_cancelled};
 use sardonyx_tensor::Result;
 
 /// The grain size: the least work worth handing to another thread, in element-wise steps such as copies.
-const LEAST_WORK: usize = 8 << 10;
+const GRAIN_SIZE: usize = 8 << 10;
 
 /// The most work in one task of a loop over rows. Cancellation is checked between tasks.
 const MOST_WORK: usize = 8 << 20;
@@ -39,7 +42,7 @@ impl Threads {
     #[must_use]
     #[inline]
     pub fn for_work(self, steps: usize) -> Self {
-        Self((steps / LEAST_WORK).clamp(1, self.0))
+        Self((steps / GRAIN_SIZE).clamp(1, self.0))
     }
 
     /// The number of tasks to split a loop into.

@@ -16,21 +16,18 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::cancellation::ActiveRun;
+use super::mailbox::Mailbox;
 use super::share;
 
 /// How long a worker spin-waits: longer than the serial parts of a run, and too short to matter between runs.
 const SPIN: Duration = Duration::from_micros(600);
-
-/// The mailbox value which means that the worker has taken the job.
-const BUSY: *mut () = ptr::dangling_mut::<u64>().cast();
 
 static WORKERS: AtomicPtr<Vec<Worker>> = AtomicPtr::new(null_mut());
 
 #[derive(Default)]
 #[repr(align(128))]
 struct Worker {
-    /// Null, [`BUSY`], or a [`Job`] on offer.
-    mailbox: AtomicPtr<()>,
+    mailbox: Mailbox,
     parked: AtomicBool,
     /// The thread is spawned by the first job that needs it. `None` if spawning failed.
     thread: OnceLock<Option<Thread>>,
@@ -44,10 +41,10 @@ struct Share {
 
 struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
-    duty: ActiveRun,
+    active_run: ActiveRun,
     shares: &'a [Share],
     joined: AtomicUsize,
-    left: AtomicUsize,
+    workers_done: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -61,10 +58,10 @@ pub fn run(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
     let shares: SmallVec<[Share; 4]> = ranges.map(|r| Share { next: r.start.into(), end: r.end }).collect();
     let job = Job {
         task,
-        duty: ActiveRun::of_helper(),
+        active_run: ActiveRun::of_helper(),
         shares: &shares,
         joined: 0.into(),
-        left: 0.into(),
+        workers_done: 0.into(),
         panic: Mutex::new(None),
     };
     let offer = ptr::from_ref(&job).cast_mut().cast::<()>();
@@ -74,11 +71,10 @@ pub fn run(threads: usize, count: usize, task: &(dyn Fn(usize) + Sync)) {
     job.work(0);
 
     // From here on, the job must outlive every worker that took it.
-    let withdraw =
-        |worker: &Worker| worker.mailbox.compare_exchange(offer, null_mut(), AcqRel, Relaxed).is_ok();
-    let taken = offered.into_iter().filter(|worker| !withdraw(worker)).count();
+
+    let taken = offered.into_iter().filter(|worker| !worker.mailbox.withdraw(offer)).count();
     let mut spins = 0u32;
-    while job.left.load(Acquire) < taken {
+    while job.workers_done.load(Acquire) < taken {
         spins = spins.saturating_add(1);
         if spins < 1 << 12 { std::hint::spin_loop() } else { thread::yield_now() }
     }
@@ -111,7 +107,7 @@ impl Worker {
         }) else {
             return false;
         };
-        let idle = self.mailbox.compare_exchange(null_mut(), job, SeqCst, Relaxed).is_ok();
+        let idle = self.mailbox.offer(job);
         if idle && self.parked.load(SeqCst) {
             thread.unpark();
         }
@@ -121,29 +117,27 @@ impl Worker {
     fn serve(&self) {
         loop {
             let offer = self.wait();
-            if self.mailbox.compare_exchange(offer, BUSY, Acquire, Relaxed).is_ok() {
-                // SAFETY: the offer can no longer be withdrawn, so its caller waits for `left`.
-                let job = unsafe { &*offer.cast::<Job>() };
-                // SAFETY: the caller waits for `left`, and its `Cancellation` outlives that wait.
-                unsafe { job.duty.during(|| job.work(job.joined.fetch_add(1, Relaxed) + 1)) };
-                self.mailbox.store(null_mut(), Release);
-                job.left.fetch_add(1, Release);
-            }
+            // SAFETY: the offer can no longer be withdrawn, so its caller waits for `workers_done`.
+            let job = unsafe { &*offer.cast::<Job>() };
+            // SAFETY: the caller's `Cancellation` outlives that wait.
+            unsafe { job.active_run.during(|| job.work(job.joined.fetch_add(1, Relaxed) + 1)) };
+            self.mailbox.finish(&job.workers_done);
         }
     }
 
+    /// Takes the next job.
     fn wait(&self) -> *mut () {
         let mut since = None;
         loop {
             for _ in 0..256 {
-                match self.mailbox.load(Relaxed) {
-                    offer if offer.is_null() => std::hint::spin_loop(),
-                    offer => return offer,
+                match self.mailbox.take() {
+                    Some(offer) => return offer,
+                    None => std::hint::spin_loop(),
                 }
             }
             if since.get_or_insert_with(Instant::now).elapsed() > SPIN {
                 self.parked.store(true, SeqCst);
-                if self.mailbox.load(SeqCst).is_null() {
+                if self.mailbox.is_empty() {
                     thread::park();
                 }
                 self.parked.store(false, Relaxed);
