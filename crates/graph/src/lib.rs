@@ -5,7 +5,7 @@
 //! saving lose nothing and an invalid model can be loaded in order to mend it.
 
 mod attribute;
-mod dim;
+pub mod dim;
 mod function;
 mod graph;
 mod model;

@@ -13,6 +13,7 @@ mod limits;
 mod model;
 mod ops;
 mod session;
+mod sizes;
 mod tokenizer;
 mod train;
 mod transform;
@@ -45,6 +46,8 @@ mod _native {
     use crate::ops::ops;
     #[pymodule_export]
     use crate::session::{CancelToken, Session};
+    #[pymodule_export]
+    use crate::sizes::Dim;
     #[pymodule_export]
     use crate::tokenizer::tokenizer;
     #[pymodule_export]

@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .sizes import Atom, Shape, Size
+from .sizes import Shape, Size, of_axis
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Tensor | complex"
@@ -72,8 +72,7 @@ class Tensor:
         self.serial = next(_serials)
         self.dtype: DType = np.dtype(type_[0])
         self.shape: Shape = tuple(
-            Atom(f"?{self.serial}.{axis}", "axis", (self, axis), 0).size if size is None else size
-            for axis, size in enumerate(type_[1])
+            of_axis(self, axis) if size is None else size for axis, size in enumerate(type_[1])
         )
 
     @property

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .._trace import DynamicShapes
 from ..errors import ExportError, InputError
 from .graph import DType, Tensor, parameter
-from .sizes import Atom, Size
+from .sizes import Size, of_axis
 
 Path: TypeAlias = tuple[Any, ...]
 
@@ -116,7 +116,7 @@ def declare(inputs: Sequence[Input]) -> tuple[dict[str, Tensor], dict[str, Size]
     for each in inputs:
         tensors[each.name] = tensor = parameter((each.dtype, each.shape))
         for axis, name in each.axes.items():
-            sizes.setdefault(name, Atom(name, "axis", (tensor, axis), 1).size)
+            sizes.setdefault(name, of_axis(tensor, axis, name))
         tensor.shape = tuple(sizes[each.axes[i]] if i in each.axes else n for i, n in enumerate(each.shape))
     return tensors, sizes
 

@@ -1,6 +1,6 @@
 use std::fmt::{self, Display, Formatter};
 
-use super::polynomial::{Atom, Function, Term};
+use super::polynomial::{Atom, Term};
 use super::{Dim, Symbol};
 
 /// Shows a shape as `[batch, 3, 224]`.
@@ -23,6 +23,7 @@ impl Display for Symbol {
             // A name may look like a formula itself.
             Symbol::Named(name) => write!(f, "({})", name.escape_debug()),
             Symbol::Anonymous(number) => write!(f, "?{number}"),
+            Symbol::Signed(number) => write!(f, "?v{number}"),
         }
     }
 }
@@ -69,13 +70,7 @@ fn write_magnitude(term: &Term, f: &mut Formatter<'_>) -> fmt::Result {
         match atom {
             Atom::Symbol(symbol) => symbol.fmt(f)?,
             Atom::Call(function, [a, b]) => {
-                let name = match function {
-                    Function::DivFloor => "floordiv",
-                    Function::Min => "min",
-                    Function::Max => "max",
-                    Function::Broadcast => "broadcast",
-                };
-                write!(f, "{name}({}, {})", a.0, b.0)?;
+                write!(f, "{}({}, {})", function.name(), a.0, b.0)?;
             }
         }
     }

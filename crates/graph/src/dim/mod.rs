@@ -1,7 +1,7 @@
 //! Integers that depend on sizes not yet known.
 //!
 //! A [`Dim`] is a polynomial, kept in a normal form so that equal sizes compare equal. Its variables
-//! are symbols, which are never negative, and the few functions that shape rules need. Every
+//! are symbols, which stand for axes or other integers, and the few functions that shape rules need. Every
 //! simplification here holds for all values of the symbols. What would overflow, or grow past
 //! [`MAX_WEIGHT`](polynomial::MAX_WEIGHT), becomes [`Dim::Unknown`].
 
@@ -14,8 +14,10 @@ mod tests;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
+pub use bounds::Prover;
 pub use display::ShowDims;
-use polynomial::{Atom, Function, Polynomial};
+use polynomial::Polynomial;
+pub use polynomial::{Atom, Function, Term};
 use smallvec::SmallVec;
 
 /// A symbolic shape.
@@ -28,6 +30,8 @@ pub enum Symbol {
     Named(Arc<str>),
     /// Any other, told apart by number.
     Anonymous(u32),
+    /// An integer of either sign, which a traced function computes.
+    Signed(u32),
 }
 
 /// The size of an axis, or an element of a tensor that holds sizes.
@@ -69,6 +73,11 @@ impl Dim {
         matches!(self, Dim::Unknown)
     }
 
+    /// The terms of which it is the sum. There are none if it is zero or unknown.
+    pub fn terms(&self) -> Vec<Term> {
+        polynomial::terms(self).unwrap_or_default()
+    }
+
     /// The symbol that it is, with no arithmetic around it.
     pub fn as_symbol(&self) -> Option<&Symbol> {
         let Dim::Symbolic(sum) = self else { return None };
@@ -102,7 +111,7 @@ impl Dim {
         match (self, other) {
             (Dim::Known(ours), Dim::Known(theirs)) => Some(ours <= theirs),
             (Dim::Unknown, _) | (_, Dim::Unknown) => None,
-            _ => bounds::at_most(self, other),
+            _ => Prover::GENERAL.at_most(self, other),
         }
     }
 
@@ -142,7 +151,13 @@ impl Dim {
             (Dim::Symbolic(sum), &Dim::Known(divisor @ 1..)) => {
                 let (whole, rest) = sum.split_multiples(divisor);
                 match rest {
-                    Dim::Symbolic(_) => whole + Function::DivFloor.of(&rest, &Dim::Known(divisor)),
+                    Dim::Symbolic(_) => {
+                        let common = Dim::Known(
+                            rest.terms().iter().fold(divisor, |common, term| gcd(common, term.coefficient)),
+                        );
+                        let reduced = |dim: &Dim| dim.div_exact(&common).unwrap_or(Dim::Unknown);
+                        whole + Function::DivFloor.of(&reduced(&rest), &reduced(&Dim::Known(divisor)))
+                    }
                     _ => whole + rest.div_floor(&Dim::Known(divisor)),
                 }
             }
@@ -202,6 +217,14 @@ impl Dim {
                 }
             }
         }
+    }
+}
+
+/// `positive` must be over zero.
+fn gcd(positive: i64, other: i64) -> i64 {
+    match other.rem_euclid(positive) {
+        0 => positive,
+        rest => gcd(rest, positive),
     }
 }
 

@@ -57,6 +57,15 @@ impl PartialOrd for Operand {
 }
 
 impl Function {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DivFloor => "floordiv",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Broadcast => "broadcast",
+        }
+    }
+
     /// The call, with no attempt to simplify it.
     pub fn of(self, first: &Dim, second: &Dim) -> Dim {
         if first.is_unknown() || second.is_unknown() {
@@ -128,7 +137,7 @@ impl Polynomial {
     }
 }
 
-fn terms(dim: &Dim) -> Option<Vec<Term>> {
+pub fn terms(dim: &Dim) -> Option<Vec<Term>> {
     match dim {
         Dim::Known(0) => Some(Vec::new()),
         Dim::Known(value) => Some(vec![Term { factors: Vec::new(), coefficient: *value }]),

@@ -22,6 +22,10 @@ fn comparisons_need_a_proof() {
     assert_eq!(n.equals(&Dim::Known(-1)), Some(false));
     assert_eq!(n.min(&m).at_most(&n), Some(true));
     assert_eq!(n.min(&Dim::Known(i64::MAX)), n);
+    let half = n.div_floor(&Dim::Known(2));
+    assert_eq!(n.at_most(&(&half * 2 + 1)), Some(true));
+    assert_eq!(Prover { least_named: 1, depth: 2 }.at_most(&half, &(&n - 1)), Some(true));
+    assert_eq!((half.at_most(&(&n - 1)), Dim::from(Symbol::Signed(0)).is_negative()), (None, None));
     assert_eq!(n.broadcast(&n.min(&Dim::Known(512))), Some(n));
     assert_eq!(Dim::Unknown.equals(&Dim::Unknown), None);
 }
@@ -66,6 +70,8 @@ fn simplification_agrees_with_arithmetic() {
                 let (x, y) = (value(&a, point).unwrap(), value(&b, point).unwrap());
                 assert_eq!(value(&dim, point), Some(plain(x, y)), "{dim} from {a} and {b} at {point:?}");
                 assert_ne!(a.at_most(&b), Some(x > y), "{a} <= {b} at {point:?}");
+                let prover = Prover { least_named: point[0].min(point[1]).min(1), depth: 4 };
+                assert_ne!(prover.at_most(&a, &b), Some(x > y), "{a} <= {b} at {point:?}");
                 let quotient = a.div_exact(&b).and_then(|quotient| value(&quotient, point));
                 assert!(quotient.is_none_or(|quotient| quotient * y == x), "{a} / {b} at {point:?}");
             }

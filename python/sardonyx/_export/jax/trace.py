@@ -21,7 +21,7 @@ from ..blame import located, raised_at
 from ..emit import emit
 from ..graph import Refusal, Signs, record
 from ..interface import Input, Path
-from ..sizes import least
+from ..sizes import is_at_most
 from ..verify import Arrays, trace_sign_invariant
 from ..verify import verify as compare
 from . import rules  # noqa: F401
@@ -229,7 +229,9 @@ def trace(
         pairs = zip(traced.inputs, arrays, strict=True)
         by_name = {name: array.shape[axis] for each, array in pairs for axis, name in each.axes.items()}
         given = {own: by_name[name] for own, name in traced.names.items()}
-        if any(least(evaluate(f"({above}) - ({below})", given)) < 0 for above, below in traced.bounds):
+        if not all(
+            is_at_most(evaluate(below, given), evaluate(above, given)) for above, below in traced.bounds
+        ):
             raise ValueError(f"the sizes {by_name} are outside the bounds of the export")
         return [
             np.asarray(jax.random.key_data(x) if is_key(getattr(x, "dtype", float)) else jax.numpy.asarray(x))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -69,8 +70,9 @@ def _is_size(value: Any) -> bool:
 
 def _decided(ufunc: np.ufunc, gap: Size, *, may_be_empty: bool) -> bool | None:
     """The result of comparing `gap` with 0, or None if its bounds do not decide that."""
-    low, high = sizes.least(gap, may_be_empty=may_be_empty), -sizes.least(-gap, may_be_empty=may_be_empty)
-    outcomes = {bool(ufunc(each, 0)) for each in (low, high, min(max(0, low), high))}
+    proves = functools.partial(sizes.is_at_most, may_be_empty=may_be_empty)
+    is_ruled_out = {-1: proves(0, gap), 0: proves(1, gap) or proves(gap, -1), 1: proves(gap, 0)}
+    outcomes = {bool(ufunc(sign, 0)) for sign in is_ruled_out if not is_ruled_out[sign]}
     return outcomes.pop() if len(outcomes) == 1 else None
 
 

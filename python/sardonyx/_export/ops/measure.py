@@ -1,26 +1,35 @@
 """Conversion between symbolic sizes and int64 tensors."""
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..._native import Dim
 from ..graph import Tensor, constant, integers, node, refusal
-from ..sizes import Atom, Size, fixed, least, terms
+from ..sizes import Size, Symbol, fixed, is_at_most, of_scalar, with_origins
 
 
 def scalar(size: Size) -> Tensor:
     if isinstance(size, int):
         return constant(size, np.int64)
-    parts = [
-        functools.reduce(
-            functools.partial(_combine, "Mul"),
-            [*map(_atom, atoms), *([scalar(factor)] if factor != 1 or not atoms else [])],
-        )
-        for atoms, factor in reversed(terms(size))
-    ]
+    parts = []
+    for coefficient, factors in reversed(size.dim.terms()):
+        number = [scalar(coefficient)] if coefficient != 1 or not factors else []
+        tensors = [_factor(factor, size) for factor in factors] + number
+        parts.append(functools.reduce(functools.partial(_combine, "Mul"), tensors))
     return functools.reduce(functools.partial(_combine, "Add"), parts)
+
+
+def computed(function: str, a: Size, b: Size) -> Tensor:
+    """The nodes for one of the functions that sizes are made of."""
+    first, second = scalar(a), scalar(b)
+    if function != "floordiv":
+        return _combine(function.title(), first, second)
+    if not (is_at_most(0, a) and is_at_most(0, b)):
+        # Div rounds toward zero.
+        first = _combine("Sub", first, _combine("Mod", first, second))
+    return _combine("Div", first, second)
 
 
 def _combine(op: str, a: Tensor, b: Tensor) -> Tensor:
@@ -31,18 +40,13 @@ def _shape_of(x: Tensor) -> Tensor:
     return node("Shape", [x], (np.int64, [x.ndim]))
 
 
-def _atom(atom: Atom) -> Tensor:
-    first, *others = atom.operands
-    if atom.kind == "axis":
-        return node("Gather", [_shape_of(first), scalar(others[0])], (np.int64, ()), axis=0)
-    if atom.kind == "value":
-        return node("Identity", [first], (np.int64, ()))
-    if atom.kind == "positive":
-        return _combine("Max", scalar(first), scalar(0))
-    dividend, divisor = scalar(first), scalar(others[0])
-    if least(first) < 0 or least(others[0]) < 0:
-        dividend = _combine("Sub", dividend, _combine("Mod", dividend, divisor))
-    return _combine("Div", dividend, divisor)
+def _factor(factor: Dim | tuple[str, Dim | int, Dim | int], size: Symbol) -> Tensor:
+    if isinstance(factor, tuple):
+        return computed(factor[0], *(with_origins(operand, size.origins) for operand in factor[1:]))
+    source, axis = size.origins[factor]
+    if axis is None:
+        return node("Identity", [source], (np.int64, ()))
+    return node("Gather", [_shape_of(source), scalar(axis)], (np.int64, ()), axis=0)
 
 
 def vector(sizes: Sequence[Size]) -> Tensor:
@@ -59,10 +63,10 @@ def vector(sizes: Sequence[Size]) -> Tensor:
     return parts[0] if len(parts) == 1 else node("Concat", parts, (np.int64, [len(sizes)]), axis=0)
 
 
-def _as_part(size: Size) -> Tensor:
-    (atoms, factor), *others = terms(size)
-    if not others and factor == 1 and len(atoms) == 1 and atoms[0].kind == "axis":
-        source, axis = atoms[0].operands
+def _as_part(size: Symbol) -> Tensor:
+    source, axis = size.origins.get(size.dim, (None, None))
+    if axis is not None:
+        assert source is not None
         return node("Shape", [source], (np.int64, [1]), start=axis, end=axis + 1)
     return node("Unsqueeze", [scalar(size), integers([0])], (np.int64, [1]))
 
@@ -71,7 +75,7 @@ def as_size(x: Tensor) -> Size:
     """The value of an int64 scalar, as a size."""
     if x.value is not None:
         return int(x.value)
-    return Atom(f"?{x.serial}", "value", (x,), -math.inf).size
+    return of_scalar(x)
 
 
 def known(size: Size, what: str) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..graph import Tensor, constant, integers, node
-from ..sizes import least, product
+from ..sizes import is_at_most, product
 from .control import scan
 from .elementwise import apply, as_number, cast, isnan, where
 from .indexing import pick
@@ -60,7 +60,7 @@ def reduce_sum(x: Tensor, axes: Axes) -> Tensor:
 def mean(x: Tensor, axes: Axes) -> Tensor:
     count = product(x.shape[axis] for axis in axes)
     # The mean of an empty axis must be NaN, and ReduceMean leaves that undefined.
-    if least(count) > 0 and not (x.op == "Mul" and x.inputs[0] is x.inputs[1]):
+    if is_at_most(1, count) and not (x.op == "Mul" and x.inputs[0] is x.inputs[1]):
         return _reduce("ReduceMean", x, axes)
     return reduce_sum(x, axes) / as_number(count, x.dtype)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..graph import Tensor, constant, integers, node, nodes
-from ..sizes import Size, ceiling, common, is_at_most, larger, least, smaller, total
+from ..sizes import Size, ceiling, common, is_at_most, larger, smaller, total
 from .measure import vector
 from .parts import by_parts, joined, parts
 from .shapes import broadcast, broadcast_to, full, inverse, number, replaced, reshape, transpose, unsqueeze
@@ -21,7 +21,7 @@ def resolve(size: Size, start: Size | None, stop: Size | None, step: int) -> tup
     def position(bound: Size | None, default: Size) -> Size:
         if bound is None:
             return default
-        if least(bound) >= 0:
+        if is_at_most(0, bound):
             return smaller(bound, high)
         if is_at_most(bound, -1):
             return larger(bound + size, low)
