@@ -67,7 +67,8 @@ MENDED = {
     ),
     "a stack of two views": (
         """n = Neg(x)  a = Unsqueeze(x, first)  b = Unsqueeze(n, first)  s = Concat <axis = 0> (a, b)
-           f = Reshape(s, flat)  t = Tanh(f)  r = Reshape(t, back)  y = ReduceMax <keepdims = 0> (r, first)""",
+           f = Reshape(s, flat)  t = Tanh(f)  r = Reshape(t, back)
+           y = ReduceMax <keepdims = 0> (r, first)""",
         lambda n: {"first": ints(0), "flat": ints(-1, 3, 4), "back": ints(2, -1, 3, 4)},
     ),
     "positions that are computed": (

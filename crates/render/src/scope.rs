@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use sardonyx_graph::{
-    Attribute, AttributeValue, AxisSize, Function, Graph, Node, Type, TypeKind, ValueInfo, Weight,
+    Attribute, AttributeValue, AxisSize, Graph, GraphView, Node, Type, TypeKind, ValueInfo, Weight,
     canonical_domain,
 };
 
@@ -35,35 +35,22 @@ pub struct Constant {
 }
 
 impl<'a> Scope<'a> {
-    pub fn of_graph(graph: &'a Graph, outer: Option<&'a Scope<'a>>) -> Self {
-        let inputs = graph.required_inputs().map(|input| input.name.as_str()).collect();
-        let outputs = graph.outputs.iter().map(|output| output.name.as_str()).collect();
-        let mut scope = Self::new(inputs, &graph.nodes, outputs, outer);
-        scope.declare(graph.value_infos.iter().chain(&graph.inputs).chain(&graph.outputs));
-        for dense in &graph.initializers {
-            scope.define(&dense.name, Some(Constant::of_weight(&dense.weight)));
-        }
-        for sparse in &graph.sparse_initializers {
-            scope.define(
-                &sparse.values.name,
-                Some(Constant { ty: words::sparse_type(sparse), elements: None }),
-            );
-        }
-        scope
-    }
-
-    pub fn of_function(function: &'a Function) -> Self {
-        let names = |names: &'a [String]| names.iter().map(String::as_str).collect();
-        let mut scope = Self::new(names(&function.inputs), &function.nodes, names(&function.outputs), None);
-        scope.declare(&function.value_infos);
-        scope
-    }
-
-    fn new(inputs: Vec<&'a str>, nodes: &'a [Node], outputs: Vec<&'a str>, outer: Option<&'a Self>) -> Self {
+    pub fn new(view: GraphView<'a>, outer: Option<&'a Scope<'a>>) -> Self {
+        let (inputs, nodes, outputs) = (view.required_inputs(), view.nodes(), view.outputs());
         let mut scope = Self { inputs: inputs.clone(), nodes, outputs, values: HashMap::new(), outer };
         inputs.into_iter().for_each(|input| scope.define(input, None));
         for node in nodes {
             node.outputs.iter().for_each(|output| scope.define(output, Constant::of_node(node)));
+        }
+        scope.declare(view.declarations());
+        for dense in view.initializers() {
+            scope.define(&dense.name, Some(Constant::of_weight(&dense.weight)));
+        }
+        for sparse in view.sparse_initializers() {
+            scope.define(
+                &sparse.values.name,
+                Some(Constant { ty: words::sparse_type(sparse), elements: None }),
+            );
         }
         scope
     }

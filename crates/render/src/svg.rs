@@ -19,7 +19,7 @@ const MARGIN: f64 = 16.0;
 /// A standalone picture. Each card and line has its details in a tooltip.
 pub fn to_svg(model: &Model) -> String {
     let panels = scene::panels(model);
-    let shelf = Shelf::new(&panels);
+    let shelf = PanelRow::new(&panels);
     let (width, height) = (shelf.width + 2.0 * PADDING, shelf.height + 2.0 * PADDING);
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" class="sardonyx" width="{width}" height="{height}" viewBox="0 0 {width} {height}">
@@ -39,7 +39,7 @@ pub fn escaped(text: &str) -> String {
 }
 
 /// Panels side by side.
-struct Shelf<'a> {
+struct PanelRow<'a> {
     panels: Vec<PlacedPanel<'a>>,
     width: f64,
     height: f64,
@@ -54,12 +54,12 @@ struct PlacedPanel<'a> {
 
 struct SizedCard<'a> {
     card: &'a Card,
-    bodies: Shelf<'a>,
+    bodies: PanelRow<'a>,
     width: f64,
     height: f64,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> PanelRow<'a> {
     fn new(panels: &'a [Panel]) -> Self {
         let panels: Vec<_> = panels.iter().map(PlacedPanel::new).collect();
         let width = (panels.iter().map(|panel| panel.width + PADDING).sum::<f64>() - PADDING).max(0.0);
@@ -140,7 +140,7 @@ impl<'a> PlacedPanel<'a> {
 
 impl<'a> SizedCard<'a> {
     fn new(card: &'a Card) -> Self {
-        let bodies = Shelf::new(&card.bodies);
+        let bodies = PanelRow::new(&card.bodies);
         let rows = card.rows.iter().map(|row| measure(&format!("{} {}", row.key, row.text), CHARACTER));
         let width = greatest(rows.chain([measure(&card.title, TITLE_CHARACTER), bodies.width, 24.0]));
         let below = if card.bodies.is_empty() { 0.0 } else { bodies.height + 2.0 * PADDING };

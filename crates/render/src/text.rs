@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sardonyx_graph::{Function, Graph, Model, Node, OpsetImport, canonical_domain};
+use sardonyx_graph::{Function, Graph, GraphView, Model, Node, OpsetImport, canonical_domain};
 
 use crate::scope::{Scope, bodies, settings};
 use crate::words::{self, joined, name};
@@ -25,7 +25,7 @@ impl Lines {
     }
 
     fn graph(&mut self, depth: usize, graph: &Graph, outer: Option<&Scope>) {
-        let scope = Scope::of_graph(graph, outer);
+        let scope = Scope::new(GraphView::Graph(graph), outer);
         let inputs: HashSet<&str> = graph.inputs.iter().map(|input| input.name.as_str()).collect();
         let weights = graph.weight_names().map(|weight| {
             let remark = if inputs.contains(weight) { "  # also an input" } else { "" };
@@ -43,7 +43,7 @@ impl Lines {
             0,
             format!("function {}{attributes}{}", words::function(function), opsets(&function.opsets)),
         );
-        self.body(1, &Scope::of_function(function), Vec::new());
+        self.body(1, &Scope::new(GraphView::Function(function), None), Vec::new());
     }
 
     fn body(&mut self, depth: usize, scope: &Scope, weights: Vec<String>) {

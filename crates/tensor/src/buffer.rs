@@ -9,7 +9,7 @@ use std::{fmt, slice};
 use bytemuck::Pod;
 
 use crate::Result;
-use crate::memory::{Claim, refused};
+use crate::memory::{Reservation, refused};
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
@@ -20,7 +20,7 @@ pub struct Buffer {
     /// The offset of the first aligned byte in the allocation.
     offset: usize,
     len: usize,
-    _claim: Claim,
+    _claim: Reservation,
 }
 
 // SAFETY: a buffer owns its bytes, as a `Vec<u8>` does.
@@ -30,7 +30,7 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Result<Self> {
-        let (_claim, refused) = (Claim::new(len)?, || refused(len));
+        let (_claim, refused) = (Reservation::new(len)?, || refused(len));
         let layout = Self::layout(len).ok_or_else(refused)?;
         // SAFETY: the layout's size is never zero.
         let allocation = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(refused)?;

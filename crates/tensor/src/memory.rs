@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::{Error, Limit, Result, Value, err};
 
 /// The headroom: address space that is kept free for infallible allocations.
-const SPARE: usize = 40 << 20;
+const HEADROOM: usize = 40 << 20;
 
 /// Allocations under this size come out of the headroom, without probing the system.
 const SMALL: usize = 2 << 20;
@@ -21,9 +21,9 @@ pub const VALUE_OVERHEAD: usize = 512;
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
 /// A reservation against [`Limit::Memory`], which is released on drop.
-pub(crate) struct Claim(usize);
+pub(crate) struct Reservation(usize);
 
-impl Claim {
+impl Reservation {
     #[inline]
     pub fn new(bytes: usize) -> Result<Self> {
         let within_limit =
@@ -37,7 +37,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Reservation {
     #[inline]
     fn drop(&mut self) {
         HELD.fetch_sub(self.0, Ordering::Relaxed);
@@ -76,7 +76,7 @@ pub fn mean_size(strings: &[String]) -> usize {
 /// Checks that `bytes` plus the headroom can be allocated, without touching any page.
 fn probe(bytes: usize) -> Result<()> {
     let mut room = Vec::<u8>::new();
-    let outcome = room.try_reserve_exact(bytes.saturating_add(SPARE));
+    let outcome = room.try_reserve_exact(bytes.saturating_add(HEADROOM));
     std::hint::black_box(room);
     outcome.map_err(|_| refused(bytes))
 }

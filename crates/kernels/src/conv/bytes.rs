@@ -5,16 +5,16 @@ use sardonyx_tensor::{Result, Shape, element_count};
 
 use super::WindowAxis;
 use super::layout::{Layout, taps_of};
-use crate::gemm::{Bytes, PackedBytes, Sums};
+use crate::gemm::{Bytes, PackedInt8, Sums};
 use crate::{Cpu, Isa};
 
 /// The packed weights of a convolution that has one group and is not transposed.
-pub struct ByteFilters {
-    weights: PackedBytes,
+pub struct Int8Filters {
+    weights: PackedInt8,
     taps: Vec<Shape>,
 }
 
-impl ByteFilters {
+impl Int8Filters {
     /// Each row of `weights` is a filter, laid out `[channel, tap]`. Zero points may be per filter.
     pub fn new(isa: Isa, weights: Bytes, kernel: &[usize]) -> Result<Self> {
         ensure_memory(element_count(kernel)?, 2 * size_of::<Shape>())?;
@@ -22,7 +22,7 @@ impl ByteFilters {
         let (source, channels) =
             (Bytes { matrix: weights.matrix.transposed(), ..weights }, weights.matrix.columns / taps.len());
         let weights =
-            PackedBytes::gather(isa, source, channels, |row| row % channels * taps.len() + row / channels)?;
+            PackedInt8::gather(isa, source, channels, |row| row % channels * taps.len() + row / channels)?;
         Ok(Self { weights, taps })
     }
 
@@ -31,13 +31,13 @@ impl ByteFilters {
         &self,
         cpu: Cpu,
         batch: usize,
-        slides: &[WindowAxis],
+        window_axes: &[WindowAxis],
         images: Bytes,
         sums: Sums,
     ) -> Result<()> {
         assert!(images.zero_points.len() <= 1);
         let ((words, zeros), run_len) = (self.weights.words_of(cpu, images)?, self.weights.run_words());
-        let layout = Layout::new(batch, slides, false, [run_len, self.weights.columns()])?;
+        let layout = Layout::new(batch, window_axes, false, [run_len, self.weights.columns()])?;
         let padded = layout.has_border().then(|| layout.pad(cpu.threads, &words, zeros)).transpose()?;
         let Some((rows, _)) = layout.rows(&[], &self.taps, Some(run_len)) else { return Ok(()) };
         self.weights.multiply(cpu, padded.as_deref().unwrap_or(&words), zeros, &rows, sums)

@@ -7,14 +7,14 @@ use sardonyx_tensor::Result;
 use sardonyx_tensor::memory::ensure_memory;
 
 use super::WindowAxis;
-use crate::gemm::{Epilogue, Finish, Panels};
+use crate::gemm::{Epilogue, EpilogueRegisters, Panels};
 use crate::simd::{Vector, unrolled, with_vector};
 use crate::{Cpu, Scratch};
 
 /// The output pixels in a register tile. They and one kernel row of weights fit the registers of every ISA.
-const STRETCH: usize = 7;
+const TILE_PIXELS: usize = 7;
 
-pub struct Sweep<'a> {
+pub struct DepthwiseConv<'a> {
     weights: Panels<'a>,
     batch: usize,
     down: WindowAxis,
@@ -30,12 +30,12 @@ struct Row<'a> {
     output: &'a mut [f32],
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> DepthwiseConv<'a> {
     /// Returns `None` if there is no specialised kernel for this geometry.
-    pub fn new(weights: Panels<'a>, batch: usize, slides: &[WindowAxis]) -> Option<Self> {
+    pub fn new(weights: Panels<'a>, batch: usize, window_axes: &[WindowAxis]) -> Option<Self> {
         const FLAT: WindowAxis =
             WindowAxis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
-        let (down, across) = match *slides {
+        let (down, across) = match *window_axes {
             [across] => (FLAT, across),
             [down, across] => (down, across),
             _ => return None,
@@ -55,7 +55,7 @@ impl<'a> Sweep<'a> {
         let (channels, mut zeros) = (weights.columns, Scratch::<f32>::new(weights.columns)?);
         zeros.fill(0.0);
         let (zeros, reach) =
-            (&zeros[..], (across.output.next_multiple_of(STRETCH) - 1) * across.stride + across.kernel);
+            (&zeros[..], (across.output.next_multiple_of(TILE_PIXELS) - 1) * across.stride + across.kernel);
         ensure_memory(down.kernel.saturating_mul(reach), cpu.threads.count() * size_of::<usize>())?;
         cpu.threads.for_rows(output, row_len, row_len * weights.depth / 4, |rows, output| {
             let mut pixels = Vec::with_capacity(down.kernel * reach);
@@ -90,7 +90,7 @@ impl<'a> Sweep<'a> {
         let (isa, channels) = (self.weights.isa, self.weights.columns);
         with_vector!(isa, V => {
             let whole = channels - channels % V::LANES;
-            for first in (0..self.across.output).step_by(STRETCH) {
+            for first in (0..self.across.output).step_by(TILE_PIXELS) {
                 for channel in (0..whole).step_by(V::LANES) {
                     self.stretch::<V, TAPS, STRIDE, true>(&mut row, first, channel);
                 }
@@ -98,7 +98,7 @@ impl<'a> Sweep<'a> {
                     self.stretch::<V, TAPS, STRIDE, false>(&mut row, first, whole);
                 }
                 if let Some(activation) = row.epilogue.late_activation() {
-                    let end = self.across.output.min(first + STRETCH);
+                    let end = self.across.output.min(first + TILE_PIXELS);
                     activation.apply(isa, &mut row.output[first * channels..end * channels]);
                 }
             }
@@ -116,7 +116,7 @@ impl<'a> Sweep<'a> {
         let (channels, (panel, width)) = (self.weights.columns, self.weights.column::<V>(channel));
         let lanes = if WHOLE { V::LANES } else { channels - channel };
         let (mut sums, mut taps, mut pixels) =
-            ([V::zero(); STRETCH], panel.as_ptr(), row.pixels[first * STRIDE..].as_ptr());
+            ([V::zero(); TILE_PIXELS], panel.as_ptr(), row.pixels[first * STRIDE..].as_ptr());
         // SAFETY: the panel has a vector for each tap, the indirection buffer covers the whole tile in each kernel row,
         // each pixel has these channels, and the outputs are in this task's row.
         unsafe {
@@ -125,18 +125,19 @@ impl<'a> Sweep<'a> {
                 unrolled!(tap < TAPS => weights[tap] = V::read(taps.add(tap * width)));
                 unrolled!(group < 3 => unrolled!(within < 7 => {
                     let place = group * 7 + within;
-                    if place < (STRETCH - 1) * STRIDE + TAPS {
+                    if place < (TILE_PIXELS - 1) * STRIDE + TAPS {
                         let from = (*pixels.add(place)).add(channel);
                         let x = if WHOLE { V::read(from) } else { V::read_first(from, lanes) };
-                        unrolled!(at < STRETCH => if let Some(weight) = weights.get(place.wrapping_sub(at * STRIDE)) {
+                        unrolled!(at < TILE_PIXELS => if let Some(weight) = weights.get(place.wrapping_sub(at * STRIDE)) {
                             sums[at] = x.mul_add(*weight, sums[at]);
                         });
                     }
                 }));
                 (taps, pixels) = (taps.wrapping_add(TAPS * width), pixels.wrapping_add(row.reach));
             }
-            let finish = Finish::<V>::new(&row.epilogue, row.output.as_mut_ptr(), channel, channel + lanes);
-            unrolled!(at < STRETCH => if first + at < self.across.output {
+            let finish =
+                EpilogueRegisters::<V>::new(&row.epilogue, row.output.as_mut_ptr(), channel, channel + lanes);
+            unrolled!(at < TILE_PIXELS => if first + at < self.across.output {
                 finish.write(sums[at], (first + at) * channels);
             });
         }

@@ -9,7 +9,7 @@ use crate::Threads;
 pub fn convolve_doubles(
     threads: Threads,
     form: ConvParams,
-    slides: &[WindowAxis],
+    window_axes: &[WindowAxis],
     input: &[f64],
     weights: &[f64],
     shape: &[usize],
@@ -21,7 +21,7 @@ pub fn convolve_doubles(
         output.fill(0.0);
         for (pixel, sums) in pixels.zip(output.chunks_exact_mut(outputs * form.groups)) {
             for tap in 0..if weights.is_empty() { 0 } else { taps } {
-                let Some(source) = source_pixel(slides, form.transposed, pixel, tap) else { continue };
+                let Some(source) = source_pixel(window_axes, form.transposed, pixel, tap) else { continue };
                 for (channel, sum) in sums.iter_mut().enumerate() {
                     let (group, to) = (channel / outputs, channel % outputs);
                     for (from, value) in
@@ -42,22 +42,27 @@ pub fn convolve_doubles(
 }
 
 /// The batch-wide index of the input pixel that a tap of an output pixel reads. `None` if it is padding.
-fn source_pixel(slides: &[WindowAxis], transposed: bool, mut pixel: usize, mut tap: usize) -> Option<usize> {
+fn source_pixel(
+    window_axes: &[WindowAxis],
+    transposed: bool,
+    mut pixel: usize,
+    mut tap: usize,
+) -> Option<usize> {
     let mut positions = Shape::new();
-    for slide in slides.iter().rev() {
-        let (at, stride) = ((pixel % slide.output) as isize, slide.stride as isize);
-        let reach = (tap % slide.kernel * slide.dilation) as isize - slide.padding[0];
+    for window_axis in window_axes.iter().rev() {
+        let (at, stride) = ((pixel % window_axis.output) as isize, window_axis.stride as isize);
+        let reach = (tap % window_axis.kernel * window_axis.dilation) as isize - window_axis.padding[0];
         let position = match transposed {
             true => Some((at - reach) / stride).filter(|position| position * stride == at - reach)?,
             false => at * stride + reach,
         };
-        positions.push(usize::try_from(position).ok().filter(|position| *position < slide.input)?);
-        (pixel, tap) = (pixel / slide.output, tap / slide.kernel);
+        positions.push(usize::try_from(position).ok().filter(|position| *position < window_axis.input)?);
+        (pixel, tap) = (pixel / window_axis.output, tap / window_axis.kernel);
     }
     Some(
-        slides
+        window_axes
             .iter()
             .zip(positions.iter().rev())
-            .fold(pixel, |outer, (slide, position)| outer * slide.input + position),
+            .fold(pixel, |outer, (window_axis, position)| outer * window_axis.input + position),
     )
 }

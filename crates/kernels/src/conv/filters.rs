@@ -7,7 +7,7 @@ use sardonyx_tensor::{Result, Shape};
 use smallvec::SmallVec;
 
 use super::WindowAxis;
-use super::depthwise::Sweep;
+use super::depthwise::DepthwiseConv;
 use super::layout::{Layout, taps_of};
 use super::winograd::{Guard, Patch, Winograd};
 use crate::gemm::microkernel::Arithmetic;
@@ -105,39 +105,41 @@ impl Filters {
         &self,
         cpu: Cpu,
         batch: usize,
-        slides: &[WindowAxis],
+        window_axes: &[WindowAxis],
         input: &[f32],
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
         // At stride 1, a transposed convolution is a forward one with flipped taps, which is how they were packed.
-        let is_plain = !self.transposed || slides.iter().all(|slide| slide.stride == 1);
+        let is_plain = !self.transposed || window_axes.iter().all(|window_axis| window_axis.stride == 1);
         if let (true, [Phase { groups, .. }]) = (is_plain, &self.phases[..])
             && let [weights] = &groups[..]
         {
-            let plain = |slide: &WindowAxis| match ((slide.kernel - 1) * slide.dilation) as isize {
+            let plain = |window_axis: &WindowAxis| match ((window_axis.kernel - 1) * window_axis.dilation)
+                as isize
+            {
                 span if self.transposed => {
-                    WindowAxis { padding: slide.padding.map(|padding| span - padding), ..*slide }
+                    WindowAxis { padding: window_axis.padding.map(|padding| span - padding), ..*window_axis }
                 }
-                _ => *slide,
+                _ => *window_axis,
             };
-            let slides = &slides.iter().map(plain).collect::<SmallVec<[_; 3]>>();
+            let window_axes = &window_axes.iter().map(plain).collect::<SmallVec<[_; 3]>>();
             let (weights, channels) = (weights.panels(), self.input_channels);
             if self.depthwise {
-                if let Some(sweep) = Sweep::new(weights, batch, slides) {
+                if let Some(sweep) = DepthwiseConv::new(weights, batch, window_axes) {
                     return sweep.run(cpu, input, epilogue, output);
                 }
             } else if let Some(guard) = self.winograd.as_ref().filter(|_| !cpu.strict)
-                && let Some(winograd) = Winograd::new(weights, batch, slides, channels)
+                && let Some(winograd) = Winograd::new(weights, batch, window_axes, channels)
             {
                 let patches = winograd.inexact_patches(cpu, guard, input)?;
                 if winograd.run(cpu, input, epilogue, output)? {
-                    let layout = Layout::new(batch, slides, false, [channels, self.output_channels])?;
+                    let layout = Layout::new(batch, window_axes, false, [channels, self.output_channels])?;
                     return self.apply_to_patches(cpu, &layout, &patches, input, epilogue, output);
                 }
             }
         }
-        self.apply_directly(cpu, batch, slides, input, epilogue, output)
+        self.apply_directly(cpu, batch, window_axes, input, epilogue, output)
     }
 
     /// Recomputes patches of a Winograd convolution's output by direct convolution.
@@ -171,13 +173,13 @@ impl Filters {
         &self,
         cpu: Cpu,
         batch: usize,
-        slides: &[WindowAxis],
+        window_axes: &[WindowAxis],
         input: &[f32],
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        let phase_count = slides.iter().try_fold(1usize, |count, slide| {
-            count.checked_mul(if self.transposed { slide.stride } else { 1 })
+        let phase_count = window_axes.iter().try_fold(1usize, |count, window_axis| {
+            count.checked_mul(if self.transposed { window_axis.stride } else { 1 })
         });
         if Some(self.phases.len()) != phase_count {
             // Some outputs have no taps, so a GEMM with K = 0 first writes `epilogue(0)` everywhere.
@@ -186,7 +188,7 @@ impl Filters {
         }
 
         let layout =
-            Layout::new(batch, slides, self.transposed, [self.input_channels, self.output_channels])?;
+            Layout::new(batch, window_axes, self.transposed, [self.input_channels, self.output_channels])?;
         let reads_past_end = self.depthwise && !self.input_channels.is_multiple_of(cpu.isa.lanes());
         let padded = (reads_past_end || layout.has_border())
             .then(|| layout.pad(cpu.threads, input, 0.0))

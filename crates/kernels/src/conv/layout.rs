@@ -21,7 +21,7 @@ pub fn taps_of(kernel: &[usize]) -> impl Iterator<Item = Shape> {
 
 pub struct Layout<'a> {
     batch: usize,
-    slides: &'a [WindowAxis],
+    window_axes: &'a [WindowAxis],
     transposed: bool,
     input_shape: Shape,
     /// The padding before and after each axis of the input.
@@ -33,21 +33,21 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     pub fn new(
         batch: usize,
-        slides: &'a [WindowAxis],
+        window_axes: &'a [WindowAxis],
         transposed: bool,
         channels: [usize; 2],
     ) -> Result<Self> {
         let image = |size: fn(&WindowAxis) -> usize, channels| -> Shape {
-            [batch].into_iter().chain(slides.iter().map(size)).chain([channels]).collect()
+            [batch].into_iter().chain(window_axes.iter().map(size)).chain([channels]).collect()
         };
-        let spatial = slides.iter().map(|slide| Self::border(transposed, slide));
+        let spatial = window_axes.iter().map(|window_axis| Self::border(transposed, window_axis));
         let borders: SmallVec<_> = [[0; 2]].into_iter().chain(spatial).chain([[0; 2]]).collect();
-        let input_shape = image(|slide| slide.input, channels[0]);
+        let input_shape = image(|window_axis| window_axis.input, channels[0]);
         let padded = padded_shape(&input_shape, &borders);
         element_count(&padded)?;
         let input_strides = strided::contiguous(&padded);
-        let output_strides = strided::contiguous(&image(|slide| slide.output, channels[1]));
-        Ok(Self { batch, slides, transposed, input_shape, borders, input_strides, output_strides })
+        let output_strides = strided::contiguous(&image(|window_axis| window_axis.output, channels[1]));
+        Ok(Self { batch, window_axes, transposed, input_shape, borders, input_strides, output_strides })
     }
 
     /// Whether the input must be [padded](Self::pad). The row offsets then refer to the padded copy.
@@ -60,14 +60,15 @@ impl<'a> Layout<'a> {
     }
 
     /// How far the windows extend outside the input, before and after it.
-    fn border(transposed: bool, slide: &WindowAxis) -> [usize; 2] {
-        let (span, last) = (((slide.kernel - 1) * slide.dilation) as isize, slide.output as isize - 1);
-        let (stride, padding) = (slide.stride as isize, slide.padding[0]);
+    fn border(transposed: bool, window_axis: &WindowAxis) -> [usize; 2] {
+        let (span, last) =
+            (((window_axis.kernel - 1) * window_axis.dilation) as isize, window_axis.output as isize - 1);
+        let (stride, padding) = (window_axis.stride as isize, window_axis.padding[0]);
         let (lowest, highest) = match transposed {
             true => (-(span - padding).div_euclid(stride), (last + padding).div_euclid(stride)),
             false => (-padding, last * stride + span - padding),
         };
-        [-lowest, highest + 1 - slide.input as isize].map(|reach| reach.max(0) as usize)
+        [-lowest, highest + 1 - window_axis.input as isize].map(|reach| reach.max(0) as usize)
     }
 
     /// The GEMM rows of one phase, and the offset of its first output. `None` if the phase has no outputs.
@@ -84,13 +85,13 @@ impl<'a> Layout<'a> {
             (Strides::from_slice(&self.input_strides[..1]), Strides::from_slice(&self.output_strides[..1]));
         let mut runs: SmallVec<[usize; 9]> = SmallVec::from_elem(0, taps.len());
         let mut first_output = 0;
-        for (axis, slide) in self.slides.iter().enumerate() {
-            let (stride, padding) = (slide.stride as isize, slide.padding[0]);
+        for (axis, window_axis) in self.window_axes.iter().enumerate() {
+            let (stride, padding) = (window_axis.stride as isize, window_axis.padding[0]);
             let (read, write) = (self.input_strides[axis + 1], self.output_strides[axis + 1]);
             let first =
                 if self.transposed { (remainders[axis] as isize - padding).rem_euclid(stride) } else { 0 };
             let (read_step, write_step) = if self.transposed { (1, stride) } else { (stride, 1) };
-            let count = slide
+            let count = window_axis
                 .output
                 .checked_sub(first as usize)
                 .filter(|left| *left > 0)?
@@ -100,7 +101,7 @@ impl<'a> Layout<'a> {
             writes.push(if count > 1 { write * write_step } else { 0 });
             first_output += (first * write) as usize;
             for (run, tap) in runs.iter_mut().zip(taps) {
-                let reach = (tap[axis] * slide.dilation) as isize;
+                let reach = (tap[axis] * window_axis.dilation) as isize;
                 let position =
                     if self.transposed { (first + padding - reach) / stride } else { reach - padding };
                 *run += self.borders[axis + 1][0].wrapping_add_signed(position) * read as usize;

@@ -11,10 +11,10 @@ mod pool;
 mod tests;
 mod winograd;
 
-pub use bytes::ByteFilters;
+pub use bytes::Int8Filters;
 pub use doubles::convolve_doubles;
 pub use filters::{ConvParams, Filters};
-pub use pool::{Pooling, places_of_maxima, pool};
+pub use pool::{Pooling, max_pool_indices, pool};
 use smallvec::SmallVec;
 
 /// The geometry of a sliding window along one spatial axis. Tap `k` of output `o` reads input `o * stride + k *
@@ -54,24 +54,27 @@ pub struct Window {
 
 impl Window {
     /// Moves the window to the output pixel with this row-major index.
-    pub fn move_to(&mut self, slides: &[WindowAxis], mut output: usize) {
-        let mut index = SmallVec::<[usize; 4]>::from_elem(0, slides.len());
-        for (index, slide) in index.iter_mut().zip(slides).rev() {
-            (output, *index) = (output / slide.output, output % slide.output);
+    pub fn move_to(&mut self, window_axes: &[WindowAxis], mut output: usize) {
+        let mut index = SmallVec::<[usize; 4]>::from_elem(0, window_axes.len());
+        for (index, window_axis) in index.iter_mut().zip(window_axes).rev() {
+            (output, *index) = (output / window_axis.output, output % window_axis.output);
         }
         self.pixels.clear();
         self.pixels.push(0);
         self.padded_count = 1;
-        for (slide, &index) in slides.iter().zip(&index) {
-            let (first, count) = slide.covered(index, 0..slide.input as isize);
+        for (window_axis, &index) in window_axes.iter().zip(&index) {
+            let (first, count) = window_axis.covered(index, 0..window_axis.input as isize);
             std::mem::swap(&mut self.pixels, &mut self.spare);
             self.pixels.clear();
             for outer in &self.spare {
                 self.pixels.extend(
-                    (0..count).map(|tap| outer * slide.input + first as usize + tap * slide.dilation),
+                    (0..count)
+                        .map(|tap| outer * window_axis.input + first as usize + tap * window_axis.dilation),
                 );
             }
-            let padded = slide.covered(index, -slide.padding[0]..slide.input as isize + slide.padding[1]).1;
+            let padded = window_axis
+                .covered(index, -window_axis.padding[0]..window_axis.input as isize + window_axis.padding[1])
+                .1;
             self.padded_count = self.padded_count.saturating_mul(padded);
         }
     }

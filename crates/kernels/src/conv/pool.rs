@@ -19,15 +19,15 @@ pub enum Pooling {
 pub fn pool(
     cpu: Cpu,
     pooling: Pooling,
-    slides: &[WindowAxis],
+    window_axes: &[WindowAxis],
     channels: usize,
     input: &[f32],
     output: &mut [f32],
 ) -> Result<()> {
-    let image_len = slides.iter().map(|slide| slide.input).product::<usize>() * channels;
-    let Some((across, outer)) = slides.split_last() else { return Ok(()) };
-    let rows: usize = outer.iter().map(|slide| slide.output).product();
-    let taps = slides.iter().fold(1usize, |taps, slide| taps.saturating_mul(slide.kernel));
+    let image_len = window_axes.iter().map(|window_axis| window_axis.input).product::<usize>() * channels;
+    let Some((across, outer)) = window_axes.split_last() else { return Ok(()) };
+    let rows: usize = outer.iter().map(|window_axis| window_axis.output).product();
+    let taps = window_axes.iter().fold(1usize, |taps, window_axis| taps.saturating_mul(window_axis.kernel));
     // For each output of a row: its first input, and its tap counts without and with padding.
     let mut reaches = Scratch::<[usize; 3]>::new(across.output)?;
     for (at, reach) in reaches.iter_mut().enumerate() {
@@ -86,21 +86,21 @@ pub fn pool(
 /// Finds the argmax of each pooling window: the first element equal to its entry in `maxima`, or -1 if none is.
 ///
 /// The indices are flat offsets into the NCHW layout. Each image must have fewer than 2^32 pixels.
-pub fn places_of_maxima(
+pub fn max_pool_indices(
     cpu: Cpu,
-    slides: &[WindowAxis],
+    window_axes: &[WindowAxis],
     channels: usize,
     input: &[f32],
     maxima: &[f32],
     places: &mut [i64],
 ) -> Result<()> {
-    let inputs: usize = slides.iter().map(|slide| slide.input).product();
-    let outputs: usize = slides.iter().map(|slide| slide.output).product();
+    let inputs: usize = window_axes.iter().map(|window_axis| window_axis.input).product();
+    let outputs: usize = window_axes.iter().map(|window_axis| window_axis.output).product();
     cpu.threads.for_rows(places, channels, 8 * channels, |pixels, places| {
         let mut window = Window::default();
         with_vector!(cpu.isa, V => {
             for (pixel, places) in pixels.zip(places.chunks_exact_mut(channels)) {
-                window.move_to(slides, pixel % outputs);
+                window.move_to(window_axes, pixel % outputs);
                 let image = pixel / outputs;
                 for (first, places) in (0..).step_by(V::LANES).zip(places.chunks_mut(V::LANES)) {
                     let (best, mut found) = (V::load(&maxima[pixel * channels + first..]), V::zero());

@@ -22,8 +22,8 @@ const GEOMETRIES: &[&[[usize; 6]]] = &[
     &[[3, 2, 1, 1, 1, 0], [4, 3, 2, 1, 1, 1], [5, 2, 1, 2, 0, 0]],
 ];
 
-fn slides(geometry: &[[usize; 6]], transposed: bool) -> Vec<WindowAxis> {
-    let slide = |&[input, kernel, stride, dilation, before, after]: &[usize; 6]| {
+fn window_axes(geometry: &[[usize; 6]], transposed: bool) -> Vec<WindowAxis> {
+    let window_axis = |&[input, kernel, stride, dilation, before, after]: &[usize; 6]| {
         let span = (kernel - 1) * dilation + 1;
         let output = match transposed {
             true => (input - 1) * stride + span + 1 - before - after,
@@ -31,27 +31,27 @@ fn slides(geometry: &[[usize; 6]], transposed: bool) -> Vec<WindowAxis> {
         };
         WindowAxis { input, output, kernel, stride, dilation, padding: [before as isize, after as isize] }
     };
-    geometry.iter().map(slide).collect()
+    geometry.iter().map(window_axis).collect()
 }
 
-fn sizes(slides: &[WindowAxis], size: fn(&WindowAxis) -> usize) -> Vec<usize> {
-    slides.iter().map(size).collect()
+fn sizes(window_axes: &[WindowAxis], size: fn(&WindowAxis) -> usize) -> Vec<usize> {
+    window_axes.iter().map(size).collect()
 }
 
 /// Every `(output pixel, tap, input pixel)` of a forward convolution: input = `output * stride + tap * dilation - pad`.
 fn links(
-    slides: &[WindowAxis],
+    window_axes: &[WindowAxis],
     near: fn(&WindowAxis) -> usize,
     far: fn(&WindowAxis) -> usize,
 ) -> Vec<[usize; 3]> {
-    let taps = indexes(&sizes(slides, |slide| slide.kernel));
+    let taps = indexes(&sizes(window_axes, |window_axis| window_axis.kernel));
     let mut links = Vec::new();
-    for (pixel, at) in indexes(&sizes(slides, near)).iter().enumerate() {
+    for (pixel, at) in indexes(&sizes(window_axes, near)).iter().enumerate() {
         for (number, tap) in taps.iter().enumerate() {
-            let other = slides.iter().enumerate().try_fold(0, |other, (axis, slide)| {
-                let index = (at[axis] * slide.stride + tap[axis] * slide.dilation)
-                    .checked_sub(slide.padding[0] as usize)?;
-                (index < far(slide)).then_some(other * far(slide) + index)
+            let other = window_axes.iter().enumerate().try_fold(0, |other, (axis, window_axis)| {
+                let index = (at[axis] * window_axis.stride + tap[axis] * window_axis.dilation)
+                    .checked_sub(window_axis.padding[0] as usize)?;
+                (index < far(window_axis)).then_some(other * far(window_axis) + index)
             });
             links.extend(other.map(|other| [pixel, number, other]));
         }
@@ -64,16 +64,17 @@ fn convolutions_match_plain_loops() {
     let channels = [[1, 3, 5], [1, 140, 17], [3, 4, 2], [4, 1, 2], [21, 1, 1], [80, 1, 1]];
     for (geometry, transposed) in GEOMETRIES.iter().flat_map(|geometry| [(geometry, false), (geometry, true)])
     {
-        let slides = slides(geometry, transposed);
+        let window_axes = window_axes(geometry, transposed);
         let (kernel, taps) =
-            (sizes(&slides, |s| s.kernel), slides.iter().map(|s| s.kernel).product::<usize>());
+            (sizes(&window_axes, |s| s.kernel), window_axes.iter().map(|s| s.kernel).product::<usize>());
         let [inputs, outputs] = [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output]
-            .map(|size| slides.iter().map(size).product::<usize>());
+            .map(|size| window_axes.iter().map(size).product::<usize>());
         let links = match transposed {
-            true => {
-                links(&slides, |s| s.input, |s| s.output).into_iter().map(|[i, tap, o]| [o, tap, i]).collect()
-            }
-            false => links(&slides, |s| s.output, |s| s.input),
+            true => links(&window_axes, |s| s.input, |s| s.output)
+                .into_iter()
+                .map(|[i, tap, o]| [o, tap, i])
+                .collect(),
+            false => links(&window_axes, |s| s.output, |s| s.input),
         };
         for [groups, ins, outs] in channels {
             let (x, w) = (noise(BATCH * inputs * groups * ins, 1), noise(groups * ins * outs * taps, 2));
@@ -91,14 +92,15 @@ fn convolutions_match_plain_loops() {
             }
             let channels = if transposed { [groups * ins, outs] } else { [groups * outs, ins] };
             let shape = [&channels, &kernel[..]].concat();
-            let (strides, dilations) = (sizes(&slides, |s| s.stride), sizes(&slides, |s| s.dilation));
+            let (strides, dilations) =
+                (sizes(&window_axes, |s| s.stride), sizes(&window_axes, |s| s.dilation));
             let form = ConvParams { groups, transposed, strides: &strides, dilations: &dilations };
             let epilogue = Epilogue { bias: Some(&bias), residual: Some(&residual), ..Epilogue::default() };
             for cpu in Cpu::all_variants() {
                 let mut got = vec![f32::NAN; expected.len()];
                 Filters::new(cpu, &w, &shape, form)
                     .unwrap()
-                    .apply(cpu, BATCH, &slides, &x, epilogue, &mut got)
+                    .apply(cpu, BATCH, &window_axes, &x, epilogue, &mut got)
                     .unwrap();
                 assert_close(
                     &got,
@@ -115,11 +117,12 @@ fn convolutions_match_plain_loops() {
 #[test]
 fn pools_match_plain_loops() {
     for (geometry, channels) in GEOMETRIES.iter().flat_map(|geometry| [(geometry, 1), (geometry, 19)]) {
-        let slides = slides(geometry, false);
+        let window_axes = window_axes(geometry, false);
         let [inputs, outputs, taps] =
             [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output, |s: &WindowAxis| s.kernel]
-                .map(|size| slides.iter().map(size).product::<usize>());
-        let (x, links) = (noise(BATCH * inputs * channels, 5), links(&slides, |s| s.output, |s| s.input));
+                .map(|size| window_axes.iter().map(size).product::<usize>());
+        let (x, links) =
+            (noise(BATCH * inputs * channels, 5), links(&window_axes, |s| s.output, |s| s.input));
         for pooling in [
             Pooling::Max,
             Pooling::Sum,
@@ -139,7 +142,7 @@ fn pools_match_plain_loops() {
             let expected: Vec<f64> = indexes(&[BATCH, outputs, channels]).iter().map(plain).collect();
             for cpu in Cpu::all_variants() {
                 let mut got = vec![f32::NAN; expected.len()];
-                pool(cpu, pooling, &slides, channels, &x, &mut got).unwrap();
+                pool(cpu, pooling, &window_axes, channels, &x, &mut got).unwrap();
                 assert_close(&got, &expected, 1e-6, 1.0, (geometry, pooling, cpu));
             }
         }
@@ -148,14 +151,15 @@ fn pools_match_plain_loops() {
 
 /// A 3x3 convolution of one square image with a border of one, which is large enough for Winograd's method.
 fn three_by_three(cpu: Cpu, size: usize, [inputs, outputs]: [usize; 2], x: &[f32]) -> Vec<f32> {
-    let (slides, mut y) = (slides(&[[size, 3, 1, 1, 1, 1]; 2], false), vec![7.0; size * size * outputs]);
+    let (window_axes, mut y) =
+        (window_axes(&[[size, 3, 1, 1, 1, 1]; 2], false), vec![7.0; size * size * outputs]);
     let form = ConvParams { groups: 1, transposed: false, strides: &[1, 1], dilations: &[1, 1] };
     let filters = Filters::new(cpu, &noise(9 * inputs * outputs, 1), &[outputs, inputs, 3, 3], form).unwrap();
     let (scale, residual) = (noise(outputs, 2), noise(y.len(), 3));
     let activation = Some(if inputs % 2 == 0 { UnaryFn::RELU } else { UnaryFn::Neg });
     let epilogue =
         Epilogue { scale: Some(&scale), bias: Some(&scale), residual: Some(&residual), activation };
-    filters.apply(cpu, 1, &slides, x, epilogue, &mut y).unwrap();
+    filters.apply(cpu, 1, &window_axes, x, epilogue, &mut y).unwrap();
     y
 }
 
@@ -209,13 +213,13 @@ fn convolutions_of_bytes_are_exact() {
     for (geometry, ([ins, outs], most, weight_zero)) in
         GEOMETRIES.iter().flat_map(|each| forms.map(|form| (each, form)))
     {
-        let slides = slides(geometry, false);
+        let window_axes = window_axes(geometry, false);
         let [inputs, outputs, taps] =
             [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output, |s: &WindowAxis| s.kernel]
-                .map(|size| slides.iter().map(size).product::<usize>());
+                .map(|size| window_axes.iter().map(size).product::<usize>());
         let (x, w) = (bytes(inputs * ins, 200.0), bytes(outs * ins * taps, most));
         let mut expected = vec![0; outputs * outs];
-        for [to, tap, from] in links(&slides, |s| s.output, |s| s.input) {
+        for [to, tap, from] in links(&window_axes, |s| s.output, |s| s.input) {
             for (i, o) in (0..ins * outs).map(|at| (at / outs, at % outs)) {
                 let weight = i32::from(w[(o * ins + i) * taps + tap].cast_signed()) - i32::from(weight_zero);
                 expected[to * outs + o] += (i32::from(x[from * ins + i]) - 77) * weight;
@@ -227,11 +231,11 @@ fn convolutions_of_bytes_are_exact() {
                 signed: true,
                 zero_points: &[weight_zero],
             };
-            let filters = ByteFilters::new(cpu.isa, weights, &sizes(&slides, |s| s.kernel)).unwrap();
+            let filters = Int8Filters::new(cpu.isa, weights, &sizes(&window_axes, |s| s.kernel)).unwrap();
             let image =
                 Bytes { matrix: Matrix::row_major(&x, inputs, ins), signed: false, zero_points: &[77] };
             let mut got = vec![-1; expected.len()];
-            filters.apply(cpu, 1, &slides, image, Sums::Exact(&mut got)).unwrap();
+            filters.apply(cpu, 1, &window_axes, image, Sums::Exact(&mut got)).unwrap();
             assert_eq!(got, expected, "{:?}", (geometry, ins, cpu));
         }
     }

@@ -24,7 +24,7 @@ pub struct Blocks<'a> {
 }
 
 /// A block-quantised B, packed in strips. Each 32-bit word holds the codes of several rows of one column.
-pub struct PackedBlocks {
+pub struct PackedNBits {
     words: Buffer,
     scales: Buffer,
     zero_points: Option<Buffer>,
@@ -49,7 +49,7 @@ fn pack(isa: Isa, rows: usize, columns: usize, word: impl Fn(usize, usize) -> u3
     Ok(buffer)
 }
 
-impl PackedBlocks {
+impl PackedNBits {
     pub fn new(isa: Isa, source: Blocks) -> Result<Self> {
         let Blocks { bits, columns, row_blocks, codes, scales, zero_points } = source;
         let (stride, blocks) = (codes.len() / columns.max(1), scales.len() / columns.max(1));
@@ -114,7 +114,7 @@ impl PackedBlocks {
     }
 
     #[inline(always)]
-    fn times_regular_row<V: Vector, const BITS: usize>(
+    fn gemv_regular<V: Vector, const BITS: usize>(
         &self,
         left: &[f32],
         strip: usize,
@@ -145,22 +145,22 @@ impl PackedBlocks {
     }
 }
 
-impl Strips for PackedBlocks {
+impl Strips for PackedNBits {
     fn layout(&self) -> (Isa, usize, usize) {
         (self.isa, self.rows(), self.columns)
     }
 
-    fn takes_lone_rows(&self) -> bool {
+    fn has_gemv(&self) -> bool {
         self.block_words.is_some()
     }
 
     #[inline(always)]
-    fn times_row<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
+    fn gemv<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
         let block_words = self.block_words.unwrap_or(1);
         match self.bits {
-            2 => self.times_regular_row::<V, 2>(left, strip, block_words),
-            4 => self.times_regular_row::<V, 4>(left, strip, block_words),
-            _ => self.times_regular_row::<V, 8>(left, strip, block_words),
+            2 => self.gemv_regular::<V, 2>(left, strip, block_words),
+            4 => self.gemv_regular::<V, 4>(left, strip, block_words),
+            _ => self.gemv_regular::<V, 8>(left, strip, block_words),
         }
     }
 
@@ -234,7 +234,7 @@ mod tests {
             let expected: Vec<f64> = (0..count * columns).map(sum).collect();
             for cpu in Cpu::all_variants() {
                 let row_blocks = (0..depth).map(|row| (row / block) as u32).collect();
-                let packed = PackedBlocks::new(
+                let packed = PackedNBits::new(
                     cpu.isa,
                     Blocks { bits, columns, row_blocks, codes: &codes, scales: &scales, zero_points },
                 );

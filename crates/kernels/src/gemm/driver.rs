@@ -6,20 +6,20 @@ use sardonyx_tensor::Result;
 use smallvec::{SmallVec, smallvec};
 
 use super::Epilogue;
-use super::microkernel::{Arithmetic, HEIGHT, KBlock, StoreMode};
+use super::microkernel::{Arithmetic, KBlock, MR, StoreMode};
 use crate::simd::{Vector, with_vector};
 use crate::strided::Walk;
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Isa, Scratch, check_cancelled};
 
-/// The most rows of B in one K block (KC in BLIS).
-const PASS_DEPTH: usize = 384;
+/// The most rows of B in one K block.
+const KC: usize = 384;
 
 /// The elements of A that a task keeps in L2 and reuses for all its panels of B.
 const BLOCK_ELEMENTS: usize = 64 << 10;
 
 /// The range of rows in an M block (MC in BLIS): enough to amortise fetching a panel, and few enough to list inline.
-const BLOCK_ROWS: Range<usize> = 8 * HEIGHT..32 * HEIGHT;
+const MC_RANGE: Range<usize> = 8 * MR..32 * MR;
 
 /// A vector unit does about this many multiplications in the time of one element-wise step.
 const MULTIPLICATIONS_PER_STEP: usize = 16;
@@ -75,7 +75,7 @@ pub(crate) trait PackedB: Sync {
     }
 
     /// The initial integer accumulator of each column (the zero-point correction), padded to whole vectors.
-    fn first_sums(&self) -> Option<&[f32]> {
+    fn initial_accumulators(&self) -> Option<&[f32]> {
         None
     }
 }
@@ -100,12 +100,11 @@ impl<R: PackedB> Gemm<'_, R> {
         self.check(count, depth, columns);
 
         let panels = columns.div_ceil(isa.tile_width());
-        let cost =
-            (depth + MULTIPLICATIONS_PER_STEP).saturating_mul(columns).saturating_mul(count.max(HEIGHT));
+        let cost = (depth + MULTIPLICATIONS_PER_STEP).saturating_mul(columns).saturating_mul(count.max(MR));
         let threads = cpu.threads.for_work(cost / MULTIPLICATIONS_PER_STEP);
-        let tiles = count.div_ceil(HEIGHT);
+        let tiles = count.div_ceil(MR);
         // Convolution windows overlap, so each row adds only one run to the working set.
-        let block_rows = (BLOCK_ELEMENTS / self.rows.run_len.max(1)).clamp(BLOCK_ROWS.start, BLOCK_ROWS.end);
+        let block_rows = (BLOCK_ELEMENTS / self.rows.run_len.max(1)).clamp(MC_RANGE.start, MC_RANGE.end);
         let mut blocks =
             count.div_ceil(block_rows).max(threads.task_count().div_ceil(panels).min(tiles.div_ceil(4)));
         // The threads split the larger of M and N, and each thread reads all of the other operand.
@@ -120,12 +119,10 @@ impl<R: PackedB> Gemm<'_, R> {
             let (block, part) =
                 if by_rows { (task / parts, task % parts) } else { (task % blocks, task / blocks) };
             let tiles = share(tiles, blocks, block);
-            let rows =
-                if blocks == 1 { 0..count } else { tiles.start * HEIGHT..count.min(tiles.end * HEIGHT) };
-            let mut starts = SmallVec::<[_; BLOCK_ROWS.end]>::new();
+            let rows = if blocks == 1 { 0..count } else { tiles.start * MR..count.min(tiles.end * MR) };
+            let mut starts = SmallVec::<[_; MC_RANGE.end]>::new();
             self.rows.starts.list(rows, &mut starts);
-            let mut room =
-                self.right.unpacks().then(|| Scratch::new(PASS_DEPTH * isa.tile_width())).transpose()?;
+            let mut room = self.right.unpacks().then(|| Scratch::new(KC * isa.tile_width())).transpose()?;
             let room = room.as_deref_mut().unwrap_or_default();
             with_vector!(isa, V => {
                 let own = share(panels, parts, part);
@@ -165,14 +162,14 @@ impl<R: PackedB> Gemm<'_, R> {
         let left =
             self.left.as_ptr().wrapping_add(if arithmetic == Arithmetic::Columnwise { column } else { 0 });
         // A K block covers several short runs, or a piece of one long run.
-        let piece = run_len.div_ceil(run_len.div_ceil(PASS_DEPTH).max(1)).max(1);
-        let runs_per_pass = if piece < run_len { 1 } else { PASS_DEPTH / piece };
+        let piece = run_len.div_ceil(run_len.div_ceil(KC).max(1)).max(1);
+        let runs_per_k_block = if piece < run_len { 1 } else { KC / piece };
 
         let mut done = 0;
         loop {
             let (run, within) = (done / run_len.max(1), done % run_len.max(1));
             let (runs, run_len) =
-                (&runs[run..runs.len().min(run + runs_per_pass)], piece.min(run_len - within));
+                (&runs[run..runs.len().min(run + runs_per_k_block)], piece.min(run_len - within));
             let count = runs.len() * run_len;
             let right = self.right.words::<V>(column, width, done, count, room);
             assert!(right.len() >= count * width);
@@ -184,11 +181,11 @@ impl<R: PackedB> Gemm<'_, R> {
                 output: self.output.as_ptr().wrapping_add(column),
                 columns,
                 resumes: done > 0,
-                first_sums: self.right.first_sums().map(|sums| &sums[column..][..width]),
+                initial_accumulators: self.right.initial_accumulators().map(|sums| &sums[column..][..width]),
                 ending: if done + count == depth { self.right.ending() } else { StoreMode::Raw },
                 epilogue: self.epilogue.from(column, column),
                 // Between them, the tiles prefetch the next K block of B, which follows this one in memory.
-                prefetch_step: if unpacks { 0 } else { width.div_ceil(starts.len().div_ceil(HEIGHT)) },
+                prefetch_step: if unpacks { 0 } else { width.div_ceil(starts.len().div_ceil(MR)) },
             };
             let upcoming = right.as_ptr().wrapping_add(if unpacks { 0 } else { count * width });
             // SAFETY: the caller's promise.

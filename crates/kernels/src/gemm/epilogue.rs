@@ -26,7 +26,7 @@ impl Epilogue<'_> {
         }
     }
 
-    /// The activation, if it runs after the store. [`Finish`] applies only a clamp.
+    /// The activation, if it runs after the store. [`EpilogueRegisters`] applies only a clamp.
     #[inline(always)]
     pub(crate) fn late_activation(&self) -> Option<UnaryFn> {
         self.activation.filter(|function| !matches!(function, UnaryFn::Clamp { .. }))
@@ -40,7 +40,7 @@ impl Epilogue<'_> {
 
 /// An epilogue in registers for one vector of columns, without its [late activation](Epilogue::late_activation).
 #[derive(Clone, Copy)]
-pub(crate) struct Finish<V> {
+pub(crate) struct EpilogueRegisters<V> {
     scale: V,
     bias: V,
     bounds: [V; 2],
@@ -49,7 +49,7 @@ pub(crate) struct Finish<V> {
     lanes: usize,
 }
 
-impl<V: Vector> Finish<V> {
+impl<V: Vector> EpilogueRegisters<V> {
     /// Loads the epilogue for the vector at `column` of an output with `columns` columns.
     #[inline(always)]
     pub fn new(epilogue: &Epilogue, output: *mut f32, column: usize, columns: usize) -> Self {

@@ -40,7 +40,7 @@ impl Bytes<'_> {
 }
 
 /// An int8 B, packed into panels. Each column interleaves the bytes of two (S16S16) or four consecutive rows.
-pub struct PackedBytes {
+pub struct PackedInt8 {
     bytes: Buffer,
     arithmetic: Arithmetic,
     /// S16S16 only: each column's zero point, stored twice to match the interleaved rows.
@@ -61,7 +61,7 @@ pub enum Sums<'a> {
     Scaled(Epilogue<'a>, &'a mut [f32]),
 }
 
-impl PackedBytes {
+impl PackedInt8 {
     pub fn new(isa: Isa, source: Bytes) -> Result<Self> {
         Self::gather(isa, source, source.matrix.rows, |row| row * source.matrix.strides[0])
     }
@@ -87,10 +87,10 @@ impl PackedBytes {
             columns,
             isa,
         };
-        if with_vector!(isa, V => V::HAS_QUADS) && zero_points.iter().all(|&zero| zero == 0) {
+        if with_vector!(isa, V => V::HAS_U8S8) && zero_points.iter().all(|&zero| zero == 0) {
             let bytes = interleave::<4>(isa, source, run_len, &row_start)?;
-            let arithmetic = if isa.fuses_quads() { Arithmetic::Vnni } else { Arithmetic::U8S8 };
-            if isa.fuses_quads() || never_saturates(bytes.as_slice()) {
+            let arithmetic = if isa.has_vnni() { Arithmetic::Vnni } else { Arithmetic::U8S8 };
+            if isa.has_vnni() || never_saturates(bytes.as_slice()) {
                 let totals = column_totals(isa, bytes.as_slice(), padded);
                 return Ok(packed(bytes, arithmetic, totals, Vec::new()));
             }
@@ -152,9 +152,9 @@ impl PackedBytes {
         rows: &Rows,
         sums: Sums,
     ) -> Result<()> {
-        let mut first_sums = Scratch::<i32>::new(self.totals.len())?;
+        let mut initial_accumulators = Scratch::<i32>::new(self.totals.len())?;
         let zero_point = i32::from(zeros.to_ne_bytes()[0]);
-        first_sums
+        initial_accumulators
             .iter_mut()
             .zip(&self.totals)
             .for_each(|(sum, total)| *sum = total.wrapping_mul(-zero_point));
@@ -162,7 +162,7 @@ impl PackedBytes {
             Sums::Exact(output) => (StoreMode::Raw, Epilogue::default(), cast_slice_mut(output)),
             Sums::Scaled(epilogue, output) => (StoreMode::Epilogue, epilogue, output),
         };
-        let right = Operand { packed: self, ending, first_sums: cast_slice(&first_sums) };
+        let right = Operand { packed: self, ending, initial_accumulators: cast_slice(&initial_accumulators) };
         multiply_rows(cpu, words, rows, &right, epilogue, output)
     }
 }
@@ -221,9 +221,9 @@ fn column_totals(isa: Isa, quads: &[[i8; 4]], padded: usize) -> Vec<i32> {
 }
 
 struct Operand<'a> {
-    packed: &'a PackedBytes,
+    packed: &'a PackedInt8,
     ending: StoreMode,
-    first_sums: &'a [f32],
+    initial_accumulators: &'a [f32],
 }
 
 impl PackedB for Operand<'_> {
@@ -236,7 +236,7 @@ impl PackedB for Operand<'_> {
     }
 
     fn layout(&self) -> (Isa, usize, usize) {
-        let PackedBytes { isa, depth, run_len, columns, .. } = *self.packed;
+        let PackedInt8 { isa, depth, run_len, columns, .. } = *self.packed;
         (isa, depth / run_len.max(1) * self.packed.run_words(), columns)
     }
 
@@ -271,13 +271,13 @@ impl PackedB for Operand<'_> {
         self.ending
     }
 
-    fn first_sums(&self) -> Option<&[f32]> {
-        (!self.unpacks()).then_some(self.first_sums)
+    fn initial_accumulators(&self) -> Option<&[f32]> {
+        (!self.unpacks()).then_some(self.initial_accumulators)
     }
 }
 
 /// Multiplies a row-major `left` by `right`, after subtracting their zero points. Sums wrap at 32 bits.
-pub fn multiply_bytes(cpu: Cpu, left: Bytes, right: &PackedBytes, mut sums: Sums) -> Result<()> {
+pub fn gemm_int8(cpu: Cpu, left: Bytes, right: &PackedInt8, mut sums: Sums) -> Result<()> {
     let ((words, zeros), run_words, columns) = (right.words_of(cpu, left)?, right.run_words(), right.columns);
     if left.zero_points.len() <= 1 || right.arithmetic == Arithmetic::S16S16 {
         return right.multiply(cpu, &words, zeros, &Rows::dense(left.matrix.rows, run_words, columns), sums);

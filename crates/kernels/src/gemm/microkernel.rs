@@ -4,8 +4,8 @@ use super::Epilogue;
 use crate::pointwise::UnaryFn;
 use crate::simd::{MAX_LANES, Vector, unrolled};
 
-/// The most rows in a tile (MR in BLIS).
-pub const HEIGHT: usize = 6;
+/// The most rows in a tile.
+pub const MR: usize = 6;
 
 /// The element types in the 32-bit words of A and B, and how the micro-kernel multiplies them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub enum Arithmetic {
     S16S16,
     /// Four `u8` of A by four `i8` of B. The sum of each pair of products must fit an `i16`.
     U8S8,
-    /// Four `u8` by four `i8` of any values, on a processor that [has VNNI](crate::Isa::fuses_quads).
+    /// Four `u8` by four `i8` of any values, on a processor that [has VNNI](crate::Isa::has_vnni).
     Vnni,
     /// Each column reads its own element of A, as depthwise convolution needs.
     Columnwise,
@@ -52,7 +52,7 @@ pub struct KBlock<'a> {
     /// Whether C holds the partial sums of an earlier K block.
     pub resumes: bool,
     /// The initial integer accumulators for the first K block, in whole vectors.
-    pub first_sums: Option<&'a [f32]>,
+    pub initial_accumulators: Option<&'a [f32]>,
     pub ending: StoreMode,
     pub epilogue: Epilogue<'a>,
     /// How many elements the prefetch address advances in each step of K.
@@ -76,9 +76,9 @@ impl KBlock<'_> {
         mut upcoming: *const f32,
     ) {
         let vectors = self.columns.div_ceil(V::LANES);
-        let count = rows.len().div_ceil(HEIGHT);
+        let count = rows.len().div_ceil(MR);
         let (height, taller) = (rows.len() / count, rows.len() % count);
-        let tiles = [height, (height + 1).min(HEIGHT)].map(|height| choose::<V>(arithmetic, height, vectors));
+        let tiles = [height, (height + 1).min(MR)].map(|height| choose::<V>(arithmetic, height, vectors));
         for index in 0..count {
             let extra = usize::from(index < taller);
             let (own, rest) = rows.split_at(height + extra);
@@ -112,10 +112,10 @@ fn of_size<V: Vector, const ROWS: usize, const VECTORS: usize>(arithmetic: Arith
         Arithmetic::Float => microkernel::<V, ROWS, VECTORS, { Arithmetic::Float as u8 }>,
         Arithmetic::S16S16 => microkernel::<V, ROWS, VECTORS, { Arithmetic::S16S16 as u8 }>,
         Arithmetic::Columnwise => microkernel::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
-        Arithmetic::U8S8 if const { V::HAS_QUADS } => {
+        Arithmetic::U8S8 if const { V::HAS_U8S8 } => {
             microkernel::<V, ROWS, VECTORS, { Arithmetic::U8S8 as u8 }>
         }
-        Arithmetic::Vnni if const { V::HAS_QUADS } => {
+        Arithmetic::Vnni if const { V::HAS_U8S8 } => {
             microkernel::<V, ROWS, VECTORS, { Arithmetic::Vnni as u8 }>
         }
         Arithmetic::U8S8 | Arithmetic::Vnni => unreachable!("nothing is packed in quads here"),
@@ -133,7 +133,7 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
     unsafe {
         let rows: &[[isize; 2]; ROWS] = &*rows.as_ptr().cast();
         if const { ARITHMETIC == Arithmetic::Vnni as u8 } {
-            V::outlined_with_quads(
+            V::outlined_with_vnni(
                 #[inline(always)]
                 move || compute::<V, ROWS, VECTORS, ARITHMETIC>(pass, rows, prefetch),
             );
@@ -180,7 +180,7 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
     unsafe {
         if arithmetic.is_integer() && pass.resumes {
             update!(|_sum, row, vector| read!(pass.output.offset(rows[row][1]), vector));
-        } else if let Some(first) = pass.first_sums.filter(|_| arithmetic.is_integer()) {
+        } else if let Some(first) = pass.initial_accumulators.filter(|_| arithmetic.is_integer()) {
             update!(|_sum, row, vector| V::read(first.as_ptr().add(vector * V::LANES)));
         }
         if pass.ending == StoreMode::Epilogue {
@@ -212,9 +212,9 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
                     unrolled!(vector < VECTORS => {
                         let (sum, weights) = (sums[row][vector], weights[vector]);
                         sums[row][vector] = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
-                            Arithmetic::S16S16 => sum.add_pair_products(word, weights),
-                            Arithmetic::U8S8 => sum.add_quad_products(word, weights),
-                            Arithmetic::Vnni => sum.add_quad_products_fused(word, weights),
+                            Arithmetic::S16S16 => sum.dot_s16s16(word, weights),
+                            Arithmetic::U8S8 => sum.dot_u8s8(word, weights),
+                            Arithmetic::Vnni => sum.dot_vnni(word, weights),
                             Arithmetic::Float | Arithmetic::Columnwise => word.mul_add(weights, sum),
                         };
                     });

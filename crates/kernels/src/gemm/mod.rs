@@ -15,12 +15,12 @@ mod strips;
 #[cfg(test)]
 mod tests;
 
-pub use blocks::{Blocks, PackedBlocks};
+pub use blocks::{Blocks, PackedNBits};
 pub(crate) use driver::{Gemm, PackedB, Rows};
 pub use epilogue::Epilogue;
-pub(crate) use epilogue::Finish;
-pub use integer::{Bytes, PackedBytes, Sums, multiply_bytes};
-pub use narrow::NarrowMatrix;
+pub(crate) use epilogue::EpilogueRegisters;
+pub use integer::{Bytes, PackedInt8, Sums, gemm_int8};
+pub use narrow::PackedHalf;
 pub(crate) use pack::Panels;
 pub use pack::{Matrix, PackedMatrix};
 use sardonyx_tensor::Result;

@@ -56,7 +56,7 @@ impl Format {
     }
 }
 
-pub struct NarrowMatrix {
+pub struct PackedHalf {
     words: Buffer,
     format: Format,
     depth: usize,
@@ -64,7 +64,7 @@ pub struct NarrowMatrix {
     isa: Isa,
 }
 
-impl NarrowMatrix {
+impl PackedHalf {
     /// Returns `None` unless one 16-bit format holds every element exactly. The matrix must be row-major.
     pub fn new(cpu: Cpu, matrix: Matrix<f32>) -> Result<Option<Self>> {
         /// The rows packed at once, so that reads and writes are both long and sequential.
@@ -120,7 +120,7 @@ impl NarrowMatrix {
 
 /// GEMV for one strip. Consecutive rows use separate accumulators, to hide the latency of FMA.
 #[inline(always)]
-fn times_row<V: Vector>(format: Format, left: &[f32], strip: &[u16]) -> [V; STRIP] {
+fn gemv<V: Vector>(format: Format, left: &[f32], strip: &[u16]) -> [V; STRIP] {
     const ROWS: usize = 4;
     let (width, mut sums) = (STRIP * V::LANES, [[V::zero(); STRIP]; ROWS]);
     macro_rules! add {
@@ -146,16 +146,16 @@ fn times_row<V: Vector>(format: Format, left: &[f32], strip: &[u16]) -> [V; STRI
     totals
 }
 
-impl Strips for NarrowMatrix {
+impl Strips for PackedHalf {
     fn layout(&self) -> (Isa, usize, usize) {
         (self.isa, self.depth, self.columns)
     }
 
     #[inline(always)]
-    fn times_row<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
+    fn gemv<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
         match self.format {
-            Format::BF16 => times_row(Format::BF16, left, self.strip::<V>(strip)),
-            Format::F16 => times_row(Format::F16, left, self.strip::<V>(strip)),
+            Format::BF16 => gemv(Format::BF16, left, self.strip::<V>(strip)),
+            Format::F16 => gemv(Format::F16, left, self.strip::<V>(strip)),
         }
     }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use sardonyx_tensor::Result;
 
 use super::driver::{PackedB, Rows};
-use super::{Epilogue, Finish, multiply_rows};
+use super::{Epilogue, EpilogueRegisters, multiply_rows};
 use crate::simd::{Vector, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Isa};
@@ -23,12 +23,12 @@ pub trait Strips: Sync {
     /// The ISA that the weights were packed for, K and N.
     fn layout(&self) -> (Isa, usize, usize);
 
-    /// Whether the GEMV path, `times_row`, may be called.
-    fn takes_lone_rows(&self) -> bool {
+    /// Whether the GEMV path, `gemv`, may be called.
+    fn has_gemv(&self) -> bool {
         true
     }
 
-    fn times_row<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP];
+    fn gemv<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP];
 
     /// Unpacks the first `vectors` vectors of a strip's `rows` to `f32`, with a row stride of `stride`.
     fn unpack<V: Vector>(
@@ -50,7 +50,7 @@ pub fn multiply(
     output: &mut [f32],
 ) -> Result<()> {
     let (isa, depth, columns) = right.layout();
-    if output.len() != columns || !right.takes_lone_rows() {
+    if output.len() != columns || !right.has_gemv() {
         let rows = Rows::dense(output.len() / columns.max(1), depth, columns);
         return multiply_rows(cpu, left, &rows, &Unpacked(right), epilogue, output);
     }
@@ -63,9 +63,9 @@ pub fn multiply(
         // SAFETY: the one row is the whole output, and no other task has these columns.
         with_vector!(isa, V => unsafe {
             for strip in own.clone() {
-                let sums = right.times_row::<V>(left, strip);
+                let sums = right.gemv::<V>(left, strip);
                 for (column, sums) in (strip * width..columns).step_by(V::LANES).zip(sums) {
-                    Finish::<V>::new(&epilogue, output.as_ptr(), column, columns).write(sums, 0);
+                    EpilogueRegisters::<V>::new(&epilogue, output.as_ptr(), column, columns).write(sums, 0);
                 }
             }
             if let Some(activation) = epilogue.late_activation() {

@@ -90,12 +90,12 @@ fn bytes_are_exact_at_their_extremes() {
             .map(|at| (0..depth).map(|k| term(at / columns, k, at % columns)).sum())
             .collect();
         for cpu in Cpu::all_variants() {
-            let packed = PackedBytes::new(cpu.isa, right).unwrap();
+            let packed = PackedInt8::new(cpu.isa, right).unwrap();
             let (mut exact, mut halved) = (vec![-1; expected.len()], vec![f32::NAN; expected.len()]);
-            multiply_bytes(cpu, left, &packed, Sums::Exact(&mut exact)).unwrap();
+            gemm_int8(cpu, left, &packed, Sums::Exact(&mut exact)).unwrap();
             assert_eq!(exact, expected, "{:?}", (rows, depth, columns, cpu));
             let epilogue = Epilogue { scale: Some(&vec![0.5; columns]), ..Epilogue::default() };
-            multiply_bytes(cpu, left, &packed, Sums::Scaled(epilogue, &mut halved)).unwrap();
+            gemm_int8(cpu, left, &packed, Sums::Scaled(epilogue, &mut halved)).unwrap();
             assert!(halved.iter().zip(&expected).all(|(&half, &whole)| half == whole as f32 / 2.0));
         }
     }
@@ -104,9 +104,8 @@ fn bytes_are_exact_at_their_extremes() {
 #[test]
 fn weights_are_narrowed_only_where_that_is_exact() {
     let cpu = Cpu::new(1).unwrap();
-    let is_narrowed = |values: &[f32]| {
-        NarrowMatrix::new(cpu, Matrix::row_major(values, 1, values.len())).unwrap().is_some()
-    };
+    let is_narrowed =
+        |values: &[f32]| PackedHalf::new(cpu, Matrix::row_major(values, 1, values.len())).unwrap().is_some();
     let (only_f16, smallest_f16) = (1.0 + 2f32.powi(-10), 2f32.powi(-24));
     assert!(is_narrowed(&[2f32.powi(100), -0.0, f32::INFINITY]));
     assert!(is_narrowed(&[only_f16, -smallest_f16, 65504.0]));
@@ -140,7 +139,7 @@ fn narrow_weights_match_a_plain_product() {
         let expected: Vec<f64> = (0..rows * columns).map(element).collect();
         for cpu in Cpu::all_variants() {
             let mut got = vec![f32::NAN; rows * columns];
-            let packed = NarrowMatrix::new(cpu, Matrix::row_major(&b, depth, columns)).unwrap().unwrap();
+            let packed = PackedHalf::new(cpu, Matrix::row_major(&b, depth, columns)).unwrap().unwrap();
             packed.multiply(cpu, &a, epilogue, &mut got).unwrap();
             assert_close(
                 &got,

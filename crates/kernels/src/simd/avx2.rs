@@ -27,7 +27,7 @@ impl Avx2 {
 impl Vector for Avx2 {
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
-    const HAS_QUADS: bool = true;
+    const HAS_U8S8: bool = true;
 
     type Mask = __m256;
 
@@ -43,7 +43,7 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn outlined_with_quads(body: impl FnOnce()) {
+    unsafe fn outlined_with_vnni(body: impl FnOnce()) {
         #[inline(never)]
         #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
         fn vnni(body: impl FnOnce()) {
@@ -98,7 +98,7 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn add_quad_products_fused(self, a: Self, b: Self) -> Self {
+    unsafe fn dot_vnni(self, a: Self, b: Self) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self::from_bits(_mm256_dpbusd_avx_epi32(self.bits(), a.bits(), b.bits())) }
     }
@@ -129,12 +129,12 @@ impl Vector for Avx2 {
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm256_srlv_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
         }
-        fn add_pair_products(self, a: Self, b: Self) -> Self {
+        fn dot_s16s16(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm256_add_epi32(self.bits(), _mm256_madd_epi16(a.bits(), b.bits())))
         }
-        fn add_quad_products(self, a: Self, b: Self) -> Self {
+        fn dot_u8s8(self, a: Self, b: Self) -> Self {
             let pairs = Self::from_bits(_mm256_maddubs_epi16(a.bits(), b.bits()));
-            self.add_pair_products(pairs, Self::from_bits(_mm256_set1_epi16(1)))
+            self.dot_s16s16(pairs, Self::from_bits(_mm256_set1_epi16(1)))
         }
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
         fn i32_to_f32(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }

@@ -29,7 +29,7 @@ impl Avx512 {
 impl Vector for Avx512 {
     const LANES: usize = 16;
     const TILE_VECTORS: usize = 4;
-    const HAS_QUADS: bool = true;
+    const HAS_U8S8: bool = true;
 
     type Mask = __mmask16;
 
@@ -45,7 +45,7 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn outlined_with_quads(body: impl FnOnce()) {
+    unsafe fn outlined_with_vnni(body: impl FnOnce()) {
         #[inline(never)]
         #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
         fn vnni(body: impl FnOnce()) {
@@ -100,7 +100,7 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn add_quad_products_fused(self, a: Self, b: Self) -> Self {
+    unsafe fn dot_vnni(self, a: Self, b: Self) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self::from_bits(_mm512_dpbusd_epi32(self.bits(), a.bits(), b.bits())) }
     }
@@ -123,12 +123,12 @@ impl Vector for Avx512 {
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm512_srlv_epi32(self.bits(), _mm512_set1_epi32(count as i32)))
         }
-        fn add_pair_products(self, a: Self, b: Self) -> Self {
+        fn dot_s16s16(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm512_add_epi32(self.bits(), _mm512_madd_epi16(a.bits(), b.bits())))
         }
-        fn add_quad_products(self, a: Self, b: Self) -> Self {
+        fn dot_u8s8(self, a: Self, b: Self) -> Self {
             let pairs = Self::from_bits(_mm512_maddubs_epi16(a.bits(), b.bits()));
-            self.add_pair_products(pairs, Self::from_bits(_mm512_set1_epi16(1)))
+            self.dot_s16s16(pairs, Self::from_bits(_mm512_set1_epi16(1)))
         }
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi16(self.bits(), other.bits())) }
         fn i32_to_f32(self) -> Self { Self(_mm512_cvtepi32_ps(self.bits())) }

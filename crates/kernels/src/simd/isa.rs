@@ -73,7 +73,7 @@ impl Isa {
     }
 
     /// Whether the processor has VNNI, which sums four byte products in one instruction without saturating.
-    pub(crate) fn fuses_quads(self) -> bool {
+    pub(crate) fn has_vnni(self) -> bool {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => is_x86_feature_detected!("avxvnni"),

@@ -42,8 +42,8 @@ pub(crate) trait Vector:
     /// The width of a GEMM tile in vectors: as many as fit in registers with six rows.
     const TILE_VECTORS: usize;
 
-    /// Whether [`add_quad_products`](Self::add_quad_products) is worth using.
-    const HAS_QUADS: bool = false;
+    /// Whether [`dot_u8s8`](Self::dot_u8s8) is worth using.
+    const HAS_U8S8: bool = false;
 
     type Mask: Copy;
 
@@ -53,9 +53,9 @@ pub(crate) trait Vector:
     /// Like `outlined`, with VNNI enabled too.
     ///
     /// # Safety
-    /// The processor must [have VNNI](Isa::fuses_quads).
+    /// The processor must [have VNNI](Isa::has_vnni).
     #[inline(always)]
-    unsafe fn outlined_with_quads(body: impl FnOnce()) {
+    unsafe fn outlined_with_vnni(body: impl FnOnce()) {
         Self::outlined(body);
     }
 
@@ -141,14 +141,14 @@ pub(crate) trait Vector:
     /// Shifts each lane's bits right by less than 32, filling with zeros.
     fn shift_right(self, count: u32) -> Self;
     /// Adds to each `i32` the dot product of the `i16` pairs of `a` and `b` in that lane.
-    fn add_pair_products(self, a: Self, b: Self) -> Self;
+    fn dot_s16s16(self, a: Self, b: Self) -> Self;
     fn sub_i16(self, other: Self) -> Self;
     fn i32_to_f32(self) -> Self;
 
     /// Adds to each `i32` the dot product of four `u8` of `a` and four `i8` of `b`. The sum of each pair of products
     /// must fit an `i16`.
     #[inline(always)]
-    fn add_quad_products(self, a: Self, b: Self) -> Self {
+    fn dot_u8s8(self, a: Self, b: Self) -> Self {
         let (a, b) = (a.to_array(), b.to_array());
         self.map_lanes(|lane, sum| {
             let pairs = std::iter::zip(a[lane].to_ne_bytes(), b[lane].to_ne_bytes());
@@ -157,13 +157,13 @@ pub(crate) trait Vector:
         })
     }
 
-    /// Like `add_quad_products`, but as one VNNI instruction, which never saturates.
+    /// Like `dot_u8s8`, but as one VNNI instruction, which never saturates.
     ///
     /// # Safety
-    /// Call this only inside [`outlined_with_quads`](Self::outlined_with_quads).
+    /// Call this only inside [`outlined_with_vnni`](Self::outlined_with_vnni).
     #[inline(always)]
-    unsafe fn add_quad_products_fused(self, a: Self, b: Self) -> Self {
-        self.add_quad_products(a, b)
+    unsafe fn dot_vnni(self, a: Self, b: Self) -> Self {
+        self.dot_u8s8(a, b)
     }
 
     #[inline(always)]

@@ -83,7 +83,7 @@ impl Vector for Neon {
         fn shift_right(self, count: u32) -> Self {
             Self(vreinterpretq_f32_u32(vshlq_u32(vreinterpretq_u32_f32(self.0), vdupq_n_s32(-(count as i32)))))
         }
-        fn add_pair_products(self, a: Self, b: Self) -> Self {
+        fn dot_s16s16(self, a: Self, b: Self) -> Self {
             let low = vmull_s16(vget_low_s16(a.halves()), vget_low_s16(b.halves()));
             Self::from_bits(vaddq_s32(self.bits(), vpaddq_s32(low, vmull_high_s16(a.halves(), b.halves()))))
         }

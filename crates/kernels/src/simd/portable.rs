@@ -102,7 +102,7 @@ impl Vector for Portable {
         fn shift_right(self, count: u32) -> Self {
             Self(self.0.map(|lane| f32::from_bits(lane.to_bits() >> count)))
         }
-        fn add_pair_products(self, a: Self, b: Self) -> Self {
+        fn dot_s16s16(self, a: Self, b: Self) -> Self {
             let (sums, a, b): ([i32; 4], _, _) = (cast(self.0), a.halves(), b.halves());
             let product = |half: usize| i32::from(a[half]) * i32::from(b[half]);
             let add = |lane: usize| sums[lane].wrapping_add(product(2 * lane).wrapping_add(product(2 * lane + 1)));

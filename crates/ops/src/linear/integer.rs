@@ -1,5 +1,5 @@
 use sardonyx_kernels::Cpu;
-use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix, PackedBytes, Sums, multiply_bytes};
+use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix, PackedInt8, Sums, gemm_int8};
 
 use super::mat_mul::multiplications;
 use super::stack::{Stack, product_shape};
@@ -50,7 +50,7 @@ impl Op for MatMulInteger {
                     stack.columns,
                     numbers[1],
                 )?;
-                multiply_bytes(cpu, a, &PackedBytes::new(cpu.isa, b)?, Sums::Exact(output))
+                gemm_int8(cpu, a, &PackedInt8::new(cpu.isa, b)?, Sums::Exact(output))
             },
         )?;
         cx.set(0, output)
@@ -65,7 +65,7 @@ impl Op for MatMulInteger {
         let (right, zero_points) = (cx.constant(1)?, cx.has(3).then(|| cx.constant(3)).transpose()?);
         let matrix = Matrix::row_major(right.bits()?, right.shape()[0], right.shape()[1]);
         let packed =
-            PackedBytes::new(cpu.isa, bytes(&right, matrix, zero_points.as_ref(), matrix.columns, 0)?)?;
+            PackedInt8::new(cpu.isa, bytes(&right, matrix, zero_points.as_ref(), matrix.columns, 0)?)?;
         let terms = [Operand::Input(0), Operand::Absent, Operand::Absent, Operand::Absent, Operand::Input(2)];
         Ok(Replacement::new(Layer::new(packed, DType::I32), terms))
     }
@@ -105,7 +105,7 @@ pub(crate) fn sums_in<'a>(output: &'a mut Tensor, epilogue: Epilogue<'a>) -> Res
     })
 }
 
-impl Weights for PackedBytes {
+impl Weights for PackedInt8 {
     fn name(&self) -> &'static str {
         "DenseInteger"
     }
@@ -123,7 +123,7 @@ impl Weights for PackedBytes {
             rows,
             0,
         )?;
-        multiply_bytes(cx.cpu, left, self, sums_in(output, epilogue)?)
+        gemm_int8(cx.cpu, left, self, sums_in(output, epilogue)?)
     }
 
     fn multiplications(&self, cx: &Run) -> Result<usize> {

@@ -1,4 +1,4 @@
-use sardonyx_kernels::gemm::{self, Epilogue, Matrix, NarrowMatrix, PackedMatrix};
+use sardonyx_kernels::gemm::{self, Epilogue, Matrix, PackedHalf, PackedMatrix};
 use sardonyx_kernels::{Cpu, Threads};
 use sardonyx_tensor::with_type;
 
@@ -57,7 +57,7 @@ impl Op for MatMul {
         let has_many_rows =
             cx.shape(0).is_ok_and(|left| left.iter().rev().skip(1).any(|size| size.size() > Some(MANY_ROWS)));
         let may_narrow = !has_many_rows && right.elements.len() >= FEWEST_NARROWED;
-        let layer = match may_narrow.then(|| NarrowMatrix::new(cpu, right)).transpose()?.flatten() {
+        let layer = match may_narrow.then(|| PackedHalf::new(cpu, right)).transpose()?.flatten() {
             Some(narrow) => Layer::new(narrow, DType::F32),
             None => Layer::new(PackedMatrix::new(cpu, right)?, DType::F32),
         };
@@ -143,7 +143,7 @@ impl Weights for PackedMatrix {
     }
 }
 
-impl Weights for NarrowMatrix {
+impl Weights for PackedHalf {
     fn name(&self) -> &'static str {
         "DenseNarrow"
     }

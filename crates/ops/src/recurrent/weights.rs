@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_kernels::gemm::{
-    Bytes, Epilogue, Matrix, PackedBytes, PackedMatrix, Sums, multiply_bytes, multiply_in_turn,
+    Bytes, Epilogue, Matrix, PackedInt8, PackedMatrix, Sums, gemm_int8, multiply_in_turn,
 };
 use sardonyx_kernels::quantize::quantize_dynamically;
 use sardonyx_kernels::{Cpu, Scratch, strided};
@@ -18,7 +18,7 @@ pub enum Weights {
     /// Row by row, and the number of columns.
     Doubles(Vec<f64>, usize),
     /// With each column's scale.
-    Bytes(PackedBytes, Vec<f32>),
+    Bytes(PackedInt8, Vec<f32>),
 }
 
 /// For each direction, the weights of the direct gates and then of the others.
@@ -48,7 +48,7 @@ pub fn pack(
             let (factors, zeros) = (scales.as_slice::<f32>()?, zero_points.bytes());
             let zeros: Vec<u8> = range.clone().map(|column| zeros[at(zero_points, column)]).collect();
             let matrix = Matrix::row_major(own.bytes(), range.len(), size).transposed();
-            let packed = PackedBytes::new(
+            let packed = PackedInt8::new(
                 cpu.isa,
                 Bytes { matrix, signed: all.dtype() == DType::I8, zero_points: &zeros },
             )?;
@@ -94,7 +94,7 @@ impl Weights {
                 let scales: Vec<f32> = scales.iter().map(|scale| scale * step).collect();
                 let matrix = Matrix::row_major(&codes, states.len() / packed.rows(), packed.rows());
                 let epilogue = Epilogue { scale: Some(&scales), ..Epilogue::default() };
-                multiply_bytes(
+                gemm_int8(
                     cpu,
                     Bytes { matrix, signed: false, zero_points: &[zero_point] },
                     packed,

@@ -1,7 +1,7 @@
 //! Exact convolutions of 8-bit images.
 
 use sardonyx_kernels::Cpu;
-use sardonyx_kernels::conv::ByteFilters;
+use sardonyx_kernels::conv::Int8Filters;
 use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix};
 use sardonyx_tensor::Shape;
 use smallvec::smallvec;
@@ -100,7 +100,7 @@ impl ConvolveBytes {
         Ok(Packed {
             op: self.0.clone(),
             shape: shape.into(),
-            filters: ByteFilters::new(cpu.isa, source, &shape[2..])?,
+            filters: Int8Filters::new(cpu.isa, source, &shape[2..])?,
         })
     }
 }
@@ -143,7 +143,7 @@ impl Op for ConvolveBytes {
 struct Packed {
     op: ConvNhwc,
     shape: Shape,
-    filters: ByteFilters,
+    filters: Int8Filters,
 }
 
 impl Packed {

@@ -9,7 +9,7 @@ use super::{Slots, greatest};
 
 const BETWEEN_BOXES: f64 = 20.0;
 const BESIDE_A_LINE: f64 = 14.0;
-const EASINGS: usize = 12;
+const RELAX_SWEEPS: usize = 12;
 
 #[derive(Clone, Default)]
 struct Column {
@@ -39,9 +39,9 @@ pub(super) fn centres(slots: &Slots, rows: &[Vec<usize>]) -> Vec<f64> {
         columns[column].pulls.extend(pulls.filter(|pull| pull.0 != column));
     }
 
-    let order = from_the_left(&columns);
+    let order = topological_order(&columns);
     let mut xs = pack(&columns, &order);
-    for _ in 0..EASINGS {
+    for _ in 0..RELAX_SWEEPS {
         order.iter().chain(order.iter().rev()).for_each(|&index| ease(&columns[index], index, &mut xs));
     }
     let edges = column_of.iter().zip(&slots.extents).map(|(&column, extent)| xs[column] - extent.left);
@@ -85,7 +85,7 @@ fn join(slots: &Slots, rows: &[Vec<usize>]) -> (Vec<usize>, usize) {
     (column_of, count)
 }
 
-fn from_the_left(columns: &[Column]) -> Vec<usize> {
+fn topological_order(columns: &[Column]) -> Vec<usize> {
     let mut waits: Vec<usize> = columns.iter().map(|column| column.left.len()).collect();
     let mut order: Vec<usize> = (0..columns.len()).filter(|&index| waits[index] == 0).collect();
     let mut next = 0;

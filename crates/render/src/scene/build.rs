@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use sardonyx_graph::{Model, Node};
+use sardonyx_graph::{GraphView, Model, Node};
 
 use super::card::shape;
 use super::{Card, Family, Link, Panel};
@@ -15,10 +15,10 @@ pub fn panels(model: &Model) -> Vec<Panel> {
     let mut builder =
         Builder { functions: model.functions.iter().map(words::function).collect(), next_id: 0 };
     let title = format!("graph {}", words::name(&model.graph.name));
-    let mut panels = vec![builder.panel(title, &Scope::of_graph(&model.graph, None), None)];
+    let mut panels = vec![builder.panel(title, &Scope::new(GraphView::Graph(&model.graph), None), None)];
     for function in &model.functions {
         let title = format!("function {}", words::function(function));
-        panels.push(builder.panel(title, &Scope::of_function(function), None));
+        panels.push(builder.panel(title, &Scope::new(GraphView::Function(function), None), None));
     }
     panels
 }
@@ -33,7 +33,7 @@ struct Draft<'a> {
     scope: &'a Scope<'a>,
     cards: Vec<Card>,
     /// The index of the card that produces each value.
-    givers: HashMap<&'a str, usize>,
+    producers: HashMap<&'a str, usize>,
     outer: Option<&'a Draft<'a>>,
 }
 
@@ -53,7 +53,7 @@ impl Builder {
     }
 
     fn panel<'a>(&mut self, title: String, scope: &'a Scope<'a>, outer: Option<&'a Draft<'a>>) -> Panel {
-        let mut draft = Draft { scope, cards: Vec::new(), givers: HashMap::new(), outer };
+        let mut draft = Draft { scope, cards: Vec::new(), producers: HashMap::new(), outer };
         for &input in &scope.inputs {
             draft.add(Card::of_value(self.id(), Family::Port, "input", input, scope), [input]);
         }
@@ -69,25 +69,26 @@ impl Builder {
             let mut seen = HashSet::new();
             for (position, value) in inputs.chain(node.captures().into_iter().map(|value| (None, value))) {
                 if !value.is_empty() && scope.constant(value).is_none() && seen.insert(value) {
-                    uses.push(Use { value, from: self.giver(value, &mut draft), to, position });
+                    uses.push(Use { value, from: self.producer(value, &mut draft), to, position });
                 }
             }
-            let inside =
-                |(title, graph)| self.panel(title, &Scope::of_graph(graph, Some(scope)), Some(&draft));
+            let inside = |(title, graph)| {
+                self.panel(title, &Scope::new(GraphView::Graph(graph), Some(scope)), Some(&draft))
+            };
             draft.cards[to].bodies = bodies(node).into_iter().map(inside).collect();
         }
         for &value in &scope.outputs {
             let to = draft.add(Card::of_value(self.id(), Family::Port, "output", value, scope), []);
             if scope.constant(value).is_none() {
-                uses.push(Use { value, from: self.giver(value, &mut draft), to, position: Some(0) });
+                uses.push(Use { value, from: self.producer(value, &mut draft), to, position: Some(0) });
             }
         }
         draft.finish(title, &uses)
     }
 
     /// The card that produces a value. A captured or undefined value gets a new placeholder card.
-    fn giver<'a>(&mut self, value: &'a str, draft: &mut Draft<'a>) -> usize {
-        if let Some(&position) = draft.givers.get(value) {
+    fn producer<'a>(&mut self, value: &'a str, draft: &mut Draft<'a>) -> usize {
+        if let Some(&position) = draft.producers.get(value) {
             return position;
         }
         let mut around = std::iter::successors(draft.outer, |outer| outer.outer);
@@ -132,14 +133,14 @@ fn shown_nodes<'a>(scope: &Scope<'a>) -> Vec<&'a Node> {
 impl<'a> Draft<'a> {
     fn add(&mut self, card: Card, gives: impl IntoIterator<Item = &'a str>) -> usize {
         let position = self.cards.len();
-        self.givers
+        self.producers
             .extend(gives.into_iter().filter(|value| !value.is_empty()).map(|value| (value, position)));
         self.cards.push(card);
         position
     }
 
     fn card_of(&self, value: &str) -> Option<&Card> {
-        self.givers.get(value).map(|&position| &self.cards[position])
+        self.producers.get(value).map(|&position| &self.cards[position])
     }
 
     fn finish(self, title: String, uses: &[Use]) -> Panel {

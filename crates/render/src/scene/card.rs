@@ -28,7 +28,7 @@ impl Card {
             let text = scope.constant(input).map(|constant| stored(input, constant));
             card.rows.extend(text.map(|text| Row::new(&format!("#{position}"), &text)));
         }
-        let telling = settings(node).filter(|attribute| !goes_without_saying(node, attribute));
+        let telling = settings(node).filter(|attribute| !is_default_attribute(node, attribute));
         card.rows.extend(telling.map(|each| Row::new(&name(&each.name), &words::attribute(node, each))));
         let outputs = node.outputs.iter().filter(|output| !output.is_empty());
         card.captions = outputs.map(|output| shape(output, scope)).collect();
@@ -113,7 +113,7 @@ fn stored(value: &str, constant: &Constant) -> String {
 }
 
 /// Whether an attribute only repeats a common default. Showing those would double the height of a CNN.
-fn goes_without_saying(node: &Node, attribute: &Attribute) -> bool {
+fn is_default_attribute(node: &Node, attribute: &Attribute) -> bool {
     canonical_domain(&node.domain).is_empty()
         && match (attribute.name.as_str(), &attribute.value) {
             ("dilations" | "strides", AttributeValue::Ints(all)) => all.iter().all(|&step| step == 1),

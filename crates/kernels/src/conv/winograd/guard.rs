@@ -90,7 +90,7 @@ impl Winograd<'_> {
     /// Finds the outputs that need direct convolution. Adjacent tiles in a row are merged into one patch.
     pub fn inexact_patches(&self, cpu: Cpu, guard: &Guard, input: &[f32]) -> Result<Vec<Patch>> {
         let (sizes, mut patches) = (guard.measure(cpu, input)?, Vec::<Patch>::new());
-        let [down, across] = self.slides;
+        let [down, across] = self.window_axes;
         for tile in 0..self.tiles {
             let corner @ [image, top, left] = self.place(tile);
             let size = [TILE.min(down.output - top), TILE.min(across.output - left)];
@@ -108,7 +108,7 @@ impl Winograd<'_> {
     }
 
     fn has_narrow_range(&self, sizes: &[f32], [image, top, left]: [usize; 3], size: [usize; 2]) -> bool {
-        let [down, across] = self.slides;
+        let [down, across] = self.window_axes;
         let (mut pixels, mut peak) = ([[0.0; POINTS]; POINTS], 0.0);
         for (row, line) in pixels.iter_mut().enumerate() {
             let row = (top + row).wrapping_sub(down.padding[0] as usize);

@@ -17,8 +17,8 @@ use sardonyx_tensor::Result;
 use smallvec::SmallVec;
 
 use super::{ConvParams, WindowAxis};
-use crate::gemm::microkernel::{Arithmetic, HEIGHT, KBlock, StoreMode};
-use crate::gemm::{Epilogue, Finish, Panels};
+use crate::gemm::microkernel::{Arithmetic, KBlock, MR, StoreMode};
+use crate::gemm::{Epilogue, EpilogueRegisters, Panels};
 use crate::simd::{MAX_LANES, Vector, unrolled, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch};
@@ -31,8 +31,8 @@ const POINTS: usize = 6;
 const MOST_SHARED: usize = 320 << 10;
 
 /// The most tiles in a block: few if blocks share transformed weights, or else enough to amortise the transform.
-const SMALL_BLOCK: usize = 4 * HEIGHT;
-const LARGE_BLOCK: usize = 9 * HEIGHT;
+const SMALL_BLOCK: usize = 4 * MR;
+const LARGE_BLOCK: usize = 9 * MR;
 
 /// The cost of transforming one filter, and one tile of one channel, in units of one multiplication.
 const FILTER_COST: f64 = 400.0;
@@ -40,7 +40,7 @@ const TILE_COST: f64 = 500.0;
 
 pub struct Winograd<'a> {
     weights: Panels<'a>,
-    slides: [WindowAxis; 2],
+    window_axes: [WindowAxis; 2],
     channels: usize,
     tiles: usize,
     /// The number of blocks of tiles. Each block reads all the weights.
@@ -78,10 +78,15 @@ impl<'a> Winograd<'a> {
     }
 
     /// Returns `None` if the cost model predicts little gain. The convolution must pass [`Self::applies`].
-    pub fn new(weights: Panels<'a>, batch: usize, slides: &[WindowAxis], channels: usize) -> Option<Self> {
-        let slides: [WindowAxis; 2] = slides.try_into().ok()?;
-        let (isa, pixels) = (weights.isa, batch * slides[0].output * slides[1].output);
-        let tiles = batch * slides[0].output.div_ceil(TILE) * slides[1].output.div_ceil(TILE);
+    pub fn new(
+        weights: Panels<'a>,
+        batch: usize,
+        window_axes: &[WindowAxis],
+        channels: usize,
+    ) -> Option<Self> {
+        let window_axes: [WindowAxis; 2] = window_axes.try_into().ok()?;
+        let (isa, pixels) = (weights.isa, batch * window_axes[0].output * window_axes[1].output);
+        let tiles = batch * window_axes[0].output.div_ceil(TILE) * window_axes[1].output.div_ceil(TILE);
         let shares_weights = 4 * weights.depth * weights.columns <= MOST_SHARED && tiles > LARGE_BLOCK;
         let blocks = tiles.div_ceil(if shares_weights { SMALL_BLOCK } else { LARGE_BLOCK });
         let chunk = (8192 / isa.tile_width()).min(256).min(channels.next_multiple_of(isa.lanes()));
@@ -91,13 +96,13 @@ impl<'a> Winograd<'a> {
         let cost = filters * (36.0 * tiles as f64 + FILTER_COST * passes as f64)
             + TILE_COST * tiles as f64 * (channels + weights.columns) as f64;
         let gains = cost < 0.85 * 9.0 * filters * pixels as f64;
-        gains.then_some(Self { weights, slides, channels, tiles, blocks, shares_weights, chunk })
+        gains.then_some(Self { weights, window_axes, channels, tiles, blocks, shares_weights, chunk })
     }
 
     /// Returns false if any result is not finite. That can corrupt a whole tile, so the output must be recomputed.
     pub fn run(&self, cpu: Cpu, input: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<bool> {
         let (isa, columns) = (self.weights.isa, self.weights.columns);
-        let ([down, across], width) = (self.slides, isa.tile_width());
+        let ([down, across], width) = (self.window_axes, isa.tile_width());
         let batch = self.tiles / (down.output.div_ceil(TILE) * across.output.div_ceil(TILE));
         assert!(input.len() == batch * down.input * across.input * self.channels);
         assert!(
@@ -148,7 +153,7 @@ impl<'a> Winograd<'a> {
     /// A tile's image, and the row and column of its first output.
     #[inline(always)]
     fn place(&self, tile: usize) -> [usize; 3] {
-        let [down, across] = self.slides.map(|slide| slide.output.div_ceil(TILE));
+        let [down, across] = self.window_axes.map(|window_axis| window_axis.output.div_ceil(TILE));
         [tile / (down * across), tile / across % down * TILE, tile % across * TILE]
     }
 
@@ -165,7 +170,7 @@ impl<'a> Winograd<'a> {
         count: usize,
         target: *mut f32,
     ) {
-        let ([image, top, left], [down, across]) = (self.place(tile), self.slides);
+        let ([image, top, left], [down, across]) = (self.place(tile), self.window_axes);
         let (top, left) =
             (top.wrapping_sub(down.padding[0] as usize), left.wrapping_sub(across.padding[0] as usize));
         let (row_len, plane) = (across.input * self.channels, plane(count * self.chunk));
@@ -184,7 +189,7 @@ impl<'a> Winograd<'a> {
                         let from = corner.wrapping_add(row * row_len + column * self.channels + channel);
                         line[column] = if lanes == V::LANES { V::read(from) } else { V::read_first(from, lanes) };
                     });
-                    *halfway = transforms::of_inputs(line);
+                    *halfway = transforms::input_transform(line);
                 }
                 let first = target.add(
                     channel / self.chunk * POINTS * POINTS * plane
@@ -194,7 +199,7 @@ impl<'a> Winograd<'a> {
                 for column in 0..POINTS {
                     let mut line = [V::zero(); POINTS];
                     unrolled!(row < POINTS => line[row] = halfway[row][column]);
-                    line = transforms::of_inputs(line);
+                    line = transforms::input_transform(line);
                     unrolled!(row < POINTS => line[row].write(first.add((row * POINTS + column) * plane)));
                 }
             }
@@ -231,9 +236,9 @@ impl<'a> Winograd<'a> {
                     unrolled!(column < 3 => {
                         let mut taps = [V::zero(); 3];
                         unrolled!(tap < 3 => taps[tap] = V::read(source.add((tap * 3 + column) * tap_len + at)));
-                        line[column] = transforms::of_taps(taps)[own];
+                        line[column] = transforms::weight_transform(taps)[own];
                     });
-                    let line = transforms::of_taps(line);
+                    let line = transforms::weight_transform(line);
                     unrolled!(column < POINTS => line[column].write(target.add(column * plane + at)));
                 }
             }
@@ -285,10 +290,10 @@ impl<'a> Winograd<'a> {
                         output: sums[point * sum_plane..][..sum_plane].as_mut_ptr(),
                         columns: width,
                         resumes: chunk > 0,
-                        first_sums: None,
+                        initial_accumulators: None,
                         ending: StoreMode::Raw,
                         epilogue: Epilogue::default(),
-                        prefetch_step: len.div_ceil(count.div_ceil(HEIGHT)),
+                        prefetch_step: len.div_ceil(count.div_ceil(MR)),
                     };
                     // SAFETY: the A, B and C matrices each hold all their rows, and only this task uses the sums.
                     unsafe { pass.run::<V>(Arithmetic::Float, &starts, upcoming) };
@@ -304,7 +309,7 @@ impl<'a> Winograd<'a> {
     #[inline(always)]
     unsafe fn finish<V: Vector>(&self, block: &Block, first: usize, sums: &[f32]) -> bool {
         let ([down, across], columns, stride) =
-            (self.slides, self.weights.columns, V::TILE_VECTORS * V::LANES);
+            (self.window_axes, self.weights.columns, V::TILE_VECTORS * V::LANES);
         let (own, plane) = (first..columns.min(first + stride), sums.len() / (POINTS * POINTS));
         let mut poison = V::zero();
         for (index, tile) in block.tiles.clone().enumerate() {
@@ -316,18 +321,19 @@ impl<'a> Winograd<'a> {
             // SAFETY: the sums have these tiles and whole vectors, and the caller promises the rest.
             unsafe {
                 for at in own.clone().step_by(V::LANES) {
-                    let finish = Finish::<V>::new(&block.epilogue, block.output.as_ptr(), at, columns);
+                    let finish =
+                        EpilogueRegisters::<V>::new(&block.epilogue, block.output.as_ptr(), at, columns);
                     let (from, mut halfway) =
                         (sums.as_ptr().add(index * stride + at - first), [[V::zero(); TILE]; POINTS]);
                     for (column, halfway) in halfway.iter_mut().enumerate() {
                         let mut line = [V::zero(); POINTS];
                         unrolled!(row < POINTS => line[row] = V::read(from.add((row * POINTS + column) * plane)));
-                        *halfway = transforms::of_products(line);
+                        *halfway = transforms::output_transform(line);
                     }
                     for row in 0..height {
                         let mut line = [V::zero(); POINTS];
                         unrolled!(column < POINTS => line[column] = halfway[column][row]);
-                        let line = transforms::of_products(line);
+                        let line = transforms::output_transform(line);
                         unrolled!(column < TILE => if column < width {
                             poison = line[column].mul_add(V::zero(), poison);
                             finish.write(line[column], offset(row, column));

@@ -16,7 +16,7 @@ fn plus<V: Vector>(sum: V, factor: f32, x: V) -> V {
 }
 
 #[inline(always)]
-pub fn of_inputs<V: Vector>(d: [V; 6]) -> [V; 6] {
+pub fn input_transform<V: Vector>(d: [V; 6]) -> [V; 6] {
     let (even_a, odd_a) = (plus(d[4], -BB, d[2]), plus(d[3], -BB, d[1]));
     let (even_b, odd_b) = (plus(d[4], -AA, d[2]), plus(d[3], -AA, d[1]));
     [
@@ -29,15 +29,15 @@ pub fn of_inputs<V: Vector>(d: [V; 6]) -> [V; 6] {
     ]
 }
 
-/// The weight transform evaluates the taps at each point. Its scaling is moved to `of_products`, which runs less often.
+/// The weight transform evaluates the taps at each point. Its scaling is moved to `output_transform`, which runs less often.
 #[inline(always)]
-pub fn of_taps<V: Vector>(g: [V; 3]) -> [V; 6] {
+pub fn weight_transform<V: Vector>(g: [V; 3]) -> [V; 6] {
     let (even_a, even_b) = (plus(g[0], AA, g[2]), plus(g[0], BB, g[2]));
     [g[0], plus(even_a, A, g[1]), plus(even_a, -A, g[1]), plus(even_b, B, g[1]), plus(even_b, -B, g[1]), g[2]]
 }
 
 #[inline(always)]
-pub fn of_products<V: Vector>(m: [V; 6]) -> [V; 4] {
+pub fn output_transform<V: Vector>(m: [V; 6]) -> [V; 4] {
     let (by_a, by_b) = (V::splat(0.5 / (AA * (AA - BB))), V::splat(0.5 / (BB * (BB - AA))));
     let (sum_a, gap_a) = ((m[1] + m[2]) * by_a, (m[1] - m[2]) * by_a);
     let (sum_b, gap_b) = ((m[3] + m[4]) * by_b, (m[3] - m[4]) * by_b);

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use sardonyx_kernels::Cpu;
-use sardonyx_kernels::gemm::{Blocks, Epilogue, PackedBlocks};
+use sardonyx_kernels::gemm::{Blocks, Epilogue, PackedNBits};
 use smallvec::smallvec;
 
 use super::code;
@@ -53,11 +53,7 @@ struct Multiply {
 
 impl Multiply {
     /// `None` for weights that are empty, which stand for zeros.
-    fn pack(
-        &self,
-        cpu: Cpu,
-        input: impl Fn(usize) -> Result<Option<Tensor>>,
-    ) -> Result<Option<PackedBlocks>> {
+    fn pack(&self, cpu: Cpu, input: impl Fn(usize) -> Result<Option<Tensor>>) -> Result<Option<PackedNBits>> {
         let Self { depth, columns, block, bits } = *self;
         let (Some(codes), Some(scales)) = (input(1)?.filter(|codes| !codes.is_empty()), input(2)?) else {
             return Ok(None);
@@ -99,7 +95,7 @@ impl Multiply {
             scales: scales.as_slice()?,
             zero_points: zero_points.as_deref(),
         };
-        PackedBlocks::new(cpu.isa, source).map(Some)
+        PackedNBits::new(cpu.isa, source).map(Some)
     }
 }
 
@@ -130,7 +126,7 @@ impl Op for Multiply {
     }
 }
 
-impl Weights for PackedBlocks {
+impl Weights for PackedNBits {
     fn name(&self) -> &'static str {
         "DenseBlocks"
     }

@@ -151,7 +151,7 @@ impl Op for PoolNhwc {
                     "its images are too large to index"
                 );
                 let mut places = cx.allocate(1)?;
-                conv::places_of_maxima(
+                conv::max_pool_indices(
                     cx.cpu,
                     &slides,
                     channels,
