@@ -26,10 +26,10 @@ pub enum AttributeValue {
     SparseTensors(Vec<SparseInitializer>),
     Graphs(Vec<Graph>),
     Types(Vec<Type>),
-    /// Inside a function: the value of the caller's attribute of this name.
+    /// Inside a function: a reference to the caller's attribute of this name (`ref_attr_name`).
     Reference {
         name: String,
-        /// Its number in `AttributeProto.AttributeType`.
+        /// The attribute's type, as a number of `AttributeProto.AttributeType`.
         type_code: i32,
     },
 }
@@ -41,7 +41,7 @@ impl Attribute {
 }
 
 impl AttributeValue {
-    /// Its number in `AttributeProto.AttributeType`.
+    /// The value's type, as a number of `AttributeProto.AttributeType`.
     pub fn type_code(&self) -> i32 {
         match self {
             Self::Float(_) => 1,
@@ -62,7 +62,7 @@ impl AttributeValue {
         }
     }
 
-    /// What it is, for a message.
+    /// The value's type in words, for messages.
     pub fn describe(&self) -> &'static str {
         match self {
             Self::Reference { .. } => "a reference to a function's attribute",

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use crate::unfolding::FunctionSizes;
 use crate::{Annotations, Attribute, AttributeValue, Node, OpsetImport, ValueInfo, canonical_domain};
 
-/// An operator that the model defines out of others.
+/// A model-local function: an operator that the model defines in terms of others.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Function {
     pub domain: String,
@@ -28,7 +28,7 @@ impl Function {
             == (canonical_domain(&node.domain), &node.op_type, &node.overload)
     }
 
-    /// Its nodes, with the call's attributes in place of references and without the inputs that it leaves out.
+    /// The body specialised for a call: attribute references are resolved, and omitted inputs are cleared.
     pub fn nodes_for(&self, call: &Node) -> Vec<Node> {
         let is_absent = |(index, _): &(usize, &String)| call.input(*index).is_none();
         let absent = self.inputs.iter().enumerate().filter(is_absent).map(|(_, name)| name.as_str());
@@ -38,7 +38,7 @@ impl Function {
             call.attribute(name).or_else(|| Some(&default()?.value))
         };
         let mut nodes = self.nodes.clone();
-        // Inner nodes come first, so that a graph which is an argument is left as the caller wrote it.
+        // Inner nodes are visited first, so a graph passed as an attribute stays as the caller wrote it.
         Node::for_each(&mut nodes, &mut |node| {
             node.inputs.iter_mut().filter(|input| absent.contains(input.as_str())).for_each(String::clear);
             node.attributes.retain_mut(|attribute| match &attribute.value {
@@ -61,7 +61,7 @@ impl fmt::Display for Function {
     }
 }
 
-/// Finds the function that a node calls, in the list that it was made from.
+/// Finds the function that a node calls. Valid only for the list of functions that it was built from.
 #[derive(Clone, Debug, Default)]
 pub struct FunctionIndex {
     by_name: HashMap<String, Vec<usize>>,
@@ -81,7 +81,7 @@ impl FunctionIndex {
         self.sizes.get_or_init(|| FunctionSizes::of(functions, self))
     }
 
-    /// Of two with one name, the later counts.
+    /// The callee's position in `functions`. If a function is defined twice, the later definition wins.
     pub fn position(&self, functions: &[Function], call: &Node) -> Option<usize> {
         self.by_name
             .get(&call.op_type)?

@@ -12,7 +12,7 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     pub initializers: Vec<Initializer>,
     pub sparse_initializers: Vec<SparseInitializer>,
-    /// What the file claims of inner values. Nothing that runs relies on it.
+    /// The declared types of intermediate values (`value_info`). Execution never relies on them.
     pub value_infos: Vec<ValueInfo>,
     pub annotations: Annotations,
 }
@@ -33,7 +33,7 @@ pub struct Initializer {
     pub annotations: Annotations,
 }
 
-/// A stored tensor of which only some elements are listed. It has the name of its `values`.
+/// A stored sparse tensor, which is named after its `values`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SparseInitializer {
     pub values: Initializer,
@@ -67,13 +67,13 @@ impl Graph {
         self.inputs.iter().filter(move |input| !defaults.contains(input.name.as_str()))
     }
 
-    /// The names of its inputs, of its weights and of what its nodes compute. A default comes twice.
+    /// The names of the inputs, initializers and node outputs. An input with an initializer appears twice.
     pub fn defined_names(&self) -> impl Iterator<Item = &str> {
         let inputs = self.inputs.iter().map(|input| input.name.as_str());
         inputs.chain(self.weight_names()).chain(self.nodes.iter().flat_map(Node::named_outputs))
     }
 
-    /// Its inputs, outputs and claims about inner values.
+    /// The graph's inputs, outputs and `value_info` entries.
     pub fn declarations(&self) -> impl Iterator<Item = &ValueInfo> {
         self.inputs.iter().chain(&self.outputs).chain(&self.value_infos)
     }
@@ -82,7 +82,7 @@ impl Graph {
         self.inputs.iter_mut().chain(&mut self.outputs).chain(&mut self.value_infos)
     }
 
-    /// The nodes of this graph and of every graph inside it, each before its own bodies.
+    /// The nodes of this graph and of all its subgraphs, in pre-order.
     pub fn all_nodes(&self) -> impl Iterator<Item = &Node> {
         Node::walk(&self.nodes)
     }

@@ -1,8 +1,8 @@
-//! The one representation of a model, and the algebra of symbolic sizes.
+//! The in-memory form of an ONNX file, and the algebra of symbolic dimensions.
 //!
-//! A [`Model`] is plain data in which values are known by name, as they are in a file. It can
-//! therefore hold whatever a file can, including unknown operators and broken wiring, so loading and
-//! saving lose nothing and an invalid model can be loaded in order to mend it.
+//! A [`Model`] is plain data that refers to values by name, as a file does. It can therefore hold
+//! whatever a file can, including unknown operators and undefined inputs, so loading and saving
+//! are lossless and an invalid model can be loaded for repair.
 
 mod attribute;
 pub mod dim;

@@ -4,7 +4,7 @@ use crate::{Function, Graph, Node};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     pub ir_version: i64,
-    /// As in the file, where a domain may be unused or stand twice.
+    /// The imports as the file lists them: a domain may be unused, or listed twice.
     pub opsets: Vec<OpsetImport>,
     pub producer_name: String,
     pub producer_version: String,
@@ -13,7 +13,7 @@ pub struct Model {
     pub graph: Graph,
     pub functions: Vec<Function>,
     pub annotations: Annotations,
-    /// The Unix permissions that its files deny to their group and to others. A new file with its weights denies them too.
+    /// The Unix permission bits that the model's files deny to group and others. Files saved from it deny them too.
     pub denied_permissions: u32,
 }
 
@@ -24,16 +24,16 @@ pub struct OpsetImport {
     pub version: i64,
 }
 
-/// What a part of a model carries that has no bearing on what it computes.
+/// Doc string, metadata and other fields that do not affect what a model computes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Annotations {
     pub doc: String,
     pub metadata: Vec<(String, String)>,
-    /// The fields that sardonyx does not model, encoded as in the file, to be saved as they came.
+    /// The protobuf fields that sardonyx does not model, kept encoded so that they are saved unchanged.
     pub opaque: Vec<u8>,
 }
 
-/// The default domain has two spellings, of which this gives the empty one.
+/// Maps `ai.onnx` to the empty string, the default domain's other spelling.
 pub fn canonical_domain(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
@@ -52,9 +52,7 @@ impl OpsetImport {
 }
 
 impl Model {
-    /// The version at which a domain is imported.
-    ///
-    /// Files from before imports existed are written in the first version of the standard domains.
+    /// The version at which a domain is imported. IR versions before 3 have no imports, and imply standard opset 1.
     pub fn opset(&self, domain: &str) -> Option<i64> {
         let implied = self.ir_version < 3 && matches!(canonical_domain(domain), "" | "ai.onnx.ml");
         version_in(&self.opsets, domain).or(implied.then_some(1))

@@ -3,7 +3,7 @@ use std::fmt;
 
 use crate::{Annotations, Attribute, AttributeValue, Graph, canonical_domain};
 
-/// One use of an operator. An empty name among the inputs or outputs leaves that one out.
+/// One use of an operator. An empty name marks an omitted optional input or output.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: String,
@@ -26,12 +26,12 @@ impl Node {
         Self::new("Identity", vec![input.into()], vec![output.into()])
     }
 
-    /// Whether it is this operator of the default domain.
+    /// Whether the node is the operator `op_type` of the default domain.
     pub fn is(&self, op_type: &str) -> bool {
         self.op_type == op_type && canonical_domain(&self.domain).is_empty()
     }
 
-    /// `None` if that input is left out.
+    /// `None` if the input is omitted.
     pub fn input(&self, index: usize) -> Option<&str> {
         self.inputs.get(index).map(String::as_str).filter(|name| !name.is_empty())
     }
@@ -44,7 +44,7 @@ impl Node {
         self.outputs.iter().map(String::as_str).filter(|name| !name.is_empty())
     }
 
-    /// Its inputs, and the values that it [captures](Self::captures).
+    /// The node's explicit inputs, then its [implicit inputs](Self::captures).
     pub fn used_names(&self) -> impl Iterator<Item = &str> {
         self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).chain(self.captures())
     }
@@ -61,7 +61,7 @@ impl Node {
         Some(self.attributes.remove(index).value)
     }
 
-    /// Whether an attribute is left to the caller of the function that it is in.
+    /// Whether any attribute refers to an attribute of the enclosing function (`ref_attr_name`).
     pub fn has_references(&self) -> bool {
         self.attributes.iter().any(|attribute| matches!(attribute.value, AttributeValue::Reference { .. }))
     }
@@ -70,7 +70,7 @@ impl Node {
         self.attributes.iter().find(|attribute| attribute.name == name).map(|attribute| &attribute.value)
     }
 
-    /// The graphs among its attributes.
+    /// The node's graph attributes.
     pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {
         self.attributes.iter().flat_map(|attribute| attribute.value.graphs())
     }
@@ -79,7 +79,7 @@ impl Node {
         self.attributes.iter_mut().flat_map(|attribute| attribute.value.graphs_mut())
     }
 
-    /// The values of the enclosing graphs that its subgraphs use, each once.
+    /// The node's implicit inputs: the outer-scope values that its subgraphs use, each listed once.
     pub fn captures(&self) -> Vec<&str> {
         let (mut captures, mut seen) = (Vec::new(), HashSet::new());
         for graph in self.subgraphs() {
@@ -92,7 +92,7 @@ impl Node {
         captures
     }
 
-    /// These nodes and those of every graph inside them, each before its own bodies.
+    /// These nodes and those of all their subgraphs, in pre-order.
     pub fn walk(nodes: &[Node]) -> impl Iterator<Item = &Node> {
         let mut pending: Vec<&Node> = nodes.iter().rev().collect();
         std::iter::from_fn(move || {
@@ -104,7 +104,7 @@ impl Node {
         })
     }
 
-    /// Visits these nodes and those of every graph inside them, each after its own bodies.
+    /// Visits these nodes and those of all their subgraphs, in post-order.
     pub fn for_each(nodes: &mut [Node], visit: &mut dyn FnMut(&mut Node)) {
         for node in nodes {
             node.subgraphs_mut().for_each(|graph| Self::for_each(&mut graph.nodes, visit));

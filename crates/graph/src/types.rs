@@ -27,14 +27,14 @@ pub enum TypeKind {
         domain: String,
         name: String,
     },
-    /// The file has a type here, but it says nothing.
+    /// The file has a `TypeProto`, but it is empty.
     Unspecified,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TensorType {
     pub dtype: Option<DType>,
-    /// Absent when not even the rank is known.
+    /// `None` if the rank is unknown.
     pub shape: Option<Vec<Axis>>,
 }
 
@@ -48,15 +48,15 @@ pub struct Axis {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AxisSize {
-    /// As in the file, where 0 and -1 may stand for an unknown size: see [`Axis::fixed`].
+    /// A `dim_value`. Files may use 0 and -1 for an unknown size: see [`Axis::fixed`].
     Value(i64),
-    /// A label. It may look like a formula and be false, and may stand for two sizes.
+    /// A `dim_param`, which is only a label: it may look like a formula and be wrong, or stand for two sizes.
     Named(String),
     Unknown,
 }
 
 impl Type {
-    /// The tensor type that it is, or that it holds at whatever depth.
+    /// The tensor type itself, or the one nested in a sequence, optional or map.
     pub fn innermost_mut(&mut self) -> Option<&mut TensorType> {
         match &mut self.kind {
             TypeKind::Tensor(tensor) | TypeKind::SparseTensor(tensor) => Some(tensor),
@@ -91,7 +91,7 @@ impl From<TypeKind> for Type {
 }
 
 impl Axis {
-    /// The size that a value must have here. Real files write 0 and -1 where they mean any.
+    /// The static size, if any. Real files write 0 and -1 for a dynamic axis.
     pub fn fixed(&self) -> Option<usize> {
         match self.size {
             AxisSize::Value(size @ 1..) => size.try_into().ok(),
@@ -123,7 +123,7 @@ impl fmt::Display for Axis {
     }
 }
 
-/// Reads `float32[batch, 3]`, or `float32[...]` when the rank is unknown.
+/// Prints `float32[batch, 3]`, or `float32[...]` when the rank is unknown.
 impl fmt::Display for TensorType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.dtype.map_or("?", DType::name))?;

@@ -1,13 +1,13 @@
-//! The limits on writing out functions and subgraphs, of which a small file can ask any amount.
+//! Limits on inlining functions and subgraphs, since a small file can expand to any number of nodes.
 
 use sardonyx_tensor::{Limit, Result, ensure};
 
 use crate::{Function, FunctionIndex, Node};
 
-/// A node in an argument is copied and searched several times, so it counts for so many.
+/// The cost of one node in a graph that is passed to a function. Such nodes are copied and searched several times.
 const COPY_COST: usize = 32;
 
-/// How many more nodes may be visited.
+/// The inlining budget: how many more nodes may be visited.
 #[derive(Clone, Copy, Debug)]
 pub struct Unfolding {
     nodes: usize,
@@ -15,7 +15,7 @@ pub struct Unfolding {
 }
 
 impl Unfolding {
-    /// The allowance for these nodes. It is none if their calls are sure to pass it, which saves finding out.
+    /// The budget for these nodes. It is zero if their calls are sure to exceed it, so that inlining fails early.
     pub fn of(nodes: &[Node], functions: &[Function], index: &FunctionIndex) -> Self {
         let sizes = index.sizes(functions);
         let own = Node::walk(nodes).count() + sizes.written;
@@ -30,7 +30,7 @@ impl Unfolding {
         Ok(Self { nodes: self.nodes.checked_sub(nodes).ok_or_else(too_many)?, ..self })
     }
 
-    /// For the copies that a function makes of the graphs which a call gives it, and may pass on twice each.
+    /// Charges for a function's copies of a call's graph attributes, which can double at each nested call.
     pub fn spend_on_arguments(self, function: &Function, call: &Node) -> Result<Self> {
         match call.subgraphs().map(|graph| graph.all_nodes().count()).sum::<usize>() {
             0 => Ok(self),
@@ -41,7 +41,7 @@ impl Unfolding {
         }
     }
 
-    /// Fails for a graph inside too many others. It is what ends a function that calls itself.
+    /// Fails if graphs nest too deeply. This check is also what stops a recursive function.
     pub fn check_depth(self, depth: usize) -> Result<()> {
         if depth > Limit::Nesting.get() {
             ensure!(!self.is_recursive, "a function calls itself");
@@ -55,7 +55,7 @@ impl Unfolding {
 #[derive(Clone, Debug)]
 pub(crate) struct FunctionSizes {
     written: usize,
-    /// Of each, with its calls written out. One that leads back to itself counts for nothing.
+    /// The size of each function with its calls inlined. A recursive call adds nothing.
     unfolded: Vec<usize>,
     is_recursive: bool,
 }

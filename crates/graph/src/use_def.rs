@@ -1,11 +1,11 @@
-//! The index of which node produces each value, and which nodes use it.
+//! Use-def index: which node produces each value, and which nodes use it.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use crate::Node;
 
-/// The use-def chains of a list of nodes, by position. A node uses what its subgraphs capture.
+/// The use-def chains of a list of nodes, by position. Implicit inputs count as uses.
 pub struct UseDef<'a> {
     nodes: &'a [Node],
     producers: HashMap<&'a str, usize>,
@@ -13,7 +13,7 @@ pub struct UseDef<'a> {
 }
 
 impl<'a> UseDef<'a> {
-    /// Of two nodes that produce one name, the first counts.
+    /// If two nodes produce one name, the first is its producer.
     pub fn new(nodes: &'a [Node]) -> Self {
         let outputs =
             |(position, node): (usize, &'a Node)| node.named_outputs().map(move |name| (name, position));
@@ -28,7 +28,7 @@ impl<'a> UseDef<'a> {
         self.producers.get(name).copied()
     }
 
-    /// In order, and each once.
+    /// The nodes that use a value, in order and without duplicates.
     pub fn consumers(&self, name: &str) -> &[usize] {
         let index = || {
             let mut all = HashMap::<&str, Vec<usize>>::new();
@@ -57,7 +57,7 @@ impl<'a> UseDef<'a> {
 
     /// A topological order of `roots` and their ancestors, which otherwise keeps the order of `roots`.
     ///
-    /// A cycle is cut somewhere, and one of its nodes is returned too.
+    /// A cycle is broken at an arbitrary edge, and the second result is then a node on it.
     pub fn sorted(&self, roots: impl DoubleEndedIterator<Item = usize>) -> (Vec<usize>, Option<usize>) {
         let (mut is_entered, mut is_placed) = (vec![false; self.nodes.len()], vec![false; self.nodes.len()]);
         let (mut order, mut cycle) = (Vec::new(), None);

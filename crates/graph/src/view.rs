@@ -1,8 +1,8 @@
-//! One view of a graph or a function's body, for code that only reads them.
+//! A read-only view of either a graph or a function body.
 
 use crate::{Function, Graph, Initializer, Node, SparseInitializer, ValueInfo};
 
-/// A function has no weights, and no types for its inputs and outputs.
+/// A function has no initializers, and its inputs and outputs are untyped.
 #[derive(Clone, Copy)]
 pub enum GraphView<'a> {
     Graph(&'a Graph),
@@ -30,7 +30,7 @@ impl<'a> GraphView<'a> {
         }
     }
 
-    /// Those with a default included.
+    /// All inputs, including those with a default.
     pub fn inputs(self) -> Vec<&'a str> {
         match self {
             Self::Graph(graph) => names(&graph.inputs),
@@ -58,7 +58,7 @@ impl<'a> GraphView<'a> {
         self.graph().map_or(&[], |graph| &graph.sparse_initializers)
     }
 
-    /// The declared types of inner values, then of the outputs, and then of the inputs.
+    /// The `value_info` entries, then the outputs, then the inputs.
     pub fn declarations(self) -> impl Iterator<Item = &'a ValueInfo> {
         let (Self::Graph(Graph { value_infos, .. }) | Self::Function(Function { value_infos, .. })) = self;
         value_infos

@@ -11,18 +11,18 @@ pub enum Weight {
     Deferred(Arc<dyn WeightSource>),
 }
 
-/// Where the elements of a weight are until they are needed.
+/// The source of a lazily loaded weight.
 pub trait WeightSource: Debug + Send + Sync {
     fn dtype(&self) -> DType;
 
     /// A shape that `element_count` accepts.
     fn shape(&self) -> &[usize];
 
-    /// Reads the elements afresh, keeping none. Fails if their file has changed.
+    /// Reads the elements, without caching them. Fails if their file has changed.
     fn read(&self) -> Result<Tensor>;
 }
 
-/// Equal for the clones of one weight. It keeps the weight alive, so that no other can take its address.
+/// Compares weights by address, so clones are equal. It keeps the weight alive, so the address is not reused.
 #[derive(Clone, Debug)]
 pub struct WeightIdentity(Weight);
 
@@ -77,7 +77,7 @@ impl Weight {
         self.shape().iter().product()
     }
 
-    /// The room that its elements take in a file. A string counts as a word.
+    /// The size of the elements in a file. A string counts as 8 bytes.
     pub fn byte_count(&self) -> usize {
         let bits = if self.dtype() == DType::String { 64 } else { self.dtype().bits() };
         self.len().saturating_mul(bits).div_ceil(8)
@@ -101,7 +101,7 @@ impl From<Tensor> for Weight {
     }
 }
 
-/// Compares the elements, reading them if need be. A weight that cannot be read equals none.
+/// Compares the elements, loading them if necessary. An unreadable weight is unequal to every weight.
 impl PartialEq for Weight {
     fn eq(&self, other: &Self) -> bool {
         (self.dtype(), self.shape()) == (other.dtype(), other.shape())

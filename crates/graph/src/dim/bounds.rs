@@ -1,9 +1,9 @@
-//! Comparison of symbolic sizes, by the range of values that they can take.
+//! Comparison of symbolic dimensions by interval arithmetic.
 
 use super::polynomial::{Atom, Function, normalise};
 use super::{Dim, Symbol};
 
-/// Both ends are included. The limits of the type stand for infinity.
+/// A closed interval. The limits of `i128` stand for infinity.
 #[derive(Clone, Copy)]
 struct Range {
     low: i128,

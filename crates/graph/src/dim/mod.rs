@@ -1,4 +1,4 @@
-//! Integers that depend on sizes not yet known.
+//! Symbolic dimensions: integer expressions over sizes that are known only at run time.
 //!
 //! A [`Dim`] is a polynomial, kept in a normal form so that equal sizes compare equal. Its variables
 //! are symbols, which stand for axes or other integers, and the few functions that shape rules need. Every
@@ -26,9 +26,9 @@ pub type Dims = SmallVec<[Dim; 4]>;
 /// A size that is not known until a model runs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Symbol {
-    /// An axis that the model's author named.
+    /// A dimension that the model names (`dim_param`).
     Named(Arc<str>),
-    /// Any other, told apart by number.
+    /// An unnamed dimension, identified by a number.
     Anonymous(u32),
     /// An integer of either sign, which a traced function computes.
     Signed(u32),
@@ -36,13 +36,13 @@ pub enum Symbol {
 
 /// The size of an axis, or an element of a tensor that holds sizes.
 ///
-/// `==` compares form: true means equal (unless unknown), and false means nothing. For a proof either
-/// way there is [`equals`](Self::equals).
+/// `==` is structural: true means equal (unless unknown), and false proves nothing.
+/// [`equals`](Self::equals) gives a proof either way.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Dim {
     Known(i64),
     Symbolic(Arc<Polynomial>),
-    /// Infects whatever is computed from it.
+    /// Any expression with an unknown operand is unknown too.
     Unknown,
 }
 
@@ -62,7 +62,7 @@ impl Dim {
         }
     }
 
-    /// The value, if it is known and can be a size.
+    /// The value, if it is known and not negative.
     #[inline]
     pub fn size(&self) -> Option<usize> {
         self.known()?.try_into().ok()
@@ -92,7 +92,7 @@ impl Dim {
         factors.into_iter().fold(Dim::ONE, |product, factor| product * factor)
     }
 
-    /// Whether the two are equal, if that is the same for all values of the symbols.
+    /// Whether the two dimensions are equal. `None` unless the answer is proved for all values of the symbols.
     #[inline]
     pub fn equals(&self, other: &Dim) -> Option<bool> {
         if let (Dim::Known(ours), Dim::Known(theirs)) = (self, other) {
@@ -105,7 +105,7 @@ impl Dim {
         }
     }
 
-    /// Whether `self <= other`, if that is the same for all values of the symbols.
+    /// Whether `self <= other`. `None` unless the answer is proved for all values of the symbols.
     #[inline]
     pub fn at_most(&self, other: &Dim) -> Option<bool> {
         match (self, other) {
@@ -176,7 +176,7 @@ impl Dim {
         }
     }
 
-    /// The `q` for which `q * divisor` is `self`, if there is one in which no division is left.
+    /// The exact quotient `self / divisor`, if it is a polynomial.
     pub fn div_exact(&self, divisor: &Dim) -> Option<Dim> {
         match (self, divisor) {
             (Dim::Known(a), Dim::Known(b)) => (a.checked_rem(*b)? == 0).then(|| Dim::Known(a / b)),
@@ -184,7 +184,7 @@ impl Dim {
         }
     }
 
-    /// The size that broadcasting the two gives, where it succeeds. `None` if it never can.
+    /// The result of broadcasting two dimensions, assuming that they are compatible. `None` if they never are.
     #[inline]
     pub fn broadcast(&self, other: &Dim) -> Option<Dim> {
         match (self, other) {
@@ -197,7 +197,7 @@ impl Dim {
         }
     }
 
-    /// Its value, given those of its symbols. `None` if one is missing, or on overflow.
+    /// Evaluates the expression from its symbols' values. `None` if a value is missing, or on overflow.
     #[inline]
     pub fn evaluate(&self, value_of: &dyn Fn(&Symbol) -> Option<i64>) -> Option<i64> {
         match self {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::{Dim, Symbol};
 
-/// The most terms and atoms in one expression. It bounds the cost and the depth of every operation.
+/// The most terms and atoms in one expression, which bounds the cost and recursion depth of every operation.
 pub const MAX_WEIGHT: usize = 48;
 
-/// A sum of terms that is not constant. They are sorted by their factors, and none is zero.
+/// A non-constant sum of terms. The terms are sorted by their factors, and none is zero.
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Polynomial {
     pub(super) terms: Vec<Term>,
@@ -37,7 +37,7 @@ pub enum Function {
     Broadcast,
 }
 
-/// A `Dim` ordered by its form. `Dim` has no order itself, lest `<` be taken for a comparison of sizes.
+/// A `Dim` with a structural order. `Dim` itself is not `Ord`, so that `<` is not mistaken for comparing sizes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Operand(pub Dim);
 
@@ -123,7 +123,7 @@ impl Polynomial {
         })
     }
 
-    /// `(whole, rest)` such that this is `whole * divisor + rest`, for a positive divisor.
+    /// `(whole, rest)` such that `self == whole * divisor + rest`, for a positive divisor.
     pub(super) fn split_multiples(&self, divisor: i64) -> (Dim, Dim) {
         let (mut whole, mut rest) = (self.terms.clone(), self.terms.clone());
         for (whole, rest) in whole.iter_mut().zip(&mut rest) {
@@ -194,9 +194,9 @@ pub fn mul(left: &Dim, right: &Dim) -> Option<Dim> {
     normalise(products)
 }
 
-/// Long division, which succeeds only if nothing remains.
+/// Polynomial long division. `None` if there is a remainder.
 pub fn div_exact(dividend: &Dim, divisor: &Dim) -> Option<Dim> {
-    // By degree and then by factors, an order that multiplication preserves.
+    // Terms are ordered by degree and then by factors, an order that multiplication preserves.
     let leading = |terms: Vec<Term>| {
         terms.into_iter().max_by(|a, b| (a.factors.len(), &a.factors).cmp(&(b.factors.len(), &b.factors)))
     };
@@ -217,7 +217,7 @@ pub fn div_exact(dividend: &Dim, divisor: &Dim) -> Option<Dim> {
     None
 }
 
-/// The function and operands of a `Dim` that is nothing but one call.
+/// The function and operands of a `Dim` that is a single call.
 fn as_call(dim: &Dim) -> Option<(Function, &[Operand; 2])> {
     let Dim::Symbolic(sum) = dim else { return None };
     let [Term { factors, coefficient: 1 }] = sum.terms.as_slice() else { return None };
@@ -229,7 +229,7 @@ fn as_call(dim: &Dim) -> Option<(Function, &[Operand; 2])> {
 pub fn absorbs(size: &Dim, other: &Dim) -> bool {
     let includes_other = matches!(as_call(size), Some((Function::Broadcast, operands))
         if operands.iter().any(|operand| operand.0 == *other || absorbs(&operand.0, other)));
-    // A table of positions, cut to the length of a sequence, is the usual case of this.
+    // The usual case is a table of position embeddings, sliced to the sequence length.
     let is_cut_to_size = matches!(as_call(other), Some((Function::Min, [cut, limit]))
         if cut.0 == *size && limit.0.known().is_some_and(|limit| limit >= 1));
     includes_other || is_cut_to_size

@@ -37,7 +37,7 @@ fn overflow_and_growth_give_up() {
     assert!((0..40).fold(n, |dim, _| dim.min(&(&m + 1)) * &dim).is_unknown());
 }
 
-/// Builds random expressions, and holds every simplification and proof to plain arithmetic.
+/// Checks every simplification and proof against integer arithmetic, on random expressions.
 #[test]
 fn simplification_agrees_with_arithmetic() {
     let points: Vec<[i64; 2]> = (0..25).map(|i| [i % 5, i / 5 * 2]).collect();
