@@ -1,8 +1,8 @@
 //! The intermediate representation in which a model is analysed, optimised and run.
 //!
-//! An [`Op`] is a primitive with a shape rule and a kernel, and has no opset version. A [`Program`] is a graph of ops.
-//! [`Program::add`] does shape inference, constant folding and common-subexpression elimination (CSE) on each op that
-//! it is given. This crate defines no operator: those are in `sardonyx-ops`.
+//! An [`Op`] is a primitive with a shape rule (`infer`) and a kernel, and no opset version. A [`Program`] is a graph
+//! of ops. [`Program::add`] does shape inference, constant folding and common-subexpression elimination (CSE) on each
+//! op that it is given. The operators themselves are in `sardonyx-ops`.
 
 #[macro_use]
 mod op;

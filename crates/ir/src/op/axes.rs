@@ -1,4 +1,4 @@
-//! The conventions for axes that all operators share.
+//! Axis helpers that all operators share: negative axes, broadcasting and permutations.
 
 use smallvec::SmallVec;
 
@@ -11,7 +11,7 @@ pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     Ok(index as usize)
 }
 
-/// The indexes of axes, none of which may stand twice.
+/// The indices of several axes. A repeated axis is an error.
 pub fn resolve_axes(axes: &[i64], rank: usize) -> Result<SmallVec<[usize; 6]>> {
     sardonyx_tensor::check_rank(rank)?;
     let mut resolved = SmallVec::new();
@@ -47,7 +47,7 @@ pub fn transposed_axis(axis: i64, permutation: &[usize]) -> Result<i64> {
     Ok(permutation.iter().take_while(|&&source| source != axis).count() as i64)
 }
 
-/// An operand that says where some axes are after a transposition.
+/// A constant operand that lists where `axes` are after a transposition.
 pub fn transposed_axes(axes: impl IntoIterator<Item = i64>, permutation: &[usize]) -> Result<Operand> {
     let moved = axes.into_iter().map(|axis| transposed_axis(axis, permutation));
     Ok(Operand::Constant(Tensor::vector(moved.collect::<Result<_>>()?)))

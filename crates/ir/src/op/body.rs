@@ -1,3 +1,5 @@
+//! Subgraphs of control-flow ops: the branches of If, and the bodies of Loop and Scan.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -6,17 +8,17 @@ use sardonyx_tensor::{Shape, Value};
 
 use crate::prelude::*;
 
-/// A faster way to run a body than evaluating it op by op.
+/// A compiled execution plan for a body, which is faster than evaluating it op by op.
 pub trait Planned: Send + Sync {
     fn run(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Value>>;
 }
 
-/// A program inside an op, such as a branch. Its last inputs are the op's last ones: the values that it captures.
+/// A program inside an op. The last `captures` inputs of both the program and the op are the implicit inputs.
 #[derive(Clone)]
 pub struct Body {
     pub program: Arc<Program>,
     pub captures: usize,
-    /// What the file claims of each output's shape.
+    /// Each output's shape as the file declares it.
     pub declared: Arc<[Option<Dims>]>,
     pub plan: Option<Arc<dyn Planned>>,
 }
@@ -30,7 +32,7 @@ impl Body {
         self.program.fact(self.program.outputs()[index])
     }
 
-    /// Its own inputs, followed by those that it captures.
+    /// The body's explicit inputs `own`, followed by its implicit inputs.
     pub fn arguments(&self, cx: &Run, own: impl IntoIterator<Item = Value>) -> Result<Vec<Value>> {
         let captured =
             (cx.input_count() - self.captures..cx.input_count()).map(|input| cx.value(input).cloned());
@@ -44,7 +46,7 @@ impl Body {
         }
     }
 
-    /// The shape that an output would have if the body ran on these arguments. What only a run could tell is as declared, or 0.
+    /// An output's shape for these arguments, without running the body. A data-dependent size is as declared, or 0.
     pub fn shape_unrun(&self, output: usize, arguments: &[Value]) -> Shape {
         let size_of = |symbol: &Symbol| {
             let (value, axis) = self.program.definition(symbol)?;

@@ -1,4 +1,4 @@
-//! Running one op on actual values.
+//! Eager evaluation of one op: shape inference on concrete values, then the kernel.
 
 use std::sync::Weak;
 
@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 
 use crate::prelude::*;
 
-/// The result of a shape rule on actual inputs.
+/// The result of shape inference on concrete inputs.
 #[derive(Debug, Default)]
 pub struct Sizing {
     pub outputs: SmallVec<[OutputType; 1]>,
-    /// The inputs on whose elements, and not only on whose shapes, it depends.
+    /// The inputs whose elements, and not only whose shapes, the result depends on.
     pub contents_read: SmallVec<[usize; 4]>,
 }
 
@@ -45,7 +45,7 @@ pub fn evaluate(op: &dyn Op, inputs: &[Option<&Value>], cpu: Cpu) -> Result<Vec<
     evaluate_until(op, inputs, cpu, &Cancellation::default())
 }
 
-/// Like [`evaluate`], for an op that may loop.
+/// Like [`evaluate`], but cancellable, for an op that may loop.
 pub fn evaluate_until(
     op: &dyn Op,
     inputs: &[Option<&Value>],

@@ -5,14 +5,14 @@ use sardonyx_tensor::Value;
 
 use crate::prelude::*;
 
-/// What is known of a value.
+/// What shape inference knows of a value: its type, its symbolic shape and any constant contents.
 #[derive(Clone, Debug)]
 pub struct Fact {
     pub dtype: DType,
-    /// Absent when not even the rank is known.
+    /// `None` if the rank is unknown.
     pub shape: Option<Dims>,
     pub contents: Contents,
-    /// The whole type of a value that is no tensor, for which the other fields mean nothing.
+    /// The type of a sequence, map or optional. If it is set, the other fields are meaningless.
     pub container: Option<Arc<Type>>,
 }
 

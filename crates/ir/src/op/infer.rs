@@ -1,3 +1,5 @@
+//! Shape inference: the context that [`Op::infer`] reads its inputs from and writes its outputs to.
+
 use std::cell::RefCell;
 
 use sardonyx_tensor::{Error, ErrorKind, check_rank};
@@ -10,27 +12,27 @@ const LONGEST_UNKNOWN: usize = 256;
 
 pub type Ints = SmallVec<[i64; 8]>;
 
-/// The claim `.0 <= .1`, which a plan relies on and has to check.
+/// The assumption `.0 <= .1`, which the specialised plan relies on and must check at run time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Assumption(pub Dim, pub Dim);
 
-/// What a shape rule works with.
+/// The context of a shape rule.
 ///
-/// Each output starts with the first input's type and no shape. Asking for something that is not known
-/// yet gives an error that ends the rule quietly and keeps what it had set. So a rule sets its types
-/// first, and then just uses `?`. Sizes that depend on data are [`Dim::Unknown`].
+/// Each output starts with the first input's type and no shape. Asking for something unknown returns
+/// [`undetermined`], which ends the rule without failing and keeps what it has set. A rule therefore sets its
+/// types first, and then just uses `?`. Data-dependent sizes are [`Dim::Unknown`].
 pub struct Infer<'a> {
     inputs: &'a [Option<&'a Fact>],
     pub outputs: SmallVec<[Fact; 1]>,
-    /// Absent where nothing may be assumed.
+    /// `None` if assumptions are not allowed.
     pub(crate) assumptions: Option<Vec<Assumption>>,
-    /// As in [`Program`].
+    /// See [`Program::trusts_reshapes`].
     pub trusts_reshapes: bool,
-    /// The inputs whose elements were looked at.
+    /// The inputs whose elements the rule has read.
     pub(crate) contents_read: RefCell<SmallVec<[usize; 4]>>,
 }
 
-/// The error of a rule that cannot go on until more is known.
+/// The error that ends a shape rule early because too little is known of an input.
 pub fn undetermined() -> Error {
     Error::new(ErrorKind::Undetermined, "too little is known of an input")
 }
@@ -40,7 +42,7 @@ pub fn missing_input(index: usize) -> Error {
 }
 
 pub(super) fn ints_of(tensor: &Tensor) -> Result<Ints> {
-    // Rules make a few lists of sizes out of it.
+    // Shape rules copy the elements into a few lists of `Dim`.
     ensure_memory(tensor.len(), 4 * size_of::<Dim>())?;
     Ok(tensor.cast(DType::I64)?.as_slice::<i64>()?.into())
 }
@@ -52,7 +54,7 @@ impl<'a> Infer<'a> {
         Self { inputs, outputs, assumptions: None, trusts_reshapes: false, contents_read: RefCell::default() }
     }
 
-    /// Applies an op's rule, as far as it gets.
+    /// Runs an op's shape rule. An undetermined result is not an error.
     pub(crate) fn apply(&mut self, op: &dyn Op) -> Result<()> {
         match op.infer(self) {
             Err(error) if error.kind() != ErrorKind::Undetermined => return Err(error),
@@ -95,7 +97,7 @@ impl<'a> Infer<'a> {
         self.fact(input).is_ok_and(|fact| fact.weight().is_some())
     }
 
-    /// An input's elements. During a run, every input has them.
+    /// The elements of a constant input. At run time, every input counts as constant.
     pub fn constant(&self, input: usize) -> Result<Tensor> {
         self.contents_read.borrow_mut().push(input);
         self.fact(input)?.weight().ok_or_else(undetermined)?.tensor()
@@ -106,7 +108,7 @@ impl<'a> Infer<'a> {
         ints_of(&self.constant(input)?)
     }
 
-    /// An input's elements as symbolic integers. If only their number is known, each is unknown.
+    /// An input's elements as symbolic dimensions. If only their count is known, each is [`Dim::Unknown`].
     pub fn dims(&self, input: usize) -> Result<Dims> {
         let fact = self.fact(input)?;
         match (&fact.contents, fact.count()) {
@@ -126,9 +128,9 @@ impl<'a> Infer<'a> {
         }
     }
 
-    /// Whether `low <= high`. If that cannot be proved either way, it is assumed where that is allowed.
+    /// Whether `low <= high`. If neither answer can be proved, assumes so where assumptions are allowed.
     ///
-    /// Assume only what holds in nearly every run: the others take a slower plan.
+    /// Assume only what holds in nearly every run: the other runs take the slower fallback plan.
     pub fn assume_at_most(&mut self, low: &Dim, high: &Dim) -> bool {
         match (low.at_most(high), &mut self.assumptions) {
             (Some(proved), _) => proved,
@@ -140,7 +142,7 @@ impl<'a> Infer<'a> {
         }
     }
 
-    /// What the rule has found of an output.
+    /// What the rule has inferred for an output so far.
     pub fn output(&self, output: usize) -> &Fact {
         &self.outputs[output]
     }
@@ -163,7 +165,7 @@ impl<'a> Infer<'a> {
         self.outputs[output].dtype = dtype;
     }
 
-    /// It cannot fail, but returns a result so that it can end a rule.
+    /// Never fails. The `Result` lets a shape rule end with this call.
     pub fn set_shape(&mut self, output: usize, shape: impl Into<Dims>) -> Result<()> {
         self.outputs[output].shape = Some(shape.into());
         Ok(())

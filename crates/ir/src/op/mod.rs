@@ -1,4 +1,4 @@
-//! The traits that make an operator, and what their methods are given.
+//! The [`Op`] and [`Lower`] traits, and the contexts that their methods receive.
 
 mod axes;
 mod body;
@@ -37,10 +37,10 @@ pub use writer::{Arg, BodyWriter, ToArg, Writer, signed};
 
 use crate::program::{Program, ValueId};
 
-/// The values that a node gives.
+/// The outputs of a node.
 pub type Values = SmallVec<[ValueId; 2]>;
 
-/// Adds an operator to a program. An [`Op`] adds itself; any other operator adds the ops that it is made of.
+/// Lowers an operator into a program. An [`Op`] adds itself; any other operator adds the ops that it lowers to.
 pub trait Lower {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values>;
 }
@@ -53,13 +53,13 @@ impl<T: Op> Lower for T {
 
 /// An operator with a shape rule and a kernel of its own.
 pub trait Op: Any + Debug + Send + Sync + SameOp {
-    /// Checks the inputs, and works out the outputs' types and shapes.
+    /// Shape inference: validates the inputs, and sets the outputs' types and shapes.
     ///
-    /// This one rule serves twice: on symbolic shapes when a model is loaded, and on the actual ones
-    /// before [`run`](Self::run), which can therefore rely on all that it checks.
+    /// The rule runs on symbolic shapes when a model is loaded, and again on concrete shapes
+    /// before [`run`](Self::run), so the kernel can rely on all that the rule checks.
     fn infer(&self, cx: &mut Infer) -> Result<()>;
 
-    /// Sets every output. It is not called if all of them are known to be empty.
+    /// The kernel, which must set every output. It is skipped if all outputs are known to be empty.
     fn run(&self, cx: &mut Run) -> Result<()>;
 
     fn name(&self) -> Cow<'static, str> {
@@ -70,19 +70,19 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
         1
     }
 
-    /// Whether float16 and bfloat16 should be cast to float32 around it, so that it never sees them.
+    /// Whether float16 and bfloat16 are cast to float32 around the op, so that its kernel never sees them.
     fn computes_in_f32(&self) -> bool {
         false
     }
 
-    /// Whether it may be run ahead of time, or once in place of twice. A body might draw numbers or never end.
+    /// Whether constant folding and CSE may apply. By default not with a body, which might be random or never end.
     fn is_pure(&self) -> bool {
         self.bodies().is_empty()
     }
 
-    /// The steps that each element of its output takes, if they grow with its inputs. Long work is not folded.
+    /// The cost of one output element, if that grows with the inputs. Constant folding skips expensive ops.
     ///
-    /// By default, a row of the output goes through all of the prepared weights.
+    /// The default assumes that each output row reads all of the prepacked weights.
     fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
         (self.held_bytes() / size_of::<f32>())
             .checked_div(cx.outputs.first()?.shape.as_ref()?.last()?.size()?)
@@ -95,7 +95,7 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
 
     /// Whether a change in the last bit of a float input can change an output by far more, as in a comparison.
     ///
-    /// The optimiser leaves the rounding of such an input alone. By default, it is any op that gives no floats.
+    /// The optimiser preserves the rounding of such an input. By default, true if any output is not a float.
     fn is_discontinuous(&self, cx: &Infer) -> bool {
         cx.outputs.iter().any(|output| !output.dtype.is_float())
     }
@@ -105,41 +105,41 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
         false
     }
 
-    /// What it makes of small integer tensors that hold symbolic sizes.
+    /// Data propagation: the op's result on small integer tensors that hold symbolic dimensions.
     fn propagate_shape_values(&self, _cx: &Infer) -> Result<Sizes> {
         Ok(Sizes::Lost)
     }
 
-    /// The op that gives this one's outputs transposed by `permutation`, from data transposed likewise.
+    /// Sinks a transpose: an op that takes data transposed by `permutation`, and gives outputs transposed likewise.
     ///
     /// This lets a channels-last layout spread from one convolution to the next.
     fn propagate_layout(&self, _cx: &Infer, _permutation: &[usize]) -> Result<Option<Replacement>> {
         Ok(None)
     }
 
-    /// An op that has done ahead of time what the constant inputs allow, such as packing weights.
+    /// A replacement that has preprocessed the constant inputs, for example by packing weights.
     fn prepack(&self, _cx: &Infer, _cpu: Cpu) -> Result<Option<Replacement>> {
         Ok(None)
     }
 
-    /// Adds other ops in its place, if enough is known by now: the branch that a constant condition takes, say.
+    /// Adds other ops in place of this one, if enough is known: for example, the taken branch of a constant If.
     fn inline(&self, _to: &mut Program, _inputs: &Inputs) -> Result<Option<Values>> {
         Ok(None)
     }
 
-    /// Writes standard nodes that compute the same from these values, and gives the names of the outputs.
+    /// Emits standard ONNX nodes that compute this op, and returns the names of their outputs.
     ///
-    /// The ops that other operators are made of have this, so that those can go into an opset that lacks them.
+    /// Ops that other operators lower to implement this, so those can be decomposed for an opset that lacks them.
     fn write(&self, _to: &mut dyn Writer, _inputs: &[String]) -> Result<Vec<String>> {
         bail!(Unsupported, "it cannot be written out of other operators")
     }
 
-    /// The programs inside it.
+    /// The op's subgraphs.
     fn bodies(&self) -> Vec<&Body> {
         Vec::new()
     }
 
-    /// The same op around other bodies, which compute the same.
+    /// A copy of the op with its bodies replaced by equivalent ones.
     fn with_bodies(&self, _bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
         None
     }
@@ -149,22 +149,22 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
         0
     }
 
-    /// The size of the prepared data that a run reads besides its inputs, for profiles.
+    /// The bytes of prepacked data that a run reads besides its inputs, for profiles.
     fn held_bytes(&self) -> usize {
         0
     }
 }
 
-/// The answers of [`Op::propagate_shape_values`].
+/// The result of [`Op::propagate_shape_values`].
 pub enum Sizes {
     Lost,
-    /// The outputs' elements are picked from these inputs. Where they go is found by running the kernel.
+    /// The op only moves elements of these inputs to its outputs. Running the kernel on indices shows where.
     Moved(Range<usize>),
     /// The elements of the one output. A boolean is 0 or 1.
     Computed(Vec<Dim>),
 }
 
-/// An op to use in place of another, with inputs made from the other's.
+/// An op that replaces another, with inputs derived from the original's.
 pub struct Replacement {
     pub op: Arc<dyn Op>,
     pub inputs: Vec<Operand>,
@@ -172,9 +172,9 @@ pub struct Replacement {
 
 /// An input of a [`Replacement`].
 pub enum Operand {
-    /// The input with this index, which may be absent.
+    /// The original op's input with this index, which may be absent.
     Input(usize),
-    /// The same, transposed. One of lower rank first gains leading axes, as in broadcasting.
+    /// The original op's input, transposed. One of lower rank first gains leading axes, as in broadcasting.
     Transposed(usize),
     Constant(Tensor),
     Absent,
@@ -186,7 +186,7 @@ impl Replacement {
     }
 }
 
-/// The values that a node takes, of which optional ones may be absent.
+/// The inputs of a node. An omitted optional input is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Inputs(pub SmallVec<[Option<ValueId>; 4]>);
 
@@ -210,7 +210,7 @@ impl<T: Into<Option<ValueId>>> FromIterator<T> for Inputs {
     }
 }
 
-/// Equality between ops of any types, which finds repeated computations.
+/// Equality between ops of any types, for CSE.
 pub trait SameOp {
     fn same_as(&self, other: &dyn Any) -> bool;
 }
@@ -231,7 +231,7 @@ impl dyn Op {
     }
 }
 
-/// Large prepared data inside an op, which is compared by identity and not printed.
+/// Large prepacked data inside an op, which is compared by address and not printed.
 pub struct Shared<T: ?Sized>(Arc<T>);
 
 impl<T> Shared<T> {

@@ -1,3 +1,5 @@
+//! Kernel execution: the context that [`Op::run`] reads its inputs from and allocates its outputs through.
+
 use std::sync::Weak;
 
 use bytemuck::Pod;
@@ -8,19 +10,18 @@ use crate::prelude::*;
 
 /// Where a kernel's outputs get their memory.
 pub trait Allocator: Sync {
-    /// At least `bytes` for an output, with any contents, and where they go once it is dropped.
+    /// An uninitialised buffer of at least `bytes` for an output, and the cache that it returns to when dropped.
     fn allocate(&mut self, output: usize, bytes: usize) -> Result<(Buffer, Weak<BufferCache>)>;
 }
 
-/// What the shape rule made of an output, given the actual inputs.
+/// An output's type and shape, as inferred from the concrete inputs.
 #[derive(Clone, Debug)]
 pub struct OutputType {
     pub dtype: DType,
-    /// Absent if it depends on data.
+    /// `None` if the shape depends on data.
     pub shape: Option<Shape>,
 }
 
-/// What a kernel works with.
 pub struct Run<'a> {
     pub cpu: Cpu,
     pub control: &'a Cancellation,
@@ -87,7 +88,7 @@ impl<'a> Run<'a> {
         self.types[output].dtype
     }
 
-    /// The shape that the rule gave. It has none if its arithmetic overflowed.
+    /// An output's inferred shape. Fails if there is none, which means that the shape arithmetic overflowed.
     #[inline]
     pub fn output_shape(&self, output: usize) -> Result<&'a [usize]> {
         self.types[output]
@@ -117,8 +118,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Like [`allocate`](Self::allocate), for the one output of an op that may fill it with any one element of
-    /// its first input. The mean of strings says too little then.
+    /// Like [`allocate`](Self::allocate), for a sole output that may repeat any one element of the first input.
+    /// For strings, the memory check uses the longest element, since the mean could be far too low.
     pub fn allocate_for_repeats(&mut self) -> Result<Tensor> {
         let output = self.allocate(0)?;
         if output.dtype() == DType::String {
@@ -128,14 +129,14 @@ impl<'a> Run<'a> {
         Ok(output)
     }
 
-    /// What a string of the output is likely to take: as much as the mean one of any input, or two joined.
+    /// Estimates an output string's size: the largest mean of any string input, or for two inputs the sum.
     fn string_size(&self) -> usize {
         let inputs = (0..self.input_count()).filter_map(|input| self.optional(input)?.as_strings().ok());
         let sizes: smallvec::SmallVec<[usize; 2]> = inputs.map(mean_size).collect();
         if let [head, tail] = sizes[..] { head + tail } else { sizes.into_iter().max().unwrap_or(0) }
     }
 
-    /// It cannot fail, but returns a result so that it can end a kernel.
+    /// Never fails. The `Result` lets a kernel end with this call.
     #[inline]
     pub fn set(&mut self, output: usize, value: impl Into<Value>) -> Result<()> {
         self.outputs[output] = Some(value.into());
@@ -149,12 +150,12 @@ impl<'a> Run<'a> {
     }
 }
 
-/// An element as something to be moved: a string, or bits of some width.
+/// An element type for ops that only move data: a string, or plain bits of some width.
 pub trait Movable: Clone + Default + PartialEq + Send + Sync + 'static {
     fn of(tensor: &Tensor) -> Result<&[Self]>;
     fn of_mut(tensor: &mut Tensor) -> Result<&mut [Self]>;
 
-    /// Fails unless there is room for the text that copies of these would own.
+    /// Fails unless there is enough memory for the text that copies of these elements would own.
     fn check_room_for<'a>(_: impl Iterator<Item = &'a Self>) -> Result<()> {
         Ok(())
     }
@@ -191,7 +192,7 @@ impl Movable for String {
     }
 }
 
-/// Evaluates an expression with `$T` as the [`Movable`] type for a [`DType`]: six serve all 28.
+/// Evaluates an expression with `$T` as the [`Movable`] type for a [`DType`]. Six instances cover all 28 types.
 #[macro_export]
 macro_rules! with_movable {
     ($dtype:expr, $T:ident => $body:expr) => {

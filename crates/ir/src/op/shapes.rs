@@ -1,4 +1,4 @@
-//! Checks on symbolic shapes, which fail only where no sizes could pass.
+//! Checks on symbolic shapes, which fail only if no values of the symbols could pass.
 
 use crate::prelude::*;
 

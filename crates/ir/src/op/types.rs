@@ -1,4 +1,4 @@
-//! Between facts and the types that files declare.
+//! Conversion between [`Fact`]s and the types that files declare.
 
 use sardonyx_graph::{AxisSize, Symbol, TensorType, Type, TypeKind, ValueInfo};
 use sardonyx_tensor::check_rank;
@@ -27,7 +27,7 @@ fn forget_item_shapes(ty: &mut Type, is_item: bool) {
 }
 
 impl Fact {
-    /// `None` if the type does not say enough.
+    /// `None` if the type or its element type is unspecified.
     pub fn of_type(ty: &Type, trust_names: bool) -> Option<Self> {
         match &ty.kind {
             TypeKind::Tensor(tensor) | TypeKind::SparseTensor(tensor) => {
@@ -46,7 +46,7 @@ impl Fact {
         }
     }
 
-    /// An axis gets a name if its size is a formula of named ones.
+    /// The type to declare in a file. An axis gets a `dim_param` if its size is a formula of named dimensions.
     pub fn to_type(&self) -> Type {
         if let Some(container) = &self.container {
             return Type::clone(container);
@@ -65,7 +65,7 @@ impl Fact {
         TypeKind::Tensor(TensorType { dtype: Some(self.dtype), shape }).into()
     }
 
-    /// Without its symbols and contents, so that it holds in another program too.
+    /// The fact without its symbols and contents, so that it is valid in another program too.
     #[must_use]
     pub fn portable(&self) -> Self {
         let size = |size: &Dim| size.known().map_or(Dim::Unknown, Dim::Known);
@@ -85,7 +85,7 @@ impl Fact {
         self.container.as_ref().is_some_and(|container| matches!(container.kind, TypeKind::Optional(_)))
     }
 
-    /// What an optional holds. Anything else stands for itself.
+    /// The fact of an optional's element. Any other fact is returned unchanged.
     #[must_use]
     pub fn unwrapped(&self) -> Self {
         match self.container.as_ref().map(|container| &container.kind) {
@@ -94,7 +94,7 @@ impl Fact {
         }
     }
 
-    /// What each item of a sequence is. During a run, that is undetermined.
+    /// The fact of a sequence's items. At run time, this is [`undetermined`].
     pub fn item(&self) -> Result<Self> {
         match self.unwrapped().container.as_ref().map(|container| &container.kind) {
             Some(TypeKind::Sequence(item)) => Self::of_type(item, false)
@@ -104,7 +104,7 @@ impl Fact {
         }
     }
 
-    /// What holds of a value that may be either. It is portable.
+    /// The join of two facts: what holds for a value that may be either. The result is [portable](Self::portable).
     pub fn merged(&self, other: &Self) -> Result<Self> {
         let kinds = [self, other].map(|fact| fact.container.as_ref().map(|container| &container.kind));
         match kinds {
@@ -131,7 +131,7 @@ impl Fact {
         }
     }
 
-    /// An optional that does not say what it holds is not.
+    /// False for an optional whose element type is not declared.
     fn is_unwrappable(&self) -> bool {
         match self.container.as_ref().map(|container| &container.kind) {
             Some(TypeKind::Optional(inner)) => Self::of_type(inner, false).is_some(),

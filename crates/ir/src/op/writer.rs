@@ -1,4 +1,4 @@
-//! Writing standard nodes, which is how an op gets back into a file.
+//! Emitting standard ONNX nodes, for decompositions, version adapters and gradients.
 
 use sardonyx_graph::{Attribute, Graph, Node, Weight};
 use sardonyx_tensor::Error;
@@ -8,16 +8,16 @@ use crate::prelude::*;
 /// An input of a node that is being written.
 #[derive(Clone, Debug)]
 pub enum Arg {
-    /// An empty one leaves the input out.
+    /// A value's name. An empty name omits the input.
     Name(String),
     Constant(Tensor),
-    /// A number takes the type that the operator ties it to, and otherwise that of the first input.
+    /// A number of the type that the schema's type constraint ties it to, or else of the first input's type.
     Real(f64),
-    /// The same, but otherwise `i64`.
+    /// An integer of the type that the schema's type constraint ties it to, or else `i64`.
     Integer(i64),
 }
 
-/// What can stand among the inputs in [`op!`](crate::op!).
+/// A value that can be an input in [`op!`](crate::op!).
 pub trait ToArg {
     fn to_arg(&self) -> Arg;
 }
@@ -57,10 +57,10 @@ impl<T: ToArg + ?Sized> ToArg for &T {
     }
 }
 
-/// Writes a node as the newest opset has it, and gives the name of its output.
+/// Emits a node, given in its form at the newest opset, and returns the name of its output.
 ///
-/// `op!(to, Gather(x, [0, 2]; axis = 1))`. `..list` stands for a whole list of inputs, and an operator's name
-/// that is computed goes in parentheses.
+/// Example: `op!(to, Gather(x, [0, 2]; axis = 1))`. `..list` passes a whole list of inputs, and a computed
+/// operator name goes in parentheses.
 #[macro_export]
 macro_rules! op {
     (@name ($name:expr)) => { $name };
@@ -75,12 +75,12 @@ macro_rules! op {
     };
 }
 
-/// Writes the nodes of a subgraph, from the names of its inputs, and gives those of its outputs.
+/// Emits the nodes of a subgraph. Takes the names of its inputs, and returns those of its outputs.
 pub type BodyWriter<'a> = &'a mut dyn FnMut(&mut dyn Writer, &[String]) -> Result<Vec<String>>;
 
-/// A graph that takes nodes as the newest opset has them, whatever its own opset is.
+/// A graph under construction, which converts each new node to its own opset.
 pub trait Writer {
-    /// Gives the names of so many outputs.
+    /// Emits a node, given in its form at the newest opset, and returns the names of its `outputs` outputs.
     fn write(
         &mut self,
         op_type: &str,
@@ -89,10 +89,10 @@ pub trait Writer {
         outputs: usize,
     ) -> Result<Vec<String>>;
 
-    /// Writes a node that has the form of this opset, and gives the names of its outputs.
+    /// Emits a node, given in its form at `opset`, and returns the names of its outputs.
     fn add(&mut self, node: Node, opset: i64) -> Result<Vec<String>>;
 
-    /// Adds a weight, which may be one that is computed only when it is read.
+    /// Adds an initializer, which may be computed lazily.
     fn store_weight(&mut self, weight: Weight) -> String;
 
     /// A name that no value has yet.
@@ -100,10 +100,10 @@ pub trait Writer {
 
     fn subgraph(&mut self, inputs: &[Fact], body: BodyWriter) -> Result<Graph>;
 
-    /// Copies a graph's nodes into this one, and gives the names of its outputs.
+    /// Copies a graph's nodes into the current graph, and returns the names of its outputs.
     fn inline(&mut self, graph: &Graph, inputs: &[String]) -> Result<Vec<String>>;
 
-    /// Inlines a graph and its backward pass. Gives its gradients by `wrt`, from `seeds`, those of its outputs.
+    /// Inlines a graph and its backward pass. `seeds` are its outputs' gradients; returns the gradients of `wrt`.
     fn differentiate(
         &mut self,
         graph: &Graph,
@@ -118,7 +118,7 @@ pub trait Writer {
     /// The node that computes a value, among those that the current graph has so far.
     fn producer(&self, name: &str) -> Option<&Node>;
 
-    /// False where that is not known, as for a value of an outer graph.
+    /// Whether a value has at most one use. False if that is unknown, as for an outer-scope value.
     fn is_used_once(&self, name: &str) -> bool;
 
     fn fact(&self, name: &str) -> Option<&Fact>;
@@ -153,7 +153,7 @@ pub trait Writer {
         if self.dtype(name) == Ok(dtype) { Ok(name.into()) } else { op!(self, Cast(name; to = dtype)) }
     }
 
-    /// A number in each place of a value, in its type.
+    /// A tensor filled with `number`, with the shape and type of `like`.
     fn full_like(&mut self, like: &str, number: f64) -> Result<String> {
         op!(self, Expand(Tensor::scalar(number).cast(self.dtype(like)?)?, op!(self, Shape(like))?))
     }
@@ -172,7 +172,7 @@ fn unknown(what: &str, name: &str) -> Error {
     err!(Unsupported, "the {what} of {name:?} is not known")
 }
 
-/// Axes, as a list attribute has them.
+/// Axes as the `i64` list that an attribute holds.
 pub fn signed(axes: impl IntoIterator<Item = usize>) -> Vec<i64> {
     axes.into_iter().map(|axis| axis as i64).collect()
 }

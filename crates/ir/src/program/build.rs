@@ -1,4 +1,4 @@
-//! Adding values and nodes.
+//! Adding values and nodes to a program, with shape inference, constant folding and CSE on insertion.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::prelude::*;
 
 pub(super) type ConstantKey = (DType, Shape, SmallVec<[u8; 32]>);
 
-/// Equal constants up to this many bytes become one value, so that the nodes that use them can merge.
+/// Equal constants up to this many bytes are interned, so that CSE can merge the nodes that use them.
 const SMALL_CONSTANT: usize = 64;
 
 impl Program {
@@ -54,7 +54,7 @@ impl Program {
         self.constant(Tensor::vector(values.into_iter().collect()))
     }
 
-    /// Adds an operator, and gives its first output.
+    /// Lowers an operator into the program, and returns its first output.
     pub fn add<I>(&mut self, operator: impl Lower, inputs: I) -> Result<ValueId>
     where
         I: IntoIterator<Item: Into<Option<ValueId>>>,
@@ -70,7 +70,7 @@ impl Program {
         Ok(self.add_node((self.cast)(dtype), Inputs::from_iter([value]))?[0])
     }
 
-    /// A value of float16 or bfloat16 as float32, and any other as it is.
+    /// Casts a float16 or bfloat16 value to float32. Any other value is returned unchanged.
     pub fn widen(&mut self, value: ValueId) -> Result<ValueId> {
         if self.dtype(value).is_half() { self.cast(value, DType::F32) } else { Ok(value) }
     }
@@ -133,7 +133,7 @@ impl Program {
         self.assumptions.is_some()
     }
 
-    /// Hands over what has been assumed, which the caller must have checked, and allows no more.
+    /// Returns the assumptions so far and disallows new ones. The caller must see that they are checked.
     pub fn take_assumptions(&mut self) -> Vec<(Assumption, Origin)> {
         self.assumptions.take().unwrap_or_default()
     }
@@ -150,7 +150,7 @@ impl Program {
         outputs
     }
 
-    /// Gives each unknown size a symbol, so that later values can be known to have the same.
+    /// Gives each unknown size a fresh symbol, so that later values can be proved to share it.
     fn add_value(&mut self, mut fact: Fact, producer: Option<NodeId>) -> ValueId {
         let value = ValueId(self.values.len());
         for (axis, size) in fact.shape.iter_mut().flatten().enumerate() {

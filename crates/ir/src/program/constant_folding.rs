@@ -1,4 +1,4 @@
-//! Working out elements before a run, with the kernels that a run would use.
+//! Constant folding and propagation of shape values, using the same kernels as a run.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,21 +9,21 @@ use sardonyx_tensor::{ErrorKind, Limit, Shape, Value, element_count};
 
 use crate::prelude::*;
 
-/// The most elements in a tensor of symbolic sizes.
+/// The most elements in a tensor of symbolic dimensions.
 const MOST_SIZES: usize = 64;
 
-/// Constants with more elements are computed when they are read. Transposing or widening all of a
-/// model's weights then needs room for one of them at a time.
+/// Larger constants are folded lazily, when they are read. Transposing or widening all of a
+/// model's weights then needs memory for only one weight at a time.
 const LARGEST_EAGER: usize = 16 << 10;
 
-/// The most ops behind such a constant, all of which run again at each reading.
+/// The most ops behind a lazily folded constant, since all of them run again on each read.
 const MOST_DEFERRED_WORK: usize = 6;
 
-/// The steps of arithmetic that folding may take, for each element of its limit.
+/// The arithmetic steps that folding one op may take, per element of [`Limit::Folding`].
 const STEPS_PER_FOLDED: usize = 16;
 
 impl Program {
-    /// Fills in the contents of the outputs, where they can be known. Returns the ops that it deferred.
+    /// Fills in the outputs' contents where they can be known. Returns the number of ops behind a lazy result.
     pub(super) fn fold(&self, op: &Arc<dyn Op>, inputs: &Inputs, cx: &mut Infer) -> Result<usize> {
         if !op.is_pure() {
             return Ok(0);
@@ -95,7 +95,7 @@ impl WeightSource for Deferred {
     }
 }
 
-/// Carries symbolic sizes through the small tensors of a model's shape arithmetic.
+/// Propagates symbolic dimensions through the small tensors of a model's shape arithmetic.
 fn follow_sizes(op: &dyn Op, cx: &mut Infer, cpu: Cpu) -> Result<()> {
     if cx.outputs.is_empty() || !cx.outputs.iter().all(can_hold_sizes) {
         return Ok(());

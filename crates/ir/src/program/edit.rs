@@ -1,4 +1,4 @@
-//! Rewiring and removing.
+//! Editing a program: replacing uses, dead-code elimination and inlining.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::{NodeId, Origin};
 use crate::prelude::*;
 
 impl Program {
-    /// Makes every user of `old` take `new`, which must not depend on it, and removes what falls out of use.
+    /// Replaces all uses of `old` with `new`, which must not depend on `old`, and removes the nodes that become dead.
     pub fn replace(&mut self, old: ValueId, new: ValueId) {
         if old == new {
             return;
@@ -27,7 +27,7 @@ impl Program {
         self.remove_unused(self.values[old.0].producer);
     }
 
-    /// Restates the shape of a value that was just added in the symbols that the rest of the program uses.
+    /// Overwrites the shape of a newly added value, so that it has the symbols that the rest of the program uses.
     pub fn keep_symbols(&mut self, value: ValueId, shape: Option<Dims>) {
         let slot = &mut self.values[value.0];
         if shape.is_some() && slot.uses == 0 && slot.producer.is_some() {
@@ -35,12 +35,12 @@ impl Program {
         }
     }
 
-    /// Keeps only the first outputs.
+    /// Keeps only the first `count` outputs.
     pub fn truncate_outputs(&mut self, count: usize) {
         self.outputs.drain(count..).for_each(|output| self.values[output.0].uses -= 1);
     }
 
-    /// Removes the nodes that no output depends on, and lets go of the large constants that none uses.
+    /// Dead-code elimination: removes the nodes that no output depends on, and frees unused constants.
     pub fn sweep(&mut self) {
         self.remove_unused((0..self.nodes.len()).map(NodeId));
         self.recipes.clear();
@@ -50,13 +50,13 @@ impl Program {
         }
     }
 
-    /// Gives a constant the elements that were read for it, so that it needs its source no more.
+    /// Replaces a lazy constant with its loaded elements, which releases its source.
     pub fn set_loaded(&mut self, constant: ValueId, tensor: Tensor) {
         self.values[constant.0].fact = Fact::constant(Weight::Loaded(tensor));
         self.deferred_work.remove(&constant);
     }
 
-    /// A node without outputs is there for its effect, and stays.
+    /// Removes dead nodes transitively. A node without outputs is kept for its side effect.
     fn remove_unused(&mut self, candidates: impl IntoIterator<Item = NodeId>) {
         let mut pending: Vec<NodeId> = candidates.into_iter().collect();
         while let Some(id) = pending.pop() {
@@ -72,14 +72,14 @@ impl Program {
         }
     }
 
-    /// Gives a node another op, which computes the same.
+    /// Replaces a node's op with an equivalent one.
     pub fn set_op(&mut self, node: NodeId, op: Arc<dyn Op>) {
         self.nodes[node.0].iter_mut().for_each(|node| node.op = op.clone());
     }
 
-    /// Adds all that another program computes, from these inputs, inferred and simplified afresh.
+    /// Inlines another program on these inputs, redoing shape inference, constant folding and CSE.
     ///
-    /// If it is `nested`, it takes the place of the current node. Otherwise its nodes keep their own places.
+    /// If `nested`, the new nodes' origins go under the current origin. Otherwise the nodes keep their own origins.
     pub fn inline(&mut self, other: &Program, inputs: &[ValueId], nested: bool) -> Result<Values> {
         let mut twins: Vec<Option<ValueId>> = vec![None; other.values.len()];
         for (theirs, ours) in other.inputs.iter().zip(inputs) {

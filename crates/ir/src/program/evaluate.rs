@@ -3,7 +3,7 @@ use sardonyx_tensor::Value;
 use crate::prelude::*;
 
 impl Program {
-    /// Runs it op by op, with no plan and no reuse of memory.
+    /// Interprets the program op by op, with no plan and no reuse of memory.
     pub fn evaluate(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Value>> {
         let values = self.evaluate_all(inputs, control)?;
         let output = |output: &ValueId| {
@@ -12,7 +12,7 @@ impl Program {
         self.outputs().iter().map(output).collect()
     }
 
-    /// Every value that is given, constant or computed, by index.
+    /// Interprets the program, and returns every input, constant and computed value, by index.
     pub fn evaluate_all(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Option<Value>>> {
         let constant = |value: ValueId| {
             self.fact(value).weight().map(|weight| weight.tensor().map(Value::from)).transpose()

@@ -1,7 +1,7 @@
 //! A graph of [`Op`]s: the form in which a model is analysed, rewritten and run.
 //!
-//! Adding an op infers its outputs, and adds no node if they are constant, are its input again or are
-//! already computed by another. Every rewrite gets those simplifications by going through [`Program::add`].
+//! Adding an op runs shape inference. No node is added if the op is constant-folded, is a no-op, or is merged with
+//! an earlier node by CSE. All passes create nodes with [`Program::add`], so all get these simplifications.
 
 mod build;
 mod constant_folding;
@@ -33,12 +33,12 @@ pub struct Node {
     pub origin: Origin,
 }
 
-/// The node of the model that something was made from.
+/// The node of the model that an IR node was lowered from.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
-    /// Its place in the model's order, which a run follows where it can.
+    /// The node's position in the model's order, which the schedule follows where it can.
     pub position: usize,
-    /// How messages name it.
+    /// The node's name in messages.
     pub label: Arc<str>,
 }
 
@@ -46,51 +46,51 @@ pub struct Origin {
 struct Slot {
     fact: Fact,
     producer: Option<NodeId>,
-    /// Nodes that take it or once did. They are not struck off, which would be quadratic.
+    /// Current and former users. Stale entries stay, since removing them would take quadratic time.
     users: SmallVec<[NodeId; 2]>,
-    /// As an input of a node or as an output of the program.
+    /// The number of uses as a node's input or the program's output.
     uses: usize,
 }
 
 #[derive(Clone, Debug)]
 pub struct Program {
     pub cpu: Cpu,
-    /// Given to the nodes that are added next.
+    /// The origin of the nodes that are added next.
     pub origin: Origin,
-    /// Constants with more elements are left to the run.
+    /// Constant folding skips results with more elements than this.
     pub largest_folded: usize,
-    /// Whether a computed size in a Reshape is taken for a size, and not for a 0 or -1 with their own meanings.
+    /// Whether a computed size in a Reshape is assumed to be a real size, and not the special 0 or -1.
     pub trusts_reshapes: bool,
-    /// Whether its outputs go on to a [discontinuous](Op::is_discontinuous) op, as those of a body can.
+    /// Whether the outputs feed a [discontinuous](Op::is_discontinuous) op, as those of a subgraph can.
     pub has_sensitive_outputs: bool,
-    /// Makes the op that converts to a type, with which [`Op::computes_in_f32`] is honoured.
+    /// Creates the Cast op that is inserted for [`Op::computes_in_f32`].
     cast: fn(DType) -> Arc<dyn Op>,
     inputs: Vec<ValueId>,
     outputs: Vec<ValueId>,
     values: Vec<Slot>,
     /// Removed nodes leave a gap.
     nodes: Vec<Option<Node>>,
-    /// The value and axis whose size each symbol is.
+    /// For each symbol, the value and axis that define it.
     symbols: HashMap<Symbol, (ValueId, usize)>,
-    /// What shape rules have assumed, and for which node. Absent if they may not.
+    /// What shape rules have assumed, and for which node. `None` if assumptions are not allowed.
     assumptions: Option<Vec<(Assumption, Origin)>>,
     nodes_by_inputs: HashMap<Inputs, SmallVec<[NodeId; 2]>>,
     small_constants: HashMap<build::ConstantKey, ValueId>,
-    /// For constants that are computed when read: how many ops that takes.
+    /// For each lazily folded constant, the number of ops that reading it runs.
     deferred_work: HashMap<ValueId, usize>,
-    /// What folded constants were computed from, until the next sweep.
+    /// The op and inputs that each folded constant came from, kept until the next [`sweep`](Self::sweep).
     recipes: HashMap<ValueId, (Arc<dyn Op>, Inputs)>,
 }
 
 impl Origin {
-    /// Says in an error that it happened here.
+    /// Adds this node's label to an error.
     pub fn locate(&self, error: Error) -> Error {
         if self.label.is_empty() { error } else { error.at(&self.label) }
     }
 }
 
 impl ValueId {
-    /// Under [`Program::value_count`].
+    /// A dense index, less than [`Program::value_count`].
     pub fn index(self) -> usize {
         self.0
     }
@@ -146,7 +146,7 @@ impl Program {
         self.fact(value).shape.as_deref()
     }
 
-    /// `None` once it has been removed.
+    /// `None` if the node has been removed.
     pub fn node(&self, node: NodeId) -> Option<&Node> {
         self.nodes[node.0].as_ref()
     }
@@ -155,12 +155,12 @@ impl Program {
         self.node(self.values[value.0].producer?)
     }
 
-    /// The op that computes a value, and its inputs, if it is a `T`.
+    /// The op that computes a value, and its inputs, if that op is a `T`.
     pub fn produced_by<T: Op>(&self, value: ValueId) -> Option<(&T, &Inputs)> {
         self.producer(value).and_then(|node| Some((node.op.downcast()?, &node.inputs)))
     }
 
-    /// The same for a constant that was folded since the last sweep.
+    /// Like [`produced_by`](Self::produced_by), for a constant folded since the last [`sweep`](Self::sweep).
     pub fn folded_from<T: Op>(&self, constant: ValueId) -> Option<(&T, &Inputs)> {
         self.recipes.get(&constant).and_then(|(op, inputs)| Some((op.downcast()?, inputs)))
     }
@@ -170,8 +170,8 @@ impl Program {
         self.values[value.0].uses
     }
 
-    /// The nodes that take a value, or the first and the latest of many, so that each of them can afford to ask.
-    /// One that takes it twice may come twice.
+    /// The users of a value. If there are many, only the first and latest few, so that a query per user stays cheap.
+    /// A node that uses the value twice may appear twice.
     pub fn some_users(&self, value: ValueId) -> impl Iterator<Item = &Node> {
         const AT_EACH_END: usize = 32;
         let all = &self.values[value.0].users;
@@ -181,12 +181,12 @@ impl Program {
         nodes.filter(move |node| node.inputs.present().any(|input| input == value))
     }
 
-    /// The value and axis whose size a symbol is.
+    /// The value and axis that define a symbol.
     pub fn definition(&self, symbol: &Symbol) -> Option<(ValueId, usize)> {
         self.symbols.get(symbol).copied()
     }
 
-    /// Asks something of a node's op, given the facts of its inputs and outputs.
+    /// Calls `question` with a node's op and an [`Infer`] that holds the facts of its inputs and outputs.
     pub fn ask<R>(&self, node: &Node, question: impl FnOnce(&dyn Op, &Infer) -> R) -> R {
         let facts = self.facts(&node.inputs);
         let mut cx = Infer::new(&facts, 0);
@@ -198,7 +198,7 @@ impl Program {
         inputs.0.iter().map(|input| input.map(|input| self.fact(input))).collect()
     }
 
-    /// The nodes, each after those that it depends on, and otherwise in the model's order.
+    /// The nodes in topological order, which follows the model's order where it can.
     pub fn schedule(&self) -> Vec<NodeId> {
         let mut roots: Vec<_> =
             (0..self.nodes.len()).map(NodeId).filter(|&id| self.node(id).is_some()).collect();

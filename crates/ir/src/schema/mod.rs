@@ -1,4 +1,4 @@
-//! The signature of every version of every standard operator, and of the common ones of ONNX Runtime.
+//! Operator schemas: every version of every standard operator, and of ONNX Runtime's common contrib operators.
 
 mod parts;
 mod table;
@@ -18,12 +18,12 @@ pub struct Schema {
     pub since: i64,
     /// The standard dropped the operator at this version.
     pub deprecated: bool,
-    /// Otherwise only ONNX Runtime defines it, whatever its domain.
+    /// False if only ONNX Runtime defines the operator, whatever its domain.
     pub is_standard: bool,
     pub inputs: &'static [Parameter],
     pub outputs: &'static [Parameter],
     pub attributes: &'static [Attribute],
-    /// Whether attributes that it does not define are valid.
+    /// Whether attributes that the schema does not list are valid.
     pub takes_any_attribute: bool,
 }
 
@@ -32,7 +32,7 @@ impl Schema {
         self.attributes.iter().find(|attribute| attribute.name == name)
     }
 
-    /// The parameter that an input is for.
+    /// The formal parameter of the input at `index`.
     pub fn input(&self, index: usize) -> Option<&'static Parameter> {
         parameter(self.inputs, index)
     }
@@ -41,7 +41,7 @@ impl Schema {
         parameter(self.outputs, index)
     }
 
-    /// An output's element type, if it can have only one or has that of an input.
+    /// An output's element type, if the schema allows only one or ties it to an input's.
     pub fn output_dtype(&self, output: usize, input_dtype: impl Fn(usize) -> Option<DType>) -> Option<DType> {
         let output = self.output(output)?;
         let tied = (0..self.inputs.len())
@@ -81,7 +81,7 @@ impl Schema {
     }
 }
 
-/// The standard leaves such attributes to the tools that wrote them.
+/// The standard reserves attributes that start with `__` for the tools that wrote them.
 pub fn is_private(attribute: &str) -> bool {
     attribute.starts_with("__")
 }

@@ -1,4 +1,4 @@
-//! The inputs, outputs and attributes of a schema, and the short forms in which the table has them.
+//! Formal parameters and attributes of a schema, and the short constructors that the generated table uses.
 
 use sardonyx_graph::{AttributeValue, Type, TypeKind};
 
@@ -9,7 +9,7 @@ use crate::prelude::*;
 pub struct Parameter {
     pub name: &'static str,
     pub arity: Arity,
-    /// Parameters in one group, other than 0, have one type.
+    /// The type constraint: parameters with the same nonzero group must have the same type.
     pub group: u8,
     /// Four sets of 32 bits, in each of which bit N allows the element type with code N: in a tensor, a
     /// sequence, an optional, and an optional sequence. Bit 0 allows other values, such as maps.
@@ -26,16 +26,16 @@ pub enum Arity {
 #[derive(Debug)]
 pub struct Attribute {
     pub name: &'static str,
-    /// Its number in `AttributeProto.AttributeType`.
+    /// The attribute's type, as a number of `AttributeProto.AttributeType`.
     pub type_code: i32,
     pub presence: Presence,
 }
 
-/// Whether an attribute may be left out, and what it then is.
+/// Whether an attribute is required, and otherwise its default.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
     Needed,
-    /// It has no default, or one that is a list.
+    /// Optional, with no default or with a list as its default.
     Free,
     Int(i64),
     Float(f32),
@@ -54,12 +54,12 @@ impl Attribute {
 }
 
 impl Parameter {
-    /// Whether it takes tensors of this type.
+    /// Whether the parameter accepts tensors of this element type.
     pub fn allows(&self, dtype: DType) -> bool {
         self.types >> dtype.code() & 1 == 1
     }
 
-    /// Whether it takes such a value. What a container's type does not say counts in its favour.
+    /// Whether the parameter accepts a value. Undeclared parts of a container's type are assumed to fit.
     pub fn accepts(&self, fact: &Fact) -> bool {
         fact.container.as_deref().map_or(self.allows(fact.dtype), |ty| self.accepts_in(ty, 0))
     }
@@ -77,7 +77,7 @@ impl Parameter {
         }
     }
 
-    /// For running, any container will do where some container does.
+    /// The lenient check for execution: a parameter that accepts some container accepts any.
     pub(super) fn check(&self, fact: &Fact, version: i64) -> Result<()> {
         let takes_containers = self.types & 1 == 1 || self.types >> 32 != 0;
         let found = match &fact.container {
