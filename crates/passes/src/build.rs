@@ -1,4 +1,4 @@
-//! Writing a model from nothing, or adding to one.
+//! [`Builder`]: creating a model from scratch, or extending one.
 
 use sardonyx_ir::Arg;
 use sardonyx_ops::import::Definitions;
@@ -14,17 +14,17 @@ use crate::rewriter::Keep;
 use crate::wiring::{elide_identities, prune, rename_in_node, separate_node_names, splice};
 use crate::wording::{counted, suggest};
 
-/// Values are known by name. A step that fails changes nothing.
+/// Builds a model node by node, referring to values by name. A step that fails changes nothing.
 pub struct Builder {
     rewriter: GraphRewriter,
-    /// All but the nodes and the new constants, which are in the draft.
+    /// Everything but the nodes and the new initializers, which are in `rewriter`.
     model: Model,
     source: Option<Model>,
     /// The subgraphs that are being written, from the outermost.
     open: Vec<Graph>,
-    /// The names that were asked for as outputs, with the values that they are for.
+    /// The requested outputs, each with the value that it exposes.
     outputs: Vec<(ValueInfo, String)>,
-    /// The names that were made up here, and may give way to those that the caller wants.
+    /// Generated names, which are renamed if the caller wants one of them for an output.
     invented: Names,
 }
 
@@ -68,7 +68,7 @@ impl Builder {
         self.model.opset("").unwrap_or(NEWEST_OPSET)
     }
 
-    /// What is known of a value that can be used here.
+    /// What is known of a value. Fails if the value is not in scope.
     pub fn fact(&self, name: &str) -> Result<Option<&Fact>> {
         if self.rewriter.env.is_defined(name) {
             return Ok(self.rewriter.fact(name));
@@ -80,7 +80,7 @@ impl Builder {
         Err(suggest(err!(Input, "the model has no value named {name:?}"), name, names))
     }
 
-    /// Takes a name for something in the main graph.
+    /// Reserves a name in the main graph.
     fn claim(&mut self, name: &str, what: &str) -> Result<()> {
         if !self.open.is_empty() {
             bail!(Input, "{what} belongs to the main graph, and cannot be added inside a subgraph");
@@ -114,7 +114,7 @@ impl Builder {
         self.rewriter.constant(tensor)
     }
 
-    /// Lets nodes of another domain be added.
+    /// Imports an opset, so that nodes of its domain can be added.
     pub fn import(&mut self, domain: &str, version: i64) -> Result<()> {
         match self.model.opset(domain) {
             Some(own) if own != version => {
@@ -127,7 +127,7 @@ impl Builder {
         Ok(())
     }
 
-    /// Says what type a value has, where that cannot be inferred.
+    /// Declares the type of a value for which it cannot be inferred.
     pub fn declare(&mut self, name: &str, ty: Type) -> Result<()> {
         self.fact(name)?;
         let value = ValueInfo::new(name, ty);
@@ -136,10 +136,10 @@ impl Builder {
         Ok(())
     }
 
-    /// Adds a node that has the form of `version` of its domain, or else that of the model's.
+    /// Adds a node, given in its form at `version` of its domain, which defaults to the model's.
     ///
-    /// If the operator is newer than that, its first version is meant. The node's own inputs are ignored, and
-    /// its outputs only count.
+    /// If the operator is newer than that, its first version is used. `node.inputs` is ignored, and only the length
+    /// of `node.outputs` matters.
     pub fn node(&mut self, mut node: Node, inputs: &[Arg], version: Option<i64>) -> Result<Vec<String>> {
         let (domain, op_type) = (canonical_domain(&node.domain).to_owned(), node.op_type.clone());
         let Some(opset) = self.model.opset(&domain) else {
@@ -174,13 +174,13 @@ impl Builder {
         .map_err(|error| error.at(op_type.escape_debug()))
     }
 
-    /// Adds a standard node as the newest opset has it, whatever the model's is.
+    /// Adds a standard node, given in its form at the newest opset, and converts it to the model's opset.
     pub fn newest(&mut self, op_type: &str, inputs: &[Arg], attributes: Vec<Attribute>) -> Result<String> {
         self.attempt(inputs, |rewriter| rewriter.write(op_type, inputs.to_vec(), attributes, 1))
             .map(|mut outputs| outputs.remove(0))
     }
 
-    /// Adds a copy of another model, which takes these inputs in order, and gives its outputs.
+    /// Inlines another model on these inputs, in order, and returns its outputs.
     pub fn call(&mut self, callee: &Model, inputs: &[Arg]) -> Result<Vec<String>> {
         let wanted: Vec<_> = callee.graph.required_inputs().collect();
         if wanted.len() != inputs.len() {
@@ -238,14 +238,14 @@ impl Builder {
         Ok(outputs)
     }
 
-    /// Starts a subgraph, which nodes go into from now on, and gives its inputs.
+    /// Starts a subgraph, which receives all new nodes until it is closed, and returns its inputs.
     pub fn open_subgraph(&mut self, inputs: &[Type]) -> Result<Vec<String>> {
         let (graph, names) = self.rewriter.open_subgraph(inputs)?;
         self.open.push(graph);
         Ok(names)
     }
 
-    /// Ends the innermost subgraph, whether or not this succeeds.
+    /// Ends the innermost subgraph, even if the call fails.
     pub fn close_subgraph(&mut self, outputs: Result<Vec<String>>) -> Result<Graph> {
         let graph = self.open.pop().ok_or_else(|| err!(Input, "no subgraph is being written"))?;
         let outputs = outputs
@@ -266,7 +266,7 @@ impl Builder {
         if is_listed {
             bail!(Input, "the model has an output named {name:?} already");
         }
-        // A name that was made up gives way when the model is built.
+        // A generated name that clashes is renamed when the model is built.
         if !self.open.is_empty() || (name != value && !self.invented.contains(name)) {
             self.claim(name, "an output")?;
         }
@@ -318,7 +318,7 @@ impl Builder {
     }
 }
 
-/// Lets an integer stand for a float, as it does in most languages.
+/// Converts integer attributes to floats where the schema wants floats, as most languages would.
 fn fit_attributes(node: &mut Node, schema: &schema::Schema) {
     for Attribute { name, value, .. } in &mut node.attributes {
         let wants = |like: AttributeValue| {

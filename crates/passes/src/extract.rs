@@ -1,4 +1,4 @@
-//! The part of a model that lies between some of its values.
+//! Subgraph extraction: the part of a model between given values. The values that become inputs are called cuts.
 
 use crate::check::validate;
 use crate::infer::{describe, describe_with};
@@ -7,9 +7,7 @@ use crate::rewriter::Keep;
 use crate::wiring::{drop_uncalled, prune, sort_nodes};
 use crate::wording::suggest;
 
-/// The model that computes `outputs` from `inputs`, and from those of the model's own inputs that it still needs.
-///
-/// Without `outputs`, they are the model's own.
+/// The model that computes `outputs` (if empty, the model's own) from `inputs` and any original inputs that it needs.
 pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Model> {
     let (mut model, ports) = (source.clone(), Ports::new(source)?);
     if !outputs.is_empty() {
@@ -24,7 +22,7 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
 
     let (graph, mut names) = (&mut model.graph, Names::of(&source.graph));
     let is_cut = |name: &str| inputs.contains(&name);
-    // The node may have other outputs that are needed.
+    // The producer of a cut may have other outputs that are needed, so the cut output is only renamed.
     for output in graph.nodes.iter_mut().flat_map(|node| &mut node.outputs).filter(|output| is_cut(output)) {
         *output = names.fresh(output);
     }
@@ -47,7 +45,7 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
     validate(model, [source])
 }
 
-/// An input refuses any size but its fixed one, so it keeps only those that hold for empty tensors too.
+/// Makes a cut's static dimensions dynamic unless they hold for empty tensors too: an input rejects other sizes.
 fn free_unproved_sizes(source: &Model, cuts: &mut [ValueInfo]) -> Result<()> {
     let mut rewriter = GraphRewriter::new(source, Trust::Shapes)?;
     rewriter.env.doubt_reshapes();
@@ -70,7 +68,7 @@ pub fn drop_claims_on_ports(graph: &mut Graph) {
     graph.value_infos.retain(|claim| !ports.contains(claim.name.as_str()));
 }
 
-/// Makes inputs and outputs of a model's values.
+/// Creates typed graph inputs and outputs for a model's values.
 pub struct Ports<'a> {
     source: &'a Model,
     described: Graph,
@@ -119,7 +117,7 @@ impl<'a> Ports<'a> {
     }
 }
 
-/// Other tools refuse a model whose inputs and outputs say less.
+/// Whether an input or output declares its element type and rank, which other tools require.
 pub fn is_complete(port: &ValueInfo) -> bool {
     port.ty.as_ref().is_some_and(|ty| {
         ty.as_tensor().is_none_or(|tensor| tensor.dtype.is_some() && tensor.shape.is_some())
@@ -139,7 +137,7 @@ pub fn no_such_value(model: &Model, name: &str) -> Error {
     }
 }
 
-/// Where only the sizes of something before the cuts are needed, takes them from the cuts' own shapes.
+/// Where only the shape of a value upstream of the cuts is needed, computes it from the cuts' shapes instead.
 fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
     let mut before: HashSet<String> = model.graph.required_inputs().map(|input| input.name.clone()).collect();
     before.retain(|name| !cuts.contains(&name.as_str()));
@@ -169,7 +167,7 @@ fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
         }
     }
     rewriter.close(&mut Keep, &mut model.graph)?;
-    // The sizes may have been computed before the value that they now come from.
+    // A size may now come from a cut that is computed later, so detach the cuts' producers and sort again.
     let inputs: Vec<_> = model
         .graph
         .nodes
@@ -182,7 +180,7 @@ fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
     sort_nodes(&mut model.graph.nodes)
 }
 
-/// Writes a value anew, if it is a scalar or a vector of constants and of sizes that the cuts have.
+/// Recomputes a scalar or vector from the cuts' shapes, if each element is a constant or a dimension of a cut.
 fn measure(rewriter: &mut GraphRewriter, name: &str, cuts: &[&str]) -> Result<Option<String>> {
     let (Some(sizes), rank @ ..=1) = (rewriter.fact(name).and_then(Fact::sizes), rewriter.rank(name)?) else {
         return Ok(None);

@@ -1,9 +1,9 @@
-//! Writing down the types and shapes that can be worked out.
+//! Shape inference for a whole model, which stores the results in `value_info`.
 
 use crate::prelude::*;
 use crate::standardize::standardize;
 
-/// A [described](describe) model for other tools, whose own inference agrees with what it declares.
+/// Standardises a model and then calls [`describe`], so that other tools' inference agrees with the declared shapes.
 pub fn infer_shapes(source: &Model) -> Result<Model> {
     let mut model = source.clone();
     standardize(&mut model)?;
@@ -26,15 +26,13 @@ pub fn describe_with(model: &Model, mut rewriter: GraphRewriter) -> Result<Model
             function.nodes.iter().flat_map(Node::named_outputs).filter(|name| !claimed.contains(name));
         let agreed: Vec<_> =
             names.filter_map(|name| Some(ValueInfo::new(name, types.get(name)?.clone()?))).collect();
-        // Functions have had a place for types since this version.
+        // Functions have had `value_info` since IR version 10.
         function.value_infos.extend(agreed.into_iter().filter(|_| model.ir_version >= 10));
     }
     Ok(model)
 }
 
-/// Brings the declared shapes up to date after an edit, and declares no more values than before.
-///
-/// If the edit may have freed sizes, those that cannot be proved any more are dropped.
+/// Updates the existing declared shapes after an edit. With `sizes_freed`, drops static sizes that cannot be proved.
 pub fn refresh_shapes(model: &mut Model, sizes_freed: bool) -> Result<()> {
     let mut pass =
         Describe { adds: false, keeps_sizes: !sizes_freed, functions: HashMap::new(), calls: Vec::new() };
@@ -48,7 +46,7 @@ pub fn refresh_shapes(model: &mut Model, sizes_freed: bool) -> Result<()> {
 
 struct Describe {
     adds: bool,
-    /// Whether an input or output keeps a fixed size of which nothing can be said.
+    /// Whether an input or output keeps a declared static size where inference finds none.
     keeps_sizes: bool,
     /// For each function, the types of its values. `None` where two calls differ.
     functions: HashMap<usize, HashMap<String, Option<Type>>>,
@@ -104,7 +102,7 @@ fn forget_sizes(ty: &mut Type) {
     ty.axes_mut().filter(|axis| axis.name().is_none()).for_each(|axis| axis.size = AxisSize::Unknown);
 }
 
-/// What is inferred wins. With `keeps_names`, only a number takes the place of a name.
+/// Overwrites a declared type with the inferred one. With `keeps_names`, only a number replaces a `dim_param`.
 fn update(value: &mut ValueInfo, fact: Option<&Fact>, keeps_sizes: bool, keeps_names: bool) {
     let Some(inferred) = fact.map(Fact::to_type) else { return };
     let Some(declared) = value.ty.as_mut().filter(|ty| ty.kind != TypeKind::Unspecified) else {

@@ -1,9 +1,9 @@
-//! From a model to another model, or to a verdict on it.
+//! Model-to-model passes (convert, simplify, compose, extract, edit, grad), shape inference and the checker.
 //!
-//! Passes work on the graph as a file has it, so that names, metadata and unknown operators come through.
-//! What they know of types, shapes and constants comes from the same rules that run a model.
+//! Passes work on the ONNX graph and not on the IR, so names, metadata and unknown operators are preserved.
+//! Their shape inference and constant folding use the same rules and kernels as the runtime.
 //!
-//! Every pass that writes ends by checking its result, and fails if that has a problem that its input lacked.
+//! Every pass that changes a model ends by checking its result, and fails if that has an error that its input lacked.
 #![forbid(unsafe_code)]
 
 mod build;

@@ -1,4 +1,4 @@
-//! Restating what only ONNX Runtime's reading makes right, so that every engine and onnx's checker read it alike.
+//! Rewrites nodes that rely on ONNX Runtime's quirks, so that every engine and `onnx.checker` read them alike.
 
 use sardonyx_graph::version_in;
 use sardonyx_ops::operator::{Rewrite, Standardization};
@@ -32,9 +32,9 @@ pub fn standardize(model: &mut Model) -> Result<()> {
     Ok(())
 }
 
-/// Imports each known domain that is used without an import, at a version in which its nodes mean what they run as.
+/// Imports each known domain that is used without an import, at a version that keeps its nodes' behaviour.
 pub fn add_missing_imports(model: &mut Model) {
-    // A model with no import at all is from before they existed.
+    // A model with no imports at all predates opset imports.
     if model.opsets.is_empty() {
         return;
     }

@@ -1,4 +1,4 @@
-//! The parts of messages that list things, or suggest a name.
+//! Helpers for error messages: lists, plurals and "did you mean" hints.
 
 use std::fmt::Display;
 
@@ -7,7 +7,7 @@ use sardonyx_tensor::Error;
 /// How many items a message lists.
 const LISTED: usize = 8;
 
-/// Reads `its inputs: a float32[1], b int64[2]`.
+/// Formats a list as `its inputs: a float32[1], b int64[2]`.
 pub fn its(what: &str, items: &[impl Display]) -> String {
     if items.is_empty() { format!("it has no {what}") } else { format!("its {what}: {}", list(items)) }
 }
@@ -31,12 +31,12 @@ pub fn suggest<'a>(error: Error, name: &str, candidates: impl Iterator<Item = &'
     }
 }
 
-/// Reads `1 node` or `2 nodes`.
+/// Formats a count as `1 node` or `2 nodes`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Reads `name float32[batch, 3]`.
+/// Formats a value as `name float32[batch, 3]`.
 pub(crate) fn typed(value: &sardonyx_graph::ValueInfo) -> String {
     let ty = value.ty.as_ref().map_or("?".into(), ToString::to_string);
     format!("{} {ty}", value.name.escape_debug())

@@ -1,4 +1,4 @@
-//! What a model says about itself.
+//! Checks of the IR version, opset imports, metadata and function definitions.
 
 use sardonyx_graph::FunctionIndex;
 use sardonyx_ops::schema;
@@ -60,7 +60,7 @@ fn check_calls(model: &Model, found: &mut Findings) {
             found.error(None, format!("it defines {function} twice"));
         }
     }
-    // Functions that call no other are struck off until only those remain that never end.
+    // Kahn's algorithm on the call graph: the functions that remain are those that lead to recursion.
     let (index, mut callers) = (FunctionIndex::new(functions), vec![Vec::new(); functions.len()]);
     let mut open_calls = vec![0; functions.len()];
     for (caller, function) in functions.iter().enumerate() {

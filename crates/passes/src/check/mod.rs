@@ -1,4 +1,4 @@
-//! Everything that is wrong with a model, at once.
+//! The model checker, which reports all errors and warnings at once.
 
 mod header;
 
@@ -20,7 +20,7 @@ use crate::wording::counted;
 pub enum Severity {
     /// The model breaks the ONNX specification. Other tools may refuse it, even if sardonyx runs it.
     Error,
-    /// The model is valid, but this may well cause trouble.
+    /// The model is valid, but is likely to cause trouble.
     Warning,
 }
 
@@ -28,11 +28,11 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Problem {
-    /// Whether it is an error or a warning.
+    /// Whether the problem is an error or a warning.
     pub severity: Severity,
-    /// The functions and subgraphs that it is in, from the outermost: `the body of Loop node "decode"`.
+    /// The enclosing functions and subgraphs, outermost first: `the body of Loop node "decode"`.
     pub path: Vec<String>,
-    /// The node that it is about, if any: `Conv node "stem"`.
+    /// The node at fault, if any: `Conv node "stem"`.
     pub node: Option<String>,
     /// What is wrong.
     pub message: String,
@@ -46,13 +46,13 @@ impl fmt::Display for Problem {
 }
 
 impl Problem {
-    /// Whether it is more than a warning.
+    /// Whether the problem is an error rather than a warning.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 }
 
-/// The problems that have been found, and the place that is being looked at.
+/// The problems found so far, and the path of the graph that is being checked.
 #[derive(Default)]
 struct Findings {
     problems: Vec<Problem>,
@@ -78,7 +78,7 @@ impl Findings {
     }
 }
 
-/// The errors, and then the warnings.
+/// All problems of a model, errors first.
 pub fn check(model: &Model) -> Vec<Problem> {
     let mut found = Findings::default();
     header::check(model, &mut found);
@@ -88,7 +88,7 @@ pub fn check(model: &Model) -> Vec<Problem> {
     found.problems
 }
 
-/// Passes a result on in [standard form](standardize), unless it has more errors than the models that it was made from.
+/// [Standardises](standardize) a pass's result, and fails if it has more errors than the source models.
 pub fn validate<'a>(mut result: Model, sources: impl IntoIterator<Item = &'a Model>) -> Result<Model> {
     standardize(&mut result)?;
     let errors = |model: &Model| check(model).into_iter().filter(Problem::is_error);
@@ -97,7 +97,7 @@ pub fn validate<'a>(mut result: Model, sources: impl IntoIterator<Item = &'a Mod
         return Ok(result);
     }
     let inherited: Vec<_> = sources.into_iter().flat_map(errors).map(|problem| problem.message).collect();
-    // Names may have changed, and the messages with them, so it is the numbers that decide.
+    // Renaming changes the messages, so errors are compared by count.
     if found.len() <= inherited.len() {
         return Ok(result);
     }

@@ -1,11 +1,11 @@
-//! Whether a node has the inputs, outputs and attributes that its operator takes.
+//! Checks of a node's inputs, outputs and attributes against its operator's schema.
 
 use sardonyx_ops::schema::{self, Arity, Parameter, Presence, Schema};
 
 use super::Findings;
 use crate::prelude::*;
 
-/// In other domains, an operator that is not known may be anyone's.
+/// An unknown operator is an error only in these domains. Elsewhere it may be a custom operator.
 const STANDARD_DOMAINS: [&str; 4] = ["", "ai.onnx.ml", "ai.onnx.training", "ai.onnx.preview.training"];
 
 pub(super) fn check_operator(node: &Node, opset: i64, found: &mut Findings) {
@@ -33,7 +33,7 @@ pub(super) fn check_operator(node: &Node, opset: i64, found: &mut Findings) {
     }
 }
 
-/// Fails with the first thing in which a node does not fit.
+/// Fails with the first mismatch between a node and its schema.
 pub fn check_node(node: &Node, schema: &Schema) -> Result<()> {
     let mut found = Findings::default();
     check_signature(node, schema, &mut found);
@@ -76,7 +76,7 @@ fn check_arity(node: &Node, side: &str, parameters: &[Parameter], names: &[Strin
     for (index, parameter) in parameters.iter().enumerate() {
         let is_missing = match parameter.arity {
             Arity::Required => names.get(index).is_none_or(String::is_empty),
-            // Only a list that comes after other parameters may be empty.
+            // A variadic parameter may be empty only if it follows other parameters.
             Arity::Variadic => names.is_empty(),
             Arity::Optional => false,
         };

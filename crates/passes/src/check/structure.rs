@@ -1,4 +1,4 @@
-//! Names, declarations and the order of nodes, in every graph and function.
+//! Checks of names (SSA form), declarations and topological order, in every graph and function.
 
 use sardonyx_graph::{FunctionIndex, SparseInitializer, version_in};
 use sardonyx_ops::schema;
@@ -26,7 +26,7 @@ struct Checker<'a> {
     model: &'a Model,
     index: FunctionIndex,
     function: Option<&'a Function>,
-    /// What each graph, from the outermost, has defined so far.
+    /// The names that each enclosing graph has defined so far, outermost first.
     scopes: Vec<HashSet<String>>,
     found: &'a mut Findings,
 }
@@ -188,7 +188,7 @@ impl Checker<'_> {
         }
     }
 
-    /// What is valid, but unlikely to be meant.
+    /// Warns of unused initializers, inputs and nodes, and of duplicate node names.
     fn waste(&mut self, graph: &Graph) {
         let outputs = graph.outputs.iter().map(|output| output.name.as_str());
         let used: HashSet<&str> = graph.nodes.iter().flat_map(Node::used_names).chain(outputs).collect();
@@ -218,7 +218,7 @@ impl Checker<'_> {
     }
 }
 
-/// What the type of one of a model's inputs or outputs must say, and does not.
+/// The required part that the type of a model's input or output lacks, if any.
 fn missing_part(ty: Option<&Type>) -> Option<&'static str> {
     match ty.map(|ty| &ty.kind) {
         None | Some(TypeKind::Unspecified) => Some("type"),

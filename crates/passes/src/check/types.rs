@@ -1,4 +1,4 @@
-//! Whether each node can work on its inputs, and gives what the file says that it does.
+//! Type and shape checks: each node must accept its inputs, and its inferred types must match the declared ones.
 
 use sardonyx_ir::may_be_equal;
 use sardonyx_ops::schema;
@@ -15,7 +15,7 @@ pub(super) fn check(model: &Model, found: &mut Findings) {
     let has_zeros = shapes.flatten().any(|axis| axis.size == AxisSize::Value(0));
     let mut pass = Types { found, faulty, faults: 0, untaken: Vec::new(), judges_nodes: true };
     let mut outcome = pass.run(model);
-    // Other tools take a 0 at its word, and hold the declared shapes to that.
+    // Other tools read a dimension of 0 literally, so the declared shapes are checked again under that reading.
     if has_zeros && outcome.is_ok() && !pass.found.problems.iter().any(Problem::is_error) {
         pass.judges_nodes = false;
         outcome = pass.run(model);
@@ -32,9 +32,9 @@ struct Types<'a> {
     faulty: HashSet<(Vec<String>, String)>,
     /// How many nodes have failed so far.
     faults: usize,
-    /// The branches that a constant condition rules out. They may be written for other shapes.
+    /// The branches that a constant condition rules out. They may expect other shapes, so they get only warnings.
     untaken: Vec<String>,
-    /// Otherwise only declarations and the sizes of products are judged.
+    /// If false, only declarations and the shapes of Gemm and MatMul are checked.
     judges_nodes: bool,
 }
 
@@ -63,7 +63,7 @@ impl Types<'_> {
         self.found.add(if never_runs { Severity::Warning } else { Severity::Error }, node, message);
     }
 
-    /// What the rules that run a model let through.
+    /// Checks the schema constraints that the runtime's more lenient shape rules do not enforce.
     fn check_parameters(&mut self, rewriter: &GraphRewriter, node: &Node) {
         let domain = canonical_domain(&node.domain);
         let schema = rewriter.env.opset(domain).and_then(|opset| schema::find(domain, &node.op_type, opset));
@@ -117,7 +117,7 @@ impl Pass for Types<'_> {
                     std::iter::once(fault.message()).chain(fault.details().iter().map(String::as_str));
                 self.report(rewriter, Some(&node), message.collect::<Vec<_>>().join("; "));
             }
-            // An operator that is not known at all has its warning.
+            // A wholly unknown operator has already been reported.
             Some(fault) if !schema::versions(canonical_domain(&node.domain), &node.op_type).is_empty() => {
                 self.found.path = rewriter.path();
                 self.found.warn(Some(&node), format!("sardonyx cannot run it: {}", fault.message()));
@@ -182,7 +182,7 @@ fn contradicts(declared: &Type, inferred: &Type) -> bool {
         }
         (Sequence(a), Sequence(b)) | (Optional(a), Optional(b)) => contradicts(a, b),
         (Map { key: a, .. }, Map { key: b, .. }) => a.zip(*b).is_some_and(|(a, b)| a != b),
-        // What a loop carries may be an optional in one turn, and what that holds in the next.
+        // A loop-carried value may be an optional in one iteration, and the optional's element in the next.
         (Optional(a), _) => contradicts(a, inferred),
         (_, Optional(b)) => contradicts(declared, b),
         _ => true,

@@ -1,10 +1,10 @@
-//! The names of axes. Runtimes take two of one name to be equal, and reuse memory on that belief.
+//! Renaming symbolic dimensions that clash. Runtimes assume that equal names mean equal sizes, and so reuse memory.
 
 use super::connect::Link;
 use crate::prelude::*;
 use crate::rewriter::Keep;
 
-/// Renames a model's axes that an earlier model has too, unless a connection makes them equal.
+/// Renames each `dim_param` that an earlier model uses too, unless a connection makes the two equal.
 pub fn separate_names(parts: &mut [Model], links: &[Link]) -> Result<()> {
     let all: Vec<Vec<String>> = parts.iter_mut().map(axis_names).collect();
     let (mut taken, mut earlier): (Names, _) =
@@ -32,7 +32,7 @@ fn joined_names(parts: &[Model], link: &Link) -> Result<Vec<String>> {
     let mut shared: Vec<_> =
         pairs.filter_map(|(axis, (a, b))| Some((axis, a.name().filter(|_| a.name() == b.name())?))).collect();
     if !shared.is_empty() {
-        // An output may have the name of an input's axis without having its size.
+        // An output may reuse an input's `dim_param` without having that size.
         let mut source = parts[link.from.model].clone();
         let mut rewriter = GraphRewriter::new(&source, Trust::Names)?;
         rewriter.begin(&mut Keep, &mut source)?;

@@ -1,4 +1,4 @@
-//! Which output feeds which input.
+//! Matching the outputs of earlier models to the inputs of later ones.
 
 use super::Composition;
 use crate::prelude::*;
@@ -12,7 +12,7 @@ pub struct Port {
     position: usize,
 }
 
-/// `from` is an output or, where an input is shared, the first model's that has it.
+/// A connection. `from` is an output or, for a shared input, that input in the first model that has it.
 pub struct Link {
     pub from: Port,
     pub to: Port,
@@ -32,7 +32,7 @@ impl Port {
         &(if self.is_input { &graph.inputs } else { &graph.outputs })[self.position]
     }
 
-    /// Reads `output of model 1: logits float32[batch, 10]`.
+    /// Formats the port as `output of model 1: logits float32[batch, 10]`.
     pub fn describe(self, parts: &[Model]) -> String {
         format!(
             "{} of model {}: {}",
@@ -90,7 +90,7 @@ pub fn find_links(parts: &[Model], how: &Composition) -> Result<Vec<Link>> {
     Ok(links)
 }
 
-/// Outputs meet inputs of the same name, or else the only output meets the only input.
+/// Connects outputs to inputs of the same name, or else the only output to the only input.
 fn link_by_names(parts: &[Model], model: usize, links: &mut Vec<Link>) -> Result<()> {
     let (earlier, wanted, count) = (outputs(parts, 0..model), required_inputs(parts, model), links.len());
     let open: Vec<Port> =
@@ -100,7 +100,7 @@ fn link_by_names(parts: &[Model], model: usize, links: &mut Vec<Link>) -> Result
         let named = |ports: &[Port]| -> Vec<Port> {
             ports.iter().copied().filter(|port| port.of(parts).name == to.of(parts).name).collect()
         };
-        // An output that nothing takes yet comes before one that has been passed on.
+        // An unconnected output is preferred to one that already feeds an input.
         match Some(named(&open)).filter(|found| !found.is_empty()).unwrap_or_else(|| named(&earlier))[..] {
             [] => {}
             [from] => links.push(Link { from, to }),
@@ -127,7 +127,7 @@ fn link_by_names(parts: &[Model], model: usize, links: &mut Vec<Link>) -> Result
     Ok(())
 }
 
-/// Those that have this name, which may have the number of its model in front: `2:input`.
+/// The candidates with this name, which may have its model's number in front: `2:input`.
 fn named(parts: &[Model], candidates: Vec<Port>, name: &str, kind: &str) -> Result<Vec<Port>> {
     let matching =
         |is_meant: &dyn Fn(&Port) -> bool| candidates.iter().copied().filter(is_meant).collect::<Vec<_>>();

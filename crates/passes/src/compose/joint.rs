@@ -1,4 +1,4 @@
-//! Whether the two sides of a connection fit, and what goes between them.
+//! Type checks for a connection, and the Cast, Squeeze, Unsqueeze or size guard that is inserted into it.
 
 use sardonyx_graph::{Axis, TensorType};
 
@@ -6,13 +6,13 @@ use super::connect::Link;
 use crate::prelude::*;
 use crate::wiring::{Renaming, rename};
 
-/// What turns a value into the one that an input takes.
+/// The nodes that convert an output to the type and shape that an input takes.
 #[derive(Default, PartialEq)]
 pub struct Bridge {
     cast: Option<DType>,
     /// `Squeeze` or `Unsqueeze`, and its axes.
     axes: Option<(&'static str, Vec<i64>)>,
-    /// The fixed axes of the input that a dynamic axis feeds, with their sizes.
+    /// The input's static axes that are fed by a dynamic axis, with their sizes.
     guards: Vec<(usize, usize)>,
 }
 
@@ -50,7 +50,7 @@ fn conversion(parts: &[Model], link: &Link, is_allowed: bool) -> Result<Bridge> 
     }
 }
 
-/// What keeps a value of one type from being given for the other.
+/// What differs, if a value of type `given` cannot feed an input of type `wanted`.
 pub fn difference(given: &Type, wanted: &Type) -> Option<&'static str> {
     use TypeKind::*;
     match (&given.kind, &wanted.kind) {
@@ -91,7 +91,7 @@ fn span(given: &TensorType, wanted: &TensorType) -> Option<Bridge> {
     Some(Bridge { cast, axes, guards: Vec::new() })
 }
 
-/// The axes without which the long shape fits the short one: those fixed at 1 if possible, and early ones first.
+/// The axes to drop from `long` so that it fits `short`. Prefers axes fixed at 1, and leading axes.
 fn spare_axes(long: &[Axis], short: &[Axis], may_be_one: impl Fn(&Axis) -> bool) -> Option<Vec<i64>> {
     if long.len() > 16 {
         return None;
@@ -101,14 +101,14 @@ fn spare_axes(long: &[Axis], short: &[Axis], may_be_one: impl Fn(&Axis) -> bool)
     let possible = sets.filter(|&set| {
         axes_in(set).all(|axis| may_be_one(&long[axis])) && fit(axes_in(!set).map(|axis| &long[axis]), short)
     });
-    // Of several ways, the one that leaves most axes opposite their like.
+    // Among several choices, prefer the one that pairs the most axes of equal size.
     let unlike =
         |set: u32| axes_in(!set).zip(short).filter(|&(axis, other)| long[axis].size != other.size).count();
     let dynamic = |set: u32| axes_in(set).filter(|&axis| long[axis].fixed().is_none()).count();
     possible.min_by_key(|&set| (dynamic(set), unlike(set), set)).map(|set| signed(axes_in(set)))
 }
 
-/// Feeds a graph's former inputs from the values of earlier ones. A joint is such a value, and such an input.
+/// Feeds a graph's former inputs from earlier models. Each joint is `[source value, input]` with its bridge.
 pub fn join(graph: &mut Graph, joints: &[(&[String; 2], &Bridge)], opset: Option<i64>, names: &mut Names) {
     let (mut nodes, mut renaming) = (Vec::new(), Renaming::new());
     for &([from, to], bridge) in joints {
@@ -133,7 +133,7 @@ pub fn join(graph: &mut Graph, joints: &[(&[String; 2], &Bridge)], opset: Option
             node
         };
         steps.extend(bridge.axes.iter().map(|(op_type, axes)| with_list(op_type, "axes", axes.clone())));
-        // The later model may rely on the size. A Split into one part fails at any other.
+        // The later model may rely on the static size. A Split into one part asserts it at run time.
         for &(axis, size) in bridge.guards.iter().filter(|_| opset.is_some()) {
             let mut guard = with_list("Split", "split", vec![size as i64]);
             guard.name = format!("{to} needs size {size} on axis {axis}");

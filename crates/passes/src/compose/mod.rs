@@ -1,4 +1,4 @@
-//! Joining models into one.
+//! Composition: merging several models into one.
 
 mod axes;
 mod connect;
@@ -18,13 +18,13 @@ use crate::wiring::{Renaming, rename_everywhere, separate_node_names};
 /// How models are joined.
 #[derive(Clone, Debug, Default)]
 pub struct Composition {
-    /// Outputs, and the inputs of later models that they feed. If this is absent, they are matched by name.
+    /// Pairs of an output and the later input that it feeds. If `None`, they are matched by name.
     pub connections: Option<Vec<(String, String)>>,
     /// The connected outputs that stay outputs.
     pub kept: Vec<String>,
     /// Whether a Cast, or axes of size 1, may be put between the two sides of a connection.
     pub bridges: bool,
-    /// Whether unconnected inputs of one name become one.
+    /// Whether unconnected inputs with the same name are merged.
     pub shares_inputs: bool,
 }
 
@@ -33,7 +33,7 @@ pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
         bail!(Input, "it takes two or more models to compose, not {}", sources.len());
     }
     let mut parts = reconcile::to_common_versions(sources)?;
-    // Outputs often say less than can be known.
+    // Declared output shapes are often less precise than inferred ones.
     parts.iter_mut().try_for_each(|part| refresh_shapes(part, false))?;
     let links = connect::find_links(&parts, how)?;
     let bridges =
@@ -69,7 +69,7 @@ pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
     validate(model, sources.iter().copied())
 }
 
-/// Gives every value a name that no other part has. The inputs and outputs of the whole choose first.
+/// Makes value names unique across the parts. The composed model's inputs and outputs have priority.
 fn rename_values(
     parts: &mut [Model],
     is_input: impl Fn(Port) -> bool,
@@ -93,7 +93,7 @@ fn rename_values(
 
     let (mut names, mut renamings) = (Names::default(), vec![Renaming::new(); parts.len()]);
     for wanted in [public, inner] {
-        // No name that has to be numbered takes one that could have stayed.
+        // Names that can stay are reserved first, so that a numbered name never displaces one.
         for may_number in [false, true] {
             for &(index, name) in &wanted {
                 if !renamings[index].contains_key(name) && (may_number || !names.contains(name)) {

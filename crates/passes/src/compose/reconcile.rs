@@ -1,4 +1,4 @@
-//! Opsets, IR versions, functions and metadata, of which a model has one set.
+//! Merging the opsets, IR versions, functions and metadata of composed models.
 
 use sardonyx_graph::Annotations;
 use sardonyx_ops::schema;
@@ -9,7 +9,7 @@ use crate::standardize::add_missing_imports;
 
 const CONVERTIBLE: [&str; 2] = ["", "ai.onnx.ml"];
 
-/// Copies in which each domain has one version: the highest, or else another that all of them can reach.
+/// Converts the models to one version of each domain: the highest, or else another that all of them can reach.
 pub fn to_common_versions(sources: &[&Model]) -> Result<Vec<Model>> {
     let mut parts: Vec<Model> = sources.iter().map(|&source| source.clone()).collect();
     parts.iter_mut().for_each(modernise);
@@ -37,7 +37,7 @@ pub fn to_common_versions(sources: &[&Model]) -> Result<Vec<Model>> {
     Ok(parts)
 }
 
-/// Spells each import once, and tells weights from inputs.
+/// Normalises the opset imports, and removes the initializers that IR version 3 lists among the inputs.
 fn modernise(model: &mut Model) {
     add_missing_imports(model);
     let imported = model.opsets.iter().map(|import| canonical_domain(&import.domain));
@@ -51,14 +51,14 @@ fn modernise(model: &mut Model) {
     set_ir_version(model, version);
 }
 
-/// The version of a domain that matters to a model. That of one which only its own functions are in does not.
+/// A domain's version, if it affects the model. It does not if the domain holds only model-local functions.
 fn used_version(model: &Model, domain: &str) -> Option<i64> {
     let is_call = |node: &Node| model.functions.iter().any(|function| function.is_called_by(node));
     let is_used = model.all_nodes().any(|node| canonical_domain(&node.domain) == domain && !is_call(node));
     model.opset(domain).filter(|_| is_used || domain.is_empty())
 }
 
-/// A copy that imports a domain at this version, if it imports it at all.
+/// A copy of the model converted to this version of a domain, if it imports the domain at all.
 pub fn adopt(model: &Model, domain: &str, version: i64) -> Result<Model> {
     let mut model = match used_version(model, domain).filter(|&own| own != version) {
         None => model.clone(),
@@ -85,7 +85,7 @@ pub fn adopt(model: &Model, domain: &str, version: i64) -> Result<Model> {
     Ok(model)
 }
 
-/// Moves a part's imports and functions into the whole. A function that clashes is renamed, with its calls.
+/// Moves a part's imports and functions into the composed model. A function that clashes is renamed, with its calls.
 pub fn merge_definitions(whole: &mut Model, part: &mut Model) {
     for import in &part.opsets {
         if whole.opset(&import.domain).is_none() {
@@ -97,7 +97,7 @@ pub fn merge_definitions(whole: &mut Model, part: &mut Model) {
     let mut names: Names = functions.chain(operators).collect();
     let is_same =
         |a: &Function, b: &Function| (&a.domain, &a.name, &a.overload) == (&b.domain, &b.name, &b.overload);
-    // Renaming one changes those that call it, which may then clash too.
+    // Renaming a function changes its callers, which may then clash too.
     let clashes = |own: &Function| match whole.functions.iter().find(|other| is_same(own, other)) {
         Some(other) => other != own,
         None => whole.all_nodes().any(|node| own.is_called_by(node)),
@@ -115,7 +115,7 @@ pub fn merge_definitions(whole: &mut Model, part: &mut Model) {
     whole.functions.append(&mut part.functions);
 }
 
-/// A key that is there already with another value is numbered.
+/// Merges doc strings and metadata. A key that already has another value gets a numeric suffix.
 pub fn merge_annotations(whole: &mut Annotations, mut part: Annotations) {
     if !part.doc.is_empty() && part.doc != whole.doc {
         whole.doc = if whole.doc.is_empty() { part.doc } else { format!("{}\n\n{}", whole.doc, part.doc) };

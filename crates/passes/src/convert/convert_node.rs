@@ -1,4 +1,4 @@
-//! One node, from one opset to another.
+//! Converting one node to another opset: by version adapters, or else by constant folding or decomposition.
 
 use sardonyx_ops::operator::{Direction, Rewrite};
 use sardonyx_ops::schema::{self, Arity, Parameter, Presence, Schema};
@@ -8,16 +8,16 @@ use super::retype::push_typed;
 
 use crate::prelude::*;
 
-/// Where nothing else works, a result of up to so many elements that is constant is stored.
+/// As a last resort, a node is constant-folded if its outputs have at most this many elements.
 const LARGEST_STORED: usize = 1 << 20;
 
-/// Pushes nodes of the draft's opset that compute what this node of `opset` does, and gives the values.
+/// Converts a node from `opset` to the rewriter's target opset, pushes the new nodes, and returns their outputs.
 ///
-/// The node's outputs must be known to the draft. If this fails, it pushes nothing.
+/// The node's outputs must already be inferred. On failure, nothing is pushed.
 pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<Vec<String>> {
     let domain = canonical_domain(&node.domain);
     let versions = schema::versions(domain, &node.op_type);
-    // A deprecated version that takes the place of an older one only repeats it.
+    // A deprecated version only repeats the version before it, so that one is used.
     let source = versions.iter().rposition(|schema| schema.since <= opset);
     let source = source.map(|index| index - usize::from(versions[index].deprecated && index > 0));
     let is_known = versions.iter().any(|schema| schema.is_standard);
@@ -35,7 +35,7 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
     if let Some(constants) = to.as_constants(node, if node.is("Constant") { usize::MAX } else { 64 }) {
         return Ok(constants);
     }
-    // An Identity is made of nothing, and would take one to stand for that.
+    // An Identity lowers to no ops, so its decomposition would need an Identity again.
     if to.unavailable.contains(&node.op_type) || node.is("Identity") {
         return Err(obstacle);
     }
@@ -55,7 +55,7 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
     })
 }
 
-/// Takes a node through each version of its operator between its own and the target's.
+/// Steps a node through each version of its operator up or down to the target, applying the version adapters.
 fn carry(
     to: &mut GraphRewriter,
     mut node: Node,
@@ -101,7 +101,7 @@ fn carry(
     }
 }
 
-/// Drops the attributes that the new version lacks if they change nothing, and fails on any other misfit.
+/// Fits a node to the `new` schema: drops unsupported attributes that have no effect, and fails on other mismatches.
 fn fit(node: &mut Node, old: &Schema, new: &Schema, boundary: i64) -> Result<()> {
     let when = if new.since < boundary {
         format!("before opset {boundary}")

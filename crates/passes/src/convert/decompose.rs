@@ -1,8 +1,8 @@
-//! Writing an operator out of the ops that it is made of when it runs.
+//! Decomposition: lowers a node to IR ops, and emits those as standard ONNX nodes.
 
 use crate::prelude::*;
 
-/// Larger weights stay what they are, and larger constants are computed rather than stored.
+/// Constant folding stops at this many elements: larger weights are kept, and larger constants are computed.
 const LARGEST_FOLDED: usize = 256;
 
 pub fn decompose(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<Vec<String>> {

@@ -1,7 +1,7 @@
-//! What becomes of a model's functions.
+//! Opset conversion of model-local functions.
 //!
-//! How a body is converted may depend on the types, ranks and attributes of a call. So it is converted for each
-//! call, and the function gets a variant for each different result.
+//! A body's conversion may depend on a call's types, ranks and attributes. The body is therefore converted for each
+//! call, and each distinct result becomes a specialised copy of the function (a variant).
 
 use crate::prelude::*;
 use crate::wiring::as_function_body;
@@ -26,7 +26,7 @@ impl Variants {
         Self { families: functions.iter().map(family).collect(), names }
     }
 
-    /// Makes a call use a function that has this body.
+    /// Points a call at a function with this body: the original, an existing variant or a new one.
     pub fn redirect(&mut self, position: usize, mut body: Graph, call: &mut Node) -> Result<()> {
         let Family { original, is_kept, variants } = &mut self.families[position];
         let value_infos = std::mem::take(&mut body.value_infos);
@@ -54,7 +54,7 @@ impl Variants {
         Ok(())
     }
 
-    /// Gives a function that the model never calls a new body.
+    /// Replaces the body of a function that the model never calls.
     pub fn replace(&mut self, position: usize, mut body: Graph) -> Result<()> {
         let family = &mut self.families[position];
         family.original.value_infos = std::mem::take(&mut body.value_infos);
@@ -62,7 +62,7 @@ impl Variants {
         Ok(())
     }
 
-    /// Where the original is gone, the first variant inherits its name.
+    /// Stores the functions in the model. If an original is no longer used, its first variant takes its name.
     pub fn write_into(self, model: &mut Model) {
         let mut heirs = HashMap::new();
         model.functions.clear();

@@ -1,4 +1,4 @@
-//! The version of the file format, which older runtimes check before anything else.
+//! Choosing and setting the IR version, which older runtimes check before anything else.
 
 use sardonyx_graph::TensorType;
 
@@ -6,7 +6,7 @@ use crate::prelude::*;
 
 pub const NEWEST_IR_VERSION: i64 = 14;
 
-/// The IR version that came out with the model's opsets, or a later one if it has parts that need that.
+/// The IR version released with the model's opsets, or a later one if the model's features need it.
 pub fn least_ir_version(model: &Model) -> i64 {
     let by_opsets =
         model.opsets.iter().map(|import| match (canonical_domain(&import.domain), import.version) {
@@ -33,7 +33,7 @@ pub fn least_ir_version(model: &Model) -> i64 {
         let weights = graph.initializers.iter().map(|stored| for_dtype(stored.weight.dtype()));
         types.chain(weights).chain(graph.sparse_initializers.first().map(|_| 6))
     });
-    // Version 3 has no way to tell a weight from a default, or to give a subgraph one.
+    // IR version 3 cannot tell a constant initializer from an input's default, or give a subgraph an initializer.
     let has_defaults =
         model.ir_version >= 4 && model.graph.required_inputs().count() < model.graph.inputs.len();
     let has_inner_weights = model.all_graphs().skip(1).any(|graph| !graph.initializers.is_empty());
@@ -65,7 +65,7 @@ fn for_dtype(dtype: DType) -> i64 {
     }
 }
 
-/// Lists the weights among the inputs if the version demands it, and unlists those that were only there for that.
+/// Sets the IR version. Before version 4 initializers must be listed as inputs, so they are added or removed.
 pub fn set_ir_version(model: &mut Model, version: i64) {
     if model.ir_version < 4 {
         model.for_each_graph(&mut |graph| graph.inputs = graph.required_inputs().cloned().collect());

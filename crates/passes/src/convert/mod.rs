@@ -1,7 +1,7 @@
-//! Changing the opset of a model.
+//! The opset version converter.
 //!
-//! Each node is [restated](convert_node) on its own. It stays one node where the target has its operator, is written
-//! out of others where it does not, and is in the way if neither works.
+//! Each node is [converted](convert_node()) on its own: by version adapters if the target opset has its operator,
+//! and otherwise by decomposition. If neither works, the node is reported as an obstacle.
 
 mod convert_node;
 mod decompose;
@@ -24,7 +24,7 @@ use crate::standardize::add_missing_imports;
 use crate::wiring::{called_functions, inline_functions, prune};
 use crate::wording::counted;
 
-/// The last opset whose changes are all in [`changes`].
+/// The newest opset whose changes are all covered by the operators' version adapters.
 pub const NEWEST_OPSET: i64 = 29;
 
 /// The opsets that a model can be converted to.
@@ -40,7 +40,7 @@ pub fn check_target(opset: i64) -> Result<()> {
     Ok(())
 }
 
-/// The same model in another opset of the default domain, with the IR version that goes with that.
+/// Converts a model to another opset of the default domain, and sets the matching IR version.
 pub fn convert(model: &Model, opset: i64) -> Result<Model> {
     check_target(opset)?;
     let attempt = |opset| try_convert(model, &[OpsetImport::new("", opset)]);
@@ -74,7 +74,7 @@ pub fn convert(model: &Model, opset: i64) -> Result<Model> {
     })
 }
 
-/// The model in these opsets, with its IR version as it was; or else a line for each node in the way.
+/// Converts a model to these opsets, keeping its IR version. The inner `Err` has a line for each node that failed.
 pub fn try_convert(source: &Model, targets: &[OpsetImport]) -> Result<Result<Model, Vec<String>>> {
     if let Some(opset) = source.opset("").filter(|&opset| opset > NEWEST_OPSET) {
         bail!(Unsupported, "the model has opset {opset}, and what changed after {NEWEST_OPSET} is not known");
@@ -101,7 +101,7 @@ pub fn try_convert(source: &Model, targets: &[OpsetImport]) -> Result<Result<Mod
         model.opsets.push(OpsetImport::new("ai.onnx.ml", 1));
     }
     for target in targets {
-        // A node of any domain may have been written out of standard ones.
+        // A node of any domain may have been decomposed into standard nodes.
         let is_needed = target.domain.is_empty();
         retarget(&mut model.opsets, target, is_needed);
         model.functions.iter_mut().for_each(|function| retarget(&mut function.opsets, target, is_needed));
@@ -109,7 +109,7 @@ pub fn try_convert(source: &Model, targets: &[OpsetImport]) -> Result<Result<Mod
     Ok(Ok(model))
 }
 
-/// Leaves one import of the target's domain, in the place of the first.
+/// Replaces all imports of the target's domain with `target`, at the position of the first.
 fn retarget(imports: &mut Vec<OpsetImport>, target: &OpsetImport, is_needed: bool) {
     let is_same = |import: &OpsetImport| canonical_domain(&import.domain) == target.domain;
     if let Some(position) = imports.iter().position(is_same).or(is_needed.then_some(0)) {
@@ -125,7 +125,7 @@ struct Convert {
     results: Vec<Vec<Option<Dims>>>,
 }
 
-/// Before opset 11, the branches of an If give one shape, and runtimes take a size that one states for both.
+/// Before opset 11, an If's branches must give equal shapes, and runtimes apply one branch's static size to both.
 fn check_branches(results: &[Vec<Option<Dims>>]) -> Result<()> {
     let [yes, no] = results else { return Ok(()) };
     let fixed = |shape: &Option<Dims>| Some(shape.as_ref()?.iter().map(Dim::known).collect::<Vec<_>>());
@@ -135,7 +135,7 @@ fn check_branches(results: &[Vec<Option<Dims>>]) -> Result<()> {
     Ok(())
 }
 
-/// Whether it is in the default domain without ever having been standard, as the experimental operators are.
+/// Whether the operator is in the default domain but was never standard, like the experimental operators.
 fn is_unofficial(node: &Node) -> bool {
     let versions = schema::versions("", &node.op_type);
     node.is(&node.op_type) && !versions.is_empty() && versions.iter().all(|schema| !schema.is_standard)
@@ -174,7 +174,7 @@ impl Pass for Convert {
         Ok(())
     }
 
-    /// Constants that became attributes go, but what was unused before is the user's business.
+    /// Removes the constants that became attributes. Values that were already unused are left alone.
     fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
         self.results.push(graph.outputs.iter().map(|output| rewriter.dims(&output.name).ok()).collect());
         prune(graph, |name| rewriter.uses(name) == Some(0));

@@ -1,14 +1,14 @@
-//! Computing in a wider type, where a version of an operator lacks the one that a node has.
+//! Type promotion: computing in a wider type when the target version of an operator lacks a node's type.
 
 use sardonyx_ops::schema::{Parameter, Schema};
 
 use crate::prelude::*;
 
-/// Pushes a node that has the form of this schema, with casts around it if its types do not fit.
+/// Pushes a node that is already in this schema's form, with Casts around it if the schema rejects its types.
 pub fn push_typed(to: &mut GraphRewriter, mut node: Node, schema: &Schema) -> Result<Vec<String>> {
     let inputs = node.inputs.iter().enumerate().map(|(index, name)| (schema.input(index), name));
     let outputs = node.outputs.iter().enumerate().map(|(index, name)| (schema.output(index), name));
-    // For each group of parameters: its type, and the one to use in its place.
+    // For each type constraint: the node's type, and the type to compute in.
     let mut groups = HashMap::<u8, [DType; 2]>::new();
     for (position, (parameter, name)) in inputs.chain(outputs).enumerate() {
         let (Some(parameter), Some(fact)) = (parameter, to.fact(name)) else { continue };
@@ -53,7 +53,7 @@ pub fn push_typed(to: &mut GraphRewriter, mut node: Node, schema: &Schema) -> Re
     let mut values = to.add(node, schema.since)?;
     for (index, name) in values.iter_mut().enumerate() {
         *name = match types(schema.output(index), name) {
-            // The greatest of no integers is negative, and must be false.
+            // The maximum of an empty set of integers is negative, and must become false.
             Some([DType::Bool, _]) => op!(to, Greater(name.as_str(), 0))?,
             Some(&[own, _]) => to.cast(name, own)?,
             None => continue,
@@ -73,7 +73,7 @@ fn wider_type(node: &Node, parameter: &Parameter, fact: &Fact) -> Option<DType> 
         I32 | U32 => &[I64, F64],
         _ => &[],
     };
-    // The extreme of no elements is that of the type.
+    // An empty min or max reduction gives the type's limit, which a wider type would change.
     let is_filled = fact
         .shape
         .as_ref()

@@ -1,4 +1,4 @@
-//! Changing what a model says of its sizes.
+//! Edits of declared dimensions and types: `with_dims`, `with_axis` and `with_type`.
 
 use super::free_axis::{FreeAxis, MARKER};
 use crate::check::validate;
@@ -22,7 +22,7 @@ fn fixed(size: usize) -> Result<AxisSize> {
         .ok_or_else(|| err!(Input, "the size of an axis must be positive, and fit in 63 bits"))
 }
 
-/// Fixes the axes of the inputs that have these names, and with them all that follows from them.
+/// Fixes the inputs' symbolic dimensions of these names, and updates the shapes that depend on them.
 pub fn with_dims(source: &Model, sizes: &[(String, usize)]) -> Result<Model> {
     let mut model = source.clone();
     let shapes = model.graph.inputs.iter().filter_map(|input| input.ty.as_ref()?.shape());
@@ -35,7 +35,7 @@ pub fn with_dims(source: &Model, sizes: &[(String, usize)]) -> Result<Model> {
                 err!(Input, "no input has an axis named {name:?}").with_detail(its("named axes", &known));
             return Err(suggest(error, name, known.iter().map(String::as_str)));
         }
-        // Elsewhere the name may stand for another size, so those are inferred.
+        // On other values the name may stand for another size, so their shapes are inferred instead.
         let (named, size) = (AxisSize::Named(name.clone()), fixed(*size)?);
         let axes = model.graph.inputs.iter_mut().flat_map(|input| &mut input.ty).flat_map(Type::axes_mut);
         axes.filter(|axis| axis.size == named).for_each(|axis| axis.size = size.clone());
@@ -44,7 +44,7 @@ pub fn with_dims(source: &Model, sizes: &[(String, usize)]) -> Result<Model> {
     validate(model, [source])
 }
 
-/// With another size for one axis of each of these inputs. The axis counts from the end if it is negative.
+/// Changes the size of one axis in each of these inputs. A negative axis counts from the end.
 pub fn with_axis(source: &Model, inputs: &[&str], axis: i64, size: &AxisSize) -> Result<Model> {
     let (mut model, mut freed) = (source.clone(), None);
     if let AxisSize::Value(size) = size {
@@ -86,7 +86,7 @@ pub fn with_axis(source: &Model, inputs: &[&str], axis: i64, size: &AxisSize) ->
     validate(model, [source])
 }
 
-/// With a declared type for a value of any graph. Nothing is inferred after an unknown operator without one.
+/// Declares the type of a value in any graph. Shape inference needs this to continue after an unknown operator.
 pub fn with_type(source: &Model, name: &str, ty: &Type) -> Result<Model> {
     let (mut model, mut is_found) = (source.clone(), false);
     model.for_each_graph(&mut |graph| {

@@ -1,4 +1,4 @@
-//! Small changes to a model, each of which gives a new one.
+//! Small edits of a model, each of which returns a new model.
 
 mod axes;
 mod free_axis;
@@ -14,7 +14,7 @@ use crate::prelude::*;
 use crate::wiring::{Renaming, as_graph, prune, rename_everywhere, sort_nodes};
 use crate::wording::{its, suggest};
 
-/// With other elements for some weights of any graph, or for some Constant nodes, named by their outputs.
+/// Replaces initializers of any graph, or the values of Constant nodes, which are named by their outputs.
 pub fn with_weights(source: &Model, replacements: &[(String, Tensor)]) -> Result<Model> {
     let new: HashMap<&str, &Tensor> =
         replacements.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
@@ -53,7 +53,7 @@ pub fn with_weights(source: &Model, replacements: &[(String, Tensor)]) -> Result
             );
             return Err(error.with_hint(format!("cast the new elements to {}", weight.dtype())));
         }
-        // Small integers are often sizes themselves.
+        // Small tensors often hold shapes or scales, so new values can change other shapes.
         if weight.shape() != tensor.shape()
             || (tensor.dtype().is_integer() && tensor.len() <= 64)
             || tensor.rank() == 1 && tensor.len() <= 8
@@ -70,7 +70,7 @@ pub fn with_weights(source: &Model, replacements: &[(String, Tensor)]) -> Result
     validate(model, [source])
 }
 
-/// With other names for some values, at any depth. A function's own value is meant only if no graph has the name.
+/// Renames values at any depth. A value inside a function is renamed only if no graph has that name.
 pub fn rename(source: &Model, renaming: &Renaming) -> Result<Model> {
     let (mut model, mut pending) = (source.clone(), renaming.clone());
     let mut apply = |graph: &mut Graph, is_main: bool| {
@@ -107,7 +107,7 @@ pub fn rename(source: &Model, renaming: &Renaming) -> Result<Model> {
     }
 }
 
-/// With these values as outputs too, after those that it has.
+/// Appends these values to the model's outputs.
 pub fn add_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     let mut model = source.clone();
     let is_new = |name: &&str| source.graph.outputs.iter().all(|output| output.name != *name);
@@ -117,7 +117,7 @@ pub fn add_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     validate(model, [source])
 }
 
-/// Without these outputs, and without what only they needed.
+/// Removes these outputs, and the nodes and initializers that only they needed.
 pub fn drop_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     let outputs: Vec<&str> = source.graph.outputs.iter().map(|output| output.name.as_str()).collect();
     if let Some(name) = names.iter().find(|name| !outputs.contains(name)) {

@@ -1,4 +1,4 @@
-//! Putting a small model in the place of one node.
+//! Replacing one node with a small model.
 
 use crate::check::validate;
 use crate::compose::{adopt, merge_definitions};
@@ -40,7 +40,7 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
             {
                 let inputs = self.0.inputs.iter().filter(|name| !name.is_empty());
                 let types: Vec<_> = inputs.map(|name| rewriter.fact(name).map(Fact::to_type)).collect();
-                // In a function, only what holds of every call.
+                // In a function, keep only what holds for every call.
                 let common = |(new, old): (Option<Type>, Option<Type>)| {
                     let [new, old] = [new?, old?].map(|ty| Fact::of_type(&ty, false));
                     Some(new?.merged(&old?).ok()?.to_type())
@@ -65,7 +65,7 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
     Ok(finder.1.unwrap_or_else(|| node.inputs.iter().filter(|name| !name.is_empty()).map(|_| None).collect()))
 }
 
-/// The replacement takes the inputs that the node has, and gives the outputs that it has, in order.
+/// Replaces a node with a model, whose inputs and outputs are matched to the node's by position.
 pub fn replace_node(source: &Model, name: &str, replacement: &Model) -> Result<Model> {
     let old = find(source, name)?;
     let named = |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect::<Vec<_>>();
@@ -123,7 +123,7 @@ pub fn replace_node(source: &Model, name: &str, replacement: &Model) -> Result<M
     validate(model, [source])
 }
 
-/// What only the old node used goes with it.
+/// Replaces the node at `position` with `new`, and removes what only the old node used.
 fn insert(graph: &mut Graph, position: usize, mut new: Graph) -> Result<()> {
     let used: HashSet<String> = graph.nodes.iter().flat_map(Node::used_names).map(String::from).collect();
     graph.nodes.splice(position..=position, new.nodes);

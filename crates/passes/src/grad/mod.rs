@@ -1,8 +1,8 @@
-//! Reverse-mode differentiation, as a pass that adds standard nodes.
+//! Reverse-mode automatic differentiation, as a pass that adds standard nodes.
 //!
-//! A [`Tape`] takes the nodes in order, and notes which values vary. An operator with no rule of its own is written
-//! out of those that it runs as. The tape is then read backwards, and each [rule](rules) adds the nodes that take
-//! the gradient of a node's outputs to its inputs.
+//! A [`Tape`] records the nodes in order, and tracks which values require a gradient. An operator without a gradient
+//! rule is decomposed into the ops that it lowers to. The tape is then walked backwards, and each operator's
+//! [rule](sardonyx_ops::operator::Gradient) adds the nodes that compute its inputs' gradients from its outputs'.
 
 mod operator;
 mod precision;
@@ -19,10 +19,10 @@ use crate::extract::{Ports, drop_claims_on_ports};
 use crate::prelude::*;
 use crate::wiring::{elide_identities, inline_functions, prune, separate_scopes};
 
-/// The rules read nodes in the form that they have from this opset on.
+/// Gradient rules expect nodes in their form at this opset or later.
 const LEAST_OPSET: i64 = 21;
 
-/// A model that gives the value `of`, and then the gradient of its sum by each value in `wrt`.
+/// A model that outputs the value `of`, and then the gradient of its sum with respect to each value in `wrt`.
 pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
     if wrt.is_empty() {
         bail!(Input, "name at least one input, weight or value to differentiate by");
@@ -36,7 +36,7 @@ pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
     }
 }
 
-/// The same, leaving out the gradients that are zero everywhere. It also says which are there.
+/// Like [`grad`], but omits gradients that are identically zero. The flags say which of `wrt` have a gradient.
 pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, Vec<bool>)> {
     let mut ports = Ports::new(source)?.declare(&[&[of], wrt].concat())?;
     let mut model = in_working_form(source)?;

@@ -1,4 +1,4 @@
-//! The preview operator Gradient, which differentiates a part of its own graph at other inputs.
+//! Expansion of the `ai.onnx.preview.training` Gradient operator, which differentiates part of its own graph.
 
 use super::in_working_form;
 use super::tape::Tape;
@@ -10,12 +10,12 @@ fn is_gradient(node: &Node) -> bool {
     node.op_type == "Gradient" && node.domain == "ai.onnx.preview.training"
 }
 
-/// Whether the main graph has that operator.
+/// Whether the main graph has a Gradient node.
 pub fn has_gradient_nodes(model: &Model) -> bool {
     model.graph.nodes.iter().any(is_gradient)
 }
 
-/// The model with standard nodes in the place of each such one.
+/// Replaces each Gradient node with standard nodes.
 pub fn write_out_gradients(source: &Model) -> Result<Model> {
     let mut model = in_working_form(source)?;
     GraphRewriter::new(&model, Trust::Ranks)?.rewrite(&mut WriteOut, &mut model)?;
@@ -56,7 +56,7 @@ fn write_out(to: &mut GraphRewriter, node: &Node) -> Result<()> {
     let inputs = cut.iter().map(|name| ValueInfo::new(name, None)).collect();
     let mut part = Graph { nodes, inputs, outputs: vec![ValueInfo::new(of, None)], ..Graph::default() };
     prune(&mut part, |_| false);
-    // Each has a name of its own, even where one value is given twice.
+    // Each input gets a fresh name, so that a value which is passed twice has two separate gradients.
     let mut given = Vec::new();
     for input in &node.inputs {
         let (name, fact) = (to.names.fresh(input), to.fact(input).map(Fact::portable));

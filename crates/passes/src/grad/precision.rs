@@ -1,13 +1,13 @@
 //! Differentiating float16 and bfloat16 nodes in float32.
 //!
-//! A rule takes several steps, and its counts, squares and comparisons do not survive 16 bits. So only the values and
-//! gradients between nodes are narrow, as in PyTorch.
+//! A gradient rule takes several steps, and its counts, squares and comparisons are too inexact in 16 bits. So only
+//! the values and gradients between nodes stay in half precision, as in PyTorch.
 
 use sardonyx_ops::operator::Gradient;
 
 use crate::prelude::*;
 
-/// Casts, a node of float32 and more casts that take the place of a narrow node, whose outputs must be known.
+/// Rewrites a half-precision node as a float32 node between Casts. Its outputs must already be inferred.
 ///
 /// An operator without a rule widens its inputs when it is decomposed.
 pub fn widened(to: &mut GraphRewriter, node: &Node) -> Option<Vec<Node>> {

@@ -1,3 +1,5 @@
+//! The autodiff tape: records the forward nodes, then emits the backward pass.
+
 use sardonyx_ir::Arg;
 
 use sardonyx_ops::operator::{Backward, Gradient, Rewrite};
@@ -8,28 +10,28 @@ use crate::prelude::*;
 use crate::rewriter::Keep;
 use crate::wiring::{sort_nodes, splice};
 
-/// What is written out may be written out again, as a Gemm inside a recurrent layer is.
+/// The depth limit of decomposition. A part may be decomposed again, like a Gemm inside a recurrent layer.
 const MOST_EXPANSIONS: usize = 2;
 
-/// The nodes of one graph that something varies through.
+/// The nodes of one graph that a gradient flows through.
 pub struct Tape {
-    /// What the gradient is taken by.
+    /// The values that the gradient is taken with respect to.
     sources: HashSet<String>,
-    /// Those, and all that a small change in them changes.
+    /// The sources and all values that depend differentiably on them (PyTorch's `requires_grad`).
     varying: HashSet<String>,
     entries: Vec<Entry>,
 }
 
 struct Entry {
     node: Node,
-    /// Names the model's node that it stands for.
+    /// The original node's name in messages.
     label: String,
-    /// Why it cannot work. A rule may take for granted that there is no such reason.
+    /// The node's shape inference error, if any. Gradient rules run only on nodes without one.
     fault: Option<Error>,
 }
 
 impl Pass for Tape {
-    /// Weights are not folded into the new nodes, so that the result can be differentiated by any of them.
+    /// Hides weights from constant folding, so that the result can be differentiated with respect to any of them.
     fn start(&mut self, rewriter: &mut GraphRewriter, graph: &Graph) -> Result<()> {
         let settle_shapes = graph.all_nodes().filter(|node| Properties::IS_SIZED_BY_FLOATS.hold_for(node));
         let settings: HashSet<&str> = settle_shapes.flat_map(settings).map(String::as_str).collect();
@@ -58,7 +60,7 @@ impl Tape {
         Self { varying: sources.clone(), sources, entries: Vec::new() }
     }
 
-    /// Adds a copy of a graph that takes these inputs, and gives the names of its outputs.
+    /// Inlines and records a graph on these inputs, and returns the names of its outputs.
     pub fn play(&mut self, to: &mut GraphRewriter, graph: &Graph, inputs: &[String]) -> Result<Vec<String>> {
         let outputs: Vec<String> = graph.outputs.iter().map(|output| to.names.fresh(&output.name)).collect();
         self.play_into(to, graph, inputs, &outputs).map(|()| outputs)
@@ -93,7 +95,7 @@ impl Tape {
         let reads_elements = |name: &str| !node.is("CastLike") || node.input(0) == Some(name);
         let varies = !matches!(gradient, Gradient::Zero)
             && node.used_names().any(|name| self.varying.contains(name) && reads_elements(name));
-        // The branch that is ruled out may be written for other shapes, or have no gradient.
+        // The untaken branch may expect other shapes, or have no gradient.
         if let Some(branch) = taken_branch(to, &node).filter(|_| varies) {
             return self.play_into(to, branch, &[], &node.outputs);
         }
@@ -116,7 +118,7 @@ impl Tape {
         if let Some(parts) = (expansions > 0).then(|| decomposed(to, &node, gradient)).flatten() {
             return parts.into_iter().try_for_each(|part| self.record(to, part, label, expansions - 1));
         }
-        // Quantised integers go on varying, so that a gradient through them is refused and not lost.
+        // Quantised integers stay in `varying`, so that a gradient through them is an error and not silently zero.
         let is_float = |name: &str| to.dtype(name).map_or(true, DType::is_float);
         let quantises = node.op_type.contains("Quantize")
             || node.used_names().any(|name| self.varying.contains(name) && !is_float(name));
@@ -127,7 +129,7 @@ impl Tape {
         Ok(())
     }
 
-    /// The gradients by `wrt`, given those of some values. One that nothing reaches is `None`.
+    /// Emits the backward pass from `seeds`, and returns the gradients of `wrt`: `None` where no gradient arrives.
     pub fn reverse(
         &self,
         to: &mut GraphRewriter,
@@ -175,7 +177,7 @@ fn accumulate(
     Ok(())
 }
 
-/// Other nodes that give a node's outputs, if there are such.
+/// The nodes of a node's decomposition, if it is differentiated through one.
 fn decomposed(to: &mut GraphRewriter, node: &Node, gradient: Gradient) -> Option<Vec<Node>> {
     let (first, opset) = (to.nodes().len(), to.env.opset(&node.domain)?);
     let values = match gradient {
@@ -190,7 +192,7 @@ fn decomposed(to: &mut GraphRewriter, node: &Node, gradient: Gradient) -> Option
     parts.ok()
 }
 
-/// Inlines a graph, and gives its gradients by `wrt`, from those of its outputs.
+/// Inlines a graph and its backward pass. `seeds` are its outputs' gradients; returns the gradients of `wrt`.
 pub fn differentiate(
     to: &mut GraphRewriter,
     graph: &Graph,

@@ -1,6 +1,6 @@
-//! A model that is being written, node by node, with all that is known of each value so far.
+//! Graph rewriting: rebuilds a model node by node, with shape inference as it goes.
 //!
-//! Every pass works through a [`GraphRewriter`]: it is handed the old nodes in order, and pushes new ones.
+//! Every pass works through a [`GraphRewriter`]: it gets the old nodes in topological order, and pushes new ones.
 
 mod subgraph;
 mod type_env;
@@ -18,11 +18,11 @@ use crate::wiring::{Renaming, rename_in_node};
 pub struct GraphRewriter {
     pub env: TypeEnv,
     pub names: Names,
-    /// The opsets that new nodes must fit, where they are not those of the old ones.
+    /// The opsets that new nodes must fit, where these differ from the source model's.
     pub targets: Vec<OpsetImport>,
-    /// The operators that are being written out of others, none of which may be among those.
+    /// The operators that are being decomposed. A decomposition must not need one of them to be decomposed again.
     pub unavailable: Vec<String>,
-    /// What new values are named after.
+    /// The prefix for the names of new values.
     pub stem: String,
     /// The graph that nodes go into.
     frame: Frame,
@@ -32,19 +32,19 @@ pub struct GraphRewriter {
 
 #[derive(Default)]
 struct Frame {
-    /// Where it is, for messages.
+    /// The graph's location, for messages.
     place: Option<String>,
     nodes: Vec<Node>,
-    /// New ones, of which those that are used in the end go into the graph.
+    /// New initializers. Only those that end up being used go into the graph.
     constants: Vec<Initializer>,
     stored: HashSet<String>,
     small_constants: HashMap<(DType, Vec<usize>, Vec<u8>), String>,
     outputs: HashSet<String>,
     /// How often the old nodes and the outputs use each of the graph's own values.
     uses: HashMap<String, usize>,
-    /// Uses that a value has taken over from others that were dropped.
+    /// The uses that each value has taken over from values that it replaced.
     inherited_uses: HashMap<String, usize>,
-    /// The position among `nodes` of the last one pushed that computes each value. It may have been taken back.
+    /// For each value, the position in `nodes` of its latest producer. An entry may be stale after `truncate`.
     producers: HashMap<String, usize>,
 }
 
@@ -71,28 +71,28 @@ impl GraphRewriter {
         self.outer_frames.iter().chain([&self.frame]).filter_map(|frame| frame.place.clone()).collect()
     }
 
-    /// Those that have been pushed in the current graph.
+    /// The nodes that have been pushed in the current graph.
     pub fn nodes(&self) -> &[Node] {
         &self.frame.nodes
     }
 
-    /// Adds a node as it is.
+    /// Appends a node unchanged, with no shape inference or conversion.
     pub fn push(&mut self, node: Node) {
         self.frame.producers.extend(node.named_outputs().map(|name| (name.into(), self.frame.nodes.len())));
         self.frame.nodes.push(node);
     }
 
-    /// Takes back all but so many nodes.
+    /// Discards all pushed nodes but the first `count`.
     pub fn truncate(&mut self, count: usize) {
         self.frame.nodes.truncate(count);
     }
 
-    /// `None` unless it is one of the current graph's old values.
+    /// A value's use count before the rewrite. `None` unless the current graph originally defined it.
     pub fn uses(&self, name: &str) -> Option<usize> {
         self.frame.uses.get(name).copied()
     }
 
-    /// Has `value` take over the uses of `dropped`.
+    /// Adds the use count of `dropped` to that of `value`, which replaces it.
     pub fn inherit_uses(&mut self, value: &str, dropped: &str) {
         let count = self.uses(dropped).unwrap_or(1);
         for frame in self.outer_frames.iter_mut().chain([&mut self.frame]) {
@@ -126,19 +126,19 @@ impl GraphRewriter {
         name
     }
 
-    /// Adds a weight, of which the value is known already.
+    /// Adds an initializer whose name is already defined in `env`.
     pub fn store(&mut self, weight: Initializer) {
         self.frame.stored.insert(weight.name.clone());
         self.frame.constants.push(weight);
     }
 
-    /// Whether it is one of the current graph's new weights.
+    /// Whether the name is one of the current graph's new initializers.
     pub fn is_stored(&self, name: &str) -> bool {
         self.frame.stored.contains(name)
     }
 
-    /// Gives the outputs of a node that is not pushed these values, and its name and metadata to the node that
-    /// takes its place. Those from position `first` on were written for it.
+    /// Replaces `old`, which has not been pushed, with the nodes pushed from position `first` on. `values` take the
+    /// names of its outputs, and the producer of the first takes its name and metadata.
     pub fn substitute(&mut self, old: &Node, values: &[String], first: usize) -> Result<()> {
         let mut renaming = Renaming::new();
         for (output, value) in old.outputs.iter().zip(values).filter(|(output, _)| !output.is_empty()) {
@@ -167,7 +167,7 @@ impl GraphRewriter {
         Ok(())
     }
 
-    /// Fails if the opset's Identity does not take a value.
+    /// Fails if the target opset's Identity does not accept the value's type.
     pub fn check_copyable(&self, value: &str) -> Result<()> {
         let opset = self.opset("").ok_or_else(|| err!(Unsupported, "the model has no standard operators"))?;
         let parameter = schema::find("", "Identity", opset).and_then(|schema| schema.input(0));
@@ -179,7 +179,7 @@ impl GraphRewriter {
         }
     }
 
-    /// Gives a value a second name.
+    /// Gives a value a second name, with an Identity node.
     pub fn copy(&mut self, value: &str, name: &str) -> Result<()> {
         self.check_copyable(value).map(|()| self.push(Node::identity(value, name)))
     }

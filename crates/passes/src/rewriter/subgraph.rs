@@ -1,4 +1,4 @@
-//! New subgraphs, and graphs that become part of the current one.
+//! Building new subgraphs, and inlining other graphs into the current one.
 
 use sardonyx_ops::generate::densify;
 
@@ -7,7 +7,7 @@ use crate::prelude::*;
 use crate::wiring::{prune, sort_nodes};
 
 impl GraphRewriter {
-    /// `body` writes the nodes, from the names of the inputs, and gives those of the outputs.
+    /// Builds a subgraph. `body` takes the names of the inputs, emits the nodes, and returns the names of the outputs.
     pub fn write_subgraph(
         &mut self,
         inputs: &[Type],
@@ -18,19 +18,19 @@ impl GraphRewriter {
         self.close_subgraph(graph, &outputs)
     }
 
-    /// Adds a [spliced](crate::wiring::splice) graph, which is in the target opset.
+    /// Inlines a [spliced](crate::wiring::splice) graph, which must be in the target opset.
     pub fn include(&mut self, mut part: Graph) -> Result<()> {
         self.include_weights(&mut part)?;
         sort_nodes(&mut part.nodes)?;
         for node in part.nodes {
-            // What cannot be known here is left to the final check.
+            // Inference errors are left for the final check to report.
             _ = self.env.infer_node(&node, self.opset(&node.domain));
             self.push(node);
         }
         Ok(())
     }
 
-    /// Takes over another graph's weights.
+    /// Moves another graph's initializers into the current graph.
     pub fn include_weights(&mut self, part: &mut Graph) -> Result<()> {
         for sparse in std::mem::take(&mut part.sparse_initializers) {
             part.initializers.push(Initializer::new(&sparse.values.name, densify(&sparse)?));
@@ -40,7 +40,7 @@ impl GraphRewriter {
         Ok(())
     }
 
-    /// Starts a new subgraph, and gives the names of its inputs too.
+    /// Starts a new subgraph, and returns it with the names of its inputs.
     pub fn open_subgraph(&mut self, inputs: &[Type]) -> Result<(Graph, Vec<String>)> {
         let inputs: Vec<_> =
             inputs.iter().map(|ty| ValueInfo::new(self.fresh_name("body_input"), ty.clone())).collect();
@@ -52,7 +52,7 @@ impl GraphRewriter {
     }
 
     pub fn close_subgraph(&mut self, mut graph: Graph, outputs: &[String]) -> Result<Graph> {
-        // Each output must be a value of its own, that a node of this very graph computes.
+        // Each output must be a distinct value that a node of this subgraph computes.
         for value in outputs {
             let is_own = self.nodes().iter().any(|node| node.outputs.contains(value));
             let is_new = graph.outputs.iter().all(|output| output.name != *value);

@@ -1,4 +1,4 @@
-//! What is known of the values that a node can see.
+//! The type environment: a scoped symbol table with the inferred type, shape and constant value of each name.
 
 use sardonyx_graph::version_in;
 use sardonyx_ir::program::ValueId;
@@ -9,18 +9,18 @@ use sardonyx_ops::schema;
 
 use crate::prelude::*;
 
-/// How much of what a file claims is believed. Each level believes what those before it do.
+/// How far a file's declared types are trusted. Each level includes the levels before it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Trust {
-    /// The types and fixed sizes of the inputs, and the element types that nothing else tells.
+    /// The inputs' types and static sizes, and element types that cannot be inferred.
     Inputs,
-    /// The ranks that nothing else tells.
+    /// Ranks that cannot be inferred.
     Ranks,
-    /// That axes of one name are equal, and that a Reshape's computed sizes are not zero.
+    /// Symbolic dimensions of one name are equal, and a Reshape's computed sizes are not zero.
     ///
-    /// From here on it serves to describe values, but no rewrite may rely on it.
+    /// This level and the next serve to describe values. No rewrite may rely on them.
     Names,
-    /// The shapes that nothing else tells.
+    /// Shapes that cannot be inferred.
     Shapes,
 }
 
@@ -30,16 +30,16 @@ pub struct TypeEnv {
     trust: Trust,
     scopes: Vec<Scope>,
     axis_names: Names,
-    /// As the standard has it. Real files write 0 for an axis of any size.
+    /// Whether a declared 0 is a real size, as in the standard. Real files write 0 for a dynamic axis.
     pub zero_is_a_size: bool,
 }
 
 #[derive(Default)]
 struct Scope {
-    /// `None` where not even the type is known.
+    /// The IR value of each name. `None` if not even its type is known.
     values: HashMap<String, Option<ValueId>>,
     claims: HashMap<String, Type>,
-    /// Those of the function that this is the body of. It sees no values from outside.
+    /// The function's opsets, if this scope is a function body. Such a scope sees no outer values.
     opsets: Option<Vec<OpsetImport>>,
 }
 
@@ -51,7 +51,7 @@ impl TypeEnv {
         Ok(Self { definitions, program, trust, scopes: Vec::new(), axis_names, zero_is_a_size: false })
     }
 
-    /// Allows that a Reshape's computed size is zero, and so copies a size of its input, whatever else is trusted.
+    /// Stops assuming that a Reshape's computed sizes are nonzero (0 copies an input size), at any trust level.
     pub fn doubt_reshapes(&mut self) {
         self.program.trusts_reshapes = false;
     }
@@ -60,7 +60,7 @@ impl TypeEnv {
         self.program.cpu
     }
 
-    /// Opens the scope of a graph, with its weights in it and nothing known of its inputs.
+    /// Opens a graph's scope and defines its initializers. Its inputs get only their trusted declared types.
     pub fn enter(&mut self, graph: &Graph, function: Option<&Function>) {
         let claims = graph.declarations().filter_map(|value| Some((value.name.clone(), value.ty.clone()?)));
         let opsets = function.map(|function| function.opsets.clone());
@@ -94,7 +94,7 @@ impl TypeEnv {
         self.visible().last().and_then(|scope| scope.opsets.as_deref()).unwrap_or_default()
     }
 
-    /// The opset that the nodes here are written in.
+    /// The opset of the source nodes in the current scope.
     pub fn opset(&self, domain: &str) -> Option<i64> {
         version_in(self.function_opsets(), domain).or_else(|| self.definitions.opset(domain))
     }
@@ -103,7 +103,7 @@ impl TypeEnv {
         self.visible().any(|scope| scope.values.contains_key(name))
     }
 
-    /// Names with one value compute the same.
+    /// The IR value of a name. Names that share one are equal, as in value numbering.
     pub fn value(&self, name: &str) -> Option<ValueId> {
         *self.visible().find_map(|scope| scope.values.get(name))?
     }
@@ -127,7 +127,7 @@ impl TypeEnv {
         self.define(name, Some(value));
     }
 
-    /// Defines a value that is like no other, with what the file claims where the fact is silent.
+    /// Defines an opaque value, equal to no other. If `fact` has no shape, the declared shape is used.
     pub fn assume(&mut self, name: &str, mut fact: Fact) {
         if fact.shape.is_none() && fact.container.is_none() {
             fact.shape =
@@ -137,13 +137,13 @@ impl TypeEnv {
         self.define(name, Some(value));
     }
 
-    /// Defines a value as its declaration guarantees it to be.
+    /// Defines a value with the type that its declaration guarantees.
     pub fn declare(&mut self, value: &ValueInfo) {
         let Ok(mut fact) = declared_fact(value, true) else { return self.define(&value.name, None) };
         let axes = value.ty.as_ref().and_then(Type::shape).unwrap_or_default();
         for (size, axis) in fact.shape.iter_mut().flatten().zip(axes) {
             match axis.name() {
-                // Only the first axis of a name keeps it, which assumes nothing and still reads well.
+                // Only the first axis with a name keeps it: that assumes no equality, and keeps shapes readable.
                 Some(name) if self.trust < Trust::Names && !self.axis_names.take(name) => {
                     *size = Dim::Unknown
                 }
@@ -161,7 +161,7 @@ impl TypeEnv {
         }
     }
 
-    /// As much of a value's declared type as is believed.
+    /// The trusted part of a value's declared type.
     fn claim(&self, name: &str) -> Option<Fact> {
         let ty = self.scopes.last()?.claims.get(name)?;
         let mut fact = declared_fact(&ValueInfo::new(name, ty.clone()), true).ok()?;
@@ -173,9 +173,9 @@ impl TypeEnv {
         Some(fact)
     }
 
-    /// Defines a node's outputs. If it fails, or too little is known of its inputs, they are guessed.
+    /// Shape inference for one node. If it fails or an input is untyped, the outputs get schema or declared types.
     ///
-    /// `version` is that of the node's domain, if it is not the one that the nodes here are written in.
+    /// `version` overrides the current scope's opset for the node's domain.
     pub fn infer_node(&mut self, node: &Node, version: Option<i64>) -> Result<BodyInputs> {
         let mut opsets = self.function_opsets().to_vec();
         if let Some(version) = version {
@@ -222,7 +222,7 @@ impl TypeEnv {
         }
     }
 
-    /// Defines an output of an If from those of its branches, which keeps the sizes that they share.
+    /// Defines an output of an If as the join of its branches' outputs, keeping the dimensions that they share.
     pub fn join(&mut self, name: &str, branches: [ValueId; 2]) {
         let [yes, no] = branches.map(|value| self.fact_of(value));
         let Ok(mut fact) = yes.merged(no) else { return };

@@ -1,4 +1,4 @@
-//! Handing a pass the nodes of every graph, with the facts that hold there.
+//! The [`Pass`] trait, and the traversal that gives a pass the nodes of every graph in topological order.
 
 use sardonyx_ir::program::ValueId;
 
@@ -7,21 +7,21 @@ use crate::prelude::*;
 use crate::wiring::{as_graph, sort_nodes};
 
 pub trait Pass {
-    /// Pushes what takes a node's place. It must [visit](GraphRewriter::visit) the node, or define its outputs itself.
+    /// Pushes a node's replacement. Must [visit](GraphRewriter::visit) the node, or else define its outputs.
     fn node(&mut self, rewriter: &mut GraphRewriter, node: Node) -> Result<()>;
 
-    /// Sees a graph once its inputs and weights are known, before any of its nodes.
+    /// Called on a graph after its inputs and initializers are defined, and before its nodes.
     fn start(&mut self, _draft: &mut GraphRewriter, _graph: &Graph) -> Result<()> {
         Ok(())
     }
 
-    /// Sees a graph with its new nodes, while its values are still known.
+    /// Called on a graph with its new nodes, while its scope is still open.
     fn finish(&mut self, _draft: &mut GraphRewriter, _graph: &mut Graph) -> Result<()> {
         Ok(())
     }
 }
 
-/// Changes nothing.
+/// The identity pass, which only runs shape inference.
 pub struct Keep;
 
 impl Pass for Keep {
@@ -33,17 +33,17 @@ impl Pass for Keep {
 }
 
 impl GraphRewriter {
-    /// Passes over the main graph.
+    /// Runs a pass over the main graph.
     pub fn rewrite(&mut self, pass: &mut dyn Pass, model: &mut Model) -> Result<()> {
         self.begin(pass, model)?;
         self.close(pass, &mut model.graph).map(drop)
     }
 
-    /// Takes the nodes out of the main graph and passes over them. More can then be added.
+    /// Runs a pass over the main graph's nodes, and leaves the graph open so that more can be added.
     pub fn begin(&mut self, pass: &mut dyn Pass, model: &mut Model) -> Result<()> {
         let graph = &mut model.graph;
         self.open(graph, None, None)?;
-        // Before IR version 4, every weight had to be listed as an input, and none was meant as one.
+        // Before IR version 4, every initializer had to be listed as an input, and none was meant as one.
         match model.ir_version {
             ..4 => graph.required_inputs().for_each(|input| self.env.declare(input)),
             _ => graph.inputs.iter().for_each(|input| self.env.declare(input)),
@@ -51,7 +51,7 @@ impl GraphRewriter {
         self.feed(pass, graph)
     }
 
-    /// Learns a node's outputs, and passes over its subgraphs. Gives the node's own fault, if it has one.
+    /// Infers a node's outputs, and runs the pass on its subgraphs. Returns the node's own inference error, if any.
     pub fn visit(&mut self, pass: &mut dyn Pass, node: &mut Node) -> Result<Option<Error>> {
         let (bodies, fault) = match self.env.infer_node(node, None) {
             Ok(bodies) => (bodies, None),
@@ -63,7 +63,7 @@ impl GraphRewriter {
             for graph in attribute.value.graphs_mut() {
                 self.open(graph, Some(format!("the {} of {owner}", attribute.name.escape_debug())), None)?;
                 let facts = bodies.get(&attribute.name).map_or(&[][..], Vec::as_slice);
-                // Old files list a subgraph's weights among its inputs.
+                // Old files list a subgraph's initializers among its inputs.
                 let given: Vec<_> = match graph.inputs.len() == facts.len() {
                     true => graph.inputs.iter().collect(),
                     false => graph.required_inputs().collect(),
@@ -88,7 +88,7 @@ impl GraphRewriter {
         Ok(fault)
     }
 
-    /// Passes over a function's body: as a call runs it, or else as it stands, with nothing known.
+    /// Runs a pass over a function's body: specialised for `call`, or else with nothing known of its inputs.
     pub fn rewrite_function(
         &mut self,
         pass: &mut dyn Pass,
@@ -111,7 +111,7 @@ impl GraphRewriter {
         Ok(body)
     }
 
-    /// Makes a graph the one that nodes go into, until it is [closed](Self::close).
+    /// Makes a graph the current one, which receives new nodes until it is [closed](Self::close).
     pub fn open(&mut self, graph: &Graph, place: Option<String>, function: Option<&Function>) -> Result<()> {
         self.nodes_left.check_depth(self.outer_frames.len())?;
         let outputs: HashSet<String> = graph.outputs.iter().map(|output| output.name.clone()).collect();
@@ -144,7 +144,7 @@ impl GraphRewriter {
         Ok(outputs)
     }
 
-    /// Goes back to the graph around the current one.
+    /// Returns to the enclosing graph, and discards any nodes that are still pending.
     pub fn abandon(&mut self) {
         self.frame = self.outer_frames.pop().unwrap_or_default();
         self.env.leave();

@@ -1,4 +1,4 @@
-//! New nodes, which come in the form of any opset and go into the graph in that of its own.
+//! The [`Writer`] implementation: new nodes come in the form of any opset, and are converted to the target opset.
 
 use sardonyx_graph::version_in;
 use sardonyx_ir::{Arg, BodyWriter};
@@ -8,13 +8,11 @@ use crate::convert::{NEWEST_OPSET, convert_node};
 use crate::prelude::*;
 use crate::wiring::splice;
 
-/// A new node whose result is a constant of up to so many elements is not written.
+/// A new node is constant-folded if its outputs have at most this many elements.
 pub const LARGEST_FOLDED: usize = 64;
 
 impl GraphRewriter {
-    /// Writes a node that has the form of this version of its domain, and gives the names of its outputs.
-    ///
-    /// The outputs that it comes with only say which are wanted.
+    /// Emits a node given in its form at `version`, and returns fresh names for its non-empty `node.outputs`.
     pub fn add(&mut self, mut node: Node, version: i64) -> Result<Vec<String>> {
         let op_type = node.op_type.clone();
         let in_context = |error: Error| error.at(format_args!("it needs {op_type}"));
@@ -24,7 +22,7 @@ impl GraphRewriter {
             .iter_mut()
             .filter(|name| !name.is_empty())
             .for_each(|name| *name = self.fresh_name(&op_type));
-        // Subgraphs are always in the target's form.
+        // Subgraphs are always in the target opset already.
         let reading = node.subgraphs().next().and_then(|_| self.opset(&node.domain)).unwrap_or(version);
         match self.env.infer_node(&node, Some(reading)) {
             Err(error) if node.subgraphs().next().is_none() => return Err(in_context(error)),
@@ -36,7 +34,7 @@ impl GraphRewriter {
         }
     }
 
-    /// New constants with the values of a node's outputs, if those are known and none has more elements.
+    /// Folds a node into new initializers, if its outputs are constant and none has over `largest` elements.
     pub fn as_constants(&mut self, node: &Node, largest: usize) -> Option<Vec<String>> {
         let weight = |name: &String| match name.is_empty() {
             true => Some(None),
@@ -51,7 +49,7 @@ impl GraphRewriter {
         )
     }
 
-    /// The names of a node's inputs, with a new constant for each that has none.
+    /// The names of a node's inputs. Each literal becomes a new initializer.
     pub fn name_inputs(&mut self, schema: Option<&Schema>, inputs: &[Arg]) -> Result<Vec<String>> {
         let mut names = Vec::with_capacity(inputs.len());
         for (index, input) in inputs.iter().enumerate() {
@@ -110,7 +108,7 @@ impl GraphRewriter {
     }
 }
 
-/// A number in a type that must be able to hold it, if that is no float.
+/// Casts a number to `dtype`. Unless that is a float type, the cast must be exact.
 fn fitted(number: Tensor, dtype: DType) -> Result<Tensor> {
     let cast = number.cast(dtype)?;
     if dtype.is_float() || (dtype != DType::String && cast.cast(DType::F64)? == number.cast(DType::F64)?) {
@@ -178,7 +176,7 @@ impl Writer for GraphRewriter {
         node.outputs.iter().any(|output| output == name).then_some(node)
     }
 
-    /// A new value counts, since each is made for one node.
+    /// A new value counts as used once, since each is created for one node.
     fn is_used_once(&self, name: &str) -> bool {
         let is_new = || self.producer(name).is_some() || self.is_stored(name);
         let own = self.uses(name).or_else(|| is_new().then_some(1));

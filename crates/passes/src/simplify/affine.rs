@@ -1,4 +1,4 @@
-//! Folding a batch norm, a scale or a bias into the weights of the convolution or the matrix product before it.
+//! Fusions: BatchNormalization, a scale or a bias into the preceding Conv or Gemm, and MatMul + Add into Gemm.
 
 use sardonyx_ops::operator::{Match, Simplification};
 
@@ -15,11 +15,11 @@ pub(super) fn rules_for(node: &Node) -> &'static [Simplification] {
     }
 }
 
-/// A convolution or a product whose weights are constants of its own.
+/// A Conv, ConvTranspose or Gemm with constant weights.
 struct Layer {
     node: Node,
     channels: usize,
-    /// That of its output, in which the channels are axis 1.
+    /// The rank of the output, in which the channels are axis 1.
     rank: usize,
     dtype: DType,
 }
@@ -29,7 +29,7 @@ fn attributes<'a>(found: &Match, node: &'a Node) -> Result<NodeReader<'a>> {
 }
 
 fn is_constant(found: &Match, name: &str) -> bool {
-    // One that is computed is small in the file, or is quantised.
+    // A computed constant does not count: it is smaller in the file than its result, or is quantised.
     found.to.fact(name).is_some_and(|fact| fact.weight().is_some()) && found.to.producer(name).is_none()
 }
 
@@ -50,7 +50,7 @@ impl Layer {
         (is_fixed && is_plain).then_some(Self { channels, rank: shape.len(), dtype, node })
     }
 
-    /// A constant as a vector, if broadcasting against the output gives each channel one element of it.
+    /// A constant as a per-channel vector, if it varies only along the output's channel axis.
     fn by_channel(&self, found: &mut Match, name: &str) -> Result<Option<String>> {
         let (Ok(shape), true) = (found.to.dims(name), is_constant(found, name)) else { return Ok(None) };
         let Some(missing) = self.rank.checked_sub(shape.len()) else { return Ok(None) };
@@ -62,7 +62,7 @@ impl Layer {
             .transpose()
     }
 
-    /// The layer whose output is this one's times `scale`, plus `shift`.
+    /// Emits a layer whose output is this layer's times `scale`, plus `shift`.
     fn rescaled(
         mut self,
         found: &mut Match,
@@ -72,13 +72,13 @@ impl Layer {
         let mut layer = attributes(found, &self.node)?;
         let (groups, is_transposed) = (layer.int("group")?.unwrap_or(1), layer.flag("transB", false)?);
         let (to, wide) = (&mut *found.to, DType::F64);
-        // Beside a shift, only float16 underflows soon enough to show.
+        // When a shift is added, only float16 weights underflow early enough to affect the result.
         let may_underflow = shift.is_some() && self.dtype != DType::F16;
         let mut bias = self.node.input(2).map(|bias| to.cast(bias, wide)).transpose()?;
         if let Some(scale) = scale {
             let (scale, weights) = (to.cast(scale, wide)?, to.cast(&self.node.inputs[1], wide)?);
             let scaled = if self.node.is("ConvTranspose") {
-                // Its weights are by group and input channel, and then by the output channel within the group.
+                // ConvTranspose weights are laid out as [group, input channel, output channel in the group, ...].
 
                 let each = self.channels as i64 / groups.max(1);
                 let shape = op!(to, Shape(weights))?;
@@ -105,15 +105,13 @@ impl Layer {
         found.add(self.node)
     }
 
-    /// Scaling weights that others use too would store them twice.
+    /// Whether no other node uses the weights. Scaling shared weights would store them twice.
     fn owns_weights(&self, found: &Match) -> bool {
         found.to.is_used_once(&self.node.inputs[1])
     }
 }
 
-/// A constant with the elements of a value that is computed from constants.
-///
-/// It fails if the type's range would cost an element more than rounding does.
+/// Stores a folded value as an initializer of `dtype`. Fails if overflow or underflow loses more than rounding does.
 fn stored(to: &mut dyn Writer, name: &str, dtype: DType, may_underflow: bool) -> Result<String> {
     /// The rounding error of bfloat16, which is the largest of any type.
     const ROUNDING: f64 = 1.0 / 256.0;
@@ -156,7 +154,7 @@ fn all_are(to: &dyn Writer, name: &str, test: impl Fn(f64) -> bool) -> bool {
     numbers.is_ok_and(|numbers| numbers.as_slice::<f64>().is_ok_and(|all| all.iter().copied().all(test)))
 }
 
-/// A layer on one side of the node, and a constant for each of its channels on the other.
+/// Matches a binary node with a layer as one input, and a per-channel constant as the other.
 fn layer_and_vector(found: &mut Match) -> Result<Option<(Layer, String)>> {
     for side in [0, 1] {
         if let (Some(layer), Some(other), None) =
@@ -172,7 +170,7 @@ fn bias(found: &mut Match) -> Result<Option<String>> {
     layer_and_vector(found)?.map_or(Ok(None), |(layer, shift)| layer.rescaled(found, None, Some(&shift)))
 }
 
-/// Without a bias, an input of zeros gives a zero with the sign of the scale, which scaled weights do not.
+/// Folds a Mul. Without a bias, a negative scale turns zero inputs into -0, which scaled weights would not.
 fn scale(found: &mut Match) -> Result<Option<String>> {
     let Some((layer, scale)) = layer_and_vector(found)? else { return Ok(None) };
     let has_bias = layer.node.input(2).is_some_and(|bias| all_are(found.to, bias, |number| number != 0.0));
@@ -184,7 +182,7 @@ fn scale(found: &mut Match) -> Result<Option<String>> {
     }
 }
 
-/// A scale of any sign, and the shift after it.
+/// Folds a Mul by a scale of any sign together with the Add after it.
 fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
     for side in [0, 1] {
         let (Some(product), Some(shift)) = (found.sole_source(side, "Mul"), found.node.input(1 - side))
@@ -202,7 +200,7 @@ fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// A product of matrices and a bias.
+/// Fuses a MatMul of matrices and an Add into a Gemm.
 fn gemm(found: &mut Match) -> Result<Option<String>> {
     for side in [0, 1] {
         let (Some(product), Some(bias)) = (found.sole_source(side, "MatMul"), found.node.input(1 - side))

@@ -1,13 +1,13 @@
-//! Storing what is constant, where that takes no more room than computing it.
+//! Constant folding on a file's graph, where the result takes no more bytes than what it replaces.
 
 use std::collections::BTreeSet;
 
 use crate::prelude::*;
 
-/// So many bytes, which is a few sizes, take no more room than a node.
+/// Results up to this many bytes, such as a short shape, are always folded: a node takes as much space.
 const ALWAYS_STORED: usize = 64;
 
-/// Whether the node's outputs have become weights.
+/// Folds a node into initializers, and returns whether it did.
 pub(super) fn store(rewriter: &mut GraphRewriter, node: &Node) -> bool {
     if must_stay(node) {
         return false;
@@ -21,7 +21,7 @@ pub(super) fn store(rewriter: &mut GraphRewriter, node: &Node) -> bool {
     if !node.is("Constant") && needed > freed(rewriter, node) {
         return false;
     }
-    // Not every runtime takes a weight as an output.
+    // Not every runtime accepts an initializer as a graph output.
     if weights.iter().any(|stored| rewriter.is_output(&stored.name)) {
         let [stored] = &weights[..] else { return false };
         let mut constant = Node::new("Constant", Vec::new(), vec![stored.name.clone()]);
@@ -45,9 +45,9 @@ fn must_stay(node: &Node) -> bool {
     node.op_type == "DequantizeLinear" || node.attribute("sparse_value").is_some()
 }
 
-/// Folds each group of nodes that are joined by constants, if all that the group gives is no more than it takes.
+/// Folds each connected group of constant nodes, if its results take no more bytes than the initializers it frees.
 ///
-/// One by one they may not qualify: two slices of a weight each leave the weight behind.
+/// The nodes may not qualify one by one: folding either of two slices of a weight does not free the weight.
 pub(super) fn store_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
     let weight = |name: &str| rewriter.fact(name)?.weight();
     let outputs: HashSet<&str> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
@@ -60,7 +60,7 @@ pub(super) fn store_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
     let mut needed = outputs.clone();
     for (position, node) in graph.nodes.iter().enumerate() {
         if folds(node) {
-            // Small constants are shared too widely to join anything.
+            // Small constants are shared too widely to count as connecting nodes.
             let large = node
                 .used_names()
                 .chain(node.named_outputs())

@@ -11,10 +11,10 @@ use crate::prelude::*;
 /// What a graph has computed so far.
 #[derive(Default)]
 pub struct Earlier {
-    /// The rules that run a model give one value to all that they can prove equal.
+    /// Value numbering: the IR gives one `ValueId` to all values that it can prove equal.
     by_value: HashMap<ValueId, String>,
     by_sizes: HashMap<[Dims; 2], String>,
-    /// Positions, by operator and inputs. This works where no types are known.
+    /// Node positions by operator and inputs, which works even where no types are known.
     by_inputs: HashMap<(String, Vec<String>), Vec<usize>>,
     /// The outputs of Shape nodes, with their sizes.
     shapes: Vec<(String, Dims)>,
@@ -45,7 +45,7 @@ impl Earlier {
         self.by_inputs.entry((node.op_type.clone(), node.inputs.clone())).or_default().push(position);
     }
 
-    /// The first few and the last few, so that a long graph is not searched for each of its nodes.
+    /// The first and last few Shape outputs. The limit avoids quadratic time on a long graph.
     pub fn shapes(&self) -> impl Iterator<Item = (&str, &[Dim])> {
         let some = self.shapes.iter().take(16).chain(self.shapes.iter().skip(16).rev().take(16));
         some.map(|(name, sizes)| (name.as_str(), &sizes[..]))
@@ -93,7 +93,7 @@ pub fn find(
     })
 }
 
-/// Bit for bit, as `==` takes the two zeros for one.
+/// Compares attributes bit for bit, since `==` treats 0.0 and -0.0 as equal.
 fn has_same_attributes(a: &Node, b: &Node) -> bool {
     use AttributeValue::{Float, Floats, Tensor};
     let has_same_bits = |(a, b): (&Attribute, &Attribute)| match (&a.value, &b.value) {
@@ -107,7 +107,7 @@ fn has_same_attributes(a: &Node, b: &Node) -> bool {
     a.attributes == b.attributes && a.attributes.iter().zip(&b.attributes).all(has_same_bits)
 }
 
-/// Each weight of a graph that has the elements of an earlier one, with that one. It holds two at a time.
+/// Pairs each duplicate initializer with the earlier one that it equals. Only two are in memory at a time.
 ///
 /// Large weights that have been `compared` in an earlier round are not read again.
 #[allow(clippy::mutable_key_type, reason = "an identity is an address")]
@@ -117,7 +117,7 @@ pub fn twin_weights(
     compared: &mut HashSet<WeightIdentity>,
 ) -> Result<Vec<(String, String)>> {
     let mut alike = HashMap::<_, Vec<&Initializer>>::new();
-    // A default may be overridden, and is no constant.
+    // An initializer that is also an input can be overridden, so it is not a constant.
     for stored in graph
         .initializers
         .iter()
@@ -150,7 +150,7 @@ pub fn twin_weights(
     Ok(twins)
 }
 
-/// Of a sample of the bytes, which is enough to tell nearly all weights apart.
+/// Hashes a sample of the bytes, which is enough to tell nearly all weights apart.
 fn digest(tensor: &Tensor) -> u64 {
     let mut hasher = DefaultHasher::new();
     match tensor.as_strings() {
@@ -164,7 +164,7 @@ fn digest(tensor: &Tensor) -> u64 {
     hasher.finish()
 }
 
-/// Bit for bit, which tells the zeros apart and finds NaNs equal.
+/// Compares bit for bit, so 0.0 and -0.0 differ and equal NaNs match.
 fn is_same(a: &Tensor, b: &Tensor) -> bool {
     if a.dtype() == DType::String { a == b } else { a.bytes() == b.bytes() }
 }

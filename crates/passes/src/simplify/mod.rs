@@ -1,8 +1,7 @@
-//! The same model with fewer nodes.
+//! Graph simplification: CSE, constant folding, peephole rules and dead-code elimination.
 //!
-//! Each round goes through the nodes in order. A node is dropped if an earlier value is the same, stored if it is
-//! constant, or else merged with those before it. Merging only adds nodes: those that it leaves unused go when
-//! the graph is finished.
+//! Each round visits the nodes in topological order, and tries CSE, then constant folding, then the peephole rules.
+//! Peephole rules only add nodes. Dead-code elimination removes the replaced nodes when the graph is finished.
 
 mod affine;
 mod constant_folding;
@@ -25,7 +24,7 @@ use crate::wiring::{
     separate_node_names, separate_scopes, sort_nodes,
 };
 
-/// A round can open the way for another, but real models settle after two or three.
+/// One round can enable more rewrites in the next, but real models reach a fixed point after two or three.
 const MOST_ROUNDS: usize = 8;
 
 pub fn simplify(source: &Model) -> Result<Model> {
@@ -47,7 +46,7 @@ pub fn simplify(source: &Model) -> Result<Model> {
     validate(model, [source])
 }
 
-/// Whether it changed anything.
+/// Runs one round, and returns whether it changed anything.
 fn round(model: &mut Model, pass: &mut Simplify) -> Result<bool> {
     let mut rewriter = GraphRewriter::new(model, Trust::Inputs)?;
     (pass.aliases, pass.has_changed) = (Renaming::new(), false);
@@ -57,7 +56,7 @@ fn round(model: &mut Model, pass: &mut Simplify) -> Result<bool> {
         let mut body = as_graph(function, function.nodes.clone());
         separate_scopes(&mut body);
         (function.nodes, pass.aliases) = (body.nodes, Renaming::new());
-        // A function stays as general as it is, so nothing is known of its inputs.
+        // A function must stay valid for any call, so nothing is known of its inputs.
         let has_changed = pass.has_changed;
         let mut body = rewriter.rewrite_function(pass, function, None)?;
         function.value_infos = std::mem::take(&mut body.value_infos);
@@ -70,15 +69,15 @@ fn round(model: &mut Model, pass: &mut Simplify) -> Result<bool> {
 
 #[derive(Default)]
 struct Simplify {
-    /// From the values that were dropped to those that are the same.
+    /// Maps each eliminated value to the equal value that replaces it.
     aliases: Renaming,
-    /// For each graph that is open, from the outermost.
+    /// The CSE tables of each open graph, outermost first.
     scopes: Vec<Earlier>,
     compared: HashSet<WeightIdentity>,
     has_changed: bool,
 }
 
-/// Writes a simpler way to a node's first output: by its operator's rules, or else by those that span operators.
+/// Emits a simpler equivalent of a node's first output, by its operator's peephole rules or else the shared ones.
 fn merge(found: &mut Match, earlier: &Earlier) -> Result<Option<String>> {
     let is_standard = canonical_domain(&found.node.domain).is_empty() && found.node.output(0).is_some();
     let Some(operator) = find_for(found.node).filter(|_| is_standard) else { return Ok(None) };
@@ -90,7 +89,7 @@ fn merge(found: &mut Match, earlier: &Earlier) -> Result<Option<String>> {
     shapes::measure(found, earlier)
 }
 
-/// A recurrent layer starts from zeros anyway. Returns whether it was told so.
+/// Drops a recurrent layer's all-zero initial states, which are the default. Returns whether there were any.
 fn drop_zero_states(to: &mut GraphRewriter, node: &mut Node) -> bool {
     let found = Match { to, node };
     let is_zero = |&input: &usize| node.input(input).is_some_and(|state| found.is_all(state, 0.0));
@@ -102,7 +101,7 @@ fn drop_zero_states(to: &mut GraphRewriter, node: &mut Node) -> bool {
 }
 
 impl Simplify {
-    /// Makes the later nodes use `value` in the place of `name`.
+    /// Makes later nodes use `value` instead of `name`.
     fn alias(&mut self, rewriter: &mut GraphRewriter, name: &str, value: String) {
         if rewriter.is_output(name) {
             rewriter.push(Node::identity(&value, name));
@@ -119,7 +118,7 @@ impl Simplify {
         let branch = condition
             .and_then(|truth| node.attribute(if truth == 0.0 { "else_branch" } else { "then_branch" }));
         let Some(AttributeValue::Graph(mut branch)) = branch.cloned() else { return Ok(false) };
-        // Its outputs are passed on by Identity nodes, which have taken more than tensors only since opset 16.
+        // The branch's outputs go through Identity nodes, which accept both sequences and optionals only from opset 16.
         let has_containers =
             branch.outputs.iter().filter_map(|output| output.ty.as_ref()).any(|ty| ty.as_tensor().is_none());
         if (has_containers && rewriter.opset("") < Some(16))
@@ -131,7 +130,7 @@ impl Simplify {
         rewriter.include_weights(&mut branch)?;
         let results = branch.outputs.iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty());
         let results: Vec<_> = results.map(|(result, name)| Node::identity(&result.name, name)).collect();
-        // Their uses have not been counted, so they are left for the next round.
+        // The inlined nodes have no use counts yet, so the next round simplifies them.
         for mut inner in branch.nodes.into_iter().chain(results) {
             rewriter.visit(&mut crate::rewriter::Keep, &mut inner)?;
             rewriter.push(inner);
@@ -140,7 +139,7 @@ impl Simplify {
         Ok(true)
     }
 
-    /// Pushes what takes a node's place, if anything.
+    /// Simplifies one node, and pushes its replacement, if any.
     fn settle(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
         let is_plain = !node.has_references() && rewriter.env.definitions.callee(&node).is_none();
         let can_stand_in = |(name, value): &(String, String)| {
@@ -162,7 +161,7 @@ impl Simplify {
             self.has_changed = true;
             return Ok(());
         }
-        // A pattern that does not fit the opset, or a broken node, is simply not used.
+        // A rule that fails, because of the opset or an invalid node, is skipped.
         let merged = merge(&mut Match { to: rewriter, node: &node }, earlier)
             .ok()
             .flatten()

@@ -1,11 +1,11 @@
-//! Shortening shape arithmetic.
+//! Simplification of shape arithmetic.
 
 use sardonyx_ops::operator::Match;
 
 use super::Earlier;
 use crate::prelude::*;
 
-/// A chain of nodes that picks sizes out of one shape, as one node on that shape.
+/// Replaces a chain of nodes that selects dimensions of one Shape output with a single Gather.
 pub(super) fn measure(found: &mut Match, earlier: &Earlier) -> Result<Option<String>> {
     let output = &found.node.outputs[0];
     let Some(fact) = found.to.fact(output).filter(|fact| fact.dtype == DType::I64 && fact.weight().is_none())

@@ -4,12 +4,11 @@ use crate::infer::refresh_shapes;
 use crate::prelude::*;
 use crate::wiring::prune;
 
-/// These may stand between a classifier's last layer and its output.
+/// The operators that may stand between a classifier's last layer and its output.
 const AFTER_HEAD: [&str; 8] =
     ["Identity", "Softmax", "LogSoftmax", "Sigmoid", "Flatten", "Squeeze", "Relu", "GlobalAveragePool"];
 
-/// The model with new weights of so many classes in the last layer before `output`, and the names of those.
-///
+/// Reinitialises the last layer before `output` for fine-tuning on `classes` classes, and names the new weights.
 /// `uniform` draws numbers from 0 to 1.
 pub fn with_new_head(
     source: &Model,
@@ -32,7 +31,7 @@ pub fn with_new_head(
         let axis = resolve_axis(axis, shape.len())?;
         shape[axis] = classes;
         let count = sardonyx_tensor::element_count(&shape)?;
-        // Small enough that no class is preferred at first. A bias starts at zero.
+        // The weights start small, so that no class is preferred at first. A bias starts at zero.
         let bound = if index == 0 { (classes as f64 / count as f64).sqrt() } else { 0.0 };
         let mut tensor = Tensor::zeros(DType::F64, &shape)?;
         tensor.as_mut_slice::<f64>()?.fill_with(|| bound * (2.0 * uniform() - 1.0));

@@ -1,4 +1,4 @@
-//! The graphs that training runs: a model with a new head, with a loss, and with the gradients of that.
+//! Training graphs: a model with a new head, its loss, and the gradients of the loss.
 
 mod head;
 mod objective;

@@ -1,3 +1,5 @@
+//! Loss functions, and the evaluation and gradient models that are built from them.
+
 use crate::convert::set_ir_version;
 use crate::extract::{Ports, drop_claims_on_ports};
 use crate::grad::{in_working_form, with_gradients};
@@ -13,13 +15,13 @@ pub enum Loss {
     Itself,
 }
 
-/// Both models take the weights that are trained as inputs, after the model's own and the target.
+/// The two models that training runs. Their inputs are the original's, the trained weights and the target.
 pub struct Objective {
-    /// Gives the loss, and for cross-entropy the share of right answers.
+    /// Outputs the loss, and for cross-entropy the accuracy.
     pub measure: Model,
-    /// Gives the loss, and then the gradient of each weight that it has a slope by.
+    /// Outputs the loss, and then the gradient of each weight that has one.
     pub gradients: Model,
-    /// For each weight, whether it has.
+    /// For each weight, whether the loss has a gradient with respect to it.
     pub is_differentiable: Vec<bool>,
     pub target: Option<ValueInfo>,
 }
@@ -31,7 +33,7 @@ pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -
     set_ir_version(&mut model, source.ir_version.max(4));
     let graph = &mut model.graph;
     graph.outputs = ports.declare(&[output])?;
-    // The others are frozen, so no run may override them.
+    // The weights that are not trained are frozen, so no run may override them.
     let stored: HashSet<String> = graph.weight_names().map(String::from).collect();
     graph.inputs.retain(|input| !stored.contains(&input.name));
     let trained = graph.initializers.extract_if(.., |stored| weights.contains(&stored.name.as_str()));
@@ -68,13 +70,13 @@ fn add_target(to: &mut GraphRewriter, dtype: DType, shape: impl IntoIterator<Ite
 
 fn squared_error(to: &mut GraphRewriter, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
     let target = add_target(to, to.dtype(output)?, to.dims(output)?);
-    // So that the two cannot broadcast.
+    // The target is reshaped to the output's shape, so that the two cannot broadcast.
     let errors = op!(to, Sub(output, op!(to, Reshape(target.name, op!(to, Shape(output))?))?))?;
     Ok((vec![op!(to, ReduceMean(op!(to, Mul(errors, errors))?; keepdims = 0i64))?], Some(target)))
 }
 
-/// The output is taken for scores, or if it comes from a softmax, what goes into that. Their classes are along the
-/// last axis, or in images along the channels.
+/// The output is treated as logits. If the model ends in Softmax or LogSoftmax, that node's input and axis are used.
+/// Otherwise the classes are on the last axis, or for images on the channel axis.
 fn cross_entropy(to: &mut GraphRewriter, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
     let producer = |value: &str| to.nodes().iter().rfind(|node| node.output(0) == Some(value));
     let chain = std::iter::successors(producer(output), |node| {

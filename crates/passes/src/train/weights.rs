@@ -3,7 +3,7 @@ use crate::wording::suggest;
 
 /// The float weights of the main graph that match a pattern, in which `*` is any text and `?` any character.
 ///
-/// A wildcard passes over what is a setting and no parameter: scalars, running statistics, and a Resize's scales.
+/// Wildcards skip initializers that are not parameters: scalars, running statistics, and a Resize's scales.
 pub fn chosen_weights(model: &Model, patterns: &[String]) -> Result<Vec<String>> {
     let settings: HashSet<&String> = model.all_nodes().flat_map(settings).collect();
     let floats = || model.graph.initializers.iter().filter(|stored| stored.weight.dtype().is_float());
@@ -25,7 +25,7 @@ pub fn chosen_weights(model: &Model, patterns: &[String]) -> Result<Vec<String>>
 
 fn matches(pattern: &str, name: &str) -> bool {
     let name: Vec<char> = name.chars().collect();
-    // For each start of the name, whether the pattern so far matches it.
+    // For each prefix of the name, whether the pattern so far matches it.
     let mut reached: Vec<bool> = (0..=name.len()).map(|end| end == 0).collect();
     for wanted in pattern.chars() {
         if wanted == '*' {

@@ -1,17 +1,19 @@
+//! Model-local functions: inlining, removal of uncalled ones, and conversion to and from graphs.
+
 use sardonyx_graph::{FunctionIndex, Unfolding};
 use sardonyx_ops::generate::densify;
 
 use super::{prune, separate_node_names, splice};
 use crate::prelude::*;
 
-/// A function as a graph of these nodes, so that what works on graphs works on it.
+/// Wraps a function's interface and these nodes in a graph, so that graph passes apply to it.
 pub fn as_graph(function: &Function, nodes: Vec<Node>) -> Graph {
     let ports = |names: &[String]| names.iter().map(|name| ValueInfo::new(name, None)).collect();
     let (inputs, outputs) = (ports(&function.inputs), ports(&function.outputs));
     Graph { inputs, outputs, nodes, value_infos: function.value_infos.clone(), ..Graph::default() }
 }
 
-/// The nodes of a graph, after a Constant for each of its weights, which a function cannot have.
+/// A graph's nodes as a function body. Functions have no initializers, so each becomes a Constant node.
 pub fn as_function_body(graph: Graph) -> Result<Vec<Node>> {
     let mut weights = graph.initializers;
     for sparse in &graph.sparse_initializers {
@@ -44,7 +46,7 @@ pub fn drop_uncalled(model: &mut Model) {
     model.functions.retain(|_| called.next() == Some(true));
 }
 
-/// Writes out every call, and drops the functions. They must be in the model's own opsets.
+/// Inlines every call, and drops the functions. The functions must use the model's own opsets.
 pub fn inline_functions(model: &mut Model) -> Result<()> {
     let functions = std::mem::take(&mut model.functions);
     for import in functions.iter().flat_map(|function| &function.opsets) {
@@ -91,7 +93,7 @@ impl Inliner<'_> {
                 &node.outputs,
                 &mut self.names,
             );
-            // An output that the call leaves out may need an input that it left out too.
+            // An output that the call omits may depend on an omitted input, so its nodes must go.
             prune(&mut body, |name| node.named_outputs().any(|output| output == name));
             self.graph(&mut body, depth + 1)?;
             for inner in &mut body.nodes {

@@ -1,4 +1,4 @@
-//! Work on how nodes are joined, which needs to know nothing of what they compute.
+//! Structural graph utilities that do not depend on what operators compute.
 
 mod functions;
 mod names;

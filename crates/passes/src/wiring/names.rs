@@ -1,15 +1,15 @@
 use super::{Renaming, rename};
 use crate::prelude::*;
 
-/// The names that are taken, and the source of new ones.
+/// The naming authority: tracks the names in use, and generates unique ones.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
-    /// With the last number that was put after each.
+    /// Each name in use, with the last numeric suffix that was tried for it.
     taken: HashMap<String, usize>,
 }
 
 impl Names {
-    /// Those of the values in a graph and its subgraphs.
+    /// The value names of a graph and its subgraphs.
     pub fn of(graph: &Graph) -> Self {
         let graphs = graph.all_nodes().flat_map(Node::subgraphs).chain([graph]);
         let declared = graphs.flat_map(|graph| {
@@ -22,12 +22,12 @@ impl Names {
         self.taken.contains_key(name)
     }
 
-    /// Whether it was free.
+    /// Reserves a name, and returns whether it was free.
     pub fn take(&mut self, name: &str) -> bool {
         !self.contains(name) && self.taken.insert(name.into(), 0).is_none()
     }
 
-    /// The wanted name if it is free, and otherwise that with a number.
+    /// Reserves `wanted` if it is free, and otherwise `wanted` with a numeric suffix.
     pub fn fresh(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_owned();
         while !self.take(&name) {
@@ -45,7 +45,7 @@ impl<'a> FromIterator<&'a str> for Names {
     }
 }
 
-/// Numbers the nodes that have an earlier one's name, which ONNX Runtime refuses.
+/// Adds a numeric suffix to duplicate node names, which ONNX Runtime refuses.
 pub fn separate_node_names(nodes: &mut [Node]) {
     let mut all: Names = nodes.iter().map(|node| node.name.as_str()).collect();
     let mut seen = Names::default();
@@ -56,7 +56,7 @@ pub fn separate_node_names(nodes: &mut [Node]) {
     }
 }
 
-/// Renames the values of subgraphs until no two in a graph, at whatever depth, have one name.
+/// Renames values of subgraphs so that every value name is unique across all scopes.
 pub fn separate_scopes(graph: &mut Graph) {
     fn visit(graph: &mut Graph, seen: &mut Names, all: &mut Names) {
         let own: Vec<&str> = graph.defined_names().collect();

@@ -1,8 +1,8 @@
+//! Topological sort.
+
 use crate::prelude::*;
 
-/// Puts each node after those that it depends on, and otherwise keeps their order.
-///
-/// If they form a cycle, this fails and leaves them as they were.
+/// Sorts nodes in topological order, and otherwise keeps their order. On a cycle, fails and leaves them unchanged.
 pub fn sort_nodes(nodes: &mut Vec<Node>) -> Result<()> {
     let (order, cycle) = UseDef::new(nodes).sorted(0..nodes.len());
     if let Some(position) = cycle {

@@ -1,13 +1,15 @@
+//! Dead-code elimination, and removal of Identity nodes before graph outputs.
+
 use super::{Renaming, rename};
 use crate::prelude::*;
 
-/// Removes from a sorted graph the nodes and weights that neither its outputs nor the `kept` values need.
+/// Removes the nodes and initializers that neither the outputs nor `kept` values need. The graph must be sorted.
 pub fn prune(graph: &mut Graph, kept: impl Fn(&str) -> bool) {
     let ports = graph.inputs.iter().chain(&graph.outputs);
     let mut needed: HashSet<String> = ports.map(|port| port.name.clone()).collect();
     let mut nodes = std::mem::take(&mut graph.nodes);
     while let Some(node) = nodes.pop() {
-        // A node without outputs is there for its effect.
+        // A node without outputs is kept for its side effect.
         if node.named_outputs().next().is_none()
             || node.named_outputs().any(|name| needed.contains(name) || kept(name))
         {
@@ -26,7 +28,7 @@ pub fn prune(graph: &mut Graph, kept: impl Fn(&str) -> bool) {
     graph.value_infos = claims;
 }
 
-/// Lets nodes give the graph's outputs directly, where an Identity only renames a value that `may_go`.
+/// Removes each Identity before a graph output by renaming its input, if `may_go` allows that name to be lost.
 pub fn elide_identities(graph: &mut Graph, may_go: impl Fn(&str) -> bool) {
     let outputs: HashSet<&str> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
     let computed: HashSet<&str> = graph.nodes.iter().flat_map(Node::named_outputs).collect();

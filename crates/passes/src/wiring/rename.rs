@@ -3,7 +3,7 @@ use crate::prelude::*;
 /// From old names to new ones. All are replaced at once, so two can swap.
 pub type Renaming = HashMap<String, String>;
 
-/// Renames values of a graph, or of those around it. A subgraph's own value of the same name stays.
+/// Renames values of a graph or of its outer scopes. A subgraph's value that shadows such a name is not renamed.
 pub fn rename(graph: &mut Graph, renaming: &Renaming) {
     if !renaming.is_empty() {
         rename_visible(graph, &|name| renaming.get(name));
@@ -52,9 +52,8 @@ pub fn rename_everywhere(graph: &mut Graph, renaming: &Renaming) {
     });
 }
 
-/// Fits a graph into another, where it takes `inputs` and gives `outputs`, and its own values get free names.
-///
-/// What it returns has no inputs or outputs of its own.
+/// Prepares a graph for inlining: binds it to `inputs` and `outputs`, and gives its other values fresh names.
+/// The result has no graph inputs or outputs.
 pub fn splice(mut graph: Graph, inputs: &[String], outputs: &[String], names: &mut Names) -> Graph {
     let mut renaming = Renaming::new();
     for inner in std::iter::once(&graph).chain(graph.all_nodes().flat_map(Node::subgraphs)) {
@@ -79,7 +78,7 @@ pub fn splice(mut graph: Graph, inputs: &[String], outputs: &[String], names: &m
         }
     }
     graph.inputs.clear();
-    // They may speak of other sizes than those that it gets here.
+    // The declared sizes may not hold for the inputs at this call site.
     graph.value_infos.iter_mut().flat_map(|claim| &mut claim.ty).flat_map(Type::axes_mut).for_each(|axis| {
         axis.size = AxisSize::Unknown;
     });

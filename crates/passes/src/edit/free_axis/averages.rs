@@ -1,4 +1,4 @@
-//! Finding the old size where an exporter wrote it as the divisor of a mean or a variance.
+//! Detecting the old size where an exporter hard-coded it as the divisor of a mean or a variance.
 
 use super::FreeAxis;
 use crate::prelude::*;
@@ -21,7 +21,7 @@ impl FreeAxis {
         (is_mean || node.op_type.starts_with("ReduceSum")).then_some(Reduced { count, is_mean })
     }
 
-    /// Whether the node scales such a result by a constant that follows from the old size.
+    /// Whether the node scales a sum or mean over the freed axis by a constant derived from the old size.
     pub(super) fn scales_by_old_size(&self, rewriter: &GraphRewriter, node: &Node) -> bool {
         let scales = |[result, factor]: [usize; 2]| {
             let Reduced { count, is_mean } = self.trace(rewriter, node.input(result)?)?.reduced?;

@@ -1,9 +1,9 @@
-//! Mending the constants in which an exporter folded the old size: class tokens, initial states and lists of sizes.
+//! Rewriting constants into which an exporter folded the old size: class tokens, initial states and shape tensors.
 
 use super::FreeAxis;
 use crate::prelude::*;
 
-/// Whether a value is the same at every place along an axis.
+/// Whether all slices of a value along an axis are equal.
 fn is_uniform(rewriter: &GraphRewriter, name: &str, axis: usize) -> bool {
     let repeats = |tensor: Tensor| {
         let blocks: usize = tensor.shape()[..axis].iter().product();
@@ -19,14 +19,14 @@ fn is_uniform(rewriter: &GraphRewriter, name: &str, axis: usize) -> bool {
 }
 
 impl FreeAxis {
-    /// A node like this one, whose constants follow the freed axis, if that can be proved to work.
+    /// A copy of the node whose constants scale with the freed axis, if that can be proved to work.
     pub(super) fn with_mended_constants(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
         let mended =
             self.expanding_one_slice(rewriter, node).or_else(|| self.following_an_input(rewriter, node))?;
         self.prove(rewriter, &mended).is_ok().then_some(mended)
     }
 
-    /// For an Expand to a shape that varies, of a constant that already repeats to the old size.
+    /// Handles an Expand to a dynamic shape, whose constant input is already tiled to the old size.
     fn expanding_one_slice(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
         let (x, asked) =
             (node.input(0).filter(|_| node.is("Expand"))?, rewriter.fact(node.input(1)?)?.sizes()?);
@@ -38,7 +38,7 @@ impl FreeAxis {
         rewriter.env.infer_node(&mended, None).is_ok().then_some(mended)
     }
 
-    /// For a node that meets the axis in one input, and the old size in others.
+    /// Handles a node that has the freed axis in one input, and the old size hard-coded in others.
     fn following_an_input(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
         let (source, (axis, size, _)) = node
             .inputs
@@ -52,7 +52,7 @@ impl FreeAxis {
             else {
                 continue;
             };
-            // A Resize of an image to the size that it has may be meant for images of other sizes.
+            // A Resize to the image's current size may be meant to bring other images to that size, so it is kept.
             let lists_sizes =
                 (node.is("Expand") && index == 1) || (node.is("Resize") && index == 3 && axis < 2);
             // Of a recurrent layer's constants, only the initial states have a batch axis.
@@ -79,7 +79,7 @@ impl FreeAxis {
     }
 }
 
-/// A list of sizes with another in one place.
+/// Emits a copy of the shape tensor `sizes`, with `size` at index `place`.
 fn with_size(to: &mut GraphRewriter, sizes: &str, place: usize, size: &str) -> Result<String> {
     let (before, after) =
         (op!(to, Slice(sizes, [0], [place as i64]))?, op!(to, Slice(sizes, [place as i64 + 1], [i64::MAX]))?);
@@ -94,7 +94,7 @@ fn first_slice(to: &mut GraphRewriter, name: &str, axis: usize) -> Result<String
     }
 }
 
-/// The first slice of a value along an axis, so many times.
+/// Emits the first slice of a value along an axis, repeated `count` times.
 fn repeated(to: &mut GraphRewriter, name: &str, axis: usize, count: &str) -> Result<String> {
     let (first, rank) = (first_slice(to, name, axis)?, to.rank(name)?);
     let ones = to.constant(Tensor::vector(vec![1i64; rank]));

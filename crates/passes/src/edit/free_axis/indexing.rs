@@ -4,9 +4,9 @@ use super::FreeAxis;
 use crate::prelude::*;
 
 impl FreeAxis {
-    /// Whether the node gives positions along the freed axis that follow its size.
+    /// Whether the node outputs indices along the freed axis, which adapt to its size.
     pub(super) fn finds_positions(&self, rewriter: &GraphRewriter, node: &Node) -> bool {
-        // A search that keeps the freed axis was along another.
+        // A selection such as ArgMax whose output keeps the freed axis ran along another axis.
         let keeps_axis = node.named_outputs().any(|name| !self.varying_axes(rewriter, name).is_empty());
         Properties::FINDS_POSITIONS.hold_for(node) && !(Properties::SELECTS.hold_for(node) && keeps_axis)
     }
@@ -43,7 +43,7 @@ impl FreeAxis {
             let old = self.at(&size, self.old).unwrap_or_default();
             let is_merged = old != layout.size;
             match rewriter.ints(indices).as_deref() {
-                // One position that counts from an end means the same at any size. The last one may have meant -1.
+                // A single index from either end means the same at any size, but the last index may have meant -1.
                 Ok([index, rest @ ..]) if rest.iter().all(|other| other == index) => {
                     is_merged || *index >= old - 1
                 }

@@ -1,8 +1,8 @@
-//! Making a fixed axis dynamic.
+//! Making a static axis dynamic. The comments call it the freed axis, and its former size the old size.
 //!
-//! The axis gets a symbol, which shape inference carries through the graph. Each node that it reaches must be
-//! [proved](proof) to work at other sizes. Where an exporter wrote the old size into a [Reshape](reshape) or into a
-//! [constant](constants), the node is mended first.
+//! The axis gets a symbolic dimension, which shape inference propagates. Each node that it reaches must be
+//! [proved](proof) to work at other sizes. Where an exporter hard-coded the old size in a [Reshape](reshape) or in a
+//! [constant](constants), the node is rewritten first.
 
 mod averages;
 mod constants;
@@ -18,30 +18,30 @@ use crate::prelude::*;
 use crate::rewriter::Keep;
 use crate::wiring::prune;
 
-/// The name of the axis while it is followed. No file has it.
+/// The temporary `dim_param` of the freed axis, which no file uses.
 pub const MARKER: &str = "\0";
 
-/// What stands for every other dynamic size where sizes are compared as numbers. It has many divisors.
+/// The value of every other symbolic dimension when sizes are compared as numbers. It has many divisors.
 const OTHER_SIZE: i64 = 960;
 
 /// Where the freed axis lies in an axis that a Reshape may have merged it into.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Layout {
-    /// The product of the sizes that were merged in front of it.
+    /// The product of the sizes that were merged in front of the freed axis.
     outer: i64,
-    /// Its own old size.
+    /// The old size of the freed axis.
     size: i64,
 }
 
 /// What is known of a value that depends on the freed axis.
 #[derive(Clone, Default)]
 struct Trace {
-    /// For each axis whose size varies.
+    /// The layout of each axis whose size depends on the freed axis.
     layouts: Vec<(usize, Layout)>,
-    /// Whether shape inference has lost the axis, so that an unknown size may hold it.
+    /// Whether shape inference has lost track of the freed axis, so that an unknown dimension may contain it.
     is_lost: bool,
     reduced: Option<Reduced>,
-    /// Whether it is computed from positions along the axis.
+    /// Whether the value is computed from indices along the freed axis.
     has_positions: bool,
 }
 
@@ -63,7 +63,7 @@ impl FreeAxis {
     pub fn new(old: i64, new: &AxisSize) -> Self {
         let trials = match *new {
             AxisSize::Value(size) => vec![size],
-            // Multiples, as an image may have to be one of a stride. A size of 1 would broadcast against anything.
+            // Twice and half the old size, as an image may need to be a multiple of a stride. Not 1, which broadcasts.
             _ => [old.saturating_mul(2), old / 2].into_iter().filter(|&size| size > 1).collect(),
         };
         Self { symbol: Dim::named(MARKER), old, trials, traces: HashMap::new() }
@@ -79,12 +79,12 @@ impl FreeAxis {
         found
     }
 
-    /// A size, where the freed axis has the size `freed`.
+    /// Evaluates a dimension with the freed axis at `freed`, and every other symbol at [`OTHER_SIZE`].
     fn at(&self, size: &Dim, freed: i64) -> Option<i64> {
         size.evaluate(&|symbol| Some(if self.is_marker(symbol) { freed } else { OTHER_SIZE }))
     }
 
-    /// The same, unless it depends on another dynamic axis.
+    /// Like [`at`](Self::at), but `None` if the dimension depends on another symbol.
     fn exactly_at(&self, size: &Dim, freed: i64) -> Option<i64> {
         size.evaluate(&|symbol| self.is_marker(symbol).then_some(freed))
     }
@@ -97,7 +97,7 @@ impl FreeAxis {
         self.traces.get(&rewriter.env.value(name)?)
     }
 
-    /// Each axis of a value whose size varies, with that size.
+    /// Each axis of a value that depends on the freed axis, with its size and layout.
     fn varying_axes(&self, rewriter: &GraphRewriter, name: &str) -> Vec<(usize, Dim, Layout)> {
         let traced = self.trace(rewriter, name).map_or(&[][..], |trace| &trace.layouts);
         let sizes = rewriter.dims(name).unwrap_or_default().into_iter().enumerate();
@@ -119,7 +119,7 @@ impl FreeAxis {
         sizes.filter(|(_, size)| self.varies(size)).filter_map(describe).collect()
     }
 
-    /// An axis of size 1 left no sign of which neighbour a Reshape merged it with.
+    /// Whether the layout is a guess: an axis of size 1 leaves no sign of which neighbour a Reshape merged it with.
     fn is_guessed(&self, size: &Dim, layout: Layout) -> bool {
         layout.size == 1 && self.at(size, self.old) != Some(1)
     }
@@ -130,7 +130,7 @@ impl FreeAxis {
             || sizes.iter().chain(&rewriter.dims(name).unwrap_or_default()).any(|size| self.varies(size))
     }
 
-    /// Notes what is known of a node's outputs. An axis keeps the layout of an input's axis of its size.
+    /// Records the traces of a node's outputs. An output axis inherits the layout of an input axis of equal size.
     fn follow(
         &mut self,
         rewriter: &GraphRewriter,
@@ -194,7 +194,7 @@ impl Pass for FreeAxis {
         rewriter.visit(self, &mut node)?;
         if is_reached {
             if node.subgraphs().next().is_some() {
-                // Its outputs were inferred before its subgraphs were mended.
+                // The node's outputs were inferred before its subgraphs were rewritten, so infer them again.
                 rewriter.visit(&mut Keep, &mut node)?;
             }
             if node.is("Flatten") {

@@ -1,11 +1,11 @@
-//! Whether a node does at other sizes of the freed axis what it did at the old one.
+//! Checks that a node still does the same job at other sizes of the freed axis.
 
 use sardonyx_tensor::ErrorKind;
 
 use super::{FreeAxis, refusal};
 use crate::prelude::*;
 
-/// Whether an element of the output depends on other places along this axis of the first input. In doubt, it does.
+/// Whether an output element depends on other positions along this axis of the first input. True if in doubt.
 fn mixes_along(graph: &GraphRewriter, node: &Node, axis: usize) -> bool {
     let rank = node.input(0).and_then(|x| graph.rank(x).ok()).unwrap_or_default();
     let by_attributes = || {
@@ -20,7 +20,7 @@ fn mixes_along(graph: &GraphRewriter, node: &Node, axis: usize) -> bool {
 }
 
 impl FreeAxis {
-    /// Fails unless the node, whose outputs are known, follows the freed axis.
+    /// Fails unless the node works at other sizes of the freed axis. Its outputs must already be inferred.
     pub(super) fn prove(&self, rewriter: &mut GraphRewriter, node: &Node) -> Result<()> {
         let is_mixed = node.input(0).filter(|_| !node.is("Reshape")).is_some_and(|x| {
             self.varying_axes(rewriter, x).into_iter().any(|(axis, size, layout)| {
@@ -50,7 +50,7 @@ impl FreeAxis {
         if is_pinned { Err(refusal(node, "works only at the old size of the axis")) } else { Ok(()) }
     }
 
-    /// Whether an output stops at the old size, where an input goes on.
+    /// Whether an output dimension stays at the old size while the input's dimension grows.
     fn pins_axis_of(&self, rewriter: &GraphRewriter, node: &Node, input: &str) -> bool {
         let outputs: Option<Vec<_>> = node.named_outputs().map(|name| rewriter.dims(name).ok()).collect();
         let Some(outputs) = outputs else { return false };
@@ -73,14 +73,14 @@ impl FreeAxis {
                 }
                 outputs.iter().any(|shape| match shape.len() == rank {
                     true => is_same(&shape[axis]) && !(node.is("Flatten") && shape.iter().any(grows)),
-                    // Taking the one element of an axis may have meant all of it.
+                    // Selecting the only element of an axis may have meant selecting the whole axis.
                     false => before == Some(1) && !shape.iter().any(|own| grows(own) || is_open(own)),
                 })
             },
         )
     }
 
-    /// The ranks of the outputs, unless the node's shape rule refuses this size of the axis.
+    /// The ranks of the outputs with the freed axis at `freed`. `None` if shape inference rejects that size.
     fn works_at(&self, rewriter: &mut GraphRewriter, node: &Node, freed: i64) -> Option<Vec<Option<usize>>> {
         let fixed = |size: &Dim| match self.varies(size) {
             true => self.exactly_at(size, freed).map_or(Dim::Unknown, Dim::Known),

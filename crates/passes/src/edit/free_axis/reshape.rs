@@ -1,4 +1,4 @@
-//! Finding the freed axis in the shape that a Reshape asks for.
+//! Locating the freed axis in a Reshape's target shape, and making that shape dynamic.
 
 use super::{FreeAxis, Layout, refusal};
 use crate::prelude::*;
@@ -7,7 +7,7 @@ fn product(sizes: &[i64]) -> Option<i64> {
     sizes.iter().try_fold(1i64, |count, &size| count.checked_mul(size))
 }
 
-/// The axes of `new` that can hold an axis of `old`, with the likeliest first. Only a size of 1 has several.
+/// The axes of `new` that can contain `axis` of `old`, likeliest first. Only a size of 1 has several candidates.
 fn holders(old: &[i64], axis: usize, layout: Layout, new: &[i64]) -> Option<Vec<(usize, Layout)>> {
     let outer = product(&old[..axis])?.checked_mul(layout.outer)?;
     let holder = |place: usize| {
@@ -16,7 +16,7 @@ fn holders(old: &[i64], axis: usize, layout: Layout, new: &[i64]) -> Option<Vec<
         (new[place].checked_rem(span)? == 0).then_some((place, Layout { outer: outer / before, ..layout }))
     };
     let mut found: Vec<_> = (0..new.len()).filter_map(holder).collect();
-    // An axis of its own is likelier than a share of one. The last axis holds features, and [L, N * heads] is usual.
+    // An unmerged axis is likeliest. The last axis usually holds features, and [L, N * heads] is a common merge.
     found.sort_by_key(|&(place, own)| match new[place] == layout.size {
         true => (0, place != axis),
         false => (1 + usize::from(place + 1 == new.len()), own.outer != 1),
@@ -38,7 +38,7 @@ impl FreeAxis {
         )
     }
 
-    /// Makes the shape follow the freed axis, and gives the layouts of the output.
+    /// Rewrites a Reshape's target shape to scale with the freed axis, and returns the layouts of the output.
     pub(super) fn mend_reshape(
         &self,
         rewriter: &mut GraphRewriter,
@@ -54,7 +54,7 @@ impl FreeAxis {
             }
             None => rewriter.fact(&shape).and_then(Fact::sizes),
         };
-        // A shape that is computed in ways that cannot be followed has no size written into it.
+        // A shape that inference cannot follow is computed at run time, so it has no hard-coded size.
         let Some(asked) = asked.filter(|asked| !asked.iter().any(Dim::is_unknown)) else { return Ok(None) };
         let varying = self.varying_axes(rewriter, &x);
         if varying.is_empty() {
@@ -101,7 +101,7 @@ impl FreeAxis {
             return Ok(Some(layouts));
         }
 
-        // Each stale size becomes a 0 or the -1 if it can, and is otherwise computed.
+        // Each hard-coded size becomes 0 (copy) or -1 (infer) if possible, and is otherwise computed.
         let mut sizes = (0..asked.len() as i64)
             .map(|place| op!(rewriter, Gather(shape, [place])))
             .collect::<Result<Vec<_>>>()?;
