@@ -8,10 +8,10 @@ use sardonyx_tensor::ErrorKind;
 use crate::check::{check_node, validate};
 use crate::compose::{adopt, merge_definitions};
 use crate::convert::{NEWEST_OPSET, check_target, least_ir_version, set_ir_version};
-use crate::extract::{drop_claims_on_ports, is_complete};
+use crate::extract::{is_complete, remove_port_value_infos};
 use crate::prelude::*;
 use crate::rewriter::Keep;
-use crate::wiring::{elide_identities, prune, rename_in_node, separate_node_names, splice};
+use crate::wiring::{elide_identities, eliminate_dead_code, rename_in_node, splice, uniquify_node_names};
 use crate::wording::{counted, suggest};
 
 /// Builds a model node by node, referring to values by name. A step that fails changes nothing.
@@ -297,9 +297,9 @@ impl Builder {
             graph.outputs.push(output.clone());
         }
         elide_identities(graph, |name| self.source.is_none() || self.invented.contains(name));
-        prune(graph, |name| self.rewriter.uses(name).is_some());
-        drop_claims_on_ports(graph);
-        separate_node_names(&mut graph.nodes);
+        eliminate_dead_code(graph, |name| self.rewriter.uses(name).is_some());
+        remove_port_value_infos(graph);
+        uniquify_node_names(&mut graph.nodes);
         let least = least_ir_version(&model);
         set_ir_version(&mut model, least.max(self.source.as_ref().map_or(4, |source| source.ir_version)));
         Ok(model)

@@ -4,7 +4,7 @@ use crate::check::validate;
 use crate::infer::{describe, describe_with};
 use crate::prelude::*;
 use crate::rewriter::Keep;
-use crate::wiring::{drop_uncalled, prune, sort_nodes};
+use crate::wiring::{drop_uncalled, eliminate_dead_code, topological_sort};
 use crate::wording::suggest;
 
 /// The model that computes `outputs` (if empty, the model's own) from `inputs` and any original inputs that it needs.
@@ -14,10 +14,10 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
         model.graph.outputs = ports.declare(outputs)?;
     }
     let mut cuts = ports.declare(inputs)?;
-    sort_nodes(&mut model.graph.nodes)?;
+    topological_sort(&mut model.graph.nodes)?;
     if !cuts.is_empty() {
         free_unproved_sizes(source, &mut cuts)?;
-        measure_at_cuts(&mut model, inputs)?;
+        shapes_from_cuts(&mut model, inputs)?;
     }
 
     let (graph, mut names) = (&mut model.graph, Names::of(&source.graph));
@@ -29,7 +29,7 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
     graph.initializers.retain(|weight| !is_cut(&weight.name));
     graph.sparse_initializers.retain(|sparse| !is_cut(&sparse.values.name));
     let old_inputs = std::mem::replace(&mut graph.inputs, cuts);
-    prune(graph, |_| false);
+    eliminate_dead_code(graph, |_| false);
 
     let results = graph.outputs.iter().map(|output| output.name.as_str());
     let used: HashSet<String> =
@@ -37,7 +37,7 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
     graph
         .inputs
         .extend(old_inputs.into_iter().filter(|input| used.contains(&input.name) && !is_cut(&input.name)));
-    drop_claims_on_ports(graph);
+    remove_port_value_infos(graph);
     drop_uncalled(&mut model);
     if model.ir_version < 4 {
         crate::convert::set_ir_version(&mut model, source.ir_version);
@@ -62,7 +62,7 @@ fn free_unproved_sizes(source: &Model, cuts: &mut [ValueInfo]) -> Result<()> {
     Ok(())
 }
 
-pub fn drop_claims_on_ports(graph: &mut Graph) {
+pub fn remove_port_value_infos(graph: &mut Graph) {
     let ports: HashSet<&str> =
         graph.inputs.iter().chain(&graph.outputs).map(|port| port.name.as_str()).collect();
     graph.value_infos.retain(|claim| !ports.contains(claim.name.as_str()));
@@ -138,7 +138,7 @@ pub fn no_such_value(model: &Model, name: &str) -> Error {
 }
 
 /// Where only the shape of a value upstream of the cuts is needed, computes it from the cuts' shapes instead.
-fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
+fn shapes_from_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
     let mut before: HashSet<String> = model.graph.required_inputs().map(|input| input.name.clone()).collect();
     before.retain(|name| !cuts.contains(&name.as_str()));
     for node in &model.graph.nodes {
@@ -177,7 +177,7 @@ fn measure_at_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
         .collect();
     let mut names = rewriter.names;
     inputs.into_iter().for_each(|name| *name = names.fresh(name));
-    sort_nodes(&mut model.graph.nodes)
+    topological_sort(&mut model.graph.nodes)
 }
 
 /// Recomputes a scalar or vector from the cuts' shapes, if each element is a constant or a dimension of a cut.

@@ -17,7 +17,7 @@ pub fn describe(model: &Model) -> Result<Model> {
 
 pub fn describe_with(model: &Model, mut rewriter: GraphRewriter) -> Result<Model> {
     let mut model = model.clone();
-    let mut pass = Describe { adds: true, keeps_sizes: true, functions: HashMap::new(), calls: Vec::new() };
+    let mut pass = InferPass { adds: true, keeps_sizes: true, functions: HashMap::new(), calls: Vec::new() };
     rewriter.rewrite(&mut pass, &mut model)?;
     for (position, types) in pass.functions {
         let function = &mut model.functions[position];
@@ -35,7 +35,7 @@ pub fn describe_with(model: &Model, mut rewriter: GraphRewriter) -> Result<Model
 /// Updates the existing declared shapes after an edit. With `sizes_freed`, drops static sizes that cannot be proved.
 pub fn refresh_shapes(model: &mut Model, sizes_freed: bool) -> Result<()> {
     let mut pass =
-        Describe { adds: false, keeps_sizes: !sizes_freed, functions: HashMap::new(), calls: Vec::new() };
+        InferPass { adds: false, keeps_sizes: !sizes_freed, functions: HashMap::new(), calls: Vec::new() };
     if sizes_freed {
         let claims = model.functions.iter_mut().flat_map(|function| &mut function.value_infos);
         claims.flat_map(|claim| &mut claim.ty).for_each(forget_sizes);
@@ -44,7 +44,7 @@ pub fn refresh_shapes(model: &mut Model, sizes_freed: bool) -> Result<()> {
         .rewrite(&mut pass, model)
 }
 
-struct Describe {
+struct InferPass {
     adds: bool,
     /// Whether an input or output keeps a declared static size where inference finds none.
     keeps_sizes: bool,
@@ -53,15 +53,14 @@ struct Describe {
     calls: Vec<usize>,
 }
 
-impl Pass for Describe {
+impl Pass for InferPass {
     fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
         let fault = rewriter.visit(self, &mut node)?;
         if let Some(callee) =
             rewriter.env.definitions.callee(&node).filter(|callee| self.adds && !self.calls.contains(callee))
         {
-            let function = rewriter.env.definitions.functions()[callee].clone();
             self.calls.push(callee);
-            let body = rewriter.rewrite_function(self, &function, Some(&node))?;
+            let body = rewriter.rewrite_call(self, callee, &node)?;
             self.calls.pop();
             let mut found: HashMap<_, _> = body
                 .declarations()

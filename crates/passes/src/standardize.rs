@@ -7,7 +7,7 @@ use sardonyx_ops::schema;
 use crate::convert::set_ir_version;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
-use crate::wiring::{as_function_body, prune};
+use crate::wiring::{as_function_body, eliminate_dead_code};
 
 pub fn standardize(model: &mut Model) -> Result<()> {
     add_missing_imports(model);
@@ -82,7 +82,7 @@ impl Pass for Standardize {
     }
 
     fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
-        prune(graph, |name| rewriter.uses(name) == Some(0));
+        eliminate_dead_code(graph, |name| rewriter.uses(name) == Some(0));
         Ok(())
     }
 }

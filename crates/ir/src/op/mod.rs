@@ -131,7 +131,7 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
     ///
     /// Ops that other operators lower to implement this, so those can be decomposed for an opset that lacks them.
     fn write(&self, _to: &mut dyn Writer, _inputs: &[String]) -> Result<Vec<String>> {
-        bail!(Unsupported, "it cannot be written out of other operators")
+        bail!(Unsupported, "the operator has no decomposition")
     }
 
     /// The op's subgraphs.

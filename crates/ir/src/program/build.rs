@@ -116,7 +116,7 @@ impl Program {
             self.deferred_work
                 .extend(constants.iter().filter(|_| work > 0).map(|&constant| (constant, work)));
             if let [constant] = constants[..] {
-                self.recipes.insert(constant, (op, inputs));
+                self.folded_sources.insert(constant, (op, inputs));
             }
             Ok(constants)
         } else {

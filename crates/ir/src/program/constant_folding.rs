@@ -32,7 +32,7 @@ impl Program {
             input.map_or(Some(None), |id| self.fact(id).weight().cloned().map(Some))
         };
         let Some(weights) = inputs.0.iter().map(weight).collect::<Option<Vec<_>>>() else {
-            return match follow_sizes(&**op, cx, self.cpu) {
+            return match propagate_shapes(&**op, cx, self.cpu) {
                 Err(error) if error.kind() != ErrorKind::Undetermined => Err(error),
                 _ => Ok(0),
             };
@@ -96,7 +96,7 @@ impl WeightSource for Deferred {
 }
 
 /// Propagates symbolic dimensions through the small tensors of a model's shape arithmetic.
-fn follow_sizes(op: &dyn Op, cx: &mut Infer, cpu: Cpu) -> Result<()> {
+fn propagate_shapes(op: &dyn Op, cx: &mut Infer, cpu: Cpu) -> Result<()> {
     if cx.outputs.is_empty() || !cx.outputs.iter().all(can_hold_sizes) {
         return Ok(());
     }

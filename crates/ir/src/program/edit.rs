@@ -43,7 +43,7 @@ impl Program {
     /// Dead-code elimination: removes the nodes that no output depends on, and frees unused constants.
     pub fn sweep(&mut self) {
         self.remove_unused((0..self.nodes.len()).map(NodeId));
-        self.recipes.clear();
+        self.folded_sources.clear();
         self.small_constants.retain(|_, value| self.values[value.0].uses > 0);
         for slot in self.values.iter_mut().filter(|slot| slot.uses == 0 && slot.fact.weight().is_some()) {
             slot.fact.contents = Contents::Unknown;

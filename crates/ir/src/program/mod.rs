@@ -79,7 +79,7 @@ pub struct Program {
     /// For each lazily folded constant, the number of ops that reading it runs.
     deferred_work: HashMap<ValueId, usize>,
     /// The op and inputs that each folded constant came from, kept until the next [`sweep`](Self::sweep).
-    recipes: HashMap<ValueId, (Arc<dyn Op>, Inputs)>,
+    folded_sources: HashMap<ValueId, (Arc<dyn Op>, Inputs)>,
 }
 
 impl Origin {
@@ -113,7 +113,7 @@ impl Program {
             assumptions: None,
             nodes_by_inputs: HashMap::new(),
             small_constants: HashMap::new(),
-            recipes: HashMap::new(),
+            folded_sources: HashMap::new(),
             deferred_work: HashMap::new(),
         }
     }
@@ -162,7 +162,7 @@ impl Program {
 
     /// Like [`produced_by`](Self::produced_by), for a constant folded since the last [`sweep`](Self::sweep).
     pub fn folded_from<T: Op>(&self, constant: ValueId) -> Option<(&T, &Inputs)> {
-        self.recipes.get(&constant).and_then(|(op, inputs)| Some((op.downcast()?, inputs)))
+        self.folded_sources.get(&constant).and_then(|(op, inputs)| Some((op.downcast()?, inputs)))
     }
 
     /// How often a value is a node's input or the program's output.

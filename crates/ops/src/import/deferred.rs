@@ -84,7 +84,7 @@ impl Op for DeferredLowering {
     }
 
     fn write(&self, _: &mut dyn Writer, _: &[String]) -> Result<Vec<String>> {
-        bail!(Unsupported, "too little is known of the shapes of its inputs to write it out")
+        bail!(Unsupported, "too little is known of the shapes of its inputs to decompose it")
     }
 
     fn inline(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {

@@ -3,11 +3,11 @@
 use sardonyx_graph::FunctionIndex;
 use sardonyx_ops::schema;
 
-use super::Findings;
+use super::Diagnostics;
 use crate::convert::NEWEST_IR_VERSION;
 use crate::prelude::*;
 
-pub(super) fn check(model: &Model, found: &mut Findings) {
+pub(super) fn check(model: &Model, found: &mut Diagnostics) {
     match model.ir_version {
         ..=0 => found.error(None, "the model has no IR version"),
         version if version > NEWEST_IR_VERSION => {
@@ -28,7 +28,7 @@ pub(super) fn check(model: &Model, found: &mut Findings) {
     check_calls(model, found);
 }
 
-fn check_imports(model: &Model, found: &mut Findings) {
+fn check_imports(model: &Model, found: &mut Diagnostics) {
     let used: HashSet<&str> = model.all_nodes().map(|node| canonical_domain(&node.domain)).collect();
     let mut seen = HashSet::new();
     for OpsetImport { domain, version } in &model.opsets {
@@ -52,7 +52,7 @@ fn check_imports(model: &Model, found: &mut Findings) {
     }
 }
 
-fn check_calls(model: &Model, found: &mut Findings) {
+fn check_calls(model: &Model, found: &mut Diagnostics) {
     let functions = &model.functions;
     let mut seen = HashSet::new();
     for function in functions {

@@ -54,12 +54,12 @@ impl Problem {
 
 /// The problems found so far, and the path of the graph that is being checked.
 #[derive(Default)]
-struct Findings {
+struct Diagnostics {
     problems: Vec<Problem>,
     path: Vec<String>,
 }
 
-impl Findings {
+impl Diagnostics {
     fn add(&mut self, severity: Severity, node: Option<&Node>, message: String) {
         self.problems.push(Problem {
             severity,
@@ -80,7 +80,7 @@ impl Findings {
 
 /// All problems of a model, errors first.
 pub fn check(model: &Model) -> Vec<Problem> {
-    let mut found = Findings::default();
+    let mut found = Diagnostics::default();
     header::check(model, &mut found);
     structure::check(model, &mut found);
     types::check(model, &mut found);

@@ -2,13 +2,13 @@
 
 use sardonyx_ops::schema::{self, Arity, Parameter, Presence, Schema};
 
-use super::Findings;
+use super::Diagnostics;
 use crate::prelude::*;
 
 /// An unknown operator is an error only in these domains. Elsewhere it may be a custom operator.
 const STANDARD_DOMAINS: [&str; 4] = ["", "ai.onnx.ml", "ai.onnx.training", "ai.onnx.preview.training"];
 
-pub(super) fn check_operator(node: &Node, opset: i64, found: &mut Findings) {
+pub(super) fn check_operator(node: &Node, opset: i64, found: &mut Diagnostics) {
     let (domain, at) = (canonical_domain(&node.domain), Some(node));
     let standard = schema::versions(domain, &node.op_type).iter().find(|schema| schema.is_standard);
     let is_closed = STANDARD_DOMAINS.contains(&domain);
@@ -35,12 +35,12 @@ pub(super) fn check_operator(node: &Node, opset: i64, found: &mut Findings) {
 
 /// Fails with the first mismatch between a node and its schema.
 pub fn check_node(node: &Node, schema: &Schema) -> Result<()> {
-    let mut found = Findings::default();
+    let mut found = Diagnostics::default();
     check_signature(node, schema, &mut found);
     found.problems.first().map_or(Ok(()), |problem| Err(err!(Input, "{}", problem.message)))
 }
 
-fn check_signature(node: &Node, schema: &Schema, found: &mut Findings) {
+fn check_signature(node: &Node, schema: &Schema, found: &mut Diagnostics) {
     check_arity(node, "input", schema.inputs, &node.inputs, found);
     check_arity(node, "output", schema.outputs, &node.outputs, found);
     for Attribute { name, value, .. } in &node.attributes {
@@ -65,7 +65,7 @@ fn check_signature(node: &Node, schema: &Schema, found: &mut Findings) {
     }
 }
 
-fn check_arity(node: &Node, side: &str, parameters: &[Parameter], names: &[String], found: &mut Findings) {
+fn check_arity(node: &Node, side: &str, parameters: &[Parameter], names: &[String], found: &mut Diagnostics) {
     let is_open = parameters.last().is_some_and(|last| last.arity == Arity::Variadic);
     if !is_open && names.len() > parameters.len() {
         found.error(

@@ -3,13 +3,13 @@
 use sardonyx_graph::{FunctionIndex, SparseInitializer, version_in};
 use sardonyx_ops::schema;
 
-use super::Findings;
+use super::Diagnostics;
 use super::signature::check_operator;
 use crate::prelude::*;
 use crate::wiring::as_graph;
 use crate::wording::list;
 
-pub(super) fn check(model: &Model, found: &mut Findings) {
+pub(super) fn check(model: &Model, found: &mut Diagnostics) {
     let index = FunctionIndex::new(&model.functions);
     let mut checker = Checker { model, index, function: None, scopes: Vec::new(), found };
     checker.interface(&model.graph);
@@ -28,7 +28,7 @@ struct Checker<'a> {
     function: Option<&'a Function>,
     /// The names that each enclosing graph has defined so far, outermost first.
     scopes: Vec<HashSet<String>>,
-    found: &'a mut Findings,
+    found: &'a mut Diagnostics,
 }
 
 impl Checker<'_> {

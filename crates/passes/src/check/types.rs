@@ -4,10 +4,10 @@ use sardonyx_ir::may_be_equal;
 use sardonyx_ops::schema;
 use sardonyx_tensor::ErrorKind;
 
-use super::{Findings, Problem, Severity};
+use super::{Diagnostics, Problem, Severity};
 use crate::prelude::*;
 
-pub(super) fn check(model: &Model, found: &mut Findings) {
+pub(super) fn check(model: &Model, found: &mut Diagnostics) {
     check_defaults(&model.graph, found);
     let errors = found.problems.iter().filter(|problem| problem.is_error());
     let faulty = errors.filter_map(|problem| Some((problem.path.clone(), problem.node.clone()?))).collect();
@@ -27,7 +27,7 @@ pub(super) fn check(model: &Model, found: &mut Findings) {
 }
 
 struct Types<'a> {
-    found: &'a mut Findings,
+    found: &'a mut Diagnostics,
     /// The nodes that have an error already, by their path.
     faulty: HashSet<(Vec<String>, String)>,
     /// How many nodes have failed so far.
@@ -101,10 +101,8 @@ impl Types<'_> {
 
 impl Pass for Types<'_> {
     fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
-        let condition =
-            node.input(0).filter(|_| node.is("If")).and_then(|name| rewriter.fact(name)?.scalar());
-        let untaken = condition.map(|truth| if truth == 0.0 { "then_branch" } else { "else_branch" });
-        self.untaken.extend(untaken.map(|branch| format!("the {branch} of {node}")));
+        self.untaken
+            .extend(rewriter.decided_branches(&node).map(|[_, branch]| format!("the {branch} of {node}")));
         let earlier = self.faults;
         let fault = rewriter.visit(self, &mut node)?;
         let is_judged = self.judges_nodes || (fault.is_some() && (node.is("Gemm") || node.is("MatMul")));
@@ -155,7 +153,7 @@ impl Pass for Types<'_> {
     }
 }
 
-fn check_defaults(graph: &Graph, found: &mut Findings) {
+fn check_defaults(graph: &Graph, found: &mut Diagnostics) {
     let weights: HashMap<&str, &Weight> =
         graph.initializers.iter().map(|stored| (stored.name.as_str(), &stored.weight)).collect();
     for ValueInfo { name, ty, .. } in &graph.inputs {

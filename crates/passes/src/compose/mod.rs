@@ -10,10 +10,10 @@ pub use joint::difference;
 pub use reconcile::{adopt, merge_definitions};
 
 use crate::check::validate;
-use crate::extract::drop_claims_on_ports;
+use crate::extract::remove_port_value_infos;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
-use crate::wiring::{Renaming, rename_everywhere, separate_node_names};
+use crate::wiring::{Renaming, rename_everywhere, uniquify_node_names};
 
 /// How models are joined.
 #[derive(Clone, Debug, Default)]
@@ -62,8 +62,8 @@ pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
         graph.value_infos.extend(graph.outputs.extract_if(.., |_| outputs.next() == Some(false)));
         append(&mut model, part);
     }
-    drop_claims_on_ports(&mut model.graph);
-    separate_node_names(&mut model.graph.nodes);
+    remove_port_value_infos(&mut model.graph);
+    uniquify_node_names(&mut model.graph.nodes);
     reconcile::finish(&mut model, sources);
     refresh_shapes(&mut model, false)?;
     validate(model, sources.iter().copied())

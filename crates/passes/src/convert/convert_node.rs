@@ -27,7 +27,7 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
     };
 
     let first = to.nodes().len();
-    let obstacle = match carry(to, node.clone(), versions, source, target) {
+    let obstacle = match apply_adapters(to, node.clone(), versions, source, target) {
         Ok(values) => return Ok(values),
         Err(obstacle) => obstacle,
     };
@@ -44,11 +44,16 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
     to.unavailable.pop();
     written.or_else(|second| {
         to.truncate(first);
-        let says_more =
-            !second.message().contains(obstacle.message()) && !second.message().contains("cannot be written");
+        let says_more = !second.message().contains(obstacle.message())
+            && !second.message().contains("has no decomposition");
         to.as_constants(node, LARGEST_STORED).ok_or_else(|| {
             match says_more && node.subgraphs().next().is_none() {
-                true => err!(Unsupported, "{}; written out, {}", obstacle.message(), second.message()),
+                true => err!(
+                    Unsupported,
+                    "{}; decomposing it failed too: {}",
+                    obstacle.message(),
+                    second.message()
+                ),
                 false => obstacle,
             }
         })
@@ -56,7 +61,7 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
 }
 
 /// Steps a node through each version of its operator up or down to the target, applying the version adapters.
-fn carry(
+fn apply_adapters(
     to: &mut GraphRewriter,
     mut node: Node,
     versions: &'static [Schema],
@@ -87,7 +92,7 @@ fn carry(
             adapters.iter().find(|own| (own.direction, own.version) == (direction, boundary))
         {
             if node.has_references() {
-                bail!(Unsupported, "it depends on the attributes of a call, and the model makes none");
+                bail!(Unsupported, "it refers to the attributes of a function that is never called");
             }
             let opset = if direction == Direction::Up { boundary } else { boundary - 1 };
             let mut rewrite = Rewrite::new(to, &mut node, schema, opset);

@@ -21,7 +21,7 @@ use sardonyx_ops::schema;
 use crate::check::validate;
 use crate::prelude::*;
 use crate::standardize::add_missing_imports;
-use crate::wiring::{called_functions, inline_functions, prune};
+use crate::wiring::{called_functions, eliminate_dead_code, inline_functions};
 use crate::wording::counted;
 
 /// The newest opset whose changes are all covered by the operators' version adapters.
@@ -147,8 +147,7 @@ impl Pass for Convert {
         rewriter.visit(self, &mut node)?;
         let results = self.results.split_off(earlier);
         if let Some(callee) = rewriter.env.definitions.callee(&node) {
-            let function = rewriter.env.definitions.functions()[callee].clone();
-            let body = rewriter.rewrite_function(self, &function, Some(&node))?;
+            let body = rewriter.rewrite_call(self, callee, &node)?;
             self.results.truncate(earlier);
             self.variants.redirect(callee, body, &mut node)?;
             rewriter.push(node);
@@ -177,7 +176,7 @@ impl Pass for Convert {
     /// Removes the constants that became attributes. Values that were already unused are left alone.
     fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
         self.results.push(graph.outputs.iter().map(|output| rewriter.dims(&output.name).ok()).collect());
-        prune(graph, |name| rewriter.uses(name) == Some(0));
+        eliminate_dead_code(graph, |name| rewriter.uses(name) == Some(0));
         Ok(())
     }
 }

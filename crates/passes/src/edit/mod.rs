@@ -8,10 +8,10 @@ pub use axes::{for_each_axis, with_axis, with_dims, with_type};
 pub use replace::{input_types, replace_node};
 
 use crate::check::validate;
-use crate::extract::{Ports, drop_claims_on_ports, no_such_value};
+use crate::extract::{Ports, no_such_value, remove_port_value_infos};
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
-use crate::wiring::{Renaming, as_graph, prune, rename_everywhere, sort_nodes};
+use crate::wiring::{Renaming, as_graph, eliminate_dead_code, rename_everywhere, topological_sort};
 use crate::wording::{its, suggest};
 
 /// Replaces initializers of any graph, or the values of Constant nodes, which are named by their outputs.
@@ -113,7 +113,7 @@ pub fn add_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     let is_new = |name: &&str| source.graph.outputs.iter().all(|output| output.name != *name);
     let new: Vec<&str> = names.iter().copied().filter(is_new).collect();
     model.graph.outputs.extend(Ports::new(source)?.declare(&new)?);
-    drop_claims_on_ports(&mut model.graph);
+    remove_port_value_infos(&mut model.graph);
     validate(model, [source])
 }
 
@@ -131,7 +131,7 @@ pub fn drop_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     if graph.outputs.is_empty() {
         bail!(Input, "that would leave the model with no output");
     }
-    sort_nodes(&mut graph.nodes)?;
-    prune(graph, |_| false);
+    topological_sort(&mut graph.nodes)?;
+    eliminate_dead_code(graph, |_| false);
     validate(model, [source])
 }

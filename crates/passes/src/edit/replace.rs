@@ -5,7 +5,9 @@ use crate::compose::{adopt, merge_definitions};
 use crate::convert::{least_ir_version, set_ir_version};
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
-use crate::wiring::{as_function_body, as_graph, prune, separate_node_names, sort_nodes, splice};
+use crate::wiring::{
+    as_function_body, as_graph, eliminate_dead_code, splice, topological_sort, uniquify_node_names,
+};
 use crate::wording::{counted, suggest};
 
 /// The one node, at any depth, that has this name, or else that computes a value of this name.
@@ -52,8 +54,7 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
             }
             rewriter.visit(self, &mut node)?;
             if let Some(callee) = rewriter.env.definitions.callee(&node) {
-                let function = rewriter.env.definitions.functions()[callee].clone();
-                rewriter.rewrite_function(self, &function, Some(&node))?;
+                rewriter.rewrite_call(self, callee, &node)?;
             }
             Ok(())
         }
@@ -131,8 +132,8 @@ fn insert(graph: &mut Graph, position: usize, mut new: Graph) -> Result<()> {
     graph.sparse_initializers.append(&mut new.sparse_initializers);
     graph.value_infos.append(&mut new.value_infos);
     let now_used: HashSet<String> = graph.nodes.iter().flat_map(Node::used_names).map(String::from).collect();
-    separate_node_names(&mut graph.nodes);
-    sort_nodes(&mut graph.nodes)?;
-    prune(graph, |name| !used.contains(name) && !now_used.contains(name));
+    uniquify_node_names(&mut graph.nodes);
+    topological_sort(&mut graph.nodes)?;
+    eliminate_dead_code(graph, |name| !used.contains(name) && !now_used.contains(name));
     Ok(())
 }

@@ -15,9 +15,9 @@ pub use tape::differentiate;
 
 use crate::check::validate;
 use crate::convert::convert;
-use crate::extract::{Ports, drop_claims_on_ports};
+use crate::extract::{Ports, remove_port_value_infos};
 use crate::prelude::*;
-use crate::wiring::{elide_identities, inline_functions, prune, separate_scopes};
+use crate::wiring::{elide_identities, eliminate_dead_code, inline_functions, uniquify_value_names};
 
 /// Gradient rules expect nodes in their form at this opset or later.
 const LEAST_OPSET: i64 = 21;
@@ -39,7 +39,7 @@ pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
 /// Like [`grad`], but omits gradients that are identically zero. The flags say which of `wrt` have a gradient.
 pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, Vec<bool>)> {
     let mut ports = Ports::new(source)?.declare(&[&[of], wrt].concat())?;
-    let mut model = in_working_form(source)?;
+    let mut model = normalize_for_grad(source)?;
     let (mut rewriter, mut tape) =
         (GraphRewriter::new(&model, Trust::Ranks)?, Tape::new(wrt.iter().copied()));
     rewriter.begin(&mut tape, &mut model)?;
@@ -63,15 +63,15 @@ pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, 
     graph.outputs = ports;
     rewriter.close(&mut tape, graph)?;
     let own_names = Names::of(&source.graph);
-    prune(graph, |_| false);
+    eliminate_dead_code(graph, |_| false);
     elide_identities(graph, |name| !own_names.contains(name));
-    drop_claims_on_ports(graph);
+    remove_port_value_infos(graph);
     Ok((validate(model, [source])?, is_differentiable))
 }
 
-pub fn in_working_form(source: &Model) -> Result<Model> {
+pub fn normalize_for_grad(source: &Model) -> Result<Model> {
     let mut model = convert(source, source.opset("").unwrap_or_default().max(LEAST_OPSET))?;
     inline_functions(&mut model)?;
-    separate_scopes(&mut model.graph);
+    uniquify_value_names(&mut model.graph);
     Ok(model)
 }

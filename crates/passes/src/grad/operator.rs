@@ -1,10 +1,10 @@
 //! Expansion of the `ai.onnx.preview.training` Gradient operator, which differentiates part of its own graph.
 
-use super::in_working_form;
+use super::normalize_for_grad;
 use super::tape::Tape;
 use crate::prelude::*;
 use crate::rewriter::Keep;
-use crate::wiring::prune;
+use crate::wiring::eliminate_dead_code;
 
 fn is_gradient(node: &Node) -> bool {
     node.op_type == "Gradient" && node.domain == "ai.onnx.preview.training"
@@ -17,23 +17,23 @@ pub fn has_gradient_nodes(model: &Model) -> bool {
 
 /// Replaces each Gradient node with standard nodes.
 pub fn write_out_gradients(source: &Model) -> Result<Model> {
-    let mut model = in_working_form(source)?;
-    GraphRewriter::new(&model, Trust::Ranks)?.rewrite(&mut WriteOut, &mut model)?;
+    let mut model = normalize_for_grad(source)?;
+    GraphRewriter::new(&model, Trust::Ranks)?.rewrite(&mut ExpandGradients, &mut model)?;
     Ok(model)
 }
 
-struct WriteOut;
+struct ExpandGradients;
 
-impl Pass for WriteOut {
+impl Pass for ExpandGradients {
     fn node(&mut self, rewriter: &mut GraphRewriter, node: Node) -> Result<()> {
         if !is_gradient(&node) {
             return Keep.node(rewriter, node);
         }
-        write_out(rewriter, &node).map_err(|error| error.at(&node))
+        expand_gradient(rewriter, &node).map_err(|error| error.at(&node))
     }
 }
 
-fn write_out(to: &mut GraphRewriter, node: &Node) -> Result<()> {
+fn expand_gradient(to: &mut GraphRewriter, node: &Node) -> Result<()> {
     let names = |attribute: &str| match node.attribute(attribute) {
         Some(AttributeValue::Strings(names)) => {
             names.iter().map(|name| String::from_utf8_lossy(name.as_ref()).into_owned()).collect()
@@ -55,7 +55,7 @@ fn write_out(to: &mut GraphRewriter, node: &Node) -> Result<()> {
         .collect();
     let inputs = cut.iter().map(|name| ValueInfo::new(name, None)).collect();
     let mut part = Graph { nodes, inputs, outputs: vec![ValueInfo::new(of, None)], ..Graph::default() };
-    prune(&mut part, |_| false);
+    eliminate_dead_code(&mut part, |_| false);
     // Each input gets a fresh name, so that a value which is passed twice has two separate gradients.
     let mut given = Vec::new();
     for input in &node.inputs {

@@ -8,7 +8,7 @@ use super::precision;
 use crate::convert::decompose;
 use crate::prelude::*;
 use crate::rewriter::Keep;
-use crate::wiring::{sort_nodes, splice};
+use crate::wiring::{splice, topological_sort};
 
 /// The depth limit of decomposition. A part may be decomposed again, like a Gemm inside a recurrent layer.
 const MOST_EXPANSIONS: usize = 2;
@@ -75,7 +75,7 @@ impl Tape {
     ) -> Result<()> {
         let mut copy = splice(graph.clone(), inputs, outputs, &mut to.names);
         to.include_weights(&mut copy)?;
-        sort_nodes(&mut copy.nodes)?;
+        topological_sort(&mut copy.nodes)?;
         for mut node in copy.nodes {
             let label = node.to_string();
             node.name.clear();
@@ -96,7 +96,7 @@ impl Tape {
         let varies = !matches!(gradient, Gradient::Zero)
             && node.used_names().any(|name| self.varying.contains(name) && reads_elements(name));
         // The untaken branch may expect other shapes, or have no gradient.
-        if let Some(branch) = taken_branch(to, &node).filter(|_| varies) {
+        if let Some(branch) = to.taken_branch(&node).filter(|_| varies) {
             return self.play_into(to, branch, &[], &node.outputs);
         }
         if let Some(save) = find_for(&node).and_then(|operator| operator.save_for_backward).filter(|_| varies)
@@ -154,14 +154,6 @@ impl Tape {
         }
         Ok(wrt.iter().map(|name| sums.get(name.as_ref()).cloned()).collect())
     }
-}
-
-/// The branch of an If whose condition is constant.
-fn taken_branch<'a>(rewriter: &GraphRewriter, node: &'a Node) -> Option<&'a Graph> {
-    let truth = rewriter.fact(node.input(0).filter(|_| node.is("If"))?)?.scalar()?;
-    let branch =
-        node.attribute(if truth == 0.0 { "else_branch" } else { "then_branch" })?.graphs().first()?;
-    (branch.outputs.len() == node.outputs.len()).then_some(branch)
 }
 
 fn accumulate(

@@ -100,6 +100,17 @@ impl GraphRewriter {
         }
     }
 
+    /// For an If whose condition is constant: the attribute names of the branch that it takes, and of the other.
+    pub fn decided_branches(&self, node: &Node) -> Option<[&'static str; 2]> {
+        let truth = self.fact(node.input(0).filter(|_| node.is("If"))?)?.scalar()?;
+        Some(if truth == 0.0 { ["else_branch", "then_branch"] } else { ["then_branch", "else_branch"] })
+    }
+
+    pub fn taken_branch<'a>(&self, node: &'a Node) -> Option<&'a Graph> {
+        let branch = node.attribute(self.decided_branches(node)?[0])?.graphs().first()?;
+        (branch.outputs.len() == node.outputs.len()).then_some(branch)
+    }
+
     pub fn is_output(&self, name: &str) -> bool {
         self.frame.outputs.contains(name)
     }

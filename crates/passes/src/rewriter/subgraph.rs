@@ -4,7 +4,7 @@ use sardonyx_ops::generate::densify;
 
 use super::Keep;
 use crate::prelude::*;
-use crate::wiring::{prune, sort_nodes};
+use crate::wiring::{eliminate_dead_code, topological_sort};
 
 impl GraphRewriter {
     /// Builds a subgraph. `body` takes the names of the inputs, emits the nodes, and returns the names of the outputs.
@@ -21,7 +21,7 @@ impl GraphRewriter {
     /// Inlines a [spliced](crate::wiring::splice) graph, which must be in the target opset.
     pub fn include(&mut self, mut part: Graph) -> Result<()> {
         self.include_weights(&mut part)?;
-        sort_nodes(&mut part.nodes)?;
+        topological_sort(&mut part.nodes)?;
         for node in part.nodes {
             // Inference errors are left for the final check to report.
             _ = self.env.infer_node(&node, self.opset(&node.domain));
@@ -63,7 +63,7 @@ impl GraphRewriter {
             graph.outputs.push(ValueInfo::new(name, self.fact(value).map(Fact::to_type)));
         }
         self.close(&mut Keep, &mut graph)?;
-        prune(&mut graph, |_| false);
+        eliminate_dead_code(&mut graph, |_| false);
         Ok(graph)
     }
 }

@@ -4,19 +4,19 @@ use sardonyx_ir::program::ValueId;
 
 use super::Frame;
 use crate::prelude::*;
-use crate::wiring::{as_graph, sort_nodes};
+use crate::wiring::{as_graph, topological_sort};
 
 pub trait Pass {
     /// Pushes a node's replacement. Must [visit](GraphRewriter::visit) the node, or else define its outputs.
     fn node(&mut self, rewriter: &mut GraphRewriter, node: Node) -> Result<()>;
 
     /// Called on a graph after its inputs and initializers are defined, and before its nodes.
-    fn start(&mut self, _draft: &mut GraphRewriter, _graph: &Graph) -> Result<()> {
+    fn start(&mut self, _rewriter: &mut GraphRewriter, _graph: &Graph) -> Result<()> {
         Ok(())
     }
 
     /// Called on a graph with its new nodes, while its scope is still open.
-    fn finish(&mut self, _draft: &mut GraphRewriter, _graph: &mut Graph) -> Result<()> {
+    fn finish(&mut self, _rewriter: &mut GraphRewriter, _graph: &mut Graph) -> Result<()> {
         Ok(())
     }
 }
@@ -88,6 +88,12 @@ impl GraphRewriter {
         Ok(fault)
     }
 
+    /// Runs a pass over the body of the function at position `callee`, as this call runs it.
+    pub fn rewrite_call(&mut self, pass: &mut dyn Pass, callee: usize, call: &Node) -> Result<Graph> {
+        let function = self.env.definitions.functions()[callee].clone();
+        self.rewrite_function(pass, &function, Some(call))
+    }
+
     /// Runs a pass over a function's body: specialised for `call`, or else with nothing known of its inputs.
     pub fn rewrite_function(
         &mut self,
@@ -128,7 +134,7 @@ impl GraphRewriter {
     fn feed(&mut self, pass: &mut dyn Pass, graph: &mut Graph) -> Result<()> {
         pass.start(self, graph)?;
         // A cycle leaves its values unknown, and is for the checker to report.
-        _ = sort_nodes(&mut graph.nodes);
+        _ = topological_sort(&mut graph.nodes);
         self.nodes_left = self.nodes_left.spend(graph.nodes.len())?;
         std::mem::take(&mut graph.nodes).into_iter().try_for_each(|node| pass.node(self, node))
     }

@@ -48,7 +48,7 @@ fn must_stay(node: &Node) -> bool {
 /// Folds each connected group of constant nodes, if its results take no more bytes than the initializers it frees.
 ///
 /// The nodes may not qualify one by one: folding either of two slices of a weight does not free the weight.
-pub(super) fn store_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
+pub(super) fn fold_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
     let weight = |name: &str| rewriter.fact(name)?.weight();
     let outputs: HashSet<&str> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
     let folds = |node: &Node| {

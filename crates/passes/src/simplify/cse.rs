@@ -10,7 +10,7 @@ use crate::prelude::*;
 
 /// What a graph has computed so far.
 #[derive(Default)]
-pub struct Earlier {
+pub struct CseTable {
     /// Value numbering: the IR gives one `ValueId` to all values that it can prove equal.
     by_value: HashMap<ValueId, String>,
     by_sizes: HashMap<[Dims; 2], String>,
@@ -25,7 +25,7 @@ fn sizes_of(rewriter: &GraphRewriter, name: &str) -> Option<[Dims; 2]> {
     Some([fact.shape.clone()?, fact.sizes().filter(|sizes| !sizes.iter().any(Dim::is_unknown))?])
 }
 
-impl Earlier {
+impl CseTable {
     pub fn add_value(&mut self, rewriter: &GraphRewriter, name: &str) {
         rewriter
             .env
@@ -54,7 +54,7 @@ impl Earlier {
 
 /// An earlier value for each of a node's outputs that is used.
 pub fn find(
-    scopes: &[Earlier],
+    scopes: &[CseTable],
     rewriter: &GraphRewriter,
     node: &Node,
     is_plain: bool,
@@ -111,7 +111,7 @@ fn has_same_attributes(a: &Node, b: &Node) -> bool {
 ///
 /// Large weights that have been `compared` in an earlier round are not read again.
 #[allow(clippy::mutable_key_type, reason = "an identity is an address")]
-pub fn twin_weights(
+pub fn duplicate_initializers(
     rewriter: &GraphRewriter,
     graph: &Graph,
     compared: &mut HashSet<WeightIdentity>,

@@ -9,7 +9,7 @@ mod cse;
 
 mod shapes;
 
-use cse::Earlier;
+use cse::CseTable;
 use sardonyx_graph::WeightIdentity;
 use sardonyx_ops::operator::Match;
 use sardonyx_tensor::ErrorKind;
@@ -20,8 +20,8 @@ use crate::convert::set_ir_version;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
 use crate::wiring::{
-    Renaming, as_function_body, as_graph, drop_uncalled, elide_identities, prune, rename_in_node,
-    separate_node_names, separate_scopes, sort_nodes,
+    Renaming, as_function_body, as_graph, drop_uncalled, elide_identities, eliminate_dead_code,
+    rename_in_node, topological_sort, uniquify_node_names, uniquify_value_names,
 };
 
 /// One round can enable more rewrites in the next, but real models reach a fixed point after two or three.
@@ -32,7 +32,7 @@ pub fn simplify(source: &Model) -> Result<Model> {
     if model.ir_version >= 3 {
         set_ir_version(&mut model, source.ir_version.max(4));
     }
-    separate_scopes(&mut model.graph);
+    uniquify_value_names(&mut model.graph);
     let mut pass = Simplify::default();
     for _ in 0..MOST_ROUNDS {
         if !round(&mut model, &mut pass)? {
@@ -54,7 +54,7 @@ fn round(model: &mut Model, pass: &mut Simplify) -> Result<bool> {
     drop_uncalled(model);
     for function in &mut model.functions {
         let mut body = as_graph(function, function.nodes.clone());
-        separate_scopes(&mut body);
+        uniquify_value_names(&mut body);
         (function.nodes, pass.aliases) = (body.nodes, Renaming::new());
         // A function must stay valid for any call, so nothing is known of its inputs.
         let has_changed = pass.has_changed;
@@ -72,13 +72,13 @@ struct Simplify {
     /// Maps each eliminated value to the equal value that replaces it.
     aliases: Renaming,
     /// The CSE tables of each open graph, outermost first.
-    scopes: Vec<Earlier>,
+    scopes: Vec<CseTable>,
     compared: HashSet<WeightIdentity>,
     has_changed: bool,
 }
 
 /// Emits a simpler equivalent of a node's first output, by its operator's peephole rules or else the shared ones.
-fn merge(found: &mut Match, earlier: &Earlier) -> Result<Option<String>> {
+fn merge(found: &mut Match, earlier: &CseTable) -> Result<Option<String>> {
     let is_standard = canonical_domain(&found.node.domain).is_empty() && found.node.output(0).is_some();
     let Some(operator) = find_for(found.node).filter(|_| is_standard) else { return Ok(None) };
     for rule in operator.simplifications.iter().chain(affine::rules_for(found.node)) {
@@ -113,18 +113,11 @@ impl Simplify {
     }
 
     fn take_branch(&mut self, rewriter: &mut GraphRewriter, node: &Node) -> Result<bool> {
-        let condition =
-            node.input(0).filter(|_| node.is("If")).and_then(|name| rewriter.fact(name)?.scalar());
-        let branch = condition
-            .and_then(|truth| node.attribute(if truth == 0.0 { "else_branch" } else { "then_branch" }));
-        let Some(AttributeValue::Graph(mut branch)) = branch.cloned() else { return Ok(false) };
+        let Some(mut branch) = rewriter.taken_branch(node).cloned() else { return Ok(false) };
         // The branch's outputs go through Identity nodes, which accept both sequences and optionals only from opset 16.
         let has_containers =
             branch.outputs.iter().filter_map(|output| output.ty.as_ref()).any(|ty| ty.as_tensor().is_none());
-        if (has_containers && rewriter.opset("") < Some(16))
-            || branch.outputs.len() != node.outputs.len()
-            || sort_nodes(&mut branch.nodes).is_err()
-        {
+        if (has_containers && rewriter.opset("") < Some(16)) || topological_sort(&mut branch.nodes).is_err() {
             return Ok(false);
         }
         rewriter.include_weights(&mut branch)?;
@@ -178,8 +171,8 @@ impl Simplify {
 
 impl Pass for Simplify {
     fn start(&mut self, rewriter: &mut GraphRewriter, graph: &Graph) -> Result<()> {
-        self.scopes.push(Earlier::default());
-        let mut twins = cse::twin_weights(rewriter, graph, &mut self.compared)?;
+        self.scopes.push(CseTable::default());
+        let mut twins = cse::duplicate_initializers(rewriter, graph, &mut self.compared)?;
         twins.retain(|(name, _)| !rewriter.is_output(name));
         twins.into_iter().for_each(|(name, twin)| self.alias(rewriter, &name, twin));
         let given = graph.inputs.iter().map(|input| input.name.as_str()).chain(graph.weight_names());
@@ -214,11 +207,11 @@ impl Pass for Simplify {
     fn finish(&mut self, rewriter: &mut GraphRewriter, graph: &mut Graph) -> Result<()> {
         self.scopes.pop();
         let count = graph.nodes.len();
-        prune(graph, |_| false);
-        constant_folding::store_groups(rewriter, graph);
-        prune(graph, |_| false);
+        eliminate_dead_code(graph, |_| false);
+        constant_folding::fold_groups(rewriter, graph);
+        eliminate_dead_code(graph, |_| false);
         elide_identities(graph, |_| true);
-        separate_node_names(&mut graph.nodes);
+        uniquify_node_names(&mut graph.nodes);
         self.has_changed |= graph.nodes.len() < count;
         Ok(())
     }

@@ -2,11 +2,11 @@
 
 use sardonyx_ops::operator::Match;
 
-use super::Earlier;
+use super::CseTable;
 use crate::prelude::*;
 
 /// Replaces a chain of nodes that selects dimensions of one Shape output with a single Gather.
-pub(super) fn measure(found: &mut Match, earlier: &Earlier) -> Result<Option<String>> {
+pub(super) fn measure(found: &mut Match, earlier: &CseTable) -> Result<Option<String>> {
     let output = &found.node.outputs[0];
     let Some(fact) = found.to.fact(output).filter(|fact| fact.dtype == DType::I64 && fact.weight().is_none())
     else {

@@ -2,7 +2,7 @@ use crate::check::validate;
 use crate::convert::set_ir_version;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
-use crate::wiring::prune;
+use crate::wiring::eliminate_dead_code;
 
 /// The operators that may stand between a classifier's last layer and its output.
 const AFTER_HEAD: [&str; 8] =
@@ -42,7 +42,7 @@ pub fn with_new_head(
     }
     let used: HashSet<String> = graph.nodes.iter().flat_map(Node::used_names).map(String::from).collect();
     graph.inputs.retain(|input| used.contains(&input.name) || !old.contains(&input.name));
-    prune(graph, |name| !old.contains(name));
+    eliminate_dead_code(graph, |name| !old.contains(name));
     refresh_shapes(&mut model, false)?;
     Ok((validate(model, [source])?, new))
 }

@@ -1,11 +1,11 @@
 //! Loss functions, and the evaluation and gradient models that are built from them.
 
 use crate::convert::set_ir_version;
-use crate::extract::{Ports, drop_claims_on_ports};
-use crate::grad::{in_working_form, with_gradients};
+use crate::extract::{Ports, remove_port_value_infos};
+use crate::grad::{normalize_for_grad, with_gradients};
 use crate::prelude::*;
 use crate::rewriter::Keep;
-use crate::wiring::prune;
+use crate::wiring::eliminate_dead_code;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
@@ -40,9 +40,9 @@ pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -
     let trained: Vec<_> =
         trained.map(|stored| ValueInfo::new(stored.name, Fact::constant(stored.weight).to_type())).collect();
     graph.inputs.extend(trained);
-    drop_claims_on_ports(graph);
+    remove_port_value_infos(graph);
 
-    let mut model = in_working_form(&model)?;
+    let mut model = normalize_for_grad(&model)?;
     let mut rewriter = GraphRewriter::new(&model, Trust::Ranks)?;
     rewriter.begin(&mut Keep, &mut model)?;
     rewriter.stem = "loss".into();
@@ -56,7 +56,7 @@ pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -
         results.iter().map(|name| ValueInfo::new(name, rewriter.fact(name).map(Fact::to_type))).collect();
     graph.inputs.extend(target.clone());
     rewriter.close(&mut Keep, graph)?;
-    prune(graph, |_| false);
+    eliminate_dead_code(graph, |_| false);
     let (gradients, is_differentiable) = with_gradients(&model, &results[0], &weights)?;
     Ok(Objective { measure: model, gradients, is_differentiable, target })
 }

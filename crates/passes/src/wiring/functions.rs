@@ -3,7 +3,7 @@
 use sardonyx_graph::{FunctionIndex, Unfolding};
 use sardonyx_ops::generate::densify;
 
-use super::{prune, separate_node_names, splice};
+use super::{eliminate_dead_code, splice, uniquify_node_names};
 use crate::prelude::*;
 
 /// Wraps a function's interface and these nodes in a graph, so that graph passes apply to it.
@@ -94,7 +94,7 @@ impl Inliner<'_> {
                 &mut self.names,
             );
             // An output that the call omits may depend on an omitted input, so its nodes must go.
-            prune(&mut body, |name| node.named_outputs().any(|output| output == name));
+            eliminate_dead_code(&mut body, |name| node.named_outputs().any(|output| output == name));
             self.graph(&mut body, depth + 1)?;
             for inner in &mut body.nodes {
                 if !node.name.is_empty() && !inner.name.is_empty() {
@@ -103,7 +103,7 @@ impl Inliner<'_> {
             }
             graph.nodes.append(&mut body.nodes);
         }
-        separate_node_names(&mut graph.nodes);
+        uniquify_node_names(&mut graph.nodes);
         Ok(())
     }
 }

@@ -46,7 +46,7 @@ impl<'a> FromIterator<&'a str> for Names {
 }
 
 /// Adds a numeric suffix to duplicate node names, which ONNX Runtime refuses.
-pub fn separate_node_names(nodes: &mut [Node]) {
+pub fn uniquify_node_names(nodes: &mut [Node]) {
     let mut all: Names = nodes.iter().map(|node| node.name.as_str()).collect();
     let mut seen = Names::default();
     for node in nodes.iter_mut().filter(|node| !node.name.is_empty()) {
@@ -57,7 +57,7 @@ pub fn separate_node_names(nodes: &mut [Node]) {
 }
 
 /// Renames values of subgraphs so that every value name is unique across all scopes.
-pub fn separate_scopes(graph: &mut Graph) {
+pub fn uniquify_value_names(graph: &mut Graph) {
     fn visit(graph: &mut Graph, seen: &mut Names, all: &mut Names) {
         let own: Vec<&str> = graph.defined_names().collect();
         let clashes = own.iter().filter(|name| seen.contains(name));

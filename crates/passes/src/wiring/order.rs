@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 /// Sorts nodes in topological order, and otherwise keeps their order. On a cycle, fails and leaves them unchanged.
-pub fn sort_nodes(nodes: &mut Vec<Node>) -> Result<()> {
+pub fn topological_sort(nodes: &mut Vec<Node>) -> Result<()> {
     let (order, cycle) = UseDef::new(nodes).sorted(0..nodes.len());
     if let Some(position) = cycle {
         bail!(Invalid, "{} depends on its own output", nodes[position]);

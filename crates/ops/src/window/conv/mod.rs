@@ -165,7 +165,7 @@ impl Op for ConvNhwc {
         let rank = to.rank(&inputs[0])?;
         let dilations = signed((0..rank - 2).map(|axis| self.window.dilation(axis)));
         if !self.window.only_dilates() {
-            bail!(Unsupported, "it cannot be written out of other operators");
+            bail!(Unsupported, "the operator has no decomposition");
         }
         let mut operands = inputs.to_vec();
         operands.splice(..1, Transpose::ChannelsFirst.write(to, &inputs[..1])?);

@@ -20,7 +20,7 @@ fn is_uniform(rewriter: &GraphRewriter, name: &str, axis: usize) -> bool {
 
 impl FreeAxis {
     /// A copy of the node whose constants scale with the freed axis, if that can be proved to work.
-    pub(super) fn with_mended_constants(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
+    pub(super) fn with_dynamic_constants(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
         let mended =
             self.expanding_one_slice(rewriter, node).or_else(|| self.following_an_input(rewriter, node))?;
         self.prove(rewriter, &mended).is_ok().then_some(mended)

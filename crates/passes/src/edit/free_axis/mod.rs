@@ -16,7 +16,7 @@ use sardonyx_ir::program::ValueId;
 
 use crate::prelude::*;
 use crate::rewriter::Keep;
-use crate::wiring::prune;
+use crate::wiring::eliminate_dead_code;
 
 /// The temporary `dim_param` of the freed axis, which no file uses.
 pub const MARKER: &str = "\0";
@@ -182,13 +182,12 @@ impl Pass for FreeAxis {
         let is_reached = node.used_names().any(|name| self.reaches(rewriter, name));
         let mut layouts = None;
         if is_reached && node.is("Reshape") {
-            layouts = self.mend_reshape(rewriter, &mut node)?;
+            layouts = self.rewrite_reshape(rewriter, &mut node)?;
         }
         let callee = rewriter.env.definitions.callee(&node);
         if let Some(callee) = callee.filter(|_| is_reached) {
-            let function = rewriter.env.definitions.functions()[callee].clone();
-            if !rewriter.rewrite_function(self, &function, Some(&node))?.initializers.is_empty() {
-                return Err(refusal(&node, "calls a function that has the old size written into it"));
+            if !rewriter.rewrite_call(self, callee, &node)?.initializers.is_empty() {
+                return Err(refusal(&node, "calls a function that has the old size hard-coded"));
             }
         }
         rewriter.visit(self, &mut node)?;
@@ -201,7 +200,7 @@ impl Pass for FreeAxis {
                 layouts = self.flattened(rewriter, &node);
             }
             if let (Err(refusal), None) = (self.prove(rewriter, &node), callee) {
-                node = self.with_mended_constants(rewriter, &node).ok_or(refusal)?;
+                node = self.with_dynamic_constants(rewriter, &node).ok_or(refusal)?;
             }
             self.follow(rewriter, &node, layouts)?;
         }
@@ -218,7 +217,7 @@ impl Pass for FreeAxis {
                 return Err(error.with_hint(EXPORT_AGAIN));
             }
         }
-        prune(graph, |name| rewriter.uses(name) == Some(0));
+        eliminate_dead_code(graph, |name| rewriter.uses(name) == Some(0));
         Ok(())
     }
 }

@@ -39,13 +39,13 @@ impl FreeAxis {
     }
 
     /// Rewrites a Reshape's target shape to scale with the freed axis, and returns the layouts of the output.
-    pub(super) fn mend_reshape(
+    pub(super) fn rewrite_reshape(
         &self,
         rewriter: &mut GraphRewriter,
         node: &mut Node,
     ) -> Result<Option<Vec<(usize, Layout)>>> {
         let [x, shape] = [0, 1].map(|input| node.input(input).unwrap_or_default().to_owned());
-        let unclear = || refusal(node, "has the old size written into its shape, and it is not clear where");
+        let unclear = || refusal(node, "has the old size hard-coded in its shape, and it is not clear where");
         let asked = match node.attribute("shape").and_then(AttributeValue::as_ints) {
             Some(_) => {
                 return Err(

@@ -4,7 +4,7 @@ use super::{Renaming, rename};
 use crate::prelude::*;
 
 /// Removes the nodes and initializers that neither the outputs nor `kept` values need. The graph must be sorted.
-pub fn prune(graph: &mut Graph, kept: impl Fn(&str) -> bool) {
+pub fn eliminate_dead_code(graph: &mut Graph, kept: impl Fn(&str) -> bool) {
     let ports = graph.inputs.iter().chain(&graph.outputs);
     let mut needed: HashSet<String> = ports.map(|port| port.name.clone()).collect();
     let mut nodes = std::mem::take(&mut graph.nodes);
