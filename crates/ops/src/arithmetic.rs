@@ -1,4 +1,4 @@
-//! The arithmetic of each element type, for the kernels that are written once for all of them.
+//! Arithmetic on each element type, for kernels that are generic over the type.
 
 use sardonyx_tensor::Number;
 
@@ -39,10 +39,10 @@ macro_rules! integers {
 floats!(f32, f64);
 integers!(i8, i16, i32, i64, u8, u16, u32, u64);
 
-/// The real power, truncated. It is exact where it does not wrap.
+/// `base` to the power `exponent`, truncated toward zero. The result is exact unless it wraps.
 fn integer_power(base: i64, exponent: i64) -> i64 {
     if exponent < 0 {
-        // All that matters of a negative exponent is whether it is odd.
+        // With a negative exponent, the truncated result depends only on the exponent's parity.
         return (base as f64).powi(if exponent % 2 == 0 { -2 } else { -1 }) as i64;
     }
     (0..i64::BITS - exponent.leading_zeros()).rev().fold(1, |power: i64, bit| {

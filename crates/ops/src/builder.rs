@@ -1,7 +1,7 @@
-//! Short ways to write an operator out of others.
+//! Builder methods for lowering an operator to other ops.
 //!
-//! The methods that ask for something that may not be known give an error that has the operator written
-//! out later, when it is. That is slower, so prefer a way that needs less where it costs no more code.
+//! A method that needs a rank, size or constant that is not yet known fails with `Undetermined`, which defers the
+//! lowering until it is known. That is slower, so prefer a lowering that needs less where it costs no more code.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::prelude::*;
 use crate::reduce::{Reduce, Reduction};
 use crate::shape::{Require, Reshape, Shape, Squeeze, Unsqueeze};
 
-/// A value, or a number that takes the type of the value beside it.
+/// An operand: a value, or a literal that takes the type of the other operand.
 #[derive(Clone, Copy, Debug)]
 pub enum Term {
     Value(ValueId),
@@ -43,7 +43,6 @@ macro_rules! sizes {
     ($($term:expr),* $(,)?) => { [$($crate::Term::from($term)),*] };
 }
 
-/// An empty program.
 pub fn new_program(cpu: Cpu) -> Program {
     Program::new(cpu, |dtype| Arc::new(Cast::to(dtype)))
 }
@@ -54,7 +53,7 @@ pub impl Program {
         self.fact(value).rank().ok_or_else(undetermined)
     }
 
-    /// The size of an axis, which counts from the end if it is negative, as a number.
+    /// The static size of an axis, which counts from the end if it is negative.
     fn known_size(&self, value: ValueId, axis: i64) -> Result<usize> {
         let shape = self.shape(value).ok_or_else(undetermined)?;
         shape[resolve_axis(axis, shape.len())?].size().ok_or_else(undetermined)
@@ -129,7 +128,7 @@ pub impl Program {
         self.add(Where, [condition, yes, no])
     }
 
-    /// The axes stay, with size 1.
+    /// Reduces with `keepdims = 1`.
     fn reduce(
         &mut self,
         kind: Reduction,
@@ -144,13 +143,13 @@ pub impl Program {
         self.add(Shape::default(), [x])
     }
 
-    /// The size of an axis, as a scalar that is computed in the run if need be.
+    /// The size of an axis, as a scalar value that is computed at run time if it is not static.
     fn size_of(&mut self, x: ValueId, axis: i64) -> Result<ValueId> {
         let shape = self.shape_of(x)?;
         self.gather(shape, axis, 0)
     }
 
-    /// The size of each of a positive number of `parts` of an axis, which must divide evenly.
+    /// The size of an axis divided by `parts`, which must be positive and divide it evenly.
     fn share_of(&mut self, x: ValueId, axis: i64, parts: i64) -> Result<ValueId> {
         let x = self.add(Require::Multiple(axis, parts), [x])?;
         let size = self.size_of(x, axis)?;
@@ -162,7 +161,7 @@ pub impl Program {
         self.reshape(x, [0; 0]).map_err(|error| error.at(format_args!("{name} must be one number")))
     }
 
-    /// A vector of `i64` from numbers, scalars and vectors, end to end: `to.vector(sizes![batch, 3, tail])`.
+    /// Concatenates literals, scalars and vectors into an `i64` vector: `to.vector(sizes![batch, 3, tail])`.
     fn vector(&mut self, parts: impl IntoIterator<Item: Into<Term>>) -> Result<ValueId> {
         let (flat, mut pieces) = (self.ints([-1]), Vec::new());
         for part in parts {
@@ -173,7 +172,7 @@ pub impl Program {
         if pieces.is_empty() { Ok(self.ints([])) } else { self.concat(pieces, 0) }
     }
 
-    /// The shape is as [`vector`](Self::vector) takes it. A 0 is a size, so -1 fails on empty data.
+    /// Reshapes with `allowzero = 1`, so -1 fails on empty data. [`vector`](Self::vector) builds the shape.
     fn reshape(&mut self, x: ValueId, shape: impl IntoIterator<Item: Into<Term>>) -> Result<ValueId> {
         let shape = self.vector(shape)?;
         self.add(Reshape { allow_zero: true }, [x, shape])
@@ -218,18 +217,18 @@ pub impl Program {
         self.add(Gather { axis }, [x, indices])
     }
 
-    /// The `i64` from zero up to a scalar `count`.
+    /// The `i64` range `0..count`, for a scalar `count`.
     fn count_to(&mut self, count: impl Into<Term>) -> Result<ValueId> {
         let bounds =
             [Term::Integer(0), count.into(), Term::Integer(1)].map(|bound| typed(self, bound, DType::I64));
         self.add(Range::default(), bounds.into_iter().collect::<Result<Vec<_>>>()?)
     }
 
-    /// The indices along an axis of a scalar `size`, which has `trailing` axes of size 1 after it.
+    /// The range `0..size`, for a scalar `size`, followed by `trailing` axes of size 1.
     fn positions(&mut self, size: ValueId, trailing: usize) -> Result<ValueId> {
         let size = self.cast(size, DType::I64)?;
         let positions = self.count_to(size)?;
-        // This refuses a negative size, which counting alone takes for zero.
+        // Expand rejects a negative size, which Range alone would treat as zero.
         let positions = self.expand(positions, [size])?;
         self.unsqueeze(positions, 1..=trailing as i64)
     }
@@ -240,7 +239,7 @@ fn binary(to: &mut Program, function: BinaryFn, a: Term, b: Term) -> Result<Valu
     to.add(Binary(function), operands)
 }
 
-/// Two numbers become `f64` or `i64`, by the first.
+/// Turns two operands into values of one type. Two literals become `f64` or `i64`, according to the first.
 fn alike(to: &mut Program, [a, b]: [Term; 2]) -> Result<[ValueId; 2]> {
     let dtype = match (a, b) {
         (Term::Value(value), _) | (_, Term::Value(value)) => to.dtype(value),

@@ -1,7 +1,7 @@
-//! The ONNX operators. All that is known of one stands in one file or folder, `<family>/<operator>`.
+//! The ONNX operators. Everything about an operator is in one file or folder, `<family>/<operator>`.
 //!
 //! An operator's struct is the same for every opset version: [`Read`](operator::Read) parses a node of any version into
-//! it. The struct is then either a primitive [`Op`](sardonyx_ir::Op), with a shape rule and a kernel, or it implements
+//! it. The struct is then either a primitive [`Op`](sardonyx_ir::Op), with shape inference and a kernel, or implements
 //! [`Lower`](sardonyx_ir::Lower) and is decomposed into other ops. Its [`Operator`](operator::Operator) record adds
 //! its version adapters, gradient, peephole rules and properties.
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 pub use sardonyx_ir::schema::*;
 
-/// In order of domain, name and version.
+/// All schemas, sorted by domain, name and version.
 pub fn all() -> &'static [Schema] {
     static ALL: LazyLock<Vec<Schema>> = LazyLock::new(|| {
         let own = crate::operator::all().flat_map(|operator| operator.schemas);

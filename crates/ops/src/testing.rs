@@ -28,7 +28,7 @@ pub fn tensor<T: Element>(shape: &[usize], values: impl Into<Vec<T>>) -> Tensor 
     Tensor::new(shape, values.into()).unwrap()
 }
 
-/// The numbers of the elements, as int32.
+/// An int32 tensor that holds 0, 1, 2 and so on.
 pub fn counting(shape: &[usize]) -> Tensor {
     tensor(shape, (0..shape.iter().product::<usize>() as i32).collect::<Vec<_>>())
 }
@@ -53,7 +53,7 @@ impl Case {
         self
     }
 
-    /// Runs it on constants, and again with a first input of symbolic shape. The two must agree.
+    /// Runs the node on constants, and again with a first input of symbolic shape. The results must agree.
     pub fn run(&self, inputs: impl IntoIterator<Item: Into<Option<Tensor>>>) -> Result<Vec<Value>> {
         let inputs: Vec<Option<Tensor>> = inputs.into_iter().map(Into::into).collect();
         let [folded, symbolic] = [false, true].map(|is_symbolic| self.evaluate(&inputs, is_symbolic));
@@ -105,7 +105,7 @@ impl Case {
     }
 }
 
-/// Checks every value against what was inferred of it.
+/// Checks every value against its inferred type and shape.
 fn check_facts(program: &Program, values: &[Option<Value>]) {
     let size_of = |symbol: &Symbol| {
         let (id, axis) = program.definition(symbol)?;

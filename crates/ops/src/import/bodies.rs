@@ -1,4 +1,4 @@
-//! Subgraphs, each of which becomes a program of its own.
+//! Imports subgraphs, each as a program of its own.
 
 use std::collections::HashSet;
 
@@ -7,10 +7,9 @@ use sardonyx_graph::{Graph, Node};
 use super::Import;
 use crate::prelude::*;
 
-/// A node as its subgraphs see it.
-///
-/// The outer values that they use become further inputs, both of the node and of each of its bodies.
-/// Constants are shared with them directly.
+/// The outer scope of a node's subgraphs.
+/// The subgraphs' implicit inputs become extra inputs, both of the node and of each subgraph.
+/// Outer constants are shared with the subgraphs directly.
 pub(crate) struct Enclosing<'a> {
     outer: &'a Import<'a>,
     pub facts: &'a [Option<&'a Fact>],
@@ -28,7 +27,7 @@ impl<'a> Enclosing<'a> {
         values.filter(|&value| self.outer.program.fact(value).weight().is_none()).collect()
     }
 
-    /// Counts against the limit on unfolding. Loops in loops can each double the readings of those inside.
+    /// Charges a re-import of a loop body to the node budget. Each level of nested loops can double the imports.
     pub fn spend_on_reading_again(&self) -> Result<()> {
         const AS_MANY_NODES: usize = 512;
         self.outer.nodes_left.set(self.outer.nodes_left.get().spend(AS_MANY_NODES)?);
@@ -64,7 +63,7 @@ impl<'a> Enclosing<'a> {
                 Some(weight) => body.program.constant(weight.clone()),
                 None => body.program.add_input(fact.portable()),
             };
-            // The node's other subgraphs may use an outer name that this one has a value of its own for.
+            // An implicit input of a sibling subgraph may have a name that this subgraph defines locally.
             if !own.contains(name) {
                 body.names.entry(name).or_insert(value);
             }

@@ -1,3 +1,5 @@
+//! Deferred lowering, for operators whose input ranks or constants are not known at load time.
+
 use std::borrow::Cow;
 
 use sardonyx_graph::Node;
@@ -6,12 +8,11 @@ use sardonyx_tensor::{ErrorKind, Value};
 use crate::prelude::*;
 use crate::schema::Schema;
 
-/// In a run, inputs of up to this many elements are constants to the operator.
+/// At run time, inputs of up to this many elements are passed to the lowering as constants.
 const LARGEST_KNOWN: usize = 1024;
 
-/// An operator that cannot be written out until more is known, such as a rank or a list of axes.
-///
-/// It is written out as soon as that is known, and at the latest in each run. So [`Lower`] may ask for
+/// An operator that cannot be lowered until more is known, such as a rank or a list of axes.
+/// The operator is lowered as soon as that is known, at the latest during each run. So [`Lower`] may ask for
 /// whatever it needs, and every model still runs.
 #[derive(Debug)]
 pub(super) struct DeferredLowering {
@@ -78,7 +79,7 @@ impl Op for DeferredLowering {
         self.node.outputs.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1)
     }
 
-    /// It may draw random numbers, for all that is known here.
+    /// The deferred operator might be random, so it must not be constant-folded or merged by CSE.
     fn is_pure(&self) -> bool {
         false
     }

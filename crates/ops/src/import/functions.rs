@@ -1,4 +1,4 @@
-//! A model's own functions, which are written out at each call.
+//! Model-local functions, which are inlined at each call.
 
 use sardonyx_graph::{Function, Node};
 

@@ -1,4 +1,4 @@
-//! Turning a model's graph into a program.
+//! The importer, which lowers a model's graph to a [`Program`].
 
 mod bodies;
 mod deferred;
@@ -25,18 +25,18 @@ use crate::prelude::*;
 use crate::schema::{self, Schema};
 use sardonyx_ir::program::Origin;
 
-/// Makes the op for a node of an operator that the caller supplies.
+/// Creates the op for a node of a custom operator.
 pub type CustomReader = Arc<dyn Fn(&Node) -> Result<Arc<dyn Op>> + Send + Sync>;
 
-/// By domain and name. They take precedence over functions, and over the operators that are built in.
+/// Custom operators by domain and name. They take precedence over functions and built-in operators.
 pub type CustomOperators = HashMap<(String, String), CustomReader>;
 
-/// What is the same in every scope of a model.
+/// The state that all scopes of a model share.
 struct Context<'m> {
     model: &'m Model,
     functions: Arc<FunctionIndex>,
     custom: CustomOperators,
-    /// What the subgraphs of the latest outermost node were read with.
+    /// The input facts with which the subgraphs of the latest top-level node were imported.
     body_inputs: RefCell<BodyInputs>,
 }
 
@@ -46,16 +46,16 @@ pub struct Import<'m> {
     context: Rc<Context<'m>>,
     nodes_left: Rc<Cell<Unfolding>>,
     depth: usize,
-    /// Those of the function that this is in, if any, which come before the model's.
+    /// The opset imports of the enclosing function, if any, which override the model's.
     opsets: &'m [OpsetImport],
     nodes: &'m [Node],
     names: HashMap<&'m str, ValueId>,
-    /// The call that these nodes are the body of.
+    /// The call site, if these nodes are an inlined function's body.
     caller: Option<Origin>,
 }
 
 impl<'m> Import<'m> {
-    /// Starts with the model's weights.
+    /// Starts an import, with the model's initializers as constants.
     pub fn new(model: &'m Model, program: Program, custom: &CustomOperators) -> Result<Self> {
         let mut import = Self::outermost(Context::new(model, custom), &model.graph.nodes, program);
         import.add_weights(&model.graph)?;
@@ -99,7 +99,7 @@ impl<'m> Import<'m> {
         Ok(())
     }
 
-    /// Adds an input of the program, which takes the place of any weight of that name.
+    /// Adds a program input, which overrides any initializer of that name.
     pub fn add_input(&mut self, name: &'m str, fact: Fact) {
         self.names.insert(name, self.program.add_input(fact));
     }
@@ -112,7 +112,7 @@ impl<'m> Import<'m> {
         self.names.iter().map(|(name, value)| (*name, *value))
     }
 
-    /// The positions of the nodes that `wanted` depends on, each after those that it depends on itself.
+    /// The positions of the nodes that `wanted` depends on, in topological order.
     pub fn nodes_for<'w>(&self, wanted: impl IntoIterator<Item = &'w str>) -> Result<Vec<usize>> {
         let mut defined = HashSet::with_capacity(self.nodes.len());
         for node in self.nodes {
@@ -126,12 +126,12 @@ impl<'m> Import<'m> {
         Ok(index.sorted(index.ancestors(wanted).into_iter()).0)
     }
 
-    /// Fails with every operator that these nodes need and that there is no code for.
+    /// Fails with a list of all the unsupported operators that these nodes use.
     pub fn check_supported(&self, positions: &[usize]) -> Result<()> {
         needs::check(&self.context, positions.iter().map(|&position| &self.nodes[position]))
     }
 
-    /// Adds the nodes that compute these values, and gives the values.
+    /// Adds the nodes that compute the named values, and returns those values.
     fn compute<'w>(&mut self, names: impl Iterator<Item = &'w str> + Clone) -> Result<Values> {
         self.nodes_for(names.clone())?.into_iter().try_for_each(|position| self.add_node(position))?;
         names
@@ -139,7 +139,6 @@ impl<'m> Import<'m> {
             .collect()
     }
 
-    /// Adds the node at this position.
     pub fn add_node(&mut self, position: usize) -> Result<()> {
         let node = &self.nodes[position];
         self.nodes_left.set(self.nodes_left.get().spend(1)?);
@@ -196,7 +195,7 @@ impl<'m> Import<'m> {
     fn look_up(&self, node: &Node) -> Result<(&'static Schema, Reader)> {
         let (domain, name) = (canonical_domain(&node.domain), node.op_type.as_str());
         let Some(operator) = find(domain, name) else { bail!(Unsupported, "the operator is not supported") };
-        // Exporters forget imports, because ONNX Runtime then takes the newest version.
+        // Exporters omit opset imports, because ONNX Runtime then assumes the newest version.
         let implied = || schema::newest_opset(domain).filter(|_| !self.context.model.opsets.is_empty());
         let Some(opset) = self.context.opset(self.opsets, domain).or_else(implied) else {
             bail!(Invalid, "the model does not import its domain {:?}", node.domain)

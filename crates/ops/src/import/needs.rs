@@ -12,13 +12,12 @@ use crate::schema::{self, Schema};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Support {
     BuiltIn,
-    /// The model defines it.
+    /// A model-local function defines the operator.
     Function,
     Custom,
     Missing,
 }
 
-/// An operator that a model uses.
 #[derive(Clone, Debug)]
 pub struct Need<'m> {
     pub domain: &'m str,
@@ -30,13 +29,13 @@ pub struct Need<'m> {
     pub first: &'m Node,
 }
 
-/// The versions of each operator that there is code for, in order of domain and name.
+/// The schemas of each built-in operator, sorted by domain and name.
 pub fn built_in() -> impl Iterator<Item = &'static [Schema]> {
     let operators = schema::all().chunk_by(|a, b| (a.domain, a.name) == (b.domain, b.name));
     operators.filter(|versions| find(versions[0].domain, versions[0].name).is_some())
 }
 
-/// In order of domain and name.
+/// The operators that a model uses, sorted by domain and name.
 pub fn needs<'m>(model: &'m Model, custom: &CustomOperators) -> Vec<Need<'m>> {
     needs_of(&Context::new(model, custom), model.graph.nodes.iter())
 }

@@ -1,4 +1,4 @@
-//! Adding one node at a time, for those who keep the names of values themselves.
+//! Imports one node at a time, for callers that keep their own map from names to values.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,13 +8,13 @@ use sardonyx_graph::{Function, FunctionIndex, Model, Node, OpsetImport};
 use super::{Context, Import};
 use crate::prelude::*;
 
-/// For each subgraph of a node, by attribute: what holds of its inputs whenever it runs.
+/// For each subgraph of a node, by attribute name: the facts that hold for its inputs on every iteration.
 pub type BodyInputs = HashMap<String, Vec<Fact>>;
 
 /// What gives a model's nodes their meaning: its opsets and its functions.
 #[derive(Clone)]
 pub struct Definitions {
-    /// Its graph is empty.
+    /// A copy of the model with an empty graph.
     model: Model,
     functions: Arc<FunctionIndex>,
 }
@@ -39,7 +39,7 @@ impl Definitions {
         self.functions.position(&self.model.functions, node)
     }
 
-    /// Adds a node to a program. `opsets` come before the model's, and `values` are all that the node uses.
+    /// Adds a node to a program. `opsets` override the model's, and `values` must hold every value that the node uses.
     pub fn add_node(
         &self,
         program: &mut Program,

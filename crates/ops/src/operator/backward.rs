@@ -8,11 +8,11 @@ use crate::prelude::*;
 /// How an operator is differentiated.
 #[derive(Clone, Copy)]
 pub enum Gradient {
-    /// Through the ops that it is [lowered](Lower) to. A primitive without a rule has no gradient.
+    /// Differentiate the ops that the operator is [lowered](Lower) to. A primitive op without a rule has no gradient.
     OfLowering,
-    /// Through the nodes that this rule replaces it with.
+    /// Differentiate the nodes that this rule decomposes the operator into.
     OfDecomposition(Rule),
-    /// Its outputs are piecewise constant, or depend only on shapes.
+    /// The outputs are piecewise constant, or depend only on shapes.
     Zero,
     Rule(fn(&mut Backward) -> Result<()>),
 }
@@ -35,7 +35,7 @@ pub struct Backward<'a> {
 }
 
 impl<'a> Backward<'a> {
-    /// Applies the node's rule. Gives values, each with a term of its gradient.
+    /// Applies the node's gradient rule. Returns pairs of a value's name and a term to add to its gradient.
     pub fn apply(
         to: &'a mut dyn Writer,
         node: &'a Node,
@@ -59,7 +59,7 @@ impl<'a> Backward<'a> {
         }
     }
 
-    /// Empty if it is left out.
+    /// An input's name, which is empty if the input is omitted.
     pub fn input(&self, index: usize) -> &'a str {
         self.node.input(index).unwrap_or_default()
     }
@@ -68,7 +68,7 @@ impl<'a> Backward<'a> {
         self.node.output(index).unwrap_or_default()
     }
 
-    /// The gradient of an output, unless nothing that matters uses it.
+    /// The gradient of an output, or `None` if no gradient flows into that output.
     pub fn nonzero_output_grad(&self, output: usize) -> Option<String> {
         self.gradients.get(output).cloned().flatten()
     }
@@ -78,7 +78,7 @@ impl<'a> Backward<'a> {
         self.nonzero_output_grad(output).map_or_else(|| self.zeros_like(value), Ok)
     }
 
-    /// The first input, the first output, and the gradient of that.
+    /// The first input, the first output, and that output's gradient.
     pub fn input_output_grad(&mut self) -> Result<(&'a str, &'a str, String)> {
         Ok((self.input(0), self.output(0), self.output_grad(0)?))
     }
@@ -91,7 +91,7 @@ impl<'a> Backward<'a> {
         self.requires_grad(self.input(input))
     }
 
-    /// Writes the gradient of an input, if that is wanted.
+    /// Emits the gradient of an input, if the input requires one.
     pub fn set_grad(&mut self, input: usize, write: impl FnOnce(&mut Self) -> Result<String>) -> Result<()> {
         if self.needs_grad(input) {
             let term = write(self)?;
@@ -101,7 +101,7 @@ impl<'a> Backward<'a> {
         Ok(())
     }
 
-    /// The same for an input that was broadcast, from a gradient that has the output's shape.
+    /// Like [`Self::set_grad`] for a broadcast input: `write` gives a gradient of the output's shape, to be summed.
     pub fn set_broadcast_grad(
         &mut self,
         input: usize,
@@ -112,12 +112,12 @@ impl<'a> Backward<'a> {
         })
     }
 
-    /// For a value that a subgraph uses.
+    /// Adds a term to the gradient of a value by name, as for a subgraph's implicit input.
     pub fn add_grad(&mut self, value: &str, term: String) {
         self.terms.push((value.into(), term));
     }
 
-    /// Says that an input gets nothing, or has been given its gradient by name.
+    /// Marks an input as handled: it has no gradient, or got one through [`Self::add_grad`].
     pub fn skip_grad(&mut self, input: usize) {
         self.settled.push(input);
     }
@@ -130,12 +130,12 @@ impl<'a> Backward<'a> {
         self.to.reshape_like(value, self.node.input(input).unwrap_or_default())
     }
 
-    /// Sums a value that has the shape of `whole` over the axes along which `part` is broadcast to that.
+    /// Undoes broadcasting: sums `value`, which has the shape of `whole`, down to the shape of `part`.
     pub fn sum_to_shape_of(&mut self, value: &str, part: &str, whole: &str) -> Result<String> {
         self.sum_batch_axes(value, part, whole, 0)
     }
 
-    /// The same, leaving so many of the last axes alone.
+    /// Like [`Self::sum_to_shape_of`], but leaves the last `kept` axes alone.
     pub fn sum_batch_axes(&mut self, value: &str, part: &str, whole: &str, kept: usize) -> Result<String> {
         let (own, all) = (self.dims(part)?, self.dims(whole)?);
         ensure!(own.len().saturating_sub(kept) <= all.len(), "{whole:?} is declared with too few axes");
@@ -154,7 +154,7 @@ impl<'a> Backward<'a> {
         if doubtful.is_empty() {
             return Ok(value);
         }
-        // Only a run tells whether these are 1.
+        // Whether these axes have size 1 is known only at run time.
         let sizes = op!(self, Gather(op!(self, Shape(part))?, signed(doubtful.clone())))?;
         let axes = op!(self, Compress(signed(doubtful), op!(self, Equal(sizes, 1))?; axis = 0i64))?;
         value = op!(self, ReduceSum(value, axes; noop_with_empty_axes = 1i64))?;
@@ -165,7 +165,7 @@ impl<'a> Backward<'a> {
         parse(self.to, self.node)
     }
 
-    /// The node itself again, with other inputs.
+    /// Emits a copy of the node with some inputs replaced.
     pub fn reapply(&mut self, inputs: &[(usize, &str)]) -> Result<String> {
         let (mut node, opset) = (self.node.clone(), self.opset("").unwrap_or_default());
         for &(index, name) in inputs {
@@ -190,7 +190,7 @@ impl DerefMut for Backward<'_> {
     }
 }
 
-/// Has a node give its optional second output, such as a mask, which its gradient needs.
+/// Enables a node's optional second output, such as a mask, which its gradient needs.
 pub fn add_second_output(to: &mut dyn Writer, node: &mut Node) -> Result<()> {
     if node.output(1).is_none() && node.output(0).is_some() {
         node.outputs.truncate(1);

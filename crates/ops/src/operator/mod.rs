@@ -1,4 +1,4 @@
-//! [`Operator`]: the record of all that is known of one ONNX operator.
+//! [`Operator`]: the registry record of one ONNX operator.
 //!
 //! Each operator's file lists its records in a constant `OPERATORS`, which the build script gathers. The passes name
 //! few operators: they [`find`] a node's record and ask it.
@@ -29,7 +29,7 @@ pub type Quirk = fn(&dyn Writer, &Node) -> Option<&'static str>;
 /// Edits a node that relies on a [`Quirk`], so that every engine reads it alike.
 #[derive(Clone, Copy)]
 pub struct Standardization {
-    /// A test that needs no shapes, and so spares most models a pass.
+    /// A test that needs no shape inference, so that most models skip the pass.
     pub may_apply: fn(&Node) -> bool,
     /// Returns whether it changed the node.
     pub apply: fn(&mut Rewrite) -> Result<bool>,
@@ -41,12 +41,12 @@ pub struct Operator {
     pub domain: &'static str,
     pub name: &'static str,
     pub reader: Reader,
-    /// Its versions, if the generated schema table lacks them.
+    /// The operator's schemas, if the generated schema table lacks them.
     pub schemas: &'static [Schema],
-    /// What `convert` does where two versions differ by more than their schemas show.
+    /// The version adapters, which `convert` applies where two versions differ by more than their schemas show.
     pub adapters: &'static [Adapter],
     pub gradient: Gradient,
-    /// Gives a node the further outputs that its gradient needs.
+    /// Adds to a node the extra outputs that its gradient needs.
     pub save_for_backward: Option<fn(&mut dyn Writer, &mut Node) -> Result<()>>,
     /// The peephole rules that `simplify` tries on a node, in order.
     pub simplifications: &'static [Simplification],
@@ -55,7 +55,7 @@ pub struct Operator {
     pub properties: Properties,
     /// Inputs from this one on are settings, such as scales, and are not trained.
     pub first_setting: usize,
-    /// Which axes it mixes elements along. By default, that of its attribute `axis`.
+    /// Tests whether the operator mixes elements along an axis. By default it mixes along its attribute `axis`.
     pub mixes: Option<AxisTest>,
 }
 
@@ -107,7 +107,7 @@ setters! {
 }
 
 impl Operator {
-    /// With these properties too.
+    /// Adds properties to the record.
     #[must_use]
     pub const fn that(self, properties: Properties) -> Self {
         Self { properties: self.properties.union(properties), ..self }

@@ -1,28 +1,28 @@
-//! Peephole rules, with which `simplify` drops a node or merges it with those before it.
+//! Peephole rules, with which `simplify` drops a node or merges it with its producers.
 
 use crate::prelude::*;
 
-/// Writes a simpler way to compute a node's only output, if there is one, and gives its name.
+/// Emits a simpler equivalent of a node's only output, if there is one, and returns its name.
 pub type Simplification = fn(&mut Match) -> Result<Option<String>>;
 
-/// A node, and the graph of those before it.
+/// The node that a peephole rule is tried on, and the graph built so far.
 pub struct Match<'a> {
     pub to: &'a mut dyn Writer,
     pub node: &'a Node,
 }
 
 impl Match<'_> {
-    /// The node that computes an input, if it passes a test.
+    /// The producer of an input, if that node passes `test`.
     pub fn source_that(&self, input: usize, test: impl Fn(&Node) -> bool) -> Option<Node> {
         self.to.producer(self.node.input(input)?).filter(|node| test(node) && !node.has_references()).cloned()
     }
 
-    /// The node that computes an input, if it is of this operator.
+    /// The producer of an input, if that node has this `op_type`.
     pub fn source(&self, input: usize, op_type: &str) -> Option<Node> {
         self.source_that(input, |node| node.is(op_type))
     }
 
-    /// The same, if nothing else uses what it computes.
+    /// Like [`Self::source`], but only if the producer's output has no other consumer.
     pub fn sole_source(&self, input: usize, op_type: &str) -> Option<Node> {
         self.source(input, op_type).filter(|node| self.has_one_use(node))
     }
@@ -31,13 +31,13 @@ impl Match<'_> {
         node.named_outputs().count() == 1 && self.to.is_used_once(&node.outputs[0])
     }
 
-    /// Writes a node in the graph's own opset.
+    /// Emits a node in the graph's own opset.
     pub fn add(&mut self, node: Node) -> Result<Option<String>> {
         let opset = self.to.opset("").unwrap_or_default();
         Ok(self.to.add(node, opset)?.into_iter().next())
     }
 
-    /// Whether every element of a small constant is this number. The zeros of floats differ in their signs.
+    /// Whether every element of a small constant equals `number`. For floats, -0 and +0 count as different.
     pub fn is_all(&self, name: &str, number: f64) -> bool {
         let weight = self
             .to
@@ -50,7 +50,7 @@ impl Match<'_> {
         numbers.is_some_and(|numbers| numbers.as_slice::<f64>().is_ok_and(|all| all.iter().all(is_equal)))
     }
 
-    /// An input, if the output has its shape and type.
+    /// An input's name, if it has the output's shape and type and so can replace the output.
     pub fn as_output(&self, input: usize) -> Option<String> {
         let (name, output) = (self.node.input(input)?, self.node.output(0)?);
         let is_alike = self.to.dims(name).ok()? == self.to.dims(output).ok()?

@@ -1,33 +1,33 @@
-//! Facts about an operator that passes ask for, in place of keeping lists of names.
+//! Operator properties (traits), which passes query instead of keeping lists of operator names.
 
 use crate::prelude::*;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Properties: u16 {
-        /// It is an element-wise function of its only input, and so commutes with a transpose.
+        /// The operator is an element-wise function of its only input, and so commutes with a transpose.
         const IS_POINTWISE = 1;
-        /// It only picks, moves or compares elements, so any type that holds them all gives the same result.
+        /// The operator only picks, moves or compares elements, so any type that holds them all gives the same result.
         const SELECTS = 1 << 1;
-        /// It gives each element exactly once, so its gradient sums nothing.
+        /// The output holds each input element exactly once, so the gradient sums nothing.
         const REARRANGES = 1 << 2 | Self::SELECTS.bits();
-        /// It keeps the elements in their order, and changes only the shape.
+        /// The operator keeps the elements in order, and changes only the shape.
         const RESHAPES = 1 << 3 | Self::REARRANGES.bits();
-        /// In a wider integer type, it gives the same low bits.
+        /// Computing in a wider integer type gives the same low bits.
         const WRAPS = 1 << 4;
-        /// It computes in floats even when it is given integers.
+        /// The operator computes in floats even when its inputs are integers.
         const COMPUTES_IN_FLOATS = 1 << 5;
-        /// Its output's type is not that of its input, or it reads bits, so no wider type can stand in.
+        /// The output's type is not the input's, or the operator reads bits, so it cannot run in a wider type.
         const FIXES_TYPES = 1 << 6;
-        /// It takes in the whole of each axis that it removes, whatever the size of that axis.
+        /// The operator consumes the whole of each axis that it removes, whatever the size of that axis.
         const REDUCES = 1 << 7;
-        /// It gives positions along an axis.
+        /// The output holds indices along an axis.
         const FINDS_POSITIONS = 1 << 8;
         /// Two nodes with the same inputs may give different results.
         const IS_RANDOM = 1 << 9;
-        /// Its settings are floats that decide its output's shape.
+        /// The output's shape depends on the values of float inputs, such as Resize's scales.
         const IS_SIZED_BY_FLOATS = 1 << 10;
-        /// It is a recurrent layer, whose inputs 5 and 6 are the initial states.
+        /// The operator is a recurrent layer, whose inputs 5 and 6 are the initial states.
         const RECURS = 1 << 11;
     }
 }
@@ -44,7 +44,7 @@ pub fn settings(node: &Node) -> &[String] {
     find_for(node).and_then(|operator| node.inputs.get(operator.first_setting..)).unwrap_or_default()
 }
 
-/// Whether an element of a node's output depends on other places along an axis of its first input, of this rank.
+/// Whether an output element depends on other indices along an axis of the first input. Takes the axis and the rank.
 pub type AxisTest = fn(&dyn Writer, &Node, usize, usize) -> Result<bool>;
 
 pub fn mixes_nothing(_: &dyn Writer, _: &Node, _axis: usize, _rank: usize) -> Result<bool> {

@@ -1,3 +1,5 @@
+//! Attribute parsing: [`NodeReader`] checks a node's attributes, and [`Read`] turns them into an operator's struct.
+
 use std::sync::Arc;
 
 use sardonyx_graph::canonical_domain;
@@ -7,13 +9,13 @@ use crate::import::Enclosing;
 use crate::prelude::*;
 use crate::schema::{self, Schema, is_private};
 
-/// Turns a node of any version into the one meaning that its operator has here.
+/// Parses a node of any opset version into its operator's version-independent struct.
 pub trait Read: Sized {
-    /// An attribute that this does not look at is an error, so none is ever silently ignored.
+    /// An attribute that `read` does not look at is an error, so none is ever silently ignored.
     fn read(node: &mut NodeReader) -> Result<Self>;
 }
 
-/// [`Read::read`], for an operator of any type.
+/// A type-erased [`Read::read`].
 pub type Reader = fn(&mut NodeReader) -> Result<Box<dyn Lower>>;
 
 /// The parsed attributes of a node of a graph.
@@ -30,7 +32,7 @@ pub struct NodeReader<'a> {
     supplied: Vec<(usize, Tensor)>,
 }
 
-/// A node that has been read.
+/// A parsed node, ready to be lowered.
 pub(crate) struct Reading {
     operator: Box<dyn Lower>,
     /// Inputs that newer versions have in place of attributes.
@@ -64,7 +66,7 @@ impl<'a> NodeReader<'a> {
         Self { node, schema, read: vec![false; node.attributes.len()], enclosing, supplied: Vec::new() }
     }
 
-    /// For a node that is in the graph's own opset.
+    /// A reader for a node that is in the graph's own opset.
     pub fn in_graph(graph: &dyn Writer, node: &'a Node) -> Result<Self> {
         Ok(Self::new(node, schema_in(graph, node)?.0, None))
     }
@@ -97,7 +99,7 @@ impl<'a> NodeReader<'a> {
         self.node.outputs.get(index).is_some_and(|name| !name.is_empty())
     }
 
-    /// Absent ones count.
+    /// The number of inputs, including omitted ones.
     pub fn input_count(&self) -> usize {
         self.node.inputs.len()
     }
@@ -111,7 +113,7 @@ impl<'a> NodeReader<'a> {
         self.supplied.push((index, tensor));
     }
 
-    /// Supplies an input from a list of integers among the attributes, if the node has it.
+    /// Turns a list-of-integers attribute into a constant input, if the node has that attribute.
     pub fn ints_as_input(&mut self, name: &str, index: usize) -> Result<()> {
         if let Some(ints) = self.ints(name)? {
             self.supply_input(index, Tensor::vector(ints.to_vec()));
@@ -144,7 +146,7 @@ impl<'a> NodeReader<'a> {
         value.ok_or_else(|| err!(Invalid, "its attribute {name:?} is missing, or of the wrong type"))
     }
 
-    /// An integer attribute that is zero or not.
+    /// An integer attribute as a boolean.
     pub fn flag(&mut self, name: &str, default: bool) -> Result<bool> {
         Ok(self.int(name)?.map_or(default, |value| value != 0))
     }
@@ -155,7 +157,7 @@ impl<'a> NodeReader<'a> {
         self.int(name)?.map(|code| DType::from_code(code).ok_or_else(|| unknown(code))).transpose()
     }
 
-    /// A string attribute that is one of some names. The first is the default.
+    /// A string attribute that must be one of `choices`. The first choice is the default.
     pub fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let given = self.string(name)?;
         let chosen = choices.iter().find(|(choice, _)| given.is_none_or(|given| given == *choice));
@@ -178,12 +180,12 @@ impl<'a> NodeReader<'a> {
         }
     }
 
-    /// What is known of an input, which an operator with a subgraph needs in order to read that.
+    /// The inferred type and shape of an input, which a control-flow operator needs to import its subgraph.
     pub fn fact(&self, input: usize) -> Result<&'a Fact> {
         self.enclosing.and_then(|node| *node.facts.get(input)?).ok_or_else(|| missing_input(input))
     }
 
-    /// A subgraph, given the facts of its own inputs. The node gains the values that it captures as inputs.
+    /// Imports a subgraph, given the facts of its formal inputs. Its implicit inputs are appended to the node's inputs.
     pub fn body(&mut self, name: &str, inputs: &[Fact]) -> Result<Body> {
         let graph = self.graph(name)?;
         let enclosing = self

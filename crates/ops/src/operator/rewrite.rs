@@ -21,26 +21,26 @@ pub struct Adapter {
     pub rule: Rule,
 }
 
-/// From the version before to this one.
+/// An adapter that upgrades a node from the previous version to `version`.
 pub const fn up(version: i64, rule: Rule) -> Adapter {
     Adapter { direction: Direction::Up, version, rule }
 }
 
-/// From this version to the one before, or to none.
+/// An adapter that downgrades a node from `version` to the previous one, or decomposes it if there is none.
 pub const fn down(version: i64, rule: Rule) -> Adapter {
     Adapter { direction: Direction::Down, version, rule }
 }
 
-/// A node on its way from one version of its operator to the next, or to the one before.
+/// The context of a version adapter: a node that is being converted to a neighbouring version of its operator.
 ///
 /// A rule edits the node into the new form, or [replaces](Self::replace_with) it. Nodes that
-/// it writes with `op!` have the newest form, and find their own way to the target.
+/// it emits with `op!` have the newest form, and are converted to the target opset in turn.
 pub struct Rewrite<'a> {
     to: &'a mut dyn Writer,
     pub node: &'a mut Node,
-    /// The version that it comes from.
+    /// The schema of the source version.
     schema: &'static Schema,
-    /// The opset that it goes to in this step.
+    /// The opset that this step converts the node to.
     pub next_opset: i64,
     replacement: Option<Vec<String>>,
 }
@@ -50,7 +50,7 @@ impl<'a> Rewrite<'a> {
         Self { to, node, schema, next_opset: opset, replacement: None }
     }
 
-    /// For a node that stays in the graph's own opset.
+    /// A context for a node that stays in the graph's own opset.
     pub fn in_graph(to: &'a mut dyn Writer, node: &'a mut Node) -> Result<Self> {
         let (schema, opset) = schema_in(to, node)?;
         Ok(Self::new(to, node, schema, opset))
@@ -60,20 +60,20 @@ impl<'a> Rewrite<'a> {
         self.replacement
     }
 
-    /// It cannot fail, but returns a result so that it can end a rule.
+    /// Replaces the node's outputs with `values`. Never fails, but returns a `Result` so that it can end a rule.
     pub fn replace_with(&mut self, values: impl IntoIterator<Item = String>) -> Result<()> {
         self.replacement = Some(values.into_iter().collect());
         Ok(())
     }
 
-    /// Writes the node as it is now, in the new form, so that the rule can go on from its outputs.
+    /// Emits the node as edited so far, in the new form, so that the rule can build on its outputs.
     pub fn emit(&mut self) -> Result<Vec<String>> {
         let outputs = self.to.add(self.node.clone(), self.next_opset)?;
         ensure!(!outputs.is_empty(), "it has no output");
         Ok(outputs)
     }
 
-    /// Fails, which leaves the node to be decomposed if it can be.
+    /// Fails because the target version lacks `what`. The converter then decomposes the node if it can.
     pub fn lacks<T>(&self, what: &str) -> Result<T> {
         match self.next_opset < self.schema.since {
             true => bail!(Unsupported, "before opset {}, the operator has no {what}", self.schema.since),
@@ -81,7 +81,7 @@ impl<'a> Rewrite<'a> {
         }
     }
 
-    /// Empty if it is left out.
+    /// An input's name, which is empty if the input is omitted.
     pub fn input(&self, index: usize) -> String {
         self.node.input(index).unwrap_or_default().into()
     }
@@ -91,7 +91,7 @@ impl<'a> Rewrite<'a> {
         self.node.input(index).is_some_and(|name| self.fact(name).and_then(Fact::count) != Some(0))
     }
 
-    /// A number takes the type of the first input.
+    /// Sets an input. A plain number becomes a constant of the first input's type.
     pub fn set_input(&mut self, index: usize, value: impl ToArg) -> Result<()> {
         let name = match value.to_arg() {
             Arg::Name(name) => name,
@@ -110,7 +110,7 @@ impl<'a> Rewrite<'a> {
         Ok(self.constant(typed))
     }
 
-    /// Leaves out an input, and gives its elements, which must be constant.
+    /// Removes an input, which must be constant, and returns its value.
     pub fn take_input(&mut self, index: usize) -> Result<Option<Tensor>> {
         let tensor = self.has_input(index).then(|| self.tensor(&self.input(index))).transpose()?;
         self.set_input(index, "")?;
@@ -135,7 +135,7 @@ impl<'a> Rewrite<'a> {
         values.map_or(Ok(()), |values| self.set_input(index, values))
     }
 
-    /// Reads the attributes as the version that the node comes from has them.
+    /// A reader of the node's attributes under the source version's schema.
     pub fn reader(&self) -> NodeReader<'_> {
         NodeReader::new(self.node, self.schema, None)
     }
@@ -169,7 +169,7 @@ impl<'a> Rewrite<'a> {
         self.node.remove_attribute(name);
     }
 
-    /// Removes an attribute, and so can be a whole rule.
+    /// Removes an attribute. Returns a `Result` so that the call can be a whole rule.
     pub fn discard(&mut self, name: &str) -> Result<()> {
         self.remove(name);
         Ok(())
@@ -182,7 +182,7 @@ impl<'a> Rewrite<'a> {
         self.replace_with(outputs)
     }
 
-    /// Replaces the node with a function of its first input. A 16-bit input is widened, so that it is rounded once.
+    /// Replaces the node with `function` of its first input. 16-bit floats are computed in `f32` and rounded once.
     pub fn in_single_precision(&mut self, function: fn(&mut Self, &str) -> Result<String>) -> Result<()> {
         let x = self.input(0);
         let dtype = self.dtype(&x)?;
@@ -192,7 +192,7 @@ impl<'a> Rewrite<'a> {
         self.replace_with([narrow])
     }
 
-    /// Axes of the first input, counted from the front. Its rank is asked for only if that is needed.
+    /// Makes axes of the first input non-negative. The input's rank need be known only if an axis is negative.
     pub fn counted_from_front(&self, axes: &[i64], extra_rank: usize) -> Result<Vec<i64>> {
         if axes.iter().all(|&axis| axis >= 0) {
             return Ok(axes.to_vec());
@@ -215,7 +215,7 @@ impl DerefMut for Rewrite<'_> {
     }
 }
 
-/// Before opset 11, an axis cannot count from the end.
+/// Makes `axis` non-negative, as opsets before 11 require.
 pub fn axis_from_front(cx: &mut Rewrite) -> Result<()> {
     if let Ok(axis @ ..0) = cx.int("axis") {
         let axis = cx.counted_from_front(&[axis], 0)?[0];
@@ -224,7 +224,7 @@ pub fn axis_from_front(cx: &mut Rewrite) -> Result<()> {
     Ok(())
 }
 
-/// The same for a list, which names axes of a tensor with `extra_rank` more than the first input.
+/// Makes `axes` non-negative. They index a tensor whose rank is the first input's plus `extra_rank`.
 pub fn axes_from_front(cx: &mut Rewrite, extra_rank: usize) -> Result<()> {
     if let Some(axes) = cx.list("axes") {
         let axes = cx.counted_from_front(&axes, extra_rank)?;
