@@ -1,4 +1,4 @@
-//! The steps that every kind of attention shares. All values are by batch, head, position and feature.
+//! The steps of scaled dot-product attention. All values are `[batch, head, position, feature]`.
 
 use sardonyx_kernels::pointwise::UnaryFn;
 
@@ -9,7 +9,7 @@ use crate::normalize::softmax_along;
 use crate::prelude::*;
 use crate::shape::Require;
 
-/// `Q K'`, times a scale that is by default one over the root of the features.
+/// `Q K^T` times `scale`, which defaults to `1 / sqrt(head size)`.
 pub fn scores(to: &mut Program, queries: ValueId, keys: ValueId, scale: Option<f32>) -> Result<ValueId> {
     let keys = heads::repeat(to, keys, queries)?;
     let turned = to.add(Transpose::LastTwo, [keys])?;
@@ -23,7 +23,7 @@ pub fn scores(to: &mut Program, queries: ValueId, keys: ValueId, scale: Option<f
     to.over(products, root)
 }
 
-/// Squeezes scores smoothly into `-cap..cap`, if that is positive.
+/// Softcap: `cap * tanh(scores / cap)`, if `cap` is positive.
 pub fn capped(to: &mut Program, scores: ValueId, cap: f32) -> Result<ValueId> {
     if cap <= 0.0 {
         return Ok(scores);
@@ -49,7 +49,7 @@ pub fn weigh(to: &mut Program, probabilities: ValueId, values: ValueId) -> Resul
     to.add(MatMul, [probabilities, values])
 }
 
-/// The sum of those that are there.
+/// The sum of the biases that are present.
 pub fn sum(to: &mut Program, biases: impl IntoIterator<Item = Option<ValueId>>) -> Result<Option<ValueId>> {
     biases
         .into_iter()

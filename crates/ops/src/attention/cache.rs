@@ -1,11 +1,12 @@
+//! The KV cache update of GroupQueryAttention.
+
 use crate::prelude::*;
 
-/// Takes new keys or values, where they go in each batch, the least length, and optionally the past ones.
-///
-/// Gives a cache of the past up to that place, then the new, and then zeros.
+/// Inputs: new keys or values, each sequence's write position, the minimum length, and optionally the past.
+/// The output holds the past up to the write position, then the new entries, then zeros.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Append {
-    /// Whether the positions come first, before the batch and the heads, as in a decoder's own cache.
+    /// Whether the layout is `[position, batch, head, feature]`, as in a decoder's own KV cache.
     pub by_position: bool,
 }
 

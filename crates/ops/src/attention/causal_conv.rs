@@ -9,8 +9,8 @@ use crate::window::Conv;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<CausalConvWithState>("CausalConvWithState")];
 
-/// A depthwise convolution over the past only. It takes the data, the weights, and optionally a bias and the
-/// samples that came before, and gives those for the next call too.
+/// A causal depthwise convolution. Inputs: the data, the weights, and optionally a bias and the past samples.
+/// The second output is the past samples for the next call.
 pub struct CausalConvWithState {
     dilation: usize,
     is_activated: bool,
@@ -39,7 +39,7 @@ impl Lower for CausalConvWithState {
             }
             None => to.expand(zero, sizes![batch, channels as i64, history as i64])?,
         };
-        // A convolution needs room for one window, so an empty input gets a position that is cut off again.
+        // Conv needs at least one full window, so an empty input is padded by one position, which is sliced off again.
         let shortfall = to.minus(1, length)?;
         let shortfall = to.max(shortfall, 0)?;
         let filler = to.expand(zero, sizes![batch, channels as i64, shortfall])?;

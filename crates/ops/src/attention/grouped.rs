@@ -10,7 +10,7 @@ pub(crate) const OPERATORS: &[Operator] =
     &[operator::<GroupQueryAttention>("GroupQueryAttention").in_domain(MICROSOFT).mixes(mixes_all_but_batch)];
 
 const PAST: usize = 3;
-/// For each batch, the position of its last key after this step.
+/// The input `seqlens_k`: for each sequence, the position of its last key after this step.
 const LAST_POSITIONS: usize = 5;
 const LONGEST: usize = 6;
 const ANGLES: usize = 7;
@@ -19,16 +19,16 @@ const BIAS: usize = 10;
 const SINKS: usize = 11;
 const NORM_WEIGHTS: usize = 14;
 
-/// A decoder's whole attention step: it rotates Q and K, puts K and V into their caches, and attends.
+/// Grouped-query attention (GQA): applies the rotary embedding to Q and K, updates the KV cache, and attends.
 pub struct GroupQueryAttention {
-    /// Those of the queries, and of the keys and values.
+    /// The number of query heads, and of key/value heads.
     heads: [i64; 2],
     scale: Option<f32>,
     cap: f32,
     reach: Reach,
-    /// Whether features are rotated, and if so, whether pairs are neighbours.
+    /// `Some(interleaved)` if the rotary embedding is applied.
     rotary: Option<bool>,
-    /// Whether a score of zero joins each softmax, as a sink does.
+    /// `smooth_softmax`: whether each softmax gets an extra score of zero, like an attention sink.
     smooths: bool,
     epsilons: [f32; 2],
     shows_probabilities: bool,
@@ -79,7 +79,7 @@ impl GroupQueryAttention {
         ])
     }
 
-    /// Q and K, normalised and rotated where that is asked for.
+    /// Q and K after the optional RMS norm and rotary embedding.
     fn positioned(
         &self,
         to: &mut Program,
@@ -98,7 +98,7 @@ impl GroupQueryAttention {
         let positions = match inputs.optional(POSITIONS) {
             None => positions_from(to, first, count)?,
             Some(given) => {
-                // A first prompt uses only the first element, from which all of its rows count on.
+                // For a first prompt only `position_ids[0]` is used, and every sequence counts up from it.
                 let all = to.vector([given])?;
                 let start = to.slice(all, 0, 0, 1)?;
                 let counted = positions_from(to, start, count)?;
@@ -123,7 +123,7 @@ impl GroupQueryAttention {
         attend::sum(to, [reach, self.reach.ahead.is_none().then_some(filled), given])
     }
 
-    /// A sink is one more score in each softmax, which weighs no value.
+    /// The softmax. An attention sink is one extra score in it, with no matching row of V.
     fn probabilities(&self, to: &mut Program, scores: ValueId, sinks: Option<ValueId>) -> Result<ValueId> {
         let sinks = match sinks {
             Some(sinks) => to.unsqueeze(sinks, [1, 2])?,

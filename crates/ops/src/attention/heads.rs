@@ -1,4 +1,4 @@
-//! Between `[batch, position, heads * features]` and `[batch, head, position, feature]`.
+//! Splits `[batch, position, heads * features]` into `[batch, head, position, feature]`, and merges it back.
 
 use crate::Term;
 use crate::prelude::*;
@@ -15,7 +15,7 @@ pub fn sizes_of<const N: usize>(to: &mut Program, x: ValueId, name: &'static str
     Ok(sizes)
 }
 
-/// To `[batch, position, head, feature]`.
+/// Reshapes `[batch, position, heads * features]` to `[batch, position, head, feature]`.
 pub fn unpack(to: &mut Program, x: ValueId, heads: impl Into<Term> + Copy) -> Result<ValueId> {
     let [batch, positions, width] = sizes_of(to, x, "an input with its heads side by side")?;
     let features = to.over(width, heads)?;

@@ -12,11 +12,10 @@ use crate::sizes;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<LinearAttention>("LinearAttention").mixes(mixes_all_but_batch)];
 
-/// Attention through a state matrix for each head, which every token decays and then adds to.
-///
-/// It takes Q, K and V, and optionally the first state, the logarithm of the decay, and the rate of update.
+/// Linear attention: each head has a state matrix, which every token decays and then adds to.
+/// Inputs: Q, K, V, and optionally the initial state, the logarithm of the decay, and the update rate `beta`.
 pub struct LinearAttention {
-    /// Those of the queries, of the keys, and of the values and states.
+    /// The numbers of query heads, of key heads, and of value (and state) heads.
     heads: [i64; 3],
     scale: Option<f32>,
     keeps_all_states: bool,
@@ -38,7 +37,7 @@ impl Read for LinearAttention {
                 if needed { "needs" } else { "takes no" }
             );
         }
-        // A hint that changes no result.
+        // `chunk_size` is a tuning hint that changes no result.
         node.int("chunk_size")?;
         let (queries, keys) = (node.required("q_num_heads", count)?, node.required("kv_num_heads", count)?);
         let values = node.int("v_num_heads")?.unwrap_or(0);
@@ -102,8 +101,8 @@ impl Lower for LinearAttention {
     }
 }
 
-/// Takes the same by batch and head, with a decay for each feature of the keys. Several heads of queries may
-/// read one state. Gives the result, the last states, and those after each token if they are kept.
+/// The primitive op of [`LinearAttention`], on inputs split into heads and with a decay per key feature. Several
+/// query heads may share a state. Outputs: the result, the final states, and optionally the states after each token.
 #[derive(Clone, Debug, PartialEq)]
 struct Recur {
     keeps_all_states: bool,
@@ -177,7 +176,7 @@ impl Op for Recur {
         let results = op!(to, Transpose(outputs[1]; perm = vec![1i64, 2, 3, 0, 4]))?;
         let shape = op!(to, Concat(op!(to, Gather(shape, [0, 1, 2]))?, op!(to, Shape(values; start = 3))?; axis = 0))?;
         let all_states = op!(to, Transpose(outputs[2]; perm = vec![1i64, 2, 0, 3, 4]))?;
-        // A Scan of no tokens cannot tell the sizes of what it did not give.
+        // A Scan over zero tokens cannot infer the shapes of its scan outputs, so they are restored here.
         let all_sizes = op!(to, Concat(key_shape, op!(to, Shape(values; start = 3))?; axis = 0))?;
         let all_states = op!(to, Reshape(all_states, all_sizes; allowzero = 1))?;
         Ok(vec![op!(to, Reshape(results, shape; allowzero = 1))?, outputs[0].clone(), all_states])

@@ -1,3 +1,5 @@
+//! ONNX Runtime's Attention and QAttention.
+
 use super::multi_head::Settings;
 use super::{heads, narrowed, refuse, widened};
 use crate::linear::{MatMul, MatMulInteger};
@@ -8,12 +10,11 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<MergedAttention>("QAttention").in_domain(MICROSOFT).mixes(mixes_all_but_batch),
 ];
 
-/// Self-attention that projects its input with one matrix for Q, K and V, of floats or of 8 bits.
-///
-/// Its past, and its second output, are the keys and values stacked.
+/// Self-attention that projects its input with one merged QKV weight matrix, float or 8-bit.
+/// The `past` input and the `present` output each stack the keys and the values.
 pub struct MergedAttention {
     settings: Settings,
-    /// The columns for each of the three, where they are not equal.
+    /// `qkv_hidden_sizes`: the weight columns of Q, K and V, if they are not equal thirds.
     widths: Option<[i64; 3]>,
     is_quantized: bool,
 }
@@ -22,7 +23,7 @@ impl Read for MergedAttention {
     fn read(node: &mut NodeReader) -> Result<Self> {
         refuse(node.flag("do_rotary", false)?, "do_rotary")?;
         refuse(node.flag("past_present_share_buffer", false)?, "a cache that is updated in place")?;
-        // It has no meaning without `do_rotary`.
+        // `rotary_embedding_dim` has no meaning without `do_rotary`.
         node.int("rotary_embedding_dim")?;
         let widths = match node.ints("qkv_hidden_sizes")? {
             None | Some([]) => None,
@@ -34,7 +35,7 @@ impl Read for MergedAttention {
 }
 
 impl MergedAttention {
-    /// Each part is a product of its own, which attention then reads without a copy.
+    /// Projects one of Q, K and V. Each gets its own MatMul, whose output attention can read without a copy.
     fn project(&self, to: &mut Program, inputs: &Inputs, columns: [i64; 2]) -> Result<ValueId> {
         let own = |to: &mut Program, input: usize| match inputs.optional(input) {
             Some(each) if to.rank(each)? > 0 && to.known_size(each, -1)? > 1 => {

@@ -1,6 +1,6 @@
-//! Attention, and what decoders use with it.
+//! Attention operators, with the KV cache, rotary embedding and causal convolution that decoders use.
 //!
-//! Each operator here is written out as products and a softmax, in the form that the runtime fuses.
+//! Attention is lowered to MatMuls and a Softmax, in the pattern that the runtime fuses.
 
 mod attend;
 mod cache;
@@ -17,7 +17,7 @@ mod visible;
 
 use crate::prelude::*;
 
-/// A number of heads.
+/// Reads and validates an attribute that is a number of heads.
 fn count(node: &mut NodeReader, name: &str) -> Result<Option<i64>> {
     let count = node.int(name)?;
     ensure!(

@@ -5,11 +5,11 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<MultiHeadAttention>("MultiHeadAttention").in_domain(MICROSOFT).mixes(mixes_all_but_batch)];
 
-/// What ONNX Runtime's `Attention` and `MultiHeadAttention` do once they have their heads.
+/// The attributes and logic that ONNX Runtime's `Attention` and `MultiHeadAttention` share, once heads are split.
 pub struct Settings {
     pub heads: i64,
     scale: Option<f32>,
-    /// The bias of a key that a padding mask hides.
+    /// `mask_filter_value`: the bias of a key that a padding mask hides.
     hidden: f32,
     reach: Reach,
 }
@@ -26,7 +26,7 @@ impl Read for Settings {
 }
 
 impl Settings {
-    /// Gives the result, all the keys and values, and the scores.
+    /// Returns the attention output, the present keys and values, and the scores.
     pub fn attend(
         &self,
         to: &mut Program,
@@ -60,8 +60,7 @@ fn lifted_for_last_query(to: &mut Program, bias: ValueId, scores: ValueId) -> Re
     to.select(is_last, 0, bias)
 }
 
-/// Takes Q, and optionally K, V, their bias, a padding mask, a bias for the scores, and the past K and V.
-///
+/// Inputs: Q, and optionally K, V, their bias, a key padding mask, an attention bias, and the past K and V.
 /// K and V may be packed into the input before them, or come already split into heads and biased.
 pub struct MultiHeadAttention(Settings);
 
@@ -77,7 +76,7 @@ impl Read for MultiHeadAttention {
 }
 
 impl MultiHeadAttention {
-    /// Q, K or V by batch, head, position and feature, and whether it still lacks its bias.
+    /// Q, K or V as `[batch, head, position, feature]`, and whether its bias is still to be added.
     fn part(&self, to: &mut Program, inputs: &Inputs, index: usize) -> Result<(ValueId, bool)> {
         let source = (0..=index).rfind(|&input| inputs.optional(input).is_some()).unwrap_or(0);
         let x = inputs.get(source)?;

@@ -10,7 +10,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<RotaryEmbedding>("RotaryEmbedding").in_domain(MICROSOFT),
 ];
 
-/// Rotates pairs of each head's features by angles that depend on the position.
+/// Rotary position embedding (RoPE): rotates pairs of each head's features by angles that depend on the position.
 ///
 /// The standard operator takes the data, the cosines, the sines and optionally the positions at which to
 /// look those up. ONNX Runtime's takes the positions second, and may be given only the first of them.
@@ -24,7 +24,7 @@ pub struct RotaryEmbedding {
 
 impl Read for RotaryEmbedding {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        // It only lifts a limit that ONNX Runtime has on the number of positions.
+        // `is_packed_batching` only lifts ONNX Runtime's limit on the number of positions.
         node.int("is_packed_batching")?;
         refuse(node.float("scale")?.is_some_and(|scale| scale != 1.0), "a scale")?;
         let (heads, rotated) =
@@ -42,20 +42,19 @@ impl Read for RotaryEmbedding {
     }
 }
 
-/// The positions `[batch, count]` that go on from each batch's first, or from one for all.
+/// Position ids `[batch, count]` that count up from `first`, which is a scalar or has one element per sequence.
 pub fn positions_from(to: &mut Program, first: ValueId, count: ValueId) -> Result<ValueId> {
     let (first, steps) = (to.vector([first])?, to.count_to(count)?);
     let first = to.unsqueeze(first, [1])?;
     to.plus(first, steps)
 }
 
-/// The cosines and sines at some positions.
 pub fn look_up(to: &mut Program, tables: [ValueId; 2], positions: ValueId) -> Result<[ValueId; 2]> {
     Ok([to.gather(tables[0], positions, 0)?, to.gather(tables[1], positions, 0)?])
 }
 
-/// Rotates the first features of `x`, which is by batch, head, position and feature. The cosines and sines
-/// are by batch, position and pair.
+/// Rotates the leading features of `x`, which is `[batch, head, position, feature]`. The cosines and sines
+/// are `[batch, position, pair]`.
 pub fn rotate(to: &mut Program, x: ValueId, [cos, sin]: [ValueId; 2], interleaved: bool) -> Result<ValueId> {
     let ([batch, heads, positions, _], [_, _, pairs]) =
         (heads::sizes_of(to, x, "its input")?, heads::sizes_of(to, cos, "its cosines")?);

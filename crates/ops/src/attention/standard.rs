@@ -9,11 +9,10 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Attention>("Attention")
     .mixes(mixes_all_but_batch)
     .adapters(&[down(24, mask_of_full_length)])];
 
-/// Takes Q, K and V, and optionally a mask, the past keys and values, and each batch's number of real keys.
-///
-/// Gives the result, all the keys and values, and the scores at one of their stages.
+/// The default domain's Attention. Inputs: Q, K, V, and optionally a mask, past K and V, and `nonpad_kv_seqlen`.
+/// Outputs: the result, the present K and V, and the scores at the stage that `qk_matmul_output_mode` selects.
 pub struct Attention {
-    /// Those of the queries and of the keys, for inputs that have their heads side by side.
+    /// The numbers of query heads and of key/value heads, which inputs of rank 3 need.
     heads: [Option<i64>; 2],
     scale: Option<f32>,
     cap: f32,
@@ -106,7 +105,7 @@ impl Lower for Attention {
             inputs.optional(3).is_some() || inputs.optional(6).is_some() || self.reach.back.is_some();
         let (mut logits, mut sees_nothing) = (biased, None);
         if let Some(bias) = bias.filter(|_| may_hide_all) {
-            // A query that sees no key gives zeros. Its softmax is unmasked, as a NaN there would reach the gradients.
+            // A fully masked query gives zeros. Its softmax runs unmasked, as a NaN there would reach the gradients.
             let highest = if to.rank(bias)? == 0 { bias } else { to.reduce(Reduction::Max, bias, [-1])? };
             let is_hidden = to.equal(highest, f32::NEG_INFINITY)?;
             let bias = to.select(is_hidden, 0.0, bias)?;

@@ -1,4 +1,4 @@
-//! Which keys a query may see, as a bias on its scores.
+//! Attention masks (causal, sliding window and padding), as additive biases on the scores.
 
 use crate::Term;
 use crate::movement::Pad;
@@ -17,7 +17,7 @@ impl Reach {
         Self { back: None, ahead: is_causal.then_some(0) }
     }
 
-    /// `first` is the position of the first query among the keys: one for all, or one for each batch.
+    /// The mask as a bias. `first` is the first query's position among the keys: a scalar, or one per sequence.
     pub fn bias(self, to: &mut Program, scores: ValueId, first: impl Into<Term>) -> Result<Option<ValueId>> {
         if self == Self::default() {
             return Ok(None);
@@ -37,13 +37,13 @@ impl Reach {
     }
 }
 
-/// The numbers of the scores' queries, which are axis 2, or keys, which are axis 3.
+/// The indices along an axis of the scores: 2 for the queries, 3 for the keys.
 pub fn positions(to: &mut Program, scores: ValueId, axis: i64) -> Result<ValueId> {
     let count = to.size_of(scores, axis)?;
     to.count_to(count)
 }
 
-/// Integers, one for all or one for each batch, as `[batch, 1, 1, 1]`.
+/// Reshapes a scalar, or one integer per sequence, to `[batch, 1, 1, 1]`.
 pub fn by_batch(to: &mut Program, numbers: impl Into<Term>) -> Result<ValueId> {
     let numbers = to.vector(sizes![numbers.into()])?;
     to.unsqueeze(numbers, [1, 2, 3])
@@ -55,7 +55,7 @@ pub fn hide(to: &mut Program, seen: ValueId, scores: ValueId, hidden: f32) -> Re
     to.select(seen, zero, hidden)
 }
 
-/// A bias that is shorter than the keys hides the rest.
+/// Pads a bias that is shorter than the keys with -inf, which masks the remaining keys.
 pub fn lengthened(to: &mut Program, bias: ValueId, scores: ValueId) -> Result<ValueId> {
     if to.rank(bias)? == 0 {
         return Ok(bias);
@@ -66,16 +66,15 @@ pub fn lengthened(to: &mut Program, bias: ValueId, scores: ValueId) -> Result<Va
     let operands =
         [bias, to.vector(sizes![0, missing])?, to.scalar(f64::NEG_INFINITY, to.dtype(bias))?, to.ints([-1])];
     let padded = to.add(Pad { mode: Default::default() }, operands)?;
-    // Restating its length lets it be seen to fit the scores.
+    // The Reshape lets shape inference see that the padded length equals the number of keys.
     let outer = to.shape_of(bias)?;
     let outer = to.slice(outer, 0, 0, -1)?;
     to.reshape(padded, [outer, keys])
 }
 
 /// The bias for one of ONNX Runtime's integer masks.
-///
-/// A vector holds where each batch's keys end, and may go on with where they start. A mask of more axes is
-/// by batch, optionally by query, and by key.
+/// A vector holds each sequence's end position, optionally followed by the start positions. Other masks are
+/// `[batch, key]` or `[batch, query, key]`.
 pub fn padding_bias(to: &mut Program, mask: ValueId, scores: ValueId, hidden: f32) -> Result<ValueId> {
     let mask = to.cast(mask, DType::I64)?;
     let seen = match to.rank(mask)? {

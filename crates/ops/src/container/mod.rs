@@ -1,7 +1,7 @@
 //! Operators on sequences and optionals.
 //!
-//! During a run, a shape rule learns nothing of what is in a container. These kernels therefore check for
-//! themselves, and make their own outputs.
+//! At run time, shape inference cannot see inside a container. These kernels therefore validate their own
+//! inputs and allocate their own outputs.
 
 pub(crate) mod join;
 pub(crate) mod optional;

@@ -12,7 +12,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Optional>("OptionalHasElement").adapters(HAS_ELEMENT),
 ];
 
-/// The operators on optionals. In a run, one that holds something is just that value.
+/// The operators on optionals. At run time, a non-empty optional is represented by its element.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Optional {
     Empty(Type),
@@ -70,7 +70,7 @@ const HAS_ELEMENT: &[Adapter] = &[down(18, |cx| {
     cx.replace_with([answer])
 })];
 
-/// Whether the input is known not to be an optional, which older versions require.
+/// Whether the input is known not to be an optional. Versions before 18 accept only optionals.
 fn is_plain(cx: &Rewrite) -> bool {
     cx.fact(&cx.input(0)).is_some_and(|fact| !fact.is_optional())
 }

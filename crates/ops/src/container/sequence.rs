@@ -21,7 +21,7 @@ pub enum Sequence {
     Construct,
     Length,
     At,
-    /// Without a position, these two work at the end.
+    /// Without a position, `Insert` and `Erase` work at the end.
     Insert,
     Erase,
 }
@@ -39,7 +39,7 @@ impl Read for Sequence {
     }
 }
 
-/// The position in this input, or else `last`, which is also the highest that is allowed.
+/// Resolves the position given by `input`. `last` is both the default and the highest valid position.
 fn position(cx: &Run, input: usize, len: usize, last: Option<usize>) -> Result<usize> {
     let asked = match cx.optional(input).map(|_| cx.ints(input)).transpose()?.as_deref() {
         None => last.map_or(-1, |last| last as i64),

@@ -5,11 +5,11 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<SplitToSequence>("SplitToSequence")];
 
-/// Takes the data, and optionally the length of every part or a list of each one's.
+/// Inputs: the data, and optionally one length for all parts or a list of lengths.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SplitToSequence {
     axis: i64,
-    /// Whether parts of length 1, which they are by default, keep the axis.
+    /// Whether the parts keep the split axis. Only the default parts, of length 1, can drop it.
     keep_dims: bool,
 }
 

@@ -1,3 +1,5 @@
+//! If, and its gradient.
+
 use std::sync::Arc;
 
 use sardonyx_tensor::ErrorKind;
@@ -10,8 +12,8 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<If>("If").gradient(backwa
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct If {
-    /// For true, and for false. A branch may be written for shapes that this model never has, so its
-    /// error counts only when it is taken.
+    /// The then and else branches. A branch may be written for shapes that this model never has, so its
+    /// import error is raised only when the branch is taken.
     branches: [Result<Body>; 2],
 }
 

@@ -1,4 +1,4 @@
-//! What Loop and Scan share: values that go round, and outputs that pile up.
+//! What Loop and Scan share: loop-carried values and scan outputs.
 
 use std::ops::Range;
 
@@ -8,9 +8,8 @@ use sardonyx_tensor::Value;
 use crate::container::join;
 use crate::prelude::*;
 
-/// Reads a body whose `carried` inputs are its outputs from `first_output` on, in the turn before.
-///
-/// They may change shape, so their facts are loosened until they hold of every turn, and are given too.
+/// Imports a loop body whose `carried` inputs are the previous iteration's outputs from `first_output` on.
+/// Carried values may change shape, so their facts are widened to a fixed point, and returned with the body.
 pub fn read_body(
     node: &mut NodeReader,
     mut inputs: Vec<Fact>,
@@ -31,7 +30,7 @@ pub fn read_body(
             *fact = merged;
         }
         if is_settled {
-            // What goes in as an optional may come out as what it holds.
+            // A value that enters as an optional may leave as the optional's element.
             let result = |(index, fact): (usize, &Fact)| match body
                 .output(first_output + index)
                 .container
@@ -47,7 +46,7 @@ pub fn read_body(
     }
 }
 
-/// The fact of `count` of a body's outputs, piled up along a new axis.
+/// The fact of a scan output: `count` items stacked along a new axis.
 pub fn piled_fact(item: &Fact, count: Dim, axis: i64) -> Result<Fact> {
     ensure!(item.container.is_none(), "only tensors can be piled up, not {}", item.to_type());
     let mut fact = item.portable();
@@ -57,7 +56,7 @@ pub fn piled_fact(item: &Fact, count: Dim, axis: i64) -> Result<Fact> {
     Ok(fact)
 }
 
-/// Piles up what one of a body's outputs was in each turn, of which there may have been none.
+/// Stacks the per-iteration values of a body's output into a scan output. There may have been no iterations.
 pub fn pile(
     cx: &Run,
     body: &Body,

@@ -1,4 +1,4 @@
-//! What the gradients of If and Scan share. Each is another node of its kind, whose body runs the first one's again.
+//! Helpers for If's and Scan's gradients. Each is another If or Scan, whose subgraph recomputes the forward one.
 
 use crate::prelude::*;
 
@@ -14,7 +14,7 @@ pub fn body<'a>(node: &'a Node, name: &str) -> Result<&'a Graph> {
     }
 }
 
-/// The outer values that its bodies use, and that vary.
+/// The implicit inputs of the node's subgraphs that require a gradient.
 pub fn varying_captures<'a>(cx: &Backward<'a>) -> Vec<&'a str> {
     let mut seen = std::collections::HashSet::new();
     cx.node.captures().into_iter().filter(|name| cx.requires_grad(name) && seen.insert(*name)).collect()

@@ -1,4 +1,4 @@
-//! Operators that run subgraphs.
+//! Control flow: the operators that run subgraphs.
 
 pub(crate) mod branch;
 mod carried;

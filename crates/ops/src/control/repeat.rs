@@ -1,3 +1,5 @@
+//! The Loop operator.
+
 use std::sync::Arc;
 
 use sardonyx_tensor::{Shape, Value};
@@ -10,15 +12,14 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Loop>("Loop")
     .quirk(|_, node| breaks_without_condition(node).then_some(BREAKS))
     .standardization(breaks_without_condition, |cx| cx.set_input(1, Tensor::scalar(true)).map(|()| true))];
 
-/// Optionally takes the most turns and a condition, and then the values to carry.
-///
-/// Its body takes the turn's number, the condition and those values, and gives the condition, the values,
-/// and any outputs to pile up.
+/// Inputs: an optional maximum trip count, an optional condition, and the loop-carried values.
+/// The body takes the iteration number, the condition and the carried values. It returns the condition, the carried
+/// values, and any scan outputs.
 #[derive(Clone, Debug)]
 pub struct Loop {
     body: Body,
     carried: Vec<Fact>,
-    /// Those of the number and of the condition, which some bodies declare as vectors of one element.
+    /// The shapes of the iteration number and the condition, which some bodies declare as vectors of one element.
     shapes: [Shape; 2],
 }
 
@@ -69,8 +70,8 @@ impl Op for Loop {
         let mut arguments = self.body.arguments(cx, [Value::None, Value::None].into_iter().chain(first))?;
         let mut piles = vec![Vec::new(); self.output_count() - count];
         for turn in 0..most.unwrap_or(i64::MAX) {
-            // The standard ignores the body's condition if there is no first one. ONNX Runtime does not, and
-            // exporters write `break` so.
+            // The standard ignores the body's condition if the node has no condition input. ONNX Runtime does not,
+            // and exporters rely on that for `break`.
             if !condition {
                 break;
             }

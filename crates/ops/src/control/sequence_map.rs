@@ -9,7 +9,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<SequenceMap>("SequenceMap").adapters(&[down(17, map_as_loop)])];
 
-/// Runs its body on each item of its sequences. An input that is a tensor is the same every time.
+/// Runs the body on each item of the input sequences. A tensor input is passed whole to every iteration.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SequenceMap {
     body: Body,

@@ -1,4 +1,4 @@
-//! One time step of one sequence.
+//! The RNN, GRU and LSTM cells: one time step of one sequence.
 
 use std::iter::zip;
 
@@ -27,11 +27,11 @@ impl Real for f64 {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Plain,
-    /// The reset gate scales either the hidden state's product, or the state before that product.
+    /// `resets_product` is `linear_before_reset`: the reset gate scales `H R^T`, rather than `H` before the GEMM.
     Gru {
         resets_product: bool,
     },
-    /// The forget gate may be one minus the input gate.
+    /// `couples` is `input_forget`: the forget gate is one minus the input gate.
     Lstm {
         couples: bool,
     },
@@ -46,7 +46,7 @@ impl Kind {
         }
     }
 
-    /// The gates whose weights multiply the hidden state as it is. Any other's multiply it once it is reset.
+    /// The number of gates whose weights multiply the hidden state directly. The rest multiply the reset state.
     pub fn direct_gates(self) -> usize {
         if self == (Self::Gru { resets_product: false }) { 2 } else { self.gates() }
     }
@@ -55,18 +55,18 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cell {
     pub kind: Kind,
-    /// For the gates, for the candidate, and for the output.
+    /// The activations for the gates, for the candidate, and for the output.
     pub functions: [UnaryFn; 3],
-    /// Bounds what goes into the first two.
+    /// The bound on the inputs of the gate and candidate activations.
     pub clip: Option<f32>,
 }
 
-/// What one sequence has at one time step.
+/// The buffers of one sequence at one time step.
 pub struct Row<'a, T> {
     pub isa: Isa,
-    /// The input's part of each gate's sum.
+    /// The input projection: the input's term of each gate's pre-activation.
     pub projected: &'a [T],
-    /// The hidden state's part, for the direct gates.
+    /// The hidden state's term of each direct gate's pre-activation.
     pub sums: &'a mut [T],
     /// An LSTM's peepholes, or the bias that a GRU adds before its reset.
     pub extra: Option<&'a [T]>,
@@ -90,8 +90,8 @@ impl Cell {
         T::activate(self.functions[function], isa, sums);
     }
 
-    /// Updates the states. A GRU with an indirect gate leaves its reset state in `cell` instead, to be
-    /// multiplied and then [finished](Self::finish).
+    /// Updates the states. A GRU without `linear_before_reset` leaves its reset state in `cell` instead, for the
+    /// caller to multiply by R and pass to [`finish`](Self::finish).
     pub fn step<T: Real>(&self, row: Row<T>) {
         let size = row.hidden.len();
         match self.kind {
@@ -124,7 +124,7 @@ impl Cell {
         }
     }
 
-    /// The sums are for the input, output and forget gates and the candidate, in that order.
+    /// One LSTM step. The gates are in ONNX's order: input, output, forget, candidate.
     fn step_lstm<T: Real>(&self, Row { isa, projected, sums, extra, hidden, cell }: Row<T>, couples: bool) {
         let size = cell.len();
         let open = |index: usize, sums: &mut [T], cell: &[T]| {

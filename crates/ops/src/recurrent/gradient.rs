@@ -18,9 +18,9 @@ const PEEPHOLES: usize = 7;
 struct Step {
     cell: Cell,
     size: i64,
-    /// Transposed, so that a state multiplies it from the left.
+    /// R, transposed so that the hidden state multiplies it from the left.
     weights: String,
-    /// The part of the bias that goes with those.
+    /// The recurrent half of the bias, `Rb`.
     bias: Option<String>,
     peepholes: Option<String>,
 }
@@ -78,7 +78,7 @@ pub fn as_scans(cx: &mut Rewrite) -> Result<()> {
             let state = node
                 .input(first)
                 .map_or(Ok(blank.clone()), |all| swapped(to, all).and_then(|all| own(to, &all)))?;
-            // A sequence of no steps ends in no state.
+            // A sequence of length zero has a final state of zeros.
             inputs.push(lengths.iter().try_fold(state, |state, lengths| {
                 op!(to, Where(op!(to, Greater(lengths, 0))?, state, 0.0))
             })?);
@@ -146,7 +146,7 @@ impl Step {
         op!(to, Slice(all, [self.size.saturating_mul(index)], [self.size.saturating_mul(index + 1)], [-1]))
     }
 
-    /// The state's part of each gate's sum.
+    /// The hidden state's term of each gate's pre-activation.
     fn recur(&self, to: &mut dyn Writer, hidden: &str) -> Result<String> {
         self.bias
             .iter()

@@ -18,9 +18,8 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Recurrent>("DynamicQuantizeLSTM").in_domain(MICROSOFT),
 ];
 
-/// Takes X, W, R, and optionally B, the lengths, the first hidden and cell states and the peepholes.
-///
-/// The inputs of all time steps are projected in one product, which leaves only R to the loop. The quantised
+/// RNN, GRU or LSTM. Inputs: X, W, R, and optionally B, the lengths, the initial H and C, and the peepholes.
+/// The inputs of all time steps are projected in one GEMM, which leaves only R to the loop. The quantised
 /// LSTM has both matrices transposed, and takes the scales and zero points of each too.
 pub struct Recurrent {
     pub(super) steps: Steps,
@@ -46,7 +45,7 @@ impl Read for Recurrent {
                 reversed,
                 cell: Cell { kind, functions: std::array::from_fn(|index| own[index % own.len()]), clip },
             });
-        // The first version's hint that the sequence is wanted, which the node's outputs also say.
+        // `output_sequence` is a hint of the first version, and the node's outputs already say the same.
         node.int("output_sequence")?;
         let steps = Steps {
             kind,
@@ -58,7 +57,7 @@ impl Read for Recurrent {
     }
 }
 
-/// Each function takes as many of the alphas and betas as it has parameters.
+/// Reads the activations. Each consumes as many of the alphas and betas as it has parameters.
 fn read_activations(
     node: &mut NodeReader,
     usual: &[&'static str],
@@ -82,7 +81,7 @@ fn read_activations(
     let mut betas = node.floats("activation_beta")?.unwrap_or_default().iter().copied();
     let names = node.strings("activations")?.unwrap_or_else(|| usual.repeat(directions));
     let count = usual.len() * directions;
-    // The standard's default for RNN lists two, whatever the direction.
+    // The standard's default for RNN lists two activations, even for one direction.
     ensure!(
         names.len() == count || (usual.len(), names.len()) == (1, 2),
         "it has {} activations, but needs {count}",
@@ -105,7 +104,7 @@ fn read_activations(
 }
 
 impl Recurrent {
-    /// `X W'`, with the gates of all directions side by side.
+    /// The input projection `X W^T`, with the gates of all directions side by side.
     fn project(&self, to: &mut Program, inputs: &Inputs) -> Result<ValueId> {
         let directions = self.steps.directions.len();
         let x = to.add(Require::Shape("X", vec![None; 3]), [inputs.get(0)?])?;
@@ -129,7 +128,7 @@ impl Recurrent {
         to.times(sums, scales)
     }
 
-    /// Adds both halves of B, but for a part that the cell must add itself, which it gives too.
+    /// Adds `Wb + Rb` to the gates. With `linear_before_reset`, `Rbh` is returned instead, for the cell to add.
     fn add_bias(
         &self,
         to: &mut Program,
@@ -200,7 +199,7 @@ fn with_time_first(cx: &mut Rewrite) -> Result<()> {
         return Ok(());
     }
     cx.remove("layout");
-    // The data, and the first states.
+    // X, `initial_h` and `initial_c`.
     for index in [0, 5, 6] {
         if cx.node.input(index).is_some() {
             let swapped = op!(cx, Transpose(cx.input(index); perm = vec![1i64, 0, 2]))?;

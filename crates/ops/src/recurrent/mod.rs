@@ -1,4 +1,4 @@
-//! Recurrent layers.
+//! Recurrent layers: RNN, GRU and LSTM.
 
 mod cell;
 mod gradient;

@@ -1,4 +1,4 @@
-//! The loop over time.
+//! The primitive op that runs a recurrent layer's loop over time.
 
 use std::borrow::Cow;
 use std::iter::zip;
@@ -24,14 +24,14 @@ pub struct Direction {
     pub cell: Cell,
 }
 
-/// Takes the projected inputs by time and batch. Gives every hidden state, and the last hidden and cell
-/// states. The last means something only for an LSTM.
+/// Inputs start with the projections, `[time, batch, gates]`. Outputs: all hidden states, the final hidden state, and
+/// the final cell state, which is meaningful only for an LSTM.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Steps {
     pub kind: Kind,
     pub directions: Vec<Direction>,
     pub hidden_size: Option<i64>,
-    /// In place of the weights and their quantization.
+    /// The prepacked R, which replaces the inputs for R and its scales and zero points.
     pub packed: Option<Shared<Vec<[Weights; 2]>>>,
 }
 
@@ -87,7 +87,7 @@ impl Steps {
                 Some(first) => state.copy_from_slice(first),
                 None => state.fill(T::default()),
             }
-            // A sequence of no steps ends in no state.
+            // A sequence of length zero has a final state of zeros.
             let empty = zip(state.chunks_exact_mut(size), lengths).filter(|(_, length)| **length == 0);
             empty.for_each(|(state, _)| state.fill(T::default()));
         }

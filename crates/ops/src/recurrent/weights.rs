@@ -1,4 +1,4 @@
-//! The matrices that multiply the hidden state.
+//! Weight packing for R, the recurrent weights that multiply the hidden state.
 
 use std::ops::Range;
 
@@ -15,15 +15,14 @@ use crate::prelude::*;
 
 pub enum Weights {
     Floats(PackedMatrix),
-    /// Row by row, and the number of columns.
+    /// A row-major matrix, and its number of columns.
     Doubles(Vec<f64>, usize),
     /// With each column's scale.
     Bytes(PackedInt8, Vec<f32>),
 }
 
-/// For each direction, the weights of the direct gates and then of the others.
-///
-/// `all` is by direction, column and row. The scales and zero points are by direction, and perhaps column.
+/// Packs, for each direction, the weights of the direct gates and then those of the other gates.
+/// `all` is `[direction, column, row]`. The scales and zero points are per direction, or per direction and column.
 pub fn pack(
     cpu: Cpu,
     kind: Kind,

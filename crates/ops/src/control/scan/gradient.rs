@@ -16,7 +16,7 @@ fn state_count(node: &Node) -> Result<usize> {
         .ok_or_else(|| err!(Invalid, "its num_scan_inputs does not fit its inputs"))
 }
 
-/// Makes a Scan also give, last, the states with which each turn began.
+/// Appends scan outputs that save the states at the start of each iteration, for the backward pass.
 pub fn keep_states(to: &mut dyn Writer, node: &mut Node) -> Result<()> {
     let count = state_count(node)?;
     for graph in node.subgraphs_mut() {
@@ -37,14 +37,14 @@ pub fn keep_states(to: &mut dyn Writer, node: &mut Node) -> Result<()> {
     Ok(())
 }
 
-/// A sequence that a Scan goes along, or makes.
+/// A scan input or scan output.
 struct Sequence {
     name: String,
     axis: i64,
     is_backwards: bool,
 }
 
-/// Its states are the gradients of the first one's, and the sums for the outer values. It goes the other way.
+/// Emits a reversed Scan, whose states are the forward states' gradients and the implicit inputs' gradient sums.
 pub fn backward(cx: &mut Backward) -> Result<()> {
     let (node, captures, states) = (cx.node, varying_captures(cx), state_count(cx.node)?);
     let (graph, own_outputs) = (body(node, "body")?, node.outputs.len() - states);
@@ -56,7 +56,7 @@ pub fn backward(cx: &mut Backward) -> Result<()> {
         };
         Sequence { name: name.into(), axis: setting("axes"), is_backwards: setting("directions") == 0 }
     };
-    // What it reads: the body's inputs, and then the gradients of the rows that the body gives.
+    // The backward Scan's scan inputs: the forward body's inputs, then the gradients of the forward scan outputs.
     let saved = node.outputs[own_outputs..].iter().map(|name| Sequence {
         name: name.clone(),
         axis: 0,
@@ -78,7 +78,7 @@ pub fn backward(cx: &mut Backward) -> Result<()> {
 
     let mut inputs = carried.iter().map(|&state| cx.output_grad(state)).collect::<Result<Vec<_>>>()?;
     for name in &captures {
-        // A 16-bit sum would stop growing after a few thousand turns.
+        // A 16-bit sum would stop growing after a few thousand iterations.
         let (zeros, dtype) = (cx.zeros_like(name)?, cx.dtype(name)?);
         inputs.push(cx.cast(&zeros, if dtype.is_half() { DType::F32 } else { dtype })?);
     }

@@ -16,14 +16,14 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Scan>("Scan")
     .gradient(gradient::backward)
     .save_for_backward(gradient::keep_states)];
 
-/// How an input is walked, or an output piled up.
+/// The axis and direction of a scan input or scan output.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Course {
     axis: i64,
     reversed: bool,
 }
 
-/// Takes the first states and then the inputs to walk. Its body takes and gives the states first, too.
+/// Inputs: the initial states, then the scan inputs. The body's inputs and outputs also start with the states.
 #[derive(Clone, Debug)]
 pub struct Scan {
     body: Body,
@@ -100,7 +100,7 @@ fn pick(cx: &Run, value: &Value, axis: usize, index: usize) -> Result<Value> {
     Ok(evaluate(&Gather { axis: axis as i64 }, &[Some(value), Some(&index)], cx.cpu)?.remove(0))
 }
 
-/// The size that all the values have along their axes, and those axes.
+/// The sequence length that all the values share along their `axes`, and those axes made non-negative.
 fn common_size(values: &[Value], axes: impl IntoIterator<Item = i64>) -> Result<(usize, Vec<usize>)> {
     let (mut sizes, mut resolved) = (Vec::new(), Vec::new());
     for (value, axis) in values.iter().zip(axes) {
@@ -117,7 +117,7 @@ fn common_size(values: &[Value], axes: impl IntoIterator<Item = i64>) -> Result<
 }
 
 impl Scan {
-    /// Walks the first `length` steps, or all. The outputs have zeros for any others.
+    /// Runs the first `length` iterations, or all. The scan outputs are zero-padded to the full length.
     fn walk(&self, cx: &Run, given: &[Value], length: Option<i64>) -> Result<Vec<Value>> {
         let count = self.states.len();
         let (steps, axes) = common_size(&given[count..], self.inputs.iter().map(|course| course.axis))?;
@@ -140,7 +140,7 @@ impl Scan {
             piles.iter_mut().zip(outputs).try_for_each(|(pile, output)| push_value(pile, output))?;
         }
         if length == 0 {
-            // Stand-ins of the right shapes, from which those of the outputs can be worked out.
+            // Placeholder inputs of the right shapes, from which the outputs' shapes can be inferred.
             for (argument, axis) in arguments[count..].iter_mut().zip(axes) {
                 let (dtype, mut shape) =
                     argument.as_tensor().map(|tensor| (tensor.dtype(), tensor.shape().to_vec()))?;
@@ -185,7 +185,7 @@ impl Scan {
         piles.iter().map(|items| join(cx.cpu, items, 0, true).map(Value::from)).collect()
     }
 
-    /// An empty batch has the shapes of a sequence of no steps.
+    /// Runs an empty batch, whose outputs take their shapes from a scan of zero iterations.
     fn walk_none(&self, cx: &Run, given: &[Value]) -> Result<Vec<Value>> {
         let zeros = |value: &Value, skipped: usize, added: &[usize]| {
             let tensor = value.as_tensor()?;

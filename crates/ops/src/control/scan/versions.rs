@@ -16,7 +16,7 @@ pub const ADAPTERS: &[Adapter] = &[
     }),
 ];
 
-/// The first version has a batch axis, which becomes that of a Scan around it.
+/// Scan-8 has a batch axis, so it becomes an outer Scan over the batch around an inner Scan.
 fn scan_each_of_batch(cx: &mut Rewrite) -> Result<()> {
     if cx.node.input(0).is_some() || cx.node.inputs.is_empty() {
         return cx.lacks("sequence_lens");
