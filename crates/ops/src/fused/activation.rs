@@ -3,12 +3,12 @@ use sardonyx_kernels::pointwise::UnaryFn;
 use crate::elementwise::function_named;
 use crate::prelude::*;
 
-/// The functions that follow a product, in order.
+/// The activation epilogue of a FusedConv or FusedGemm, as unary functions in order.
 pub struct Activation(Vec<UnaryFn>);
 
 impl Read for Activation {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        // A convolution lists the parameters that a product names.
+        // FusedConv has its parameters in one list, and FusedGemm in separate attributes.
         let listed = node.floats("activation_params")?.unwrap_or_default();
         let alpha = node.float("activation_alpha")?.or(listed.first().copied());
         let beta = node.float("activation_beta")?.or(listed.get(1).copied());
@@ -32,7 +32,7 @@ impl Read for Activation {
 }
 
 impl Activation {
-    /// Gives the result as `dtype`.
+    /// Applies the activation, and casts the result to `dtype`.
     pub fn apply(&self, to: &mut Program, mut x: ValueId, dtype: DType) -> Result<ValueId> {
         if dtype.is_integer() && self.0 == [UnaryFn::RELU] {
             return to.max(x, 0);

@@ -11,7 +11,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<QuickGelu>("QuickGelu").in_domain(MICROSOFT),
 ];
 
-/// The exact function or its approximation by tanh, of the data plus an optional bias.
+/// GELU, exact or by the tanh approximation, of the data plus an optional bias.
 pub struct Gelu(UnaryFn);
 
 impl Read for Gelu {

@@ -1,4 +1,4 @@
-//! What ONNX Runtime's optimiser joins into one operator. Each is written out again, for ours to fuse.
+//! ONNX Runtime's fused contrib operators. Each is decomposed, so that our optimiser can do its own fusion.
 
 mod activation;
 pub(crate) mod gelu;

@@ -6,7 +6,7 @@ use crate::window::Pool;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<NhwcMaxPool>("NhwcMaxPool").in_domain(MICROSOFT)];
 
-/// A MaxPool of channels-last bytes.
+/// MaxPool on 8-bit NHWC data.
 pub struct NhwcMaxPool(Pool);
 
 impl Read for NhwcMaxPool {

@@ -1,3 +1,5 @@
+//! FusedConv, FusedGemm and FusedMatMul.
+
 use smallvec::smallvec;
 
 use super::activation::Activation;
@@ -14,12 +16,12 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<FusedMatMul>("TransposeMatMul").in_domain(MICROSOFT),
 ];
 
-/// With halves as float32, so that only the final result is rounded.
+/// The inputs with 16-bit floats cast to `f32`, so that only the final result is rounded.
 fn widened(to: &mut Program, inputs: &Inputs) -> Result<Inputs> {
     inputs.0.iter().map(|input| input.map(|input| to.widen(input)).transpose()).collect()
 }
 
-/// A convolution, plus an optional fourth input, through an activation.
+/// `activation(Conv(X, W, B) + Z)`, where the residual `Z` is optional.
 pub struct FusedConv(Conv, Activation);
 
 impl Read for FusedConv {
@@ -56,10 +58,10 @@ impl Lower for FusedGemm {
     }
 }
 
-/// `alpha` times the product of two stacks of matrices, which may first be transposed.
+/// `alpha` times a batched MatMul, whose operands may first be transposed.
 pub struct FusedMatMul {
     alpha: f32,
-    /// Whether the rows of a side are its first axis, ahead of those of the stack.
+    /// `transBatchA` and `transBatchB`: whether the operand's row axis comes before its batch axes.
     rows_first: [bool; 2],
     transposes: [bool; 2],
 }

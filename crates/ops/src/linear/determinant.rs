@@ -12,7 +12,7 @@ impl Read for Det {
     }
 }
 
-/// The axes before those of square matrices.
+/// Checks that `shape` is a batch of square matrices, and returns the batch axes.
 pub(super) fn stack_of_squares(shape: &[Dim]) -> Result<&[Dim]> {
     match shape {
         [stack @ .., rows, columns] if rows.equals(columns) != Some(false) => Ok(stack),
@@ -20,7 +20,7 @@ pub(super) fn stack_of_squares(shape: &[Dim]) -> Result<&[Dim]> {
     }
 }
 
-/// By elimination, with the largest pivot of each column.
+/// Computes a determinant by Gaussian elimination with partial pivoting.
 fn determinant(matrix: &mut [f64], size: usize) -> Result<f64> {
     let mut product = 1.0;
     for step in 0..size {

@@ -5,8 +5,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<CDist>("CDist").in_domain(MICROSOFT)];
 
 /// The distance from each row of one matrix to each row of another.
-///
-/// It sums squared differences. The quicker `|a|² - 2ab + |b|²` loses the distances between near neighbours.
+/// The kernel sums squared differences. The faster `|a|² - 2ab + |b|²` cancels badly for near neighbours.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CDist {
     takes_root: bool,

@@ -1,4 +1,4 @@
-//! Einstein summation, as transposes and one matrix product for each operand after the first.
+//! Einsum, lowered to transposes and one batched MatMul for each operand after the first.
 
 use smallvec::smallvec;
 
@@ -10,14 +10,14 @@ use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Einsum>("Einsum").that(Properties::REDUCES)];
 
-/// A letter, or an axis under the ellipsis, numbered from its end.
+/// An axis label: a letter, or an axis under the ellipsis, numbered from the ellipsis's end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Label {
     Hidden(std::cmp::Reverse<usize>),
     Letter(char),
 }
 
-/// The part of an equation for one tensor.
+/// The subscripts of one operand, or of the output.
 struct Pattern {
     letters: Vec<Label>,
     /// The number of letters before the ellipsis.
@@ -106,7 +106,6 @@ impl Lower for Einsum {
     }
 }
 
-/// A value with a label on each axis.
 struct Labelled {
     value: ValueId,
     labels: Vec<Label>,
@@ -137,7 +136,7 @@ impl Labelled {
         Ok(Self { value: to.permute(self.value, &order)?, labels })
     }
 
-    /// Sums over the axes that do not stay.
+    /// Sums over the axes whose labels fail `stays`.
     fn summed(self, to: &mut Program, stays: impl Fn(&Label) -> bool) -> Result<Self> {
         let axes: Ints =
             self.those(|label| !stays(label)).iter().map(|label| self.axis(label) as i64).collect();
@@ -148,7 +147,7 @@ impl Labelled {
         Ok(Self { value: to.squeeze(sums, axes)?, labels: self.those(stays) })
     }
 
-    /// Makes one axis of any two that have the same label.
+    /// Takes the diagonal of any two axes that have the same label, as in `ii->i`.
     fn diagonals(mut self, to: &mut Program) -> Result<Self> {
         while let Some(second) = (0..self.labels.len()).find(|&axis| self.axis(&self.labels[axis]) != axis) {
             let pair = [self.axis(&self.labels[second]), second];
@@ -178,7 +177,7 @@ fn contract(to: &mut Program, a: Labelled, b: Labelled, needed: &[Label]) -> Res
     let mut a = a.arranged(to, [&stack[..], &rows, &inner].concat())?;
     let mut b = b.arranged(to, [&stack[..], &inner, &columns].concat())?;
 
-    // An axis of size 1 broadcasts, which a product does by itself only along the stack.
+    // MatMul broadcasts only its batch axes, so contracted axes of size 1 are expanded explicitly.
     let sizes = b.sizes(to, &inner)?;
     a.value = to.expand(a.value, [sizes])?;
     let sizes = a.sizes(to, &inner)?;

@@ -18,13 +18,13 @@ pub struct Gemm {
     alpha: f32,
     beta: f32,
     transposes: [bool; 2],
-    /// From opset 29, A has any rank but zero.
+    /// From opset 29, A may have any rank but zero.
     takes_stacks: bool,
 }
 
 impl Read for Gemm {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        // C broadcasts here whether or not the first versions said so.
+        // C is always broadcast, whatever the legacy attribute `broadcast` says.
         node.int("broadcast")?;
         Ok(Self {
             alpha: node.float("alpha")?.unwrap_or(1.0),

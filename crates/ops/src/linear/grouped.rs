@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<GroupedMatMul>("GroupedMatMul")];
 
-/// Takes rows, a stack of matrices, the matrices that each row chooses, and optionally a bias for each matrix.
+/// A grouped GEMM. Inputs: rows, a stack of weight matrices, each row's group indices, and optionally a bias per group.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GroupedMatMul {
     is_transposed: bool,
@@ -20,7 +20,7 @@ impl Read for GroupedMatMul {
 }
 
 impl GroupedMatMul {
-    /// One product for each matrix that is chosen, with all the rows that choose it.
+    /// Runs one GEMM for each selected group, over all the rows that select it.
     fn multiply<T: Arithmetic>(
         &self,
         cx: &Run,

@@ -8,10 +8,9 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulInteger>("MatMulInteger")];
 
-/// The exact product of two 8-bit inputs, each less its optional zero points.
-///
-/// The left side has one zero point, one for each row of a matrix, or one for each row of its whole
-/// stack. The right side has the same by columns.
+/// The exact `i32` product of two 8-bit inputs, each minus its optional zero points.
+/// A has one zero point, one per row of a matrix, or one per row of every matrix in the batch.
+/// B has the same choices, per column.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MatMulInteger;
 
@@ -79,7 +78,7 @@ impl Op for MatMulInteger {
     }
 }
 
-/// The matrix with this number in `stack`, and the zero points of its `lines` rows or columns.
+/// A GEMM operand: matrix `number` of the batch `stack`, with the zero points of its `lines` rows or columns.
 fn bytes<'a>(
     stack: &Tensor,
     matrix: Matrix<'a, u8>,
@@ -97,7 +96,7 @@ fn bytes<'a>(
     Ok(Bytes { matrix, signed: stack.dtype() == DType::I8, zero_points })
 }
 
-/// A layer's output is exact until it has taken in a cast to floats.
+/// Where an integer GEMM stores its result: exact `i32`, or `f32` through the epilogue once a Cast has been fused.
 pub(crate) fn sums_in<'a>(output: &'a mut Tensor, epilogue: Epilogue<'a>) -> Result<Sums<'a>> {
     Ok(match output.dtype() {
         DType::I32 => Sums::Exact(output.as_mut_slice()?),

@@ -14,7 +14,7 @@ impl Read for Inverse {
     }
 }
 
-/// In place, by Gauss-Jordan elimination with partial pivoting.
+/// Inverts a matrix in place, by Gauss-Jordan elimination with partial pivoting.
 fn invert(matrix: &mut [f64], size: usize) -> Result<()> {
     let (mut pivot_row, mut swaps) = (Scratch::<f64>::new(size)?, Vec::with_capacity(size));
     for step in 0..size {

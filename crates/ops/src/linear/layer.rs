@@ -1,3 +1,5 @@
+//! Weight packing: the op that a GEMM or convolution becomes once its constant weights are prepacked.
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -7,7 +9,7 @@ use sardonyx_kernels::pointwise::UnaryFn;
 
 use crate::prelude::*;
 
-/// Constant weights, packed for a product or a convolution whose output has its channels last.
+/// Constant weights, prepacked for a GEMM or for a convolution with NHWC output.
 pub(crate) trait Weights: Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
@@ -20,16 +22,15 @@ pub(crate) trait Weights: Send + Sync + 'static {
     fn bytes(&self) -> usize;
 }
 
-/// `activation(weights(data) * scale + bias + residual)`, in one pass.
-///
+/// A prepacked GEMM or convolution with a fused epilogue: `activation(weights(data) * scale + bias + residual)`.
 /// The scale and the bias have one element, or one for each channel. The residual has the output's shape.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layer {
     weights: Shared<dyn Weights>,
-    /// Only a layer of `f32` has any of the terms. One of 8-bit weights begins as exact `i32`.
+    /// The output type. Only `f32` output has an epilogue. A layer with 8-bit weights starts with exact `i32` output.
     pub dtype: DType,
     pub activation: Option<UnaryFn>,
-    /// Whether it must round as it would unoptimised, even where the rest of its program need not.
+    /// Whether this layer must round exactly as the unoptimised ops would, even if the rest of the program need not.
     pub strict: bool,
 }
 
@@ -37,7 +38,7 @@ impl Layer {
     pub const SCALE: usize = 1;
     pub const BIAS: usize = 2;
     pub const RESIDUAL: usize = 3;
-    /// That of 8-bit data.
+    /// The input that holds the zero point of 8-bit data.
     pub const ZERO_POINT: usize = 4;
 
     pub(crate) fn new(weights: impl Weights, dtype: DType) -> Self {
@@ -103,7 +104,7 @@ impl Op for Layer {
     }
 }
 
-/// One value for each channel, if there is one for all.
+/// Broadcasts a single value to one per channel. Returns `None` if there is nothing to broadcast.
 fn repeated(values: Option<&[f32]>, channels: usize) -> Result<Option<Scratch<f32>>> {
     let (Some(&[value]), 2..) = (values, channels) else { return Ok(None) };
     let mut each = Scratch::new(channels)?;

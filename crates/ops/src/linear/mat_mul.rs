@@ -10,7 +10,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<MatMul>("MatMul").gradient(backward).that(Properties::WRAPS).that(Properties::REDUCES)];
 
-/// Fewer weights stay in the cache, and with more rows the time goes into arithmetic: 16 bits gain nothing.
+/// Weights are prepacked in 16 bits only for a memory-bound GEMM: small ones stay in cache, and many rows hide loads.
 const FEWEST_NARROWED: usize = 32 << 10;
 const MANY_ROWS: usize = 64;
 
@@ -81,7 +81,7 @@ impl Op for MatMul {
     }
 }
 
-/// The output's elements, times the last axis of the first input.
+/// The number of multiply-adds: the output's element count times K, the last axis of the first input.
 pub(crate) fn multiplications(cx: &Run) -> Result<usize> {
     let depth = cx.input(0)?.shape().last().copied().unwrap_or(1);
     Ok(depth.saturating_mul(cx.output_shape(0)?.iter().product()))
@@ -101,7 +101,7 @@ fn multiply_each<T: Arithmetic>(
     })
 }
 
-/// The product of row-major matrices, for the types that have no tuned kernel.
+/// A naive GEMM of row-major matrices, for the types that have no tuned kernel.
 pub(crate) fn multiply_plainly<T: Arithmetic>(
     threads: Threads,
     left: &[T],
@@ -185,7 +185,7 @@ fn backward(cx: &mut Backward) -> Result<()> {
         if cx.rank(&b)? > 2 || cx.rank(&a)? == 2 || is_vector[1] {
             return op!(cx, MatMul(transposed(cx, &a)?, g)).and_then(|wide| restored(cx, wide, 1, &b));
         }
-        // One product over all the rows of the stack, in place of a stack of products and their sum.
+        // One GEMM over all the rows of the batch replaces a batched MatMul followed by a sum.
         let [rows, g] = [&a, &g].map(|stack| op!(cx, Flatten(stack; axis = -1i64)));
         op!(cx, MatMul(transposed(cx, &rows?)?, g?))
     })

@@ -1,4 +1,4 @@
-//! Matrix products.
+//! Linear algebra: MatMul, Gemm, Einsum and their relatives.
 
 pub(crate) mod determinant;
 pub(crate) mod distance;

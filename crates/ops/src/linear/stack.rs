@@ -1,10 +1,10 @@
-//! NumPy's rule for multiplying stacks of matrices.
+//! Batched MatMul with NumPy's broadcasting rules.
 
 use sardonyx_kernels::strided::{self, Walk};
 
 use crate::prelude::*;
 
-/// A vector counts as one row on the left and as one column on the right, and gives no axis.
+/// MatMul's output shape. A vector counts as a row on the left or a column on the right, and adds no output axis.
 pub fn product_shape(left: &[Dim], right: &[Dim]) -> Result<Dims> {
     let misfit = || err!(Invalid, "cannot multiply {} by {}", ShowDims(left), ShowDims(right));
     let (left_stack, left_matrix) = split(left);
@@ -23,12 +23,12 @@ fn split<T>(shape: &[T]) -> (&[T], &[T]) {
     shape.split_at(shape.len().saturating_sub(2))
 }
 
-/// The products that make up an output that is not empty.
+/// The batch of GEMMs that computes a non-empty output.
 pub struct Stack {
     pub rows: usize,
     pub depth: usize,
     pub columns: usize,
-    /// The number of each product's left matrix, and of its right one.
+    /// For each GEMM, the index of its left matrix and of its right one.
     pairs: Walk<2>,
 }
 
@@ -42,7 +42,7 @@ impl Stack {
         Self { rows, depth, columns, pairs: Walk::new(stack, [&strides[0], &strides[1]]) }
     }
 
-    /// Makes one tall product of them all, if they share their right matrix.
+    /// Folds the batch into the rows of one GEMM, if all the GEMMs share their right matrix.
     #[must_use]
     pub fn joined(self) -> Self {
         match self.pairs.reach() {
@@ -53,12 +53,11 @@ impl Stack {
         }
     }
 
-    /// The numbers of a product's two matrices.
+    /// The indices of one GEMM's two matrices.
     pub fn pair(&self, product: usize) -> [usize; 2] {
         self.pairs.from(product).next().unwrap_or_default().map(|number| number as usize)
     }
 
-    /// A product's two matrices.
     pub fn matrices<'a, T>(&self, product: usize, left: &'a [T], right: &'a [T]) -> [&'a [T]; 2] {
         let ([a, b], left_len, right_len) =
             (self.pair(product), self.rows * self.depth, self.depth * self.columns);

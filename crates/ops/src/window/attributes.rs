@@ -1,4 +1,4 @@
-//! The attributes that say where each window lies.
+//! The attributes that convolutions and pools share: kernel shape, strides, dilations and padding.
 
 use sardonyx_kernels::conv::WindowAxis;
 use sardonyx_tensor::{Error, Shape};
@@ -6,20 +6,20 @@ use smallvec::SmallVec;
 
 use crate::prelude::*;
 
-/// Larger steps and borders fit no real image, and below this their products cannot overflow.
+/// The limit on each attribute. No real image needs more, and products of smaller values cannot overflow.
 const LARGEST: i64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Padding {
     #[default]
     Explicit,
-    /// As much as makes the output the input's size over the stride. An odd one out goes after, or before.
+    /// Pads so that the output size is `ceil(input / stride)`. An odd pad goes at the end (upper) or start (lower).
     SameUpper,
     SameLower,
     None,
 }
 
-/// An empty list stands for the default on every axis.
+/// The geometry of a sliding window. An empty list means the default on every axis.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WindowAttributes {
     pub kernel: Shape,
@@ -27,7 +27,7 @@ pub struct WindowAttributes {
     strides: Shape,
     dilations: Shape,
     padding: Padding,
-    /// All that go before, and then all that go after.
+    /// The pads at the start of each axis, and then those at the end.
     pads: Shape,
     pub rounds_up: bool,
     pub output_padding: Shape,
@@ -101,12 +101,11 @@ impl WindowAttributes {
         self.padding != Padding::SameUpper
     }
 
-    /// From the first tap of a kernel of this size to its last.
+    /// The effective (dilated) kernel size along an axis.
     pub fn extent(&self, axis: usize, kernel: usize) -> i64 {
         (kernel as i64 - 1) * self.dilation(axis) as i64 + 1
     }
 
-    /// Checks that the attributes fit a kernel.
     pub fn check(&self, kernel: &[Dim]) -> Result<()> {
         let rank = kernel.len();
         let lists = [
@@ -131,9 +130,8 @@ impl WindowAttributes {
         Ok(())
     }
 
-    /// The image as a pool sees it: as large as one window, where that overhangs it by less than a stride.
-    ///
-    /// The standard's formula gives no output then. Its shape inference and ONNX Runtime give one.
+    /// The image shape for a pool: an axis that one window overhangs by less than a stride is enlarged to fit it.
+    /// The standard's formula gives an empty output there, but its shape inference and ONNX Runtime give one window.
     pub fn pooled_image(&self, cx: &mut Infer, image: &[Dim]) -> Result<Dims> {
         let mut image = Dims::from(image);
         for (axis, (size, &kernel)) in image.iter_mut().skip(1).zip(&self.kernel).enumerate() {
@@ -150,7 +148,7 @@ impl WindowAttributes {
         Ok(image)
     }
 
-    /// The shape of the output, given that of a channels-last image.
+    /// The NHWC output shape for an NHWC image.
     pub fn output_shape(&self, image: &[Dim], kernel: &[Dim], channels: Dim) -> Result<Dims> {
         self.check(kernel)?;
         let rank = kernel.len();
@@ -165,7 +163,7 @@ impl WindowAttributes {
             let input = &image[axis + 1];
             shape[axis + 1] =
                 self.output_size(axis, rank, input, &((kernel - 1) * self.dilation(axis) as i64 + 1));
-            // An empty output would let a later sum or mean make a number out of nothing.
+            // An empty output is an error, as a later sum or mean would hide it by returning a number.
             let output = &shape[axis + 1];
             if output.is_negative() == Some(true) || (*output == Dim::ZERO && *input != Dim::ZERO) {
                 return Err(too_small(axis, input));
@@ -197,7 +195,7 @@ impl WindowAttributes {
         self.output_padding.get(axis).map_or(0, |&extra| extra as i64)
     }
 
-    /// The slides between two channels-last images, whose shapes [`output_shape`](Self::output_shape) relates.
+    /// The geometry of each spatial axis, given the NHWC input shape and its [`output_shape`](Self::output_shape).
     pub fn slides(&self, input: &[usize], kernel: &[usize], output: &[usize]) -> SmallVec<[WindowAxis; 3]> {
         let slide = |(axis, &kernel): (usize, &usize)| {
             let (input, output) = (input[axis + 1], output[axis + 1]);
@@ -216,7 +214,7 @@ impl WindowAttributes {
     }
 }
 
-/// Where a tap of a window lies on each axis of the image, or beyond it. Both are numbered row-major.
+/// The image coordinates of a window's tap, which may lie in the padding. `window` and `tap` are row-major indices.
 pub fn tap_indices(slides: &[WindowAxis], mut window: usize, mut tap: usize) -> SmallVec<[isize; 4]> {
     let mut indices = SmallVec::from_elem(0, slides.len());
     for (index, slide) in indices.iter_mut().zip(slides).rev() {

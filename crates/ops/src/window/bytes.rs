@@ -1,4 +1,4 @@
-//! Exact convolutions of 8-bit images.
+//! Integer convolution of 8-bit images, for ConvInteger, QLinearConv and QDQ fusion.
 
 use sardonyx_kernels::Cpu;
 use sardonyx_kernels::conv::Int8Filters;
@@ -11,14 +11,14 @@ use crate::linear::{Layer, Weights, sums_in};
 use crate::prelude::*;
 use crate::shape::Require;
 
-/// Float32 holds every sum of this many products of two bytes.
+/// The largest K for which a sum of K products of two bytes is exact in float32.
 const DEEPEST_EXACT: usize = (1 << 24) / (255 * 255);
 
-/// Each group is a product of its own, so more than this are left to the plain kernel of float64.
+/// Each group is a GEMM of its own, so a convolution with more groups uses the naive float64 kernel instead.
 const MOST_PRODUCTS: usize = 256;
 
-/// Gives sums of `i32`, channels last. It takes a channels-last image, weights as ONNX lays them out, and
-/// optionally a scalar zero point for the image, and one for the weights or for each filter.
+/// An integer convolution with `i32` NHWC output. Inputs: an NHWC image, weights in ONNX's layout, and
+/// optionally the image's scalar zero point and the weights' zero points, per tensor or per output channel.
 pub(crate) struct ByteConv(pub ConvNhwc);
 
 impl Read for ByteConv {
@@ -88,7 +88,7 @@ impl ByteConv {
     }
 }
 
-/// A [`ByteConv`] of one group, which has all four inputs.
+/// The primitive op for a [`ByteConv`] of one group, with all four inputs present.
 #[derive(Clone, Debug, PartialEq)]
 struct ConvolveBytes(ConvNhwc);
 

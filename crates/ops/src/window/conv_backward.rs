@@ -1,6 +1,6 @@
-//! Convolution's backward passes, by data and by weights, which the gradients of Conv and the pools are made of.
+//! Convolution backward-data and backward-weights, from which the gradients of Conv and AveragePool are built.
 //!
-//! "Input" and "output" are those of a plain convolution. For a transposed one, the two trade places.
+//! "Input" and "output" refer to the forward Conv. For ConvTranspose, the two trade places.
 
 use super::attributes::WindowAttributes;
 use crate::prelude::*;
@@ -10,7 +10,7 @@ pub struct ConvGeometry {
     strides: Vec<i64>,
     dilations: Vec<i64>,
     groups: i64,
-    /// How far the windows reach past each start of the input image, and then past each end. It may be negative.
+    /// The effective `pads`: how far the windows reach past each start and end of the input. They may be negative.
     reach: String,
 }
 
@@ -43,7 +43,7 @@ impl ConvGeometry {
         signed(2..2 + self.kernel.len())
     }
 
-    /// An input image and the padding with which it is just what the windows cover.
+    /// The input and the `pads` for a Conv over it. Pads that are negative or not constant become a Pad node instead.
     fn covered(&self, cx: &mut Backward, input: &str) -> Result<(String, Vec<i64>)> {
         match cx.ints(&self.reach) {
             Ok(pads) if pads.iter().all(|&pad| pad >= 0) => Ok((input.into(), pads)),
@@ -57,8 +57,8 @@ impl ConvGeometry {
         op!(cx, Conv(input, weights; group = self.groups, strides = strides, dilations = dilations, pads = pads))
     }
 
-    /// A Conv neither gives an empty image nor takes one for its kernel. So this adds a zero to each empty axis of the
-    /// output image, and a window to match.
+    /// Conv cannot produce an empty image or take one as its kernel. So this pads each empty axis of `output` with one
+    /// zero, and extends `reach` by one window to match.
     pub fn at_least_one(&mut self, cx: &mut Backward, output: &str) -> Result<String> {
         let is_empty = op!(cx, Equal(op!(cx, Shape(output; start = 2i64))?, 0))?;
         let added =
@@ -69,7 +69,7 @@ impl ConvGeometry {
 
     pub fn backward_data(&self, cx: &mut Backward, output: &str, weights: &str) -> Result<String> {
         let count = self.kernel.len();
-        // Padding as wide as a window allows an empty input image, which a ConvTranspose cannot give.
+        // Pads that total a whole window allow an empty input, which ConvTranspose cannot produce.
         let fits = |reach: &Vec<i64>| {
             (0..count).all(|axis| {
                 let (before, after) = (reach[axis], reach[count + axis]);
@@ -90,7 +90,7 @@ impl ConvGeometry {
         }
     }
 
-    /// The gradient of the weights: a convolution of the input image by the output one, that sums over the batch.
+    /// The weights' gradient: the input convolved with `output` as the kernel, summed over the batch.
     pub fn backward_weights(&self, cx: &mut Backward, output: &str, input: &str) -> Result<String> {
         let swapped = |cx: &mut Backward, image: &str| op!(cx, Transpose(image; perm = [vec![1, 0], self.axes()].concat()));
         let (input, pads) = self.covered(cx, input)?;
@@ -99,7 +99,7 @@ impl ConvGeometry {
         } else {
             let (batch, pixels) = (op!(cx, Shape(input; end = 1i64))?, op!(cx, Shape(input; start = 2i64))?);
             let each = op!(cx, Div(op!(cx, Shape(input; start = 1i64, end = 2i64))?, self.groups))?;
-            // Every size is spelled out, since an empty batch leaves a -1 undetermined.
+            // Every size is explicit, since a -1 cannot be inferred for an empty batch.
             let apart = op!(cx, Concat(batch, [self.groups], each, pixels; axis = 0i64))?;
             let order = [vec![2, 1, 0], signed(3..3 + self.kernel.len())].concat();
             let turned = op!(cx, Transpose(op!(cx, Reshape(input, apart; allowzero = 1i64))?; perm = order))?;

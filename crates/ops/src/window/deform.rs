@@ -12,7 +12,7 @@ use crate::sizes;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<DeformConv>("DeformConv")];
 
-/// A convolution whose taps are moved. It takes the image, weights, offsets, and optionally a bias and a mask.
+/// Deformable convolution. Inputs: the image, weights, offsets, and optionally a bias and a mask.
 pub struct DeformConv(DeformedWindows);
 
 impl Read for DeformConv {
@@ -54,8 +54,7 @@ impl Lower for DeformConv {
     }
 }
 
-/// Takes a channels-last image, the weights for their shape, the offsets and optionally the mask.
-///
+/// Deformable im2col. Inputs: an NHWC image, the weights (for their shape only), the offsets and optionally the mask.
 /// Each pixel of its output holds all the taps of the first channel, then those of the second, and so on.
 #[derive(Clone, Debug, PartialEq)]
 struct DeformedWindows {

@@ -1,3 +1,5 @@
+//! Col2Im, which is PyTorch's `fold`.
+
 use bytemuck::Pod;
 use sardonyx_kernels::Scratch;
 use sardonyx_tensor::Shape;
@@ -7,7 +9,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Col2Im>("Col2Im")];
 
-/// Takes a column for each window, and the shapes of the image and of a window. It adds up where they overlap.
+/// Inputs: one column per window, the image shape and the block shape. Overlapping windows are summed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Col2Im(WindowAttributes);
 
@@ -18,13 +20,13 @@ impl Read for Col2Im {
 }
 
 impl Col2Im {
-    /// The number of windows along each axis, between two axes of size 1.
+    /// The number of windows along each axis, as an NHWC shape with one image and one channel.
     fn windows(&self, image: &[Dim], kernel: &[Dim]) -> Result<Dims> {
         let image: Dims = [&Dim::ONE].into_iter().chain(image).chain([&Dim::ONE]).cloned().collect();
         self.0.output_shape(&image, kernel, Dim::ONE)
     }
 
-    /// The pixel of each element of one channel. That of padding is past the end.
+    /// The output pixel of each input element of one channel. Padding maps to `usize::MAX`.
     fn pixels(&self, cx: &Run) -> Result<Scratch<usize>> {
         let (image, count) = (&cx.output_shape(0)?[1..], cx.input(0)?.shape()[2]);
         let kernel: Shape = cx.ints(2)?.iter().map(|&size| size as usize).collect();
@@ -84,7 +86,7 @@ impl Op for Col2Im {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        // Signed integers wrap just as unsigned ones do.
+        // Signed integers use the unsigned kernels, as wrapping arithmetic gives the same bits.
         match (output.dtype(), output.dtype().size()) {
             (DType::F32, _) => self.fold(cx, &mut output, |a: f32, b| a + b),
             (DType::F64, _) => self.fold(cx, &mut output, |a: f64, b| a + b),

@@ -1,6 +1,6 @@
-//! Operators that slide a window over an image.
+//! Convolutions, pools and other sliding-window operators.
 //!
-//! Their ops take and give channels-last images, between two transposes that the runtime mostly cancels.
+//! Their primitive ops work in NHWC, between two transposes that the runtime mostly cancels.
 
 mod attributes;
 mod bytes;

@@ -1,4 +1,4 @@
-//! The p-norm of each window, or of each whole channel.
+//! LpPool and GlobalLpPool: the p-norm of each window, or of each whole channel.
 
 use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
@@ -18,7 +18,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
 
 pub struct LpPool {
     order: f64,
-    /// Absent if the window is the whole image.
+    /// The sum pool over the windows, or `None` for GlobalLpPool.
     sums: Option<Pool>,
 }
 
@@ -33,7 +33,7 @@ impl Read for LpPool {
     }
 }
 
-/// The exponents of the usual norms need no general power.
+/// `x^exponent`, with cheaper ops than Pow for the L1 and L2 norms.
 fn raise(to: &mut Program, x: ValueId, exponent: f64) -> Result<ValueId> {
     match exponent {
         0.5 => to.map(UnaryFn::Sqrt, x),
@@ -43,13 +43,13 @@ fn raise(to: &mut Program, x: ValueId, exponent: f64) -> Result<ValueId> {
     }
 }
 
-/// `|x|^order`. A square needs no Abs, whose corner would spoil the second gradient at 0.
+/// `|x|^order`. A square needs no Abs, whose kink would spoil the second derivative at 0.
 fn raise_magnitudes(to: &mut Program, x: ValueId, order: f64) -> Result<ValueId> {
     let base = if order == 2.0 { x } else { to.map(UnaryFn::Abs, x)? };
     raise(to, base, order)
 }
 
-/// Dividing by the largest magnitude first keeps the powers in range.
+/// GlobalLpPool. Dividing by the largest magnitude first keeps the powers in range.
 fn of_whole_channels(to: &mut Program, x: ValueId, order: f64) -> Result<ValueId> {
     let magnitudes = to.map(UnaryFn::Abs, x)?;
     let largest = to.add(GlobalPool(Reduction::Max), [magnitudes])?;
@@ -59,7 +59,7 @@ fn of_whole_channels(to: &mut Program, x: ValueId, order: f64) -> Result<ValueId
     let scaled = to.over(x, scale)?;
     let powers = raise_magnitudes(to, scaled, order)?;
     let sums = to.add(GlobalPool(Reduction::Sum), [powers])?;
-    // The root is not taken of 0, where its slope is infinite.
+    // Avoid the root of 0, whose gradient is infinite.
     let is_zero = to.equal(sums, 0)?;
     let positive = to.select(is_zero, 1, sums)?;
     let roots = raise(to, positive, order.recip())?;

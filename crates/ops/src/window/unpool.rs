@@ -3,7 +3,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<MaxUnpool>("MaxUnpool")];
 
-/// Takes maxima, their places in the flattened output and optionally its shape. All else is zero.
+/// Inputs: maxima, their flat indices in the output, and optionally the output shape. All other elements are zero.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MaxUnpool(WindowAttributes);
 

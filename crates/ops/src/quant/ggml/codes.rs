@@ -1,4 +1,4 @@
-//! Small codes as a stream of bits, lowest first, which starts anew for each line along an axis.
+//! Pack and Unpack: small codes as a bit stream, least significant bit first, restarted for each line along an axis.
 
 use sardonyx_tensor::Number;
 
@@ -6,13 +6,13 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Pack>("Pack"), operator::<Unpack>("Unpack")];
 
-/// Each group of codes is the digits of one number, which takes as few bits as it can.
+/// Each group of codes is stored as the base-`radix` digits of one number, in as few bits as possible.
 #[derive(Clone, Debug, PartialEq)]
 struct Coding {
     axis: i64,
     radix: u64,
     group: usize,
-    /// The number of different groups.
+    /// `radix ^ group`: the number of values that a group can have.
     limit: u64,
 }
 
@@ -147,7 +147,7 @@ impl Op for Pack {
     }
 }
 
-/// Takes the words, and the number of codes in each line.
+/// Inputs: the packed words, and the number of codes in each line.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unpack(Coding);
 

@@ -8,7 +8,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<DequantizePacked>("DequantizePacked")];
 
-/// A layout of GGUF.
+/// A GGUF block quantisation format.
 #[derive(Clone, Copy, Debug)]
 struct Format {
     elements: usize,
@@ -59,7 +59,7 @@ formats! {
     lattices::iq3_s: 256 in 110,
 }
 
-/// Takes the bytes of a tensor that is quantised in blocks.
+/// Dequantises the raw bytes of a tensor in a GGUF block format.
 pub struct DequantizePacked {
     blocks: DecodeBlocks,
     dtype: DType,
@@ -89,7 +89,7 @@ impl Lower for DequantizePacked {
     }
 }
 
-/// Gives `f32`.
+/// The primitive op of [`DequantizePacked`], whose output is always `f32`.
 #[derive(Debug)]
 struct DecodeBlocks {
     name: String,

@@ -1,3 +1,5 @@
+//! Readers for the bit fields of a GGML block.
+
 use sardonyx_tensor::f16;
 
 /// The bytes of one block. Each method reads a field, or an array of them, that starts at the byte `start`.
@@ -20,7 +22,7 @@ impl Block<'_> {
         (self.0[start] as i8).into()
     }
 
-    /// Up to 16 bits of a stream that has its lowest first, from bit `first` on.
+    /// Reads `count` bits, at most 16, from bit `first` of a stream whose least significant bit comes first.
     #[inline]
     pub fn bits(self, start: usize, first: usize, count: usize) -> i32 {
         let bytes = &self.0[start + first / 8..start + (first + count).div_ceil(8)];

@@ -1,4 +1,4 @@
-//! The formats in which a code picks four or eight elements from a codebook.
+//! GGML's codebook formats (IQ1, IQ2 and IQ3), in which a code selects four or eight elements.
 //!
 //! Each function gives element `at` of a block. `scripts/make_codebooks.py` writes the codebooks.
 
@@ -26,17 +26,17 @@ fn sign(bit: i32) -> f32 {
     (1 - 2 * bit) as f32
 }
 
-/// Seven bits give eight signs, of which an even number are negative.
+/// The sign of element `at`. Seven bits give eight signs, as the eighth makes the number of negatives even.
 fn even_sign(seven: i32, at: usize) -> f32 {
     sign((if at % 8 == 7 { seven.count_ones() as i32 } else { seven >> (at % 8) }) & 1)
 }
 
-/// A scale is always an odd multiple of some unit.
+/// Decodes a sub-block scale, which is always an odd multiple of the block's unit.
 fn odd(code: i32) -> f32 {
     (2 * code + 1) as f32
 }
 
-/// The signed scale from the word of 32 elements that has four times seven signs, and then the scale's code.
+/// The signed scale of element `at`. Each 32 elements share a word with four 7-bit sign groups and a 4-bit scale.
 fn signed_scale(block: Block, word: usize, at: usize) -> f32 {
     block.half(0) * odd(block.bits(word, 28, 4)) * even_sign(block.bits(word, at / 8 % 4 * 7, 7), at)
 }

@@ -1,4 +1,4 @@
-//! Operators between numbers and bytes that hold several of them.
+//! Bit packing, and dequantisation of the GGML (GGUF) block formats.
 
 pub(crate) mod codes;
 pub(crate) mod dequantize;

@@ -1,10 +1,10 @@
-//! The formats with one code for each element. Each function gives element `at` of a block.
+//! GGML's formats with one code per element, such as Q4_0 and Q4_K. Each function gives element `at` of a block.
 
 use super::fields::Block;
 
 const NONLINEAR_LEVELS: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 
-/// Twice the 4-bit floats, whose scales are halved to match.
+/// The FP4 (E2M1) values, doubled to make them integers. The scales are halved to match.
 const FLOAT_LEVELS: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
 pub fn q1_0(block: Block, at: usize) -> f32 {
@@ -77,7 +77,7 @@ pub fn q8_k(block: Block, at: usize) -> f32 {
     f32::from_le_bytes(std::array::from_fn(|byte| block.0[byte])) * block.signed(4 + at)
 }
 
-/// A byte is a fraction whose ternary digits are the codes.
+/// TQ1_0 stores each byte as a fixed-point fraction whose ternary digits are the codes.
 pub fn tq1_0(block: Block, at: usize) -> f32 {
     let (start, run, at) = match at {
         ..160 => (0, 32, at),

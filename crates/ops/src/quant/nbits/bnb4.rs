@@ -8,10 +8,10 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulBnb4>("MatMulBnb4").in_domain(MICROSOFT)];
 
-/// What the codes of FP4 stand for, in twelfths. The other eight are their negatives.
+/// The values of the first eight FP4 codes, in twelfths. The other eight are their negatives.
 const FP4_TWELFTHS: [f32; 8] = [0.0, 0.0625, 8.0, 12.0, 4.0, 6.0, 2.0, 3.0];
 
-/// Those of NF4, which are quantiles of the normal distribution (Dettmers et al., "QLoRA", 2023).
+/// The values of the NF4 codes, which are quantiles of the normal distribution (Dettmers et al., "QLoRA", 2023).
 const NF4: [f32; 16] = [
     -1.0,
     -0.696_192_8,
@@ -31,7 +31,7 @@ const NF4: [f32; 16] = [
     1.0,
 ];
 
-/// Takes the data, the codes of a matrix of `N` by `K` weights, and the largest magnitude in each block of them.
+/// Inputs: the data, the 4-bit codes of an `N` by `K` weight matrix, and each block's `absmax`.
 pub struct MatMulBnb4 {
     weights: DecodeBnb4,
     transposes: bool,
@@ -39,7 +39,7 @@ pub struct MatMulBnb4 {
 
 impl Read for MatMulBnb4 {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        // It only tells ONNX Runtime's GPU kernel what to keep for a gradient.
+        // `training_mode` only tells ONNX Runtime's GPU kernel what to keep for a gradient.
         node.int("training_mode")?;
         let values = match node.required("quant_type", NodeReader::int)? {
             0 => std::array::from_fn(|code| FP4_TWELFTHS[code % 8] / if code < 8 { 12.0 } else { -12.0 }),
@@ -64,7 +64,7 @@ impl Lower for MatMulBnb4 {
     }
 }
 
-/// Blocks run on from row to row, and the high half of a byte comes first.
+/// Dequantises the weights. Blocks may span rows, and the high nibble of a byte comes first.
 #[derive(Clone, Debug, PartialEq)]
 struct DecodeBnb4 {
     values: [f32; 16],

@@ -8,25 +8,25 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<GatherBlockQuantized>("GatherBlockQuantized").in_domain(MICROSOFT)];
 
-/// Gathers from a table that is quantised in blocks. It takes the table, the indices, the scales and
+/// Gathers from a block-quantised table. Inputs: the table, the indices, the scales and
 /// optionally the zero points. An index that is out of range gives zeros.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GatherBlockQuantized {
     gather_axis: i64,
     quantize_axis: i64,
-    /// Zero makes the whole axis one block.
+    /// The block size. Zero makes the whole axis one block.
     block: usize,
-    /// Those of each code in a table of bytes, which packs them along its last axis.
+    /// The bits per code in a uint8 table, which packs codes along its last axis.
     bits: usize,
-    /// In place of the first input.
+    /// The prepacked table, which replaces the first input.
     table: Option<Shared<Table>>,
 }
 
-/// Codes, as tightly packed as they can be.
+/// A table's codes, densely packed.
 struct Table {
     bytes: Tensor,
     bits: usize,
-    /// What the input's type and shape were.
+    /// The type and shape of the input that the table was packed from.
     dtype: DType,
     shape: Shape,
 }
@@ -49,7 +49,7 @@ impl GatherBlockQuantized {
         if dtype == DType::U8 { 8 / self.bits } else { 1 }
     }
 
-    /// The shape in codes.
+    /// A table's shape, counted in codes instead of stored elements.
     fn unpacked(&self, dtype: DType, shape: &[Dim]) -> Dims {
         let mut shape = Dims::from(shape);
         shape.last_mut().into_iter().for_each(|last| *last = &*last * self.codes_per_element(dtype) as i64);
@@ -66,7 +66,7 @@ impl GatherBlockQuantized {
     }
 }
 
-/// What each code stands for.
+/// A lookup table from each byte to its value as `dtype`.
 fn meanings(dtype: DType) -> Result<Tensor> {
     Tensor::from_bytes(dtype, &[256], &std::array::from_fn::<u8, 256, _>(|code| code as u8))?.cast(DType::F32)
 }
@@ -125,7 +125,7 @@ impl Op for GatherBlockQuantized {
             (meanings.as_slice::<f32>()?, scales.as_slice::<f32>()?, table.bytes.bytes());
         let usual_zero = if table.dtype == DType::U8 { (1 << (self.bits - 1)) as f32 } else { 0.0 };
 
-        // Where a code's block is, but for its place along the quantised axis, and that place.
+        // Two sets of strides: to a code's scale, ignoring the quantised axis, and to its index along that axis.
         let (mut to_block, mut to_place) =
             (strided::broadcast(scales.shape(), shape.len()), strided::Strides::from_elem(0, shape.len()));
         let block_stride = std::mem::take(&mut to_block[quantized]) as usize;
@@ -165,7 +165,7 @@ impl Op for GatherBlockQuantized {
         true
     }
 
-    /// A tensor gives each 4-bit element a byte, which a large table cannot afford.
+    /// Packs two 4-bit codes per byte. A `Tensor` spends a byte on each, which a large table cannot afford.
     fn prepack(&self, cx: &Infer, _: Cpu) -> Result<Option<Replacement>> {
         if !cx.is_constant(0) || cx.dtype(0)?.bits() != 4 {
             return Ok(None);

@@ -11,12 +11,12 @@ use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulNBits>("MatMulNBits").in_domain(MICROSOFT)];
 
-/// Takes the data, the weights' codes and scales, and optionally zero points, each row's block and a bias.
+/// Inputs: the data, the weights' codes and scales, and optionally zero points, `g_idx` and a bias.
 pub struct MatMulNBits(Multiply);
 
 impl Read for MatMulNBits {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        // It allows a less exact product, and does not ask for one.
+        // `accuracy_level` permits a less exact product but does not require one, so it is ignored.
         node.int("accuracy_level")?;
         if node.flag("weight_prepacked", false)? {
             bail!(Unsupported, "its weights are laid out for a GPU");

@@ -1,4 +1,4 @@
-//! ONNX Runtime's operators on weights of a few bits.
+//! ONNX Runtime's operators for weight-only block quantisation, such as MatMulNBits.
 
 pub(crate) mod bnb4;
 pub(crate) mod gather;
@@ -6,7 +6,7 @@ pub(crate) mod mat_mul;
 
 use crate::prelude::*;
 
-/// The depth, the columns and the block size of a matrix of weights.
+/// Reads the attributes `K`, `N` and `block_size`.
 fn read_sizes(node: &mut NodeReader) -> Result<[usize; 3]> {
     let mut size = |name: &str| {
         let size = node.required(name, NodeReader::int)?;

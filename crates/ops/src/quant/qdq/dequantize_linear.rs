@@ -14,11 +14,11 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<DequantizeLinear>("DequantizeLinear").in_domain(MICROSOFT),
 ];
 
-/// Takes the data, the scales and optionally the zero points, and gives `(x - zero) * scale`.
+/// Computes `(x - zero_point) * scale`. The zero point is optional.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DequantizeLinear {
     pub granularity: Granularity,
-    /// That of the scales, if absent.
+    /// The output type. The default is the scale's type.
     pub output: Option<DType>,
 }
 

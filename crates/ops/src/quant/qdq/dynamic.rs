@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<DynamicQuantizeLinear>("DynamicQuantizeLinear")];
 
-/// Gives its input as uint8, and the scale and zero point that it chose from the input's range.
+/// Quantises the input to uint8, and also outputs the scale and zero point that it chose from the input's range.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DynamicQuantizeLinear;
 
@@ -36,7 +36,7 @@ impl Op for DynamicQuantizeLinear {
         3
     }
 
-    /// Its steps are the rounding that a quantised model is made to bear.
+    /// The rounding does not count as a discontinuity, because a quantised model is built to tolerate it.
     fn is_discontinuous(&self, _: &Infer) -> bool {
         false
     }

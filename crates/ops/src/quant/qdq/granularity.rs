@@ -3,8 +3,7 @@ use sardonyx_kernels::quantize::Grouping;
 use crate::prelude::*;
 
 /// Which elements of input 0 each scale (input 1) and zero point (input 2) applies to.
-///
-/// One scale serves the whole tensor. More lie along `axis`, one for each index or each block of them.
+/// A single scale means per-tensor quantisation. Otherwise it is per-axis or blocked, along `axis`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Granularity {
     pub axis: i64,
@@ -20,7 +19,7 @@ impl Read for Granularity {
 }
 
 impl Granularity {
-    /// Gives the output the shape of the data, and checks those of the scales and zero points.
+    /// Shape inference: the output has the data's shape, and the scales and zero points must fit it.
     pub(super) fn infer(self, cx: &mut Infer) -> Result<()> {
         let data = cx.shape(0)?;
         cx.set_shape(0, data)?;
@@ -65,7 +64,7 @@ impl Granularity {
         })
     }
 
-    /// The granularity and the inputs for transposed data.
+    /// Layout propagation: the granularity and the operands to use when the data is transposed.
     pub(super) fn transposed(
         self,
         cx: &Infer,

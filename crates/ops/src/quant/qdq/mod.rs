@@ -1,4 +1,4 @@
-//! Operators that go between real numbers and narrow ones with a scale and a zero point.
+//! The QDQ operators: QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 
 pub(crate) mod dequantize_linear;
 pub(crate) mod dynamic;

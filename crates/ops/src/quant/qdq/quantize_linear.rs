@@ -20,15 +20,15 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<QuantizeLinear>("QuantizeLinear").in_domain(MICROSOFT),
 ];
 
-/// Takes the data, the scales and optionally the zero points, and gives `round(x / scale) + zero`, saturated.
+/// Computes `saturate(round(x / scale) + zero_point)`. The zero point is optional.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QuantizeLinear {
     pub granularity: Granularity,
-    /// If absent, that of the zero points, or else uint8.
+    /// The output type. The default is the zero point's type, or else uint8.
     pub output: Option<DType>,
-    /// The type in which it divides. That of the scales, if absent.
+    /// The type in which the division is done. The default is the scale's type.
     pub precision: Option<DType>,
-    /// It matters only to 8-bit floats.
+    /// Whether overflow saturates. This affects only float8 outputs.
     pub saturate: bool,
 }
 
@@ -48,7 +48,7 @@ impl Read for QuantizeLinear {
 }
 
 impl QuantizeLinear {
-    /// Serves every type: it divides in float64, and rounds to `precision` before and after.
+    /// The general path for any type: divides in float64, and rounds to `precision` before and after.
     fn run_exactly(&self, cx: &Run, grouping: Grouping, precision: DType, output: &mut Tensor) -> Result<()> {
         let rounded = |tensor: &Tensor| tensor.cast(precision)?.cast(DType::F64);
         let (scales, zeros) = (rounded(cx.input(1)?)?, zero_points(cx, DType::F64)?);
@@ -123,7 +123,7 @@ impl Op for QuantizeLinear {
         Ok(moved.and_then(|(granularity, inputs)| Replacement::new(Self { granularity, ..*self }, inputs)))
     }
 
-    /// Its steps are the rounding that a quantised model is made to bear.
+    /// The rounding does not count as a discontinuity, because a quantised model is built to tolerate it.
     fn is_discontinuous(&self, _: &Infer) -> bool {
         false
     }

@@ -21,7 +21,7 @@ fn in_type_of_scale(cx: &mut Rewrite) -> Result<()> {
     Ok(())
 }
 
-/// As arithmetic, with a scale for each place along `axis` if there is one.
+/// Decomposes the node into float arithmetic, with per-axis scales if `axis` is given.
 fn as_arithmetic(cx: &mut Rewrite, axis: Option<i64>) -> Result<()> {
     let x = cx.input(0);
     let trailing = match axis.filter(|_| cx.rank(&cx.input(1)) != Ok(0)) {

@@ -12,7 +12,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<QLinearConv>("QLinearConv").in_domain(MICROSOFT),
 ];
 
-/// Takes the image, the weights, and optionally the zero points of each.
+/// Inputs: the image, the weights, and optionally the zero points of each.
 pub struct ConvInteger(ByteConv);
 
 impl Read for ConvInteger {
@@ -30,7 +30,7 @@ impl Lower for ConvInteger {
     }
 }
 
-/// The weights have one scale and zero point, or one for each filter. The bias is in the unit of the sums.
+/// The weights are quantised per tensor or per output channel. The bias has the scale of the `i32` accumulators.
 pub struct QLinearConv {
     conv: ByteConv,
     channels_last: bool,

@@ -14,7 +14,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<QGemm>("QGemm").in_domain(MICROSOFT),
 ];
 
-/// One side of a product.
+/// One quantised operand of a MatMul.
 #[derive(Clone, Copy)]
 struct Factor {
     data: ValueId,
@@ -27,7 +27,7 @@ impl Factor {
         Ok(Self { data: inputs.get(data)?, scale: inputs.get(scale)?, zero: inputs.optional(zero) })
     }
 
-    /// The data less its zero points, as float32.
+    /// The data minus its zero points, as float32.
     fn centered(self, to: &mut Program, side: Side) -> Result<ValueId> {
         let data = to.cast(self.data, DType::F32)?;
         let Some(zero) = self.zero else { return Ok(data) };
@@ -44,7 +44,7 @@ enum Side {
 }
 
 impl Side {
-    /// Scales or zero points as float32 that broadcast: by rows on the left, and by columns on the right.
+    /// Scales or zero points as float32, shaped to broadcast per row of A or per column of B.
     fn spread(self, to: &mut Program, values: ValueId) -> Result<ValueId> {
         let values = to.cast(values, DType::F32)?;
         match (to.fact(values).count().ok_or_else(undetermined)?, to.rank(values)?) {
@@ -55,7 +55,7 @@ impl Side {
     }
 }
 
-/// The sums of a product, and the real number that 1 stands for in them.
+/// The accumulators of a quantised MatMul, and their scale (`a_scale * b_scale`).
 fn multiply(to: &mut Program, a: Factor, b: Factor) -> Result<[ValueId; 2]> {
     let scales = [Side::Left.spread(to, a.scale)?, Side::Right.spread(to, b.scale)?];
     let sums = if to.dtype(a.data).is_integer() && to.dtype(b.data).is_integer() {
@@ -110,7 +110,7 @@ impl Lower for MatMulIntegerToFloat {
     }
 }
 
-/// Quantizes its left side by that side's own range.
+/// Quantises A dynamically, from its own range, and multiplies it by quantised weights.
 pub struct DynamicQuantizeMatMul;
 
 impl Read for DynamicQuantizeMatMul {
@@ -127,7 +127,7 @@ impl Lower for DynamicQuantizeMatMul {
     }
 }
 
-/// `alpha * (A * B + C)`, where C is in the unit of the sums. Without an output scale it gives float32.
+/// `alpha * (A * B + C)`, where C has the accumulators' scale. Without an output scale, the result is float32.
 pub struct QGemm {
     alpha: f32,
     transposes: [bool; 2],

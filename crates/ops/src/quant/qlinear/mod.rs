@@ -1,6 +1,6 @@
-//! Operators that take 8-bit data with its scales and zero points.
+//! The QLinear and integer operators (QOperator format), which take 8-bit data with its scales and zero points.
 //!
-//! Products and convolutions sum exactly, in 32-bit integers. The others work on the real numbers.
+//! MatMuls and convolutions accumulate exactly in `i32`. The others dequantise, compute in floats and quantise.
 
 pub(crate) mod conv;
 pub(crate) mod mat_mul;
@@ -12,10 +12,10 @@ pub use qdq_fusion::in_integers;
 use crate::prelude::*;
 use crate::quant::qdq::{Granularity, QuantizeLinear};
 
-/// With one scale, the axis has no bearing.
+/// Per-tensor quantisation, for which the axis is irrelevant.
 const WHOLE: Granularity = Granularity { axis: 0, block_size: None };
 
-/// A scale or zero point that serves a whole tensor, as a scalar.
+/// A per-tensor scale or zero point, as a scalar.
 fn single(to: &mut Program, value: ValueId) -> Result<ValueId> {
     to.reshape(value, [0i64; 0]).map_err(|error| error.at("a scale or zero point must be one number"))
 }
@@ -33,8 +33,8 @@ fn quantize(
     to.add(op, operands)
 }
 
-/// Takes sums whose unit is `unit` to the output's scale and zero point. One float32 factor does that, as
-/// in ONNX Runtime, so that the two round alike.
+/// Requantises accumulators of scale `unit` to the output's scale and zero point. A single float32 multiplier is
+/// used, as in ONNX Runtime, so that the two round alike.
 fn requantize(
     to: &mut Program,
     sums: ValueId,

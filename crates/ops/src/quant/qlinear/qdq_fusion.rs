@@ -1,4 +1,4 @@
-//! Static quantisation as most tools write it: a layer of floats, with a DequantizeLinear before each input.
+//! QDQ fusion: turns a float MatMul or Conv whose inputs come from DequantizeLinear into its integer form.
 
 use crate::linear::{MatMul, MatMulInteger};
 use crate::movement::Transpose;
@@ -6,15 +6,15 @@ use crate::prelude::*;
 use crate::quant::qdq::DequantizeLinear;
 use crate::window::{ByteConv, ConvNhwc};
 
-/// An `i32` holds every sum of this many products of two bytes.
+/// The largest K for which a sum of K products of two bytes cannot overflow an `i32`.
 const DEEPEST: usize = i32::MAX as usize / (255 * 255);
 
-/// The inputs of a DequantizeLinear from 8 bits to float32, and a transpose that follows it.
+/// The inputs of a DequantizeLinear from 8 bits to float32, and the Transpose that follows it, if any.
 struct Source {
     codes: ValueId,
     scales: ValueId,
     zero_points: Option<ValueId>,
-    /// The axis, after the transpose, along which the scales differ.
+    /// The quantisation axis after the Transpose, or `None` for per-tensor quantisation.
     axis: Option<usize>,
     transpose: Option<Transpose>,
 }
@@ -44,7 +44,7 @@ impl Source {
         is_usual.then_some(Self { codes, scales, zero_points: inputs.optional(2), axis, transpose })
     }
 
-    /// The codes, and the scales and zero points under a shape.
+    /// The quantised data, transposed if need be, and the scales and zero points reshaped to `shape`.
     fn operands(self, to: &mut Program, shape: &[i64]) -> Result<(ValueId, ValueId, Option<ValueId>)> {
         let codes = self.transpose.map_or(Ok(self.codes), |transpose| to.add(transpose, [self.codes]))?;
         let mut reshaped = |value| to.reshape(value, shape.iter().copied());
@@ -52,9 +52,8 @@ impl Source {
     }
 }
 
-/// The same value from exact sums of the bytes, if it is a product or a convolution of dequantised ones.
-///
-/// The program must not have been swept since its weights were folded.
+/// Recomputes `value` with integer accumulation, if it is a MatMul or Conv of dequantised 8-bit inputs.
+/// [`Program::sweep`] must not have run since constant folding, as it drops the weights' folded DequantizeLinear.
 pub fn in_integers(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let Some((data, weights, conv)) = find(to, value) else { return Ok(None) };
     let ((data, scale, zero), (weights, scales, zeros)) =

@@ -1,3 +1,5 @@
+//! QLinearAdd, QLinearSoftmax and the other QLinear contrib operators that compute in floats.
+
 use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 
@@ -23,7 +25,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<QLinear>("QLinearWhere").in_domain(MICROSOFT),
 ];
 
-/// An operator on real numbers, whose inputs and output each come with a scale and a zero point.
+/// An operator that is lowered to DequantizeLinear, a float op and QuantizeLinear.
 pub struct QLinear {
     operator: Box<dyn Lower>,
     layout: Layout,
@@ -31,12 +33,12 @@ pub struct QLinear {
     channels_last: bool,
 }
 
-/// Where the inputs are. Each quantized one is followed by its scale and its zero point.
+/// The order of the inputs. Each quantized input is followed by its scale and its zero point.
 #[derive(Clone, Copy)]
 enum Layout {
     /// This many quantized inputs, and then the output's scale and zero point.
     OutputLast(usize),
-    /// The same for two inputs, after a condition.
+    /// A condition, two quantized inputs, and then the output's scale and zero point.
     Condition,
     /// The output's scale and zero point, and then any number of inputs.
     OutputFirst,
@@ -97,7 +99,7 @@ impl Lower for QLinear {
 fn dequantize(to: &mut Program, inputs: &Inputs, first: usize) -> Result<ValueId> {
     let (x, scale, zero) =
         (inputs.get(first)?, single(to, inputs.get(first + 1)?)?, inputs.optional(first + 2));
-    // The schema cannot say this of a list of inputs.
+    // The schema cannot express these types for variadic inputs.
     let fits = to.dtype(x).is_integer()
         && to.dtype(scale) == DType::F32
         && zero.is_none_or(|zero| to.dtype(zero) == to.dtype(x));
@@ -105,7 +107,7 @@ fn dequantize(to: &mut Program, inputs: &Inputs, first: usize) -> Result<ValueId
     to.add(DequantizeLinear { granularity: WHOLE, output: None }, [Some(x), Some(scale), zero])
 }
 
-/// Its attribute, and not the model's opset, says whether it spans all the axes from `axis` on.
+/// QLinearSoftmax's float op. The attribute `opset`, not the model's, says whether it spans all axes from `axis` on.
 struct Softmax {
     axis: i64,
     flattens: bool,

@@ -1,4 +1,4 @@
-//! The gradient of Conv and ConvTranspose. By the data, each is the other.
+//! Conv's gradient, and ConvTranspose's. Each operator computes the other's gradient with respect to the data.
 
 use sardonyx_tensor::Shape;
 

@@ -19,7 +19,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Conv>("ConvTranspose").gradient(gradient::backward),
 ];
 
-/// A convolution or a transposed one. It takes the image, the weights and optionally a bias.
+/// Conv or ConvTranspose. Inputs: the image, the weights and optionally a bias.
 pub struct Conv(ConvNhwc);
 
 impl Conv {
@@ -50,7 +50,7 @@ impl Lower for Conv {
     }
 }
 
-/// Takes a channels-last image, and weights as ONNX lays them out.
+/// The primitive convolution op, on an NHWC image and weights in ONNX's layout.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ConvNhwc {
     pub(in crate::window) window: WindowAttributes,
@@ -66,12 +66,12 @@ impl Read for ConvNhwc {
 }
 
 impl ConvNhwc {
-    /// Whether it has one group, and is not transposed.
+    /// Whether the convolution has one group, and is not transposed.
     pub fn is_plain(&self) -> bool {
         self.groups == 1 && !self.window.transposed
     }
 
-    /// The channels that these weights take and give.
+    /// The numbers of input and output channels for weights of this shape.
     fn channels(&self, weights: &[Dim]) -> Result<(Dim, Dim)> {
         let [all, each, kernel @ ..] = weights else {
             bail!(Invalid, "its weights have the shape {}", ShowDims(weights))

@@ -7,7 +7,7 @@ use crate::window::conv_backward::ConvGeometry;
 
 pub fn save_indices(to: &mut dyn Writer, node: &mut Node) -> Result<()> {
     if node.output(1).is_none() {
-        // Their order was of no account while nothing used them.
+        // `storage_order` had no effect while the indices were unused, and the gradient needs them row-major.
         node.remove_attribute("storage_order");
     }
     add_second_output(to, node)
@@ -20,7 +20,7 @@ pub fn max_pool(cx: &mut Backward) -> Result<String> {
     grad_from_sources(cx, cx.output(1))
 }
 
-/// Each channel is made an image of its own. What each window divides by shows in its average of ones.
+/// A ConvTranspose of each channel with a kernel of ones. Pooling an image of ones reveals each window's divisor.
 pub fn average_pool(cx: &mut Backward) -> Result<String> {
     let (x, y, g) = cx.input_output_grad()?;
     let window = cx.parse::<Pool>()?.0.window;

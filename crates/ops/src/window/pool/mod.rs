@@ -26,7 +26,7 @@ pub(super) const fn pool<T: Read + Lower + 'static>(name: &'static str) -> Opera
         .standardization(versions::rounds_up, versions::avoid_empty_windows)
 }
 
-/// The maximum, sum or average of each window, and optionally where each maximum is.
+/// MaxPool, AveragePool, or the sum pool that LpPool uses. MaxPool may also output its indices.
 pub struct Pool(PoolNhwc);
 
 impl Read for Pool {
@@ -58,14 +58,14 @@ impl Lower for Pool {
     }
 }
 
-/// How the pixels of one channel are numbered.
+/// `storage_order`: how MaxPool's indices number the pixels of one channel.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Order {
     RowMajor,
     ColumnMajor,
 }
 
-/// Takes a channels-last image, which must be of `f64` if there are to be column-major indices.
+/// The primitive pooling op, on an NHWC image. Column-major indices require an `f64` image.
 #[derive(Clone, Debug, PartialEq)]
 struct PoolNhwc {
     window: WindowAttributes,

@@ -1,17 +1,17 @@
-//! The pools' version adapters and quirks, which are all about their last window.
+//! The pools' version adapters and quirks, which all concern the last window along an axis (`ceil_mode`).
 
 use crate::prelude::*;
 use crate::window::attributes::WindowAttributes;
 
 /// How a pool's window moves along one axis.
 struct Sweep {
-    /// From its first element to its last.
+    /// The effective (dilated) kernel size.
     extent: i64,
     stride: i64,
     pads: [i64; 2],
 }
 
-/// `None` unless the number of windows is rounded up.
+/// The geometry of each axis, or `None` unless `ceil_mode` takes effect.
 fn sweeps(cx: &Rewrite) -> Result<Option<Vec<Sweep>>> {
     let window: WindowAttributes = cx.parse()?;
     window.check(&dims_of(&window.kernel))?;
@@ -34,14 +34,14 @@ impl Sweep {
         [steps(size + self.pads[0] + self.pads[1] - self.extent) + 1, steps(size + self.pads[0])]
     }
 
-    /// How far the last window reaches past the data. It is negative if that ends before the data does.
+    /// How far the last window reaches past the data. The result is negative if the window ends before the data does.
     fn end_padding(&self, size: i64) -> i64 {
         let [rounded, filled] = self.counts(size);
         (rounded.min(filled) - 1) * self.stride + self.extent - size - self.pads[0]
     }
 }
 
-/// Before opset 22, rounding up may add a window that starts after the data.
+/// Before opset 22, `ceil_mode` may add a window that starts after the data, so this slices that window off.
 pub fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
     let sweeps = sweeps(cx)?.unwrap_or_default();
     let may_overrun =
@@ -65,7 +65,7 @@ pub fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
     cx.replace_with(outputs)
 }
 
-/// More padding at the end gives the windows that rounding up would.
+/// Replaces `ceil_mode` with extra padding at the end, which gives the same windows.
 pub fn pad_for_ceiling(cx: &mut Rewrite) -> Result<()> {
     if let Some(sweeps) = sweeps(cx)? {
         let mut pads: Vec<i64> =
@@ -85,7 +85,7 @@ pub fn pad_for_ceiling(cx: &mut Rewrite) -> Result<()> {
     Ok(())
 }
 
-/// Restates a pool from before opset 22 for which onnx's shape inference counts a window that starts after the data,
+/// Rewrites a pool from before opset 22 for which onnx's shape inference counts a window that starts after the data,
 /// which runtimes leave out. Returns whether the node was such a pool.
 pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
     if cx.opset("") >= Some(22) {
@@ -108,7 +108,7 @@ pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
         cx.remove("ceil_mode");
         return Ok(true);
     }
-    // Another axis needs the rounding, so these are made to end with their last windows.
+    // Another axis needs `ceil_mode`, so each overrun axis is padded or cropped to end with its last window.
     let mut pads: Vec<i64> =
         [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect();
     for (axis, padding) in overruns {
