@@ -2,7 +2,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<BitCast>("BitCast").that(Properties::FIXES_TYPES)];
 
-/// The same bits as another type of the same width.
+/// Reinterprets the bits as another type of the same width.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BitCast(DType);
 

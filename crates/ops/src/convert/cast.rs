@@ -22,7 +22,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
 pub struct Cast {
     pub to: DType,
     pub rounding: Rounding,
-    /// Whether the model has it, rather than an operator that computes in a wider type.
+    /// Whether the cast is in the model, rather than inserted by a lowering that computes in a wider type.
     pub is_explicit: bool,
 }
 
@@ -122,7 +122,7 @@ impl Lower for CastLike {
     }
 }
 
-/// These matter only to the 8-bit floats that came with them, which older versions refuse.
+/// `saturate` and `round_mode` affect only the float8 types introduced with them, which older versions reject.
 const FLOAT8_ATTRIBUTES: &[Adapter] =
     &[down(19, |cx| cx.discard("saturate")), down(24, |cx| cx.discard("round_mode"))];
 
@@ -139,7 +139,7 @@ pub(crate) fn cast_back(cx: &mut Backward, g: &str, dtype: DType) -> Result<Stri
     cx.cast(g, dtype)
 }
 
-/// A cast that loses nothing need not come before another.
+/// Merges two consecutive Casts if the first is lossless.
 fn merge_casts(found: &mut Match) -> Result<Option<String>> {
     use DType::*;
     let Some(first) = found.source(0, "Cast") else { return Ok(None) };
@@ -157,7 +157,7 @@ fn merge_casts(found: &mut Match) -> Result<Option<String>> {
             | (I32 | U32, I64)
             | (Bool, U8 | I8 | I32 | I64 | F16 | F32 | F64)
     );
-    // The digits of a string depend on the type that it is made from.
+    // A number's formatting as a string depends on its source type.
     if is_exact && to != String {
         found.add(Node { inputs: vec![x.into()], ..found.node.clone() })
     } else {

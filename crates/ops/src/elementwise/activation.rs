@@ -1,4 +1,4 @@
-//! Activations that are a few steps of arithmetic.
+//! Activations that are lowered to a few element-wise ops.
 
 use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
@@ -88,7 +88,7 @@ impl Lower for Activation {
     }
 }
 
-/// The activation of the first input, times the second.
+/// A gated linear unit: the activation of the first input, times the second input.
 pub struct Gated(Activation);
 
 impl Read for Gated {
@@ -107,7 +107,7 @@ impl Lower for Gated {
     }
 }
 
-/// Takes the data, and the slope of its negative part.
+/// Inputs: the data, and the `slope` that multiplies its negative elements.
 pub struct PRelu {
     /// Before opset 7, a vector of slopes runs along the channels.
     is_per_channel: bool,

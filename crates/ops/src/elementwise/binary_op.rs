@@ -7,8 +7,7 @@ use super::zip::zip;
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
-/// A function of two inputs of one type, which broadcast.
-///
+/// The primitive op for an element-wise function of two inputs of one type, with broadcasting.
 /// Booleans are 0 and 1, so that "and" is their minimum and "or" their maximum.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Binary(pub BinaryFn);
@@ -54,13 +53,13 @@ impl Binary {
         }
     }
 
-    /// What it makes of two symbolic integers.
+    /// Evaluates the function on two symbolic dimensions.
     fn of_sizes(self, a: &Dim, b: &Dim) -> Dim {
         let truth = |truth: Option<bool>| truth.map_or(Dim::Unknown, |truth| Dim::Known(truth.into()));
         match self.0 {
             BinaryFn::Add => a + b,
             BinaryFn::Sub => a - b,
-            // So large a factor is meant to wrap, as in a hash.
+            // A factor this large is meant to overflow, as in a hash.
             BinaryFn::Mul
                 if [a, b]
                     .iter()

@@ -105,7 +105,7 @@ fn shift_unsigned(cx: &mut Rewrite) -> Result<()> {
     let (x, count) = (cx.input(0), cx.input(1));
     let (x, count) = (cx.cast(&x, DType::I64)?, cx.cast(&count, DType::I64)?);
     let is_inside = op!(cx, And(op!(cx, Greater(count, -1))?, op!(cx, Less(count, bits))?))?;
-    // A negative number shifts right as its complement does.
+    // For a negative `x`, the arithmetic shift `x >> n` is `!(!x >> n)`.
     let is_negative =
         (is_signed && cx.text("direction")? == "RIGHT").then(|| op!(cx, Less(x, 0))).transpose()?;
     let flip = |cx: &mut Rewrite, value: String| match &is_negative {

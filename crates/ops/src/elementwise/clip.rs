@@ -11,7 +11,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Clip>("Clip")
     .gradient(backward)
     .that(Properties::SELECTS)];
 
-/// Takes the data, and optionally a lower and an upper bound. Where they cross, the upper one wins.
+/// Inputs: the data, and optionally `min` and `max`. If `min > max`, the result is `max`.
 pub struct Clip;
 
 impl Read for Clip {
@@ -70,7 +70,7 @@ impl Lower for Clip {
 
 fn clip_by_inputs(cx: &mut Rewrite) -> Result<()> {
     for (name, index) in [("min", 1), ("max", 2)] {
-        // The default is the extreme of float32, which only for float64 is not that of the type too.
+        // The attribute defaults to float32's extreme, which a float64 input must be given explicitly.
         if cx.node.attribute(name).is_some() || cx.dtype(&cx.input(0)) == Ok(DType::F64) {
             cx.set_input(index, cx.float(name)?)?;
         }
@@ -95,7 +95,7 @@ fn clip_by_attributes(cx: &mut Rewrite) -> Result<()> {
     Ok(())
 }
 
-/// A cast to float64 would be exact, but ONNX Runtime cannot clip that before opset 12.
+/// Rejects int32. A cast to float64 would be exact, but ONNX Runtime has no float64 Clip before opset 12.
 fn without_int32(cx: &mut Rewrite) -> Result<()> {
     if cx.dtype(&cx.input(0)) == Ok(DType::I32) { cx.lacks("integers") } else { Ok(()) }
 }
@@ -106,7 +106,7 @@ fn backward(cx: &mut Backward) -> Result<()> {
     let is_kept = op!(cx, Equal(x, y))?;
     cx.set_grad(0, |cx| op!(cx, Where(is_kept, g, 0.0)))?;
     let mut rest = op!(cx, Where(is_kept, 0.0, g))?;
-    // Where the bounds are equal, the upper one wins.
+    // If the bounds are equal, the upper one gets the gradient.
     for bound in [2, 1] {
         let Some(limit) = cx.node.input(bound) else { continue };
         let is_reached = op!(cx, Equal(y, limit))?;

@@ -1,3 +1,5 @@
+//! Not, IsNaN and IsInf.
+
 use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
 

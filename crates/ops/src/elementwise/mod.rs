@@ -1,4 +1,4 @@
-//! Operators whose every output element comes from the input elements at the same place.
+//! Element-wise operators.
 
 pub(crate) mod activation;
 pub(crate) mod binary;
@@ -28,12 +28,12 @@ pub fn broadcast_inputs(cx: &Infer) -> Result<Dims> {
     (0..cx.input_count()).try_fold(Dims::new(), |shape, input| broadcast_shapes(&shape, cx.shape(input)?))
 }
 
-/// The same op on inputs that are all transposed.
+/// Layout propagation for an element-wise op: the op is unchanged, and all its inputs are transposed.
 fn on_transposed_inputs(op: impl Op, cx: &Infer) -> Result<Option<Replacement>> {
     Ok(Replacement::new(op, (0..cx.input_count()).map(Operand::Transposed)))
 }
 
-/// Applies `function` to the symbolic elements of inputs that each have one element, or all.
+/// Applies `function` element-wise to symbolic shape values. Each input has one element, or as many as the output.
 fn zip_sizes<const N: usize>(cx: &Infer, function: impl Fn([&Dim; N]) -> Dim) -> Result<Sizes> {
     let count = cx.output(0).count().ok_or_else(undetermined)?;
     let inputs = (0..N).map(|input| cx.dims(input)).collect::<Result<Vec<_>>>()?;

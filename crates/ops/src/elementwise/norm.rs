@@ -1,16 +1,16 @@
-//! The gradient of a norm or a deviation that an exporter wrote as the root of a sum of powers.
+//! The gradient of a norm or standard deviation that an exporter decomposed into the root of a sum of powers.
 //!
-//! At zero the root's slope is infinite and that of the powers is 0, so the chain rule gives NaN. PyTorch gives 0.
+//! At zero the root's gradient is infinite and the powers' is 0, so the chain rule gives NaN. PyTorch gives 0.
 
 use crate::prelude::*;
 
 /// How many nodes may lie between a root and its powers.
 const MOST_STEPS: usize = 12;
 
-/// These keep a sum of powers at zero, whatever constants they take.
+/// Operators that may lie between the root and the powers: they keep a zero sum at zero, whatever their constants.
 const KEEP_ZERO: &str = "Cast Clip Div Max Mul ReduceMean ReduceSum Relu Reshape Squeeze Unsqueeze";
 
-/// Takes a root's input, output and output gradient. Where a norm is zero, they become 1, 1 and 0.
+/// `values` are a root's input, output and output gradient. Where a norm is zero, they are replaced by 1, 1 and 0.
 pub fn guard_norm(cx: &mut Backward, values: &mut [String; 3]) -> Result<()> {
     if sums_powers(cx, &values[0], &mut { MOST_STEPS }) {
         let is_zero = op!(cx, Equal(values[0], 0.0))?;

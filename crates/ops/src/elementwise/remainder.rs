@@ -1,3 +1,5 @@
+//! The Mod operator.
+
 use sardonyx_tensor::{Number, with_type};
 
 use super::zip::zip;
@@ -87,7 +89,7 @@ impl Op for Mod {
     }
 }
 
-/// Older versions give floats only the remainder with the sign of the dividend.
+/// Before opset 28, Mod on floats supports only `fmod = 1`, whose result has the dividend's sign.
 fn floored_remainder(cx: &mut Rewrite) -> Result<()> {
     if cx.int("fmod")? != 0 || !cx.dtype(&cx.input(0)).is_ok_and(DType::is_float) {
         return Ok(());

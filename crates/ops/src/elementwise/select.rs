@@ -1,10 +1,12 @@
+//! The Where operator.
+
 use super::zip::for_stretches;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<Where>("Where").gradient(backward).simplifications(&[decided]).that(Properties::SELECTS)];
 
-/// Takes a condition, the elements for where it holds, and those for elsewhere.
+/// Inputs: a condition, the values where it is true, and the values where it is false.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Where;
 
@@ -66,7 +68,7 @@ fn backward(cx: &mut Backward) -> Result<()> {
     cx.set_broadcast_grad(2, |cx| op!(cx, Where(condition, 0.0, g)))
 }
 
-/// A constant condition picks a side, and a negated one swaps the sides.
+/// Simplifies Where: a constant condition selects one input, and a negated condition swaps the two.
 fn decided(found: &mut Match) -> Result<Option<String>> {
     let condition = found.node.input(0).unwrap_or_default();
     if let Some(kept) = [(1.0, 1), (0.0, 2)]

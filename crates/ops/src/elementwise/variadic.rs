@@ -54,7 +54,7 @@ const BROADCASTING: Adapter = down(8, |cx| {
     if shapes.iter().all(|shape| *shape == shapes[0]) { Ok(()) } else { cx.lacks("broadcasting") }
 });
 
-/// No float holds all of these.
+/// Decomposes Min and Max of 32- and 64-bit integers into Where, because a cast to float may lose digits.
 fn extreme_of_integers(cx: &mut Rewrite) -> Result<()> {
     let mut best = cx.input(0);
     if !cx.dtype(&best).is_ok_and(|dtype| dtype.is_integer() && dtype.bits() >= 32) {
@@ -81,7 +81,7 @@ fn extreme_backward(cx: &mut Backward) -> Result<()> {
         .try_for_each(|(input, chosen)| cx.set_broadcast_grad(input, |cx| op!(cx, Where(chosen, share, 0.0))))
 }
 
-/// Where an element is the one that a maximum or a minimum gave, which a NaN always is.
+/// A mask of the elements of `x` that equal the maximum or minimum `extreme`. A NaN always counts.
 pub fn is_extreme(cx: &mut Backward, x: &str, extreme: &str) -> Result<String> {
     op!(cx, Or(op!(cx, Equal(x, extreme))?, op!(cx, IsNaN(x))?))
 }

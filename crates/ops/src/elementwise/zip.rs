@@ -1,14 +1,14 @@
-//! Broadcasting loops for any element type. Those for `f32` are formulas in the kernels.
+//! Broadcasting loops for any element type. `f32` uses `Formula` in the kernels crate instead.
 
 use sardonyx_kernels::Threads;
 use sardonyx_kernels::strided::{self, Walk};
 
 use crate::prelude::*;
 
-/// Fills a stretch of the output, given where each input starts and whether it advances along it.
+/// Fills a contiguous run of the output, given each input's offset and whether its stride is 1 (or else 0).
 type Stretch<'a, T, const N: usize> = dyn Fn([usize; N], [bool; N], &mut [T]) + Sync + 'a;
 
-/// Cuts the output into stretches along which each input is either contiguous or constant.
+/// Splits the output into runs along which each input is either contiguous or broadcast.
 pub fn for_stretches<T: Send, const N: usize>(
     threads: Threads,
     inputs: [&[usize]; N],
@@ -50,7 +50,7 @@ pub fn zip<T: Sync, U: Send>(
         match advances {
             [true, true] => output.zip(a.iter().zip(b)).for_each(|(to, (a, b))| *to = function(a, b)),
             [true, false] => output.zip(a).for_each(|(to, a)| *to = function(a, &b[0])),
-            // If neither advances, the stretch has one element.
+            // If neither input advances, the run has one element.
             [false, _] => output.zip(b).for_each(|(to, b)| *to = function(&a[0], b)),
         }
     })

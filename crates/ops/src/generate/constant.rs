@@ -43,7 +43,7 @@ impl Lower for Constant {
     }
 }
 
-/// A sparse tensor with its zeros written out.
+/// Converts a sparse tensor to a dense one.
 pub fn densify(sparse: &SparseInitializer) -> Result<Tensor> {
     let (values, indices) = (sparse.values.weight.tensor()?, sparse.indices.weight.tensor()?);
     let mut dense = Tensor::zeros(values.dtype(), &sparse.shape)?;

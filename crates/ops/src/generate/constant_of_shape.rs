@@ -3,7 +3,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<ConstantOfShape>("ConstantOfShape").adapters(ADAPTERS).that(Properties::FIXES_TYPES)];
 
-/// Takes a shape, and fills it with one element.
+/// A tensor of the shape that the input gives, filled with `value`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConstantOfShape {
     pub value: Tensor,

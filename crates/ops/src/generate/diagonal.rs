@@ -1,4 +1,4 @@
-//! Operators that pick the elements of a matrix by the diagonal that they lie on.
+//! EyeLike and Trilu, which select the elements of a matrix by diagonal.
 
 use smallvec::smallvec;
 
@@ -13,9 +13,9 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Trilu>("Trilu").in_domain(MICROSOFT),
 ];
 
-/// For the matrices in `x`: the column at which each row meets a diagonal, and the number of each column.
+/// For the matrices in `x`: the column at which each row meets `diagonal`, and the column indices.
 fn crossings(to: &mut Program, x: ValueId, diagonal: ValueId) -> Result<[ValueId; 2]> {
-    // Further out there is no element, and the sums below could wrap.
+    // A diagonal further out has no elements either, and the sums below could overflow.
     let diagonal = to.min(diagonal, i64::MAX / 2)?;
     let (rows, columns) = (to.size_of(x, -2)?, to.size_of(x, -1)?);
     let rows = to.positions(rows, 1)?;
@@ -46,7 +46,7 @@ impl Lower for EyeLike {
     }
 }
 
-/// Takes matrices and optionally a diagonal, and zeroes all that is on one side of it.
+/// Keeps the upper or lower triangle of each matrix, from an optional diagonal `k`, and zeroes the rest.
 pub struct Trilu {
     keeps_upper: bool,
 }

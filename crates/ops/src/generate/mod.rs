@@ -1,4 +1,4 @@
-//! Operators that make elements, where the others take theirs from an input.
+//! Operators that generate tensors: constants, ranges, one-hot encodings and diagonal masks.
 
 pub(crate) mod constant;
 pub(crate) mod constant_of_shape;

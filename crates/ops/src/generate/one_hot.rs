@@ -6,7 +6,7 @@ use crate::shape::Require;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<OneHot>("OneHot")
     .adapters(&[up(11, adapt_negative_indices), down(11, adapt_negative_indices)])];
 
-/// Takes indices, the size of a new axis, and the two elements for off and on.
+/// Inputs: the indices, the depth (the size of the new axis), and `[off_value, on_value]`.
 pub struct OneHot {
     axis: i64,
     /// Before opset 11, a negative index is simply out of range.

@@ -8,10 +8,10 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Range>("Range")
     .that(Properties::FINDS_POSITIONS)
     .that(Properties::IS_SIZED_BY_FLOATS)];
 
-/// Takes a start, a limit and a step.
+/// Inputs: the start, the limit and the step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Range {
-    /// The type in which a range of 16-bit floats is measured.
+    /// `stash_type`: the type in which the length of a range of 16-bit floats is computed.
     pub stash: DType,
 }
 
@@ -111,7 +111,7 @@ fn float(scalar: &Tensor) -> Result<f64> {
     Ok(scalar.cast(DType::F64)?.as_slice::<f64>()?[0])
 }
 
-/// NonZero counts the elements of a vector of ones.
+/// Decomposes Range for opsets before 11: NonZero of a vector of ones gives the indices `0..count`.
 fn by_counting(cx: &mut Rewrite) -> Result<()> {
     let [start, limit, step] = [0, 1, 2].map(|index| cx.input(index));
     // The span is rounded to the operator's own type, and the quotient is not.
@@ -121,7 +121,7 @@ fn by_counting(cx: &mut Rewrite) -> Result<()> {
     let span = op!(cx, Sub(cx.cast(&limit, working)?, cx.cast(&start, working)?))?;
     let mut span = cx.cast(&span, real)?;
     if dtype.is_integer() && !cx.ints(&start).is_ok_and(|start| start == [0]) {
-        // From one side of zero to the other, it may be more than the integers hold.
+        // If the start and the limit differ in sign, their integer difference may overflow.
         let crosses = op!(cx, Xor(op!(cx, Less(start, 0))?, op!(cx, Less(limit, 0))?))?;
         let mut wide = |name: &str| cx.cast(name, real);
         let (low, high) = (wide(&start)?, wide(&limit)?);

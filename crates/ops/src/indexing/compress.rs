@@ -10,7 +10,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Compress>("Compress")
     .gradient(|cx| cx.set_grad(0, grad_by_tracing))
     .that(Properties::SELECTS)];
 
-/// Takes the data and a condition, and keeps the slices along an axis, or else the elements, where it holds.
+/// Keeps the slices along `axis` where the condition is true. Without an axis, the data is flattened first.
 pub struct Compress {
     axis: Option<i64>,
 }

@@ -7,7 +7,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Gather>("Gather")
     .gradient(|cx| cx.set_grad(0, input_grad))
     .that(Properties::SELECTS)];
 
-/// Takes the data and indices, whose axes take the place of `axis`.
+/// Inputs: the data and the indices. In the output's shape, the indices' axes replace `axis`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gather {
     pub axis: i64,

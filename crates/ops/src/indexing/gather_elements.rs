@@ -7,7 +7,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<GatherElements>("GatherEl
     cx.set_grad(0, |cx| super::scatter_back(cx, cx.input(1), cx.parse::<GatherElements>()?.axis))
 })];
 
-/// Takes the data and indices of the same rank, each of which replaces its own coordinate on `axis`.
+/// Inputs: the data, and indices of the same rank. Each index replaces its own coordinate along `axis`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GatherElements {
     pub axis: i64,
@@ -19,7 +19,7 @@ impl Read for GatherElements {
     }
 }
 
-/// Checks that the indices reach no further than the data, along all axes but one.
+/// Checks that the indices' shape does not exceed the data's, on every axis but `axis`.
 pub(super) fn check_fit(data: &[Dim], indices: &[Dim], axis: i64) -> Result<()> {
     let axis = resolve_axis(axis, indices.len())?;
     let may_fit = |other: usize| other == axis || indices[other].at_most(&data[other]) != Some(false);

@@ -9,10 +9,10 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<GatherND>("GatherND").in_domain(MICROSOFT),
 ];
 
-/// Takes the data and indices, whose last axis holds tuples that each pick a slice.
+/// Inputs: the data, and indices whose last axis holds tuples that each select a slice.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GatherND {
-    /// The leading axes that the data and the indices share.
+    /// `batch_dims`: the number of leading axes that the data and the indices share.
     pub batch_axes: usize,
 }
 

@@ -1,19 +1,19 @@
-//! The gradient of a gather is a scatter that adds. These are its forms, which many operators share.
+//! The gradients of gathers (scatter-add) and of scatters, which many operators share.
 
 use super::update::ScatterReduction;
 use crate::prelude::*;
 
-/// Serves any operator that only moves the elements of its first input: it moves their numbers too.
+/// The gradient of any operator that only moves elements: applying it to flat indices finds each element's source.
 pub fn grad_by_tracing(cx: &mut Backward) -> Result<String> {
     let x = cx.input(0);
     let numbers = op!(cx, Range(0, op!(cx, Size(x))?, 1))?;
     let numbers = cx.reshape_like(&numbers, x)?;
-    // Only a Pad has a third input that is a float, and it is not used in these modes.
+    // Pad's float `constant_value` is dropped: it is unused in the modes that come here, and the indices are integers.
     let sources = cx.reapply(&[(0, numbers.as_str()), (2, "")][..1 + usize::from(cx.node.is("Pad"))])?;
     grad_from_sources(cx, &sources)
 }
 
-/// The gradient of the first input, given the row-major number in it of each element of the output.
+/// The gradient of the first input, given the flat index in that input of each output element.
 pub fn grad_from_sources(cx: &mut Backward, sources: &str) -> Result<String> {
     let (x, _, g) = cx.input_output_grad()?;
     let zeros = cx.zeros_like(x)?;
@@ -27,7 +27,7 @@ pub fn scatter_back(cx: &mut Backward, indices: &str, axis: i64) -> Result<Strin
     op!(cx, ScatterElements(cx.zeros_like(x)?, indices, g; axis = axis, reduction = "add"))
 }
 
-/// Adds each slice of `terms` along an axis to the slice of `sums` that a vector of indices names.
+/// Adds each slice of `terms` along `axis` to the slice of `sums` at the matching index, like PyTorch's `index_add`.
 pub fn add_along(cx: &mut Backward, sums: &str, axis: usize, indices: &str, terms: &str) -> Result<String> {
     let shape: Vec<i64> = (0..cx.rank(sums)?).map(|each| if each == axis { -1 } else { 1 }).collect();
     let spread = op!(cx, Expand(op!(cx, Reshape(indices, shape))?, op!(cx, Shape(terms))?))?;

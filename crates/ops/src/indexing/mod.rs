@@ -1,4 +1,4 @@
-//! Operators that read or write elements at indices which come from data.
+//! Gathers, scatters and other operators whose indices come from a tensor.
 
 pub(crate) mod compress;
 pub(crate) mod gather;
@@ -25,7 +25,7 @@ pub use update::ScatterReduction;
 
 use crate::prelude::*;
 
-/// The place that an index stands for on an axis of `size`. It counts from the end if it is negative.
+/// Bounds-checks an index on an axis of `size`. A negative index counts from the end.
 #[inline]
 fn resolve_index(index: i64, size: usize) -> Result<usize> {
     let place = if index < 0 { index + size as i64 } else { index };
@@ -33,7 +33,7 @@ fn resolve_index(index: i64, size: usize) -> Result<usize> {
     Ok(place as usize)
 }
 
-/// The row-major places in an array of `shape` of `count` tuples, each with an index for every axis.
+/// Converts `count` index tuples, each with an index for every axis of `shape`, to row-major flat offsets.
 fn resolve_tuples(indices: &Tensor, count: usize, shape: &[usize]) -> Result<Scratch<usize>> {
     let (indices, mut places) = (indices.cast(DType::I64)?, Scratch::new(count)?);
     let indices = indices.as_slice::<i64>()?;

@@ -44,7 +44,7 @@ impl Op for NonZero {
             let (mut index, mut found) = (SmallVec::<[usize; 6]>::from_elem(0, outer.len()), 0);
             for row in flags.chunks_exact(width) {
                 let first = found;
-                // Writing every column, and moving on only from those that count, spares a branch on data.
+                // Branchless compaction: store every column, and advance only past the non-zero ones.
                 for (column, &flag) in row.iter().enumerate() {
                     let Some(next) = last.get_mut(found) else { break };
                     *next = column as i64;

@@ -5,7 +5,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<ReverseSequence>("ReverseSequence").gradient(|cx| cx.set_grad(0, grad_by_tracing))];
 
-/// Takes a batch of sequences and a length for each, and reverses that many of its first steps.
+/// Reverses the first `sequence_lens[i]` time steps of each sequence `i` in a batch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReverseSequence {
     /// 0 or 1. Time is the other of the two.

@@ -13,7 +13,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<ScatterElements>("ScatterElements").adapters(ADAPTERS).gradient(backward),
 ];
 
-/// Takes the data, indices that each replace their own coordinate on `axis`, and an update for each.
+/// Inputs: the data, indices that each replace their own coordinate along `axis`, and one update per index.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScatterElements {
     pub axis: i64,

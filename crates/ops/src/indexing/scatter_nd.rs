@@ -8,7 +8,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<ScatterND>("ScatterND")
     .adapters(&[down(18, |cx| check_reduction(cx, &["max", "min"])), WIDE_INDICES])
     .gradient(backward)];
 
-/// Takes the data, indices whose last axis holds tuples that each address a slice, and the updates.
+/// Inputs: the data, indices whose last axis holds tuples that each address a slice, and the updates.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScatterND {
     pub reduction: ScatterReduction,

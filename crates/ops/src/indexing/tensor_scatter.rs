@@ -3,7 +3,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<TensorScatter>("TensorScatter")];
 
-/// Takes a cache, a run of new entries along `axis`, and optionally where it starts for each of the batch.
+/// A KV cache update. Inputs: the cache, the new entries along `axis`, and optionally each sequence's write index.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TensorScatter {
     axis: i64,

@@ -1,4 +1,4 @@
-//! Writing updates into a copy of the data, as every scatter does.
+//! The kernel that all scatters share: it writes updates into a copy of the data.
 
 use sardonyx_tensor::{Number, TypeClass, with_number};
 
@@ -13,7 +13,7 @@ pub enum ScatterReduction {
     Mul,
     Max,
     Min,
-    /// Of the element and all its updates. Integers are rounded down.
+    /// The mean of the element and all its updates. Integers are rounded down.
     Mean,
 }
 
@@ -45,7 +45,7 @@ impl ScatterReduction {
     }
 }
 
-/// Makes the one output from the first input, with the slices of `width` elements at `starts` updated.
+/// Sets the output to a copy of the first input, with the slices of `width` elements at `starts` updated.
 pub(super) fn set_updated(
     cx: &mut Run,
     how: ScatterReduction,
@@ -74,7 +74,7 @@ struct Slices<'a> {
 
 impl Slices<'_> {
     fn reduction(&self, how: ScatterReduction, output: &mut Tensor, updates: &Tensor) -> Result<()> {
-        // For `by_slice`.
+        // Accounts for the sort order that `by_slice` allocates.
         ensure_memory(self.starts.len(), 2 * size_of::<usize>())?;
         match (how, output.dtype()) {
             (ScatterReduction::Replace, dtype) => with_movable!(dtype, T => {
@@ -126,7 +126,7 @@ impl Slices<'_> {
         });
     }
 
-    /// The positions of the updates, with those of one slice next to each other.
+    /// The indices of the updates, sorted so that updates to the same slice are adjacent.
     fn by_slice(&self) -> Vec<usize> {
         let mut order: Vec<usize> = (0..self.starts.len()).collect();
         order.sort_by_key(|&update| self.starts[update]);

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-/// Older versions are silent on negative indices, so those that may be negative are counted from the front.
+/// Makes indices non-negative if they may not be, because opsets before 11 do not define negative indices.
 pub fn indices_from_front(cx: &mut Rewrite) -> Result<()> {
     axis_from_front(cx)?;
     let (x, indices, axis) = (cx.input(0), cx.input(1), cx.int("axis")?);

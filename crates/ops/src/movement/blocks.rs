@@ -1,3 +1,5 @@
+//! DepthToSpace and SpaceToDepth (pixel shuffle).
+
 use smallvec::smallvec;
 
 use crate::prelude::*;
@@ -9,11 +11,11 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Blocks>("SpaceToDepth").that(Properties::SELECTS),
 ];
 
-/// Trades square blocks of pixels for channels, one way or the other.
+/// Moves data between channels and square blocks of pixels, in either direction.
 pub struct Blocks {
     side: i64,
     to_space: bool,
-    /// Whether the pixels of one block are neighbouring channels.
+    /// Mode CRD: whether the pixels of one block are adjacent channels.
     is_channel_major: bool,
 }
 

@@ -6,7 +6,7 @@ use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<CenterCropPad>("CenterCropPad")];
 
-/// Takes the data and sizes, and crops or pads both ends of each axis to its size.
+/// Crops or pads both ends of each axis, to the sizes that the second input gives.
 pub struct CenterCropPad;
 
 impl Read for CenterCropPad {

@@ -9,10 +9,9 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Concat>("Concat")
     .simplifications(&[merge_concats])
     .that(Properties::REARRANGES)];
 
-/// Rows up to this long are filled column by column, as their parts are too short to repay a copy each.
+/// Rows up to this long are filled column by column, as their parts are too short to be worth a `memcpy` each.
 const NARROW_ROW: usize = 8;
 
-/// Joins any number of inputs along an axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Concat {
     pub axis: i64,
@@ -92,7 +91,7 @@ impl Op for Concat {
     }
 }
 
-/// Makes each of the output's `rows` from that row of every part.
+/// Fills each of the output's `rows` by concatenating that row of every part.
 fn join<T: Movable>(threads: Threads, parts: &[&[T]], rows: usize, output: &mut [T]) -> Result<()> {
     let row_len = output.len() / rows;
     let widths: SmallVec<[usize; 8]> = parts.iter().map(|part| part.len() / rows).collect();
@@ -102,7 +101,7 @@ fn join<T: Movable>(threads: Threads, parts: &[&[T]], rows: usize, output: &mut 
             Ok(())
         });
     }
-    // Threads share out elements, not rows, because there is often only one row.
+    // The work is split among threads by elements, not rows, because there is often only one row.
     threads.for_rows(output, 1, 1, |range, mut rest| {
         let (mut row, mut skipped) = (range.start / row_len, range.start % row_len);
         while !rest.is_empty() {
@@ -123,7 +122,7 @@ fn join<T: Movable>(threads: Threads, parts: &[&[T]], rows: usize, output: &mut 
     })
 }
 
-/// Fills whole rows from the `first` on, in bands that stay in the cache.
+/// Fills whole rows from row `first` on, column by column, in tiles that stay in cache.
 fn interleave<T: Movable>(parts: &[&[T]], widths: &[usize], first: usize, output: &mut [T]) {
     const BAND: usize = 256;
     let row_len: usize = widths.iter().sum();
@@ -152,7 +151,7 @@ fn backward(cx: &mut Backward) -> Result<()> {
     Ok(())
 }
 
-/// Without the parts that are empty, and with the parts of those that are joined on the same axis.
+/// Drops empty inputs, and flattens nested Concats along the same axis.
 fn merge_concats(found: &mut Match) -> Result<Option<String>> {
     let (node, mut parts) = (found.node, Vec::new());
     let Concat { axis } = parse(found.to, node)?;

@@ -6,7 +6,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Expand>("Expand")
     .gradient(|cx| cx.set_broadcast_grad(0, |cx| cx.output_grad(0)))
     .that(Properties::SELECTS)];
 
-/// Takes the data and a shape, and broadcasts the two against each other.
+/// Broadcasts the data against the shape that the second input gives.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expand;
 

@@ -20,9 +20,8 @@ pub use transpose::{Permutation, Transpose};
 
 use crate::prelude::*;
 
-/// Makes the one output from the elements of the first input that lie at `strides` from `start`.
-///
-/// Where they are contiguous, it is a view.
+/// Sets the output to a strided copy of the first input, from the offset `start`.
+/// If the elements are contiguous, the output is a view instead.
 fn set_strided(cx: &mut Run, start: usize, strides: &[isize]) -> Result<()> {
     let (input, shape) = (cx.input(0)?, cx.output_shape(0)?);
     let contiguous = strided::contiguous(shape);

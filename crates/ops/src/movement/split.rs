@@ -8,7 +8,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Split>("Split")
     .gradient(|cx| cx.set_grad(0, input_grad))
     .that(Properties::REARRANGES)];
 
-/// Takes the data and optionally the length of each part. Without that input, the parts are equal.
+/// Inputs: the data, and optionally the length of each part. Without lengths, the parts are equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Split {
     pub axis: i64,
@@ -38,7 +38,7 @@ impl Read for Split {
 impl Split {
     fn lengths(&self, cx: &Infer, size: &Dim) -> Result<Dims> {
         let parts = self.parts as i64;
-        // An empty list of lengths stands for none.
+        // An empty list of lengths counts as an omitted input.
         let given = if cx.has(1) { cx.dims(1)? } else { Dims::new() };
         if !given.is_empty() {
             ensure!(given.len() == self.parts, "it has {} lengths for {parts} outputs", given.len());

@@ -9,7 +9,7 @@ use crate::shape::Require;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<Tile>("Tile").gradient(|cx| cx.set_grad(0, grad_by_tracing)).that(Properties::SELECTS)];
 
-/// Takes the data, and how often to repeat it along each axis. Opset 1 takes one count and its axis.
+/// Inputs: the data, and the number of repeats along each axis. Opset 1 takes one count and its axis instead.
 pub struct Tile;
 
 impl Read for Tile {

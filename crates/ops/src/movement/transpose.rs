@@ -8,7 +8,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Transpose>("Transpose")
     .simplifications(&[merge_transposes, crate::shape::merge_reshapes])
     .that(Properties::REARRANGES)];
 
-/// For each axis of an output, the axis of the input that it is.
+/// ONNX's `perm`: output axis `i` is input axis `perm[i]`.
 pub type Permutation = SmallVec<[usize; 6]>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,9 +17,9 @@ pub enum Transpose {
     Reverse,
     /// Swaps the last two axes, if there are two.
     LastTwo,
-    /// Moves axis 1 to the end.
+    /// NCHW to NHWC: moves axis 1 to the end.
     ChannelsLast,
-    /// Moves the last axis to 1.
+    /// NHWC to NCHW: moves the last axis to position 1.
     ChannelsFirst,
 }
 
@@ -88,7 +88,7 @@ impl Op for Transpose {
     }
 }
 
-/// The order in which a Transpose node takes its input's axes.
+/// A Transpose node's `perm`, or its default.
 pub(crate) fn permutation(graph: &dyn Writer, node: &Node) -> Result<Permutation> {
     match parse(graph, node)? {
         Transpose::By(order) => Ok(order),
@@ -105,7 +105,7 @@ fn input_grad(cx: &mut Backward) -> Result<String> {
     op!(cx, Transpose(g; perm = inverse))
 }
 
-/// Two transposes, with at most one element-wise function between them.
+/// Merges two Transposes that have at most one element-wise function between them.
 fn merge_transposes(found: &mut Match) -> Result<Option<String>> {
     let between =
         found.source_that(0, |node| Properties::IS_POINTWISE.hold_for(node) && found.has_one_use(node));

@@ -11,9 +11,8 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<BatchNormalization>("Batc
     .settings_from(3)
     .mixes(mixes_all_but_batch)];
 
-/// Takes the data, and each channel's scale, bias, mean and variance.
-///
-/// In training it uses the batch's own statistics. It then also gives the running ones and the batch's.
+/// Inputs: the data, and each channel's scale, bias, mean and variance.
+/// Training mode uses the batch's statistics, and also outputs the updated running statistics and the batch's.
 pub struct BatchNormalization {
     epsilon: f32,
     momentum: f32,

@@ -1,4 +1,4 @@
-//! Normalisation of each image by itself, over one channel at a time or a group of them.
+//! GroupNormalization and InstanceNormalization.
 
 use smallvec::smallvec;
 
@@ -18,9 +18,9 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<GroupNormalization>("InstanceNormalization").mixes(mixes_all_but_batch),
 ];
 
-/// Takes the data, a scale and a bias.
+/// Inputs: the data, a scale and a bias.
 pub struct GroupNormalization {
-    /// Absent if each channel is its own.
+    /// `None` for InstanceNormalization, where each channel is its own group.
     groups: Option<i64>,
     epsilon: f32,
     /// Before opset 21, the scale and the bias have an element for each group and not for each channel.
@@ -45,7 +45,7 @@ impl Read for GroupNormalization {
 }
 
 impl GroupNormalization {
-    /// Over all the axes after the second.
+    /// Normalises to zero mean and unit variance over all the axes after the second.
     fn standardise(&self, to: &mut Program, x: ValueId) -> Result<ValueId> {
         let axes = to.ints(2..to.rank(x)? as i64);
         let [mean, variance] = moments(to, x, axes)?;

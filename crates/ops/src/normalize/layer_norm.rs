@@ -13,9 +13,8 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<LayerNormalization>("SimplifiedLayerNormalization").mixes(mixes),
 ];
 
-/// A layer norm or, without the centring, an RMS norm. It takes the data, a scale and optionally a bias.
-///
-/// It gives the result in the scale's type, then the mean if it centres, and the inverse deviation.
+/// LayerNorm or, without the mean subtraction, RMSNorm. Inputs: the data, a scale and optionally a bias.
+/// Outputs: the result in the scale's type, the mean (LayerNorm only), and the inverse standard deviation.
 pub struct LayerNormalization {
     axis: i64,
     epsilon: f32,

@@ -50,7 +50,7 @@ impl Op for LocalResponseNorm {
                         sums.iter_mut().zip(neighbour).for_each(|(sum, x)| *sum += x * x);
                     }
                     let pairs = sums.iter_mut().zip(&input[plane * inner..]);
-                    // Nearly every model has this power, and square roots vectorise.
+                    // Nearly every model has beta = 0.75, and square roots vectorise where `powf` does not.
                     if beta == 0.75 {
                         pairs.for_each(|(sum, x)| {
                             let root = (bias + factor * *sum).sqrt();

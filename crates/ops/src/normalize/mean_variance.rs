@@ -10,9 +10,9 @@ pub(crate) const OPERATORS: &[Operator] =
         .mixes(mixes_all_but_batch)];
 
 pub struct MeanVarianceNormalization {
-    /// None means all.
+    /// The axes to normalise over. An empty list means all axes.
     axes: Ints,
-    /// It is added to the deviation, and not to the variance.
+    /// Added to the standard deviation, not to the variance.
     epsilon: f32,
     /// The experimental operator from before opset 9 could subtract the mean alone.
     divides: bool,
@@ -32,7 +32,7 @@ impl Lower for MeanVarianceNormalization {
         let x = to.widen(inputs.get(0)?)?;
         let axes = if self.axes.is_empty() { to.ints(0..to.rank(x)? as i64) } else { to.ints(self.axes) };
         let [mean, variance] = moments(to, x, axes)?;
-        // The root is not taken of 0, where its slope is infinite.
+        // Avoid the square root of 0, whose gradient is infinite.
         let (centred, is_flat) = (to.minus(x, mean)?, to.equal(variance, 0)?);
         let positive = to.select(is_flat, 1, variance)?;
         let root = to.map(UnaryFn::Sqrt, positive)?;
@@ -43,7 +43,7 @@ impl Lower for MeanVarianceNormalization {
     }
 }
 
-/// The standard's own definition of version 13 fails without them.
+/// Makes the default `axes` explicit, because the standard's function body for version 13 fails without them.
 fn spell_out_axes(cx: &mut Rewrite) -> Result<()> {
     let axes = cx.list("axes").unwrap_or(vec![0, 2, 3]);
     cx.set("axes", axes);

@@ -1,4 +1,4 @@
-//! ONNX Runtime's norms that take in the sum before them.
+//! ONNX Runtime's SkipLayerNormalization and EmbedLayerNormalization, which fuse a sum with the LayerNorm after it.
 
 use smallvec::smallvec;
 
@@ -29,7 +29,7 @@ fn epsilon(node: &mut NodeReader) -> Result<f32> {
 /// Normalises the sum of its first two inputs and an optional bias. Its fourth output is that sum.
 pub struct SkipLayerNormalization {
     epsilon: f32,
-    /// The simplified one does not, and takes no offset.
+    /// Whether the mean is subtracted. The simplified (RMS) variant does not subtract it, and has no `beta`.
     centres: bool,
 }
 
@@ -58,16 +58,15 @@ impl Lower for SkipLayerNormalization {
 }
 
 /// BERT's first layer: the norm of the sum of a word's, a position's and a segment's embeddings.
-///
-/// It also gives the number of real tokens in each row of a mask, and the sum.
+/// The further outputs are the number of unmasked tokens in each sequence, and the sum of the embeddings.
 pub struct EmbedLayerNormalization {
     epsilon: f32,
-    /// Whether the three tables, the scale and the bias are bytes, whose scales and then zero points follow the mask.
+    /// Whether the three tables, gamma and beta are 8-bit. Their scales and then zero points follow the mask input.
     is_quantized: bool,
 }
 
 impl EmbedLayerNormalization {
-    /// The real numbers of `stored`, which is this input or rows of it.
+    /// Dequantises `stored`, which is the input `input` or rows gathered from it, if the operator is quantised.
     fn real(&self, to: &mut Program, inputs: &Inputs, input: usize, stored: ValueId) -> Result<ValueId> {
         if !self.is_quantized {
             return Ok(stored);
@@ -81,7 +80,7 @@ impl EmbedLayerNormalization {
 
 impl Read for EmbedLayerNormalization {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        // It only tells shape inference whether there is a second output.
+        // `mask_index_type` only tells shape inference whether there is a second output.
         node.int("mask_index_type")?;
         Ok(Self { epsilon: epsilon(node)?, is_quantized: node.op_type() == "QEmbedLayerNormalization" })
     }

@@ -1,3 +1,5 @@
+//! ArgMax and ArgMin.
+
 use std::borrow::Cow;
 
 use sardonyx_kernels::Threads;
@@ -10,13 +12,13 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<ArgExtreme>("ArgMin").adapters(ADAPTERS).that(PROPERTIES),
 ];
 
-/// The index of the largest or the smallest element along an axis. A NaN counts as either.
+/// The index of the largest or smallest element along an axis. A NaN counts as both.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ArgExtreme {
     pub axis: i64,
     pub is_max: bool,
     pub keep_dims: bool,
-    /// Whether the last of equals wins, and not the first.
+    /// `select_last_index`: whether a tie goes to the last index instead of the first.
     pub takes_last: bool,
 }
 
@@ -96,7 +98,7 @@ const PROPERTIES: Properties =
 
 const ADAPTERS: &[Adapter] = &[down(11, axis_from_front), down(12, last_extreme)];
 
-/// The last of equal extremes is the first from the other end.
+/// Emulates `select_last_index` before opset 12, by searching the reversed axis.
 fn last_extreme(cx: &mut Rewrite) -> Result<()> {
     if cx.int("select_last_index")? == 0 {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Operators that rank elements.
+//! Operators that sort or rank: ArgMax, ArgMin, TopK, Unique and NonMaxSuppression.
 
 pub(crate) mod extreme;
 pub(crate) mod suppress;

@@ -1,3 +1,5 @@
+//! NonMaxSuppression (NMS).
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -10,8 +12,7 @@ pub(crate) const OPERATORS: &[Operator] =
     &[operator::<NonMaxSuppression>("NonMaxSuppression").that(Properties::FINDS_POSITIONS)];
 
 /// Picks the best boxes of each image and class, leaving out those that overlap a better one.
-///
-/// It takes boxes and scores, and optionally the most to pick, the overlap allowed and the score to beat.
+/// Inputs: boxes, scores, and optionally the maximum per class, the IoU threshold and the score threshold.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NonMaxSuppression {
     /// Whether a box is a centre and a size, and not two corners.
@@ -37,7 +38,7 @@ impl Rectangle {
         (self.high[0] - self.low[0]).max(0.0) * (self.high[1] - self.low[1]).max(0.0)
     }
 
-    /// The intersection over the union. It is NaN for two empty boxes, which is above no threshold.
+    /// The intersection over union (IoU). Two empty boxes give NaN, which exceeds no threshold.
     fn overlap(self, other: Self) -> f32 {
         let low = [0, 1].map(|axis| self.low[axis].max(other.low[axis]));
         let high = [0, 1].map(|axis| self.high[axis].min(other.high[axis]));
@@ -55,7 +56,7 @@ impl NonMaxSuppression {
     }
 }
 
-/// An optional input of one element. Exporters also write an empty one for none.
+/// An optional input of one element. Exporters also use an empty tensor to omit it.
 fn setting<T: Element>(cx: &Run, input: usize, name: &str) -> Result<Option<T>> {
     let elements = cx.optional(input).map_or(Ok(&[][..]), Tensor::as_slice)?;
     ensure!(elements.len() <= 1, "its {name} has {} elements, not one", elements.len());

@@ -15,7 +15,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<TopK>("TopK")
     .that(Properties::SELECTS)
     .that(Properties::FINDS_POSITIONS)];
 
-/// Takes the data and a count. Gives that many of the largest or smallest elements, and their indices.
+/// Inputs: the data and `k`. Outputs: the `k` largest or smallest elements, and their indices.
 pub struct TopK(Ranking);
 
 impl Read for TopK {
@@ -24,7 +24,7 @@ impl Read for TopK {
             let count = node.required("k", NodeReader::int)?;
             node.supply_input(1, Tensor::vector(vec![count]));
         }
-        // Where any order will do, the sorted one does too.
+        // The output is always sorted, which `sorted = 0` also allows.
         node.flag("sorted", true)?;
         Ok(Self(Ranking { axis: node.int("axis")?.unwrap_or(-1), largest: node.flag("largest", true)? }))
     }
@@ -38,7 +38,7 @@ impl Lower for TopK {
     }
 }
 
-/// Gives only the indices. Of equal elements, the earlier comes first.
+/// The primitive op of TopK, which outputs only the indices. Ties keep their input order.
 #[derive(Clone, Debug, PartialEq)]
 struct Ranking {
     axis: i64,
@@ -67,7 +67,7 @@ impl Ranking {
     }
 }
 
-/// The `count` least keys and their indices, in order. Most keys cost one comparison with a falling bound.
+/// Finds the `count` smallest keys and their indices, sorted. Most keys cost one comparison with a shrinking bound.
 fn find_least(keys: impl Iterator<Item = u64>, count: usize, least: &mut Vec<(u64, usize)>) {
     let mut bound = u64::MAX;
     least.clear();
@@ -83,7 +83,7 @@ fn find_least(keys: impl Iterator<Item = u64>, count: usize, least: &mut Vec<(u6
     least.sort_unstable();
 }
 
-/// Returns the highest key that stays.
+/// Keeps the `count` smallest candidates, and returns the largest key among them.
 fn keep_least(candidates: &mut Vec<(u64, usize)>, count: usize) -> u64 {
     let highest = candidates.select_nth_unstable(count - 1).1.0;
     candidates.truncate(count);

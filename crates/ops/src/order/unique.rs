@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Unique>("Unique")];
 
-/// The distinct slices along an axis, or else the distinct elements, and then the outputs of [`Groups`].
+/// Outputs the unique slices along an axis (or unique elements, with no axis), and then the outputs of [`Groups`].
 pub struct Unique {
     flattens: bool,
     groups: Groups,
@@ -34,11 +34,11 @@ impl Lower for Unique {
     }
 }
 
-/// Groups equal slices. Gives the first of each group, the group of each slice, and the size of each group.
+/// Groups equal slices. Outputs: Unique's `indices`, `inverse_indices` and `counts`.
 #[derive(Clone, Debug, PartialEq)]
 struct Groups {
     axis: i64,
-    /// Otherwise the groups are in the order of their first slices.
+    /// Whether the groups are sorted by value, rather than by first occurrence.
     sorted: bool,
 }
 

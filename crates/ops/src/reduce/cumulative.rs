@@ -14,11 +14,11 @@ pub(crate) const OPERATORS: &[Operator] = &[
         .that(Properties::WRAPS),
 ];
 
-/// Takes the data and an axis, and gives the running sums or products along it.
+/// CumSum and CumProd. Inputs: the data and the axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cumulative {
     pub multiplies: bool,
-    /// Whether each total leaves out the element in its own place.
+    /// Whether each total excludes the element at its own index.
     pub exclusive: bool,
     pub reverse: bool,
 }
@@ -81,7 +81,7 @@ impl Op for Cumulative {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut output, threads) = (cx.input(0)?, cx.allocate(0)?, cx.cpu.threads);
         let along = (input, resolve_axis(cx.ints(1)?[0], input.rank())?);
-        // Signed integers wrap just as unsigned ones do.
+        // Signed integers use the unsigned kernels, as wrapping arithmetic gives the same bits.
         match (input.dtype(), self.multiplies) {
             (DType::F32, false) => self.scan(threads, along, &mut output, 0f32, |a, b| a + b),
             (DType::F32, true) => self.scan(threads, along, &mut output, 1f32, |a, b| a * b),

@@ -1,4 +1,4 @@
-//! Reduces float32 with vector code, and the other types by rows of 64-bit numbers.
+//! The reduction kernels: SIMD for float32, and a generic path that widens other types to 64 bits.
 
 use sardonyx_kernels::reduce::{Fold, mean};
 use sardonyx_kernels::{Cpu, strided};
@@ -7,7 +7,7 @@ use sardonyx_tensor::{Shape, TypeClass};
 use super::Reduction::{self, *};
 use crate::prelude::*;
 
-/// Fills `output`, which is not empty. The axes are in order.
+/// Reduces `input` into `output`, which must not be empty. `axes` must be sorted.
 pub fn reduce(cpu: Cpu, kind: Reduction, input: &Tensor, axes: &[usize], output: &mut Tensor) -> Result<()> {
     let fold = match kind {
         _ if input.dtype() != DType::F32 => None,
@@ -82,7 +82,7 @@ fn of_floats(kind: Reduction, row: &[f64]) -> f64 {
     }
 }
 
-/// Adds by halves, so that the error grows only with the logarithm of the length.
+/// Pairwise summation, whose error grows only with the logarithm of the length.
 fn sum(row: &[f64], term: impl Fn(f64) -> f64 + Copy) -> f64 {
     if row.len() <= 64 {
         return row.iter().fold(0.0, |sum, &x| sum + term(x));
@@ -91,7 +91,7 @@ fn sum(row: &[f64], term: impl Fn(f64) -> f64 + Copy) -> f64 {
     sum(first, term) + sum(second, term)
 }
 
-/// Takes and gives the bits of integers that were widened from `dtype`. What overflows wraps.
+/// Reduces integers that were widened from `dtype`, passed as raw bits. Overflow wraps.
 fn of_integers(kind: Reduction, dtype: DType, row: &[u64]) -> u64 {
     let (lowest, highest) = match dtype.class() {
         TypeClass::Signed => (-1i128 << (dtype.bits() - 1), (1i128 << (dtype.bits() - 1)) - 1),

@@ -16,7 +16,7 @@ impl Read for LogCumSumExp {
 }
 
 fn log_add_exp(a: f64, b: f64) -> f64 {
-    // Two equal infinities have no difference.
+    // The difference of two equal infinities would be NaN.
     let gap = if a == b { 0.0 } else { (a - b).abs() };
     a.max(b) + (-gap).exp().ln_1p()
 }

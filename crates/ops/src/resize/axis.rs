@@ -3,16 +3,16 @@
 use super::Coordinates;
 use crate::prelude::*;
 
-/// A scale that is a whole number of these parts is taken to be exact. Any other, such as 0.7, is
-/// taken to be the float32 nearest to what was meant, so that 10 times it is 7 and not just under.
+/// A scale that is a multiple of `1 / EXACT_PARTS` is treated as exact. Any other, such as 0.7, is treated
+/// as the float32 nearest to the intended value, so that 10 times it is 7 and not just under.
 const EXACT_PARTS: f32 = 256.0;
 
 fn is_exact(scale: f32) -> bool {
     (scale * EXACT_PARTS).fract() == 0.0
 }
 
-/// A cropped region has no bearing on this size: the standard's text says that it has, but not its
-/// shape inference, its reference or ONNX Runtime.
+/// `floor(size * scale)`. The `roi` does not affect the size: the standard's text says that it does, but its
+/// shape inference, its reference implementation and ONNX Runtime all ignore it.
 pub fn scaled_size(size: &Dim, scale: f32) -> Dim {
     match size.known() {
         _ if is_exact(scale) => {
@@ -25,7 +25,7 @@ pub fn scaled_size(size: &Dim, scale: f32) -> Dim {
     }
 }
 
-/// A fraction, so that a coordinate that should be a tie is one.
+/// A scale kept as a fraction, so that a coordinate that should fall exactly on a tie does.
 #[derive(Clone, Copy, Debug)]
 pub struct Scale {
     new: f64,
@@ -50,7 +50,7 @@ impl Scale {
         (size as f64 * self.new / self.old + 0.5) as usize
     }
 
-    /// A length in the output as one in the input.
+    /// Converts a length in the output to a length in the input.
     fn undo(self, length: f64) -> f64 {
         let undone = length * self.old / self.new;
         let nearest_tie = (2.0 * undone).round() / 2.0;
@@ -58,14 +58,14 @@ impl Scale {
     }
 }
 
-/// An axis that is not empty before or after.
+/// An axis that is resized. Neither its old size nor its new one is zero.
 #[derive(Clone, Copy, Debug)]
 pub struct ResizedAxis {
     pub index: usize,
     pub size: usize,
     pub new_size: usize,
     pub scale: Scale,
-    /// The part that is cropped, from 0 for the first element to 1 for the last.
+    /// The `roi` along this axis, where 0 is the first element and 1 the last.
     pub region: [f64; 2],
     pub coordinates: Coordinates,
 }
@@ -91,7 +91,7 @@ impl ResizedAxis {
         !(0.0..=(self.size - 1) as f64).contains(&self.source(output))
     }
 
-    /// The index of the element nearest to a whole coordinate.
+    /// Clamps a whole-numbered coordinate to a valid index.
     pub fn clamp(&self, coordinate: f64) -> usize {
         (coordinate as usize).min(self.size - 1)
     }

@@ -34,7 +34,7 @@ pub fn input_grad(cx: &mut Backward) -> Result<String> {
         }
         probe.set_attribute("axes", vec![2i64]);
         probe.remove_attribute("extrapolation_value");
-        // A Resize copies only if no axis changes size. So the probe has a spare axis, which grows if any does.
+        // Resize is a plain copy if no axis changes size. So the probe has a spare axis, which grows if any does.
         let changes_size = |scales: &Tensor| {
             scales
                 .as_slice::<f32>()

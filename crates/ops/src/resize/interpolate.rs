@@ -11,7 +11,7 @@ use super::{Filter, ResizedAxis};
 use crate::convert::cast_into;
 use crate::prelude::*;
 
-/// Integers are rounded to the nearest, and saturate.
+/// Interpolates `input` into `output`. Integers are rounded to the nearest, and saturate.
 pub fn resize(
     cpu: Cpu,
     filter: Filter,
@@ -53,10 +53,10 @@ impl Passes<'_> {
         cast_into(self.cpu.threads, &wide, Rounding::default(), output)
     }
 
-    /// The two parts of a complex number are like one more axis, at the end.
+    /// Runs one pass per resized axis. A complex number's two parts act as one more axis, at the end.
     fn run<T: Real>(&self, input: &[T], output: &mut [T]) -> Result<()> {
-        // Shrinking first keeps every step small. A pass along the last axis costs the most for each
-        // element, so it comes when there are fewest.
+        // Shrinking first keeps the intermediates small. A pass along the last axis costs the most per
+        // element, so it runs when the tensor is smallest.
         let shrinking = self.axes.iter().filter(|axis| axis.new_size < axis.size);
         let growing = self.axes.iter().rev().filter(|axis| axis.new_size >= axis.size);
         let (mut shape, mut between) = (Shape::from(self.shape), None::<Scratch<T>>);

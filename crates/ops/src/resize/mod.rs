@@ -19,12 +19,12 @@ const REGION: usize = 1;
 const SCALES: usize = 2;
 const SIZES: usize = 3;
 
-/// Takes the data, optionally the region to crop, and either the scales or the sizes.
+/// Inputs: the data, optionally the `roi` to crop, and either the scales or the sizes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resize {
     pub method: Method,
     pub coordinates: Coordinates,
-    /// The axes that the other inputs are about. All, if absent.
+    /// The axes that `roi`, `scales` and `sizes` refer to. `None` means all axes.
     pub axes: Option<Ints>,
     pub aspect: Aspect,
     /// The value where a cropped region lies outside the data.
@@ -37,7 +37,7 @@ pub enum Method {
     Interpolate(Filter),
 }
 
-/// How a coordinate becomes an index.
+/// `nearest_mode`: how a coordinate is rounded to an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nearest {
     HalfDown,
@@ -50,15 +50,15 @@ pub enum Nearest {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Filter {
-    /// The coefficient of a cubic filter. Without one it is linear.
+    /// `cubic_coeff_a` for a cubic filter, or `None` for a linear one.
     pub cubic: Option<f32>,
-    /// Whether it widens when shrinking.
+    /// Whether the filter widens when downsampling.
     pub antialias: bool,
-    /// Whether what lies past an edge has no weight. Otherwise it repeats the edge.
+    /// Whether taps past an edge get zero weight. Otherwise they repeat the edge.
     pub exclude_outside: bool,
 }
 
-/// Where an index of the output lies in the input.
+/// `coordinate_transformation_mode`: how an output index maps to an input coordinate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coordinates {
     HalfPixel,
@@ -70,7 +70,7 @@ pub enum Coordinates {
     Crop,
 }
 
-/// Whether sizes are met exactly, or bound an output that keeps the input's proportions.
+/// `keep_aspect_ratio_policy`: whether `sizes` are met exactly, or bound an output with the input's aspect ratio.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aspect {
     Stretch,
@@ -83,7 +83,7 @@ impl Resize {
         self.axes.as_ref().map_or(Ok((0..rank).collect()), |axes| resolve_axes(axes, rank))
     }
 
-    /// The one scale of all axes, if proportions are kept. It takes each axis's size and the size asked for.
+    /// The scale that all axes share, if the aspect ratio is kept. `sizes` holds each axis's old and requested size.
     fn common_scale(&self, sizes: impl Iterator<Item = (usize, usize)>) -> Option<Scale> {
         let scales = sizes.filter(|(size, _)| *size > 0).map(|(size, asked)| Scale::between(size, asked));
         let order = |a: &Scale, b: &Scale| a.value().total_cmp(&b.value());
@@ -189,7 +189,7 @@ impl Op for Resize {
         let mut shape = Dims::from(cx.shape(0)?);
         cx.set_rank(0, shape.len());
         let axes = self.resolve_axes(shape.len())?;
-        // An empty input stands for an absent one.
+        // An empty tensor counts as an omitted input.
         let count = |input: usize| cx.fact(input).map_or(Some(0), Fact::count).ok_or_else(undetermined);
         let (scales, sizes) = (count(SCALES)?, count(SIZES)?);
         ensure!(scales == 0 || sizes == 0, "it has both scales and sizes");

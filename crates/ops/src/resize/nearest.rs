@@ -1,4 +1,4 @@
-//! Resizing that only picks elements, and so serves every type.
+//! Nearest-neighbour resizing, which only copies elements and so works for every type.
 
 use sardonyx_kernels::{Scratch, Threads};
 

@@ -19,7 +19,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
 
 pub struct AnyResize {
     pub resize: Resize,
-    /// Before opset 11 the scales are the second input, and the last.
+    /// Before opset 11 there is no `roi` or `sizes`, and the scales are the second input.
     is_early: bool,
 }
 
@@ -85,7 +85,7 @@ fn read_coordinates(node: &mut NodeReader) -> Result<Coordinates> {
         ("half_pixel", HalfPixel),
         ("half_pixel_symmetric", HalfPixelSymmetric),
         ("pytorch_half_pixel", PytorchHalfPixel),
-        // The standard dropped it at opset 13, but converters go on writing it.
+        // The standard dropped this mode at opset 13, but converters still emit it.
         ("tf_half_pixel_for_nn", TensorflowHalfPixel),
         ("align_corners", AlignCorners),
         ("asymmetric", Asymmetric),

@@ -43,7 +43,7 @@ pub const RESIZE: &[Adapter] = &[
     }),
     down(18, on_every_axis),
     down(19, |cx| match cx.text(COORDINATES)?.as_str() {
-        // The two differ only where a scale gives a size that has to be rounded.
+        // This differs from `half_pixel` only where a scale gives a size that has to be rounded.
         "half_pixel_symmetric"
             if cx.has_input(SIZES) && cx.text("keep_aspect_ratio_policy")? == "stretch" =>
         {
@@ -77,7 +77,7 @@ fn resize(cx: &mut Rewrite, x: &str, scales: &str, rounding: &str) -> Result<Str
     op!(cx, Resize(x, "", scales; mode = mode.as_str(), coordinate_transformation_mode = "asymmetric", nearest_mode = rounding))
 }
 
-/// Opset 10 takes the element before on an axis that grows, and the one after on an axis that shrinks.
+/// Upgrades Resize-10, whose nearest mode rounds down on an axis that grows and up on an axis that shrinks.
 fn with_asymmetric_coordinates(cx: &mut Rewrite) -> Result<()> {
     let (x, scales) = (cx.input(0), cx.input(1));
     let known = floats(cx, &scales);
@@ -89,7 +89,7 @@ fn with_asymmetric_coordinates(cx: &mut Rewrite) -> Result<()> {
     } else {
         let (shrinking, growing) = (op!(cx, Min(scales, 1))?, op!(cx, Max(scales, 1))?);
         let shrunk = resize(cx, &x, &shrinking, "ceil")?;
-        // A Resize that changes no size copies, so this one also doubles a spare axis.
+        // A Resize that changes no size is a plain copy, so this one also doubles a spare axis.
         let (column, growing) = (
             op!(cx, Unsqueeze(shrunk, [0]))?,
             op!(cx, Concat(Tensor::vector(vec![2f32]), growing; axis = 0))?,
@@ -112,7 +112,7 @@ fn by_scales_alone(cx: &mut Rewrite) -> Result<()> {
         let scales = sizes.into_iter().zip(&shape).map(scale).collect::<Option<Vec<_>>>();
         cx.set_input(SCALES, Tensor::vector(scales.map_or_else(|| cx.lacks("sizes"), Ok)?))?;
     }
-    // By a whole factor, the nearest centre is that of the element that is being repeated.
+    // With an integer scale, rounding half-pixel coordinates just repeats each element, as opset 10 does.
     let (rounding, is_whole) = (cx.text("nearest_mode")?, |scale: &f32| scale.fract() == 0.0);
     let is_centred =
         ["half_pixel", "pytorch_half_pixel"].contains(&coordinates.as_str()) && rounding.starts_with("round");
@@ -134,7 +134,7 @@ fn by_scales_alone(cx: &mut Rewrite) -> Result<()> {
 }
 
 fn without_empty_inputs(cx: &mut Rewrite) -> Result<()> {
-    // Only one of the scales and the sizes may now be there at all.
+    // From opset 13, only one of `scales` and `sizes` may be present, even as an empty tensor.
     let is_unused =
         [(REGION, !cx.has_input(REGION)), (SCALES, cx.has_input(SIZES)), (SIZES, !cx.has_input(SIZES))];
     is_unused.into_iter().filter(|(_, unused)| *unused).try_for_each(|(index, _)| cx.set_input(index, ""))?;

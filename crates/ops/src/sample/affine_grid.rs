@@ -5,7 +5,7 @@ use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<AffineGrid>("AffineGrid")];
 
-/// Takes affine maps and the shape of a batch of images, and gives the point that each pixel maps to.
+/// The sampling grid for GridSample. Inputs: affine matrices (`theta`), and the shape of a batch of images.
 pub struct AffineGrid {
     aligns_corners: bool,
 }
@@ -17,7 +17,7 @@ impl Read for AffineGrid {
 }
 
 impl AffineGrid {
-    /// From -1 to 1. A lone pixel is at 0.
+    /// The normalised coordinates along an axis, from -1 to 1. A single pixel is at 0.
     fn coordinates(&self, to: &mut Program, size: ValueId, trailing: usize) -> Result<ValueId> {
         let (positions, last) = (to.positions(size, trailing)?, to.minus(size, 1)?);
         let (doubled, span) =

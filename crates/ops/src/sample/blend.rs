@@ -1,11 +1,13 @@
+//! Interpolation taps for sampling an image between its pixels.
+
 use smallvec::SmallVec;
 
 use crate::arithmetic::Arithmetic;
 
-/// The value of an image between its pixels, as a weighted sum of those around.
+/// The interpolation taps of one sample point: a weighted sum of the pixels around it.
 #[derive(Default)]
 pub struct Blend {
-    /// Row-major numbers of pixels, and their weights.
+    /// Row-major pixel indices, and their weights.
     pub taps: Vec<(usize, f64)>,
     spare: Vec<(usize, f64)>,
 }
@@ -20,16 +22,16 @@ pub fn linear_taps(position: f64) -> [(i64, f64); 2] {
 }
 
 impl Blend {
-    /// Starts on another point. A call of [`along`](Self::along) follows for each axis, in order.
+    /// Starts a new sample point. Call [`along`](Self::along) next for each axis, in order.
     pub fn restart(&mut self, weight: f64) {
         self.taps.clear();
         self.taps.push((0, weight));
     }
 
-    /// Indices outside the axis count as zeros.
+    /// Combines the taps so far with those along one more axis. Indices outside the axis read as zero.
     #[inline]
     pub fn along(&mut self, size: usize, taps: impl IntoIterator<Item = (i64, f64)>) {
-        // Merging repeats keeps the taps fewer than the pixels, whatever the rank.
+        // Merging duplicate indices bounds the number of taps by the number of pixels, whatever the rank.
         let mut inside = SmallVec::<[(usize, f64); 4]>::new();
         for (index, weight) in taps.into_iter().filter(|(index, _)| (*index as u64) < size as u64) {
             match inside.iter_mut().find(|(known, _)| *known == index as usize) {
@@ -44,7 +46,7 @@ impl Blend {
         }
     }
 
-    /// Adds the first channels of the point to `sums`, from an image with `channels` to a pixel.
+    /// Adds the point's first `sums.len()` channels to `sums`. The image has `channels` channels per pixel.
     #[inline]
     pub fn add_to<T: Arithmetic>(&self, image: &[T], channels: usize, sums: &mut [T]) {
         for &(pixel, weight) in &self.taps {

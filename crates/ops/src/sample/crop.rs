@@ -5,8 +5,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<CropAndResize>("CropAndResize").in_domain(MICROSOFT)];
 
-/// TensorFlow's `crop_and_resize`. It takes images, boxes, the image of each box, and the size of the crops.
-///
+/// TensorFlow's `crop_and_resize`. Inputs: images, boxes, each box's batch index, and the crop size.
 /// A box is its top, left, bottom and right, where 0 and 1 are the centres of the outermost pixels.
 pub struct CropAndResize(SampleBoxes);
 
@@ -44,7 +43,7 @@ impl SampleBoxes {
         let last = pixels.checked_sub(1)? as f32;
         let place = match sample {
             _ if samples == 1 => 0.5 * (edges[0] + edges[1]) * last,
-            // Rounding must not take the last sample of a box that ends at the image's edge outside.
+            // Computed directly, so that rounding cannot push the last sample past the image's edge.
             _ if sample == samples - 1 => edges[1] * last,
             _ => edges[0] * last + sample as f32 * ((edges[1] - edges[0]) * last / (samples - 1) as f32),
         };

@@ -11,7 +11,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<GridSample>("GridSample").adapters(ADAPTERS),
 ];
 
-/// Takes images and points, whose coordinates run from -1 to 1 and begin with that of the last axis.
+/// Inputs: images, and a grid of points whose coordinates run from -1 to 1, last axis first (x, then y).
 pub struct GridSample(SamplePoints);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -81,7 +81,7 @@ fn cubic_taps(position: f64) -> [(i64, f64); 4] {
 }
 
 impl SamplePoints {
-    /// In pixels. It is rounded as the grid's own type would, which decides ties between two nearest pixels.
+    /// Unnormalises a coordinate to pixels, in the grid's own type, whose rounding decides ties between nearest pixels.
     fn position<T: Arithmetic>(&self, coordinate: T, size: usize) -> f64 {
         let [one, size] = [1, size as i64].map(T::from_i64);
         let shifted = coordinate.plus(one);
@@ -90,7 +90,7 @@ impl SamplePoints {
         twice.to_f64() / 2.0
     }
 
-    /// The pixel that stands in for one outside the image.
+    /// Applies `padding_mode`: maps an index outside the image to the pixel that replaces it.
     fn stand_in(&self, index: i64, size: i64) -> i64 {
         match self.outside {
             _ if size == 0 || (0..size).contains(&index) => index,
@@ -117,7 +117,7 @@ impl SamplePoints {
         }
     }
 
-    /// Calls `read` with the blend of each point, its image and its place in the output.
+    /// Calls `read` for each grid point, with its taps, its image and its slice of the output.
     fn for_points<T: Send + Sync>(
         &self,
         cx: &Run,

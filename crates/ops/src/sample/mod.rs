@@ -1,6 +1,6 @@
-//! Operators that read an image at places which come from data.
+//! Operators that sample an image at coordinates from another input, such as GridSample and RoiAlign.
 //!
-//! Their ops take and give channels-last images, so that one place serves all the channels.
+//! Their primitive ops work in NHWC, so that one set of interpolation taps serves all the channels.
 
 pub(crate) mod affine_grid;
 mod blend;
@@ -14,7 +14,7 @@ pub(crate) use blend::{Blend, linear_taps};
 use crate::movement::Transpose;
 use crate::prelude::*;
 
-/// Adds `op` between transposes of the image, which is the first input, and of the result.
+/// Adds `op` in NHWC, with transposes of the image (the first input) and of the result.
 fn on_channels_last(to: &mut Program, op: impl Op, inputs: &Inputs) -> Result<Values> {
     let mut inputs = inputs.clone();
     inputs.0[0] = Some(to.add(Transpose::ChannelsLast, [inputs.get(0)?])?);
@@ -22,7 +22,7 @@ fn on_channels_last(to: &mut Program, op: impl Op, inputs: &Inputs) -> Result<Va
     Ok(smallvec::smallvec![to.add(Transpose::ChannelsFirst, [result])?])
 }
 
-/// The rule of an op that pools regions, each of which is a row of `columns` numbers, to `bins`.
+/// Shape inference for an op that pools each RoI, a row of `columns` numbers, to `bins` rows and columns.
 fn infer_regions(cx: &mut Infer, columns: i64, bins: [usize; 2]) -> Result<()> {
     cx.set_rank(0, 4);
     let (image, regions) = (cx.shape(0)?, cx.shape(1)?);

@@ -1,3 +1,5 @@
+//! RoiAlign.
+
 use std::borrow::Cow;
 
 use super::{Blend, linear_taps};
@@ -6,19 +8,19 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<RoiAlign>("RoiAlign").adapters(ADAPTERS)];
 
-/// The most samples along one side of a bin. More would take all but forever.
+/// The limit on samples along one side of a bin, which bounds the running time.
 const MOST_SAMPLES: f64 = 4096.0;
 
-/// Takes images, regions and the image of each, and pools evenly spaced samples in each bin of a region.
+/// Pools evenly spaced samples in each bin of each RoI. Inputs: images, RoIs, and each RoI's batch index.
 pub struct RoiAlign(AlignRegions);
 
 #[derive(Clone, Debug, PartialEq)]
 struct AlignRegions {
     bins: [usize; 2],
-    /// Along one side of a bin. Zero means one for each pixel.
+    /// `sampling_ratio`: the samples along one side of a bin. Zero means one per pixel.
     samples: i64,
     scale: f32,
-    /// Whether pixels have their centres at halves. Otherwise a region is at least one pixel in size.
+    /// Whether coordinates are shifted by half a pixel. Without the shift, a RoI is at least one pixel in size.
     is_half_pixel: bool,
     takes_max: bool,
 }
@@ -104,7 +106,7 @@ impl AlignRegions {
     }
 }
 
-/// The standard's maximum is of the four weighted terms of each sample, and not of their sum.
+/// Max mode: the standard takes the maximum of each sample's four weighted terms, not of their sum.
 fn raise_to_terms<T: Arithmetic>(blend: &Blend, image: &[T], highest: &mut [T]) {
     let channels = highest.len();
     for (channel, highest) in highest.iter_mut().enumerate() {

@@ -1,3 +1,5 @@
+//! MaxRoiPool (RoI pooling).
+
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -7,7 +9,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<MaxRoiPool>("MaxRoiPool")];
 
-/// Takes images and regions, each of which begins with its image. Gives the maximum of each bin, or else zero.
+/// Inputs: images, and RoIs that each start with a batch index. Outputs each bin's maximum, or zero for an empty bin.
 pub struct MaxRoiPool(PoolRegions);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +32,7 @@ impl Lower for MaxRoiPool {
 }
 
 impl PoolRegions {
-    /// The pixels along one side of a bin. It is rounded in `f32`, as in the networks that were trained with it.
+    /// The pixel range along one side of a bin. It is computed in `f32`, as when networks with this op were trained.
     fn pixels<T: Number>(&self, edges: [T; 2], bin: usize, bins: usize, size: usize) -> Range<usize> {
         let [first, last] = edges.map(|edge| (edge.cast::<f32>() * self.scale).round());
         let side = (last - first + 1.0).max(1.0) / bins as f32;

@@ -4,7 +4,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[reshaping::<Flatten>("Flatten").adapters(&[down(11, axis_from_front)]).mixes(mixes_nothing)];
 
-/// A matrix whose rows are the axes before `axis`, and whose columns are the rest.
+/// Reshapes to a matrix: the axes before `axis` become the rows, and the rest the columns.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flatten {
     pub axis: i64,

@@ -7,7 +7,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Identity>("Identity")
     .gradient(|cx| cx.set_grad(0, |cx| op!(cx, Identity(cx.output_grad(0)?))))
     .that(Properties::REARRANGES)];
 
-/// Another name for a value of any kind.
+/// Forwards its input, which may be a tensor, a sequence or an optional.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identity;
 

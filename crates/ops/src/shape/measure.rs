@@ -1,3 +1,5 @@
+//! Shape and Size.
+
 use std::ops::Range;
 
 use crate::prelude::*;
@@ -61,7 +63,6 @@ impl Op for Shape {
     }
 }
 
-/// The number of elements.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Size;
 

@@ -1,32 +1,31 @@
 use crate::prelude::*;
 
-/// Passes on its first input, once a condition on shapes holds.
-///
-/// An operator that is written out of more lenient ones states with this what they would let through.
-/// Where the condition can be proved as the model is loaded, which is nearly always, it adds no node.
-/// The names are for messages.
+/// A shape assertion: forwards its first input once a condition on shapes holds.
+/// A lowering to more lenient ops uses this to reject the inputs that those ops would accept.
+/// If shape inference proves the condition at load time, as it nearly always does, no node is added.
+/// The strings name an input in error messages.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Require {
-    /// These sizes, of which those that are absent can be any.
+    /// The input has this shape, in which `None` matches any size.
     Shape(&'static str, Vec<Option<usize>>),
-    /// An axis of this number.
+    /// The input has this axis.
     Axis(i64),
-    /// An axis for the batch and one for the channels, at least.
+    /// The input has at least a batch axis and a channel axis.
     Image,
-    /// That the second input is a vector as long as the last axis of the first.
+    /// The second input is a vector as long as the last axis of the first.
     OnePerChannel(&'static str),
-    /// That the second input is a vector as long as this axis of the first.
+    /// The second input is a vector as long as this axis of the first.
     OnePer(&'static str, i64),
-    /// That the second input has the shape of the first.
+    /// The second input has the shape of the first.
     SameShape(&'static str),
-    /// That the size of this axis is a multiple of this number, which is positive.
+    /// The size of the axis (first field) is a multiple of a positive number (second field).
     Multiple(i64, i64),
-    /// That the second input broadcasts to the shape of the first.
+    /// The second input broadcasts to the shape of the first.
     Broadcasts(&'static str),
 }
 
 impl Require {
-    /// Whether it surely holds. It is an error if it surely does not.
+    /// Whether the condition provably holds. Fails if it provably does not.
     fn check(&self, cx: &Infer) -> Result<bool> {
         let shape = cx.shape(0)?;
         let second_has = |name: &str, wanted: &[Dim]| {

@@ -5,10 +5,10 @@ pub(crate) const OPERATORS: &[Operator] = &[reshaping::<Reshape>("Reshape")
     .adapters(&[down(14, reshape_without_zeros)])
     .simplifications(&[constant_target, merge_reshapes])];
 
-/// Takes the data and the new shape, in which one -1 stands for whatever size is left.
+/// Inputs: the data and the new shape, in which one size may be -1 to have it inferred.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reshape {
-    /// Whether 0 is a size. Otherwise it keeps the size that the data has on that axis.
+    /// Whether 0 is a literal size. Otherwise 0 copies the input's size on that axis.
     pub allow_zero: bool,
 }
 
@@ -38,7 +38,7 @@ impl Op for Reshape {
                 Dim::Known(-1) if free.is_none() => (*size, free) = (Dim::ONE, Some(axis)),
                 Dim::Known(..0) => return Err(misfit()),
                 Dim::Known(_) => {}
-                // If this turns out to be zero, it means the same either way.
+                // This size equals the input's, so even if it is zero at run time, both meanings of 0 agree.
                 _ if old.and_then(|old| old.get(axis)) == Some(size) => {}
                 _ if cx.assume_at_most(&smallest, size) => {}
                 _ if cx.trusts_reshapes && smallest.at_most(size).is_none() => {}
@@ -72,14 +72,14 @@ impl Op for Reshape {
     }
 }
 
-/// Without `allowzero`, a 0 stands for the size that the data has on that axis.
+/// Removes `allowzero` for opsets before 14, in which a 0 always copies the input's size on that axis.
 fn reshape_without_zeros(cx: &mut Rewrite) -> Result<()> {
     let allows_zero = cx.int("allowzero")? != 0;
     cx.remove("allowzero");
     if !allows_zero || zeros_mean_the_same(cx) {
         return Ok(());
     }
-    // So the data is first given a size of 0 wherever the new shape has one, which only empty data can meet.
+    // Give the data size 0 wherever the new shape has a 0, so that copying is right. Such data is empty anyway.
     let (x, shape) = (cx.input(0), cx.input(1));
     let rank = cx.fact(&shape).and_then(Fact::count).map_or_else(|| cx.lacks("sizes of 0"), Ok)?;
     sardonyx_tensor::check_rank(rank)?;

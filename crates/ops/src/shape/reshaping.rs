@@ -1,4 +1,4 @@
-//! What the operators that change only a shape have in common: their gradient, and how two of them merge.
+//! The gradient and peephole rules that Reshape, Flatten, Squeeze and Unsqueeze share.
 
 use crate::prelude::*;
 
@@ -11,7 +11,7 @@ fn backward(cx: &mut Backward) -> Result<()> {
     cx.set_grad(0, |cx| cx.reshape_like(&g, x))
 }
 
-/// A Transpose does so too, if it moves only axes of size 1.
+/// Whether a node changes only the shape. That includes a Transpose that moves only axes of size 1.
 fn only_reshapes(found: &Match, node: &Node) -> bool {
     let moves_only_ones = || {
         let shape = found.to.dims(node.input(0)?).ok()?;
@@ -22,7 +22,7 @@ fn only_reshapes(found: &Match, node: &Node) -> bool {
     Properties::RESHAPES.hold_for(node) || node.is("Transpose") && moves_only_ones() == Some(true)
 }
 
-/// A constant that reshapes `old` to `new`, with a 0 for each size that stays and at most one -1.
+/// A constant shape that reshapes `old` to `new`, with a 0 for each unchanged symbolic size and at most one -1.
 fn target(old: &[Dim], new: &[Dim]) -> Option<Vec<i64>> {
     let size = |(axis, size): (usize, &Dim)| match size.known() {
         Some(size @ 1..) => size,
@@ -30,7 +30,7 @@ fn target(old: &[Dim], new: &[Dim]) -> Option<Vec<i64>> {
         _ => -1,
     };
     let sizes: Vec<i64> = new.iter().enumerate().map(size).collect();
-    // What is left cannot be told if the other sizes may come to zero.
+    // A -1 cannot be inferred if the product of the other sizes may be zero.
     let is_determined = match sizes.iter().filter(|&&size| size == -1).count() {
         0 => true,
         1 => sizes.iter().zip(new).all(|(&size, dim)| size != 0 || Dim::ONE.at_most(dim) == Some(true)),
@@ -39,7 +39,7 @@ fn target(old: &[Dim], new: &[Dim]) -> Option<Vec<i64>> {
     is_determined.then_some(sizes)
 }
 
-/// A Reshape whose shape is computed, where a constant says the same.
+/// Replaces a Reshape's computed shape with an equivalent constant.
 pub fn constant_target(found: &mut Match) -> Result<Option<String>> {
     let (Some(x), Some(shape)) = (found.node.input(0), found.node.input(1)) else { return Ok(None) };
     let (Some(asked), Err(_)) = (found.to.fact(shape).and_then(Fact::sizes), found.to.tensor(shape)) else {
@@ -48,7 +48,7 @@ pub fn constant_target(found: &mut Match) -> Result<Option<String>> {
     let (old, new) =
         (found.to.dims(x).unwrap_or_default(), found.to.dims(&found.node.outputs[0]).unwrap_or_default());
     let mut sizes = target(&old, &new);
-    // One that leaves a size open already may go on doing so.
+    // A shape that already has a -1 may keep it.
     if sizes.is_none() && found.node.attribute("allowzero").is_none_or(|allows| *allows == 0.into()) {
         let size = |(axis, size): (usize, &Dim)| {
             size.known().or((!size.is_unknown() && old.get(axis) == Some(size)).then_some(0))
@@ -58,14 +58,14 @@ pub fn constant_target(found: &mut Match) -> Result<Option<String>> {
     sizes.filter(|sizes| sizes.len() == asked.len()).map(|sizes| op!(found.to, Reshape(x, sizes))).transpose()
 }
 
-/// Two nodes that only change a shape.
+/// Merges two consecutive nodes that only change the shape.
 pub fn merge_reshapes(found: &mut Match) -> Result<Option<String>> {
     let first = found
         .source_that(0, |first| only_reshapes(found, first))
         .filter(|_| only_reshapes(found, found.node));
     let Some(first) = first else { return Ok(None) };
     let (x, node) = (first.input(0).unwrap_or_default(), found.node);
-    // A shape without zeros does not depend on the one before.
+    // A shape in which no 0 copies a size does not depend on the input's shape.
     let is_absolute = |shape: &str| {
         let is_nonzero = |size: &Dim| size.equals(&Dim::ZERO) == Some(false);
         node.attribute("allowzero") == Some(&1.into())

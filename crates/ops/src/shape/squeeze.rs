@@ -20,7 +20,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     ]),
 ];
 
-/// Takes the data and the axes of size 1 to remove. Without any axes, it removes all such axes.
+/// Inputs: the data, and the axes of size 1 to remove. Without axes, all axes of size 1 are removed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Squeeze;
 
@@ -66,7 +66,7 @@ impl Op for Squeeze {
     }
 }
 
-/// Takes the data and the axes of the output that are new, and have size 1.
+/// Inputs: the data, and the positions in the output of the new axes of size 1.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unsqueeze;
 

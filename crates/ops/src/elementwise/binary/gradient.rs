@@ -25,7 +25,7 @@ pub fn divide(cx: &mut Backward) -> Result<()> {
     cx.set_broadcast_grad(1, |cx| op!(cx, Neg(op!(cx, Mul(share, y))?)))
 }
 
-/// `x^0` has no slope by x, nor `0^p` by p, though the formulas would give NaN.
+/// The gradients of `x^0` with respect to x and of `0^p` with respect to p are 0, where the formulas give NaN.
 pub fn power(cx: &mut Backward) -> Result<()> {
     let mut values = cx.input_output_grad().map(|(x, y, g)| [x.into(), y.into(), g])?;
     if !cx.needs_grad(1) {

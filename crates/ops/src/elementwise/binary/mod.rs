@@ -43,7 +43,7 @@ const fn comparison(name: &'static str) -> Operator {
     binary(name).that(Properties::SELECTS)
 }
 
-/// An arithmetic, comparing or logical operator of two inputs.
+/// A binary arithmetic, comparison or logical operator.
 pub struct BinaryOperator {
     function: BinaryFn,
     /// "Greater" is "less" with the inputs swapped, and "xor" is "equal" negated.
@@ -89,7 +89,7 @@ impl Lower for BinaryOperator {
     }
 }
 
-/// Gives `b` the trailing axes that make it begin at `axis` of `a`.
+/// Legacy broadcasting: appends axes of size 1 to `b`, so that its axes line up with those of `a` from `axis` on.
 fn align(to: &mut Program, a: ValueId, b: ValueId, axis: i64) -> Result<ValueId> {
     let (outer, inner) = (to.rank(a)?, to.rank(b)?);
     if inner == 0 {
@@ -124,7 +124,7 @@ fn power(to: &mut Program, base: ValueId, exponent: ValueId) -> Result<ValueId> 
     to.cast(result, dtype)
 }
 
-/// Drops an operand that changes nothing.
+/// Drops an operation with its identity element, such as `x * 1`.
 fn neutral(found: &mut Match) -> Result<Option<String>> {
     let node = found.node;
     let number = match node.op_type.as_str() {

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-/// Before opset 7, broadcasting had to be asked for.
+/// Before opset 7, broadcasting needed the attribute `broadcast`.
 pub const LEGACY_BROADCAST: Adapter = up(7, |cx| {
     if cx.int("broadcast")? == 0 {
         cx.remove("axis");
@@ -27,7 +27,7 @@ pub fn equal_floats(cx: &mut Rewrite) -> Result<()> {
     cx.replace_with([equal])
 }
 
-/// Older versions take only floats, but a small constant power is a few products.
+/// Before opset 12 Pow takes only floats, but a small constant power of integers decomposes into Muls.
 pub fn power_of_integers(cx: &mut Rewrite) -> Result<()> {
     let (x, exponent) =
         (cx.input(0), cx.fact(&cx.input(1)).filter(|fact| fact.rank() == Some(0)).and_then(Fact::scalar));

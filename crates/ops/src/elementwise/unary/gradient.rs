@@ -1,4 +1,4 @@
-//! The gradients of the functions of one input. At a corner, the slope is that of the flatter side.
+//! The gradients of the unary element-wise operators. At a kink, the gradient is that of the flatter side.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI};
 
@@ -19,7 +19,7 @@ pub fn backward(cx: &mut Backward) -> Result<()> {
     })
 }
 
-/// From the input, the output and the output's gradient.
+/// The input's gradient, given the input `x`, the output `y` and the output's gradient `g`.
 fn input_grad(cx: &mut Backward, function: UnaryFn, [x, y, g]: &[String; 3]) -> Result<String> {
     match function {
         UnaryFn::Abs => op!(cx, Mul(g, op!(cx, Sign(x))?)),
@@ -89,10 +89,10 @@ fn bell(cx: &mut Backward, x: &str, rate: f64, height: f64) -> Result<String> {
     op!(cx, Mul(op!(cx, Exp(op!(cx, Mul(op!(cx, Mul(x, x))?, -rate))?))?, height))
 }
 
-/// It is `x * (1 + s(x)) / 2`, for one of two curves `s`.
+/// The derivative of GELU, `x * (1 + s(x)) / 2`, where `s` is the erf curve or its tanh approximation.
 fn gelu(cx: &mut Backward, x: &str, uses_tanh: bool) -> Result<String> {
     const CUBIC: f64 = 0.044_715;
-    // The slope is 0 or 1 long before this, and the powers of a larger number may overflow.
+    // The derivative saturates at 0 or 1 well within these bounds, and powers of a larger `x` may overflow.
     let x = &op!(cx, Clip(x, -40.0, 40.0))?;
     let (curve, slope) = if uses_tanh {
         let cubic = op!(cx, Mul(op!(cx, Mul(x, x))?, CUBIC * FRAC_2_PI.sqrt()))?;

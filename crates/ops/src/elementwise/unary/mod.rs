@@ -59,7 +59,7 @@ const fn step(name: &'static str) -> Operator {
     smooth(name).zero_gradient().simplifications(&[idempotent])
 }
 
-/// A function of one input, of any type that it is defined for.
+/// A unary element-wise operator, on any type that it is defined for.
 pub struct Function(UnaryFn);
 
 impl Read for Function {
@@ -143,7 +143,7 @@ impl Lower for Function {
     }
 }
 
-/// A function of each element of a tensor of floats.
+/// The primitive op for a unary element-wise function of floats.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unary(pub UnaryFn);
 

@@ -1,4 +1,4 @@
-//! The functions of one input that older opsets lack, decomposed into those that they have.
+//! Version adapters that decompose unary operators which older opsets lack.
 
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
@@ -12,7 +12,7 @@ pub fn thresholded_relu(cx: &mut Rewrite) -> Result<()> {
 
 pub fn hard_swish(cx: &mut Rewrite) -> Result<()> {
     let x = cx.input(0);
-    // An attribute has only the digits of float32.
+    // HardSigmoid's `alpha` is a float32 attribute, too imprecise for float64.
     let gate = match cx.dtype(&x) {
         Ok(DType::F64) => op!(cx, Clip(op!(cx, Add(op!(cx, Div(x, 6))?, 0.5))?, 0, 1))?,
         _ => op!(cx, HardSigmoid(x; alpha = 1.0f32 / 6.0))?,
@@ -29,21 +29,21 @@ pub fn mish(cx: &mut Rewrite) -> Result<()> {
 
 pub fn gelu(cx: &mut Rewrite, x: &str) -> Result<String> {
     if cx.text("approximate")? == "tanh" {
-        // `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which keeps the digits of a small result.
+        // `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which avoids cancellation when the result is small.
         let cubic = op!(cx, Add(x, op!(cx, Mul(op!(cx, Pow(x, 3.0))?, 0.044715))?))?;
         return op!(cx, Mul(x, op!(cx, Sigmoid(op!(cx, Mul(cubic, 2.0 * FRAC_2_PI.sqrt()))?))?));
     }
-    // Other runtimes recognise this order, and halving first keeps the largest numbers finite.
+    // Other runtimes fuse this pattern, and halving first keeps the largest numbers finite.
     let curve = op!(cx, Erf(op!(cx, Div(x, SQRT_2))?))?;
     op!(cx, Mul(op!(cx, Mul(x, 0.5))?, op!(cx, Add(curve, 1))?))
 }
 
-/// `tanh(x / 2) * (exp(x) + 1)` subtracts nothing, so it keeps the digits of a small result.
+/// Computes `tanh(x / 2) * (exp(x) + 1)`, which has no subtraction and so no cancellation near zero.
 pub fn expm1(cx: &mut Rewrite, x: &str) -> Result<String> {
     op!(cx, Mul(op!(cx, Tanh(op!(cx, Mul(x, 0.5))?))?, op!(cx, Add(op!(cx, Exp(x))?, 1))?))
 }
 
-/// The logarithm of the rounded sum, scaled by how much of `x` the rounding kept.
+/// Computes `log(u) * x / (u - 1)` with `u = 1 + x`, which corrects for the rounding of `u`.
 pub fn log1p(cx: &mut Rewrite, x: &str) -> Result<String> {
     let sum = op!(cx, Add(x, 1))?;
     let (kept, logarithm) = (op!(cx, Sub(sum, 1))?, op!(cx, Log(sum))?);
@@ -56,7 +56,7 @@ pub fn log1p(cx: &mut Rewrite, x: &str) -> Result<String> {
     op!(cx, Where(op!(cx, Not(is_tiny))?, op!(cx, Mul(logarithm, ratio))?, series))
 }
 
-/// Up if more than half is left over, or if half is and the integer below is odd.
+/// Rounds half to even: up if the fraction exceeds 0.5, or equals 0.5 and the floor is odd.
 pub fn round(cx: &mut Rewrite) -> Result<()> {
     let (x, dtype) = (cx.input(0), cx.dtype(&cx.input(0))?);
     let floor = op!(cx, Floor(x))?;
@@ -64,7 +64,7 @@ pub fn round(cx: &mut Rewrite) -> Result<()> {
     let is_odd = op!(cx, Greater(half, op!(cx, Floor(half))?))?;
     let breaks_tie = op!(cx, And(is_odd, op!(cx, Not(op!(cx, Less(rest, 0.5))?))?))?;
     let goes_up = op!(cx, Or(op!(cx, Greater(rest, 0.5))?, breaks_tie))?;
-    // Unlike a sum, this gives a zero the sign of x.
+    // Unlike `floor + goes_up`, this form gives a zero result the sign of x.
     let rounded = op!(cx, Neg(op!(cx, Sub(op!(cx, Neg(floor))?, cx.cast(&goes_up, dtype)?))?))?;
     cx.replace_with([rounded])
 }

@@ -10,8 +10,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<Pad>("Pad").adapters(versions::ADAPTERS).gradient(backward).that(Properties::SELECTS)];
 
-/// Takes the data and the pads, and optionally the constant and the axes.
-///
+/// Inputs: the data, the pads, and optionally the constant value and the axes.
 /// Negative pads remove elements, and do so before any are added.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pad {
@@ -126,7 +125,7 @@ impl PaddedAxis {
         (self.size + self.before.min(0) + self.after.min(0)).max(0)
     }
 
-    /// The index in the input of an index in the output. `None` stands for the constant.
+    /// Maps an output index to an input index, or to `None` for the constant value.
     fn source(self, mode: PadMode, index: usize) -> Option<usize> {
         let (at, kept) = (index as i64 - self.before.max(0), self.kept());
         let inside = match mode {
@@ -144,7 +143,7 @@ impl PaddedAxis {
     }
 }
 
-/// Works by rows, which are the last padded axis and all after it.
+/// Pads row by row, where a row is the last padded axis and all the axes after it.
 fn pad<T: Movable>(
     threads: Threads,
     mode: PadMode,

@@ -53,7 +53,7 @@ fn pad_by_wrapping(cx: &mut Rewrite) -> Result<()> {
         if [&before, &after].iter().all(|pad| cx.ints(pad).is_ok_and(|pad| pad == [0])) {
             continue;
         }
-        // What negative pads remove is gone before the rest wraps round.
+        // Negative pads crop first, and only the remaining elements wrap round.
         let (first, cut) = (op!(cx, Max(op!(cx, Neg(before))?, 0))?, op!(cx, Min(after, 0))?);
         let kept = op!(cx, Add(op!(cx, Sub(cx.size(&x, axis)?, first))?, cut))?;
         let (start, end) =

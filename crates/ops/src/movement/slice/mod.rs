@@ -24,7 +24,7 @@ const FAR: i64 = 1 << 24;
 /// No axis can be this long.
 const BEYOND_ANY_AXIS: i64 = 1 << 60;
 
-/// Takes the data, the starts and the ends, and optionally the axes and the steps.
+/// Inputs: the data, the starts, the ends, and optionally the axes and the steps.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Slice;
 
@@ -67,7 +67,7 @@ impl Op for Slice {
             let size = shape[axis] as i64;
             let start = (if start < 0 { start + size } else { start }).clamp(0, size - 1);
             first += start as usize * strides[axis] as usize;
-            // A step that is never taken can be of any size.
+            // With one output element the step is unused, and may be large enough to overflow the stride.
             if let (Some(steps), 2..) = (&steps, sliced[axis]) {
                 strides[axis] *= steps[index] as isize;
             }
@@ -105,7 +105,7 @@ fn length(cx: &mut Infer, size: &Dim, start: &Dim, end: &Dim, step: i64) -> Dim 
     let (low, high) = if step > 0 {
         (position(cx, start, size, 0, size), position(cx, end, size, 0, size))
     } else {
-        // The standard clamps these ends to the last element. ONNX Runtime reads them as "all the way".
+        // The standard clamps an end of INT_MAX to the last element. ONNX Runtime reads it as "to the start".
         let is_open = end.known().is_some_and(|end| end == i64::MAX || end == i64::from(i32::MAX));
         let (last, end) = (size - 1, if is_open { &Dim::Known(i64::MIN) } else { end });
         (position(cx, end, size, -1, &last), position(cx, start, size, 0, &last))
@@ -116,7 +116,7 @@ fn length(cx: &mut Infer, size: &Dim, start: &Dim, end: &Dim, step: i64) -> Dim 
     (high - low).max(&Dim::ZERO).div_ceil(step.saturating_abs().min(BEYOND_ANY_AXIS))
 }
 
-/// The place on an axis of `size` that an index stands for, clamped to `lowest..=highest`.
+/// Resolves a possibly negative index on an axis of `size`, and clamps it to `lowest..=highest`.
 fn position(cx: &mut Infer, index: &Dim, size: &Dim, lowest: i64, highest: &Dim) -> Dim {
     let lowest = Dim::Known(lowest);
     if let (Dim::Known(index), Dim::Symbolic(_)) = (index, size) {
@@ -132,15 +132,15 @@ fn position(cx: &mut Infer, index: &Dim, size: &Dim, lowest: i64, highest: &Dim)
     } else {
         return Dim::Unknown;
     };
-    // An index that was computed from sizes, or that is next to an end, nearly always lies on the axis.
-    // Any other may well be a limit that the axis stays under.
+    // An index that is symbolic, or is -1, 0 or 1, is nearly always in range, so that is assumed.
+    // Any other constant may be an upper limit that the axis never reaches, so it is clamped.
     let is_usually_inside = matches!(index, Dim::Symbolic(_) | Dim::Known(-1..=1));
     let place =
         if is_usually_inside && cx.assume_at_most(&lowest, &place) { place } else { place.max(&lowest) };
     if is_usually_inside && cx.assume_at_most(&place, highest) { place } else { place.min(highest) }
 }
 
-/// Two slices on different axes.
+/// Merges two consecutive Slices on different axes.
 fn merge_slices(found: &mut Match) -> Result<Option<String>> {
     let Some(first) = found.sole_source(0, "Slice") else { return Ok(None) };
     let (x, graph) = (first.input(0).unwrap_or_default(), &*found.to);

@@ -16,11 +16,11 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Softmax>("Softmax").adapters(versions::ADAPTERS).mixes(mixes).gradient(backward),
 ];
 
-/// Softmax, its logarithm, or its limit: one for the first of the largest elements, and zero elsewhere.
+/// Softmax, LogSoftmax or Hardmax. Hardmax gives 1 for the first largest element, and 0 elsewhere.
 pub struct Softmax {
     along: fn(&mut Program, ValueId, i64) -> Result<ValueId>,
     axis: i64,
-    /// Before opset 13, it spans all the axes from `axis` on.
+    /// Before opset 13, the operator spans all the axes from `axis` on.
     flattens: bool,
 }
 
@@ -67,7 +67,7 @@ pub(crate) fn softmax_along(to: &mut Program, x: ValueId, axis: i64) -> Result<V
     to.add(Binary::DIV, [powers, sum])
 }
 
-/// The largest power is 1. Leaving it out of the sum keeps the digits of a logarithm that is nearly zero.
+/// The largest exponential is exactly 1, so summing the rest and taking `log1p` keeps a result near zero accurate.
 pub(crate) fn log_softmax(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
     let highest = to.reduce(Reduction::Max, x, [axis])?;
     let shifted = to.minus(x, highest)?;

@@ -1,4 +1,4 @@
-//! Before opset 13, a softmax spanned all the axes from `axis` on.
+//! Softmax's version adapters. Before opset 13, the operator spanned all the axes from `axis` on.
 
 use crate::prelude::*;
 

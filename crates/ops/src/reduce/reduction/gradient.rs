@@ -23,7 +23,7 @@ pub fn input_grad(cx: &mut Backward) -> Result<String> {
         }
         Reduction::LogSum => op!(cx, Div(g, along(cx, "ReduceSum", x)?)).and_then(|share| spread(cx, share)),
         Reduction::LogSumExp => {
-            // These sum to 1 only if the result is small enough to keep the digits of the logarithm.
+            // `exp(x - y)` is renormalised, as it does not sum to 1 when a large `y` has rounded away the logarithm.
             let powers = op!(cx, Exp(op!(cx, Sub(x, kept))?))?;
             let sum = along(cx, "ReduceSum", &powers)?;
             op!(cx, Mul(powers, op!(cx, Div(g, op!(cx, Where(op!(cx, IsNaN(sum))?, 1.0, sum))?))?))
@@ -37,7 +37,7 @@ pub fn input_grad(cx: &mut Backward) -> Result<String> {
             let count = op!(cx, Div(op!(cx, Size(x))?, op!(cx, Max(op!(cx, Size(y))?, 1))?))?;
             op!(cx, Div(g, cx.cast(&count, dtype)?)).and_then(|share| spread(cx, share))
         }
-        // The product of the others. A single zero among them stays a factor, for the sake of the second gradient.
+        // The gradient is the product of the other elements. A lone zero stays a factor, for the second derivative.
         Reduction::Prod => {
             let is_zero = op!(cx, Equal(x, 0.0))?;
             let (zeros, nonzero) = (cx.cast(&is_zero, dtype)?, op!(cx, Where(is_zero, 1.0, x))?);

@@ -29,12 +29,12 @@ const fn reduction(name: &'static str) -> Operator {
         .that(Properties::REDUCES)
 }
 
-/// Takes the data and optionally the axes.
+/// The Reduce operators, such as ReduceSum. Inputs: the data, and optionally the axes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reduce {
     pub kind: Reduction,
     pub keep_dims: bool,
-    /// Whether to give no axes means to reduce none. Otherwise it means to reduce all.
+    /// Whether omitted or empty axes reduce nothing. Otherwise they reduce all axes.
     pub noop_with_empty_axes: bool,
 }
 
@@ -74,7 +74,7 @@ impl Read for Reduce {
 }
 
 impl Reduce {
-    /// The axes that it reduces, in order.
+    /// The reduced axes, non-negative and sorted.
     pub fn axes(&self, cx: &Infer) -> Result<SmallVec<[usize; 6]>> {
         let is_listed = cx.fact(1).is_ok_and(|axes| axes.count() != Some(0));
         self.resolve(&if is_listed { cx.ints(1)? } else { Ints::new() }, cx.rank(0)?)
