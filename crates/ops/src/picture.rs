@@ -1,4 +1,4 @@
-//! Decoding pictures.
+//! The ImageDecoder operator.
 #![cfg(feature = "images")]
 
 use sardonyx_tensor::ErrorKind;
@@ -7,7 +7,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<ImageDecoder>("ImageDecoder")];
 
-/// Turns the bytes of a file into rows, columns and channels. As the standard asks, a file that cannot
+/// Decodes the bytes of an image file to HWC pixels. As the standard asks, a file that cannot
 /// be decoded gives a picture with no pixels.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum ImageDecoder {
@@ -54,7 +54,7 @@ impl Op for ImageDecoder {
     }
 }
 
-/// The weights of ITU-R 601 in 16 bits, as Pillow has them.
+/// Converts RGB to grey with the ITU-R 601 weights in 16-bit fixed point, as Pillow does.
 fn luma(pixel: [u8; 3]) -> u8 {
     let [red, green, blue] = pixel.map(u32::from);
     ((19595 * red + 38470 * green + 7471 * blue + (1 << 15)) >> 16) as u8

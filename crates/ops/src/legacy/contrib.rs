@@ -1,4 +1,4 @@
-//! ONNX Runtime's forerunners of standard operators, which tf2onnx and older PyTorch write.
+//! ONNX Runtime's contrib forerunners of standard operators, which tf2onnx and older PyTorch emit.
 
 use smallvec::smallvec;
 
@@ -96,7 +96,7 @@ impl Lower for UnitRange {
     }
 }
 
-/// Gives the distinct elements of a vector in their order, the place of each element among those, and their counts.
+/// Outputs: a vector's unique elements in order of first occurrence, the inverse indices, and the counts.
 pub struct UnsortedUnique;
 
 impl Read for UnsortedUnique {

@@ -1,4 +1,4 @@
-//! The experimental operators that opset 10 dropped. Conversions from Core ML and Keras of that time hold them.
+//! The experimental operators that opset 10 dropped. Models converted from Core ML and Keras at that time use them.
 
 use sardonyx_kernels::pointwise::UnaryFn;
 use smallvec::smallvec;
@@ -39,9 +39,9 @@ impl Lower for ImageScaler {
     }
 }
 
-/// Cuts the borders off an image. With a size, that much is kept from the top left border on.
+/// Crops the borders of an image. If `size` is given, that many pixels are kept, starting at the top left border.
 pub struct Crop {
-    /// Before and after, for the rows and then for the columns.
+    /// `[[top, bottom], [left, right]]`.
     borders: [[i64; 2]; 2],
     size: Option<[i64; 2]>,
 }
@@ -71,7 +71,7 @@ impl Lower for Crop {
                 Some(size) => to.constant(Tensor::scalar(size[side])),
                 None => to.size_of(x, axis).and_then(|size| to.minus(size, before + after))?,
             };
-            // Unlike a slice, these fail if the crop does not fit.
+            // Unlike Slice, which clamps, Range and Gather fail here if the crop does not fit.
             let positions = to.positions(length, 0)?;
             let positions = to.plus(positions, before)?;
             x = to.gather(x, positions, axis)?;

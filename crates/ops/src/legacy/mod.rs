@@ -1,4 +1,4 @@
-//! Operators that the standard has other forms of, but that converters wrote or still write.
+//! Non-standard operators that have standard equivalents, but that converters emitted or still emit.
 
 pub(crate) mod contrib;
 pub(crate) mod experimental;

@@ -1,4 +1,4 @@
-//! Operators that look up each element in a list.
+//! Categorical encoders: LabelEncoder, CategoryMapper and OneHotEncoder.
 
 use smallvec::smallvec;
 
@@ -49,7 +49,7 @@ impl Encoder {
 /// `LabelEncoder` and `CategoryMapper`.
 pub struct LabelEncoder {
     encoder: Encoder,
-    /// The first versions work both ways, and this applies if the input holds strings.
+    /// The encoder for string inputs, in the versions that map in both directions.
     of_strings: Option<Encoder>,
 }
 
@@ -83,7 +83,7 @@ impl Lower for LabelEncoder {
     }
 }
 
-/// Gives each element a new last axis, with a 1 at the place of its category.
+/// One-hot encodes each element along a new last axis.
 pub struct OneHotEncoder(Lookup);
 
 impl Read for OneHotEncoder {
@@ -110,7 +110,7 @@ impl Lower for OneHotEncoder {
     }
 }
 
-/// The first version maps between a list of strings and their positions.
+/// Upgrades LabelEncoder-1, which maps between `classes_strings` and their indices, to explicit keys and values.
 fn keys_and_values(cx: &mut Rewrite) -> Result<()> {
     let Some(AttributeValue::Strings(classes)) = cx.node.remove_attribute("classes_strings") else {
         bail!(Invalid, "it lacks the attribute \"classes_strings\"")

@@ -17,7 +17,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Scaler>("Scaler").in_domain(ML),
 ];
 
-/// Gives `x`, checked, and a constant of its type from a list with one value for all features or for each.
+/// Turns `list`, with one value or one per feature, into a constant of `x`'s type. Returns `x`, checked, and that.
 fn by_feature(to: &mut Program, x: ValueId, list: &Tensor, name: &'static str) -> Result<[ValueId; 2]> {
     let list = list.cast(to.dtype(x))?;
     if list.len() == 1 {
@@ -63,7 +63,7 @@ impl Lower for Binarizer {
     }
 }
 
-/// Joins the rows of its inputs, each of which is first cut or filled with zeros to its stated width.
+/// Concatenates the inputs' features. Each input is first truncated or zero-padded to its stated width.
 pub struct FeatureVectorizer(Vec<i64>);
 
 impl Read for FeatureVectorizer {

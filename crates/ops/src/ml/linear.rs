@@ -14,9 +14,9 @@ pub(crate) const OPERATORS: &[Operator] = &[
 
 /// A weighted sum of the features for each score.
 pub struct Affine {
-    /// A row for each score.
+    /// The coefficients, with one row per score.
     weights: Tensor,
-    /// None, one for all scores, or one for each.
+    /// Empty, or one intercept for all scores, or one per score.
     intercepts: Vec<f32>,
 }
 
@@ -51,7 +51,7 @@ pub fn both_sides(to: &mut Program, margin: ValueId) -> Result<ValueId> {
     to.concat([opposite, margin], 1)
 }
 
-/// Gives the label of each row's best class, and the scores of all.
+/// Outputs: the label of each row's best class, and the scores of all classes.
 pub struct LinearClassifier {
     pub affine: Affine,
     pub labels: Tensor,
@@ -60,7 +60,7 @@ pub struct LinearClassifier {
 
 impl Read for LinearClassifier {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        // It says how the model was trained. The transform says all that follows from that.
+        // `multi_class` only records how the model was trained. Inference depends on `post_transform` alone.
         node.int("multi_class")?;
         let (labels, intercepts) = (read_labels(node)?, node.floats("intercepts")?.unwrap_or_default());
         let scores = if (labels.len(), intercepts.len()) == (2, 1) { 1 } else { labels.len() };

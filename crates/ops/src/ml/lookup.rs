@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use crate::prelude::*;
 
-/// Where each of some keys stands in their list. Of equal keys the last counts, and all NaN are equal.
+/// A hash map from a key to its index in a list. The last of duplicate keys wins, and all NaNs are equal.
 pub struct Positions {
     strings: HashMap<String, usize>,
     numbers: HashMap<i64, usize>,
@@ -20,7 +20,7 @@ impl Positions {
         Ok(Self { strings, numbers, dtype: keys.dtype(), len: keys.len() })
     }
 
-    /// The length of the list, which is also the position of whatever is not in it.
+    /// The number of keys, which is also the index returned for a missing key.
     pub fn len(&self) -> usize {
         self.len
     }
@@ -47,7 +47,7 @@ impl Positions {
     }
 }
 
-/// Integers that are equal where the numbers are.
+/// Maps numbers to integer hash keys, which are equal exactly when the numbers are.
 fn as_integers(numbers: &Tensor) -> Result<Vec<i64>> {
     if !numbers.dtype().is_float() {
         return Ok(numbers.cast(DType::I64)?.as_slice()?.to_vec());
@@ -57,7 +57,7 @@ fn as_integers(numbers: &Tensor) -> Result<Vec<i64>> {
     Ok(numbers.cast(DType::F64)?.as_slice()?.iter().map(bits).collect())
 }
 
-/// The position of each element among the keys, or else their number.
+/// The index of each element among the keys, or the number of keys if it is missing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lookup {
     pub positions: Shared<Positions>,

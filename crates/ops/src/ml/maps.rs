@@ -1,4 +1,4 @@
-//! Operators that turn a map into one row.
+//! CastMap and DictVectorizer, which turn a map into one row.
 
 use sardonyx_graph::TypeKind;
 use sardonyx_tensor::{Map, Value};
@@ -28,7 +28,7 @@ fn given_map<'a>(cx: &Run<'a>) -> Result<&'a Map> {
     }
 }
 
-/// Gives a row that has the map's values at these places, and zeros or empty strings at all others.
+/// Sets the output to a row with the map's values at the indices `places`, and zeros or empty strings elsewhere.
 fn set_row(cx: &mut Run, width: usize, places: &[usize]) -> Result<()> {
     let values = given_map(cx)?.values().cast(cx.output_dtype(0))?;
     let mut row = Tensor::zeros(values.dtype(), &[1, width])?;
@@ -41,7 +41,7 @@ fn set_row(cx: &mut Run, width: usize, places: &[usize]) -> Result<()> {
     cx.set(0, row)
 }
 
-/// Puts each value at the place of its key in a vocabulary. Other keys are left out.
+/// Puts each value of a map at its key's index in the vocabulary. Other keys are ignored.
 pub struct DictVectorizer(Positions);
 
 impl Read for DictVectorizer {
@@ -79,7 +79,7 @@ impl Op for Vectorize {
 #[derive(Clone, Debug, PartialEq)]
 pub struct CastMap {
     dtype: DType,
-    /// If present, each key is the place of its value in a row of this length.
+    /// `max_map`, in sparse form: each key is then its value's index in a row of this length.
     width: Option<usize>,
 }
 

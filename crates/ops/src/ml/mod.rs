@@ -30,7 +30,7 @@ fn read_list(node: &mut NodeReader, name: &str) -> Result<Option<Tensor>> {
     Ok(Some(list).filter(|list| !list.is_empty()))
 }
 
-/// The one of these lists that the node has.
+/// Reads the one list attribute among `names` that the node has.
 pub(crate) fn read_one_of(node: &mut NodeReader, names: &[&str]) -> Result<Tensor> {
     let lists = names.iter().filter_map(|name| read_list(node, name).transpose());
     match <[Tensor; 1]>::try_from(lists.collect::<Result<Vec<_>>>()?) {
@@ -48,7 +48,7 @@ fn read_labels(node: &mut NodeReader) -> Result<Tensor> {
     )
 }
 
-/// Doubles as they are, and any other numbers as float32.
+/// Casts to float32, unless `x` is float64.
 fn real(to: &mut Program, x: ValueId) -> Result<ValueId> {
     if to.dtype(x) == DType::F64 { Ok(x) } else { to.cast(x, DType::F32) }
 }

@@ -3,7 +3,7 @@
 use super::as_rows;
 use crate::prelude::*;
 
-/// Its input as a matrix with this many features in each row. A vector is one row.
+/// Views its input as a matrix with this many features per row. A vector is one row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rows(pub usize);
 
@@ -25,14 +25,14 @@ impl Op for Rows {
     }
 }
 
-/// The shape rule of an op that turns each row into `width` doubles.
+/// Shape inference for an op that turns each row into `width` doubles.
 pub fn infer_rows(cx: &mut Infer, width: usize) -> Result<()> {
     cx.set_dtype(0, DType::F64);
     cx.set_rank(0, 2);
     cx.set_shape(0, Dims::from_iter([as_rows(cx.shape(0)?)?.0, width.into()]))
 }
 
-/// The kernel of such an op. `fill` gets a row, its results, and room that it may use as it likes.
+/// The kernel of a row-wise op on doubles. `fill` gets an input row, the output row, and a scratch buffer.
 pub fn map_rows(
     cx: &mut Run,
     work_per_row: usize,
@@ -57,7 +57,7 @@ pub fn best_labels(to: &mut Program, scores: ValueId, labels: Tensor) -> Result<
     to.gather(labels, classes, 0)
 }
 
-/// Takes rows that are not empty.
+/// The argmax of each row. Rows must not be empty.
 #[derive(Clone, Debug, PartialEq)]
 struct BestClass;
 
@@ -76,8 +76,8 @@ impl Op for BestClass {
     }
 }
 
-/// The first of the highest scores. They are compared as float32, so that the label agrees with the
-/// scores that are given, and a tie is not broken by the rounding of the weights.
+/// The index of the first highest score. Scores are compared as float32, so that the label agrees with the
+/// output scores, and a tie is not broken by the rounding of the weights.
 pub fn best(row: &[f64]) -> usize {
     (1..row.len()).fold(0, |best, class| if row[class] as f32 > row[best] as f32 { class } else { best })
 }

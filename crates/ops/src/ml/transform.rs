@@ -5,7 +5,7 @@ use sardonyx_tensor::{Number, f16, with_type};
 
 use crate::prelude::*;
 
-/// What is done to a row of scores at the end.
+/// The `post_transform` that is applied to each row of scores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transform {
     None,
@@ -18,7 +18,7 @@ pub enum Transform {
 }
 
 impl Transform {
-    /// In the order of their numbers.
+    /// The transforms by name, in the order of TreeEnsemble's integer codes.
     pub const NAMES: [(&str, Self); 5] = [
         ("NONE", Self::None),
         ("SOFTMAX", Self::Softmax),
@@ -58,7 +58,7 @@ impl Transform {
     }
 }
 
-/// Gives float32 from a matrix of scores of any float type.
+/// As an op, the transform takes a matrix of scores of any float type and outputs float32.
 impl Op for Transform {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(0, DType::F32);
@@ -76,7 +76,7 @@ impl Op for Transform {
     }
 }
 
-/// If every score is left out, they share equally.
+/// A softmax over the scores that are not left out. If all are left out, the result is uniform.
 fn softmax(row: &mut [f64], is_left_out: impl Fn(f64) -> bool) {
     let most = row.iter().copied().filter(|&x| !is_left_out(x)).fold(f64::NEG_INFINITY, f64::max);
     row.iter_mut().for_each(|x| *x = if is_left_out(*x) { 0.0 } else { (*x - most).exp() });
@@ -84,7 +84,7 @@ fn softmax(row: &mut [f64], is_left_out: impl Fn(f64) -> bool) {
     row.iter_mut().for_each(|x| *x = if total == 0.0 { 1.0 / count } else { *x / total });
 }
 
-/// Solves for the lower tail by Newton's method on its logarithm, which is concave, from a bound below.
+/// The inverse normal CDF, by Newton's method on the lower tail's logarithm, which is concave, from a lower bound.
 fn probit(probability: f64) -> f64 {
     let tail = probability.min(1.0 - probability);
     let mut x = -(-2.0 * (2.0 * tail).ln()).sqrt();

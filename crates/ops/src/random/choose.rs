@@ -1,4 +1,4 @@
-//! Draws among outcomes whose probabilities come from data.
+//! Bernoulli and Multinomial, which sample with probabilities that come from an input.
 
 use smallvec::smallvec;
 
@@ -11,7 +11,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Multinomial>("Multinomial").that(Properties::IS_RANDOM),
 ];
 
-/// One with the probability that each element gives, and otherwise zero.
+/// Each output element is 1 with the probability that the input element gives, and otherwise 0.
 pub struct Bernoulli {
     dtype: Option<DType>,
     uniform: Sample,

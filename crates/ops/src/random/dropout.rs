@@ -16,7 +16,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Dropout>("Dropout")
 const RATIO: usize = 1;
 const IS_TRAINING: usize = 2;
 
-/// Takes the data, and optionally the ratio and whether to train. Unless it trains, it changes nothing.
+/// Inputs: the data, and optionally the ratio and `training_mode`. Outside training, Dropout is the identity.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dropout {
     generator: Generator,
@@ -55,7 +55,7 @@ impl Lower for Dropout {
     }
 }
 
-/// A dropout that may be training.
+/// The primitive op for a Dropout whose `training_mode` is not known to be false.
 #[derive(Clone, Debug, PartialEq)]
 struct RandomDropout(Generator);
 

@@ -7,29 +7,28 @@ use rand_mt::Mt;
 
 use crate::prelude::*;
 
-/// A node's stream of numbers, which each run continues.
-///
-/// The standard leaves the numbers open. With a seed, these are those of NumPy's `RandomState`, from
+/// A node's random number generator, whose state carries over from run to run.
+/// The standard does not specify the numbers. With a seed, they match NumPy's `RandomState`, from
 /// which the standard's own test data is made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Generator {
     stream: Shared<Mutex<Stream>>,
-    /// The process that made it.
+    /// The id of the process that created the generator, to detect a fork.
     process: u32,
 }
 
 pub struct Stream {
     bits: Mt,
-    /// Normal numbers come in pairs.
+    /// The second number of the last pair from the polar method, if it is still unused.
     spare_normal: Option<f64>,
 }
 
 thread_local! {
-    /// The key of the next generator that has no seed of its own. Without one, that is seeded by the system.
+    /// The key for the next generator that has no seed of its own. If `None`, the system seeds that generator.
     static NEXT_KEY: Cell<Option<[u32; 3]>> = const { Cell::new(None) };
 }
 
-/// Gives each generator that is made meanwhile, and has no seed of its own, another stream from this one.
+/// Runs `make`. Each unseeded generator that it creates gets a distinct stream derived from `seed`.
 pub fn with_seed<T>(seed: Option<u64>, make: impl FnOnce() -> T) -> T {
     let outer = NEXT_KEY.replace(seed.map(|seed| [seed as u32, (seed >> 32) as u32, 0]));
     let made = make();
@@ -56,7 +55,6 @@ impl Generator {
         Self { stream: Shared::new(Mutex::new(Stream { bits, spare_normal: None })), process: process::id() }
     }
 
-    /// Lends the stream to `draw`.
     pub fn with_stream<T>(&self, draw: impl FnOnce(&mut Stream) -> T) -> T {
         let mut stream = match self.stream.try_lock() {
             Ok(stream) => stream,
@@ -69,13 +67,13 @@ impl Generator {
 }
 
 impl Stream {
-    /// At least 0 and under 1, with 53 random bits.
+    /// A uniform sample from `[0, 1)`, with 53 random bits.
     pub fn uniform(&mut self) -> f64 {
         let (high, low) = (self.bits.next_u32() >> 5, self.bits.next_u32() >> 6);
         (f64::from(high) * f64::from(1 << 26) + f64::from(low)) / (1u64 << 53) as f64
     }
 
-    /// With mean 0 and variance 1, by the polar method.
+    /// A standard normal sample, by the polar method.
     pub fn normal(&mut self) -> f64 {
         if let Some(spare) = self.spare_normal.take() {
             return spare;

@@ -18,7 +18,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
         .that(Properties::FIXES_TYPES),
 ];
 
-/// A tensor of random numbers. It takes what its attributes leave open from its input, if it has one.
+/// RandomNormal, RandomUniform and their `Like` forms, which take the shape and the default type from their input.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     pub distribution: Distribution,

@@ -9,10 +9,10 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Dft>("DFT").adapters(ADAPTERS)];
 
-/// A plan takes several times its length in memory, and cannot report that there is too little.
+/// The maximum length. An FFT plan takes several times its length in memory, and cannot report a failed allocation.
 const LONGEST: usize = 1 << 27;
 
-/// The Fourier transform, in double precision. It takes the signal, optionally a length, and the axis.
+/// The discrete Fourier transform, in double precision. Inputs: the signal, optionally a length, and the axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dft {
     pub inverse: bool,
@@ -103,7 +103,7 @@ impl Op for Dft {
             (Some(1), true, true) => bail!(Invalid, "a one-sided spectrum must be complex"),
             _ => {}
         }
-        // Whichever axis it is, only that one can change its size.
+        // Until the axis is known, any axis but the last may be the one whose size changes.
         let keeps = |axis: usize| axis == rank - 1 || !(self.one_sided || cx.has(1));
         let kept: Dims =
             (0..rank).map(|axis| if keeps(axis) { shape[axis].clone() } else { Dim::Unknown }).collect();

@@ -3,8 +3,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<MelWeightMatrix>("MelWeightMatrix")];
 
 /// Triangular filters that are evenly spaced on the mel scale, with their corners on whole bins.
-///
-/// It takes their number, the transform's length, the sample rate, and the lowest and highest frequency.
+/// Inputs: the number of filters, the DFT length, the sample rate, and the lowest and highest frequency.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MelWeightMatrix(DType);
 
@@ -34,7 +33,7 @@ impl Op for MelWeightMatrix {
             rate > 0.0 && 0.0 <= low && low <= high && bin_of(high) <= bins as f64,
             "the band from {low} to {high} Hz does not fit a sample rate of {rate}"
         );
-        // The scale's constant factor cancels.
+        // The mel scale's constant factor cancels out, so it is omitted.
         let [first, last] = [low, high].map(|hertz| (hertz / 700.0).ln_1p());
         let corner = |index: usize| {
             let mel = first + (last - first) * index as f64 / (bands + 2) as f64;

@@ -7,7 +7,7 @@ use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Stft>("STFT")];
 
-/// The spectra of overlapping frames. It takes signals and a step, and optionally a window and a frame length.
+/// The short-time Fourier transform. Inputs: signals, the frame step, and optionally a window and a frame length.
 pub struct Stft(Dft);
 
 impl Read for Stft {
@@ -41,7 +41,7 @@ impl Lower for Stft {
     }
 }
 
-/// Takes signals, a step and a length, and splits the axis of time into frames and their samples.
+/// Splits the time axis into frames and their samples. Inputs: signals, the frame step and the frame length.
 #[derive(Clone, Debug, PartialEq)]
 struct Frames;
 

@@ -1,3 +1,5 @@
+//! The window functions: HannWindow, HammingWindow and BlackmanWindow.
+
 use std::f64::consts::TAU;
 
 use sardonyx_kernels::pointwise::UnaryFn;
@@ -11,9 +13,9 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Taper>("HannWindow"),
 ];
 
-/// A window that is a sum of cosines. It takes its size.
+/// A window that is a sum of cosines. The input is the window's size.
 pub struct Taper {
-    /// Of no cycle, one and two over the window.
+    /// The coefficients of the constant term, of `cos(t)` and of `cos(2t)`.
     amplitudes: [f64; 3],
     /// Whether the cycle ends one sample past the window, and not on its last.
     is_periodic: bool,
@@ -55,7 +57,7 @@ impl Lower for Taper {
     }
 }
 
-/// The coefficients before opset 29, which are not its defaults.
+/// HammingWindow's fixed coefficients before opset 29, which differ from that opset's defaults.
 const HAMMING: [(&str, f32); 2] = [("alpha", 25.0 / 46.0), ("beta", 21.0 / 46.0)];
 
 const HAMMING_ADAPTERS: &[Adapter] = &[

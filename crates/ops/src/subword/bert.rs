@@ -1,5 +1,5 @@
-//! The BertTokenizer of onnxruntime-extensions. It gives what that package gives, which is not always what
-//! BERT's own tokenizer does: `docs/text.md` lists where.
+//! The BertTokenizer of onnxruntime-extensions. Its output matches that package, which is not always what
+//! BERT's own tokenizer gives: `docs/text.md` lists the differences.
 
 use std::collections::HashMap;
 use std::iter::zip;
@@ -19,22 +19,22 @@ pub(crate) const OPERATORS: &[Operator] = &[
         .schemas(&[schema_in("com.microsoft.extensions")]),
 ];
 
-/// In characters. A longer word is unknown.
+/// The maximum word length in characters. A longer word becomes the unknown token.
 const LONGEST_WORD: usize = 100;
 
-/// Gives the ids, the type ids, the attention mask and the offsets of one text, or of one pair of texts.
+/// Outputs: the ids, the type ids, the attention mask and the offsets of one text, or of one pair of texts.
 pub struct BertTokenizer(WordPieces);
 
-/// Gives five rows: the first three results, and the starts and ends of the offsets.
+/// The WordPiece op. Its output has five rows: the ids, type ids and mask, and the offsets' starts and ends.
 #[derive(Clone, Debug, PartialEq)]
 struct WordPieces {
     vocabulary: Shared<HashMap<String, i64>>,
-    /// Without these, words end only at spaces.
+    /// The basic tokenizer's settings. If `None`, words end only at spaces.
     rules: Option<Rules>,
-    /// What a piece starts with if it does not start its word.
+    /// The prefix of a piece that does not start its word, usually `##`.
     continuation: String,
     unknown: String,
-    /// The ids of the tokens that open the row and close each text.
+    /// The ids of `[CLS]`, which opens the row, and `[SEP]`, which closes each text.
     frame: [i64; 2],
     most_pieces: usize,
 }
@@ -67,7 +67,7 @@ impl Read for BertTokenizer {
         };
         let rules = node.flag("do_basic_tokenize", true)?.then_some(rules);
         ensure!(rules.is_some() || !node.has_output(3), "it has no offsets without do_basic_tokenize");
-        // It would choose how pairs are truncated, which they never are.
+        // This attribute chooses how pairs are truncated, but pairs are never truncated.
         node.string("truncation_strategy_name")?;
         let max_length = node.int("max_length")?.filter(|&length| length > 2);
         Ok(Self(WordPieces {
@@ -122,7 +122,7 @@ impl Op for WordPieces {
 }
 
 impl WordPieces {
-    /// Takes the longest known piece again and again. What then remains is one unknown token.
+    /// Splits a word by greedy longest match. Any remainder that matches no piece becomes one unknown token.
     fn split(&self, word: &str, pieces: &mut Vec<String>) {
         let mut rest = word;
         while !rest.is_empty() {
@@ -156,7 +156,7 @@ impl Rules {
     }
 }
 
-/// A space that ends no word starts the next.
+/// Splits at spaces. A space that does not end a word becomes the first character of the next.
 fn between_spaces(text: &str) -> Vec<String> {
     let (mut words, mut word) = (Vec::new(), String::new());
     for character in text.chars() {
@@ -169,7 +169,7 @@ fn between_spaces(text: &str) -> Vec<String> {
     words
 }
 
-/// Where the pieces' bytes would lie if their words had one space between them. The text is not consulted.
+/// The pieces' byte offsets, as if their words were separated by single spaces. The original text is not consulted.
 fn offsets(pieces: &[String]) -> impl Iterator<Item = (i64, i64)> {
     pieces.iter().scan(0, |next, piece| {
         let start = *next - i64::from(piece.starts_with('#'));

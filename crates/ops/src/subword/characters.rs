@@ -1,11 +1,11 @@
-//! What onnxruntime-extensions takes each character for. These are not Unicode's classes, and a model that was
+//! The character classes of onnxruntime-extensions. These are not Unicode's classes, and a model that was
 //! tested with that package must get the same tokens here. The tests compare all up to U+2FFFF.
 
-/// What a character does to the word that it comes in.
+/// A character's role in splitting text into words.
 #[derive(PartialEq)]
 pub enum Role {
     Letter,
-    /// It is a word by itself.
+    /// The character is a word by itself.
     Alone,
     Space,
     Dropped,
@@ -48,7 +48,7 @@ pub fn lowered(character: char) -> char {
     }
 }
 
-/// None for a combining accent. Of the accented letters, only those of Latin-1 lose theirs.
+/// Strips an accent, or returns `None` for a combining accent. Only Latin-1's accented letters are stripped.
 pub fn unaccented(character: char) -> Option<char> {
     Some(match character {
         '\u{300}'..='\u{36f}' => return None,

@@ -1,4 +1,4 @@
-//! Operators that turn text into the ids of a language model's tokens.
+//! Subword tokenizers, which turn text into a language model's token ids.
 
 pub(crate) mod bert;
 mod characters;
@@ -6,7 +6,7 @@ pub mod tokenize;
 
 use crate::prelude::*;
 
-/// The ops here stack their results in one tensor, which tells all that follows that they have one length.
+/// Splits a tokenizer op's stacked results. They are stacked so that shape inference knows they have the same length.
 fn unstack(to: &mut Program, stack: ValueId, count: i64) -> Result<Values> {
     (0..count).map(|index| to.gather(stack, index, 0)).collect()
 }

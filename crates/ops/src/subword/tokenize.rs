@@ -1,5 +1,5 @@
-//! Our own operator, which runs a `tokenizer.json`. `docs/text.md` defines it, and files keep it: what version 1
-//! means can never change.
+//! Our own Tokenize operator, which runs a `tokenizer.json`. `docs/text.md` defines it. Saved models contain it,
+//! so the meaning of version 1 can never change.
 #![cfg(feature = "tokenizers")]
 
 use std::iter::zip;
@@ -21,23 +21,22 @@ pub(crate) const OPERATORS: &[Operator] =
 pub const DOMAIN: &str = "sardonyx";
 pub const NAME: &str = "Tokenize";
 
-/// Gives the ids, the attention mask and the type ids of each text, or of each pair of texts.
+/// Outputs: the ids, the attention mask and the type ids of each text, or of each pair of texts.
 pub struct Tokenize(Encode);
 
-/// Gives the three in one tensor.
+/// The primitive op of [`Tokenize`], which stacks the three outputs in one tensor.
 #[derive(Clone, Debug, PartialEq)]
 struct Encode {
-    /// It truncates, but does not pad.
+    /// The tokenizer, configured to truncate but not to pad.
     tokenizer: Shared<Tokenizer>,
     adds_special_tokens: bool,
-    /// Otherwise that of the longest row.
+    /// The length to pad to. If `None`, rows are padded to the longest.
     length: Option<usize>,
     pads_left: bool,
-    /// For each of the three results.
+    /// The pad values of the ids, the attention mask and the type ids.
     padding: [i64; 3],
 }
 
-/// Reads the text of a `tokenizer.json`.
 pub fn parse(json: &[u8]) -> Result<Tokenizer> {
     let tokenizer = guarded(|| Tokenizer::from_bytes(json))
         .map_err(|why| err!(Format, "it is no tokenizer.json: {why}"))?;
@@ -49,7 +48,7 @@ pub fn parse(json: &[u8]) -> Result<Tokenizer> {
     Ok(tokenizer)
 }
 
-/// The library panics on some files that contradict themselves.
+/// Turns a panic into an error, as the `tokenizers` crate panics on some inconsistent files.
 fn guarded<T>(work: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, String> {
     match catch_unwind(AssertUnwindSafe(work)) {
         Ok(result) => result.map_err(|error| error.to_string()),
@@ -68,7 +67,7 @@ impl Read for Tokenize {
         let is_fixed = node.flag("pad_to_max_length", false)?;
         ensure!(!is_fixed || max_length.is_some(), "it pads to its max_length, but has none");
 
-        // The library's setter subtracts the special tokens even if they are not added, so it gets a stand-in.
+        // The crate's setter subtracts the special tokens even if they are not added, so it gets a placeholder.
         let stand_in =
             truncation.as_ref().map(|_| TruncationParams { max_length: usize::MAX, ..Default::default() });
         tokenizer.with_padding(None).with_truncation(stand_in).map_err(|error| err!(Invalid, "{error}"))?;

@@ -1,4 +1,4 @@
-//! The string operators of onnxruntime-extensions that tf2onnx writes for TensorFlow's.
+//! The string operators of onnxruntime-extensions, which tf2onnx emits for TensorFlow's string ops.
 
 use smallvec::smallvec;
 
@@ -69,7 +69,7 @@ impl Lower for StringEqual {
     }
 }
 
-/// Takes strings and a number of buckets, and gives each string's FarmHash fingerprint modulo that.
+/// Each string's FarmHash fingerprint, modulo the number of buckets that the second input gives.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringToHashBucketFast;
 
@@ -95,7 +95,7 @@ impl Op for StringToHashBucketFast {
     }
 }
 
-/// Takes strings, a separator and the axis to join them along. The result has at least one axis.
+/// Inputs: strings, a separator and the axis to join along. The result has at least one axis.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringJoin;
 
@@ -129,7 +129,7 @@ impl Op for StringJoin {
     }
 }
 
-/// Takes strings, a pattern and its replacement, in which `\1` stands for the first group.
+/// Inputs: strings, a pattern and its replacement, in which `\1` stands for the first group.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringRegexReplace {
     replaces_all: bool,
@@ -152,7 +152,7 @@ impl Op for StringRegexReplace {
         let (most, mut output) = (if self.replaces_all { usize::MAX } else { 1 }, cx.allocate(0)?);
         for (result, text) in output.as_mut_strings()?.iter_mut().zip(cx.input(0)?.as_strings()?) {
             check_cancelled(text.len())?;
-            // At worst there is a match at every byte, or each reference in the replacement is to all of them.
+            // The worst case is a match at every byte, or back-references that each copy the whole text.
             ensure_memory(text.len() + 1, rewrite.len() + 1)?;
             *result = pattern.replace(text, rewrite, most)?;
         }
@@ -160,9 +160,8 @@ impl Op for StringRegexReplace {
     }
 }
 
-/// Takes a vector of strings, the characters that part them, and whether to leave out empty parts.
-///
-/// Gives a sparse matrix with a row for each string: its indices, its values and its shape. Without separators,
+/// Inputs: a vector of strings, the separator characters, and whether to skip empty parts.
+/// Outputs a sparse matrix with a row per string, as indices, values and shape. Without separators,
 /// each character is a part.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SparseStringSplit;

@@ -12,12 +12,12 @@ pub(crate) mod tokenizer;
 
 use crate::prelude::*;
 
-/// The shape rule of an output that has a list of strings in the place of each one of the input.
+/// Shape inference for an output that has a list of strings per input string, along a new last axis.
 fn infer_lists(cx: &mut Infer) -> Result<()> {
     cx.set_shape(0, cx.shape(0)?.iter().cloned().chain([Dim::Unknown]).collect::<Dims>())
 }
 
-/// Makes such an output, in which the shorter lists are filled up with `padding`.
+/// Sets the output to one list per input string, with the shorter lists padded with `padding`.
 fn set_lists(cx: &mut Run, lists: &[Vec<&str>], padding: &str) -> Result<()> {
     let longest = lists.iter().map(Vec::len).max().unwrap_or(0);
     let mut output = cx.allocate_shaped(0, &[cx.input(0)?.shape(), &[longest]].concat())?;
@@ -30,7 +30,7 @@ fn set_lists(cx: &mut Run, lists: &[Vec<&str>], padding: &str) -> Result<()> {
     cx.set(0, output)
 }
 
-/// Fails unless there is room to list a piece for every other byte of these texts.
+/// Fails unless there is memory for one `&str` per two bytes of these texts.
 fn check_room_for_pieces(texts: &[String]) -> Result<()> {
     ensure_memory(texts.len(), mean_size(texts) * size_of::<&str>() / 2)
 }

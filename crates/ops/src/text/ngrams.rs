@@ -1,3 +1,5 @@
+//! TfIdfVectorizer.
+
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
@@ -17,7 +19,7 @@ pub struct TfIdfVectorizer {
     width: usize,
 }
 
-/// A trie of n-grams, whose root is node 0. Tokens go by their positions.
+/// A trie of n-grams, whose root is node 0. A token is identified by its index in `tokens`.
 struct Pool {
     tokens: Positions,
     /// From a node and a token to the next node.
@@ -97,7 +99,7 @@ impl Pool {
 impl TfIdfVectorizer {
     /// Counts the n-grams whose tokens are `stride` apart.
     fn count(&self, tokens: &[usize], stride: usize, counts: &mut [f32]) {
-        // A single token is the same at every stride.
+        // Unigrams are the same at every stride, so only stride 1 counts them.
         let shortest = (*self.lengths.start()).max(stride.min(2));
         for start in 0..tokens.len() {
             let mut node = 0;

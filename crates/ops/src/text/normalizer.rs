@@ -8,7 +8,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<StringNormalizer>("String
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringNormalizer {
     stop_words: HashSet<String>,
-    /// The case in which words are compared with those.
+    /// The case in which words are compared with the stop words.
     compared_in: Case,
     given_in: Case,
     /// Turkish and Azerbaijani pair `i` with `İ`, and `ı` with `I`. Other locales change nothing.

@@ -1,4 +1,4 @@
-//! Regular expressions in the syntax of RE2, of whose matches the leftmost and then the longest counts.
+//! Regular expressions in RE2's syntax, with leftmost-longest matching.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use crate::prelude::*;
 pub struct Pattern {
     /// Finds where a match starts.
     leftmost: Regex,
-    /// Finds how far it can reach from there.
+    /// Finds the longest match from a given start.
     longest: Regex,
 }
 
@@ -41,7 +41,7 @@ impl Pattern {
         Some(start..self.reach(text, start)?)
     }
 
-    /// Replaces up to `most` matches, of which the first alternative counts and not the longest.
+    /// Replaces up to `most` matches. Matching here is leftmost-first, not leftmost-longest.
     pub fn replace(&self, text: &str, rewrite: &str, most: usize) -> Result<String> {
         let (mut result, mut done) = (String::new(), 0);
         for groups in self.leftmost.captures_iter(text).take(most) {
@@ -69,8 +69,8 @@ impl Pattern {
     }
 }
 
-/// Rewrites what means something else to Rust's engine. In RE2, `\d`, `\s`, `\w` and `\b` know only
-/// ASCII, classes have no nesting and no set operations, and a brace that starts no count is itself.
+/// Translates RE2's syntax to that of Rust's regex engine. In RE2, `\d`, `\s`, `\w` and `\b` match only
+/// ASCII, classes have no nesting and no set operations, and a brace that starts no repetition is a literal.
 fn translate(mut rest: &str) -> String {
     let (mut output, mut in_class) = (String::new(), false);
     while let Some(next) = rest.chars().next() {
@@ -103,7 +103,7 @@ fn translate(mut rest: &str) -> String {
     output
 }
 
-/// What to write for the escape at the start of `rest`, and its length.
+/// Translates the escape at the start of `rest`. Also returns the number of bytes consumed.
 fn translate_escape(rest: &str) -> (String, usize) {
     let Some(letter) = rest[1..].chars().next() else { return (rest.into(), 1) };
     let (head, tail) = rest.split_at(1 + letter.len_utf8());
@@ -135,7 +135,7 @@ fn literal(character: char) -> String {
     format!(r"\x{{{:x}}}", u32::from(character))
 }
 
-/// Whether it starts with `{n}`, `{n,}` or `{n,m}`.
+/// Whether `text` starts with `{n}`, `{n,}` or `{n,m}`.
 fn starts_with_count(text: &str) -> bool {
     let is_digit = |character: char| character.is_ascii_digit();
     let rest = text[1..].trim_start_matches(is_digit);

@@ -3,7 +3,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<StringSplit>("StringSplit")];
 
-/// Gives the parts of each string, and their number.
+/// Outputs: the parts of each string, and the number of parts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StringSplit {
     /// If empty, runs of white space separate the parts.

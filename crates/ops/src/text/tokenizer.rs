@@ -4,11 +4,10 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Tokenizer>("Tokenizer").in_domain(MICROSOFT)];
 
-/// Gives the tokens of each string.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tokenizer {
     rule: Shared<Rule>,
-    /// In characters. Shorter tokens are dropped.
+    /// `mincharnum`: tokens with fewer characters are dropped.
     shortest: usize,
     /// Whether to put the characters "start of text" and "end of text" around each list.
     marks: bool,
@@ -18,7 +17,7 @@ pub struct Tokenizer {
 enum Rule {
     Characters,
     Matches(Pattern),
-    /// Each splits what those before it have left.
+    /// The patterns apply in turn, each splitting the parts that the previous ones left.
     Separators(Vec<Pattern>),
 }
 

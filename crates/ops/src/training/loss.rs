@@ -12,11 +12,10 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Loss>("SoftmaxCrossEntropyLoss").that(Properties::REDUCES),
 ];
 
-/// Takes scores with the classes on axis 1, the right classes, and optionally a weight for each class.
-///
-/// It gives the negative logarithm of the likelihood, and the logarithms of all the probabilities.
+/// Inputs: scores with the classes on axis 1, the target classes, and optionally a weight per class.
+/// Outputs: the negative log-likelihood loss, and the log-probabilities.
 pub struct Loss {
-    /// Otherwise the scores are logarithms of probabilities already.
+    /// Whether the scores are logits. Otherwise they are log-probabilities already.
     takes_logits: bool,
     ignored_class: Option<i64>,
     reduction: Option<Reduction>,

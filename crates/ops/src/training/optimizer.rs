@@ -8,13 +8,12 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Optimizer>("Momentum").in_domain("ai.onnx.preview.training"),
 ];
 
-/// One step of descent on any number of tensors.
-///
-/// It takes the rate, the number of steps so far, all the tensors, all their gradients, and then all of each
-/// kind of state. It gives the new tensors and the new states, in the same order.
+/// One step of Adagrad, Adam or Momentum on any number of tensors.
+/// Inputs: the learning rate, the step count, all the tensors, all their gradients, and then all of each
+/// kind of state. Outputs: the new tensors and the new states, in the same order.
 pub struct Optimizer {
     rule: Rule,
-    /// The share of a tensor that is added to its gradient.
+    /// `norm_coefficient`: the L2 penalty, which adds this multiple of a tensor to its gradient.
     penalty: f64,
     tensors: usize,
 }
@@ -75,7 +74,7 @@ impl Rule {
         if matches!(self, Self::Adam { .. }) { 2 } else { 1 }
     }
 
-    /// The rate at this step.
+    /// The learning rate at this step, after Adagrad's decay or Adam's bias correction.
     fn adjust(self, to: &mut Program, rate: ValueId, steps: ValueId) -> Result<ValueId> {
         match self {
             Self::Adagrad { decay, .. } => {
@@ -95,7 +94,7 @@ impl Rule {
         }
     }
 
-    /// Updates the states, and gives the direction to move against.
+    /// Updates the states, and returns the update that is scaled by the learning rate and subtracted.
     fn direction(
         self,
         to: &mut Program,

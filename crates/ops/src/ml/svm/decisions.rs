@@ -1,4 +1,4 @@
-//! Weighted sums of a kernel function. Their terms mostly cancel, so they are computed in float64.
+//! SVM decision functions: weighted sums of kernel values. Their terms mostly cancel, so they use float64.
 
 use crate::ml::rows::{Rows, infer_rows, map_rows};
 use crate::prelude::*;
@@ -12,7 +12,7 @@ enum Kernel {
 }
 
 pub struct SupportVectors {
-    /// One feature of all the vectors after another, so that the sums advance side by side.
+    /// The vectors in feature-major order, so that the inner loop runs over all the vectors' sums.
     by_feature: Vec<f64>,
     count: usize,
     kernel: Kernel,
@@ -44,7 +44,7 @@ impl SupportVectors {
         Ok(Self { by_feature, count, kernel: node.choice("kernel_type", &kernels)?, gamma, offset, degree })
     }
 
-    /// The kernel function of a row and each vector.
+    /// Evaluates the kernel function between a row and each support vector.
     fn compare(&self, row: &[f64], results: &mut Vec<f64>) {
         results.clear();
         results.resize(self.count, 0.0);
@@ -67,7 +67,7 @@ impl SupportVectors {
     }
 }
 
-/// The weights of the vectors from one on.
+/// The dual coefficients of a run of support vectors that starts at `first`.
 pub struct Sum {
     first: usize,
     weights: Vec<f32>,
@@ -87,7 +87,7 @@ impl Sum {
     }
 }
 
-/// Gives each row's decisions, each of which is an offset plus some sums.
+/// Computes each row's decision values. Each is an intercept plus some [`Sum`]s.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decisions {
     vectors: Shared<SupportVectors>,

@@ -25,7 +25,7 @@ fn read_exactly<'a>(node: &mut NodeReader<'a>, name: &str, count: usize) -> Resu
     Ok(list)
 }
 
-/// A machine with no support vectors is a linear model, whatever it says of a kernel.
+/// An SVM with no support vectors is a linear model, and its kernel attributes are ignored.
 fn read_linear(node: &mut NodeReader, scores: usize) -> Result<Affine> {
     for unused in ["kernel_type", "kernel_params", "prob_a", "prob_b"] {
         node.attribute(unused);
@@ -35,7 +35,7 @@ fn read_linear(node: &mut NodeReader, scores: usize) -> Result<Affine> {
     Affine::read(node, intercepts, scores)
 }
 
-/// Gives each row's label, and its probabilities or else the decision between each pair of classes.
+/// Outputs: each row's label, and its class probabilities or else its one-vs-one decision values.
 pub enum SvmClassifier {
     Linear(LinearClassifier),
     Pairwise {
@@ -106,7 +106,7 @@ impl Lower for SvmClassifier {
     }
 }
 
-/// Gives one number for each row. For a machine of one class, that is 1 inside the class and -1 outside.
+/// Outputs one number per row. For a one-class SVM, that is 1 for an inlier and -1 for an outlier.
 pub struct SvmRegressor {
     machine: Machine,
     is_one_class: bool,

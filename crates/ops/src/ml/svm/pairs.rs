@@ -1,14 +1,14 @@
-//! From the decisions between pairs of classes to a score for each class.
+//! One-vs-one voting and pairwise coupling, which turn pairwise decision values into a score per class.
 
 use crate::ml::rows::{infer_rows, map_rows};
 use crate::prelude::*;
 
-/// In the order of their decisions.
+/// The pairs of classes, in the order of their decision values.
 pub fn pairs(classes: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..classes).flat_map(move |first| (first + 1..classes).map(move |second| (first, second)))
 }
 
-/// Counts the decisions that each class wins. A positive one goes to the first of its pair.
+/// Counts the pairs that each class wins. A positive decision value is a vote for the pair's first class.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Votes {
     pub classes: usize,
@@ -64,8 +64,7 @@ impl Op for Probabilities {
 }
 
 /// Finds the distribution `p` with the least `p' Q p`, one coordinate at a time.
-///
-/// It stops where libsvm does, well short of the optimum, so that the results are those of the trained model.
+/// The iteration stops where libsvm's does, well short of the optimum, so that results match the trained model's.
 fn minimize(q: &[f64], p: &mut [f64]) {
     let count = p.len();
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();

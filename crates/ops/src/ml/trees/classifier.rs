@@ -24,7 +24,7 @@ struct Classes {
     transform: Transform,
 }
 
-/// Two classes with one score. The standard is silent on this, so it is read as converters mean it:
+/// Binary classification with one score. The standard is silent on this, so it is read as converters mean it:
 /// the score is that of the second class, whichever class the votes name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct BinaryFn {

@@ -5,11 +5,11 @@ use sardonyx_kernels::forest::{Branch, Link, Test, Votes};
 use super::{Description, TESTS, check_len, column, doubles, index_under, routes_of_missing};
 use crate::prelude::*;
 
-/// The mode after those of [`TESTS`]: whether a feature is one of a set.
+/// The code of `BRANCH_MEMBER`, which follows those of [`TESTS`] and tests whether a feature is in a set.
 const MEMBERSHIP: usize = TESTS.len();
 
 pub fn read(node: &mut NodeReader, targets: usize) -> Result<Description> {
-    // How often each node is reached is only a hint.
+    // The hit rates are only a performance hint.
     node.attribute("nodes_hitrates");
     let votes = read_votes(node, targets)?;
     let thresholds = doubles(&node.required("nodes_splits", NodeReader::tensor)?)?;
@@ -46,7 +46,7 @@ pub fn read(node: &mut NodeReader, targets: usize) -> Result<Description> {
             let set = sets
                 .next()
                 .ok_or_else(|| err!(Invalid, "its attribute \"membership_values\" has too few sets"))?;
-            // It becomes a chain of tests for equality. That with the NaN after a set never holds.
+            // A membership test becomes a chain of equality tests. A test against the set's closing NaN never holds.
             branch.threshold = set[0];
             for &threshold in set[1..].iter().filter(|member| !member.is_nan()) {
                 added.push(Branch { threshold, if_missing: false, ..branch });

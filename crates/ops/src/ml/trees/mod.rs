@@ -13,7 +13,7 @@ use sardonyx_kernels::forest::{Aggregate, Branch, Forest, Link, Test, Votes};
 use super::as_rows;
 use crate::prelude::*;
 
-/// The tests in the order of their numbers, by name.
+/// The branch modes by name, in the order of their integer codes.
 const TESTS: [(&str, Test); 6] = [
     ("BRANCH_LEQ", Test::AtMost),
     ("BRANCH_LT", Test::Less),
@@ -23,7 +23,7 @@ const TESTS: [(&str, Test); 6] = [
     ("BRANCH_NEQ", Test::NotEqual),
 ];
 
-/// Trees as they were read, all of whose links and votes are in range.
+/// Parsed trees, whose links and votes have all been checked to be in range.
 struct Description {
     branches: Vec<Branch>,
     roots: Vec<Link>,
@@ -38,7 +38,7 @@ enum Trees {
 }
 
 impl Description {
-    /// Gives the trees, and the features in the type that they test: integers take that of the thresholds.
+    /// Builds the forest, and casts the features to the type that it compares in. Integers take the thresholds' type.
     fn compile(self, to: &mut Program, features: ValueId) -> Result<(Trees, ValueId)> {
         let Self { branches, roots, votes, has_double_thresholds } = self;
         let dtype = to.dtype(features);
@@ -57,7 +57,7 @@ impl Description {
 }
 
 impl Trees {
-    /// The number of rows in the input, which must be long enough.
+    /// The number of input rows. Checks that a row has every feature that the trees test.
     fn rows(&self, cx: &Infer) -> Result<Dim> {
         let (rows, width) = as_rows(cx.shape(0)?)?;
         let needed = match self {
@@ -86,7 +86,7 @@ impl Trees {
     }
 }
 
-/// A list of integers with an element for each of `count` things.
+/// A list-of-integers attribute that must have `count` elements.
 fn column<'a>(node: &mut NodeReader<'a>, name: &str, count: usize) -> Result<&'a [i64]> {
     let values = node.ints(name)?.unwrap_or_default();
     check_len(name, values.len(), count)?;
@@ -99,7 +99,7 @@ fn check_len(name: &str, len: usize, count: usize) -> Result<()> {
     Ok(())
 }
 
-/// Whether each of `count` nodes sends NaN the way of a test that holds.
+/// For each of `count` nodes, whether a missing value (NaN) takes the true branch.
 fn routes_of_missing<'a>(
     node: &mut NodeReader<'a>,
     count: usize,
@@ -112,7 +112,7 @@ fn routes_of_missing<'a>(
     Ok(move |index| flags.get(index).is_some_and(|&flag: &i64| flag != 0))
 }
 
-/// Numbers that are a list of floats under `name`, or a tensor under that name with a suffix.
+/// Reads numbers from the float list `name`, or from the tensor `<name>_as_tensor`.
 fn reals(node: &mut NodeReader, name: &str) -> Result<Vec<f64>> {
     let (listed, other_name) = (node.floats(name)?.unwrap_or_default(), format!("{name}_as_tensor"));
     match node.tensor(&other_name)?.filter(|tensor| !tensor.is_empty()) {
@@ -126,7 +126,7 @@ fn doubles(tensor: &Tensor) -> Result<Vec<f64>> {
     Ok(tensor.cast(DType::F64)?.as_slice()?.to_vec())
 }
 
-/// An element of the attribute `name` that is an index under `limit`.
+/// Checks that `value`, from the attribute `name`, is an index below `limit`.
 fn index_under(limit: usize, name: &str, value: i64) -> Result<u32> {
     let index = u32::try_from(value).ok().filter(|&index| (index as usize) < limit);
     index.ok_or_else(|| err!(Invalid, "its attribute {name:?} holds {value}, which is out of range"))

@@ -1,4 +1,4 @@
-//! The encoding of the classifier and the regressor: a node is known by its tree's number and its own.
+//! The encoding of TreeEnsembleClassifier and TreeEnsembleRegressor, which identify a node by tree id and node id.
 
 use std::ops::Range;
 
@@ -8,9 +8,9 @@ use sardonyx_kernels::forest::{Branch, Link, Test, Votes};
 use super::{Description, TESTS, check_len, column, index_under, reals, routes_of_missing};
 use crate::prelude::*;
 
-/// The attributes of the votes start with `prefix`, and each is for one of `targets` scores.
+/// Reads the trees. The leaf weights' attributes start with `prefix`, and each weight goes to one of `targets` scores.
 pub fn read(node: &mut NodeReader, prefix: &str, targets: usize) -> Result<Description> {
-    // How often each node is reached is only a hint.
+    // The hit rates are only a performance hint.
     node.attribute("nodes_hitrates");
     node.attribute("nodes_hitrates_as_tensor");
     let tests = read_tests(node)?;
@@ -68,7 +68,7 @@ fn read_tests(node: &mut NodeReader) -> Result<Vec<Option<Test>>> {
     modes.iter().map(test).collect()
 }
 
-/// Some converters give votes to branches too, where they count for nothing.
+/// Reads the leaf weights. Some converters give weights to branch nodes too, and those are ignored.
 fn read_votes(
     node: &mut NodeReader,
     prefix: &str,
@@ -102,12 +102,12 @@ fn read_votes(
     })
 }
 
-/// Finds the place of a node in the lists.
+/// Maps a tree id and a node id to the node's index in the attribute lists.
 struct Directory<'a> {
     numbers: &'a [i64],
-    /// Places, sorted by tree and then by number.
+    /// Node indices, sorted by tree id and then by node id.
     places: Vec<u32>,
-    /// Each tree's number, and its part of `places`.
+    /// Each tree's id, and its range in `places`.
     trees: Vec<(i64, Range<usize>)>,
 }
 
@@ -136,7 +136,7 @@ impl<'a> Directory<'a> {
             .ok_or_else(|| err!(Invalid, "its tree {tree} has no node {number}"))
     }
 
-    /// The first node of each tree that is no child.
+    /// Each tree's root: its first node that is no other node's child.
     fn roots(&self, is_child: &[bool]) -> Result<Vec<usize>> {
         let root = |(tree, part): &(i64, Range<usize>)| {
             let places = self.places[part.clone()].iter().map(|&place| place as usize);
@@ -149,7 +149,7 @@ impl<'a> Directory<'a> {
     }
 }
 
-/// Searches sorted items, whose numbers nearly always just count from zero.
+/// Finds an id in sorted items. Ids nearly always count from zero, so direct indexing is tried first.
 fn search<T>(items: &[T], number: i64, number_of: impl Fn(&T) -> i64) -> Option<&T> {
     let guess = items.get(number as usize).filter(|item| number_of(item) == number);
     guess.or_else(|| items.get(items.binary_search_by_key(&number, &number_of).ok()?))
