@@ -9,7 +9,7 @@ use std::path::Path;
 use sardonyx_graph::Model;
 
 #[derive(Clone)]
-pub(crate) struct Access {
+pub struct Access {
     /// The existing files that a new one takes its permissions from. The first gives the owner and the
     /// group, and the others can only take permissions away.
     files: Vec<Metadata>,

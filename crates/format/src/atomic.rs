@@ -11,10 +11,10 @@ use crate::file::{folder_of, write_error};
 use crate::temporary::{Temporary, Uninterrupted};
 
 /// Takes a file's bytes in order.
-pub(crate) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
+pub type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 
 /// A file that is complete, beside its target, and is removed unless it is committed.
-pub(crate) struct Staged {
+pub struct Staged {
     file: Temporary,
     target: PathBuf,
 }
@@ -41,16 +41,12 @@ impl Staged {
 }
 
 /// Whether something other than a file is at the path, such as a pipe or a device.
-pub(crate) fn is_special(target: &Path) -> bool {
+pub fn is_special(target: &Path) -> bool {
     fs::metadata(target).is_ok_and(|metadata| !metadata.is_file())
 }
 
 /// Writes a file atomically. A pipe or a device, which cannot be replaced, is written directly.
-pub(crate) fn write(
-    target: &Path,
-    access: &Access,
-    fill: impl FnOnce(&mut Sink) -> Result<()>,
-) -> Result<()> {
+pub fn write(target: &Path, access: &Access, fill: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
     if is_special(target) {
         let file = File::create(target).map_err(|error| write_error(target, &error))?;
         return pour(&file, target, fill);

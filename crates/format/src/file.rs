@@ -7,7 +7,7 @@ use std::path::Path;
 use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Error, Result, err};
 
-pub(crate) fn open(path: &Path) -> Result<File> {
+pub fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|error| read_error(path, &error))
 }
 
@@ -28,15 +28,15 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// The folder that holds a file, which is the working directory for a bare name.
-pub(crate) fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(crate) fn read_error(path: &Path, error: &io::Error) -> Error {
+pub fn read_error(path: &Path, error: &io::Error) -> Error {
     err!(Io, "cannot read {}: {}", path.display(), reason(error))
 }
 
-pub(crate) fn write_error(path: &Path, error: &io::Error) -> Error {
+pub fn write_error(path: &Path, error: &io::Error) -> Error {
     err!(Io, "cannot write {}: {}", path.display(), reason(error))
 }
 
@@ -50,9 +50,14 @@ fn reason(error: &io::Error) -> String {
 }
 
 /// Makes room in a vector whose size a file decides.
-pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
+pub fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
     if more > vector.capacity() - vector.len() {
         ensure_memory(more.max(vector.capacity()), size_of::<T>())?;
     }
     vector.try_reserve(more).map_err(|_| err!(OutOfMemory, "cannot allocate room for {more} values"))
+}
+
+/// Whether a path has the extension `.onnx`.
+pub fn is_model(file: &Path) -> bool {
+    file.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx"))
 }

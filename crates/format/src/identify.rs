@@ -3,10 +3,10 @@
 use sardonyx_tensor::{Error, err};
 
 /// How much of a file [`identify`] looks at.
-pub(crate) const HEAD: usize = 512;
+pub const HEAD: usize = 512;
 
 /// What a file turned out to be, and what to do about it.
-pub(crate) struct Identity {
+pub struct Identity {
     pub what: &'static str,
     pub hint: Option<&'static str>,
 }
@@ -67,7 +67,7 @@ const SIGNATURES: &[(usize, &[u8], &str, &str)] = &[
 ];
 
 /// Recognises a file by its first bytes.
-pub(crate) fn identify(head: &[u8]) -> Option<Identity> {
+pub fn identify(head: &[u8]) -> Option<Identity> {
     let head = &head[..head.len().min(HEAD)];
     let known = |what, hint| Some(Identity { what, hint: Some(hint) });
     if head.is_empty() {

@@ -1,4 +1,4 @@
-//! Files: ONNX models with their external data, and the formats that inputs and outputs come in.
+//! Reads and writes `.onnx` files with their external data, and has the file handling that data files share.
 //!
 //! Protobuf is read and written here by hand, straight to and from the graph. Generated code would
 //! hold a whole file in memory, copy every weight twice, and drop the fields that it does not know.
@@ -6,20 +6,16 @@
 #[cfg(target_endian = "big")]
 compile_error!("tensors are read from files as they lie there, which needs a little-endian machine");
 
-mod access;
-mod atomic;
-pub mod data;
-mod file;
-mod identify;
+pub mod access;
+pub mod atomic;
+pub mod file;
+pub mod identify;
 mod onnx;
 mod open_file;
-mod temporary;
-mod unpacking;
+pub mod temporary;
 mod wire;
-pub mod zoo;
 
 pub use atomic::write_file;
-pub use file::read as read_file;
 pub use onnx::{
     WeightPlacement, load_model, model_from_bytes, model_from_reader, model_to_bytes,
     model_to_unlimited_bytes, read_tensor, read_value, save_model, save_model_beside, write_value,

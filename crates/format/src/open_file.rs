@@ -165,3 +165,9 @@ fn read_exact_at(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> 
     }
     Ok(())
 }
+
+/// Other targets, such as WebAssembly, have no positioned read. Models load there from bytes.
+#[cfg(not(any(unix, windows)))]
+fn read_exact_at(_: &File, _: &mut [u8], _: u64) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

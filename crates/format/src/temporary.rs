@@ -10,7 +10,7 @@ use sardonyx_tensor::Result;
 static LIVE: OnceLock<Mutex<Vec<PathBuf>>> = OnceLock::new();
 
 /// While it lives, the clean-up after a signal waits.
-pub(crate) struct Uninterrupted(Option<MutexGuard<'static, Vec<PathBuf>>>);
+pub struct Uninterrupted(Option<MutexGuard<'static, Vec<PathBuf>>>);
 
 impl Uninterrupted {
     pub fn begin() -> Self {
@@ -19,7 +19,7 @@ impl Uninterrupted {
 }
 
 /// A file or folder that is removed when this is dropped, or when a signal ends the process.
-pub(crate) struct Temporary(PathBuf);
+pub struct Temporary(PathBuf);
 
 impl Temporary {
     /// Has `create` make something under a hidden name in a folder. It must fail if that name is taken.

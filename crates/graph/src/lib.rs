@@ -13,6 +13,7 @@ mod node;
 mod types;
 mod unfolding;
 mod weight;
+pub mod wording;
 
 pub use attribute::{Attribute, AttributeValue};
 pub use dim::{Dim, Dims, ShowDims, Symbol};
@@ -20,6 +21,6 @@ pub use function::{Function, FunctionIndex};
 pub use graph::{Graph, Initializer, SparseInitializer, ValueInfo};
 pub use model::{Annotations, Model, OpsetImport, canonical_domain, version_in};
 pub use node::Node;
-pub use types::{Axis, AxisSize, TensorType, Type, TypeKind};
+pub use types::{Axis, AxisSize, TensorType, Type, TypeKind, fits};
 pub use unfolding::Unfolding;
 pub use weight::{Weight, WeightIdentity, WeightSource};

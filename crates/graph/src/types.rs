@@ -149,3 +149,10 @@ impl fmt::Display for Type {
         }
     }
 }
+
+/// Whether a shape has the declared rank, and the declared size on every fixed axis.
+#[inline]
+pub fn fits(shape: &[usize], declared: &[Axis]) -> bool {
+    shape.len() == declared.len()
+        && std::iter::zip(shape, declared).all(|(&size, axis)| axis.fixed().is_none_or(|fixed| fixed == size))
+}

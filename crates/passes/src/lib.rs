@@ -20,7 +20,6 @@ mod simplify;
 mod standardize;
 pub mod train;
 mod wiring;
-pub mod wording;
 
 pub use build::Builder;
 pub use check::{Problem, Severity, check};
@@ -29,4 +28,5 @@ pub use convert::convert;
 pub use extract::extract;
 pub use grad::{grad, has_gradient_nodes, write_out_gradients};
 pub use infer::{describe, infer_shapes};
+use sardonyx_graph::wording;
 pub use simplify::simplify;

@@ -32,62 +32,52 @@
 //!
 //! # Features
 //!
-//! `images`, on by default, lets [`Inputs`] and [`Outputs::save`] read and write pictures, and adds the
-//! operator `ImageDecoder`.
+//! All three are on by default. Without them, the crate only loads, saves and runs models.
 //!
-//! `tokenizers`, on by default, adds `tokenizer` and the operator that its models use.
+//! - `tools` adds checking, editing, building, drawing, diff, verify, training, data files and the operator `Gradient`.
+//! - `images` adds the operator `ImageDecoder`, and lets [`Inputs`] and [`Outputs::save`] read and write pictures.
+//! - `tokenizers` adds the operator that tokenizer models use and, with `tools`, the function `tokenizer`.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+#[cfg(feature = "tools")]
 mod builder;
+#[cfg(feature = "tools")]
 mod compose;
-mod custom;
-mod diff;
-mod draw;
-mod inputs;
 mod model;
-mod names;
-mod ops;
-mod session;
-mod test_data;
-#[cfg(feature = "tokenizers")]
-mod tokenizer;
-mod train;
-mod types;
-mod verify;
+#[cfg(feature = "tools")]
+mod tools;
 
-pub use builder::{AttributeValue, Builder, NodeBuilder, Operand, Subgraph, Var};
-pub use compose::{ComposeOptions, compose, compose_with};
-pub use custom::{CustomOperator, Operands};
-pub use diff::{Change, ChangeKind, Diff, DiffOptions, Gap, RunDiff};
-pub use inputs::Inputs;
-pub use model::{Attribute, AttributeType, Graph, Model, Node, SaveOptions, ValueInfo, ValueKind, Weight};
+pub use model::{Model, SaveOptions};
 pub use ndarray;
-pub use ops::{Operator, OperatorUse, Support, ops};
 pub use sardonyx_format::clean_up_on_signals;
-pub use sardonyx_format::data::{
-    DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, read_labels, read_labels_with,
-    save_picture,
+pub use sardonyx_session::{
+    Attribute, AttributeType, CancelToken, CustomOperator, Decoder, Dim, Graph, IntoValue, KeyValueCache,
+    ModelData, Node, Operands, Operator, OperatorUse, Outputs, Port, RunOptions, Session, SessionOptions,
+    Step, Support, Type, TypeKind, ValueInfo, ValueKind, Weight, instruction_set, ops,
 };
-pub use sardonyx_passes::{Problem, Severity};
-pub use sardonyx_runtime::instruction_set;
 pub use sardonyx_tensor::{
     DType, Element, Error, ErrorKind, ForeignMemory, Limit, Map, Number, Result, Sequence, Tensor, TypeClass,
     Value, bf16, f16,
 };
-pub use session::{
-    CancelToken, Decoder, IntoValue, KeyValueCache, Outputs, RunOptions, Session, SessionOptions, Step,
+#[cfg(feature = "tools")]
+pub use {
+    builder::{AttributeValue, Builder, NodeBuilder, Operand, Subgraph, Var},
+    compose::{ComposeOptions, compose, compose_with},
+    sardonyx_data::{
+        DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, read_labels,
+        read_labels_with, save_picture,
+    },
+    sardonyx_passes::{Problem, Severity},
+    sardonyx_tools::{
+        Change, ChangeKind, Diff, DiffOptions, Difference, Epoch, Gap, Inputs, Loss, Mismatch, ModelReport,
+        Optimizer, Progress, Report, RunDiff, SetReport, TestData, TrainOptions, VerifyOptions, find_models,
+        load_test_data, verify, verify_with,
+    },
+    tools::{Trainer, to_json},
 };
-pub use test_data::{TestData, find_models, load_test_data};
-#[cfg(feature = "tokenizers")]
-pub use tokenizer::{Side, TokenizerOptions, Truncation, tokenizer, tokenizer_from_bytes, tokenizer_with};
-pub use train::{Epoch, Loss, Optimizer, Progress, TrainOptions, Trainer};
-pub use types::{Dim, Port, Type, TypeKind};
-pub use verify::{Difference, Mismatch, ModelReport, Report, SetReport, VerifyOptions, verify, verify_with};
-
-/// A value as JSON text: nested lists for a tensor, a list for a sequence, and an object for a map.
-///
-/// NaN and the infinities, which JSON lacks, become the strings `"NaN"`, `"Infinity"` and `"-Infinity"`.
-pub fn to_json(value: &Value) -> Result<String> {
-    sardonyx_format::data::to_json(value).map(|json| json.to_string())
-}
+#[cfg(all(feature = "tools", feature = "tokenizers"))]
+pub use {
+    sardonyx_tools::tokenizer::{Side, TokenizerOptions, Truncation},
+    tools::{tokenizer, tokenizer_from_bytes, tokenizer_with},
+};

@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use super::external::candidates;
 use super::tensors::Decoder;
-use crate::file::folder_of;
+use crate::file::{folder_of, is_model};
 use crate::open_file::OpenFile;
 use crate::wire::Reader;
-use crate::zoo::is_model;
 
 /// The real paths of the data files that a file names. One that is no model names none.
 pub(super) fn data_files_of(model: &Path) -> Vec<PathBuf> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sardonyx_format::data::{Contents, Reading};
+use sardonyx_data::{Contents, Reading};
 use sardonyx_graph::{Initializer, ValueInfo};
 use sardonyx_passes::edit;
 use sardonyx_tensor::{Result, Tensor, err};

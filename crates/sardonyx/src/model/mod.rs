@@ -1,40 +1,30 @@
-mod attributes;
+#[cfg(feature = "tools")]
+mod draw;
+#[cfg(feature = "tools")]
 mod edit;
-mod graph;
-mod parts;
+#[cfg(feature = "tools")]
 mod transform;
 
 use std::collections::HashSet;
 use std::fmt;
 use std::io::Read;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
 
-pub use attributes::{Attribute, AttributeType};
-pub use graph::{Graph, ValueInfo, ValueKind};
-pub use parts::{Node, Weight};
 use sardonyx_format::{self as format, WeightPlacement};
 use sardonyx_graph::{self as ir, canonical_domain};
 use sardonyx_tensor::Result;
 
-use crate::Port;
+#[cfg(feature = "tools")]
+use crate::Graph;
+use crate::{ModelData, Node, OperatorUse, Port, SessionOptions, Weight};
 
 /// An ONNX model. It never changes, and cloning it shares its weights.
 ///
 /// A model keeps everything that its file holds, even what sardonyx cannot run or does not know, so
 /// saving it loses nothing.
 #[derive(Clone)]
-pub struct Model(Arc<Contents>);
-
-struct Contents {
-    ir: ir::Model,
-    inputs: Vec<Port>,
-    optional_inputs: Vec<Port>,
-    outputs: Vec<Port>,
-    /// With the types that can be inferred.
-    described: OnceLock<ir::Model>,
-    wiring: Arc<OnceLock<graph::Wiring>>,
-}
+pub struct Model(pub(crate) ModelData);
 
 /// How [`Model::save_with`] writes a model.
 #[derive(Clone, Debug, Default)]
@@ -79,22 +69,7 @@ impl Model {
     }
 
     pub(crate) fn new(ir: ir::Model) -> Self {
-        let defaults: HashSet<&str> = ir.graph.weight_names().collect();
-        let optional = ir.graph.inputs.iter().filter(|input| defaults.contains(input.name.as_str()));
-        let (inputs, optional_inputs) = (Port::list(ir.graph.required_inputs()), Port::list(optional));
-        let (outputs, described, wiring) = (Port::list(&ir.graph.outputs), OnceLock::new(), Arc::default());
-        Self(Arc::new(Contents { ir, inputs, optional_inputs, outputs, described, wiring }))
-    }
-
-    pub(crate) fn ir(&self) -> &ir::Model {
-        &self.0.ir
-    }
-
-    pub(crate) fn described(&self) -> &ir::Model {
-        // A model that nests without end can still be looked at.
-        self.0
-            .described
-            .get_or_init(|| sardonyx_passes::describe(self.ir()).unwrap_or_else(|_| self.ir().clone()))
+        Self(ModelData::new(ir))
     }
 
     /// Saves the model, with external data if it is over 2 GB.
@@ -128,17 +103,17 @@ impl Model {
 
     /// The inputs that a run needs.
     pub fn inputs(&self) -> &[Port] {
-        &self.0.inputs
+        self.0.inputs()
     }
 
     /// The inputs for which a weight is the default. Older models list every weight here.
     pub fn optional_inputs(&self) -> &[Port] {
-        &self.0.optional_inputs
+        self.0.optional_inputs()
     }
 
     /// The declared outputs.
     pub fn outputs(&self) -> &[Port] {
-        &self.0.outputs
+        self.0.outputs()
     }
 
     /// The nodes of the main graph, in the file's order.
@@ -173,13 +148,26 @@ impl Model {
     }
 
     /// The main graph, with the types that can be inferred, and each node after those that it depends on.
+    #[cfg(feature = "tools")]
     pub fn graph(&self) -> Graph<'_> {
-        Graph::new(&self.described().graph, self.0.wiring.clone())
+        self.0.graph()
     }
 
     /// The operators that the model defines out of others.
+    #[cfg(feature = "tools")]
     pub fn functions(&self) -> impl ExactSizeIterator<Item = Graph<'_>> {
         self.described().functions.iter().map(Graph::of_function)
+    }
+
+    /// The operators that the model needs, in order of domain and name. Those in its subgraphs and in the
+    /// functions that it calls are among them.
+    pub fn ops(&self) -> Vec<OperatorUse> {
+        self.ops_with(&SessionOptions::new())
+    }
+
+    /// Like [`ops`](Self::ops), given the custom operators of these options.
+    pub fn ops_with(&self, options: &SessionOptions) -> Vec<OperatorUse> {
+        sardonyx_session::operator_uses(self, options)
     }
 
     /// Each imported domain, once, with its version. The default domain's name is empty.
@@ -236,9 +224,16 @@ impl Model {
     }
 }
 
+impl Deref for Model {
+    type Target = ModelData;
+
+    fn deref(&self) -> &ModelData {
+        &self.0
+    }
+}
+
 impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Model");
-        fields.field("inputs", &self.inputs()).field("outputs", &self.outputs()).finish_non_exhaustive()
+        self.0.fmt(f)
     }
 }

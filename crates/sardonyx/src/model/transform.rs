@@ -1,6 +1,7 @@
 //! Checking a model, and making others of it.
 
-use sardonyx_passes::{self as passes, Problem, wording::counted};
+use sardonyx_graph::wording::counted;
+use sardonyx_passes::{self as passes, Problem};
 use sardonyx_tensor::{Error, Result, err};
 
 use crate::Model;

@@ -1,0 +1,186 @@
+//! The inputs of a model that a step of decoding gets from the step before.
+
+use std::collections::HashSet;
+
+use sardonyx_graph::{self as ir, Axis, Node, ValueInfo};
+use sardonyx_tensor::{DType, Result, Tensor, Value, err};
+
+use crate::{Dim, ModelData, Port, names};
+
+/// An input and the output that it is in the next step.
+///
+/// A decoder keeps it with the axis that grows first, so that growing is appending.
+pub struct Slot {
+    pub input: String,
+    pub output: String,
+    pub kind: Kind,
+    /// The input's name in the caller's model.
+    name: String,
+    /// The axis of positions, which starts empty.
+    positions: Option<usize>,
+    dtype: DType,
+    /// In the order in which they are kept.
+    axes: Vec<Dim>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The keys or values of the decoder's own positions, to which each step adds.
+    SelfAttention,
+    /// Those of an encoder's output, which the first step computes. Later steps give them again, or give nothing.
+    CrossAttention,
+    /// It has no axis of positions, and each step replaces it.
+    State,
+}
+
+/// The inputs that have `past` in their names, each with the output that has `present` in its place.
+pub fn pairs_by_name(model: &ModelData) -> Result<Vec<(String, String)>> {
+    let pair = |input: &Port| {
+        let name = input.name();
+        let wanted = [name.replacen("past_key_values", "present", 1), name.replacen("past", "present", 1)];
+        let found = wanted
+            .into_iter()
+            .find(|own| own != name && model.outputs().iter().any(|port| port.name() == own));
+        Some((name.to_owned(), found?))
+    };
+    match model.inputs().iter().filter_map(pair).collect::<Vec<_>>() {
+        pairs if pairs.is_empty() => {
+            Err(err!(Input, "the model has no input `past...` with an output `present...`")
+                .with_detail(names::its("inputs", model.inputs()))
+                .with_hint("name the pairs of inputs and outputs, or export the model with its cache"))
+        }
+        pairs => Ok(pairs),
+    }
+}
+
+/// The model with its caches as a decoder keeps them. The optimiser moves the transposes into the attentions.
+pub fn with_positions_first(model: &ModelData, pairs: &[(String, String)]) -> Result<(ModelData, Vec<Slot>)> {
+    let others = model.inputs().iter().filter(|port| pairs.iter().all(|(input, _)| input != port.name()));
+    let batches: Vec<Dim> = others.filter_map(|port| port.shape()?.into_iter().next()).collect();
+    let (mut ir, mut slots, mut seen) = (model.ir().clone(), Vec::new(), HashSet::new());
+    let graph = &mut ir.graph;
+    let mut taken: HashSet<String> = graph.defined_names().map(str::to_owned).collect();
+    for (input, output) in pairs {
+        if !seen.insert(input) || !seen.insert(output) {
+            return Err(err!(Input, "the pair of {input:?} and {output:?} repeats a name"));
+        }
+        let port = model.inputs().iter().find(|port| port.name() == input);
+        let port = port.ok_or_else(|| names::unknown_input(input, model.inputs(), &[]))?;
+        let (Some(dtype), Some(mut axes)) =
+            (port.dtype().filter(|&dtype| dtype != DType::String), port.shape())
+        else {
+            return Err(err!(
+                Input,
+                "the input {port} is no tensor of numbers with a known rank, as a cache is"
+            ));
+        };
+        let declared = graph.outputs.iter_mut().find(|port| port.name == *output).ok_or_else(|| {
+            err!(Input, "the model has no output named {output:?}")
+                .with_detail(names::its("outputs", model.outputs()))
+        })?;
+        let positions = growing_axis(&axes, &batches).ok_or_else(|| {
+            err!(Input, "it is not clear which axis of the input {port} grows")
+                .with_hint("fix the sizes of the others")
+        })?;
+        let (mut input, mut output) = (input.clone(), output.clone());
+        let name = input.clone();
+        let kind = match positions {
+            // These are optimum's and ONNX Runtime's names. Such a cache is kept as the model has it.
+            _ if name.split(['.', '_']).any(|word| word == "encoder" || word == "cross") => {
+                Kind::CrossAttention
+            }
+            Some(_) => Kind::SelfAttention,
+            None => Kind::State,
+        };
+        if let (Kind::SelfAttention, Some(axis @ 1..)) = (kind, positions) {
+            let mut fresh = |name: &str| {
+                let mut name = format!("{name} by position");
+                while !taken.insert(name.clone()) {
+                    name.push('\'');
+                }
+                name
+            };
+            let (kept, given) = (fresh(&input), fresh(&output));
+            let [mut forward, mut back] = [0; 2].map(|_| (0..axes.len() as i64).collect::<Vec<_>>());
+            forward[..=axis].rotate_right(1);
+            back[..=axis].rotate_left(1);
+            axes[..=axis].rotate_right(1);
+            graph.nodes.insert(0, transpose(&kept, &input, back));
+            graph.nodes.push(transpose(&output, &given, forward));
+            *declared = ValueInfo::new(&given, None);
+            let shape = Some(axes.iter().map(|size| Axis::from(size.clone().into_size())).collect());
+            let ty = ir::Type::from(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape }));
+            graph
+                .inputs
+                .iter_mut()
+                .filter(|port| port.name == input)
+                .for_each(|port| *port = ValueInfo::new(&kept, ty.clone()));
+            (input, output) = (kept, given);
+        }
+        let positions = if kind == Kind::SelfAttention { Some(0) } else { positions };
+        slots.push(Slot { input, output, kind, name, positions, dtype, axes });
+    }
+    Ok((ModelData::new(ir), slots))
+}
+
+/// The one axis that is neither fixed nor a batch, if there is any. `None` if there are several.
+fn growing_axis(axes: &[Dim], batches: &[Dim]) -> Option<Option<usize>> {
+    let is_free = |&axis: &usize| match &axes[axis] {
+        Dim::Fixed(_) => false,
+        Dim::Named(_) => !batches.contains(&axes[axis]),
+        Dim::Unknown => true,
+    };
+    match (0..axes.len()).filter(is_free).collect::<Vec<_>>()[..] {
+        [] => Some(None),
+        [axis] | [0, axis] => Some(Some(axis)),
+        _ => None,
+    }
+}
+
+fn transpose(from: &str, to: &str, permutation: Vec<i64>) -> Node {
+    let mut node = Node::new("Transpose", vec![from.into()], vec![to.into()]);
+    node.set_attribute("perm", permutation);
+    node
+}
+
+impl Slot {
+    /// What the first step gets: no positions, or a state of zeros. `inputs` are that step's own.
+    pub fn blank(&self, inputs: &[(&Port, &Value)]) -> Result<Tensor> {
+        let batch = |size: &Dim| {
+            let named =
+                inputs.iter().find(|(port, _)| port.shape().is_some_and(|shape| shape.first() == Some(size)));
+            named.or(inputs.first()).and_then(|(_, value)| value.as_tensor().ok()?.shape().first().copied())
+        };
+        let size = |(axis, size): (usize, &Dim)| match size {
+            _ if self.positions == Some(axis) => 0,
+            Dim::Fixed(size) => *size,
+            _ => batch(size).unwrap_or(1),
+        };
+        Tensor::zeros(self.dtype, &self.axes.iter().enumerate().map(size).collect::<Vec<_>>())
+    }
+
+    /// What the next step gets, given what this one got and gave. `has_input` says whether it had any positions.
+    pub fn next(&self, past: &Tensor, present: Tensor, has_input: bool) -> Result<Tensor> {
+        if self.kind == Kind::CrossAttention {
+            return Ok(if present.is_empty() { past.clone() } else { present });
+        }
+        let name = &self.name;
+        if present.is_empty() && (has_input || !past.is_empty()) {
+            return Err(err!(
+                Input,
+                "the output that follows {name:?} is empty, so it is not the next step's cache"
+            )
+            .with_hint("name the other pairs, and give this input to each step"));
+        }
+        // If another axis changes, that was the one of positions, and it did not start empty as it should have.
+        let kept = usize::from(self.positions.is_some());
+        if past.shape().get(kept..) != present.shape().get(kept..) {
+            return Err(err!(
+                Input,
+                "the cache {name:?} changes size along an axis that was taken for a batch or a feature"
+            )
+            .with_hint("give its axis of positions a name that no other input has, with `with_axis`"));
+        }
+        Ok(present)
+    }
+}

@@ -1,0 +1,27 @@
+//! The session that the library, the command and every binding share: it checks a caller's inputs, runs the engine,
+//! and hands back the outputs. A binding adds only the conversion of its language's values.
+//!
+//! The crate `sardonyx` re-exports this API.
+#![forbid(unsafe_code)]
+
+mod custom;
+mod decoder;
+mod input_check;
+mod model;
+pub mod names;
+mod ops;
+mod options;
+mod outputs;
+mod session;
+mod signature;
+mod types;
+
+pub use custom::{CustomOperator, Operands};
+pub use decoder::{Decoder, KeyValueCache};
+pub use model::{Attribute, AttributeType, Graph, ModelData, Node, ValueInfo, ValueKind, Weight};
+pub use ops::{Operator, OperatorUse, Support, operator_uses, ops};
+pub use options::{CancelToken, RunOptions, SessionOptions};
+pub use outputs::Outputs;
+pub use sardonyx_runtime::instruction_set;
+pub use session::{IntoValue, Session, Step};
+pub use types::{Dim, Port, Type, TypeKind};

@@ -1,0 +1,83 @@
+//! A model's contents, and read-only views of its graphs, nodes and weights.
+
+mod attributes;
+mod graph;
+mod parts;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+#[cfg(feature = "tools")]
+use std::sync::OnceLock;
+
+pub use attributes::{Attribute, AttributeType};
+pub use graph::{Graph, ValueInfo, ValueKind};
+pub use parts::{Node, Weight};
+use sardonyx_graph as ir;
+
+use crate::Port;
+
+/// The contents of a `Model`. Pass a `&Model` wherever a `&ModelData` is taken.
+#[derive(Clone)]
+pub struct ModelData(Arc<Contents>);
+
+struct Contents {
+    ir: ir::Model,
+    inputs: Vec<Port>,
+    optional_inputs: Vec<Port>,
+    outputs: Vec<Port>,
+    /// The model with the types that shape inference finds, and the index of its main graph.
+    #[cfg(feature = "tools")]
+    described: (OnceLock<ir::Model>, Arc<OnceLock<graph::Wiring>>),
+}
+
+#[doc(hidden)]
+impl ModelData {
+    pub fn new(ir: ir::Model) -> Self {
+        let defaults: HashSet<&str> = ir.graph.weight_names().collect();
+        let optional = ir.graph.inputs.iter().filter(|input| defaults.contains(input.name.as_str()));
+        Self(Arc::new(Contents {
+            inputs: Port::list(ir.graph.required_inputs()),
+            optional_inputs: Port::list(optional),
+            outputs: Port::list(&ir.graph.outputs),
+            #[cfg(feature = "tools")]
+            described: Default::default(),
+            ir,
+        }))
+    }
+
+    pub fn ir(&self) -> &ir::Model {
+        &self.0.ir
+    }
+
+    pub fn inputs(&self) -> &[Port] {
+        &self.0.inputs
+    }
+
+    pub fn optional_inputs(&self) -> &[Port] {
+        &self.0.optional_inputs
+    }
+
+    pub fn outputs(&self) -> &[Port] {
+        &self.0.outputs
+    }
+
+    #[cfg(feature = "tools")]
+    pub fn described(&self) -> &ir::Model {
+        // A model on which shape inference fails, such as one that nests without end, can still be looked at.
+        let describe = || sardonyx_passes::describe(self.ir()).unwrap_or_else(|_| self.ir().clone());
+        self.0.described.0.get_or_init(describe)
+    }
+
+    #[cfg(feature = "tools")]
+    pub fn graph(&self) -> Graph<'_> {
+        Graph::new(&self.described().graph, self.0.described.1.clone())
+    }
+}
+
+impl fmt::Debug for ModelData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Model");
+        fields.field("inputs", &self.inputs()).field("outputs", &self.outputs()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use sardonyx_ir::Shared;
+use sardonyx_runtime::{Cancellation, Options, StopCallback};
+use sardonyx_tensor::Result;
+
+use crate::custom::Registry;
+use crate::{CustomOperator, Node};
+
+/// How [`Session::with_options`](crate::Session::with_options) prepares a model.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SessionOptions {
+    threads: usize,
+    optimize: bool,
+    strict_rounding: bool,
+    pub(crate) outputs: Option<Vec<String>>,
+    pub(crate) custom: Registry,
+    seed: Option<u64>,
+}
+
+/// Limits on one run. A run that meets one stops within moments, also inside a loop or a long kernel, with
+/// [`ErrorKind::Interrupted`](sardonyx_tensor::ErrorKind::Interrupted), and the session can be used again.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RunOptions {
+    timeout: Option<Duration>,
+    cancel: Option<CancelToken>,
+    watch: Option<Shared<dyn Fn() -> bool + Send + Sync>>,
+}
+
+/// Stops runs from another thread. Its clones are the same token.
+#[derive(Clone, Debug, Default)]
+pub struct CancelToken(Arc<AtomicBool>);
+
+impl SessionOptions {
+    /// All cores, every optimisation, and the declared outputs.
+    pub fn new() -> Self {
+        Self {
+            threads: 0,
+            optimize: true,
+            strict_rounding: false,
+            outputs: None,
+            custom: Registry::default(),
+            seed: None,
+        }
+    }
+
+    /// The most threads that a run may use, the caller's included. Zero means all that the process may.
+    ///
+    /// Results do not depend on it.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
+    }
+
+    /// Whether nodes are fused and tensors laid out anew. Turn it off to see if a fault lies there.
+    pub fn optimize(mut self, optimize: bool) -> Self {
+        self.optimize = optimize;
+        self
+    }
+
+    /// Whether to do without the rewrites that change rounding: Winograd's convolution, fused attention and
+    /// activations, merged biases, integer sums for dequantised layers, and float32 between float16 operators.
+    pub fn strict_rounding(mut self, strict: bool) -> Self {
+        self.strict_rounding = strict;
+        self
+    }
+
+    /// The values to compute in place of the declared outputs: any of the main graph.
+    pub fn outputs(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.outputs = Some(names.into_iter().map(|name| name.as_ref().to_owned()).collect());
+        self
+    }
+
+    /// Seeds the random operators that have no seed of their own, so that each such session draws the same.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// Runs the nodes of this domain and name with an operator of your own, which `build` makes from each node.
+    ///
+    /// It serves every opset, in subgraphs and functions too. It takes the place of a function or a built-in
+    /// operator of that name, and of one that was registered before.
+    pub fn custom_operator<T: CustomOperator>(
+        mut self,
+        domain: &str,
+        name: &str,
+        build: impl Fn(Node<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        self.custom.insert(domain, name, build);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn with_declared_outputs(&self) -> Self {
+        Self { outputs: None, ..self.clone() }
+    }
+
+    pub(crate) fn for_engine(&self) -> Options {
+        let threads = (self.threads > 0).then_some(self.threads);
+        Options {
+            threads,
+            optimize: self.optimize,
+            strict: self.strict_rounding,
+            outputs: self.outputs.clone(),
+            custom: self.custom.0.clone(),
+            seed: self.seed,
+        }
+    }
+}
+
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl RunOptions {
+    /// No limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How long a run may take, from its own start.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Lets this token stop the run.
+    pub fn cancel_token(mut self, token: &CancelToken) -> Self {
+        self.cancel = Some(token.clone());
+        self
+    }
+
+    /// Stops the run once this returns true. It is asked often, on the run's own thread, so it should be quick.
+    pub fn stop_if(mut self, stops: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.watch = Some((Arc::new(stops) as StopCallback).into());
+        self
+    }
+
+    pub(crate) fn start(&self) -> Cancellation {
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let cancelled = self.cancel.as_ref().map(|token| token.0.clone());
+        Cancellation::new(deadline, cancelled, self.watch.clone().map(Shared::into_inner))
+    }
+}
+
+impl CancelToken {
+    /// A token that has not been cancelled.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Stops every run that has this token, now or later.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,187 @@
+//! A model that is ready to run.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sardonyx_graph::Graph;
+use sardonyx_runtime::{Engine, StepProfile};
+use sardonyx_tensor::{Error, Result, Value, err};
+
+use crate::signature::Signature;
+use crate::{ModelData, Outputs, Port, RunOptions, SessionOptions, names, ops};
+
+/// A model that is ready to run: optimised, with its weights packed for this processor.
+///
+/// It needs neither the `Model` nor its file any more, so drop the model to free its memory. Any number
+/// of threads may run one session at once, each with inputs of its own sizes.
+pub struct Session {
+    engine: Engine,
+    signature: Signature,
+    outputs: Arc<[Port]>,
+    warnings: Vec<String>,
+}
+
+/// What can be given to a session as an input.
+///
+/// A [`Value`] or a [`Tensor`](sardonyx_tensor::Tensor), or a reference to one, is shared without a copy, and an owned
+/// `ndarray` array in row-major order is taken over. A view of an array, or a reference to one, is copied.
+pub trait IntoValue {
+    /// Converts it. This can fail for lack of memory.
+    fn into_value(self) -> Result<Value>;
+}
+
+impl<T: TryInto<Value, Error: Into<Error>>> IntoValue for T {
+    #[inline]
+    fn into_value(self) -> Result<Value> {
+        self.try_into().map_err(Into::into)
+    }
+}
+
+/// What one kernel did in a [profiled](Session::profile) run. It may stand for several fused nodes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// The kernel's name. These names are for reading, and may change between releases.
+    pub kernel: String,
+    /// The node that it came from.
+    pub node: String,
+    /// The shapes that it worked on, for reading.
+    pub shapes: String,
+    /// How long it took.
+    pub time: Duration,
+    /// The arithmetic of the plain algorithm, in which a multiplication and an addition are two.
+    pub flops: u64,
+    /// The size of what it read and wrote.
+    pub bytes: u64,
+}
+
+impl Session {
+    /// Prepares a model to compute its declared outputs on all cores.
+    ///
+    /// If the model has operators that are not supported, the error lists them all.
+    pub fn new(model: &ModelData) -> Result<Self> {
+        Self::with_options(model, &SessionOptions::new())
+    }
+
+    /// Like [`new`](Self::new), with a choice of threads, outputs and custom operators.
+    pub fn with_options(model: &ModelData, options: &SessionOptions) -> Result<Self> {
+        options.outputs.iter().try_for_each(|names| check_exist(names, &model.ir().graph))?;
+        let model_ir = model.ir();
+        #[cfg(feature = "tools")]
+        let decomposed = sardonyx_passes::has_gradient_nodes(model_ir)
+            .then(|| sardonyx_passes::write_out_gradients(model_ir))
+            .transpose()?;
+        #[cfg(feature = "tools")]
+        let model_ir = decomposed.as_ref().unwrap_or(model_ir);
+        let engine = Engine::new(model_ir, &options.for_engine())?;
+        let signature = Signature::new(Port::list(engine.inputs()), Port::list(engine.defaults()));
+        let warnings = ops::opset_warnings(model, options);
+        Ok(Self { signature, outputs: Port::list(engine.outputs()).into(), engine, warnings })
+    }
+
+    /// The inputs that a run needs. One of an optional type may be left out.
+    pub fn inputs(&self) -> &[Port] {
+        self.signature.required()
+    }
+
+    /// The inputs for which a weight is the default.
+    pub fn optional_inputs(&self) -> &[Port] {
+        self.signature.optional()
+    }
+
+    /// What a run gives, in order.
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    /// Reasons to doubt the results, for a person to read: that the model's opset is newer than this release.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The most threads that a run uses.
+    pub fn threads(&self) -> usize {
+        self.engine.threads()
+    }
+
+    /// Runs the model on inputs by name, in any order.
+    ///
+    /// The names, types and shapes are checked first. Inputs are never written to.
+    ///
+    /// ```
+    /// use sardonyx::{Model, Session, Tensor};
+    ///
+    /// # std::env::set_current_dir("../..").unwrap();
+    /// let session = Session::new(&Model::load("examples/digits.onnx")?)?;
+    /// let image = Tensor::new(&[1, 1, 8, 8], vec![0.5f32; 64])?;
+    /// let outputs = session.run([("image", &image)])?;
+    /// assert_eq!(outputs[0].as_tensor()?.shape(), [1, 10]);
+    /// # Ok::<(), sardonyx::Error>(())
+    /// ```
+    ///
+    /// For inputs of different element types, make each a [`Tensor`](sardonyx_tensor::Tensor) first.
+    pub fn run(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
+    ) -> Result<Outputs> {
+        self.run_with(inputs, &RunOptions::new())
+    }
+
+    /// Like [`run`](Self::run), with a time limit or a way to cancel.
+    pub fn run_with(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
+        options: &RunOptions,
+    ) -> Result<Outputs> {
+        let (required, overrides) = self.signature.bind(inputs)?;
+        let values = self.engine.run(required, overrides, &options.start())?;
+        Ok(Outputs::new(self.outputs.clone(), values))
+    }
+
+    /// Runs the model and times each kernel. A first run pays for planning and fresh memory, so do one before.
+    pub fn profile(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
+        options: &RunOptions,
+    ) -> Result<(Outputs, Vec<Step>)> {
+        let (required, overrides) = self.signature.bind(inputs)?;
+        let (values, steps) = self.engine.profile(required, overrides, &options.start())?;
+        let public = |StepProfile { kernel, node, shapes, time, flops, bytes }| Step {
+            kernel,
+            node,
+            shapes,
+            time,
+            flops,
+            bytes,
+        };
+        Ok((Outputs::new(self.outputs.clone(), values), steps.into_iter().map(public).collect()))
+    }
+}
+
+fn check_exist(names: &[String], graph: &Graph) -> Result<()> {
+    let values = || {
+        let given = graph.inputs.iter().map(|input| input.name.as_str()).chain(graph.weight_names());
+        let computed = graph.nodes.iter().rev().flat_map(|node| &node.outputs).map(String::as_str);
+        computed.chain(given).filter(|value| !value.is_empty())
+    };
+    let known: HashSet<&str> = values().collect();
+    let Some(name) = names.iter().map(String::as_str).find(|name| !known.contains(name)) else {
+        return Ok(());
+    };
+    let error = err!(Input, "the model has no value named {name:?}")
+        .with_detail(names::its("outputs", &Port::list(&graph.outputs)))
+        .with_hint("`sardonyx inspect --nodes` lists every value");
+    match graph.nodes.iter().find(|node| node.name == name).and_then(|node| node.outputs.first()) {
+        Some(output) => Err(error.with_hint(format!("that is a node's name; its output is {output:?}"))),
+        None => Err(names::suggest(error, name, values())),
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Session");
+        fields.field("inputs", &self.inputs()).field("outputs", &self.outputs()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,79 @@
+//! What can be told without pairing nodes: inputs, outputs, opsets and the counts of operators.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use sardonyx_graph::{self as ir, canonical_domain};
+use sardonyx_render::words;
+
+use super::body::Body;
+use super::pairing::by_name_or_position;
+use super::{Change, ChangeKind};
+use crate::{ModelData, Port};
+
+pub fn changes(first: &ModelData, second: &ModelData) -> Vec<Change> {
+    let mut changes = ports(ChangeKind::Input, "", first.inputs(), second.inputs());
+    changes.extend(ports(ChangeKind::Input, "optional ", first.optional_inputs(), second.optional_inputs()));
+    changes.extend(ports(ChangeKind::Output, "", first.outputs(), second.outputs()));
+    let [ours, theirs] = [first, second].map(|model| Some(model.ir().ir_version.to_string()));
+    changes.extend(Change::new(ChangeKind::Opset, "", "IR version".into()).unless_equal(ours, theirs));
+    changes.extend(opsets("", &first.ir().opsets, &second.ir().opsets));
+    changes.extend(operators(first.ir(), second.ir()));
+    changes
+}
+
+fn ports(kind: ChangeKind, qualifier: &str, first: &[Port], second: &[Port]) -> Vec<Change> {
+    let [ours, theirs] = [first, second].map(|ports| ports.iter().map(Port::name).collect::<Vec<_>>());
+    let (pairs, mut changes) = (by_name_or_position(&ours, &theirs), Vec::new());
+    for &(a, b) in &pairs {
+        let (a, b) = (a.map(|index| &first[index]), b.map(|index| &second[index]));
+        let name = a.or(b).map_or("", Port::name);
+        let is_renamed = b.is_some_and(|b| b.name() != name);
+        let spell = |port: &Port| if is_renamed { port.to_string() } else { port.ty().to_string() };
+        let change = Change::new(kind, name, format!("{qualifier}{}", words::name(name)));
+        changes.extend(change.unless_equal(a.map(spell), b.map(spell)));
+    }
+    // Callers may go by position, but not for what they need not give.
+    if qualifier.is_empty() && !pairs.iter().filter_map(|&(a, b)| a.and(b)).is_sorted() {
+        let [ours, theirs] = [ours, theirs].map(|names| Some(format!("{names:?}")));
+        changes.push(Change::new(kind, "", "order".into()).between(ours, theirs));
+    }
+    changes
+}
+
+pub fn opsets(around: &str, first: &[ir::OpsetImport], second: &[ir::OpsetImport]) -> Vec<Change> {
+    let domains: BTreeSet<_> =
+        first.iter().chain(second).map(|import| canonical_domain(&import.domain)).collect();
+    let change = |domain: &str| {
+        let [ours, theirs] = [first, second].map(|imports| {
+            let imports = imports.iter().filter(|import| canonical_domain(&import.domain) == domain);
+            imports.map(|import| import.version).max().map(|version| version.to_string())
+        });
+        let name = if domain.is_empty() { "ai.onnx" } else { domain };
+        Change::new(ChangeKind::Opset, name, format!("{around}{}", words::name(name)))
+            .unless_equal(ours, theirs)
+    };
+    domains.into_iter().filter_map(change).collect()
+}
+
+fn operators(first: &ir::Model, second: &ir::Model) -> Vec<Change> {
+    let [ours, theirs] = [first, second].map(counts);
+    let all: BTreeMap<_, _> = ours.iter().chain(&theirs).collect();
+    let change = |name: &String| {
+        let [ours, theirs] = [&ours, &theirs].map(|counts| counts.get(name).map(usize::to_string));
+        Change::new(ChangeKind::Operator, name, name.clone()).unless_equal(ours, theirs)
+    };
+    all.into_keys().filter_map(change).collect()
+}
+
+/// Without the constants, which count as weights.
+fn counts(model: &ir::Model) -> HashMap<String, usize> {
+    let functions = model.functions.iter().flat_map(|function| &function.nodes);
+    let inner = functions.clone().flat_map(ir::Node::subgraphs).flat_map(ir::Graph::all_nodes);
+    let mut counts = HashMap::new();
+    for node in model.graph.all_nodes().chain(functions).chain(inner) {
+        if Body::stored_by(node).is_none() {
+            *counts.entry(words::operator(node)).or_default() += 1;
+        }
+    }
+    counts
+}

@@ -1,0 +1,108 @@
+//! What differs between two models: `pairing` finds each node's counterpart, `structure` compares what the
+//! files hold, and `values` what the models compute.
+
+mod body;
+mod interface;
+mod pairing;
+mod report;
+mod structure;
+mod values;
+
+pub use report::{Change, ChangeKind, Diff, Gap, RunDiff};
+use sardonyx_tensor::{Result, Value, bail};
+
+use crate::verify::{Limits, Tolerance};
+use crate::{ModelData, RunOptions, SessionOptions};
+
+/// Looser than for a model's outputs, since inner values cross zero with the rounding of much larger sums.
+const VALUE_RTOL: f64 = 1e-3;
+const VALUE_ATOL: f64 = 1e-5;
+
+/// What `Model::diff_with` compares, and how closely.
+///
+/// Two numbers agree if `|second - first| <= atol + rtol * |first|`, and a NaN agrees with a NaN. Unless a
+/// tolerance is set here, weights and integers must be equal, and computed floats have an `rtol` of 1e-3
+/// and an `atol` of 1e-5.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct DiffOptions {
+    inputs: Option<Vec<(String, Value)>>,
+    outputs_only: bool,
+    limits: Limits,
+    session: SessionOptions,
+    run: RunOptions,
+}
+
+impl DiffOptions {
+    /// What `Model::diff` does.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also runs both models on these, and compares every value that has a counterpart.
+    ///
+    /// They are named as in the first model, but for those that only the second has. Floats are cast to the
+    /// second model's precision.
+    pub fn inputs(mut self, inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>) -> Self {
+        let owned = inputs.into_iter().map(|(name, value)| (name.as_ref().to_owned(), value.into()));
+        self.inputs = Some(owned.collect());
+        self
+    }
+
+    /// Compares only the outputs for the [`inputs`](Self::inputs), however the models arrive at them.
+    pub fn outputs_only(mut self, outputs_only: bool) -> Self {
+        self.outputs_only = outputs_only;
+        self
+    }
+
+    /// The relative tolerance, of weights too.
+    pub fn rtol(mut self, rtol: f64) -> Self {
+        self.limits.rtol = Some(rtol);
+        self
+    }
+
+    /// The absolute tolerance, of weights too.
+    pub fn atol(mut self, atol: f64) -> Self {
+        self.limits.atol = Some(atol);
+        self
+    }
+
+    /// Asks for a difference under `1.5 * 10^-decimal`, in place of `rtol` and `atol`.
+    pub fn decimal(mut self, decimal: i32) -> Self {
+        self.limits.decimal = Some(decimal);
+        self
+    }
+
+    /// How both models are prepared. Their choice of outputs is ignored.
+    pub fn session(mut self, session: SessionOptions) -> Self {
+        self.session = session;
+        self
+    }
+
+    /// Limits on each of the two runs.
+    pub fn run(mut self, run: RunOptions) -> Self {
+        self.run = run;
+        self
+    }
+}
+
+/// Compares two models, as `Model::diff_with` documents.
+pub fn diff(first: &ModelData, second: &ModelData, options: &DiffOptions) -> Result<Diff> {
+    let Limits { rtol, atol, decimal } = options.limits;
+    options.limits.check()?;
+    if options.outputs_only && options.inputs.is_none() {
+        bail!(Input, "comparing only the outputs needs inputs to run the models on");
+    }
+    let main = pairing::Pairing::of_models(first.ir(), second.ir());
+    let mut changes = Vec::new();
+    if !options.outputs_only {
+        let is_exact = rtol.or(atol).is_none() && decimal.is_none();
+        let tolerance = (!is_exact).then(|| Tolerance::new(options.limits, (Some(0.0), Some(0.0))));
+        changes = interface::changes(first, second);
+        changes.extend(structure::changes(first.ir(), second.ir(), &main, tolerance)?);
+        changes.sort_by_key(|change| change.kind);
+    }
+    let tolerance = Tolerance::new(options.limits, (Some(VALUE_RTOL), Some(VALUE_ATOL)));
+    let run = |inputs: &Vec<_>| values::compare([first, second], &main, inputs, tolerance, options);
+    Ok(Diff { changes, run: options.inputs.as_ref().map(run).transpose()? })
+}

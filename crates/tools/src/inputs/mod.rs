@@ -1,0 +1,209 @@
+mod random;
+
+use std::path::Path;
+
+use sardonyx_data::zoo;
+use sardonyx_data::{Contents, Normalization, Reading, TableOptions};
+use sardonyx_graph::{Axis, ValueInfo};
+use sardonyx_tensor::{Result, Value, bail, err};
+
+use crate::{IntoValue, ModelData, names};
+
+/// Gathers a model's inputs from data files, pictures, JSON text and seeded values.
+///
+/// Text and pictures have no element type and no clear shape, so they are read as the input that they
+/// fill declares. Stored floats and integers of another width are converted if they are in range.
+///
+/// ```
+/// use sardonyx::{Inputs, Model, Session};
+///
+/// # std::env::set_current_dir("../..").unwrap();
+/// let model = Model::load("examples/digits.onnx")?;
+/// let mut inputs = Inputs::new(&model);
+/// inputs.read("examples/seven.png")?;
+/// let outputs = Session::new(&model)?.run(inputs.iter())?;
+/// assert!(outputs["probabilities"].view::<f32>()?[[0, 7]] > 0.9);
+/// # Ok::<(), sardonyx::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Inputs<'m> {
+    model: &'m ModelData,
+    values: Vec<(&'m ValueInfo, Value)>,
+    sizes: Vec<(String, usize)>,
+    normalization: Option<Normalization>,
+    table: TableOptions,
+    notes: Vec<String>,
+}
+
+impl<'m> Inputs<'m> {
+    /// No inputs yet.
+    pub fn new(model: &'m ModelData) -> Self {
+        let table = TableOptions::new();
+        Self { model, values: Vec::new(), sizes: Vec::new(), normalization: None, table, notes: Vec::new() }
+    }
+
+    /// Gives a named axis the size that later pictures and random values will have.
+    pub fn set_dim(&mut self, name: &str, size: usize) -> Result<()> {
+        let mut known: Vec<&str> = self.declared().iter().flat_map(axes).filter_map(Axis::name).collect();
+        if !known.contains(&name) {
+            known.sort_unstable();
+            known.dedup();
+            let error = err!(Input, "no input of the model has an axis named {name:?}")
+                .with_detail(names::its("named axes", &known));
+            return Err(names::suggest(error, name, known.into_iter()));
+        }
+        self.sizes.insert(0, (name.to_owned(), size));
+        Ok(())
+    }
+
+    /// Sets how later pictures are scaled. Without it, their values run from 0 to 1.
+    pub fn set_normalization(&mut self, normalization: Normalization) {
+        self.normalization = Some(normalization);
+    }
+
+    /// Sets how later tables and other text files are read.
+    pub fn set_table_options(&mut self, options: TableOptions) {
+        self.table = options;
+    }
+
+    /// Fills an input with a value.
+    pub fn insert(&mut self, name: &str, value: impl IntoValue) -> Result<()> {
+        let input = self.input(name)?;
+        if self.is_filled(input) {
+            bail!(Input, "input {name:?} is given twice");
+        }
+        self.values.push((input, value.into_value()?));
+        Ok(())
+    }
+
+    /// Fills an input from JSON text, such as `16000` or `[[1, 2], [3, 4]]`.
+    pub fn insert_json(&mut self, name: &str, json: &str) -> Result<()> {
+        let value = self.reading(&[self.input(name)?]).literal(json);
+        self.insert(name, value.map_err(|error| error.at(format_args!("input {name:?}")))?)
+    }
+
+    /// Reads a file. One of named values (`.npz`, `.safetensors`, a JSON object, a table whose header names
+    /// inputs) fills inputs by name. One of a single value (`.npy`, `.pb`, a JSON list, any other table,
+    /// a picture) fills the first input that has none.
+    pub fn read(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, unfilled) = (path.as_ref(), self.unfilled());
+        match (self.contents(path, &unfilled)?, unfilled.first()) {
+            (Contents::One(value), Some(input)) => self.insert(&input.name, value),
+            (Contents::One(_), None) => Err(err!(Input, "no input is left for {} to fill", path.display())
+                .with_detail(names::its("inputs", self.model.inputs()))),
+            (Contents::Named(values), _) if self.is_test_set(&values) => self.read_test_set(path),
+            (Contents::Named(values), _) => values.into_iter().try_for_each(|(name, value)| {
+                self.insert(&name, value).map_err(|error| error.at(path.display()))
+            }),
+        }
+    }
+
+    /// Fills one input from a file: with its only value, or with the one that has the input's name.
+    pub fn read_as(&mut self, name: &str, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let mut values = match self.contents(path, &[self.input(name)?])? {
+            Contents::One(value) => return self.insert(name, value),
+            Contents::Named(values) => values,
+        };
+        match values.iter().position(|entry| entry.0 == name).or((values.len() == 1).then_some(0)) {
+            Some(position) => self.insert(name, values.swap_remove(position).1),
+            None => {
+                let held: Vec<_> = values.iter().map(|entry| format!("{:?}", entry.0)).collect();
+                let error = err!(Input, "{} holds no value named {name:?}", path.display());
+                Err(error.with_detail(names::its("values", &held)))
+            }
+        }
+    }
+
+    /// Fills the remaining inputs with values that depend on the seed alone: floats are standard normal,
+    /// and all others 0 or 1.
+    ///
+    /// A named axis has the size that was set for it, or else that it has in a given input, or else 1.
+    pub fn fill_random(&mut self, seed: u64) -> Result<()> {
+        let mut generator = fastrand::Rng::with_seed(seed);
+        for input in self.unfilled() {
+            let value = random::value(input.ty.as_ref(), &|axis| self.size_of(axis), &mut generator)
+                .map_err(|error| error.at(format_args!("cannot make up input {:?}", input.name)))?;
+            self.values.push((input, value));
+        }
+        Ok(())
+    }
+
+    /// The names and values, for [`Session::run`](crate::Session::run).
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
+        self.values.iter().map(|(input, value)| (input.name.as_str(), value))
+    }
+
+    /// What was done to the data that its owner may want to know, such as resizing or skipping a header.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    fn declared(&self) -> &'m [ValueInfo] {
+        &self.model.ir().graph.inputs
+    }
+
+    fn input(&self, name: &str) -> Result<&'m ValueInfo> {
+        let found = self.declared().iter().find(|input| input.name == name);
+        found.ok_or_else(|| names::unknown_input(name, self.model.inputs(), self.model.optional_inputs()))
+    }
+
+    fn is_filled(&self, input: &ValueInfo) -> bool {
+        self.values.iter().any(|(filled, _)| filled.name == input.name)
+    }
+
+    fn unfilled(&self) -> Vec<&'m ValueInfo> {
+        self.model.ir().graph.required_inputs().filter(|input| !self.is_filled(input)).collect()
+    }
+
+    fn reading<'a>(&'a self, targets: &'a [&'a ValueInfo]) -> Reading<'a> {
+        let (inputs, normalization) = (self.declared(), self.normalization.as_ref());
+        Reading {
+            inputs,
+            targets,
+            sizes: &self.sizes,
+            normalization,
+            table: self.table,
+            ..Reading::default()
+        }
+    }
+
+    fn contents(&mut self, path: &Path, targets: &[&ValueInfo]) -> Result<Contents> {
+        let mut reading = self.reading(targets);
+        let (contents, notes) = (reading.file(path)?, reading.notes);
+        self.note(path, &notes);
+        Ok(contents)
+    }
+
+    /// Whether these are the members of a Model Zoo `test_data_N.npz`, and not the model's own inputs.
+    fn is_test_set(&self, values: &[(String, Value)]) -> bool {
+        let names: Vec<&str> = values.iter().map(|entry| entry.0.as_str()).collect();
+        matches!(names[..], ["inputs", "outputs"] | ["outputs", "inputs"]) && self.input("outputs").is_err()
+    }
+
+    fn read_test_set(&mut self, path: &Path) -> Result<()> {
+        let set =
+            zoo::read_test_set(path, &self.model.ir().graph).map_err(|error| error.at(path.display()))?;
+        self.note(path, &set.notes);
+        set.inputs.into_iter().try_for_each(|(name, value)| self.insert(&name, value))
+    }
+
+    fn note(&mut self, path: &Path, notes: &[String]) {
+        self.notes.extend(notes.iter().map(|note| format!("{}: {note}", path.display())));
+    }
+
+    fn size_of(&self, axis: &Axis) -> usize {
+        let chosen = self.sizes.iter().map(|(name, size)| (name.as_str(), *size));
+        let given = self.values.iter().flat_map(|(input, value)| {
+            let shape = if let Value::Tensor(tensor) = value { tensor.shape() } else { &[] };
+            axes(input).iter().zip(shape).filter_map(|(axis, &size)| Some((axis.name()?, size)))
+        });
+        let by_name =
+            || chosen.chain(given).find(|(name, _)| Some(*name) == axis.name()).map(|found| found.1);
+        axis.fixed().or_else(by_name).unwrap_or(1)
+    }
+}
+
+fn axes(input: &ValueInfo) -> &[Axis] {
+    input.ty.as_ref().and_then(|ty| ty.as_tensor()?.shape.as_deref()).unwrap_or_default()
+}

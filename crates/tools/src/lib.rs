@@ -1,0 +1,20 @@
+//! The jobs that are built on a session: diff, verify, train, reading inputs, and making tokenizer models.
+//!
+//! The crate `sardonyx` re-exports this API, and makes methods of `Model` out of the functions.
+#![forbid(unsafe_code)]
+
+mod diff;
+mod inputs;
+mod test_data;
+#[cfg(feature = "tokenizers")]
+pub mod tokenizer;
+mod train;
+mod verify;
+
+pub use diff::{Change, ChangeKind, Diff, DiffOptions, Gap, RunDiff, diff};
+pub use inputs::Inputs;
+use sardonyx_data::TableOptions;
+use sardonyx_session::*;
+pub use test_data::{TestData, find_models, load_test_data};
+pub use train::{Epoch, Loss, Optimizer, Progress, TrainOptions, Trainer};
+pub use verify::{Difference, Mismatch, ModelReport, Report, SetReport, VerifyOptions, verify, verify_with};

@@ -1,0 +1,161 @@
+//! Going through the data.
+
+use std::path::Path;
+
+use sardonyx_tensor::{Result, Tensor, bail, err};
+
+use super::examples::Examples;
+use super::{MEASURE, Trainer, files, number};
+use crate::Dim;
+
+const USUAL_BATCH: usize = 32;
+
+/// What one pass over the data came to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// The mean over its rows, each as it was when its batch was taken.
+    pub loss: f64,
+    /// That of the rows that are held out, after the epoch.
+    pub validation_loss: Option<f64>,
+    /// With cross-entropy, the share of those whose class has the highest score.
+    pub validation_accuracy: Option<f64>,
+}
+
+/// How far training is. It is reported after each batch, and once more after each epoch.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Counted from 1.
+    pub epoch: usize,
+    /// The batches of this epoch that are done.
+    pub batch: usize,
+    /// How many it has, if that is known.
+    pub batches: Option<usize>,
+    /// The mean of this epoch so far.
+    pub loss: f64,
+    /// The epoch's result, once it is over and any checkpoint is written.
+    pub finished: Option<Epoch>,
+}
+
+/// An error from `watch` stops any of these, and is returned.
+impl Trainer {
+    /// Trains on shuffled batches of arrays that each have a row for every example.
+    ///
+    /// An array goes to the input of its name, and one named `target`, `label` or `y` is the target. If that leaves as
+    /// many arrays as are missing, those go in order, with the target last.
+    pub fn fit(
+        &mut self,
+        arrays: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
+        watch: impl FnMut(&Progress) -> Result<()>,
+    ) -> Result<()> {
+        let all = self.arrange(arrays)?;
+        let mut order: Vec<usize> = (0..all.rows).collect();
+        fastrand::Rng::with_seed(self.options.seed).shuffle(&mut order);
+        let (held_out, kept) = order.split_at((self.options.validation * all.rows as f64).ceil() as usize);
+
+        // A model that is fixed at one size cannot take a short last batch.
+        let fixed = self.layout.ports[0]
+            .shape()
+            .and_then(|shape| if let Some(&Dim::Fixed(rows)) = shape.first() { Some(rows) } else { None });
+        let size = self.options.batch_size.or(fixed).unwrap_or(USUAL_BATCH).max(1);
+        let batches = |rows: &[usize]| -> Vec<Vec<usize>> {
+            rows.chunks(size)
+                .filter(|rows| fixed.is_none() || rows.len() == size)
+                .map(<[usize]>::to_vec)
+                .collect()
+        };
+        if batches(kept).is_empty() || (!held_out.is_empty() && batches(held_out).is_empty()) {
+            bail!(Input, "{} rows are too few for a batch to train on and one to hold out", all.rows);
+        }
+        let picked = |rows: Vec<usize>| all.pick(&rows);
+        let shuffled = |seed: u64| {
+            let mut order = kept.to_vec();
+            fastrand::Rng::with_seed(seed).shuffle(&mut order);
+            Ok(batches(&order).into_iter().map(picked))
+        };
+        self.run_epochs(shuffled, |_, batch| Ok(batch), || batches(held_out).into_iter().map(picked), watch)
+    }
+
+    /// Like [`fit`](Self::fit), from an `.npz` or `.safetensors` file, or a CSV table with a row for each example.
+    pub fn fit_file(
+        &mut self,
+        path: impl AsRef<Path>,
+        watch: impl FnMut(&Progress) -> Result<()>,
+    ) -> Result<()> {
+        self.fit(files::read(path.as_ref(), &self.layout, self.options.table)?, watch)
+    }
+
+    /// Trains on the batches that `batches` gives for each epoch, as they come.
+    pub fn fit_batches<I: IntoIterator<Item = Result<Vec<(String, Tensor)>>>>(
+        &mut self,
+        mut batches: impl FnMut() -> Result<I>,
+        watch: impl FnMut(&Progress) -> Result<()>,
+    ) -> Result<()> {
+        if self.options.validation > 0.0 || self.options.batch_size.is_some() {
+            bail!(Input, "batches that come ready cannot be split or resized; give whole arrays for that");
+        }
+        self.run_epochs(
+            |_| batches().map(I::into_iter),
+            |trainer, arrays| trainer.layout.arrange(arrays),
+            std::iter::empty,
+            watch,
+        )
+    }
+
+    fn run_epochs<B, I: Iterator<Item = Result<B>>, V: Iterator<Item = Result<Examples>>>(
+        &mut self,
+        mut batches: impl FnMut(u64) -> Result<I>,
+        arrange: impl Fn(&Self, B) -> Result<Examples>,
+        held_out: impl Fn() -> V,
+        mut watch: impl FnMut(&Progress) -> Result<()>,
+    ) -> Result<()> {
+        while self.history.len() < self.options.epochs {
+            let (epoch, all) = (self.history.len() + 1, batches(self.seed_of_epoch(self.history.len()))?);
+            let mut progress =
+                Progress { epoch, batch: 0, batches: all.size_hint().1, loss: 0.0, finished: None };
+            let mut rows = 0;
+            for batch in all {
+                let batch = arrange(self, batch?)?;
+                rows += batch.rows;
+                progress.loss += (self.step_on(&batch)? - progress.loss) * batch.rows as f64 / rows as f64;
+                progress.batch += 1;
+                watch(&progress)?;
+            }
+            if rows == 0 {
+                return Err(err!(Input, "epoch {epoch} has no batches")
+                    .with_hint("give something that can be gone through again"));
+            }
+            let [validation_loss, validation_accuracy] = self.measure(held_out())?;
+            progress.finished = Some(Epoch { loss: progress.loss, validation_loss, validation_accuracy });
+            self.history.extend(progress.finished);
+            self.reseed();
+            self.options.checkpoint.clone().iter().try_for_each(|path| self.save_checkpoint(path))?;
+            watch(&progress)?;
+        }
+        Ok(())
+    }
+
+    /// The means of the loss and of the accuracy.
+    fn measure(&mut self, batches: impl Iterator<Item = Result<Examples>>) -> Result<[Option<f64>; 2]> {
+        let (mut sums, mut rows) = ([None; 2], 0.0);
+        for batch in batches {
+            let batch = batch?;
+            for (sum, value) in sums.iter_mut().zip(self.run(MEASURE, &batch)?) {
+                *sum.get_or_insert(0.0) += number(&value)? * batch.rows as f64;
+            }
+            rows += batch.rows as f64;
+        }
+        Ok(sums.map(|sum| Some(sum? / rows)))
+    }
+
+    /// A model that draws numbers gets new sessions for each epoch, so that a resumed run draws the same.
+    fn reseed(&mut self) {
+        let draws = |name: &str| {
+            ["Random", "Dropout", "Bernoulli", "Multinomial"].iter().any(|start| name.starts_with(start))
+        };
+        if self.model.ir().graph.all_nodes().any(|node| draws(&node.op_type)) {
+            self.graphs.iter_mut().for_each(|(_, session)| *session = None);
+        }
+    }
+}
