@@ -178,6 +178,10 @@ class InferenceSession:
         version, metadata = model.version() or _NO_VERSION, dict(model.metadata())
         return ModelMetadata(producer, graph, graph_description, domain, description, version, metadata)
 
+    def get_fallback_count(self) -> int:
+        """How often the model or a subgraph has run on its slower fallback plan. onnxruntime lacks this."""
+        return self._native.fallback_count()
+
     def get_session_options(self) -> SessionOptions:
         """A copy of those that it was made with."""
         return copy.copy(self._options)

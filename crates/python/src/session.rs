@@ -76,6 +76,10 @@ impl Session {
         self.0.warnings().to_vec()
     }
 
+    fn fallback_count(&self) -> u64 {
+        self.0.fallback_count()
+    }
+
     /// With `profile`, a list, it adds a row for each kernel to that.
     #[pyo3(signature = (feed, names, timeout = None, cancel = None, profile = None, /))]
     fn run<'py>(

@@ -1,14 +1,14 @@
-//! The programs inside ops, which are optimised and planned once, as a model is.
+//! Subgraphs, such as the body of a Loop. Each is optimised and planned once, as a model is.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use sardonyx_tensor::Value;
 
-use crate::plans::{Given, OptLevel, Plans};
+use crate::plans::{FallbackCount, Given, OptLevel, Plans};
 use crate::prelude::*;
 
-/// Gives each op that has bodies those that `replacement` makes of them.
+/// Replaces each subgraph of each op with what `replacement` makes of it.
 pub fn replace_bodies(
     program: &mut Program,
     mut replacement: impl FnMut(&Program, &Node, &Body) -> Result<Body>,
@@ -24,15 +24,15 @@ pub fn replace_bodies(
     Ok(())
 }
 
-pub fn plan_bodies(program: &mut Program, effort: OptLevel) -> Result<()> {
+pub fn plan_bodies(program: &mut Program, level: OptLevel, fallback_count: &FallbackCount) -> Result<()> {
     replace_bodies(program, |outer, node, body| {
         let inner = &body.program;
-        let general: Vec<_> = inner.inputs().iter().map(|&input| inner.fact(input).portable()).collect();
+        let fallback: Vec<_> = inner.inputs().iter().map(|&input| inner.fact(input).portable()).collect();
         // By now more may be known of the captured values than when the body was read.
-        let mut usual: Vec<_> = general.iter().cloned().map(Given::Input).collect();
+        let mut specialized: Vec<_> = fallback.iter().cloned().map(Given::Input).collect();
         let mut symbols = HashMap::new();
         for (given, value) in
-            usual.iter_mut().rev().zip(node.inputs.0.iter().rev().flatten()).take(body.captures)
+            specialized.iter_mut().rev().zip(node.inputs.0.iter().rev().flatten()).take(body.captures)
         {
             let mut fact = outer.fact(*value).portable();
             for (size, outer) in fact.shape.iter_mut().flatten().zip(outer.shape(*value).unwrap_or_default())
@@ -45,14 +45,14 @@ pub fn plan_bodies(program: &mut Program, effort: OptLevel) -> Result<()> {
             *given =
                 outer.fact(*value).weight().map_or(Given::Input(fact), |weight| Given::Fixed(weight.clone()));
         }
-        let plans = Plans::new(inner.clone(), effort, &usual, general)?;
+        let plans = Plans::new(inner.clone(), level, &specialized, fallback, fallback_count.clone())?;
         Ok(Body { plan: Some(Arc::new(plans)), ..body.clone() })
     })
 }
 
 impl Planned for Plans {
-    fn run(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Value>> {
-        self.try_usual(|plan| plan.run(inputs, control, None))
-            .unwrap_or_else(|| self.general()?.run(inputs, control, None))
+    fn run(&self, inputs: &[Value], cancellation: &Cancellation) -> Result<Vec<Value>> {
+        self.try_specialized(|plan| plan.run(inputs, cancellation, None))
+            .unwrap_or_else(|| self.fallback()?.run(inputs, cancellation, None))
     }
 }

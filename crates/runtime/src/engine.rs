@@ -43,7 +43,7 @@ impl Default for Options {
 pub struct Engine {
     loaded: Loaded,
     plans: Plans,
-    /// Pairs of an input and an axis, which the usual plan takes to be of one size.
+    /// Pairs of (input, axis) with the same name, which the specialised plan assumes to be of equal size.
     equal_axes: Vec<[(usize, usize); 2]>,
 }
 
@@ -52,10 +52,11 @@ impl Engine {
         let loaded = with_seed(options.seed, || load(model, options))?;
         let required = loaded.inputs.iter().map(|input| declared_fact(input, true).map(Given::Input));
         let defaults = loaded.default_values.iter().map(|value| Ok(Given::Fixed(value.clone().into())));
-        let effort = if options.optimize { OptLevel::Usual } else { OptLevel::Plain };
-        let usual: Vec<_> = required.chain(defaults).collect::<Result<_>>()?;
-        let general = loaded.inputs.iter().chain(&loaded.defaults).map(|input| declared_fact(input, false));
-        let plans = Plans::new(loaded.program.clone(), effort, &usual, general.collect::<Result<_>>()?)?;
+        let level = if options.optimize { OptLevel::Specialized } else { OptLevel::Unoptimized };
+        let specialized: Vec<_> = required.chain(defaults).collect::<Result<_>>()?;
+        let fallback = loaded.inputs.iter().chain(&loaded.defaults).map(|input| declared_fact(input, false));
+        let fallback = fallback.collect::<Result<_>>()?;
+        let plans = Plans::new(loaded.program.clone(), level, &specialized, fallback, Default::default())?;
         Ok(Self { equal_axes: equal_axes(&loaded.inputs), loaded, plans })
     }
 
@@ -77,16 +78,21 @@ impl Engine {
         self.loaded.program.cpu.threads.count()
     }
 
+    /// How often the model or one of its subgraphs has run on a fallback plan.
+    pub fn fallback_count(&self) -> u64 {
+        self.plans.fallback_count()
+    }
+
     /// The values must have the declared types, ranks and fixed sizes. `overrides` are by index in
     /// [`defaults`](Self::defaults). The outputs share memory with nothing else.
     pub fn run(
         &self,
         inputs: Vec<Value>,
         overrides: Vec<(usize, Value)>,
-        control: &Cancellation,
+        cancellation: &Cancellation,
     ) -> Result<Vec<Value>> {
         self.with_plan(inputs, overrides, |plan, inputs| {
-            let mut outputs = control.over(|| plan.run(inputs, control, None))?;
+            let mut outputs = cancellation.over(|| plan.run(inputs, cancellation, None))?;
             outputs.iter_mut().try_for_each(unshare)?;
             Ok(outputs)
         })
@@ -97,11 +103,11 @@ impl Engine {
         &self,
         inputs: Vec<Value>,
         overrides: Vec<(usize, Value)>,
-        control: &Cancellation,
+        cancellation: &Cancellation,
     ) -> Result<(Vec<Value>, Vec<StepProfile>)> {
         self.with_plan(inputs, overrides, |plan, inputs| {
             let mut steps = Vec::new();
-            let mut outputs = control.over(|| plan.run(inputs, control, Some(&mut steps)))?;
+            let mut outputs = cancellation.over(|| plan.run(inputs, cancellation, Some(&mut steps)))?;
             outputs.iter_mut().try_for_each(unshare)?;
             Ok((outputs, steps))
         })
@@ -117,18 +123,31 @@ impl Engine {
         if inputs.len() != required {
             return Err(err!(Input, "the model takes {required} inputs, not {}", inputs.len()));
         }
-        let size = |(input, axis): (usize, usize)| inputs[input].as_tensor().ok()?.shape().get(axis).copied();
-        let is_usual = overrides.is_empty() && self.equal_axes.iter().all(|&[a, b]| size(a) == size(b));
-        if let Some(result) = is_usual.then(|| self.plans.try_usual(|plan| run(plan, &inputs))).flatten() {
+        if let Some((index, _)) = overrides.iter().find(|(index, _)| *index >= self.defaults().len()) {
+            return Err(err!(Input, "the model has no default {index}"));
+        }
+        let checked =
+            |plan: &Plan| self.check_assumptions(&inputs, &overrides).and_then(|()| run(plan, &inputs));
+        if let Some(result) = self.plans.try_specialized(checked) {
             return result;
         }
         inputs.extend(self.loaded.default_values.iter().map(Value::from));
         for (index, value) in overrides {
-            *inputs[required..]
-                .get_mut(index)
-                .ok_or_else(|| err!(Input, "the model has no default {index}"))? = value;
+            inputs[required + index] = value;
         }
-        run(self.plans.general()?, &inputs)
+        run(self.plans.fallback()?, &inputs)
+    }
+
+    /// Checks what the specialised plan assumes of the inputs. Its guards check the rest.
+    #[inline]
+    fn check_assumptions(&self, inputs: &[Value], overrides: &[(usize, Value)]) -> Result<()> {
+        if let Some(default) = overrides.first().and_then(|(index, _)| self.defaults().get(*index)) {
+            return Err(err!(Assumption, "the run overrides the weight {:?}", default.name));
+        }
+        let size = |(input, axis): (usize, usize)| inputs[input].as_tensor().ok()?.shape().get(axis).copied();
+        let Some(pair) = self.equal_axes.iter().find(|&&[a, b]| size(a) != size(b)) else { return Ok(()) };
+        let [a, b] = pair.map(|(input, axis)| format!("axis {axis} of {:?}", self.inputs()[input].name));
+        Err(err!(Assumption, "{a} and {b} have the same name, but different sizes"))
     }
 }
 

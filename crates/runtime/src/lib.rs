@@ -1,9 +1,9 @@
 //! Turns a model into a plan, and runs it.
 //!
-//! A model is imported once, with its weights packed, into a program that assumes nothing. The plan that
-//! nearly every run takes is that program optimised on what is usually true: that axes of one name are
-//! equal, that defaults are not overridden, that a slice ends within its axis. The plan checks all of it.
-//! A run in which something does not hold takes a second plan, which is built when first needed.
+//! A model is imported once, with its weights packed, into a program that assumes nothing. The *specialised plan* is
+//! that program optimised on assumptions that nearly always hold: axes of one name are equal, no default is overridden,
+//! a slice ends within its axis. Each run checks them. If one fails, the run takes the *fallback plan*, which assumes
+//! nothing and is built when first needed.
 
 mod bodies;
 mod engine;

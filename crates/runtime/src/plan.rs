@@ -7,6 +7,7 @@ use sardonyx_tensor::{BufferCache, Value};
 use smallvec::SmallVec;
 
 use crate::execute::State;
+use crate::fused::Guard;
 use crate::optimize::Packer;
 use crate::prelude::*;
 
@@ -58,7 +59,7 @@ impl Plan {
 
         let leaves = leaving_values(&program);
         let (mut steps, mut last_readers) = (Vec::<Step>::new(), Vec::new());
-        for node in program.schedule().into_iter().filter_map(|id| program.node(id)) {
+        for node in guards_first(&program) {
             let place = |input: &Option<ValueId>| input.map_or(Place::Absent, |input| places[input.index()]);
             let step = Step {
                 op: node.op.clone(),
@@ -101,6 +102,31 @@ impl Plan {
             idle: BufferCache::default(),
         })
     }
+}
+
+/// The nodes in the order in which they run: each guard with what it needs, and then the rest.
+///
+/// Guards were added in the order in which the assumptions were made, so what one needs relies only on earlier ones.
+/// No step therefore runs on a false assumption, and an error from any other step is a real one.
+fn guards_first(program: &Program) -> Vec<&Node> {
+    let mut nodes: Vec<_> =
+        program.schedule().into_iter().filter_map(|id| Some((id, program.node(id)?))).collect();
+    // The earliest guard that needs a value, or a node. `Ok` sorts before `Err`, which stands for none.
+    let mut needed_by = vec![Err(()); program.value_count()];
+    let first_guard = |needed_by: &[Result<NodeId, ()>], &(id, node): &(NodeId, &Node)| {
+        let own = if node.op.is::<Guard>() { Ok(id) } else { Err(()) };
+        node.outputs.iter().map(|output| needed_by[output.index()]).fold(own, Ord::min)
+    };
+    for entry in nodes.iter().rev() {
+        let guard = first_guard(&needed_by, entry);
+        entry
+            .1
+            .inputs
+            .present()
+            .for_each(|input| needed_by[input.index()] = guard.min(needed_by[input.index()]));
+    }
+    nodes.sort_by_key(|entry| first_guard(&needed_by, entry));
+    nodes.into_iter().map(|(_, node)| node).collect()
 }
 
 /// For each value, whether its memory is that of an output.

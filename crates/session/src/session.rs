@@ -106,6 +106,14 @@ impl Session {
         self.engine.threads()
     }
 
+    /// How often the model or one of its subgraphs has run on its fallback plan, which is slower.
+    ///
+    /// That happens when an assumption of the specialised plan fails, as when a run overrides a weight, or two axes of
+    /// one name differ in size. The log target `sardonyx::fallback` gives each cause, at the level `info`.
+    pub fn fallback_count(&self) -> u64 {
+        self.engine.fallback_count()
+    }
+
     /// Runs the model on inputs by name, in any order.
     ///
     /// The names, types and shapes are checked first. Inputs are never written to.

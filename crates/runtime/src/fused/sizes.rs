@@ -15,7 +15,8 @@ impl Bindings {
             let &(_, input, axis) = self.0.iter().find(|(bound, ..)| bound == symbol)?;
             cx.optional(input)?.as_slice::<i64>().ok()?.get(axis).copied()
         };
-        dim.evaluate(&value_of).ok_or_else(|| err!(Invalid, "the size {dim} overflows, or divides by zero"))
+        dim.evaluate(&value_of)
+            .ok_or_else(|| err!(Assumption, "the size {dim} overflows, or divides by zero"))
     }
 }
 
@@ -46,7 +47,7 @@ impl Op for Evaluate {
     }
 }
 
-/// Fails a run in which an assumption of the plan is false.
+/// Checks one assumption of a specialised plan. If it fails, the run starts again on the fallback plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Guard {
     pub assumption: Assumption,
@@ -61,7 +62,7 @@ impl Op for Guard {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let Assumption(low, high) = &self.assumption;
         let holds = self.bindings.evaluate(cx, low)? <= self.bindings.evaluate(cx, high)?;
-        if holds { Ok(()) } else { Err(err!(Assumption, "{low} is more than {high}")) }
+        if holds { Ok(()) } else { Err(err!(Assumption, "the plan assumes that {low} is at most {high}")) }
     }
 
     fn output_count(&self) -> usize {

@@ -13,18 +13,30 @@ fn one_name_may_stand_for_two_sizes() {
     let engine = engine("input a n; input b n; size = Shape b; y = Expand a size");
     let (one, three) = (Tensor::vector(vec![7f32]), noise(&[3], 0));
     assert_eq!(run(&engine, &[three.clone(), three.clone()]), three);
+    assert_eq!(engine.fallback_count(), 0);
     assert_eq!(run(&engine, &[one, three]), Tensor::vector(vec![7f32; 3]));
+    assert_eq!(engine.fallback_count(), 1);
 }
 
 #[test]
-fn a_false_assumption_takes_the_general_plan() {
-    // The table has eight rows, and the usual plan takes it that no input is longer.
+fn a_false_assumption_takes_the_fallback_plan() {
+    // The table has eight rows, and the specialised plan assumes that no input is longer.
     let text = "input x t; weight table 8,2; ints zero 0; len = Shape x; rows = Slice table zero len
         size = Shape rows; y = Cast size to=1";
     let engine = engine(text);
     for (len, rows) in [(3, 3f32), (20, 8.0), (5, 5.0)] {
         assert_eq!(run(&engine, &[noise(&[len], 0)]), Tensor::vector(vec![rows, 2.0]));
     }
+    assert_eq!(engine.fallback_count(), 1);
+}
+
+#[test]
+fn assumptions_that_can_never_hold_leave_the_fallback_plan() {
+    // The default has three elements, and only an override of two can be added to x.
+    let engine = engine("input x 2; input w n; weight w 3; y = Add x w");
+    let ones = || Value::from(Tensor::vector(vec![1f32; 2]));
+    let outputs = engine.run(vec![ones()], vec![(0, ones())], &Cancellation::default()).unwrap();
+    assert_eq!((outputs, engine.fallback_count()), (vec![Tensor::vector(vec![2f32; 2]).into()], 1));
 }
 
 #[test]
@@ -42,12 +54,13 @@ fn sizes_that_depend_on_data_are_found_in_each_run() {
 fn a_default_can_be_overridden_for_one_run() {
     let engine = engine("input x 1,2; input w 2,2; weight w 2,2; y = MatMul x w");
     let (x, identity) = (noise(&[1, 2], 9), Tensor::new(&[2, 2], vec![1f32, 0.0, 0.0, 1.0]).unwrap());
-    let usual = run(&engine, std::slice::from_ref(&x));
+    let default = run(&engine, std::slice::from_ref(&x));
     let overridden =
         engine.run(vec![(&x).into()], vec![(0, identity.into())], &Cancellation::default()).unwrap();
     assert_eq!(overridden, [Value::from(&x)]);
-    assert_ne!(usual, x);
-    assert_eq!(run(&engine, &[x]), usual);
+    assert_ne!(default, x);
+    assert_eq!(run(&engine, &[x]), default);
+    assert_eq!(engine.fallback_count(), 1);
 }
 
 #[test]
@@ -89,6 +102,7 @@ fn a_run_that_fails_or_is_stopped_leaves_the_engine_whole() {
     let before = go(2, Cancellation::default()).unwrap();
     let misfit = go(3, Cancellation::default()).unwrap_err();
     assert!(misfit.message().contains("[2] and [3] do not broadcast"), "{misfit}");
+    assert_eq!(engine.fallback_count(), 0, "a user's error is computed once");
     for control in [
         Cancellation::new(Some(Instant::now()), None, None),
         Cancellation::new(None, Some(Arc::new(true.into())), None),

@@ -1,0 +1,48 @@
+"""The fallback plan runs for a failed assumption, and for nothing else."""
+
+import numpy as np
+import onnx
+import pytest
+from huggingface_hub import hf_hub_download
+
+import sardonyx as sx
+from test_conformance import ALL_CASES, as_value
+from test_real_models import LIGHT, LIGHT_NAMES
+
+
+def session_of(text, options=None):
+    header = '<ir_version: 10, opset_import: ["": 21, "acme": 1]>'
+    return sx.InferenceSession(onnx.parser.parse_model(header + text), options)
+
+
+def test_no_conformance_case_falls_back():
+    fallen = []
+    for case in ALL_CASES:
+        session, names = sx.InferenceSession(case.model), [value.name for value in case.model.graph.input]
+        for inputs, _ in case.data_sets:
+            session.run(None, dict(zip(names, map(as_value, inputs), strict=True)))
+        fallen += [case.name] * session.get_fallback_count()
+    assert fallen == []
+
+
+@pytest.mark.parametrize("name", LIGHT_NAMES.split())
+def test_no_light_model_falls_back(name):
+    session = sx.InferenceSession(LIGHT / f"light_{name}.onnx")
+    session.run(None, {port.name: np.ones(port.shape, np.float32) for port in session.get_inputs()})
+    assert session.get_fallback_count() == 0
+
+
+def test_minilm_does_not_fall_back():
+    session = sx.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    for shape in (1, 1), (3, 17):
+        session.run(None, {port.name: np.ones(shape, np.int64) for port in session.get_inputs()})
+    assert session.get_fallback_count() == 0
+
+
+def test_a_failing_kernel_runs_once():
+    calls, options = [], sx.SessionOptions()
+    options.register_custom_operator("acme", "Fail", lambda x: calls.append(x) or 1 / 0)
+    session = session_of("g (float[n] x) => (float[n] y) { y = acme.Fail(x) }", options)
+    with pytest.raises(sx.InvalidModelError, match="division by zero"):
+        session.run(None, {"x": np.ones(2, np.float32)})
+    assert (len(calls), session.get_fallback_count()) == (1, 0)
