@@ -46,3 +46,16 @@ def test_a_failing_kernel_runs_once():
     with pytest.raises(sx.InvalidModelError, match="division by zero"):
         session.run(None, {"x": np.ones(2, np.float32)})
     assert (len(calls), session.get_fallback_count()) == (1, 0)
+
+
+def test_a_fallback_is_counted_and_logged_with_its_cause(capfd):
+    session = session_of("g (float[n] a, float[n] b) => (float[m] y) { y = Add(a, b) }")
+    feed = {"a": np.ones(1, np.float32), "b": np.ones(3, np.float32)}
+    sx.set_default_logger_severity(1)
+    try:
+        assert session.run(None, feed)[0].tolist() == [2, 2, 2]
+    finally:
+        sx.set_default_logger_severity(2)
+    assert 'axis 0 of "a" and axis 0 of "b" have the same name' in capfd.readouterr().err
+    session.run(None, feed)
+    assert (session.get_fallback_count(), capfd.readouterr().err) == (2, "")

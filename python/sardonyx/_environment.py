@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from . import _native
 from .errors import InputError
 
 CPU = "CPUExecutionProvider"
@@ -36,13 +37,17 @@ def set_seed(value: int, /) -> None:
 
 
 def set_default_logger_severity(severity: int, /) -> None:
-    """Take a level from 0 to 4. It has no effect: sardonyx logs nothing, and warns through `warnings`."""
+    """Set what is logged on standard error, from 0 to 4. Warnings go through `warnings` at every level.
+
+    1 logs each optimiser pass and each use of the fallback plan, 0 also each rewrite, and the others nothing.
+    """
     if severity not in range(5):
         raise InputError(f"a severity is from 0 to 4, not {severity}")
+    _native.set_verbosity(max(0, 2 - int(severity)))
 
 
 def set_default_logger_verbosity(level: int, /) -> None:
-    """Do nothing: sardonyx logs nothing."""
+    """Do nothing: the severity alone decides what is logged."""
 
 
 def disable_telemetry_events() -> None:

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use clap::Args;
-use sardonyx::{DType, Dim, Model, Node, Port, Result, TypeKind, Weight};
+use sardonyx::{DType, Dim, Model, Node, PlanStep, Port, Result, Session, TypeKind, Weight};
 use serde_json::{Value as Json, json};
 
 use crate::text::{counted, domain_name, grouped, print, table};
@@ -20,6 +20,10 @@ pub struct Inspect {
     #[arg(long)]
     nodes: bool,
 
+    /// Also list the steps that a run takes, after the optimiser
+    #[arg(long)]
+    plan: bool,
+
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -28,6 +32,7 @@ pub struct Inspect {
 struct Report<'a> {
     model: &'a Model,
     with_nodes: bool,
+    plan: Option<Vec<PlanStep>>,
     /// Worked out only if something will show it.
     inferred: HashMap<String, Port>,
 }
@@ -38,7 +43,8 @@ impl Inspect {
         let needs_types = (self.nodes && self.json) || model.outputs().iter().any(is_vague);
         let values = needs_types.then(|| model.graph().values()).into_iter().flatten();
         let inferred = values.map(|value| (value.name().to_owned(), value.port().clone())).collect();
-        let report = Report { model: &model, with_nodes: self.nodes, inferred };
+        let plan = self.plan.then(|| Session::new(&model)?.plan()).transpose()?;
+        let report = Report { plan, model: &model, with_nodes: self.nodes, inferred };
         if self.json { print(report.json()) } else { print(report.text()) }
     }
 }
@@ -102,6 +108,14 @@ impl Report<'_> {
         if self.with_nodes {
             sections.push(("Nodes", table("<", model.to_string().lines().map(|line| vec![line.to_owned()]))));
         }
+        let step = |step: &PlanStep| {
+            vec![
+                step.outputs.join(", "),
+                format!("{}({})", step.kernel, step.inputs.join(", ")),
+                step.node.clone(),
+            ]
+        };
+        sections.push(("Plan", table("<<<", self.plan.iter().flatten().map(step))));
         let sections = sections.iter().filter(|(_, body)| !body.is_empty());
         sections.map(|(title, body)| format!("{title}\n{body}")).collect::<Vec<_>>().join("\n\n")
     }
@@ -134,6 +148,10 @@ impl Report<'_> {
             };
             report["weights"] = model.weights().map(weight).collect();
             report["nodes"] = model.nodes().map(node).collect();
+        }
+        if let Some(plan) = &self.plan {
+            let step = |step: &PlanStep| json!({ "kernel": step.kernel, "node": step.node, "inputs": step.inputs, "outputs": step.outputs });
+            report["plan"] = plan.iter().map(step).collect();
         }
         report
     }

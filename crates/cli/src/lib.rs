@@ -10,6 +10,7 @@ mod diff;
 mod draw;
 mod feed;
 mod inspect;
+mod logging;
 mod ops;
 mod run;
 mod text;
@@ -21,6 +22,7 @@ mod write;
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
+pub use logging::set_verbosity;
 use sardonyx::Limit;
 
 const FAILURE: u8 = 1;
@@ -36,6 +38,10 @@ struct Cli {
     /// Change a limit: nesting, unfolding, rank, folding, unpacking, pixels or memory, as in memory=4G
     #[arg(long, global = true, value_name = "NAME=N", value_parser = args::limit, help_heading = "Limits")]
     limit: Vec<(Limit, usize)>,
+
+    /// Log each optimiser pass and each use of the fallback plan. Give it twice to log each rewrite too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Logging")]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -89,7 +95,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 /// Runs the command, whose own name is the first argument, and returns its exit status: 0 for success,
 /// 1 for a failed job or check, and 2 for wrong usage.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let Cli { command, limit } = match Cli::try_parse_from(arguments) {
+    let Cli { command, limit, verbose } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(usage) => {
             _ = usage.print();
@@ -100,6 +106,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         text::tell("error", error);
         return WRONG_USAGE;
     }
+    let verbosity_before = (verbose > 0).then(|| set_verbosity(verbose));
     let outcome = match command {
         Command::Run(run) => run.execute().map(|()| 0),
         Command::Verify(verify) => verify.execute().map(|passed| if passed { 0 } else { FAILURE }),
@@ -119,6 +126,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Ops(ops) => ops.execute().map(|complete| if complete { 0 } else { FAILURE }),
         Command::Tokenizer(tokenizer) => tokenizer.execute().map(|()| 0),
     };
+    // The Python package runs commands in a process that goes on.
+    verbosity_before.map(set_verbosity);
     outcome.unwrap_or_else(|error| {
         text::tell("error", error);
         FAILURE

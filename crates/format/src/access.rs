@@ -14,6 +14,7 @@ pub struct Access {
     /// group, and the others can only take permissions away.
     files: Vec<Metadata>,
     /// Without any such file, a new one has the usual permissions but for these.
+    #[cfg_attr(not(unix), expect(dead_code))]
     denied: u32,
 }
 

@@ -7,6 +7,7 @@
 #[macro_use]
 mod op;
 
+pub mod pattern;
 pub mod prelude;
 pub mod program;
 pub mod schema;

@@ -62,6 +62,11 @@ mod _native {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pyfunction]
+    fn set_verbosity(verbosity: u8) {
+        sardonyx_cli::set_verbosity(verbosity);
+    }
+
+    #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
         py.detach(|| sardonyx_cli::run(arguments))
     }

@@ -7,7 +7,7 @@ use sardonyx_tensor::{Sequence, Value};
 
 use crate::StepProfile;
 use crate::load::{Loaded, load};
-use crate::plan::Plan;
+use crate::plan::{Plan, PlanStep};
 use crate::plans::{Given, OptLevel, Plans};
 use crate::prelude::*;
 
@@ -15,14 +15,14 @@ use crate::prelude::*;
 pub struct Options {
     /// The most threads that a run uses. By default, all that the process may.
     pub threads: Option<usize>,
-    /// Without it, each op runs by itself and nothing is assumed: the reference for the optimiser.
+    /// If false, no optimiser pass runs and nothing is assumed. The optimiser is tested against that plan.
     pub optimize: bool,
-    /// Whether to do without the rewrites that change rounding.
+    /// Whether to skip the rewrites that change rounding.
     pub strict: bool,
-    /// Any values of the graph. By default, its outputs.
+    /// The values to compute, which may be any of the graph. By default they are the graph's outputs.
     pub outputs: Option<Vec<String>>,
     pub custom: CustomOperators,
-    /// For the random operators that have none of their own.
+    /// The seed for random operators that have no seed of their own.
     pub seed: Option<u64>,
 }
 
@@ -76,6 +76,13 @@ impl Engine {
 
     pub fn threads(&self) -> usize {
         self.loaded.program.cpu.threads.count()
+    }
+
+    /// The steps of the plan that a run tries first.
+    pub fn plan(&self) -> Result<Vec<PlanStep>> {
+        let names: Vec<_> =
+            self.inputs().iter().chain(self.defaults()).map(|input| input.name.as_str()).collect();
+        Ok(self.plans.preferred()?.describe(&names))
     }
 
     /// How often the model or one of its subgraphs has run on a fallback plan.
@@ -151,7 +158,8 @@ impl Engine {
     }
 }
 
-/// Copies whatever is a view of an input, a weight, another output or a larger value, but for a decoder's cache.
+/// Copies an output that shares memory with an input, a weight, another output or a larger value. A KV cache stays
+/// shared.
 fn unshare(value: &mut Value) -> Result<()> {
     match value {
         Value::Tensor(tensor) if (tensor.is_shared() || tensor.is_small_view()) && !tensor.is_growing() => {

@@ -6,18 +6,18 @@ use sardonyx_tensor::Value;
 use smallvec::SmallVec;
 
 use crate::StepProfile;
-use crate::memory::{Pool, StepMemory};
+use crate::buffer_pool::{Pool, StepMemory};
 use crate::plan::{Place, Plan, Step};
 use crate::prelude::*;
 
-/// What one run at a time works in, and the next one reuses.
+/// The working memory of one run, which a later run reuses.
 pub struct State {
     slots: Vec<Option<Value>>,
     sizings: Vec<CachedSizing>,
     pool: Pool,
 }
 
-/// A step's last sizing, and all that it depended on.
+/// A step's last output shapes, with the input shapes and contents that they were inferred from.
 #[derive(Default)]
 struct CachedSizing {
     sizing: Option<Sizing>,
@@ -75,7 +75,7 @@ impl Plan {
     pub fn run(
         &self,
         inputs: &[Value],
-        control: &Cancellation,
+        cancellation: &Cancellation,
         profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<Vec<Value>> {
         let mut state = self.idle.take().unwrap_or_else(|| {
@@ -86,7 +86,7 @@ impl Plan {
             })
         });
         // A failed run drops its state, and with it whatever the slots still hold.
-        self.run_steps(&mut state, inputs, control, profile)?;
+        self.run_steps(&mut state, inputs, cancellation, profile)?;
         let outputs = self.take_outputs(&mut state, inputs)?;
         state.pool.end_run();
         self.idle.put(state);
@@ -112,20 +112,22 @@ impl Plan {
         &self,
         state: &mut State,
         inputs: &[Value],
-        control: &Cancellation,
+        cancellation: &Cancellation,
         mut profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<()> {
         let State { slots, sizings, pool } = state;
         for (step, sizing) in self.steps.iter().zip(sizings) {
-            control.check()?;
+            cancellation.check()?;
             let started = profile.is_some().then(Instant::now);
             let (earlier, later) = slots.split_at_mut(step.first_slot);
             let operands: SmallVec<[_; 8]> =
                 step.inputs.iter().map(|&place| self.find(place, inputs, earlier)).collect();
             let types = &sizing.get(step, &operands).map_err(|error| error.at(&step.label))?.outputs;
-            let (outputs, memory) =
-                (&mut later[..step.shelves.len()], &mut StepMemory { pool, shelves: &step.shelves });
-            let mut cx = Run::new(self.cpu, control, &operands, types, outputs, memory);
+            let (outputs, memory) = (
+                &mut later[..step.output_caches.len()],
+                &mut StepMemory { pool, output_caches: &step.output_caches },
+            );
+            let mut cx = Run::new(self.cpu, cancellation, &operands, types, outputs, memory);
             cx.apply(&*step.op).map_err(|error| error.at(&step.label))?;
             if let Some((profile, started)) = profile.as_mut().zip(started) {
                 let (time, flops) = (started.elapsed(), step.op.flops(&cx));
@@ -134,7 +136,7 @@ impl Plan {
             drop(operands);
             step.releases.iter().for_each(|&slot| pool.release(slots[slot].take()));
         }
-        control.check()
+        cancellation.check()
     }
 
     fn take_outputs(&self, state: &mut State, inputs: &[Value]) -> Result<Vec<Value>> {

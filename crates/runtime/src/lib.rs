@@ -6,12 +6,12 @@
 //! nothing and is built when first needed.
 
 mod bodies;
+mod buffer_pool;
 mod engine;
 mod execute;
 mod fused;
-
 mod load;
-mod memory;
+mod memory_plan;
 mod optimize;
 mod plan;
 mod plans;
@@ -19,7 +19,7 @@ mod prelude;
 mod profile;
 
 pub use engine::{Engine, Options};
-
+pub use plan::PlanStep;
 pub use profile::StepProfile;
 pub use sardonyx_kernels::{Cancellation, StopCallback};
 

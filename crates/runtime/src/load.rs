@@ -1,4 +1,4 @@
-//! From a model to a program that needs nothing of the model's file.
+//! Imports a model into a program whose weights are all packed or read, so that it no longer needs the file.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use sardonyx_ops::import::Import;
 
 use crate::Options;
 use crate::bodies::replace_bodies;
-use crate::optimize::{Packer, Sensitive, rewrite_inexactly};
+use crate::optimize::{Packer, Sensitive, prepack};
 use crate::prelude::*;
 
 /// A program whose inputs are the required ones, and then those that have defaults.
@@ -75,8 +75,7 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
 
 /// Packs or reads every weight, in the program's bodies too.
 fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
-    rewrite_inexactly(program, sardonyx_ops::quantized::in_integers)?;
-    packer.pack(program)?;
+    prepack(program, packer)?;
     let mut sensitive = None;
     replace_bodies(program, |outer, node, body| {
         let mut inner = Program::clone(&body.program);

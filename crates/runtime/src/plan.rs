@@ -1,5 +1,6 @@
-//! A program as a list of steps, with the point at which each value's memory is free again.
+//! The execution plan: an optimised program as a list of steps.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use sardonyx_kernels::Cpu;
@@ -8,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::execute::State;
 use crate::fused::Guard;
+use crate::memory_plan::{assign_releases, escaping_values};
 use crate::optimize::Packer;
 use crate::prelude::*;
 
@@ -17,7 +19,7 @@ pub enum Place {
     Absent,
     Input(usize),
     Constant(usize),
-    /// What a step computed.
+    /// An output of a step.
     Slot(usize),
 }
 
@@ -25,10 +27,12 @@ pub struct Step {
     pub op: Arc<dyn Op>,
     pub label: Arc<str>,
     pub inputs: SmallVec<[Place; 4]>,
-    /// Its outputs are in the slots from this one on.
+    /// The step's outputs are in the slots from this one on.
     pub first_slot: usize,
-    /// For each output that goes to the caller, where its memory comes back to.
-    pub shelves: SmallVec<[Option<Arc<BufferCache>>; 1]>,
+    /// For each output that goes to the caller, the cache that its buffer returns to.
+    pub output_caches: SmallVec<[Option<Arc<BufferCache>>; 1]>,
+    /// What shape inference found for the outputs, to show to a user.
+    output_facts: Box<[Fact]>,
     /// The slots that no later step reads.
     pub releases: SmallVec<[usize; 4]>,
 }
@@ -39,11 +43,54 @@ pub struct Plan {
     pub constants: Vec<Value>,
     pub outputs: Vec<Place>,
     pub slot_count: usize,
-    /// The working memory of finished runs. There are as many as have run at once, or as fit.
+    /// The working memory of finished runs. There is one for each run that was in progress at once, up to 64.
     pub idle: BufferCache<Box<State>, 64>,
 }
 
+/// One step of an optimised plan, as text for a person. The wording may change between releases.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PlanStep {
+    /// The kernel's name. One kernel may stand for several fused nodes.
+    pub kernel: String,
+    /// The node of the model that the step was made from.
+    pub node: String,
+    /// Each is an input of the model by name, a constant's type, or an earlier result such as `%3`.
+    pub inputs: Vec<String>,
+    /// Each result with its type, such as `%4 float32[batch, 10]`.
+    pub outputs: Vec<String>,
+}
+
+impl Place {
+    pub fn slot(&self) -> Option<usize> {
+        if let Self::Slot(slot) = *self { Some(slot) } else { None }
+    }
+}
+
+impl Step {
+    pub fn output_slots(&self) -> Range<usize> {
+        self.first_slot..self.first_slot + self.output_caches.len()
+    }
+}
+
 impl Plan {
+    pub fn describe(&self, input_names: &[&str]) -> Vec<PlanStep> {
+        let input = |place: &Place| match *place {
+            Place::Absent => None,
+            Place::Input(index) => Some(input_names[index].to_owned()),
+            Place::Constant(index) => Some(Fact::of(&self.constants[index]).to_type().to_string()),
+            Place::Slot(slot) => Some(format!("%{slot}")),
+        };
+        let output = |(slot, fact): (usize, &Fact)| format!("%{slot} {}", fact.to_type());
+        let describe = |step: &Step| PlanStep {
+            kernel: step.op.name().into(),
+            node: step.label.to_string(),
+            inputs: step.inputs.iter().filter_map(input).collect(),
+            outputs: step.output_slots().zip(&step.output_facts).map(output).collect(),
+        };
+        self.steps.iter().map(describe).collect()
+    }
+
     pub fn new(mut program: Program) -> Result<Self> {
         Packer::default().read(&mut program)?;
         let (mut places, mut constants) = (vec![Place::Absent; program.value_count()], Vec::new());
@@ -57,50 +104,28 @@ impl Plan {
             }
         }
 
-        let leaves = leaving_values(&program);
-        let (mut steps, mut last_readers) = (Vec::<Step>::new(), Vec::new());
+        let escapes = escaping_values(&program);
+        let (mut steps, mut slot_count) = (Vec::new(), 0);
         for node in guards_first(&program) {
             let place = |input: &Option<ValueId>| input.map_or(Place::Absent, |input| places[input.index()]);
-            let step = Step {
+            let outputs = || node.outputs.iter().copied();
+            steps.push(Step {
                 op: node.op.clone(),
                 label: node.origin.label.clone(),
                 inputs: node.inputs.0.iter().map(place).collect(),
-                first_slot: last_readers.len(),
-                shelves: node
-                    .outputs
-                    .iter()
-                    .map(|output| leaves[output.index()].then(Arc::default))
-                    .collect(),
+                first_slot: slot_count,
+                output_caches: outputs().map(|output| escapes[output.index()].then(Arc::default)).collect(),
+                output_facts: outputs().map(|output| program.fact(output).clone()).collect(),
                 releases: SmallVec::new(),
-            };
-            for place in &step.inputs {
-                if let Place::Slot(slot) = *place {
-                    last_readers[slot] = Some(steps.len());
-                }
+            });
+            for output in outputs() {
+                places[output.index()] = Place::Slot(slot_count);
+                slot_count += 1;
             }
-            for output in &node.outputs {
-                places[output.index()] = Place::Slot(last_readers.len());
-                last_readers.push(Some(steps.len()));
-            }
-            steps.push(step);
         }
         let outputs: Vec<Place> = program.outputs().iter().map(|output| places[output.index()]).collect();
-        for place in &outputs {
-            if let Place::Slot(slot) = *place {
-                last_readers[slot] = None;
-            }
-        }
-        for (slot, reader) in last_readers.iter().enumerate() {
-            reader.iter().for_each(|&step| steps[step].releases.push(slot));
-        }
-        Ok(Self {
-            cpu: program.cpu,
-            steps,
-            constants,
-            outputs,
-            slot_count: last_readers.len(),
-            idle: BufferCache::default(),
-        })
+        assign_releases(&mut steps, &outputs, slot_count);
+        Ok(Self { cpu: program.cpu, steps, constants, outputs, slot_count, idle: BufferCache::default() })
     }
 }
 
@@ -127,24 +152,4 @@ fn guards_first(program: &Program) -> Vec<&Node> {
     }
     nodes.sort_by_key(|entry| first_guard(&needed_by, entry));
     nodes.into_iter().map(|(_, node)| node).collect()
-}
-
-/// For each value, whether its memory is that of an output.
-fn leaving_values(program: &Program) -> Vec<bool> {
-    let viewed = |&value: &ValueId| {
-        program
-            .producer(value)
-            .filter(|node| program.ask(node, |op, cx| op.only_reshapes(cx)))?
-            .inputs
-            .optional(0)
-    };
-    let mut leaves = vec![false; program.value_count()];
-    for &output in program.outputs() {
-        for value in std::iter::successors(Some(output), viewed) {
-            if std::mem::replace(&mut leaves[value.index()], true) {
-                break;
-            }
-        }
-    }
-    leaves
 }

@@ -4,16 +4,21 @@ use sardonyx_tensor::Value;
 
 use crate::plan::Step;
 
-/// What one step of a run did and took.
+/// What one kernel did in a profiled run. It may stand for several fused nodes.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct StepProfile {
+    /// The kernel's name. These names are for reading, and may change between releases.
     pub kernel: String,
-    /// The node of the model that it was made from.
+    /// The node of the model that the step was made from.
     pub node: String,
+    /// The shapes that it worked on, for reading.
     pub shapes: String,
+    /// How long it took.
     pub time: Duration,
+    /// The arithmetic of the plain algorithm, in which a multiplication and an addition are two.
     pub flops: u64,
-    /// Those of its inputs, weights and outputs, each counted once. A view moves none.
+    /// The size of its inputs, weights and outputs, each counted once. A view moves none.
     pub bytes: u64,
 }
 

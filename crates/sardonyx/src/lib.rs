@@ -53,8 +53,8 @@ pub use ndarray;
 pub use sardonyx_format::clean_up_on_signals;
 pub use sardonyx_session::{
     Attribute, AttributeType, CancelToken, CustomOperator, Decoder, Dim, Graph, IntoValue, KeyValueCache,
-    ModelData, Node, Operands, Operator, OperatorUse, Outputs, Port, RunOptions, Session, SessionOptions,
-    Step, Support, Type, TypeKind, ValueInfo, ValueKind, Weight, instruction_set, ops,
+    ModelData, Node, Operands, Operator, OperatorUse, Outputs, PlanStep, Port, RunOptions, Session,
+    SessionOptions, Step, Support, Type, TypeKind, ValueInfo, ValueKind, Weight, instruction_set, ops,
 };
 pub use sardonyx_tensor::{
     DType, Element, Error, ErrorKind, ForeignMemory, Limit, Map, Number, Result, Sequence, Tensor, TypeClass,

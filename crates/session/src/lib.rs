@@ -22,6 +22,6 @@ pub use model::{Attribute, AttributeType, Graph, ModelData, Node, ValueInfo, Val
 pub use ops::{Operator, OperatorUse, Support, operator_uses, ops};
 pub use options::{CancelToken, RunOptions, SessionOptions};
 pub use outputs::Outputs;
-pub use sardonyx_runtime::instruction_set;
-pub use session::{IntoValue, Session, Step};
+pub use sardonyx_runtime::{PlanStep, StepProfile as Step, instruction_set};
+pub use session::{IntoValue, Session};
 pub use types::{Dim, Port, Type, TypeKind};

@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use sardonyx_graph::Graph;
-use sardonyx_runtime::{Engine, StepProfile};
+use sardonyx_runtime::Engine;
 use sardonyx_tensor::{Error, Result, Value, err};
 
 use crate::signature::Signature;
-use crate::{ModelData, Outputs, Port, RunOptions, SessionOptions, names, ops};
+use crate::{ModelData, Outputs, PlanStep, Port, RunOptions, SessionOptions, Step, names, ops};
 
 /// A model that is ready to run: optimised, with its weights packed for this processor.
 ///
@@ -37,24 +36,6 @@ impl<T: TryInto<Value, Error: Into<Error>>> IntoValue for T {
     fn into_value(self) -> Result<Value> {
         self.try_into().map_err(Into::into)
     }
-}
-
-/// What one kernel did in a [profiled](Session::profile) run. It may stand for several fused nodes.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Step {
-    /// The kernel's name. These names are for reading, and may change between releases.
-    pub kernel: String,
-    /// The node that it came from.
-    pub node: String,
-    /// The shapes that it worked on, for reading.
-    pub shapes: String,
-    /// How long it took.
-    pub time: Duration,
-    /// The arithmetic of the plain algorithm, in which a multiplication and an addition are two.
-    pub flops: u64,
-    /// The size of what it read and wrote.
-    pub bytes: u64,
 }
 
 impl Session {
@@ -104,6 +85,14 @@ impl Session {
     /// The most threads that a run uses.
     pub fn threads(&self) -> usize {
         self.engine.threads()
+    }
+
+    /// The optimised steps that a run takes, in order. An operator with subgraphs is one step.
+    ///
+    /// The log target `sardonyx::optimize` shows how the optimiser arrived at them: each pass at the level `info`, and
+    /// each rewrite at `debug`.
+    pub fn plan(&self) -> Result<Vec<PlanStep>> {
+        self.engine.plan()
     }
 
     /// How often the model or one of its subgraphs has run on its fallback plan, which is slower.
@@ -156,15 +145,7 @@ impl Session {
     ) -> Result<(Outputs, Vec<Step>)> {
         let (required, overrides) = self.signature.bind(inputs)?;
         let (values, steps) = self.engine.profile(required, overrides, &options.start())?;
-        let public = |StepProfile { kernel, node, shapes, time, flops, bytes }| Step {
-            kernel,
-            node,
-            shapes,
-            time,
-            flops,
-            bytes,
-        };
-        Ok((Outputs::new(self.outputs.clone(), values), steps.into_iter().map(public).collect()))
+        Ok((Outputs::new(self.outputs.clone(), values), steps))
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod attention;
 mod pointwise;
-mod sizes;
+mod shape_arithmetic;
 
 pub use attention::Attention;
 pub use pointwise::Pointwise;
-pub use sizes::{Bindings, Evaluate, Guard};
+pub use shape_arithmetic::{Bindings, Evaluate, Guard};

@@ -1,47 +1,99 @@
-//! Rewrites that make a program faster and keep its results, up to rounding.
+//! The optimiser: named passes that make a program faster and keep its results, up to rounding.
+//!
+//! Constant folding and CSE are no passes: `Program::add` does both for every node that a pass creates.
 
-mod activations;
-mod attention;
-mod formulas;
-mod halves;
-mod layers;
-mod layout;
-mod pack;
-mod pattern;
-mod regroup;
-mod sensitive;
-mod sizes;
+mod activation_fusion;
+mod attention_fusion;
+mod cast_elimination;
+mod elementwise_fusion;
+mod epilogue_fusion;
+mod layout_propagation;
+mod patterns;
+mod reshape_fusion;
+mod rounding_sensitivity;
+mod shape_arithmetic;
+mod weight_packing;
 
-pub use pack::Packer;
-pub use sensitive::Sensitive;
+use std::collections::BTreeMap;
+
+use log::Level;
+pub use rounding_sensitivity::Sensitive;
 use smallvec::smallvec;
+pub use weight_packing::Packer;
 
 use crate::prelude::*;
 
+/// At `info` it gets a line for each pass. At `debug` it also gets each rewrite, and why a fusion was declined.
+const LOG_TARGET: &str = "sardonyx::optimize";
+
+/// The passes that run once as a model is loaded, while the weights are still unpacked.
+pub fn prepack(program: &mut Program, packer: &mut Packer) -> Result<()> {
+    // A layer between DequantizeLinear and QuantizeLinear nodes becomes an integer one.
+    pass("qdq_fusion", program, |program| rewrite_inexactly(program, sardonyx_ops::quantized::in_integers))?;
+    pass("weight_packing", program, |program| packer.pack(program))
+}
+
+/// The passes that run for each plan.
 pub fn optimize(program: &mut Program) -> Result<()> {
-    // This comes first, while every value that defines a symbol is still there. It takes it that no size
-    // overflows, so the general plan does without.
+    // This pass comes first, while every value that defines a symbol is still there. It assumes that no size
+    // overflows, so the fallback plan skips it.
     if program.may_assume() {
-        sizes::evaluate_directly(program)?;
+        pass("shape_arithmetic", program, shape_arithmetic::run)?;
     }
-    Packer::default().pack(program)?;
+    // A plan has constants that the loaded program lacks, such as defaults and a subgraph's captured weights.
+    pass("weight_packing", program, |program| Packer::default().pack(program))?;
     if !program.cpu.strict {
-        sensitive::mark_layers(program);
-        halves::keep_wide(program)?;
+        rounding_sensitivity::mark_layers(program);
+        pass("cast_elimination", program, cast_elimination::run)?;
     }
-    rewrite(program, regroup::simplify)?;
-    rewrite_all(program, layout::sink_transposes)?;
-    rewrite_inexactly(program, activations::recognize)?;
-    rewrite_inexactly(program, attention::fuse)?;
-    rewrite(program, layers::absorb)?;
-    formulas::fuse(program)?;
-    program.sweep();
+    pass("reshape_fusion", program, |program| rewrite(program, reshape_fusion::fuse))?;
+    pass("layout_propagation", program, |program| rewrite_all(program, layout_propagation::sink_transposes))?;
+    pass("activation_fusion", program, |program| rewrite_inexactly(program, activation_fusion::fuse))?;
+    pass("attention_fusion", program, |program| rewrite_inexactly(program, attention_fusion::fuse))?;
+    pass("epilogue_fusion", program, |program| rewrite(program, epilogue_fusion::fuse))?;
+    pass("elementwise_fusion", program, elementwise_fusion::run)
+}
+
+/// Runs a pass, and logs how it changed the number of nodes of each op.
+fn pass(name: &str, program: &mut Program, run: impl FnOnce(&mut Program) -> Result<()>) -> Result<()> {
+    if !log::log_enabled!(target: LOG_TARGET, Level::Info) {
+        return run(program);
+    }
+    let mut changes = BTreeMap::<String, isize>::new();
+    let mut count = |program: &Program, sign: isize| {
+        for node in program.schedule().into_iter().filter_map(|id| program.node(id)) {
+            *changes.entry(node.op.name().into()).or_default() += sign;
+        }
+    };
+    count(program, -1);
+    log::debug!(target: LOG_TARGET, "{name} begins");
+    run(program)?;
+    count(program, 1);
+    let changed = changes.iter().filter(|(_, change)| **change != 0);
+    let summary = changed.map(|(op, change)| format!("{op} {change:+}")).collect::<Vec<_>>().join(", ");
+    log::info!(target: LOG_TARGET, "{name}: {}", if summary.is_empty() { "the same ops" } else { &summary });
     Ok(())
+}
+
+/// Makes every user of `old` take `new`, and logs that.
+fn replace(program: &mut Program, old: ValueId, new: ValueId) {
+    if let Some(node) = program.producer(old).filter(|_| log::log_enabled!(target: LOG_TARGET, Level::Debug))
+    {
+        let by = program.producer(new).map_or("an input or a constant".into(), |node| node.op.name());
+        log::debug!(target: LOG_TARGET, "{}: {} is replaced by {by}", node.origin.label, node.op.name());
+    }
+    program.replace(old, new);
+}
+
+/// Logs why a rule leaves the node that it is looking at unfused.
+fn decline<T>(program: &Program, reason: &str) -> Option<T> {
+    log::debug!(target: LOG_TARGET, "{}: not fused: {reason}", program.origin.label);
+    None
 }
 
 /// Offers each node to a rule, in order, and replaces its outputs with any that the rule gives.
 ///
-/// A node sees what became of those before it, so one pass carries a change down a whole chain.
+/// The rule sees the earlier nodes as already rewritten, so one sweep carries a change down a whole chain.
 fn rewrite_all(
     program: &mut Program,
     rule: impl Fn(&mut Program, &Node) -> Result<Option<Values>>,
@@ -51,7 +103,7 @@ fn rewrite_all(
         program.origin = node.origin.clone();
         let replacements = rule(program, &node).map_err(|error| node.origin.locate(error))?;
         for (&old, new) in node.outputs.iter().zip(replacements.into_iter().flatten()) {
-            program.replace(old, new);
+            replace(program, old, new);
         }
     }
     program.sweep();
@@ -70,7 +122,7 @@ fn rewrite(
 }
 
 /// Like [`rewrite`], for a rule that changes how a value is rounded.
-pub fn rewrite_inexactly(
+fn rewrite_inexactly(
     program: &mut Program,
     rule: fn(&mut Program, ValueId) -> Result<Option<ValueId>>,
 ) -> Result<()> {
@@ -78,5 +130,8 @@ pub fn rewrite_inexactly(
         return Ok(());
     }
     let sensitive = Sensitive::of(program);
-    rewrite(program, |program, value| if sensitive.contains(value) { Ok(None) } else { rule(program, value) })
+    rewrite(program, |program, value| match sensitive.contains(value) {
+        true => Ok(decline(program, "a comparison or another discontinuous op depends on its rounding")),
+        false => rule(program, value),
+    })
 }

@@ -1,4 +1,4 @@
-//! Keeps the values of a float16 or bfloat16 model in `f32` from one op to the next.
+//! Cast elimination: keeps the values of a float16 or bfloat16 model in `f32` from one op to the next.
 //!
 //! Each op computes in `f32` between two casts. Dropping the pairs that meet rounds less, and lets such a
 //! model fuse as any other does. A value is rounded for all its users or for none, so that it always equals
@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 
+use sardonyx_ir::pattern::{Pattern, op_if};
 use sardonyx_ops::convert::Cast;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::movement::{Concat, Expand, Pad, Slice, Split, Transpose};
@@ -17,7 +18,7 @@ use crate::prelude::*;
 /// A constant with more elements is not worth twice its memory.
 const LARGEST_WIDENED: usize = 1 << 16;
 
-pub fn keep_wide(program: &mut Program) -> Result<()> {
+pub fn run(program: &mut Program) -> Result<()> {
     let rounded = needed_narrow(program);
     rewrite_all(program, |program, node| {
         let wide = |program: &Program, value: ValueId| {
@@ -41,15 +42,15 @@ pub fn keep_wide(program: &mut Program) -> Result<()> {
     })
 }
 
-/// The values that something needs in 16 bits. All the users of any other widen it, or only move it.
+/// The values that must exist in 16 bits. Every other value is only widened or moved by its users.
 fn needed_narrow(program: &Program) -> HashSet<ValueId> {
     let mut needed: HashSet<ValueId> = program.outputs().iter().copied().collect();
     let is_costly = |value: ValueId| {
         let is_small = program.fact(value).weight().is_some_and(|weight| weight.len() <= LARGEST_WIDENED);
         program.dtype(value).is_half() && program.producer(value).is_none() && !is_small
     };
-    // What a rounded value that is used again was computed from. Any of these that has a second user may meet that
-    // value later, as a row meets its maximum or its mean, and the two must then be rounded alike.
+    // `sources` holds the ancestors of each rounded value that is used again. An ancestor with a second user may be
+    // combined with that value later, as a row is with its maximum, and the two must then be rounded alike.
     let (sensitive, mut sources) = (Sensitive::of(program), HashSet::new());
     for node in program.schedule().into_iter().rev().filter_map(|id| program.node(id)) {
         for &output in &node.outputs {
@@ -98,7 +99,6 @@ fn moves(program: &Program, node: &Node) -> bool {
 }
 
 fn before_narrowing(program: &Program, value: ValueId) -> Option<ValueId> {
-    let (_, inputs) =
-        program.produced_by::<Cast>(value).filter(|(cast, _)| cast.to.is_half() && !cast.is_explicit)?;
-    inputs.optional(0).filter(|&wide| program.dtype(wide) == DType::F32)
+    let narrowing = op_if(|cast: &Cast| cast.to.is_half() && !cast.is_explicit, ("wide",));
+    Some(narrowing.find(program, value)?["wide"]).filter(|&wide| program.dtype(wide) == DType::F32)
 }

@@ -1,14 +1,15 @@
-//! Moves the scale, bias, residual and activation that follow a layer into it.
+//! Epilogue fusion: moves the scale, bias, residual and activation that follow a GEMM or a convolution into its kernel.
 
 use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
 use sardonyx_ops::convert::Cast;
 use sardonyx_ops::elementwise::{Binary, Unary};
 use sardonyx_ops::linear::Layer;
 
-use super::pattern::{private, same_shape};
+use super::decline;
+use super::patterns::same_shape;
 use crate::prelude::*;
 
-pub fn absorb(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
+pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let Some(node) = program.producer(value).filter(|_| program.dtype(value) == DType::F32).cloned() else {
         return Ok(None);
     };
@@ -16,30 +17,34 @@ pub fn absorb(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> 
     let mut sides: Vec<(usize, ValueId)> = node.inputs.present().enumerate().take(2).collect();
     sides.sort_by_key(|&(_, input)| program.producer(input).map(|producer| producer.origin.position));
     for (side, input) in sides.into_iter().rev() {
-        let Some((layer, inputs)) = private::<Layer>(program, input) else { continue };
+        let Some((layer, inputs)) = program.produced_by::<Layer>(input) else { continue };
+        if program.uses(input) != 1 {
+            decline::<()>(program, "the output of the layer before it has another user");
+            continue;
+        }
         if layer.activation.is_some() || !same_shape(program, input, value) {
             continue;
         }
-        let mut growing = AppendOnlyBuffer { layer: layer.clone(), inputs: inputs.clone(), output: input };
-        growing.inputs.0.resize(Layer::ZERO_POINT + 1, None);
-        if growing.take_in(program, &node, side)? {
+        let mut epilogue = Epilogue { layer: layer.clone(), inputs: inputs.clone(), output: input };
+        epilogue.inputs.0.resize(Layer::ZERO_POINT + 1, None);
+        if epilogue.absorb(program, &node, side)? {
             program.origin = program.producer(input).map(|layer| layer.origin.clone()).unwrap_or_default();
-            return program.add(growing.layer, growing.inputs.0).map(Some);
+            return program.add(epilogue.layer, epilogue.inputs.0).map(Some);
         }
     }
     Ok(None)
 }
 
-struct AppendOnlyBuffer {
+struct Epilogue {
     layer: Layer,
     inputs: Inputs,
-    /// What it gave before.
+    /// The layer's output before this fusion.
     output: ValueId,
 }
 
-impl AppendOnlyBuffer {
-    /// Takes in a node of which it is the input on this `side`, if it can.
-    fn take_in(&mut self, program: &mut Program, node: &Node, side: usize) -> Result<bool> {
+impl Epilogue {
+    /// Adds a node to the epilogue, if that is possible. The layer's output is the node's input number `side`.
+    fn absorb(&mut self, program: &mut Program, node: &Node, side: usize) -> Result<bool> {
         if node.op.downcast::<Cast>().is_some() {
             self.layer.dtype = DType::F32;
             return Ok(true);
@@ -91,7 +96,7 @@ impl AppendOnlyBuffer {
     }
 }
 
-/// Whether it is a constant that can be merged with a bias. Larger ones could overflow, or cancel what the
+/// Whether a value is a constant that can be merged with a bias. Larger ones could overflow, or cancel what the
 /// model's own order of operations would have rounded away.
 fn is_moderate(program: &Program, value: ValueId) -> bool {
     const LARGEST: f32 = 512.0;

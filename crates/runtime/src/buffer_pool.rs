@@ -1,7 +1,7 @@
-//! The memory that a run's values take turns in.
+//! The pool of buffers that a run allocates its values from.
 //!
-//! The plan fixes when each value is released, and sizes are matched to buffers as they come. A new shape,
-//! or one that depends on data, therefore needs no new plan, and a repeated one allocates nothing.
+//! The memory plan fixes when each value is released, and the pool gives each new value the best-fitting free buffer.
+//! A new or data-dependent shape therefore needs no new plan, and a repeated shape allocates nothing.
 
 use std::sync::{Arc, Weak};
 
@@ -15,14 +15,14 @@ const SMALLEST: usize = 256;
 const MOST_SLACK: usize = 4;
 
 /// A buffer that so many runs have had no use for goes back to the system.
-const PATIENCE: u64 = 4;
+const MAX_IDLE_RUNS: u64 = 4;
 
-/// Below this, the system's allocator reuses an output's memory as well as a shelf does.
-const SMALLEST_SHELVED: usize = 16 << 10;
+/// Below this, the system's allocator reuses an output's memory as well as a `BufferCache` does.
+const SMALLEST_CACHED: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Pool {
-    /// With the run that last used each. The latest come last.
+    /// Each free buffer with the run that last used it, from the oldest.
     free: Vec<(Buffer, u64)>,
     run: u64,
 }
@@ -45,7 +45,7 @@ impl Pool {
         self.grow(bytes)
     }
 
-    /// Where memory is short, it does without spare room and gives up the free buffers.
+    /// Allocates a buffer. If memory is short, it frees the pool and asks for the exact size.
     fn grow(&mut self, bytes: usize) -> Result<Buffer> {
         fresh(bytes).or_else(|_| {
             self.free.clear();
@@ -53,7 +53,7 @@ impl Pool {
         })
     }
 
-    /// Keeps a value's memory, unless something else still has it.
+    /// Returns a value's buffer to the pool, unless another value shares it.
     #[inline]
     pub fn release(&mut self, value: Option<Value>) {
         if let Some(Value::Tensor(tensor)) = value {
@@ -61,7 +61,7 @@ impl Pool {
         }
     }
 
-    /// Copies an output that is a small part of its buffer, which whoever keeps it would otherwise keep alive.
+    /// Copies an output that is a small view of a buffer, so that the caller does not keep the whole buffer alive.
     #[inline]
     pub fn compact(&mut self, output: &mut Value) -> Result<()> {
         if let Value::Tensor(tensor) = output
@@ -76,11 +76,11 @@ impl Pool {
 
     pub fn end_run(&mut self) {
         self.run += 1;
-        self.free.retain(|(_, used)| self.run - used <= PATIENCE);
+        self.free.retain(|(_, used)| self.run - used <= MAX_IDLE_RUNS);
     }
 }
 
-/// With room to grow by up to an eighth, as a decoder's values do at every step. Pages count once touched.
+/// Allocates up to an eighth more, since a decoder's values grow at every step. Untouched pages cost nothing.
 fn fresh(bytes: usize) -> Result<Buffer> {
     Buffer::zeroed(bytes.checked_next_multiple_of(1 << (bytes / 8).max(1).ilog2()).unwrap_or(bytes))
 }
@@ -88,18 +88,18 @@ fn fresh(bytes: usize) -> Result<Buffer> {
 /// Where one step's outputs get their memory.
 pub struct StepMemory<'a> {
     pub pool: &'a mut Pool,
-    pub shelves: &'a [Option<Arc<BufferCache>>],
+    pub output_caches: &'a [Option<Arc<BufferCache>>],
 }
 
 impl Allocator for StepMemory<'_> {
     fn allocate(&mut self, output: usize, bytes: usize) -> Result<(Buffer, Weak<BufferCache>)> {
-        match &self.shelves[output] {
+        match &self.output_caches[output] {
             None => Ok((self.pool.take(bytes)?, Weak::new())),
-            Some(_) if bytes < SMALLEST_SHELVED => Ok((Buffer::zeroed(bytes)?, Weak::new())),
-            Some(shelf) => {
+            Some(_) if bytes < SMALLEST_CACHED => Ok((Buffer::zeroed(bytes)?, Weak::new())),
+            Some(cache) => {
                 let returned =
-                    shelf.take().filter(|buffer| (bytes..=bytes.saturating_mul(2)).contains(&buffer.len()));
-                Ok((returned.map_or_else(|| self.pool.grow(bytes), Ok)?, Arc::downgrade(shelf)))
+                    cache.take().filter(|buffer| (bytes..=bytes.saturating_mul(2)).contains(&buffer.len()));
+                Ok((returned.map_or_else(|| self.pool.grow(bytes), Ok)?, Arc::downgrade(cache)))
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Finds attention in the forms that exporters write, with the transposes and repeats around it.
+//! Attention fusion: joins both MatMuls, the scale, the mask and the Softmax into one op, with the transposes around
+//! them and the repeated heads of grouped-query attention.
 
 use std::ops::RangeInclusive;
 
@@ -8,12 +9,13 @@ use sardonyx_ops::linear::MatMul;
 use sardonyx_ops::movement::{Expand, Permutation};
 use sardonyx_ops::normalize::SoftmaxRows;
 
-use super::layout::permutation_of;
-use super::pattern::{either_order, operands_of, private, same_shape, scaled};
+use super::decline;
+use super::layout_propagation::permutation_of;
+use super::patterns::{Pattern, binary, commutative, op, same_shape, scalar, scaled, single_use_op};
 use crate::fused::Attention;
 use crate::prelude::*;
 
-/// A factor beyond these may decide whether the product of Q and K overflows, so it stays before that.
+/// A factor on Q or K outside this range may decide whether their product overflows, so it is not moved after it.
 const MOVABLE_FACTORS: RangeInclusive<f64> = 1.0 / 1024.0..=1.0;
 
 pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
@@ -21,37 +23,45 @@ pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     found.map(|(attention, inputs)| program.add(attention, inputs.0)).transpose()
 }
 
-/// The transpose that follows most attentions costs nothing inside one.
+/// Fuses the transpose that follows most attentions, which the kernel does for free as it writes.
 fn with_heads_last(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
     let (source, permutation) = permutation_of(program, value)?;
-    let (attention, inputs) = private::<Attention>(program, source)?;
+    let (attention, inputs) = single_use_op::<Attention>(program, source)?;
     let swaps = matches!(permutation[..], [0, 2, 1, 3] | [1, 0, 2]);
     swaps.then(|| (Attention { heads_last: !attention.heads_last, ..attention.clone() }, inputs.clone()))
 }
 
-fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
-    let (_, product) = program.produced_by::<MatMul>(value)?;
-    let (weights, values) = (product.optional(0)?, product.optional(1)?);
-    let (probabilities, clears_nan) =
-        without_nan(program, weights).map_or((weights, false), |inner| (inner, true));
-    let is_private =
-        program.uses(weights) == 1 && program.uses(probabilities) == if clears_nan { 3 } else { 1 };
-    let scores = program.produced_by::<SoftmaxRows>(probabilities).filter(|_| is_private)?.1.optional(0)?;
+/// `MatMul(Softmax(scores), values)`, with or without `Where(IsNaN(p), 0, p)` around the Softmax.
+fn weighted_values() -> impl Pattern {
+    let softmax = op::<SoftmaxRows>(("scores",));
+    let is_nan = binary(BinaryFn::Equal, binary(BinaryFn::Equal, "p", "p"), scalar(0.0));
+    op::<MatMul>((
+        op::<Where>((is_nan, scalar(0.0), softmax.named("p"))).or(softmax).named("weights"),
+        "values",
+    ))
+}
 
-    let masked = operands_of(program, BinaryFn::Add, scores).filter(|_| program.uses(scores) == 1);
-    let mut readings = masked
-        .into_iter()
-        .flat_map(either_order)
-        .map(|[plain, mask]| (plain, Some(mask)))
-        .chain([(scores, None)]);
-    let ([queries, keys], mut scale, mask) = readings.find_map(|(mut plain, mask)| {
-        let mut scale = 1.0;
-        while let Some((inner, factor)) = scaled(program, plain).filter(|_| program.uses(plain) == 1) {
-            (plain, scale) = (inner, scale * factor);
+fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
+    let found = weighted_values().find(program, value)?;
+    let (weights, values, clears_nan) = (found["weights"], found["values"], found.get("p").is_some());
+    // The test for NaN uses the Softmax's output twice, and the Where once.
+    let is_unshared = |p: ValueId| program.uses(p) == 3 && same_shape(program, p, weights);
+    if program.uses(weights) != 1 || !found.get("p").is_none_or(is_unshared) {
+        return decline(program, "the Softmax's output has another user");
+    }
+
+    let masked = commutative(BinaryFn::Add, "scaled", "mask").single_use().or("scaled");
+    let product = masked.matches(program, found["scores"]).find_map(|scores| {
+        let (mut product, mut scale) = (scores["scaled"], 1.0);
+        while let Some((inner, factor)) = scaled(program, product).filter(|_| program.uses(product) == 1) {
+            (product, scale) = (inner, scale * factor);
         }
-        let (_, inputs) =
-            private::<MatMul>(program, plain).filter(|_| same_shape(program, plain, weights))?;
-        Some(([inputs.optional(0)?, inputs.optional(1)?], scale, mask))
+        let operands = op::<MatMul>(("queries", "keys")).single_use().find(program, product)?;
+        same_shape(program, product, weights)
+            .then(|| (operands["queries"], operands["keys"], scale, scores.get("mask")))
+    });
+    let (queries, keys, mut scale, mask) = product.or_else(|| {
+        decline(program, "the Softmax's input is not an unshared MatMul with only a scale and a mask")
     })?;
 
     let (stack, [_, features]) = program.shape(queries)?.split_last_chunk()?;
@@ -63,7 +73,7 @@ fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
         || !is_stacked_alike(values)
         || features.size()? == 0
     {
-        return None;
+        return decline(program, "attention needs Q, K and V of rank 3 or 4 with the same batch and heads");
     }
     let rank = stack.len() + 2;
     let view = |value: ValueId| View { value, layout: (0..rank).collect() };
@@ -86,17 +96,7 @@ fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
         .then_some((Attention { layouts, scale: scale as f32, clears_nan, heads_last: false }, inputs))
 }
 
-/// The `p` of `Where(IsNaN(p), 0, p)`.
-fn without_nan(program: &Program, value: ValueId) -> Option<ValueId> {
-    let (_, inputs) = program.produced_by::<Where>(value)?;
-    let (is_nan, zero, p) = (inputs.optional(0)?, inputs.optional(1)?, inputs.optional(2)?);
-    let [is_number, no] = operands_of(program, BinaryFn::Equal, is_nan)?;
-    let are_zero = [zero, no].iter().all(|&constant| program.fact(constant).scalar() == Some(0.0));
-    (are_zero && operands_of(program, BinaryFn::Equal, is_number)? == [p, p] && same_shape(program, p, value))
-        .then_some(p)
-}
-
-/// A value, and the permutation that puts it by batch, head, position and feature.
+/// A value, and the permutation that orders its axes as batch, head, position and feature.
 struct View {
     value: ValueId,
     layout: Permutation,
@@ -121,7 +121,7 @@ impl View {
         }
     }
 
-    /// The value of which this one has each head several times in a row.
+    /// The source of a value whose heads are each repeated in a row, as grouped-query attention does to K and V.
     fn unrepeated(&self, program: &Program) -> Option<ValueId> {
         let reshaped = |value: ValueId| {
             program

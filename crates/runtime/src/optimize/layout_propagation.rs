@@ -1,6 +1,6 @@
-//! Moves transposes down the graph until they meet others, and cancel.
+//! Layout propagation: moves transposes down the graph until they meet others, and cancel.
 //!
-//! Every convolution is written between a transpose to channels-last and one back. Sinking the second
+//! Every convolution is lowered between a transpose to channels-last and one back. Sinking the second
 //! through whatever follows leaves a whole network channels-last, with no pass that knows about layouts.
 
 use std::collections::VecDeque;
@@ -62,17 +62,17 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
             && node.outputs.iter().all(|&output| program.fact(output).rank() == Some(rank));
         let backward = inverse(&forward);
         let is_image = matches!(program.produced_by(input), Some((Transpose::ChannelsFirst, _)));
-        // These are worth sinking even at the cost of one new transpose.
         // A resize nearly always enlarges, so a transpose that has to be made is cheaper before it.
         let is_free = !node.op.is::<Resize>();
+        // In these cases, sinking is worth one new transpose.
         let is_promising = keeps_rank && (is_image && is_free || meets_transpose(program, node, &backward));
         if !(is_promising || keeps_rank && is_free && program.uses(input) == 1) {
             continue;
         }
-        let Ok(Some(variant)) = program.ask(node, |op, cx| op.propagate_layout(cx, &backward)) else {
+        let Ok(Some(replacement)) = program.ask(node, |op, cx| op.propagate_layout(cx, &backward)) else {
             continue;
         };
-        let data = variant.inputs.iter().filter_map(|operand| match operand {
+        let data = replacement.inputs.iter().filter_map(|operand| match operand {
             Operand::Transposed(index) => node.inputs.optional(*index),
             _ => None,
         });
@@ -82,7 +82,7 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
         if copies > usize::from(is_promising) || data.clone().all(|value| value != input) {
             continue;
         }
-        let mut outputs = add_variant(program, &variant, &node.inputs, &backward)?;
+        let mut outputs = add_replacement(program, &replacement, &node.inputs, &backward)?;
         for (new, &old) in outputs.iter_mut().zip(&node.outputs) {
             let shape =
                 program.shape(old).map(|shape| backward.iter().map(|&axis| shape[axis].clone()).collect());
@@ -124,15 +124,15 @@ fn needs_a_copy(program: &Program, value: ValueId, permutation: &[usize]) -> Opt
     Some(moves && !merges && program.fact(value).weight().is_none())
 }
 
-/// Adds a variant of the node that has these inputs.
-pub fn add_variant(
+/// Adds the replacement for a node that has these inputs.
+pub fn add_replacement(
     program: &mut Program,
-    variant: &Replacement,
+    replacement: &Replacement,
     inputs: &Inputs,
     permutation: &[usize],
 ) -> Result<Values> {
     let mut operands = Inputs::default();
-    for operand in &variant.inputs {
+    for operand in &replacement.inputs {
         operands.0.push(match operand {
             Operand::Absent => None,
             Operand::Constant(tensor) => Some(program.constant(tensor.clone())),
@@ -143,7 +143,7 @@ pub fn add_variant(
                 .transpose()?,
         });
     }
-    program.add_node(variant.op.clone(), operands)
+    program.add_node(replacement.op.clone(), operands)
 }
 
 fn transpose_broadcast(program: &mut Program, mut value: ValueId, permutation: &[usize]) -> Result<ValueId> {

@@ -1,4 +1,4 @@
-//! Gives each op the chance to pack its constant weights.
+//! Weight packing: each op lays out its constant weights for its kernel, once, through `Op::prepack`.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -8,11 +8,11 @@ use std::sync::{Arc, OnceLock};
 use sardonyx_graph::{Weight, WeightIdentity};
 use sardonyx_kernels::Cpu;
 
-use super::layout::add_variant;
+use super::layout_propagation::add_replacement;
 use crate::prelude::*;
 
-/// All that packing can depend on, of one input.
-type Sketch = Option<(Option<WeightIdentity>, DType, Option<usize>)>;
+/// Everything about one input that packing can depend on.
+type PackingKey = Option<(Option<WeightIdentity>, DType, Option<usize>)>;
 
 /// An op, and what it becomes if it packs anything.
 type Packing = (Arc<dyn Op>, Arc<OnceLock<Replacement>>);
@@ -21,16 +21,16 @@ type Packing = (Arc<dyn Op>, Arc<OnceLock<Replacement>>);
 /// or the two branches of a decoder that runs with and without a cache.
 #[derive(Default)]
 pub struct Packer {
-    packed: HashMap<Vec<Sketch>, Vec<Packing>>,
+    packed: HashMap<Vec<PackingKey>, Vec<Packing>>,
     read: HashMap<WeightIdentity, Tensor>,
 }
 
 impl Packer {
-    /// Packs several weights at a time. Each is read, packed and let go by one thread.
+    /// Packs several weights at a time. One thread reads, packs and frees each.
     pub fn pack(&mut self, program: &mut Program) -> Result<()> {
         program.sweep();
         let size = |input: ValueId| program.fact(input).weight().map(Weight::len);
-        let sketch = |input: ValueId| {
+        let key_of = |input: ValueId| {
             let fact = program.fact(input);
             (fact.weight().map(Weight::identity), fact.dtype, fact.count())
         };
@@ -39,41 +39,41 @@ impl Packer {
             let Some(node) = program.node(id).filter(|node| is_worth_packing(program, &node.inputs)) else {
                 continue;
             };
-            let key: Vec<Sketch> = node.inputs.0.iter().map(|input| input.map(sketch)).collect();
+            let key: Vec<PackingKey> = node.inputs.0.iter().map(|input| input.map(key_of)).collect();
             let alike = self.packed.entry(key).or_default();
-            // Only the latest few, so that thousands of different ops on one constant cost no more than a few.
+            // Compare only the latest few, so that thousands of different ops on one constant cost no more than a few.
             let known = alike.iter().rev().take(8).find(|(op, _)| op.same_as(&*node.op));
-            let variant = known.map(|(_, variant)| variant.clone()).unwrap_or_else(|| {
-                let variant = Arc::new(OnceLock::new());
-                jobs.push((node, variant.clone()));
-                alike.push((node.op.clone(), variant.clone()));
-                variant
+            let replacement = known.map(|(_, replacement)| replacement.clone()).unwrap_or_else(|| {
+                let replacement = Arc::new(OnceLock::new());
+                jobs.push((node, replacement.clone()));
+                alike.push((node.op.clone(), replacement.clone()));
+                replacement
             });
-            users.push((id, variant));
+            users.push((id, replacement));
         }
         // The largest go first, while there is most room for their unpacked copies.
         jobs.sort_by_key(|(node, _)| Reverse(node.inputs.present().filter_map(size).max()));
         let total = jobs.iter().flat_map(|(node, _)| node.inputs.present().filter_map(size)).sum();
         in_turn(program.cpu, total, jobs.len(), |index| {
             let (node, slot) = &jobs[index];
-            let variant = program.ask(node, |op, cx| op.prepack(cx, program.cpu.serial()));
-            variant
+            let replacement = program.ask(node, |op, cx| op.prepack(cx, program.cpu.serial()));
+            replacement
                 .map_err(|error| node.origin.locate(error))?
                 .into_iter()
-                .for_each(|variant| _ = slot.set(variant));
+                .for_each(|replacement| _ = slot.set(replacement));
             Ok(())
         })?;
 
-        for (id, variant) in users {
-            let Some((variant, node)) =
-                variant.get().and_then(|variant| Some((variant, program.node(id)?.clone())))
+        for (id, replacement) in users {
+            let Some((replacement, node)) =
+                replacement.get().and_then(|replacement| Some((replacement, program.node(id)?.clone())))
             else {
                 continue;
             };
             program.origin = node.origin.clone();
-            let outputs = add_variant(program, variant, &node.inputs, &[])
+            let outputs = add_replacement(program, replacement, &node.inputs, &[])
                 .map_err(|error| node.origin.locate(error))?;
-            node.outputs.iter().zip(outputs).for_each(|(&old, new)| program.replace(old, new));
+            node.outputs.iter().zip(outputs).for_each(|(&old, new)| super::replace(program, old, new));
         }
         program.sweep();
         Ok(())

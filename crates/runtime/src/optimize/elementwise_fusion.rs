@@ -1,6 +1,6 @@
-//! Gathers the element-wise ops and row reductions that are left into formulas.
+//! Element-wise fusion: joins the remaining element-wise ops and row reductions into formulas, each one pass over memory.
 //!
-//! No rule here knows a layer norm, an RMS norm or a gate: they all come out of this one.
+//! LayerNorm, RMSNorm and gated units need no rules of their own: this pass fuses their decomposed forms.
 
 use std::collections::{BinaryHeap, HashMap};
 
@@ -14,7 +14,7 @@ use crate::prelude::*;
 /// Longer formulas would gain little, and their working blocks would outgrow the cache.
 const MOST_STEPS: usize = 32;
 
-pub fn fuse(program: &mut Program) -> Result<()> {
+pub fn run(program: &mut Program) -> Result<()> {
     let nodes = program.schedule().into_iter().filter_map(|id| program.node(id));
     let values: Vec<ValueId> = nodes.filter_map(|node| node.outputs.first().copied()).collect();
     let order: HashMap<ValueId, usize> = values.iter().copied().zip(0..).collect();
@@ -23,13 +23,14 @@ pub fn fuse(program: &mut Program) -> Result<()> {
         else {
             continue;
         };
-        // Only a lone Where is faster as a formula than as itself.
+        // Of single ops, only Where is faster as a formula.
         if members.len() > 1 || matches!(members[0].1, Step::Select(_)) {
             program.origin = program.producer(root).map(|node| node.origin.clone()).unwrap_or_default();
             let fused = build(program, &members)?;
-            program.replace(root, fused);
+            super::replace(program, root, fused);
         }
     }
+    program.sweep();
     Ok(())
 }
 
@@ -83,7 +84,7 @@ fn gather(
         *own == width || *own == Dim::ONE
     };
     let (mut members, mut inner_uses) = (Vec::new(), HashMap::from([(root, program.uses(root))]));
-    // The latest first, so that all the users of a value have been settled before it is.
+    // Visit the latest value first, so that all its users have been decided before it.
     let mut pending = BinaryHeap::from([(order.get(&root)?, root)]);
     while let Some((_, value)) = pending.pop().filter(|_| members.len() < MOST_STEPS) {
         let Some((step, inputs)) =

@@ -1,7 +1,7 @@
 //! Finds the values whose rounding no rewrite may change.
 //!
 //! A comparison, a floor, an ArgMax or a cast to integers turns a difference in the last bit into another result.
-//! What such an op sees is therefore computed as it is unoptimised, from the nearest matrix product or convolution
+//! The inputs of such an op are therefore computed as they are without optimisation, from the nearest matrix product or convolution
 //! on. Going further back would cost every classifier that ends in ArgMax its fusions, and protect nothing: a sum
 //! of thousands of rounded terms already differs from one engine or processor to the next.
 
@@ -12,7 +12,7 @@ use sardonyx_kernels::pointwise::BinaryFn;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::linear::Layer;
 
-use super::pattern::{either_order, operands_of};
+use super::patterns::{Pattern, binary, commutative, scalar};
 use crate::prelude::*;
 
 pub struct Sensitive(HashSet<ValueId>);
@@ -44,7 +44,7 @@ impl Sensitive {
     }
 }
 
-/// Has the layers with sensitive outputs do without Winograd's method and merged biases.
+/// Turns off Winograd convolution and bias merging in the layers whose outputs are sensitive.
 pub fn mark_layers(program: &mut Program) {
     let sensitive = Sensitive::of(program);
     for id in program.schedule() {
@@ -74,21 +74,19 @@ fn is_discontinuous(program: &Program, node: &Node) -> bool {
 }
 
 fn tests_for_nan(program: &Program, test: ValueId) -> bool {
-    operands_of(program, BinaryFn::Equal, test).is_some_and(|[a, b]| a == b)
+    binary(BinaryFn::Equal, "x", "x").find(program, test).is_some()
 }
 
-/// The comparison in `Where(x < 0, slope * x, x)`, whose branches meet at zero.
+/// Whether `test` is the comparison in `Where(x < 0, slope * x, x)`, whose branches meet at zero.
 fn is_kink(program: &Program, test: ValueId) -> bool {
     let is_zero = |value: ValueId| program.fact(value).scalar() == Some(0.0);
-    let sides =
-        [BinaryFn::Less, BinaryFn::AtMost].into_iter().find_map(|order| operands_of(program, order, test));
-    let Some([x, _]) = sides.into_iter().flat_map(either_order).find(|&[_, bound]| is_zero(bound)) else {
-        return false;
-    };
+    let against_zero = |order: BinaryFn| commutative(order, "x", scalar(0.0));
+    let found = against_zero(BinaryFn::Less).or(against_zero(BinaryFn::AtMost)).find(program, test);
+    let Some(x) = found.map(|found| found["x"]) else { return false };
     let vanishes = |branch: ValueId| {
         branch == x
             || is_zero(branch)
-            || operands_of(program, BinaryFn::Mul, branch).is_some_and(|both| both.contains(&x))
+            || commutative(BinaryFn::Mul, "x", "slope").matches(program, branch).any(|found| found["x"] == x)
     };
     let chooses = |user: &Node| user.op.is::<Where>() && user.inputs.present().skip(1).all(vanishes);
     program.uses(test) == 1 && program.some_users(test).any(chooses)

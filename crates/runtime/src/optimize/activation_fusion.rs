@@ -1,31 +1,31 @@
-//! Recognises the activations that exporters write out as arithmetic.
+//! Activation fusion: finds GELU, SiLU and HardSwish where an exporter has decomposed them into arithmetic.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
 use sardonyx_ops::elementwise::Unary;
 
-use super::pattern::{either_order, operand_of, operands_of, same_shape, scaled};
+use super::patterns::{Pattern, binary, commutative, same_shape, scalar, scaled, unary};
 use crate::prelude::*;
 
-pub fn recognize(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
+pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     match gated(program, value).filter(|&(_, x)| same_shape(program, x, value)) {
         Some((function, x)) => program.add(Unary(function), [x]).map(Some),
         None => Ok(None),
     }
 }
 
-/// Each of them is `x` times a gate that is a function of `x`.
+/// The activation and its `x`. Each activation is `x` times a gate that is a function of `x`.
 fn gated(program: &Program, value: ValueId) -> Option<(UnaryFn, ValueId)> {
     let (constant, factors) = factors(program, value, 3);
-    let pair = factors.try_into().ok().filter(|_| program.dtype(value) == DType::F32)?;
-    either_order(pair).into_iter().find_map(|[x, gate]| {
-        let is = |function: UnaryFn| constant == 1.0 && operand_of(program, function, gate) == Some(x);
+    let [a, b] = factors.try_into().ok().filter(|_| program.dtype(value) == DType::F32)?;
+    [[a, b], [b, a]].into_iter().find_map(|[x, gate]| {
+        let is = |function: UnaryFn| {
+            constant == 1.0 && unary(function, "x").matches(program, gate).any(|found| found["x"] == x)
+        };
         let one_plus = |function: UnaryFn| {
-            let [term, _] = either_order(operands_of(program, BinaryFn::Add, gate)?)
-                .into_iter()
-                .find(|&[_, one]| constant == 0.5 && program.fact(one).scalar() == Some(1.0))?;
-            operand_of(program, function, term)
+            let pattern = commutative(BinaryFn::Add, unary(function, "argument"), scalar(1.0));
+            pattern.find(program, gate).filter(|_| constant == 0.5).map(|found| found["argument"])
         };
         let function = if is(UnaryFn::Sigmoid) {
             UnaryFn::Silu
@@ -50,10 +50,9 @@ fn is_cubic_of_gelu(program: &Program, value: ValueId, x: ValueId) -> bool {
     else {
         return false;
     };
-    let is_cubic =
-        |[linear, cube]: [ValueId; 2]| linear == x && is_product(program, cube, 0.044_715, &[x; 3]);
-    operands_of(program, BinaryFn::Add, sum)
-        .is_some_and(|terms| either_order(terms).into_iter().any(is_cubic))
+    commutative(BinaryFn::Add, "linear", "cubic")
+        .matches(program, sum)
+        .any(|terms| terms["linear"] == x && is_product(program, terms["cubic"], 0.044_715, &[x; 3]))
 }
 
 fn is_product(program: &Program, value: ValueId, constant: f64, values: &[ValueId]) -> bool {
@@ -77,11 +76,10 @@ fn factors(program: &Program, value: ValueId, depth: usize) -> (f64, Vec<ValueId
     } else if let Some((x, factor)) = scaled(program, value) {
         let (constant, values) = inner(x);
         (constant * factor, values)
-    } else if let Some([a, b]) =
-        operands_of(program, BinaryFn::Mul, value).map(|operands| operands.map(inner))
-    {
+    } else if let Some(product) = binary(BinaryFn::Mul, "a", "b").find(program, value) {
+        let [a, b] = [product["a"], product["b"]].map(inner);
         (a.0 * b.0, [a.1, b.1].concat())
     } else {
-        (1.0, operand_of(program, UnaryFn::Cube, value).map_or(vec![value], |x| vec![x; 3]))
+        (1.0, unary(UnaryFn::Cube, "x").find(program, value).map_or(vec![value], |cube| vec![cube["x"]; 3]))
     }
 }

@@ -1,4 +1,4 @@
-//! Replaces the chains of Shape, Gather and Concat that exporters write with the expressions that they compute.
+//! Shape arithmetic: replaces the chains of Shape, Gather and Concat that exporters write with the expressions that they compute.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,7 @@ use crate::fused::{Bindings, Evaluate, Guard};
 use crate::prelude::*;
 
 /// Also adds a guard for each assumption that the shape rules made.
-pub fn evaluate_directly(program: &mut Program) -> Result<()> {
+pub fn run(program: &mut Program) -> Result<()> {
     let mut guarded = HashSet::new();
     let mut replacements = Vec::new();
     for value in program.values() {
@@ -34,10 +34,10 @@ pub fn evaluate_directly(program: &mut Program) -> Result<()> {
             Box::new(Guard { assumption, bindings }).lower(program, &inputs.into_iter().collect())?;
         }
     }
-    // Replacing removes nodes, so everything is held in use until all are done.
+    // A replacement removes unused nodes, so the new values are held as outputs until all are in place.
     let held = program.outputs().len();
     replacements.iter().for_each(|&(_, new)| program.add_output(new));
-    replacements.into_iter().for_each(|(old, new)| program.replace(old, new));
+    replacements.into_iter().for_each(|(old, new)| super::replace(program, old, new));
     program.truncate_outputs(held);
     program.sweep();
     Ok(())
@@ -53,7 +53,7 @@ fn defines_a_symbol(program: &Program, value: ValueId) -> bool {
     defines
 }
 
-/// The shapes in which the symbols of `dims` can be read, and where.
+/// Adds the Shape nodes that hold the symbols of `dims`, and says which element of which holds each symbol.
 fn bind(program: &mut Program, dims: &[Dim]) -> Result<(Bindings, Vec<ValueId>)> {
     let mut symbols = Vec::new();
     dims.iter().for_each(|dim| dim.visit_symbols(&mut |symbol| symbols.push(symbol.clone())));
@@ -63,7 +63,7 @@ fn bind(program: &mut Program, dims: &[Dim]) -> Result<(Bindings, Vec<ValueId>)>
     for symbol in symbols {
         let (value, axis) =
             program.definition(&symbol).ok_or_else(|| err!(Invalid, "nothing defines {symbol:?}"))?;
-        // Its shape is read as soon as it is made, so that this does not keep the value itself alive.
+        // The Shape node runs right after the value's producer, so that it does not keep the value alive.
         program.origin = program.producer(value).map(|node| node.origin.clone()).unwrap_or_default();
         let shape = program.add(Shape::default(), [value])?;
         let input = shapes.iter().position(|&known| known == shape).unwrap_or(shapes.len());

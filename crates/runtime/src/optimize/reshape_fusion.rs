@@ -1,14 +1,14 @@
-//! A transpose between two reshapes, as one op that a layout can pass through.
+//! Reshape fusion: replaces Reshape, Transpose, Reshape with one op that layout propagation can pass through.
 
 use sardonyx_ops::indexing::Gather;
 use sardonyx_ops::movement::{Permutation, Transpose};
 use sardonyx_ops::shape::Reshape;
 
-use super::layout::{permutation_of, transpose};
-use super::pattern::{private, same_shape};
+use super::layout_propagation::{permutation_of, transpose};
+use super::patterns::{Pattern, op, same_shape};
 use crate::prelude::*;
 
-pub fn simplify(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
+pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     if let Some((source, permutation)) = as_transpose(program, value) {
         return transpose(program, source, &permutation).map(Some);
     }
@@ -17,15 +17,15 @@ pub fn simplify(program: &mut Program, value: ValueId) -> Result<Option<ValueId>
     program.add(Gather { axis: axis as i64 }, [source, order]).map(Some)
 }
 
-/// What is reshaped first, what that gives, and how that is transposed.
+/// The first Reshape's input and output, and the Transpose's permutation.
 fn steps(program: &Program, value: ValueId) -> Option<(ValueId, ValueId, Permutation)> {
-    let turned = program.produced_by::<Reshape>(value)?.1.optional(0)?;
-    private::<Transpose>(program, turned)?;
-    let (reshaped, turn) = permutation_of(program, turned)?;
-    Some((private::<Reshape>(program, reshaped)?.1.optional(0)?, reshaped, turn))
+    let transposed = op::<Transpose>((op::<Reshape>(("source",)).single_use(),)).single_use();
+    let found = op::<Reshape>((transposed.named("transposed"),)).find(program, value)?;
+    let (reshaped, permutation) = permutation_of(program, found["transposed"])?;
+    Some((found["source"], reshaped, permutation))
 }
 
-/// An axis that is split in two, which trade places and are merged again, as in a shuffle of channels.
+/// Matches a channel shuffle: an axis is split in two, and the parts are swapped and merged again.
 fn as_shuffle(program: &Program, value: ValueId) -> Option<(ValueId, usize, [i64; 2])> {
     const LONGEST: i64 = 1 << 16;
     let (source, split, mut turn) =
@@ -43,7 +43,7 @@ fn as_shuffle(program: &Program, value: ValueId) -> Option<(ValueId, usize, [i64
     is_shuffle.then_some((source, axis, counts))
 }
 
-/// Axes that are only merged and split again, which is how `torch.export` writes the keys of every attention.
+/// Matches a transpose whose axes are merged before it and split after it, which is how `torch.export` writes the keys of every attention.
 fn as_transpose(program: &Program, value: ValueId) -> Option<(ValueId, Permutation)> {
     let (source, merged, turn) = steps(program, value)?;
     let sizes = program.shape(source)?;
