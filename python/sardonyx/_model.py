@@ -108,10 +108,6 @@ class Model(Editing, Viewing):
         """The operators that it needs, in its subgraphs and in the functions that it calls too."""
         return [OperatorUse(*row) for row in self._native.ops()]
 
-    @cached_property
-    def _output_shapes(self) -> dict[str, tuple[int | str | None, ...] | None]:
-        return {port.name: port.shape for port in self.infer_shapes().outputs}
-
     def run(
         self,
         inputs: Mapping[str, Any],

@@ -94,7 +94,7 @@ class SessionOptions:
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Fix the inputs' axes that stand for this, such as "DATA_BATCH", if there are any."""
-        self._sizes_by_denotation[denotation.upper()] = operator.index(size)
+        self._sizes_by_denotation[denotation] = operator.index(size)
 
     def add_initializer(self, name: str, value: ArrayLike) -> None:
         """Use an OrtValue or an array in the place of a weight, if the model has one of this name."""

@@ -16,19 +16,12 @@ if TYPE_CHECKING:
 
 
 def overridden(model: Model, options: SessionOptions) -> Model:
-    """With the weights and sizes that the options have for it. Those may be for several models."""
-    if options._weights:
-        model = model.with_weights(
-            {name: array for name, array in options._weights.items() if name in model.weights}
-        )
-    sizes = {}
-    for port in model.inputs if options._sizes_by_name or options._sizes_by_denotation else ():
-        for axis, (size, denotation) in enumerate(zip(port.shape or (), port.denotations, strict=False)):
-            if isinstance(size, str) and size in options._sizes_by_name:
-                sizes[size] = options._sizes_by_name[size]
-            elif not isinstance(size, int) and denotation.upper() in options._sizes_by_denotation:
-                model = model.with_axis(port.name, axis, options._sizes_by_denotation[denotation.upper()])
-    return model.with_dims(sizes) if sizes else model
+    """The model with those of the options' weights and sizes that apply to it."""
+    if not (options._weights or options._sizes_by_name or options._sizes_by_denotation):
+        return model
+    weights = list(options._weights.items())
+    by_name, by_denotation = list(options._sizes_by_name.items()), list(options._sizes_by_denotation.items())
+    return type(model)(_native.with_overrides(model._native, weights, by_name, by_denotation))
 
 
 def settings(options: SessionOptions) -> tuple[int, bool, bool, int | None]:
@@ -43,9 +36,13 @@ def custom_operators(model: Model, options: SessionOptions) -> list[tuple[str, s
     return [(*key, partial(operator.for_node, model.values)) for key, operator in options._operators.items()]
 
 
-def open_session(model: Model, options: SessionOptions, outputs: Sequence[str] | None) -> _native.Session:
-    """Its warnings point at the code that called this function's caller."""
-    session = _native.Session(model._native, settings(options), outputs, custom_operators(model, options))
+def open_session(
+    model: Model, options: SessionOptions, outputs: Sequence[str] | None, *, profiling: bool = False
+) -> _native.Session:
+    """Build a native session. Its warnings are attributed to the code that called this function's caller."""
+    session = _native.Session(
+        model._native, settings(options), outputs, custom_operators(model, options), profiling
+    )
     for warning in session.warnings():
         warnings.warn(warning, stacklevel=3)
     return session

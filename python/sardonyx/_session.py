@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from . import _native
@@ -16,7 +18,6 @@ from ._environment import CPU, Providers, warn_of_missing
 from ._model import Source, load
 from ._options import RunOptions, SessionOptions
 from ._prepare import open_session, overridden
-from ._profile import Profile, Step
 from .errors import InputError
 
 # What onnxruntime says of a model that has no version.
@@ -45,6 +46,10 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+def _node_args(ports: list[_native.Port]) -> list[NodeArg]:
+    return [NodeArg(port.name, port.type, list(port.shape or ())) for port in ports]
+
+
 class InferenceSession:
     """A model that is ready to run. Any number of threads may run it at once.
 
@@ -65,16 +70,13 @@ class InferenceSession:
     ) -> None:
         warn_of_missing(providers, provider_options)
         self._options = options = SessionOptions() if sess_options is None else copy.copy(sess_options)
-        self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
-        self._profile_start = self._profile.start_ns if self._profile else 0
-        start = time.perf_counter()
         self._model = overridden(load(path_or_bytes), options)
         self._output_names = None if outputs is None else name_list(outputs)
-        self._native = open_session(self._model, options, self._output_names)
+        self._native = open_session(
+            self._model, options, self._output_names, profiling=bool(options.enable_profiling)
+        )
         if options.optimized_model_filepath:
             self._model.simplify().save(options.optimized_model_filepath)
-        if self._profile:
-            self._profile.add("session_initialization", start, [])
 
     def run(
         self,
@@ -89,16 +91,9 @@ class InferenceSession:
         """
         feed = input_feed if type(input_feed) is dict else as_feed(input_feed)
         names = name_list(output_names) if output_names else None
-        if run_options is None and self._profile is None:
+        if run_options is None:
             return self._native.run(feed, names)
-        timeout, cancel = (None, None) if run_options is None else (run_options.timeout, run_options._cancel)
-        if (profile := self._profile) is None:
-            return self._native.run(feed, names, timeout, cancel)
-        steps: list[Step] = []
-        start = time.perf_counter()
-        outputs = self._native.run(feed, names, timeout, cancel, steps)
-        profile.add("model_run", start, steps)
-        return outputs
+        return self._native.run(feed, names, run_options.timeout, run_options._cancel)
 
     def run_async(
         self,
@@ -145,38 +140,25 @@ class InferenceSession:
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that a run needs."""
-        return [NodeArg(port.name, port.type, list(port.shape or ())) for port in self._native.inputs()]
+        return _node_args(self._native.inputs())
 
     def get_outputs(self) -> list[NodeArg]:
         """What a run gives, in order. An undeclared size is inferred, if it is a number or a name."""
-        return [NodeArg(port.name, port.type, self._completed(port)) for port in self._native.outputs()]
+        return _node_args(self._outputs)
 
-    def _completed(self, port: _native.Port) -> list[int | str | None]:
-        if port.dtype is None or (
-            port.shape is not None and all(isinstance(size, int) for size in port.shape)
-        ):
-            return list(port.shape or ())
-        inferred = self._model._output_shapes.get(port.name) or ()
-        declared = port.shape if port.shape is not None else [None] * len(inferred)
-        if len(declared) != len(inferred):
-            return list(declared)
-        names = {size for given in self._native.inputs() for size in given.shape or ()}
-        return [
-            new if isinstance(new, int) or (old is None and new in names) else old
-            for old, new in zip(declared, inferred, strict=True)
-        ]
+    @cached_property
+    def _outputs(self) -> list[_native.Port]:
+        return self._native.inferred_outputs(self._model._native)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs for which a weight is the default. Before IR version 4, no weight is meant as one."""
-        ports = self._native.optional_inputs() if self._model.ir_version >= 4 else []
-        return [NodeArg(port.name, port.type, list(port.shape or ())) for port in ports]
+        return _node_args(self._native.overridable_weights())
 
     def get_modelmeta(self) -> ModelMetadata:
         """What the model's author wrote about it."""
-        model = self._model._native
-        producer, graph, graph_description, domain, description = model.about()
-        version, metadata = model.version() or _NO_VERSION, dict(model.metadata())
-        return ModelMetadata(producer, graph, graph_description, domain, description, version, metadata)
+        fields = self._native.metadata()
+        version, custom = fields.pop("version") or _NO_VERSION, dict(fields.pop("custom"))
+        return ModelMetadata(**fields, version=version, custom_metadata_map=custom)
 
     def get_fallback_count(self) -> int:
         """How often the model or a subgraph has run on its slower fallback plan. onnxruntime lacks this."""
@@ -208,13 +190,14 @@ class InferenceSession:
 
     def end_profiling(self) -> str:
         """Write the runs so far as a Chrome trace, and return the file's name, or "" if there is none."""
-        path = self._profile.write() if self._profile else ""
-        self._profile = None
-        return path
+        seconds, milliseconds = divmod(self.get_profiling_start_time_ns() // 10**6, 1000)
+        date = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(seconds))
+        path = self._native.end_profiling(f"{self._options.profile_file_prefix}_{date}_{milliseconds:03}")
+        return os.fspath(path or "")
 
     def get_profiling_start_time_ns(self) -> int:
         """When the trace's clock started, since the epoch; or 0."""
-        return self._profile_start
+        return self._native.profiling_start_ns()
 
     def __reduce__(self) -> tuple[Any, ...]:
         from ._pickles import reduce_session

@@ -52,7 +52,8 @@ mod _native {
     #[pymodule_export]
     use crate::transform::{
         add_outputs, check, compose, convert, drop_outputs, extract, grad, infer_shapes, problems, rename,
-        replace_node, replace_node_with, simplify, with_axis, with_dims, with_type, with_weights,
+        replace_node, replace_node_with, simplify, with_axis, with_dims, with_overrides, with_type,
+        with_weights,
     };
 
     #[pymodule_export]

@@ -63,16 +63,6 @@ impl Model {
         Ok(PyBytes::new(py, &py.detach(|| self.0.to_unlimited_bytes())?))
     }
 
-    /// The producer, the graph's name and description, and the model's domain and description.
-    fn about(&self) -> [&str; 5] {
-        let model = &self.0;
-        [model.producer_name(), model.name(), model.graph_description(), model.domain(), model.description()]
-    }
-
-    fn version(&self) -> i64 {
-        self.0.version()
-    }
-
     fn metadata(&self) -> Vec<(&str, &str)> {
         self.0.metadata().collect()
     }

@@ -1,16 +1,17 @@
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyList};
-use sardonyx::{RunOptions, SessionOptions, Step, Value};
+use sardonyx::{RunOptions, SessionOptions, Value};
 use smallvec::SmallVec;
 
 use crate::callbacks::{detached, signal_watch};
 use crate::custom::PythonOperator;
 use crate::errors::{Failure, Result};
 use crate::model::{Model, Port};
-use crate::values::{to_list, to_value};
+use crate::values::{serialized, to_list, to_value};
 
 #[pyclass(frozen, module = "sardonyx._native")]
 pub struct Session(sardonyx::Session);
@@ -55,8 +56,12 @@ impl Session {
         settings: Settings,
         outputs: Option<Vec<String>>,
         custom: CustomOperators,
+        profiling: bool,
     ) -> Result<Self> {
-        let options = outputs.into_iter().fold(session_options(settings, custom), SessionOptions::outputs);
+        let options = outputs
+            .into_iter()
+            .fold(session_options(settings, custom), SessionOptions::outputs)
+            .profiling(profiling);
         Ok(Self(detached(py, || sardonyx::Session::with_options(&model.0, &options))?))
     }
 
@@ -80,42 +85,44 @@ impl Session {
         self.0.fallback_count()
     }
 
-    /// With `profile`, a list, it adds a row for each kernel to that.
-    #[pyo3(signature = (feed, names, timeout = None, cancel = None, profile = None, /))]
+    fn overridable_weights(&self) -> Vec<Port> {
+        Port::list(self.0.overridable_weights())
+    }
+
+    fn inferred_outputs(&self, py: Python, model: &Model) -> Result<Vec<Port>> {
+        Ok(Port::list(&py.detach(|| self.0.inferred_outputs(&model.0))?))
+    }
+
+    fn metadata<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        serialized(py, self.0.metadata())
+    }
+
+    fn end_profiling(&self, py: Python, stem: PathBuf) -> Result<Option<PathBuf>> {
+        Ok(py.detach(|| self.0.end_profiling(stem))?)
+    }
+
+    fn profiling_start_ns(&self) -> u128 {
+        let start = self.0.profiling_start().and_then(|start| start.duration_since(UNIX_EPOCH).ok());
+        start.unwrap_or_default().as_nanos()
+    }
+
+    #[pyo3(signature = (feed, names, timeout = None, cancel = None, /))]
     fn run<'py>(
         &self,
         feed: &Bound<'py, PyDict>,
         names: Option<Vec<PyBackedStr>>,
         timeout: Option<f64>,
         cancel: Option<&CancelToken>,
-        profile: Option<&Bound<PyList>>,
     ) -> Result<Bound<'py, PyList>> {
         let options = run_options(timeout, cancel)?;
-        // Lent to the run, so that the arrays are let go of here, with the GIL held.
+        // The run only borrows the inputs, so that the arrays are released here, with the GIL held.
         let inputs = inputs_of(feed, &[self.0.inputs(), self.0.optional_inputs()])?;
-        let lent = inputs.iter().map(|(name, value)| (&**name, value));
-        let outputs = match profile {
-            None => detached(feed.py(), || self.0.run_with(lent, &options))?,
-            Some(rows) => {
-                let (outputs, steps) = detached(feed.py(), || self.0.profile(lent, &options))?;
-                let row = |step: Step| {
-                    (step.kernel, step.node, step.shapes, step.time.as_secs_f64(), step.flops, step.bytes)
-                };
-                steps.into_iter().try_for_each(|step| rows.append(row(step)))?;
-                outputs
-            }
-        };
-        let values = match names {
-            None => outputs.into_values(),
-            Some(names) => {
-                let chosen =
-                    names.iter().map(|name| outputs.get(name).cloned()).collect::<sardonyx::Result<_>>()?;
-                // Else the chosen would be shared, and so copied.
-                drop(outputs);
-                chosen
-            }
-        };
-        to_list(feed.py(), values)
+        let borrowed = inputs.iter().map(|(name, value)| (&**name, value));
+        let outputs = detached(feed.py(), || match &names {
+            Some(names) => self.0.run_for(names, borrowed, &options),
+            None => self.0.run_with(borrowed, &options),
+        })?;
+        to_list(feed.py(), outputs.into_values())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use sardonyx::{ComposeOptions, Problem};
+use sardonyx::{ComposeOptions, Overrides, Problem};
 
 use crate::arrays::to_own_tensor;
 use crate::builder::{Builder, Size, TensorType, Var, returned};
@@ -91,6 +91,24 @@ pub fn with_weights(
         .map(|(name, array)| Ok((name, to_own_tensor(&array)?)))
         .collect::<Result<Vec<_>>>()?;
     made(py, || model.0.with_weights(weights))
+}
+
+#[pyfunction]
+pub fn with_overrides(
+    py: Python,
+    model: &Model,
+    weights: Vec<(String, Bound<PyUntypedArray>)>,
+    sizes_by_name: Vec<(String, usize)>,
+    sizes_by_denotation: Vec<(String, usize)>,
+) -> Result<Model> {
+    let mut overrides = Overrides::new();
+    for (name, array) in weights {
+        overrides = overrides.weight(&name, to_own_tensor(&array)?);
+    }
+    overrides = sizes_by_name.iter().fold(overrides, |all, (name, size)| all.dim(name, *size));
+    overrides =
+        sizes_by_denotation.iter().fold(overrides, |all, (name, size)| all.dim_by_denotation(name, *size));
+    made(py, || model.0.with_overrides(&overrides))
 }
 
 #[pyfunction]

@@ -71,3 +71,9 @@ pub fn to_list(py: Python, values: Vec<Value>) -> Result<Bound<PyList>> {
     }
     Ok(list)
 }
+
+/// A report as dicts and lists, with the same contents as the command's `--json`.
+pub fn serialized<'py>(py: Python<'py>, report: &impl serde::Serialize) -> Result<Bound<'py, PyAny>> {
+    let json = serde_json::to_string(report).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    Ok(py.import("json")?.call_method1("loads", (json,))?)
+}

@@ -98,34 +98,26 @@ impl Engine {
         overrides: Vec<(usize, Value)>,
         cancellation: &Cancellation,
     ) -> Result<Vec<Value>> {
-        self.with_plan(inputs, overrides, |plan, inputs| {
-            let mut outputs = cancellation.over(|| plan.run(inputs, cancellation, None))?;
-            outputs.iter_mut().try_for_each(unshare)?;
-            Ok(outputs)
-        })
+        self.run_with(inputs, overrides, None, cancellation, None)
     }
 
-    /// Runs the model, and says what each step took.
-    pub fn profile(
-        &self,
-        inputs: Vec<Value>,
-        overrides: Vec<(usize, Value)>,
-        cancellation: &Cancellation,
-    ) -> Result<(Vec<Value>, Vec<StepProfile>)> {
-        self.with_plan(inputs, overrides, |plan, inputs| {
-            let mut steps = Vec::new();
-            let mut outputs = cancellation.over(|| plan.run(inputs, cancellation, Some(&mut steps)))?;
-            outputs.iter_mut().try_for_each(unshare)?;
-            Ok((outputs, steps))
-        })
-    }
-
-    fn with_plan<R>(
+    /// Like [`run`](Self::run). It computes only the outputs at the `chosen` positions, and times each step into
+    /// `profile`.
+    pub fn run_with(
         &self,
         mut inputs: Vec<Value>,
         overrides: Vec<(usize, Value)>,
-        run: impl Fn(&Plan, &[Value]) -> Result<R>,
-    ) -> Result<R> {
+        chosen: Option<&[usize]>,
+        cancellation: &Cancellation,
+        mut profile: Option<&mut Vec<StepProfile>>,
+    ) -> Result<Vec<Value>> {
+        let mut run = |plan: &Plan, inputs: &[Value]| {
+            profile.iter_mut().for_each(|steps| steps.clear());
+            let mut outputs =
+                cancellation.over(|| plan.run(inputs, chosen, cancellation, profile.as_deref_mut()))?;
+            outputs.iter_mut().try_for_each(unshare)?;
+            Ok(outputs)
+        };
         let required = self.inputs().len();
         if inputs.len() != required {
             return Err(err!(Input, "the model takes {required} inputs, not {}", inputs.len()));

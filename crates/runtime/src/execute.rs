@@ -72,9 +72,11 @@ impl CachedSizing {
 }
 
 impl Plan {
+    /// Computes the outputs at the `chosen` positions, or all of them.
     pub fn run(
         &self,
         inputs: &[Value],
+        chosen: Option<&[usize]>,
         cancellation: &Cancellation,
         profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<Vec<Value>> {
@@ -86,11 +88,28 @@ impl Plan {
             })
         });
         // A failed run drops its state, and with it whatever the slots still hold.
-        self.run_steps(&mut state, inputs, cancellation, profile)?;
-        let outputs = self.take_outputs(&mut state, inputs)?;
+        let chosen: Option<Vec<_>> =
+            chosen.map(|chosen| chosen.iter().map(|&output| self.outputs[output]).collect());
+        let needed =
+            chosen.as_ref().filter(|chosen| **chosen != self.outputs).map(|chosen| self.steps_for(chosen));
+        self.run_steps(&mut state, inputs, needed.as_deref(), cancellation, profile)?;
+        let outputs = self.take_outputs(&mut state, inputs, chosen.as_deref().unwrap_or(&self.outputs))?;
         state.pool.end_run();
         self.idle.put(state);
         Ok(outputs)
+    }
+
+    /// For each step, whether these outputs depend on it. A step without outputs, such as a guard, always runs.
+    fn steps_for(&self, outputs: &[Place]) -> Vec<bool> {
+        let (mut is_read, mut needed) = (vec![false; self.slot_count], vec![false; self.steps.len()]);
+        outputs.iter().filter_map(Place::slot).for_each(|slot| is_read[slot] = true);
+        for (step, needed) in self.steps.iter().zip(&mut needed).rev() {
+            *needed = step.output_slots().is_empty() || is_read[step.output_slots()].contains(&true);
+            if *needed {
+                step.inputs.iter().filter_map(Place::slot).for_each(|slot| is_read[slot] = true);
+            }
+        }
+        needed
     }
 
     #[inline]
@@ -112,11 +131,16 @@ impl Plan {
         &self,
         state: &mut State,
         inputs: &[Value],
+        needed: Option<&[bool]>,
         cancellation: &Cancellation,
         mut profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<()> {
         let State { slots, sizings, pool } = state;
-        for (step, sizing) in self.steps.iter().zip(sizings) {
+        for (index, (step, sizing)) in self.steps.iter().zip(sizings).enumerate() {
+            if needed.is_some_and(|needed| !needed[index]) {
+                step.releases.iter().for_each(|&slot| pool.release(slots[slot].take()));
+                continue;
+            }
             cancellation.check()?;
             let started = profile.is_some().then(Instant::now);
             let (earlier, later) = slots.split_at_mut(step.first_slot);
@@ -139,10 +163,10 @@ impl Plan {
         cancellation.check()
     }
 
-    fn take_outputs(&self, state: &mut State, inputs: &[Value]) -> Result<Vec<Value>> {
+    fn take_outputs(&self, state: &mut State, inputs: &[Value], chosen: &[Place]) -> Result<Vec<Value>> {
         let find = |&place: &Place| self.find(place, inputs, &state.slots).cloned();
-        let mut outputs: Vec<Value> = self.outputs.iter().filter_map(find).collect();
-        ensure!(outputs.len() == self.outputs.len(), "a kernel left out one of the model's outputs");
+        let mut outputs: Vec<Value> = chosen.iter().filter_map(find).collect();
+        ensure!(outputs.len() == chosen.len(), "a kernel left out one of the model's outputs");
         for place in &self.outputs {
             if let Place::Slot(slot) = *place {
                 state.slots[slot] = None;

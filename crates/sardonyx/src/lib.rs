@@ -52,9 +52,10 @@ pub use model::{Model, SaveOptions};
 pub use ndarray;
 pub use sardonyx_format::clean_up_on_signals;
 pub use sardonyx_session::{
-    Attribute, AttributeType, CancelToken, CustomOperator, Decoder, Dim, Graph, IntoValue, KeyValueCache,
-    ModelData, Node, Operands, Operator, OperatorUse, Outputs, PlanStep, Port, RunOptions, Session,
-    SessionOptions, Step, Support, Type, TypeKind, ValueInfo, ValueKind, Weight, instruction_set, ops,
+    AsModel, Attribute, AttributeType, CancelToken, CustomOperator, Decoder, Dim, Graph, IntoValue,
+    KeyValueCache, Metadata, Node, Operands, Operator, OperatorUse, OutputBuffer, Outputs, PlanStep, Port,
+    RunOptions, Session, SessionOptions, Step, Support, Type, TypeKind, ValueInfo, ValueKind, Weight,
+    instruction_set, ops,
 };
 pub use sardonyx_tensor::{
     DType, Element, Error, ErrorKind, ForeignMemory, Limit, Map, Number, Result, Sequence, Tensor, TypeClass,
@@ -69,6 +70,7 @@ pub use {
         read_labels_with, save_picture,
     },
     sardonyx_passes::{Problem, Severity},
+    sardonyx_session::Overrides,
     sardonyx_tools::{
         Change, ChangeKind, Diff, DiffOptions, Difference, Epoch, Gap, Inputs, Loss, Mismatch, ModelReport,
         Optimizer, Progress, Report, RunDiff, SetReport, TestData, TrainOptions, VerifyOptions, find_models,

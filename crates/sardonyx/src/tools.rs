@@ -57,7 +57,7 @@ impl Trainer {
 
     /// The model with the weights as they are now. Its inputs and outputs are the original's, but for a new head.
     pub fn model(&self) -> Result<Model> {
-        self.0.model_data().map(Model)
+        self.0.trained_model().map(Model)
     }
 }
 

@@ -19,6 +19,7 @@ pub struct SessionOptions {
     pub(crate) outputs: Option<Vec<String>>,
     pub(crate) custom: Registry,
     seed: Option<u64>,
+    pub(crate) profiling: bool,
 }
 
 /// Limits on one run. A run that meets one stops within moments, also inside a loop or a long kernel, with
@@ -28,7 +29,7 @@ pub struct SessionOptions {
 pub struct RunOptions {
     timeout: Option<Duration>,
     cancel: Option<CancelToken>,
-    watch: Option<Shared<dyn Fn() -> bool + Send + Sync>>,
+    stop_callback: Option<Shared<dyn Fn() -> bool + Send + Sync>>,
 }
 
 /// Stops runs from another thread. Its clones are the same token.
@@ -45,6 +46,7 @@ impl SessionOptions {
             outputs: None,
             custom: Registry::default(),
             seed: None,
+            profiling: false,
         }
     }
 
@@ -78,6 +80,12 @@ impl SessionOptions {
     /// Seeds the random operators that have no seed of their own, so that each such session draws the same.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = Some(seed);
+        self
+    }
+
+    /// Whether to time every kernel of every run, until [`Session::end_profiling`](crate::Session::end_profiling).
+    pub fn profiling(mut self, profiling: bool) -> Self {
+        self.profiling = profiling;
         self
     }
 
@@ -139,14 +147,14 @@ impl RunOptions {
 
     /// Stops the run once this returns true. It is asked often, on the run's own thread, so it should be quick.
     pub fn stop_if(mut self, stops: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        self.watch = Some((Arc::new(stops) as StopCallback).into());
+        self.stop_callback = Some((Arc::new(stops) as StopCallback).into());
         self
     }
 
     pub(crate) fn start(&self) -> Cancellation {
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let cancelled = self.cancel.as_ref().map(|token| token.0.clone());
-        Cancellation::new(deadline, cancelled, self.watch.clone().map(Shared::into_inner))
+        Cancellation::new(deadline, cancelled, self.stop_callback.clone().map(Shared::into_inner))
     }
 }
 

@@ -25,11 +25,7 @@ impl Outputs {
 
     /// The output of this name.
     pub fn get(&self, name: &str) -> Result<&Value> {
-        self.iter().find(|output| output.0 == name).map(|output| output.1).ok_or_else(|| {
-            let error = err!(Input, "the session has no output named {name:?}")
-                .with_detail(names::its("outputs", &self.ports));
-            names::suggest(error, name, self.ports.iter().map(Port::name))
-        })
+        position_of(name, &self.ports).map(|position| &self.values[position])
     }
 
     /// The number of outputs.
@@ -66,6 +62,14 @@ impl Outputs {
     pub fn check_destination(path: impl AsRef<Path>, count: usize) -> Result<()> {
         sardonyx_data::check_destination(path.as_ref(), count)
     }
+}
+
+pub fn position_of(name: &str, ports: &[Port]) -> Result<usize> {
+    ports.iter().position(|port| port.name() == name).ok_or_else(|| {
+        let error =
+            err!(Input, "the session has no output named {name:?}").with_detail(names::its("outputs", ports));
+        names::suggest(error, name, ports.iter().map(Port::name))
+    })
 }
 
 impl Index<&str> for Outputs {

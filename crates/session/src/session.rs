@@ -2,14 +2,20 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 
 use sardonyx_graph::Graph;
 use sardonyx_runtime::Engine;
 use sardonyx_tensor::{Error, Result, Value, err};
 
+use smallvec::SmallVec;
+
+use crate::outputs::position_of;
 use crate::signature::Signature;
-use crate::{ModelData, Outputs, PlanStep, Port, RunOptions, SessionOptions, Step, names, ops};
+use crate::trace::Trace;
+use crate::{AsModel, Metadata, Outputs, PlanStep, Port, RunOptions, SessionOptions, Step, names, ops};
 
 /// A model that is ready to run: optimised, with its weights packed for this processor.
 ///
@@ -20,6 +26,9 @@ pub struct Session {
     signature: Signature,
     outputs: Arc<[Port]>,
     warnings: Vec<String>,
+    metadata: Metadata,
+    ir_version: i64,
+    trace: Option<Trace>,
 }
 
 /// What can be given to a session as an input.
@@ -42,14 +51,15 @@ impl Session {
     /// Prepares a model to compute its declared outputs on all cores.
     ///
     /// If the model has operators that are not supported, the error lists them all.
-    pub fn new(model: &ModelData) -> Result<Self> {
+    pub fn new(model: &impl AsModel) -> Result<Self> {
         Self::with_options(model, &SessionOptions::new())
     }
 
     /// Like [`new`](Self::new), with a choice of threads, outputs and custom operators.
-    pub fn with_options(model: &ModelData, options: &SessionOptions) -> Result<Self> {
+    pub fn with_options(model: &impl AsModel, options: &SessionOptions) -> Result<Self> {
+        let model = model.model_data();
         options.outputs.iter().try_for_each(|names| check_exist(names, &model.ir().graph))?;
-        let model_ir = model.ir();
+        let (model_ir, trace) = (model.ir(), options.profiling.then(Trace::new));
         #[cfg(feature = "tools")]
         let decomposed = sardonyx_passes::has_gradient_nodes(model_ir)
             .then(|| sardonyx_passes::write_out_gradients(model_ir))
@@ -59,7 +69,17 @@ impl Session {
         let engine = Engine::new(model_ir, &options.for_engine())?;
         let signature = Signature::new(Port::list(engine.inputs()), Port::list(engine.defaults()));
         let warnings = ops::opset_warnings(model, options);
-        Ok(Self { signature, outputs: Port::list(engine.outputs()).into(), engine, warnings })
+        let (metadata, ir_version) = (Metadata::of(model.ir()), model.ir().ir_version);
+        trace.iter().for_each(|trace| trace.record("session_initialization", trace.origin, &[]));
+        Ok(Self {
+            signature,
+            outputs: Port::list(engine.outputs()).into(),
+            engine,
+            warnings,
+            metadata,
+            ir_version,
+            trace,
+        })
     }
 
     /// The inputs that a run needs. One of an optional type may be left out.
@@ -70,6 +90,17 @@ impl Session {
     /// The inputs for which a weight is the default.
     pub fn optional_inputs(&self) -> &[Port] {
         self.signature.optional()
+    }
+
+    /// The optional inputs that are meant to be overridden. Before IR version 4 every weight had to be listed as an
+    /// input, so none of those is.
+    pub fn overridable_weights(&self) -> &[Port] {
+        if self.ir_version >= 4 { self.optional_inputs() } else { &[] }
+    }
+
+    /// What the model's author wrote about it.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
     }
 
     /// What a run gives, in order.
@@ -132,9 +163,25 @@ impl Session {
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
         options: &RunOptions,
     ) -> Result<Outputs> {
-        let (required, overrides) = self.signature.bind(inputs)?;
-        let values = self.engine.run(required, overrides, &options.start())?;
-        Ok(Outputs::new(self.outputs.clone(), values))
+        Ok(Outputs::new(self.outputs.clone(), self.execute(inputs, None, options, None)?))
+    }
+
+    /// Like [`run_with`](Self::run_with), for some of the session's [`outputs`](Self::outputs), in the order given.
+    ///
+    /// The nodes that those do not depend on are skipped. Custom operators and the checks on sizes still run.
+    pub fn run_for(
+        &self,
+        outputs: &[impl AsRef<str>],
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
+        options: &RunOptions,
+    ) -> Result<Outputs> {
+        let chosen = outputs.iter().map(|name| position_of(name.as_ref(), &self.outputs));
+        let chosen: SmallVec<[usize; 8]> = chosen.collect::<Result<_>>()?;
+        if chosen.iter().copied().eq(0..self.outputs.len()) {
+            return self.run_with(inputs, options);
+        }
+        let values = self.execute(inputs, Some(&chosen), options, None)?;
+        Ok(Outputs::new(chosen.iter().map(|&position| self.outputs[position].clone()).collect(), values))
     }
 
     /// Runs the model and times each kernel. A first run pays for planning and fresh memory, so do one before.
@@ -143,9 +190,43 @@ impl Session {
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
         options: &RunOptions,
     ) -> Result<(Outputs, Vec<Step>)> {
-        let (required, overrides) = self.signature.bind(inputs)?;
-        let (values, steps) = self.engine.profile(required, overrides, &options.start())?;
+        let mut steps = Vec::new();
+        let values = self.execute(inputs, None, options, Some(&mut steps))?;
         Ok((Outputs::new(self.outputs.clone(), values), steps))
+    }
+
+    /// Ends [profiling](SessionOptions::profiling), and writes the runs so far as a trace for Perfetto or Chrome.
+    ///
+    /// The file is `STEM.json`, with a number added if that exists. Gives its path, or `None` if profiling is off.
+    pub fn end_profiling(&self, stem: impl AsRef<Path>) -> Result<Option<PathBuf>> {
+        self.active_trace().map(|trace| trace.finish(stem.as_ref())).transpose()
+    }
+
+    /// When the trace's clock started, if the session was built with profiling.
+    pub fn profiling_start(&self) -> Option<SystemTime> {
+        self.trace.as_ref().map(|trace| trace.started)
+    }
+
+    fn active_trace(&self) -> Option<&Trace> {
+        self.trace.as_ref().filter(|trace| trace.is_on())
+    }
+
+    fn execute(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
+        chosen: Option<&[usize]>,
+        options: &RunOptions,
+        profile: Option<&mut Vec<Step>>,
+    ) -> Result<Vec<Value>> {
+        let (required, overrides) = self.signature.bind(inputs)?;
+        let Some(trace) = self.active_trace() else {
+            return self.engine.run_with(required, overrides, chosen, &options.start(), profile);
+        };
+        let (start, mut own_steps) = (Instant::now(), Vec::new());
+        let steps = profile.unwrap_or(&mut own_steps);
+        let values = self.engine.run_with(required, overrides, chosen, &options.start(), Some(steps))?;
+        trace.record("model_run", start, steps);
+        Ok(values)
     }
 }
 

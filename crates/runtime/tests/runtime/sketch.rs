@@ -120,7 +120,8 @@ pub fn kernels(text: &str, sizes: &[&[(&str, usize)]]) -> Vec<String> {
         }
     }
     let inputs = inputs_at(sizes[0]).into_iter().map(Value::from).collect();
-    let (_, steps) = fast.profile(inputs, Vec::new(), &Cancellation::default()).unwrap();
+    let mut steps = Vec::new();
+    fast.run_with(inputs, Vec::new(), None, &Cancellation::default(), Some(&mut steps)).unwrap();
     let moves_data = |kernel: &str| !["Shape", "Evaluate"].contains(&kernel);
     steps
         .into_iter()

@@ -7,7 +7,7 @@ use sardonyx_graph::{Initializer, ValueInfo};
 use sardonyx_passes::edit;
 use sardonyx_tensor::{Result, Tensor, err};
 
-use crate::{Builder, Dim, Model, Type, Var};
+use crate::{Builder, Dim, Model, Overrides, Type, Var};
 
 /// Each of these gives a new model that shares its weights with this one, and whose declared shapes are up to
 /// date. It fails if that would have an error that this one lacks.
@@ -36,6 +36,11 @@ impl Model {
         };
         let tensors = values.into_iter().map(|(name, value)| Ok((name, value.into_tensor()?)));
         self.with_weights(tensors.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// With those of the overrides that apply to this model.
+    pub fn with_overrides(&self, overrides: &Overrides) -> Result<Model> {
+        overrides.apply(self).map(Self)
     }
 
     /// With new names for some inputs, outputs, weights or inner values. Each pair is an old name and a new one.

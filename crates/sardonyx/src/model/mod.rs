@@ -13,11 +13,12 @@ use std::path::{Path, PathBuf};
 
 use sardonyx_format::{self as format, WeightPlacement};
 use sardonyx_graph::{self as ir, canonical_domain};
+use sardonyx_session::ModelData;
 use sardonyx_tensor::Result;
 
 #[cfg(feature = "tools")]
 use crate::Graph;
-use crate::{ModelData, Node, OperatorUse, Port, SessionOptions, Weight};
+use crate::{Node, OperatorUse, Port, SessionOptions, Weight};
 
 /// An ONNX model. It never changes, and cloning it shares its weights.
 ///
@@ -224,6 +225,7 @@ impl Model {
     }
 }
 
+#[doc(hidden)]
 impl Deref for Model {
     type Target = ModelData;
 

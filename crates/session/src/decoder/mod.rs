@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use sardonyx_tensor::{Result, Tensor, Value, bail, err};
 
-use crate::{IntoValue, ModelData, Outputs, Port, RunOptions, Session, SessionOptions, names};
+use crate::{AsModel, IntoValue, Outputs, Port, RunOptions, Session, SessionOptions, names};
 use caches::{Kind, Slot, pairs_by_name, with_positions_first};
 
 const BRANCH: &str = "use_cache_branch";
@@ -51,25 +51,25 @@ pub struct KeyValueCache {
 
 impl Decoder {
     /// Pairs each input that has `past` in its name with the output that has `present` in its place.
-    pub fn new(model: &ModelData) -> Result<Self> {
+    pub fn new(model: &impl AsModel) -> Result<Self> {
         Self::with_options(model, &SessionOptions::new())
     }
 
     /// Like [`new`](Self::new), with a choice of threads and custom operators.
-    pub fn with_options(model: &ModelData, options: &SessionOptions) -> Result<Self> {
-        Self::with_pairs(model, options, pairs_by_name(model)?)
+    pub fn with_options(model: &impl AsModel, options: &SessionOptions) -> Result<Self> {
+        Self::with_pairs(model, options, pairs_by_name(model.model_data())?)
     }
 
     /// Names each input of the cache, with the output that it is in the next step.
     ///
     /// An input starts with no positions. If it has no such axis, as a recurrent state has not, it starts as zeros.
     pub fn with_pairs(
-        model: &ModelData,
+        model: &impl AsModel,
         options: &SessionOptions,
         pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self> {
         let pairs: Vec<_> = pairs.into_iter().map(|(input, output)| (input.into(), output.into())).collect();
-        let (model, slots) = with_positions_first(model, &pairs)?;
+        let (model, slots) = with_positions_first(model.model_data(), &pairs)?;
         let mut options = options.clone();
         options
             .outputs

@@ -6,6 +6,7 @@ mod parts;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 #[cfg(feature = "tools")]
 use std::sync::OnceLock;
@@ -17,7 +18,26 @@ use sardonyx_graph as ir;
 
 use crate::Port;
 
-/// The contents of a `Model`. Pass a `&Model` wherever a `&ModelData` is taken.
+/// A `Model`, or a pointer to one such as an `Arc`.
+pub trait AsModel {
+    #[doc(hidden)]
+    fn model_data(&self) -> &ModelData;
+}
+
+impl AsModel for ModelData {
+    fn model_data(&self) -> &ModelData {
+        self
+    }
+}
+
+impl<T: Deref<Target: AsModel>> AsModel for T {
+    fn model_data(&self) -> &ModelData {
+        (**self).model_data()
+    }
+}
+
+/// The contents of a `sardonyx::Model`, which dereferences to this. That type is defined further up, because its
+/// methods, such as `diff`, need crates that are built on a session.
 #[derive(Clone)]
 pub struct ModelData(Arc<Contents>);
 

@@ -7,7 +7,7 @@ use sardonyx_data::{Contents, Normalization, Reading, TableOptions};
 use sardonyx_graph::{Axis, ValueInfo};
 use sardonyx_tensor::{Result, Value, bail, err};
 
-use crate::{IntoValue, ModelData, names};
+use crate::{AsModel, IntoValue, ModelData, names};
 
 /// Gathers a model's inputs from data files, pictures, JSON text and seeded values.
 ///
@@ -37,8 +37,8 @@ pub struct Inputs<'m> {
 
 impl<'m> Inputs<'m> {
     /// No inputs yet.
-    pub fn new(model: &'m ModelData) -> Self {
-        let table = TableOptions::new();
+    pub fn new(model: &'m impl AsModel) -> Self {
+        let (model, table) = (model.model_data(), TableOptions::new());
         Self { model, values: Vec::new(), sizes: Vec::new(), normalization: None, table, notes: Vec::new() }
     }
 

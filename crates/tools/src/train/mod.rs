@@ -114,7 +114,7 @@ impl Trainer {
 
     /// The model with the weights as they are now.
     #[doc(hidden)]
-    pub fn model_data(&self) -> Result<ModelData> {
+    pub fn trained_model(&self) -> Result<ModelData> {
         let weights =
             self.parameters.iter().map(|parameter| (parameter.name.clone(), parameter.value.clone()));
         sardonyx_passes::edit::with_weights(self.model.ir(), &weights.collect::<Vec<_>>()).map(ModelData::new)
