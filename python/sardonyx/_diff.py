@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,12 +71,20 @@ def diff(
     limits: tuple[float | None, float | None, int | None],
     outputs_only: bool,
 ) -> Diff:
-    same, changes, run, text = _native.diff(first, second, feed, limits, outputs_only)
-    return Diff(same, _changes(changes), run and RunDiff(run[0], _changes(run[1]), _changes(run[2])), text)
+    report, text, lines = _native.diff(first, second, feed, limits, outputs_only)
+    texts = iter(lines)
+
+    def changes(entries: list[dict[str, Any]]) -> list[Change]:
+        return [Change(**entry | {"gap": _gap(entry["gap"])}, _text=next(texts)) for entry in entries]
+
+    in_files, run = changes(report["changes"]), report["run"]
+    in_run = run and RunDiff(run["compared"], changes(run["values"]), changes(run["outputs"]))
+    return Diff(report["same"], in_files, in_run, text)
 
 
-def _changes(rows: list[Any]) -> list[Change]:
-    return [
-        Change(kind, name, place, first, second, gap and Gap(gap[0], gap[1], tuple(gap[2]), gap[3]), text)
-        for kind, name, place, first, second, gap, text in rows
-    ]
+def _gap(gap: dict[str, Any] | None) -> Gap | None:
+    if gap is None:
+        return None
+    # JSON has null for an infinite distance.
+    distance = math.inf if gap["distance"] is None else gap["distance"]
+    return Gap(gap["count"], gap["total"], tuple(gap["worst"]), distance)

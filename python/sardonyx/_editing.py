@@ -39,9 +39,12 @@ class Editing:
 
     def problems(self) -> list[Problem]:
         """Everything that is wrong with the model: the errors, and then the warnings."""
+        report = _native.problems(self._native)
+        severities: list[Literal["error", "warning"]] = ["error", "warning"]
         return [
-            Problem("error" if is_error else "warning", tuple(path), node, message)
-            for is_error, path, node, message in _native.problems(self._native)
+            Problem(severity, tuple(entry["path"]), entry["node"], entry["message"])
+            for severity in severities
+            for entry in report[f"{severity}s"]
         ]
 
     def check(self) -> None:

@@ -15,7 +15,7 @@ from ._control import active_tracer
 from ._diff import Diff, diff
 from ._editing import Editing
 from ._graph import Graph, Node, Value
-from ._ops import OperatorUse
+from ._ops import OperatorUse, operator_uses
 from ._options import SessionOptions
 from ._prepare import open_session, overridden
 from ._viewing import Viewing
@@ -106,7 +106,7 @@ class Model(Editing, Viewing):
 
     def ops(self) -> list[OperatorUse]:
         """The operators that it needs, in its subgraphs and in the functions that it calls too."""
-        return [OperatorUse(*row) for row in self._native.ops()]
+        return operator_uses(self._native)
 
     def run(
         self,

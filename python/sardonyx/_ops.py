@@ -1,6 +1,7 @@
 """Which operators there are, and which a model needs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from . import _native
 
@@ -26,6 +27,15 @@ class OperatorUse:
     first_node: str
 
 
+def _domain(entry: dict[str, Any]) -> str:
+    """A report spells out the default domain, whose name is empty here as it is in a file."""
+    return "" if entry["domain"] == "ai.onnx" else str(entry["domain"])
+
+
+def operator_uses(model: _native.Model) -> list[OperatorUse]:
+    return [OperatorUse(**entry | {"domain": _domain(entry)}) for entry in model.ops()]
+
+
 def ops() -> list[Operator]:
     """Every operator that is built in, in order of domain and name. The default domain's name is empty."""
-    return [Operator(domain, name, tuple(versions)) for domain, name, versions in _native.ops()]
+    return [Operator(_domain(entry), entry["name"], tuple(entry["versions"])) for entry in _native.ops()]

@@ -54,10 +54,10 @@ def verify(
     """
     models = []
     for each in path, *more:
-        for found, passed, doubts, details in _native.verify(each, (rtol, atol, decimal), threads):
-            models.append(ModelReport(found, passed, details))
-            for doubt in doubts:
-                warnings.warn(f"{found}: {doubt}", stacklevel=2)
+        for report, details in _native.verify(each, (rtol, atol, decimal), threads):
+            models.append(ModelReport(report["path"], report["passed"], details))
+            for warning in report["warnings"]:
+                warnings.warn(f"{report['path']}: {warning}", stacklevel=2)
     return Report(tuple(models))
 
 

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use sardonyx::{Model, Problem, Result};
-use serde_json::{Value as Json, json};
+use sardonyx::reports::CheckReport;
+use sardonyx::{Model, Result};
 
-use crate::text::{counted, print};
+use crate::text::{counted, print, print_json};
 
 #[derive(Args)]
 pub struct Check {
@@ -19,30 +19,16 @@ pub struct Check {
 impl Check {
     /// Returns whether there is no error.
     pub fn execute(&self) -> Result<bool> {
-        let (errors, warnings): (Vec<_>, Vec<_>) =
-            Model::load(&self.model)?.problems().into_iter().partition(Problem::is_error);
-        print(if self.json {
-            json!({"valid": errors.is_empty(), "errors": as_json(&errors), "warnings": as_json(&warnings)})
-                .to_string()
+        let model = Model::load(&self.model)?;
+        let report = CheckReport::new(&model);
+        if self.json {
+            print_json(&report)?;
         } else {
-            let lines = |label: &str, problems: &[Problem]| -> String {
-                problems.iter().map(|problem| format!("{label}: {problem}\n")).collect()
-            };
-            let verdict = if errors.is_empty() { "valid".into() } else { counted(errors.len(), "error") };
-            format!(
-                "{}{}{verdict}, {}",
-                lines("error", &errors),
-                lines("warning", &warnings),
-                counted(warnings.len(), "warning")
-            )
-        })?;
-        Ok(errors.is_empty())
+            report.errors.iter().try_for_each(|error| print(format_args!("error: {error}")))?;
+            report.warnings.iter().try_for_each(|warning| print(format_args!("warning: {warning}")))?;
+            let verdict = if report.valid { "valid".into() } else { counted(report.errors.len(), "error") };
+            print(format_args!("{verdict}, {}", counted(report.warnings.len(), "warning")))?;
+        }
+        Ok(report.valid)
     }
-}
-
-fn as_json(problems: &[Problem]) -> Vec<Json> {
-    problems
-        .iter()
-        .map(|problem| json!({"path": problem.path, "node": problem.node, "message": problem.message}))
-        .collect()
 }

@@ -1,12 +1,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use sardonyx::{Change, DiffOptions, Model, Result};
-use serde_json::{Value as Json, json};
+use sardonyx::{DiffOptions, Model, Result};
 
 use crate::args::{Running, tolerance};
 use crate::feed::Sources;
-use crate::text::print;
+use crate::text::{print, print_json};
 
 #[derive(Args)]
 pub struct Diff {
@@ -67,10 +66,7 @@ impl Diff {
         }
         let diff = first.diff_with(&second, &options)?;
         if self.json {
-            let run = diff.run.as_ref().map(|run| {
-                json!({ "compared": run.compared, "values": list(&run.values), "outputs": list(&run.outputs) })
-            });
-            print(json!({ "same": diff.is_same(), "changes": list(&diff.changes), "run": run }))?;
+            print_json(&diff)?;
         } else if self.all {
             print(format_args!("{diff:#}"))?;
         } else {
@@ -86,14 +82,4 @@ impl Diff {
         let options = self.atol.into_iter().fold(options, DiffOptions::atol);
         self.decimal.into_iter().fold(options, DiffOptions::decimal).outputs_only(self.outputs_only)
     }
-}
-
-fn list(changes: &[Change]) -> Json {
-    let described = changes.iter().map(|Change { kind, name, place, first, second, gap, .. }| {
-        let gap = gap.as_ref().map(|gap| {
-            json!({ "count": gap.count, "total": gap.total, "worst": gap.worst, "distance": gap.distance })
-        });
-        json!({ "kind": kind.to_string(), "name": name, "place": place, "first": first, "second": second, "gap": gap })
-    });
-    described.collect()
 }

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use sardonyx::reports::{NeededOperators, SupportedOperators, domain_name};
 use sardonyx::{Model, Operator, OperatorUse, Result, Support};
-use serde_json::{Value as Json, json};
 
-use crate::text::{counted, domain_name, print, table};
+use crate::text::{counted, print, print_json, table};
 
 #[derive(Args)]
 pub struct Ops {
@@ -20,18 +20,13 @@ impl Ops {
     /// Returns whether nothing is missing.
     pub fn execute(&self) -> Result<bool> {
         let Some(path) = &self.model else {
-            let all = sardonyx::ops();
-            return print(if self.json { supported_json(&all).to_string() } else { supported_text(&all) })
-                .map(|()| true);
+            let report = SupportedOperators { operators: sardonyx::ops() };
+            if self.json { print_json(&report) } else { print(supported_text(&report.operators)) }?;
+            return Ok(true);
         };
-        let needed = Model::load(path)?.ops();
-        let missing = needed.iter().filter(|used| used.support == Support::Missing).count();
-        print(if self.json {
-            needed_json(&needed, missing).to_string()
-        } else {
-            needed_text(&needed, missing)
-        })?;
-        Ok(missing == 0)
+        let report = NeededOperators::new(Model::load(path)?.ops());
+        if self.json { print_json(&report) } else { print(needed_text(&report.operators, report.missing)) }?;
+        Ok(report.missing == 0)
     }
 }
 
@@ -45,11 +40,6 @@ fn supported_text(all: &[Operator]) -> String {
         format!("{domain}: {count}, with their versions\n{}", table("<<", operators.iter().map(row)))
     };
     all.chunk_by(|a, b| a.domain == b.domain).map(section).collect::<Vec<_>>().join("\n\n")
-}
-
-fn supported_json(all: &[Operator]) -> Json {
-    let entry = |operator: &Operator| json!({ "domain": domain_name(&operator.domain), "name": operator.name, "versions": operator.versions });
-    json!({ "operators": all.iter().map(entry).collect::<Json>() })
 }
 
 fn needed_text(needed: &[OperatorUse], missing: usize) -> String {
@@ -67,14 +57,4 @@ fn needed_text(needed: &[OperatorUse], missing: usize) -> String {
     let rows = table("<<>><", [header].into_iter().chain(needed.iter().map(row)));
     let verdict = if missing == 0 { "none".into() } else { missing.to_string() };
     format!("{rows}\n{}, {verdict} missing", counted(needed.len(), "operator"))
-}
-
-fn needed_json(needed: &[OperatorUse], missing: usize) -> Json {
-    let entry = |used: &OperatorUse| {
-        json!({
-            "domain": domain_name(&used.domain), "name": used.name, "opset": used.opset,
-            "support": used.support.to_string(), "count": used.count, "first_node": used.first_node,
-        })
-    };
-    json!({ "missing": missing, "operators": needed.iter().map(entry).collect::<Json>() })
 }

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::time::Duration;
 
 use sardonyx::{Error, ErrorKind, Result};
 
@@ -16,6 +15,13 @@ pub fn print(text: impl Display) -> Result<()> {
     }
 }
 
+/// Prints a report as JSON.
+pub fn print_json(report: &impl serde::Serialize) -> Result<()> {
+    let failed =
+        |error| Error::new(ErrorKind::Unsupported, format!("cannot print the report as JSON: {error}"));
+    print(serde_json::to_string(report).map_err(failed)?)
+}
+
 /// Prints an error or a note.
 pub fn tell(label: &str, text: impl Display) {
     _ = writeln!(io::stderr().lock(), "{label}: {}", printable(&text.to_string()));
@@ -23,11 +29,6 @@ pub fn tell(label: &str, text: impl Display) {
 
 pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| tell("warning", warning));
-}
-
-/// The default domain's name is empty in a file.
-pub fn domain_name(domain: &str) -> &str {
-    if domain.is_empty() { "ai.onnx" } else { domain }
 }
 
 /// Names come from files, and must not steer the terminal. These escapes are valid in JSON too.
@@ -88,13 +89,9 @@ pub fn number(value: f64) -> String {
     }
 }
 
-pub fn milliseconds(time: Duration) -> f64 {
-    time.as_nanos() as f64 / 1e6
-}
-
 /// Reads `12.34 ms`, in the unit that suits it.
-pub fn duration(time: Duration) -> String {
-    match milliseconds(time) {
+pub fn duration(milliseconds: f64) -> String {
+    match milliseconds {
         short @ ..1.0 => format!("{:.2} µs", short * 1e3),
         long @ 1e4.. => format!("{:.2} s", long / 1e3),
         usual => format!("{usual:.2} ms"),

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use sardonyx::{Epoch, Loss, Model, Optimizer, Progress, Result, SessionOptions, TrainOptions, Trainer};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::args::{Tables, count};
-use crate::text::{counted, number, print};
+use crate::text::{counted, number, print, print_json};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Method {
@@ -102,6 +102,13 @@ pub struct Train {
     tables: Tables,
 }
 
+#[derive(Serialize)]
+struct TrainReport<'a> {
+    file: String,
+    weights: Vec<&'a str>,
+    epochs: &'a [Epoch],
+}
+
 impl Train {
     fn options(&self) -> TrainOptions {
         let optimizer = match self.optimizer {
@@ -147,15 +154,17 @@ impl Train {
             return Err(error.with_detail(format!("they are in {}", path.display())));
         }
         trainer.model()?.save(&self.output)?;
-        let (path, weights): (_, Vec<_>) = (self.output.display(), trainer.weights().collect());
+        let file = self.output.display().to_string();
+        let report = TrainReport { file, weights: trainer.weights().collect(), epochs: trainer.history() };
         if self.json {
-            let epoch = |epoch: &Epoch| json!({"loss": epoch.loss, "validation_loss": epoch.validation_loss, "validation_accuracy": epoch.validation_accuracy});
-            return print(
-                json!({"file": path.to_string(), "weights": weights, "epochs": trainer.history().iter().map(epoch).collect::<Vec<_>>()}),
-            );
+            return print_json(&report);
         }
-        let last = trainer.history().last().map_or(String::new(), |epoch| format!(": {}", summary(epoch)));
-        print(format!("wrote {path}, with {} trained{last}", counted(weights.len(), "weight")))
+        let last = report.epochs.last().map_or(String::new(), |epoch| format!(": {}", summary(epoch)));
+        print(format!(
+            "wrote {}, with {} trained{last}",
+            report.file,
+            counted(report.weights.len(), "weight")
+        ))
     }
 
     fn show(&self, bar: &ProgressBar, progress: &Progress) -> Result<()> {

@@ -3,11 +3,10 @@ use std::time::Duration;
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use sardonyx::{Difference, Error, Mismatch, ModelReport, Result, SetReport, VerifyOptions};
-use serde_json::{Value as Json, json};
+use sardonyx::{Report, Result, VerifyOptions};
 
 use crate::args::{Running, tolerance};
-use crate::text::{print, tell};
+use crate::text::{print, print_json, tell};
 
 #[derive(Args)]
 pub struct Verify {
@@ -58,15 +57,9 @@ impl Verify {
         }
         bar.finish_and_clear();
 
-        let passed = models.iter().filter(|model| model.passed()).count();
-        let failed = models.len() - passed;
-        if self.json {
-            let models: Json = models.iter().map(model_json).collect();
-            print(json!({ "passed": passed, "failed": failed, "models": models }))?;
-        } else {
-            print(format_args!("{passed} passed, {failed} failed"))?;
-        }
-        Ok(failed == 0)
+        let report = Report::from_iter(models);
+        if self.json { print_json(&report) } else { print(report.tally()) }?;
+        Ok(report.passed())
     }
 
     fn options(&self) -> VerifyOptions {
@@ -86,39 +79,4 @@ fn progress_bar(len: usize) -> ProgressBar {
         bar.enable_steady_tick(Duration::from_millis(500));
     }
     bar
-}
-
-fn model_json(model: &ModelReport) -> Json {
-    json!({
-        "path": model.path.to_string_lossy(),
-        "passed": model.passed(),
-        "error": model.error.as_ref().map(Error::to_string),
-        "warnings": model.warnings,
-        "sets": model.sets.iter().map(set_json).collect::<Json>(),
-    })
-}
-
-fn set_json(set: &SetReport) -> Json {
-    json!({
-        "name": set.name,
-        "passed": set.passed(),
-        "error": set.error.as_ref().map(Error::to_string),
-        "mismatches": set.mismatches.iter().map(mismatch_json).collect::<Json>(),
-        "notes": set.notes,
-    })
-}
-
-fn mismatch_json(mismatch: &Mismatch) -> Json {
-    let mut report = json!({ "output": mismatch.output, "message": mismatch.to_string() });
-    if let Difference::Elements { count, total, worst, got, expected, gap, allowed, .. } =
-        &mismatch.difference
-    {
-        let element = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| json!(text));
-        report["differing"] = json!(count);
-        report["elements"] = json!(total);
-        report["worst"] = json!({
-            "index": worst, "got": element(got), "expected": element(expected), "gap": gap, "allowed": allowed,
-        });
-    }
-    report
 }

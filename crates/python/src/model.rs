@@ -8,7 +8,7 @@ use sardonyx::{DType, Dim, SaveOptions, Type, TypeKind};
 
 use crate::arrays::numpy_type;
 use crate::errors::Result;
-use crate::ops::{UseRow, use_row};
+use crate::values::serialized;
 
 #[pyclass(frozen, module = "sardonyx._native")]
 pub struct Model(pub sardonyx::Model);
@@ -55,8 +55,8 @@ impl Model {
         self.0.ir_version()
     }
 
-    fn ops(&self) -> Vec<UseRow> {
-        self.0.ops().into_iter().map(use_row).collect()
+    fn ops<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        serialized(py, &self.0.ops())
     }
 
     fn to_unlimited_bytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {

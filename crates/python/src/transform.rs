@@ -2,16 +2,15 @@
 
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use sardonyx::{ComposeOptions, Overrides, Problem};
+use sardonyx::reports::CheckReport;
+use sardonyx::{ComposeOptions, Overrides};
 
 use crate::arrays::to_own_tensor;
 use crate::builder::{Builder, Size, TensorType, Var, returned};
 use crate::callbacks::resumed;
 use crate::errors::Result;
 use crate::model::Model;
-
-/// Whether it is an error, its path, its node and its message.
-type ProblemRow = (bool, Vec<String>, Option<String>, String);
+use crate::values::serialized;
 
 fn made(py: Python, make: impl FnOnce() -> sardonyx::Result<sardonyx::Model> + Send) -> Result<Model> {
     Ok(Model(py.detach(make)?))
@@ -22,9 +21,8 @@ fn names(all: &[String]) -> Vec<&str> {
 }
 
 #[pyfunction]
-pub fn problems(py: Python, model: &Model) -> Vec<ProblemRow> {
-    let row = |problem: Problem| (problem.is_error(), problem.path, problem.node, problem.message);
-    py.detach(|| model.0.problems()).into_iter().map(row).collect()
+pub fn problems<'py>(py: Python<'py>, model: &Model) -> Result<Bound<'py, PyAny>> {
+    serialized(py, &py.detach(|| CheckReport::new(&model.0)))
 }
 
 #[pyfunction]

@@ -2,22 +2,20 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use sardonyx::{ModelReport, RunOptions, SessionOptions, Value, VerifyOptions};
+use sardonyx::{RunOptions, SessionOptions, Value, VerifyOptions};
 
 use crate::callbacks::{detached, signal_watch};
 use crate::errors::Result;
-use crate::values::to_object;
+use crate::values::{serialized, to_object};
 
-/// Its path, whether it passed, its warnings, and the report as text.
-type ModelRow = (String, bool, Vec<String>, String);
-
+/// Gives each model's report, with its text.
 #[pyfunction]
 pub fn verify(
-    py: Python,
+    py: Python<'_>,
     path: PathBuf,
     limits: (Option<f64>, Option<f64>, Option<i32>),
     threads: usize,
-) -> Result<Vec<ModelRow>> {
+) -> Result<Vec<(Bound<'_, PyAny>, String)>> {
     let (rtol, atol, decimal) = limits;
     let options = rtol.into_iter().fold(VerifyOptions::new(), VerifyOptions::rtol);
     let options = atol.into_iter().fold(options, VerifyOptions::atol);
@@ -25,9 +23,6 @@ pub fn verify(
         .into_iter()
         .fold(options, VerifyOptions::decimal)
         .session(SessionOptions::new().threads(threads));
-    let row = |model: &ModelReport| {
-        (model.path.to_string_lossy().into(), model.passed(), model.warnings.clone(), model.to_string())
-    };
     let mut rows = Vec::new();
     // One at a time, so that Ctrl-C is not just one more failure in the report.
     for found in py.detach(|| sardonyx::find_models(&path)).unwrap_or(vec![path]) {
@@ -37,7 +32,9 @@ pub fn verify(
             let mut errors = models.iter().flat_map(|model| &model.sets).filter_map(|set| set.error.clone());
             errors.find(|error| error.kind() == sardonyx::ErrorKind::Interrupted).map_or(Ok(models), Err)
         })?;
-        rows.extend(models.iter().map(row));
+        for model in models {
+            rows.push((serialized(py, &model)?, model.to_string()));
+        }
         py.check_signals()?;
     }
     Ok(rows)

@@ -48,7 +48,7 @@ pub struct Plan {
 }
 
 /// One step of an optimised plan, as text for a person. The wording may change between releases.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct PlanStep {
     /// The kernel's name. One kernel may stand for several fused nodes.

@@ -62,6 +62,9 @@ pub use sardonyx_tensor::{
     Value, bf16, f16,
 };
 #[cfg(feature = "tools")]
+#[doc(hidden)]
+pub use sardonyx_tools::reports;
+#[cfg(feature = "tools")]
 pub use {
     builder::{AttributeValue, Builder, NodeBuilder, Operand, Subgraph, Var},
     compose::{ComposeOptions, compose, compose_with},

@@ -6,14 +6,16 @@ use std::fmt;
 use sardonyx_graph::canonical_domain;
 use sardonyx_ops::import::{self, Need};
 use sardonyx_ops::schema;
+use serde::{Serialize, Serializer};
 
 use crate::{ModelData, SessionOptions};
 
 /// An operator that is built in.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Operator {
-    /// That of the standard operators is empty.
+    /// The domain is empty for the standard operators, which JSON has as `ai.onnx`.
+    #[serde(serialize_with = "serialize_domain")]
     pub domain: String,
     /// Such as `Conv`.
     pub name: String,
@@ -22,10 +24,11 @@ pub struct Operator {
 }
 
 /// An operator that a model needs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct OperatorUse {
-    /// That of the standard operators is empty.
+    /// The domain is empty for the standard operators, which JSON has as `ai.onnx`.
+    #[serde(serialize_with = "serialize_domain")]
     pub domain: String,
     /// Such as `Conv`.
     pub name: String,
@@ -120,10 +123,25 @@ pub(crate) fn opset_warnings(model: &ModelData, options: &SessionOptions) -> Vec
         format!(
             "the model has opset {opset} of {}, but this release of sardonyx knows only those up to {known}; \
              its operators run as they are defined there, so check the results or update sardonyx",
-            if domain.is_empty() { "ai.onnx" } else { domain }
+            domain_name(domain)
         )
     };
     newer.into_iter().map(warning).collect()
+}
+
+/// The name to show for a domain. That of the standard operators is empty in a file.
+pub fn domain_name(domain: &str) -> &str {
+    if domain.is_empty() { "ai.onnx" } else { domain }
+}
+
+fn serialize_domain<S: Serializer>(domain: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(domain_name(domain))
+}
+
+impl Serialize for Support {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 impl fmt::Display for Support {

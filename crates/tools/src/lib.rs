@@ -5,6 +5,7 @@
 
 mod diff;
 mod inputs;
+pub mod reports;
 mod test_data;
 #[cfg(feature = "tokenizers")]
 pub mod tokenizer;

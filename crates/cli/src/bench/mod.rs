@@ -1,15 +1,15 @@
-mod profile;
+mod report;
 
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use profile::Profile;
+use report::{BenchReport, InputReport};
+use sardonyx::reports::ProfileReport;
 use sardonyx::{Model, Result, Session, Value};
-use serde_json::json;
 
 use crate::args::{Running, count, seconds};
 use crate::feed::Feed;
-use crate::text::{counted, duration, milliseconds, one_line, print, table, warn};
+use crate::text::{print, print_json, warn};
 
 /// The fewest runs whose median means anything.
 const LEAST_RUNS: usize = 5;
@@ -57,48 +57,31 @@ impl Bench {
         let mut times = self.repeat(usize::MAX, run)?;
         times.sort();
         let quantile = |share: f64| times[((times.len() - 1) as f64 * share).round() as usize];
-        let figures = [
-            ("load", load),
-            ("prepare", prepare),
-            ("first run", first),
-            ("min", quantile(0.0)),
-            ("median", quantile(0.5)),
-            ("p90", quantile(0.9)),
-        ];
         let profiles =
             self.profile.then(|| self.repeat(MOST_PROFILES, || Ok(session.profile(inputs(), &options)?.1)));
-        let profile = profiles.transpose()?.map(Profile::of_runs);
+        let profile = profiles.transpose()?.map(ProfileReport::of_runs);
 
-        let (threads, instructions) = (session.threads(), sardonyx::instruction_set()?);
         let tensors = values.iter().filter_map(|(name, value)| match value {
-            Value::Tensor(tensor) => Some((name, tensor.dtype().name(), tensor.shape())),
+            Value::Tensor(tensor) => {
+                Some(InputReport { name, dtype: tensor.dtype().name(), shape: tensor.shape() })
+            }
             _ => None,
         });
-        if self.json {
-            let tensors =
-                tensors.map(|(name, dtype, shape)| json!({ "name": name, "dtype": dtype, "shape": shape }));
-            let mut report = json!({
-                "inputs": tensors.collect::<Vec<_>>(), "threads": threads, "instruction_set": instructions,
-                "runs": times.len(),
-            });
-            for (name, time) in figures {
-                report[format!("{}_ms", name.replace(' ', "_"))] = json!(milliseconds(time));
-            }
-            if let Some(profile) = profile {
-                report["profile"] = profile.json();
-            }
-            return print(report);
-        }
-        for (name, dtype, shape) in tensors {
-            print(format_args!("{}  {dtype}{shape:?}", one_line(name)))?;
-        }
-        print(format_args!(
-            "{} on {}, {instructions}",
-            counted(times.len(), "run"),
-            counted(threads, "thread")
-        ))?;
-        print(table("<>", figures.map(|(name, time)| vec![name.to_owned(), duration(time)])))?;
-        profile.map_or(Ok(()), print)
+        let ms = |time: Duration| time.as_nanos() as f64 / 1e6;
+        let report = BenchReport {
+            inputs: tensors.collect(),
+            threads: session.threads(),
+            instruction_set: sardonyx::instruction_set()?,
+            runs: times.len(),
+            load_ms: ms(load),
+            prepare_ms: ms(prepare),
+            first_run_ms: ms(first),
+            min_ms: ms(quantile(0.0)),
+            median_ms: ms(quantile(0.5)),
+            p90_ms: ms(quantile(0.9)),
+            profile,
+        };
+        if self.json { print_json(&report) } else { print(report) }
     }
 
     fn repeat<T>(&self, most: usize, mut run: impl FnMut() -> Result<T>) -> Result<Vec<T>> {

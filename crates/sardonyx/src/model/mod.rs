@@ -5,14 +5,13 @@ mod edit;
 #[cfg(feature = "tools")]
 mod transform;
 
-use std::collections::HashSet;
 use std::fmt;
 use std::io::Read;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use sardonyx_format::{self as format, WeightPlacement};
-use sardonyx_graph::{self as ir, canonical_domain};
+use sardonyx_graph as ir;
 use sardonyx_session::ModelData;
 use sardonyx_tensor::Result;
 
@@ -135,17 +134,7 @@ impl Model {
     /// The number of elements in the initializers of all the model's graphs, and in the arrays of floats
     /// that `Constant` nodes hold, which is where some exporters put the weights.
     pub fn parameter_count(&self) -> u64 {
-        let main = &self.ir().graph;
-        let graphs = main.all_nodes().flat_map(ir::Node::subgraphs).chain([main]);
-        let initializers = graphs.flat_map(|graph| {
-            graph.initializers.iter().chain(graph.sparse_initializers.iter().map(|sparse| &sparse.values))
-        });
-        let constants = main.all_nodes().filter_map(|node| match node.attribute("value") {
-            Some(ir::AttributeValue::Tensor(value)) if node.op_type == "Constant" => Some(&**value),
-            _ => None,
-        });
-        let arrays = constants.filter(|value| value.weight.dtype().is_float() && value.weight.len() > 1);
-        initializers.chain(arrays).fold(0, |count, stored| count.saturating_add(stored.weight.len() as u64))
+        self.0.parameter_count()
     }
 
     /// The main graph, with the types that can be inferred, and each node after those that it depends on.
@@ -173,10 +162,7 @@ impl Model {
 
     /// Each imported domain, once, with its version. The default domain's name is empty.
     pub fn opsets(&self) -> Vec<(&str, i64)> {
-        let mut seen = HashSet::new();
-        let imported = self.ir().opsets.iter().map(|import| canonical_domain(&import.domain));
-        let domains = imported.chain([""]).filter(|domain| seen.insert(*domain));
-        domains.filter_map(|domain| Some((domain, self.ir().opset(domain)?))).collect()
+        self.0.opsets()
     }
 
     /// The version of the ONNX file format.

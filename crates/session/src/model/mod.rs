@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 pub use attributes::{Attribute, AttributeType};
 pub use graph::{Graph, ValueInfo, ValueKind};
 pub use parts::{Node, Weight};
-use sardonyx_graph as ir;
+use sardonyx_graph::{self as ir, canonical_domain};
 
 use crate::Port;
 
@@ -80,6 +80,27 @@ impl ModelData {
 
     pub fn outputs(&self) -> &[Port] {
         &self.0.outputs
+    }
+
+    pub fn parameter_count(&self) -> u64 {
+        let main = &self.ir().graph;
+        let graphs = main.all_nodes().flat_map(ir::Node::subgraphs).chain([main]);
+        let initializers = graphs.flat_map(|graph| {
+            graph.initializers.iter().chain(graph.sparse_initializers.iter().map(|sparse| &sparse.values))
+        });
+        let constants = main.all_nodes().filter_map(|node| match node.attribute("value") {
+            Some(ir::AttributeValue::Tensor(value)) if node.op_type == "Constant" => Some(&**value),
+            _ => None,
+        });
+        let arrays = constants.filter(|value| value.weight.dtype().is_float() && value.weight.len() > 1);
+        initializers.chain(arrays).fold(0, |count, stored| count.saturating_add(stored.weight.len() as u64))
+    }
+
+    pub fn opsets(&self) -> Vec<(&str, i64)> {
+        let mut seen = HashSet::new();
+        let imported = self.ir().opsets.iter().map(|import| canonical_domain(&import.domain));
+        let domains = imported.chain([""]).filter(|domain| seen.insert(*domain));
+        domains.filter_map(|domain| Some((domain, self.ir().opset(domain)?))).collect()
     }
 
     #[cfg(feature = "tools")]

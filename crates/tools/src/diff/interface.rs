@@ -48,7 +48,7 @@ pub fn opsets(around: &str, first: &[ir::OpsetImport], second: &[ir::OpsetImport
             let imports = imports.iter().filter(|import| canonical_domain(&import.domain) == domain);
             imports.map(|import| import.version).max().map(|version| version.to_string())
         });
-        let name = if domain.is_empty() { "ai.onnx" } else { domain };
+        let name = crate::domain_name(domain);
         Change::new(ChangeKind::Opset, name, format!("{around}{}", words::name(name)))
             .unless_equal(ours, theirs)
     };

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use sardonyx_tensor::{Result, Value};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use crate::verify::{Comparison, Tolerance};
 use crate::{Difference, Mismatch};
@@ -23,7 +25,7 @@ pub struct Diff {
 }
 
 /// What two models made of the same inputs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RunDiff {
     /// How many values of the first model were compared with one of the second.
@@ -35,7 +37,7 @@ pub struct RunDiff {
 }
 
 /// One thing that differs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Change {
     /// What sort of thing it is.
@@ -53,7 +55,8 @@ pub struct Change {
 }
 
 /// What a [`Change`] is about. It prints as one word in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ChangeKind {
     /// An input of the model.
@@ -75,7 +78,7 @@ pub enum ChangeKind {
 }
 
 /// How far apart two tensors of one shape are.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Gap {
     /// How many elements disagree.
@@ -92,6 +95,13 @@ impl Diff {
     /// Whether nothing differs.
     pub fn is_same(&self) -> bool {
         self.changes.is_empty() && self.run.iter().all(|run| run.values.is_empty() && run.outputs.is_empty())
+    }
+}
+
+/// By hand, to include the verdict.
+impl Serialize for Diff {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({ "same": self.is_same(), "changes": self.changes, "run": self.run }).serialize(serializer)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::Dim;
 const USUAL_BATCH: usize = 32;
 
 /// What one pass over the data came to.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Epoch {
     /// The mean over its rows, each as it was when its batch was taken.

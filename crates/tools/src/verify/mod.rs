@@ -1,4 +1,5 @@
 mod compare;
+mod json;
 mod report;
 mod tolerance;
 

@@ -89,6 +89,24 @@ impl Report {
     pub fn passed(&self) -> bool {
         self.models.iter().all(ModelReport::passed)
     }
+
+    /// The last line of the report's text, such as `3 passed, 1 failed`.
+    pub fn tally(&self) -> String {
+        let (passed, failed) = self.counts();
+        format!("{passed} passed, {failed} failed")
+    }
+
+    pub(super) fn counts(&self) -> (usize, usize) {
+        let passed = self.models.iter().filter(|model| model.passed()).count();
+        (passed, self.models.len() - passed)
+    }
+}
+
+/// Joins the outcomes of several calls into one report.
+impl FromIterator<ModelReport> for Report {
+    fn from_iter<I: IntoIterator<Item = ModelReport>>(models: I) -> Self {
+        Self { models: models.into_iter().collect() }
+    }
 }
 
 impl ModelReport {
@@ -108,8 +126,7 @@ impl SetReport {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.models.iter().try_for_each(|model| writeln!(f, "{model}"))?;
-        let passed = self.models.iter().filter(|model| model.passed()).count();
-        write!(f, "{passed} passed, {} failed", self.models.len() - passed)
+        f.write_str(&self.tally())
     }
 }
 

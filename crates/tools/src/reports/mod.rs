@@ -1,0 +1,14 @@
+//! The reports that the command prints with `--json`, and that bindings read. Each field's name is its JSON key.
+//!
+//! The reports of diff and verify are public API, and are in those modules.
+
+mod check;
+mod inspect;
+mod ops;
+mod profile;
+
+pub use check::{CheckReport, ProblemReport};
+pub use inspect::{InspectReport, PortReport};
+pub use ops::{NeededOperators, SupportedOperators};
+pub use profile::{Cost, ProfileReport};
+pub use sardonyx_session::domain_name;
