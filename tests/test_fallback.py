@@ -21,7 +21,7 @@ def test_no_conformance_case_falls_back():
         session, names = sx.InferenceSession(case.model), [value.name for value in case.model.graph.input]
         for inputs, _ in case.data_sets:
             session.run(None, dict(zip(names, map(as_value, inputs), strict=True)))
-        fallen += [case.name] * session.get_fallback_count()
+        fallen += [case.name] * sx.fallback_count(session)
     assert fallen == []
 
 
@@ -29,14 +29,14 @@ def test_no_conformance_case_falls_back():
 def test_no_light_model_falls_back(name):
     session = sx.InferenceSession(LIGHT / f"light_{name}.onnx")
     session.run(None, {port.name: np.ones(port.shape, np.float32) for port in session.get_inputs()})
-    assert session.get_fallback_count() == 0
+    assert sx.fallback_count(session) == 0
 
 
 def test_minilm_does_not_fall_back():
     session = sx.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     for shape in (1, 1), (3, 17):
         session.run(None, {port.name: np.ones(shape, np.int64) for port in session.get_inputs()})
-    assert session.get_fallback_count() == 0
+    assert sx.fallback_count(session) == 0
 
 
 def test_a_failing_kernel_runs_once():
@@ -45,7 +45,7 @@ def test_a_failing_kernel_runs_once():
     session = session_of("g (float[n] x) => (float[n] y) { y = acme.Fail(x) }", options)
     with pytest.raises(sx.InvalidModelError, match="division by zero"):
         session.run(None, {"x": np.ones(2, np.float32)})
-    assert (len(calls), session.get_fallback_count()) == (1, 0)
+    assert (len(calls), sx.fallback_count(session)) == (1, 0)
 
 
 def test_a_fallback_is_counted_and_logged_with_its_cause(capfd):
@@ -58,4 +58,4 @@ def test_a_fallback_is_counted_and_logged_with_its_cause(capfd):
         sx.set_default_logger_severity(2)
     assert 'axis 0 of "a" and axis 0 of "b" have the same name' in capfd.readouterr().err
     session.run(None, feed)
-    assert (session.get_fallback_count(), capfd.readouterr().err) == (2, "")
+    assert (sx.fallback_count(session), capfd.readouterr().err) == (2, "")

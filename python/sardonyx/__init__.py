@@ -34,7 +34,7 @@ from ._native import VERSION as _VERSION
 from ._native import Port, Subgraph
 from ._ops import Operator, OperatorUse, ops
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
-from ._session import InferenceSession, ModelMetadata, NodeArg
+from ._session import InferenceSession, ModelMetadata, NodeArg, fallback_count
 from ._tokenizer import tokenizer
 from ._trace import register_jax_rule, trace_jax, trace_numpy
 from ._train import Epoch, train
@@ -100,6 +100,7 @@ __all__ = [
     "cond",
     "disable_telemetry_events",
     "enable_telemetry_events",
+    "fallback_count",
     "get_all_providers",
     "get_available_providers",
     "get_device",

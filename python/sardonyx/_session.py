@@ -160,10 +160,6 @@ class InferenceSession:
         version, custom = fields.pop("version") or _NO_VERSION, dict(fields.pop("custom"))
         return ModelMetadata(**fields, version=version, custom_metadata_map=custom)
 
-    def get_fallback_count(self) -> int:
-        """How often the model or a subgraph has run on its slower fallback plan. onnxruntime lacks this."""
-        return self._native.fallback_count()
-
     def get_session_options(self) -> SessionOptions:
         """A copy of those that it was made with."""
         return copy.copy(self._options)
@@ -203,3 +199,8 @@ class InferenceSession:
         from ._pickles import reduce_session
 
         return reduce_session(self)
+
+
+def fallback_count(session: InferenceSession) -> int:
+    """How often the session's model or a subgraph has run on its fallback plan, which is slower."""
+    return session._native.fallback_count()
