@@ -1,4 +1,4 @@
-"""onnxruntime's handles to values, and its way of binding them to a session."""
+"""onnxruntime's `OrtValue` and `IOBinding`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _at_address(address: int, element_type: DTypeLike | int, shape: Sequence[int
 
 
 class OrtValue:
-    """An array, or a sequence or map that a run gave. Arrays serve wherever these do."""
+    """An array, or a sequence or map that a run gave. A plain array is accepted wherever an OrtValue is."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -49,7 +49,7 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], /, onnx_element_type: int) -> OrtValue:
-        """Take an array's bits for those of a type of the same width."""
+        """Reinterpret an array's bits as another type of the same width."""
         dtype = _dtype(onnx_element_type)
         if dtype.itemsize != data.itemsize:
             raise InputError(f"an array of {data.dtype} cannot hold the bits of {dtype}")
@@ -106,7 +106,7 @@ class OrtValue:
         return int(self.numpy().ctypes.data)
 
     def tensor_size_in_bytes(self) -> int:
-        """The room that the tensor's elements take."""
+        """The size of the tensor's elements in bytes."""
         return self.numpy().nbytes
 
     def device_name(self) -> str:
@@ -204,11 +204,11 @@ class IOBinding:
         self._buffers[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:
-        """Those of the last run, in the order in which they were bound."""
+        """The outputs of the last run, in the order in which they were bound."""
         return [self._results.get(name, buffer or OrtValue(None)) for name, buffer in self._buffers.items()]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        """Copies of those of the last run."""
+        """Copies of the outputs of the last run."""
         return [None if value is None else value.copy() for value in map(unwrapped, self.get_outputs())]
 
     def clear_binding_inputs(self) -> None:

@@ -41,7 +41,7 @@ class Change:
 
 @dataclass(frozen=True)
 class RunDiff:
-    """The values and outputs that disagree in a run. The models part at the first of the `values`."""
+    """The values and outputs that disagree in a run. The models diverge at the first of the `values`."""
 
     compared: int
     values: list[Change]
@@ -75,7 +75,7 @@ def diff(
     texts = iter(lines)
 
     def changes(entries: list[dict[str, Any]]) -> list[Change]:
-        return [Change(**entry | {"gap": _gap(entry["gap"])}, _text=next(texts)) for entry in entries]
+        return [Change(gap=_gap(entry.pop("gap")), _text=next(texts), **entry) for entry in entries]
 
     in_files, run = changes(report["changes"]), report["run"]
     in_run = run and RunDiff(run["compared"], changes(run["values"]), changes(run["outputs"]))

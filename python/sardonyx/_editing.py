@@ -52,7 +52,7 @@ class Editing:
         _native.check(self._native)
 
     def convert(self, opset: int) -> Self:
-        """The model in another opset, from 7 to 29. What that lacks is written out of older operators.
+        """The model in another opset, from 7 to 29. An operator that it lacks is decomposed into older ones.
 
         Raises UnsupportedError, with each node in the way and the lowest opset that would work.
         """
@@ -78,7 +78,7 @@ class Editing:
         """A model with the same inputs that gives `of`, and then the gradient of its sum by each of `wrt`.
 
         Those name inputs, weights or inner values, and the gradient by `x` is named `x_grad`. It is an error
-        if a node on the way has no gradient, or if `of` has no slope by one of them.
+        if a node on the way has no gradient, or if `of` is not differentiable by one of them.
         """
         return type(self)(_native.grad(self._native, of, [wrt] if isinstance(wrt, str) else name_list(wrt)))
 
@@ -109,7 +109,7 @@ class Editing:
     def with_axis(self, inputs: str | Sequence[str], axis: int, size: Size) -> Self:
         """With another size for one axis of each of these inputs. A name, or None, makes it dynamic.
 
-        A Reshape that has the old size written into it is mended. It is an error if that cannot be done, or
+        A Reshape whose target shape holds the old size is updated. It is an error if that cannot be done, or
         if another node works only at the old size.
         """
         names = [inputs] if isinstance(inputs, str) else list(inputs)

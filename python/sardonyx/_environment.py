@@ -65,7 +65,7 @@ def preload_dlls(
 
 
 def warn_of_missing(providers: Providers | None, options: Sequence[Mapping[str, Any]] | None) -> None:
-    """The warning points at the code that called this function's caller."""
+    """Warn of providers other than the CPU's, at the code that called this function's caller."""
     listed = [providers] if isinstance(providers, str) else list(providers or ())
     if options and len(options) != len(listed):
         raise InputError("`providers` and `provider_options` must have the same length")

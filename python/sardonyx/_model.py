@@ -153,7 +153,7 @@ class Model(Editing, Viewing):
         decimal: int | None = None,
         outputs_only: bool = False,
     ) -> Diff:
-        """What differs in interface, nodes and weights; given inputs, also where a run of the two parts.
+        """What differs in interface, nodes and weights; given inputs, also where their runs diverge.
 
         Unless a tolerance is given, weights must be equal, and computed floats get rtol=1e-3 and atol=1e-5.
         """

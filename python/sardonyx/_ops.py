@@ -27,15 +27,16 @@ class OperatorUse:
     first_node: str
 
 
-def _domain(entry: dict[str, Any]) -> str:
+def _with_short_domain(entry: dict[str, Any]) -> dict[str, Any]:
     """A report spells out the default domain, whose name is empty here as it is in a file."""
-    return "" if entry["domain"] == "ai.onnx" else str(entry["domain"])
+    return entry | {"domain": ""} if entry["domain"] == "ai.onnx" else entry
 
 
 def operator_uses(model: _native.Model) -> list[OperatorUse]:
-    return [OperatorUse(**entry | {"domain": _domain(entry)}) for entry in model.ops()]
+    return [OperatorUse(**_with_short_domain(entry)) for entry in model.ops()]
 
 
 def ops() -> list[Operator]:
     """Every operator that is built in, in order of domain and name. The default domain's name is empty."""
-    return [Operator(_domain(entry), entry["name"], tuple(entry["versions"])) for entry in _native.ops()]
+    entries = map(_with_short_domain, _native.ops())
+    return [Operator(entry["domain"], entry["name"], tuple(entry["versions"])) for entry in entries]

@@ -17,7 +17,7 @@ from .errors import InputError
 
 
 class GraphOptimizationLevel(enum.IntEnum):
-    """The first runs the nodes as they stand. Each of the others means every optimisation."""
+    """ORT_DISABLE_ALL turns the optimiser off. Every other level turns all of it on."""
 
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
@@ -27,14 +27,14 @@ class GraphOptimizationLevel(enum.IntEnum):
 
 
 class ExecutionMode(enum.IntEnum):
-    """Both run one node at a time, on several threads."""
+    """In both modes, nodes run one at a time, each on several threads."""
 
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(enum.IntEnum):
-    """All run the nodes in the model's order, as far as they can."""
+    """With every choice, nodes run in the model's order as far as possible."""
 
     DEFAULT = 0
     PRIORITY_BASED = 1
@@ -55,13 +55,13 @@ class SessionOptions:
     """The most threads that a run uses. 0 means all cores."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     strict_rounding: bool = False
-    """Do without the rewrites that change rounding, such as Winograd's convolution."""
+    """Skip the rewrites that change rounding, such as Winograd convolution."""
     optimized_model_filepath: str = ""
     """Where to save the simplified model."""
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
 
-    # These tune or log what only onnxruntime has. They are taken so that code written for it runs.
+    # These tune or log what only onnxruntime has. They are accepted so that code written for it runs.
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
@@ -81,11 +81,11 @@ class SessionOptions:
     _operators: dict[tuple[str, str], CustomOperator] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Keep one of onnxruntime's settings. None has an effect."""
+        """Store one of onnxruntime's config entries. No entry has an effect."""
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
-        """What `add_session_config_entry` kept."""
+        """The value that `add_session_config_entry` stored."""
         return _entry(self._entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
@@ -125,12 +125,12 @@ class SessionOptions:
         self._operators[domain, name] = CustomOperator(function, infer)
 
     def __getstate__(self) -> dict[str, Any]:
-        """By name, so that it does not depend on which options a release has. The dicts are copies."""
+        """The options by name, so that a pickle opens in releases with other options. Dicts are copied."""
         state = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: dict(value) if isinstance(value, dict) else value for name, value in state.items()}
 
     def _fingerprint(self) -> tuple[Any, ...]:
-        """Equal for copies, as long as one of them keeps their arrays and functions alive."""
+        """A key that is equal for copies, as long as one of them keeps the arrays and functions alive."""
         return tuple(
             tuple((key, id(item)) for key, item in value.items()) if isinstance(value, dict) else value
             for value in self.__getstate__().values()
@@ -170,9 +170,9 @@ class RunOptions:
             self._cancel = _native.CancelToken()
 
     def add_run_config_entry(self, key: str, value: str) -> None:
-        """Keep one of onnxruntime's settings. None has an effect."""
+        """Store one of onnxruntime's config entries. No entry has an effect."""
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
-        """What `add_run_config_entry` kept."""
+        """The value that `add_run_config_entry` stored."""
         return _entry(self._entries, key)

@@ -1,4 +1,4 @@
-"""onnxruntime's way of running a model."""
+"""onnxruntime's `InferenceSession`, as a thin layer over the Rust session."""
 
 from __future__ import annotations
 
@@ -54,8 +54,8 @@ class InferenceSession:
     """A model that is ready to run. Any number of threads may run it at once.
 
     It takes whatever `load` does. Its runs need nothing of the file. `providers` other than the CPU's are
-    passed over with a warning. `outputs` names the values to compute in place of the declared outputs, and
-    may name any value of the graph. onnxruntime's other keywords are taken, and have no effect.
+    ignored with a warning. `outputs` names the values to compute in place of the declared outputs, and
+    may name any value of the graph. onnxruntime's other keywords are accepted, and have no effect.
     """
 
     def __init__(
@@ -161,21 +161,21 @@ class InferenceSession:
         return ModelMetadata(**fields, version=version, custom_metadata_map=custom)
 
     def get_session_options(self) -> SessionOptions:
-        """A copy of those that it was made with."""
+        """A copy of the options that the session was made with."""
         return copy.copy(self._options)
 
     def get_providers(self) -> list[str]:
-        """Always the CPU's alone."""
+        """Always only the CPU provider."""
         return [CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        """The CPU's provider has none."""
+        """The CPU provider has no options."""
         return {CPU: {}}
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
-        """Warn of any but the CPU's, on which the session stays."""
+        """Warn of any provider but the CPU's. The session stays on the CPU."""
         warn_of_missing(providers, provider_options)
 
     def disable_fallback(self) -> None:

@@ -23,7 +23,7 @@ _BAR_WIDTH, _REDRAW_SECONDS = 30, 0.1
 
 @dataclass(frozen=True)
 class Epoch:
-    """What one pass over the data came to. The last two are of the rows that are held out."""
+    """The results of one epoch. The last two fields are measured on the validation rows."""
 
     number: int
     loss: float

@@ -16,11 +16,11 @@ pub struct Running {
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
 
-    /// Run the nodes as they stand, without fusing them or changing layouts
+    /// Turn the optimiser off: no fusions and no changes of layout
     #[arg(long)]
     no_optimize: bool,
 
-    /// Do without the rewrites that change rounding, such as Winograd's convolution
+    /// Skip the rewrites that change rounding, such as Winograd convolution
     #[arg(long)]
     strict_rounding: bool,
 }

@@ -56,7 +56,7 @@ enum Command {
     Inspect(inspect::Inspect),
     /// Draw a model as a web page, SVG or DOT
     Draw(draw::Draw),
-    /// Show what differs between two models, and where a run of them parts
+    /// Show what differs between two models, and the first value at which their runs diverge
     Diff(diff::Diff),
     /// List the supported operators, or those that a model needs
     Ops(ops::Ops),

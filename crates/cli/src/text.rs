@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use sardonyx::{Error, ErrorKind, Result};
 
-/// Prints a result. A reader that has seen enough, such as `head`, is no failure.
+/// Prints a result. A closed pipe, as after `head`, is not an error.
 pub fn print(text: impl Display) -> Result<()> {
     match writeln!(io::stdout().lock(), "{}", printable(&text.to_string())) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -31,7 +31,8 @@ pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| tell("warning", warning));
 }
 
-/// Names come from files, and must not steer the terminal. These escapes are valid in JSON too.
+/// Escapes control characters, so that a name from a file cannot control the terminal. The escapes are valid in JSON
+/// too.
 fn printable(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     for character in text.chars() {
@@ -44,7 +45,7 @@ fn printable(text: &str) -> String {
     result
 }
 
-/// A name as part of a line, which it cannot end.
+/// Escapes the line breaks in a name.
 pub fn one_line(name: &str) -> String {
     name.replace('\n', "\\n")
 }

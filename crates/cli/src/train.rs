@@ -42,7 +42,7 @@ pub struct Train {
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
 
-    /// How often to go through the data
+    /// The number of epochs
     #[arg(long, value_name = "N", default_value_t = 1)]
     epochs: usize,
 
@@ -50,23 +50,23 @@ pub struct Train {
     #[arg(long, value_name = "N", value_parser = count)]
     batch_size: Option<usize>,
 
-    /// How gradients become steps
+    /// The optimiser
     #[arg(long, value_enum, default_value = "adamw")]
     optimizer: Method,
 
-    /// The size of the steps
+    /// The learning rate
     #[arg(long, visible_alias = "lr", value_name = "RATE", default_value_t = 1e-3)]
     learning_rate: f64,
 
-    /// The share of the last step that SGD keeps
+    /// The momentum of SGD
     #[arg(long, value_name = "SHARE", default_value_t = 0.9)]
     momentum: f64,
 
-    /// How strongly the weights are drawn to zero
+    /// The weight decay
     #[arg(long, value_name = "RATE", default_value_t = 0.0)]
     weight_decay: f64,
 
-    /// The share of the rows to hold out and measure on
+    /// The share of the rows to hold out for validation
     #[arg(long, value_name = "SHARE", default_value_t = 0.0)]
     validation: f64,
 
@@ -78,7 +78,7 @@ pub struct Train {
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
 
-    /// Go on from the checkpoint, if there is one yet
+    /// Resume from the checkpoint, if it exists
     #[arg(long, requires = "checkpoint")]
     resume: bool,
 
@@ -147,7 +147,7 @@ impl Train {
             if !trainer.has_diverged() {
                 return Err(error);
             }
-            // The output itself may be a model that is worth more.
+            // The output path may hold a better model, so it is not replaced.
             let original = if self.output.is_file() { &self.output } else { &self.model };
             let path =
                 trainer.model()?.save_beside(&self.output.with_extension("last-good.onnx"), original)?;

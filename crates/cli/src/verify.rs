@@ -38,7 +38,7 @@ impl Verify {
     /// Whether everything passed.
     pub fn execute(&self) -> Result<bool> {
         let options = self.options();
-        // A path with nothing in it is verified as it is, which reports why.
+        // A path without models is passed on as it is, so that the report says why it fails.
         let found = |path: &PathBuf| sardonyx::find_models(path).unwrap_or_else(|_| vec![path.clone()]);
         let jobs: Vec<PathBuf> = self.paths.iter().flat_map(found).collect();
         let (bar, mut models) = (progress_bar(jobs.len()), Vec::new());
@@ -71,7 +71,7 @@ impl Verify {
     }
 }
 
-/// It draws on standard error, and only if that is a terminal.
+/// The bar draws on standard error, and only if that is a terminal.
 fn progress_bar(len: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
     let bar = style.into_iter().fold(ProgressBar::new(len as u64), ProgressBar::with_style);

@@ -1,4 +1,4 @@
-//! Brings stored data to the type and shape that a model declares, where that changes no meaning.
+//! Converts stored data to the type and shape that a model declares, where that does not change its meaning.
 
 use sardonyx_graph::{Axis, TensorType, ValueInfo, fits};
 use sardonyx_tensor::{DType, Result, Tensor, Value, bail};

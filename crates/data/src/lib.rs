@@ -44,9 +44,9 @@ enum Format {
     Safetensors,
     Json,
     JsonLines,
-    /// With the delimiter that its extension stands for.
+    /// A table, with the default delimiter for its extension.
     Table(u8),
-    /// A string on each line for an input that takes those, and else a table.
+    /// One string on each line if the input takes strings, and otherwise a table.
     Text,
     Image,
 }

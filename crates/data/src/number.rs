@@ -3,7 +3,7 @@
 use super::DecimalMark as Mark;
 use super::scalars::Scalar;
 
-/// Whether it is one of the ways to write a missing value that pandas knows.
+/// Whether the text is one of the spellings of a missing value that pandas knows.
 pub(super) fn is_missing(text: &str) -> bool {
     const MARKERS: [&str; 7] = ["", "NA", "N/A", "#N/A", "<NA>", "null", "None"];
     MARKERS.iter().any(|marker| text.trim().eq_ignore_ascii_case(marker))

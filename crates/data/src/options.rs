@@ -16,7 +16,7 @@ pub struct TableOptions {
 }
 
 impl TableOptions {
-    /// No choices made.
+    /// Options that leave every choice to the file's contents.
     pub fn new() -> Self {
         Self::default()
     }

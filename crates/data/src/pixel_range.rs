@@ -12,7 +12,7 @@ pub struct PixelRange {
 }
 
 impl PixelRange {
-    /// The two must be finite, and differ.
+    /// `black` and `white` must be finite, and differ.
     pub fn new(black: f32, white: f32) -> Result<Self> {
         if !(white - black).is_normal() {
             bail!(Input, "black and white must be two different, finite values");

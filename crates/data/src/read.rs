@@ -12,13 +12,13 @@ use sardonyx_format::{file, read_value};
 /// What a data file holds.
 #[derive(Debug, PartialEq)]
 pub enum Contents {
-    /// A value for the first target.
+    /// One unnamed value, for the first of the reading's targets.
     One(Value),
     /// Values by name. A table's heading that means an input is spelled as the model spells it.
     Named(Vec<(String, Value)>),
 }
 
-/// What data is being read for.
+/// The context for reading a data file: the model's inputs, and the user's options.
 #[derive(Default)]
 pub struct Reading<'a> {
     /// Every input that a file may name.
@@ -29,9 +29,9 @@ pub struct Reading<'a> {
     pub sizes: &'a [(String, usize)],
     pub normalization: Option<&'a Normalization>,
     pub table: TableOptions,
-    /// What was done to the data that its owner may want to know.
+    /// Notes for the user on how the data was changed, such as by resizing or conversion.
     pub notes: Vec<String>,
-    /// Set if a table was read as one matrix.
+    /// Where the rows and columns are in the file, if a table was read as one matrix.
     pub origin: Origin,
 }
 

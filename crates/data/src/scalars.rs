@@ -1,4 +1,4 @@
-//! Between tensors and the single values that text holds.
+//! Conversion between tensors and the scalars of text formats.
 
 use std::fmt;
 
@@ -86,7 +86,7 @@ pub(super) fn scalars(tensor: &Tensor) -> Result<Vec<Scalar<'_>>> {
     fn map<T: Copy>(values: &[T], to_scalar: impl Fn(T) -> Scalar<'static>) -> Vec<Scalar<'static>> {
         values.iter().copied().map(to_scalar).collect()
     }
-    // For the list, and for the text that is made of it.
+    // The memory covers the list of scalars, and the text that is made from it.
     ensure_memory(tensor.len(), 3 * size_of::<Scalar>())?;
     let shortest = |value: f32| Scalar::Float(format!("{value:e}").parse().unwrap_or(value.into()));
     Ok(match (tensor.dtype(), tensor.dtype().class()) {
@@ -101,7 +101,7 @@ pub(super) fn scalars(tensor: &Tensor) -> Result<Vec<Scalar<'_>>> {
 }
 
 impl Scalar<'_> {
-    /// As it is written in a file, where text has no quotes of its own.
+    /// Prints the scalar as a table's cell has it: text gets no quotes.
     pub fn plain(&self) -> String {
         if let Scalar::Text(text) = self { (*text).to_owned() } else { self.to_string() }
     }

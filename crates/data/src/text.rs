@@ -6,10 +6,10 @@ use sardonyx_tensor::{Result, err};
 
 use super::Encoding;
 
-/// Of the text, as it is decoded and cut up.
+/// How many copies of the text exist while it is decoded and split.
 const COPIES: usize = 6;
 
-/// What a cell, a row or a value of JSON takes while it is read, beside its text.
+/// The memory that a cell, a row or a JSON value takes while it is read, apart from its text.
 const BYTES_PER_PIECE: usize = 96;
 
 /// A byte-order mark overrides the encoding. Every line of the result ends in `\n`.

@@ -2,13 +2,13 @@
 
 use sardonyx_tensor::{Limit, Result};
 
-/// Real data shrinks by less than this, unless it is nearly all zeros.
+/// Real data compresses by less than this ratio, unless it is nearly all zeros.
 const USUAL_RATIO: u64 = 32;
 
-/// What a member counts for beside its bytes, since making it takes as long as writing so many.
+/// The bytes charged for each member on top of its size. Creating a file takes about as long as writing this many.
 const MEMBER_COST: u64 = 32 << 10;
 
-/// The bytes that an archive may still give.
+/// How many more bytes an archive may unpack into.
 pub(crate) struct Allowance(u64);
 
 impl Allowance {
@@ -20,7 +20,7 @@ impl Allowance {
         self.0
     }
 
-    /// Takes the size that a member states, before any of it is unpacked.
+    /// Charges the size that a member states, before any of it is unpacked.
     pub fn spend_on_member(&mut self, size: u64) -> Result<()> {
         self.0 = self.0.checked_sub(size.saturating_add(MEMBER_COST)).ok_or_else(Self::exceeded)?;
         Ok(())

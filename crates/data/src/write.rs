@@ -88,8 +88,8 @@ fn encode(path: &Path, values: &[(&str, &Value)]) -> Result<Vec<u8>> {
     }
 }
 
-/// Spells a sequence or a map as tensors called `name.0` or `name.key`. A sequence of maps with the same
-/// keys, which is what a classifier gives, becomes one vector for each key.
+/// Flattens a sequence or a map into tensors called `name.0` or `name.key`. A sequence of maps with the same keys,
+/// which is what a classifier gives, becomes one vector for each key.
 fn flatten(name: &str, value: &Value, tensors: &mut Vec<(String, Tensor)>) -> Result<()> {
     match value {
         Value::Tensor(tensor) => tensors.push((name.to_owned(), tensor.clone())),

@@ -1,4 +1,4 @@
-//! Who may read a file, carried over to the files that replace it or hold its weights.
+//! File permissions, which carry over to the files that replace a model or hold its weights.
 
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -13,13 +13,13 @@ pub struct Access {
     /// The existing files that a new one takes its permissions from. The first gives the owner and the
     /// group, and the others can only take permissions away.
     files: Vec<Metadata>,
-    /// Without any such file, a new one has the usual permissions but for these.
+    /// Without such files, a new file gets the default permissions less these bits.
     #[cfg_attr(not(unix), expect(dead_code))]
     denied: u32,
 }
 
 impl Access {
-    /// Paths with no file are passed over.
+    /// Paths at which there is no file are ignored.
     pub fn of(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         Self {
             files: paths.into_iter().flat_map(fs::metadata).filter(Metadata::is_file).collect(),
@@ -32,7 +32,7 @@ impl Access {
         Self { denied: model.denied_permissions, ..self }
     }
 
-    /// All permissions of the group, and all of others, if any of the files does not let those read it.
+    /// The bits to deny: all of the group's if any of the files is unreadable to the group, and likewise for others.
     pub fn denied_permissions(&self) -> u32 {
         #[cfg(unix)]
         let mode = self.files.iter().fold(0o777, |mode, file| mode & file.mode());
@@ -41,7 +41,7 @@ impl Access {
         [0o070, 0o007].into_iter().filter(|class| mode & class & 0o044 == 0).sum()
     }
 
-    /// Creates a file that at no moment has wider permissions.
+    /// Creates a file whose permissions are never wider than these, even briefly.
     #[cfg(unix)]
     pub fn create(&self, path: &Path) -> io::Result<File> {
         let create = |mode: u32| File::options().write(true).create_new(true).mode(mode).open(path);

@@ -13,7 +13,7 @@ use crate::temporary::{Temporary, Uninterrupted};
 /// Takes a file's bytes in order.
 pub type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 
-/// A file that is complete, beside its target, and is removed unless it is committed.
+/// A fully written temporary file beside its target, which is removed unless it is committed.
 pub struct Staged {
     file: Temporary,
     target: PathBuf,

@@ -14,7 +14,7 @@ pub fn open(path: &Path) -> Result<File> {
 /// The whole of a file.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let (file, mut bytes) = (open(path)?, Vec::new());
-    // One byte more finds the end. A pipe has no length, and may have no end either.
+    // Asking for one byte more detects the end of the file. A pipe has no length, and may have no end either.
     let mut more = file.metadata().map_or(0, |metadata| metadata.len() as usize).saturating_add(1);
     loop {
         reserve(&mut bytes, more)
@@ -49,7 +49,7 @@ fn reason(error: &io::Error) -> String {
     }
 }
 
-/// Makes room in a vector whose size a file decides.
+/// Reserves room in a vector whose size comes from a file, and fails cleanly if there is not enough memory.
 pub fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
     if more > vector.capacity() - vector.len() {
         ensure_memory(more.max(vector.capacity()), size_of::<T>())?;

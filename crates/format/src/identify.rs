@@ -16,7 +16,7 @@ impl Identity {
         self.hint.into_iter().fold(err!(Format, "it is {}, not {expected}", self.what), Error::with_hint)
     }
 
-    /// Whether it is what a download leaves in place of any kind of file.
+    /// Whether the file is what a failed download leaves, such as a web page or a Git LFS pointer.
     pub fn is_failed_download(&self) -> bool {
         [LFS_POINTER, ANNEX_POINTER, WEB_PAGE].contains(&self.what)
     }

@@ -9,22 +9,22 @@ use sardonyx_tensor::{Error, Result, err};
 
 use crate::file::{open, read_error};
 
-/// A file up to this size is read at once, and may then change or go.
+/// A file up to this size is read at once, and may then be changed or removed.
 pub(crate) const SMALL_FILE: u64 = 4 << 20;
 
-/// The longest that the kernel gives changes to files the same time.
+/// The resolution of the kernel's file timestamps, at its coarsest.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
-/// A file that is read piece by piece, from any thread, for as long as it stays as it was.
+/// A file that any thread may read pieces of. A read fails if the file has changed since it was opened.
 #[derive(Debug)]
 pub(crate) struct OpenFile {
-    /// As the caller gave it, for messages.
+    /// The path as the caller gave it, for messages.
     path: PathBuf,
     absolute: PathBuf,
     /// Absent once [`release`](Self::release)d.
     handle: Option<File>,
     stamp: Stamp,
-    /// Pieces from all over a large file.
+    /// Samples from across a large file, to detect that it was written to.
     sample: Vec<u8>,
 }
 
@@ -84,7 +84,7 @@ impl OpenFile {
         Ok(file)
     }
 
-    /// Opens a file that is read now or never.
+    /// Opens a file that will not be read after loading.
     pub fn open_briefly(path: &Path) -> Result<Self> {
         let failed = |error| read_error(path, &error);
         let handle = open(path)?;
@@ -93,7 +93,7 @@ impl OpenFile {
         Ok(Self { path: path.to_owned(), absolute, handle: Some(handle), stamp, sample: Vec::new() })
     }
 
-    /// Gives up the descriptor, and opens the file anew for each read.
+    /// Closes the descriptor. Each later read opens the file again.
     pub fn release(&mut self) {
         self.handle = None;
     }
@@ -102,7 +102,7 @@ impl OpenFile {
         self.stamp.len
     }
 
-    /// Whether its path still leads to it.
+    /// Whether the file's path still names the same file.
     pub fn is_in_place(&self) -> bool {
         fs::metadata(&self.absolute).is_ok_and(|metadata| self.stamp.looks_like(&metadata.into()))
     }
@@ -129,8 +129,8 @@ impl OpenFile {
             .with_hint("load the model again")
     }
 
-    /// A model outlives the renaming, linking or replacing of its file, as when it is saved over it.
-    /// Those change the ctime as a write does, so the sample has to tell them apart.
+    /// A model stays valid when its file is renamed, linked or replaced, as happens when it is saved over that file.
+    /// Those change the ctime just as a write does, so the samples tell the cases apart.
     fn is_unchanged(&self, handle: &File) -> bool {
         let Ok(now) = handle.metadata().map(Stamp::from) else { return false };
         let has_moved = || now.links != self.stamp.links || !self.is_in_place();

@@ -9,7 +9,7 @@ use sardonyx_tensor::Result;
 /// The temporary paths that exist. Only a process that cleans up on signals keeps the list.
 static LIVE: OnceLock<Mutex<Vec<PathBuf>>> = OnceLock::new();
 
-/// While it lives, the clean-up after a signal waits.
+/// A guard that delays the clean-up after a signal until it is dropped.
 pub struct Uninterrupted(Option<MutexGuard<'static, Vec<PathBuf>>>);
 
 impl Uninterrupted {
@@ -22,7 +22,7 @@ impl Uninterrupted {
 pub struct Temporary(PathBuf);
 
 impl Temporary {
-    /// Has `create` make something under a hidden name in a folder. It must fail if that name is taken.
+    /// Calls `create` with a hidden name in a folder. `create` must fail if that name exists.
     pub fn make<T>(folder: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, Self)> {
         let mut section = Uninterrupted::begin();
         let mut names = tempfile::Builder::new();
@@ -36,7 +36,7 @@ impl Temporary {
         &self.0
     }
 
-    /// Leaves it in place for good.
+    /// Keeps the file or folder, so that it is never removed.
     pub fn keep(&mut self, section: &mut Uninterrupted) {
         section.0.iter_mut().for_each(|live| live.retain(|path| *path != self.0));
         self.0.clear();
@@ -54,7 +54,7 @@ fn remove(path: &Path) {
     _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
 }
 
-/// Has Ctrl-C and `SIGTERM` remove half-written files and unpacked archives before they end the process.
+/// Makes Ctrl-C and `SIGTERM` remove half-written files and unpacked archives before they end the process.
 ///
 /// It is for a program that does not handle those signals itself, and does nothing outside Unix.
 pub fn clean_up_on_signals() -> Result<()> {

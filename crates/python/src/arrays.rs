@@ -1,4 +1,4 @@
-//! Between tensors and NumPy arrays, which share their memory wherever they can.
+//! Conversion between tensors and NumPy arrays, without a copy wherever possible.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -68,12 +68,12 @@ pub fn to_tensor(array: &Bound<PyUntypedArray>) -> Result<Tensor> {
     Ok(Tensor::from_foreign(dtype, array.shape(), memory)?)
 }
 
-/// A copy, for a model to keep whatever becomes of the array.
+/// Copies an array, so that a model is not affected by later changes to it.
 pub fn to_own_tensor(array: &Bound<PyUntypedArray>) -> Result<Tensor> {
     Ok(to_tensor(array)?.copied()?)
 }
 
-/// The array has elements of its own, which may be written to.
+/// Makes a writable array that shares its memory with nothing else.
 pub fn to_array(py: Python, mut tensor: Tensor) -> Result<Bound<PyAny>> {
     if tensor.dtype() == DType::String {
         let objects = tensor.as_strings()?.iter().map(|string| PyString::new(py, string).into_any().unbind());

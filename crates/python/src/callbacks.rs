@@ -10,7 +10,7 @@ use sardonyx::{Error, ErrorKind};
 
 use crate::errors::{Failure, Result};
 
-/// Between two looks at the signals. Each takes the GIL, and may have to wait for it.
+/// The interval between checks for signals. Each check takes the GIL, and may have to wait for it.
 const SIGNAL_MILLISECONDS: u32 = 100;
 
 thread_local! {
@@ -18,13 +18,14 @@ thread_local! {
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
-/// An error that ends the call at once, and comes out of [`resumed`] as this very exception.
+/// Makes an error that ends the Rust call, and that [`resumed`] turns back into this exception.
 pub fn pass_through(exception: PyErr) -> Error {
     RAISED.set(Some(exception));
     Error::new(ErrorKind::Interrupted, "an exception was raised")
 }
 
-/// An error of our own, which will have this exception as its cause. Ctrl-C and the like pass through.
+/// Makes a sardonyx error that will have this exception as its `__cause__`. `KeyboardInterrupt` and its like pass
+/// through.
 pub fn caused_by(py: Python, failure: Failure) -> Error {
     match failure {
         Failure::Ours(error) => error,

@@ -9,7 +9,7 @@ use crate::arrays::to_array;
 use crate::errors::{Failure, Result};
 use crate::model::{Model, Port};
 
-/// A graph, by the way to it from its model.
+/// A graph, identified by its path from the model.
 #[pyclass(frozen, module = "sardonyx._native")]
 pub struct Graph {
     model: sardonyx::Model,

@@ -126,7 +126,7 @@ impl Session {
     }
 }
 
-/// The first port of an input's name says what a list or a number is taken for.
+/// Converts a feed. A list or a number takes the type of the first port that has its name.
 pub fn inputs_of(
     feed: &Bound<PyDict>,
     ports: &[&[sardonyx::Port]],

@@ -22,7 +22,7 @@ struct Choices {
     target: Option<String>,
     epochs: usize,
     batch_size: Option<usize>,
-    /// With it, SGD.
+    /// If this is set, the optimiser is SGD.
     momentum: Option<f64>,
     learning_rate: f64,
     weight_decay: f64,

@@ -1,4 +1,4 @@
-//! Between values and Python objects: an array, a list, a dict or `None`.
+//! Conversion between values and Python objects: an array, a list, a dict or `None`.
 
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyValueError;
@@ -9,7 +9,7 @@ use sardonyx::{DType, Map, Sequence, Tensor, Type, TypeKind, Value};
 use crate::arrays::{numpy_type, to_array, to_tensor};
 use crate::errors::{Failure, Result};
 
-/// An array speaks for itself. Only for a list or a number is the declared type asked for.
+/// Converts an object. An array has its own type, so `declared` is called only for other objects.
 pub fn to_value(object: &Bound<PyAny>, declared: &dyn Fn() -> Option<Type>) -> Result<Value> {
     if let Ok(array) = object.cast::<PyUntypedArray>() {
         return to_tensor(array).map(Value::Tensor);

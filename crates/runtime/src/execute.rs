@@ -87,7 +87,7 @@ impl Plan {
                 pool: Pool::default(),
             })
         });
-        // A failed run drops its state, and with it whatever the slots still hold.
+        // A failed run drops its state, which frees whatever the slots still hold.
         let chosen: Option<Vec<_>> =
             chosen.map(|chosen| chosen.iter().map(|&output| self.outputs[output]).collect());
         let needed =

@@ -38,7 +38,8 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
         }
     }
     for (input, weight) in optional {
-        // A weight that its declaration does not describe cannot be told from a wrong input, so it stays fixed.
+        // If a weight does not match its declared type, a valid override cannot be told from a wrong one, so it stays
+        // constant.
         if let Some(fact) = declared_fact(input, false).ok().filter(|fact| describes(fact, &weight)) {
             import.add_input(&input.name, fact);
             defaults.push(input.clone());

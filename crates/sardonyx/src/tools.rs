@@ -18,7 +18,7 @@ impl Model {
         self.diff_with(other, &DiffOptions::new())
     }
 
-    /// Like [`diff`](Self::diff), with tolerances, or with inputs to find the first value at which they part.
+    /// Like [`diff`](Self::diff), with tolerances, or with inputs to find the first value at which they diverge.
     ///
     /// ```
     /// use sardonyx::{DiffOptions, Model, Tensor};

@@ -1,4 +1,4 @@
-//! Whether a value is what an input declares, and what its owner may have meant if not.
+//! Checks a value against an input's declared type, and hints at the likely mistake.
 
 use sardonyx_graph::fits;
 use sardonyx_graph::{Axis, ShowDims, Type, TypeKind};

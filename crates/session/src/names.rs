@@ -1,4 +1,4 @@
-//! Errors about names that are not there.
+//! Errors for names that a model does not have.
 
 pub use sardonyx_graph::wording::{its, list, suggest};
 use sardonyx_tensor::{Error, err};

@@ -22,8 +22,8 @@ pub struct SessionOptions {
     pub(crate) profiling: bool,
 }
 
-/// Limits on one run. A run that meets one stops within moments, also inside a loop or a long kernel, with
-/// [`ErrorKind::Interrupted`](sardonyx_tensor::ErrorKind::Interrupted), and the session can be used again.
+/// Limits on one run. A run that reaches one stops promptly, even inside a loop or a long kernel, with
+/// [`ErrorKind::Interrupted`](sardonyx_tensor::ErrorKind::Interrupted). The session can then be used again.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct RunOptions {
@@ -58,14 +58,14 @@ impl SessionOptions {
         self
     }
 
-    /// Whether nodes are fused and tensors laid out anew. Turn it off to see if a fault lies there.
+    /// Whether the optimiser runs. Turn it off to find out whether it causes a wrong result.
     pub fn optimize(mut self, optimize: bool) -> Self {
         self.optimize = optimize;
         self
     }
 
-    /// Whether to do without the rewrites that change rounding: Winograd's convolution, fused attention and
-    /// activations, merged biases, integer sums for dequantised layers, and float32 between float16 operators.
+    /// Whether to skip the rewrites that change rounding: Winograd convolution, fused attention and activations, merged
+    /// biases, QDQ fusion, and keeping float32 between float16 operators.
     pub fn strict_rounding(mut self, strict: bool) -> Self {
         self.strict_rounding = strict;
         self
@@ -77,7 +77,8 @@ impl SessionOptions {
         self
     }
 
-    /// Seeds the random operators that have no seed of their own, so that each such session draws the same.
+    /// Seeds the random operators that have no seed of their own, so that sessions with the same seed draw the same
+    /// numbers.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = Some(seed);
         self
@@ -145,7 +146,8 @@ impl RunOptions {
         self
     }
 
-    /// Stops the run once this returns true. It is asked often, on the run's own thread, so it should be quick.
+    /// Stops the run once this function returns true. It is called often, on the run's own thread, so it should be
+    /// quick.
     pub fn stop_if(mut self, stops: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.stop_callback = Some((Arc::new(stops) as StopCallback).into());
         self

@@ -57,7 +57,7 @@ impl Outputs {
         sardonyx_data::write(path.as_ref(), &self.iter().collect::<Vec<_>>())
     }
 
-    /// Tells, ahead of a long run, whether a file of this name is one that can take `count` outputs.
+    /// Checks, before a long run, that the format of this path can hold `count` outputs.
     #[cfg(feature = "tools")]
     pub fn check_destination(path: impl AsRef<Path>, count: usize) -> Result<()> {
         sardonyx_data::check_destination(path.as_ref(), count)

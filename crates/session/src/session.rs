@@ -108,7 +108,7 @@ impl Session {
         &self.outputs
     }
 
-    /// Reasons to doubt the results, for a person to read: that the model's opset is newer than this release.
+    /// Warnings to show to the user, such as that the model's opset is newer than this release knows.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -184,7 +184,7 @@ impl Session {
         Ok(Outputs::new(chosen.iter().map(|&position| self.outputs[position].clone()).collect(), values))
     }
 
-    /// Runs the model and times each kernel. A first run pays for planning and fresh memory, so do one before.
+    /// Runs the model and times each kernel. The first run of a session also allocates its memory, so warm it up first.
     pub fn profile(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,

@@ -1,4 +1,4 @@
-//! Puts a caller's inputs in the engine's order. This is on the path of every run.
+//! Checks a caller's inputs and puts them in the engine's order. Every run goes through this, so it must be fast.
 
 use sardonyx_tensor::{Error, Result, Value, bail, err};
 use smallvec::{SmallVec, smallvec};

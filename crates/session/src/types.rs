@@ -1,4 +1,4 @@
-//! What a model says of its values. These wrap the graph's own types, which are free to change.
+//! The declared types of a model's values. These wrap the types of the `graph` crate, which are not stable.
 
 use std::fmt;
 

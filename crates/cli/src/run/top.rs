@@ -17,7 +17,7 @@ pub struct Ranking {
     pub output: String,
     rows: Vec<Vec<Class>>,
     labels: Option<Vec<String>>,
-    /// If not, the scores are taken for logits, and their softmax is shown beside them.
+    /// If false, the scores are treated as logits, and their softmax is shown beside them.
     are_probabilities: bool,
 }
 

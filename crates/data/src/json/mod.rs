@@ -43,7 +43,7 @@ pub(super) fn read(text: &str, is_lines: bool, reading: &mut Reading) -> Result<
     };
     let fallback = reading.target().filter(|_| entries.len() == 1);
     let values = entries.into_iter().map(|(name, json)| {
-        // What is meant for no input is refused by its name, whatever it holds.
+        // A value that names no input is refused by its name, whatever it holds.
         let value = match reading.input_named(&name).or(fallback) {
             Some(input) => {
                 to_value(&json, input.ty.as_ref()).map_err(|error| error.at(format!("{name:?}")))?

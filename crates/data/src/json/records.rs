@@ -8,7 +8,7 @@ use sardonyx_tensor::{Result, bail};
 use super::Json;
 use crate::Reading;
 
-/// One list for each key that means an input. A record that lacks a key has `null` there, as in pandas.
+/// Makes one list for each key that names an input. A record that lacks the key has `null` there, as in pandas.
 pub(super) fn columns_of(records: Vec<Json>, reading: &mut Reading) -> Result<Vec<(String, Json)>> {
     let (count, mut columns, mut positions) = (records.len(), Vec::new(), HashMap::new());
     for (row, record) in records.into_iter().enumerate() {
@@ -30,8 +30,8 @@ pub(super) fn columns_of(records: Vec<Json>, reading: &mut Reading) -> Result<Ve
     Ok(columns)
 }
 
-/// Names fields as the model does, and leaves out those that mean no input, as a table's header would.
-/// If none means an input, all stay, to be refused by name.
+/// Renames fields to the model's input names and drops the others, as for a table's header. If no field names an input,
+/// all are kept, so that the error can name them.
 pub(super) fn keep_inputs(fields: Vec<(String, Json)>, reading: &mut Reading) -> Vec<(String, Json)> {
     if fields.iter().all(|(key, _)| reading.input_headed(key).is_none()) {
         return fields;

@@ -17,7 +17,7 @@ pub(crate) enum Json {
 }
 
 impl Json {
-    /// Several values in a row, as in JSON Lines, make a list.
+    /// Several values in a row, as in JSON Lines, are parsed as one list.
     pub fn parse(text: &str) -> Result<Self> {
         let text = quote_non_finite(text);
         let values: Result<Vec<Json>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();

@@ -102,7 +102,7 @@ fn string(bytes: &[u8], is_utf32: bool, big_endian: bool) -> Option<String> {
 
 /// A tensor's `descr` and data. A type that NumPy lacks is widened to one that holds every value.
 pub(super) fn describe(tensor: &Tensor) -> Result<(String, Vec<u8>)> {
-    // The elements, the file of this array, and the archive around it.
+    // Writing holds the data three times: as elements, as this array's file, and in the archive.
     const COPIES: usize = 3;
     if let Some((code, _)) = CODES.iter().find(|pair| pair.1 == tensor.dtype()) {
         ensure_memory(tensor.bytes().len(), COPIES)?;

@@ -66,7 +66,7 @@ pub(crate) fn read_npz(bytes: &[u8]) -> Result<Vec<(String, Value)>> {
         };
         let (size, mut contents) = (member.size(), Vec::new());
         reserve(&mut contents, size as usize)?;
-        // One byte more reaches the checksum, or shows that the size was false.
+        // Reading one byte more triggers the checksum test, or shows that the stated size was false.
         if member.take(size + 1).read_to_end(&mut contents).map_err(|error| damaged(&error))? as u64 != size {
             bail!(Format, "its member {file_name:?} does not have the size that it states");
         }

@@ -45,8 +45,8 @@ impl Side<'_> {
 }
 
 impl Layout {
-    /// Reads the layout off the axes' sizes, or else their names. A size that they leave open is the
-    /// picture's own. None if a picture does not fit, or if it is unclear where its colours go.
+    /// Infers the layout from the axes' sizes, or else their names. A free size is taken from the picture. Gives `None`
+    /// if no picture fits, or if the channel axis is ambiguous.
     pub fn of(axes: &[Side], own: Extent) -> Option<Self> {
         let one = Side { size: Some(1), name: None };
         let (sides, is_batched) = match *axes {

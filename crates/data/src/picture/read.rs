@@ -86,7 +86,7 @@ fn layout_for(picture: &DynamicImage, reading: &Reading) -> Result<Layout> {
     })
 }
 
-/// Gives the picture the input's size, and notes what the input has no room for.
+/// Resizes the picture to the input's size, and notes what is lost.
 fn fit(mut pixels: Pixels, to: Extent, notes: &mut Vec<String>) -> Result<Pixels> {
     if to.channels < 4 && pixels.pixels().any(|pixel| pixel[3] != u16::MAX) {
         put_on_white(&mut pixels);
@@ -109,7 +109,7 @@ fn is_coloured(pixels: &Pixels) -> bool {
     pixels.pixels().any(|&Rgba([red, green, blue, _])| red != green || red != blue)
 }
 
-/// Shows what is transparent as a viewer would, in place of the colours that happen to lie under it.
+/// Blends transparent pixels as a viewer would, so that the hidden colours under them do not show.
 fn put_on_white(pixels: &mut Pixels) {
     for Rgba([colours @ .., alpha]) in pixels.pixels_mut() {
         for colour in colours {

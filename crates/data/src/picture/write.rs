@@ -16,7 +16,7 @@ pub(crate) fn encode(tensor: &Tensor, extension: &str, range: Option<PixelRange>
     let format = ImageFormat::from_extension(extension).unwrap_or(ImageFormat::Png);
     let colour = picture.color();
     let is_kept = |file: &Vec<u8>| match format {
-        // Whoever asks for a JPEG accepts its rounding.
+        // A user who asks for a JPEG accepts its rounding.
         ImageFormat::Jpeg => !colour.has_alpha() && colour.bytes_per_pixel() == colour.channel_count(),
         ImageFormat::Png => true,
         _ => {

@@ -30,7 +30,7 @@ impl Body<'_> {
         }))
     }
 
-    /// Refuses empty rows at the end, which are samples to pandas but leftovers to a spreadsheet.
+    /// Refuses empty rows at the end, which pandas reads as samples but a spreadsheet writes by accident.
     pub fn check_end(&self) -> Result<()> {
         let empty = self.rows.iter().rev().take_while(|row| row.cells.len() > 1 && row.width() == 0);
         let Some(row) = empty.last() else { return Ok(()) };
@@ -38,8 +38,7 @@ impl Body<'_> {
             .with_hint("remove those rows, or write NaN in the last if they are samples"))
     }
 
-    /// The decimal mark of the numbers in these columns. One such as `1,234` can be read in two ways,
-    /// so it follows the others.
+    /// The decimal mark of the numbers in these columns. An ambiguous number such as `1,234` follows the others.
     pub fn decimal_mark(&self, columns: &[usize]) -> Result<DecimalMark> {
         let (mut with_comma, mut with_point) = (None, None);
         for (row, column, cell) in self.cells(columns).filter(|(_, _, cell)| cell.text.contains([',', '.'])) {

@@ -4,12 +4,12 @@ use super::rows::{Row, sample};
 use crate::number;
 use crate::{DecimalMark, Reading};
 
-/// `usual` is the delimiter of the file's extension, which serves if nothing divides the rows.
+/// `usual` is the default for the file's extension, and is used if no candidate splits the rows.
 pub(super) fn find(text: &str, usual: u8, is_numeric: bool, reading: &Reading) -> u8 {
     if let Some(delimiter) = reading.table.delimiter {
         return delimiter.0;
     }
-    // A comma comes last, because the other tables have commas in their numbers.
+    // The comma is tried last, because tables with other delimiters have commas in their numbers.
     let commas_are_marks = reading.table.decimal_mark == Some(DecimalMark::Comma)
         && !text.contains("\",")
         && !text.contains(",\"");
@@ -24,7 +24,7 @@ pub(super) fn find(text: &str, usual: u8, is_numeric: bool, reading: &Reading) -
             is_divided(first) && rows.iter().all(|row| row.cells.len() == first.cells.len())
         })
     };
-    // Titles are not divided.
+    // Title rows have no delimiter.
     let divides_most = |rows: &[Row]| {
         rows.iter().filter(|row| is_divided(row)).count() * 2 > rows.len()
             || is_numeric && rows.last().is_some_and(is_divided)

@@ -1,7 +1,7 @@
 //! Finds where a table's titles and header end, and its samples begin.
 //!
-//! A row is passed over only if it cannot be a sample. One that might be is read as a sample, so that a
-//! typing mistake in it is reported, or else the doubt is an error.
+//! A row is skipped only if it cannot be a sample. A doubtful row is read as a sample, so that a typing mistake in it
+//! is reported, or else the doubt itself is an error.
 
 use sardonyx_graph::{TensorType, ValueInfo};
 use sardonyx_tensor::{DType, Error, Result, err};
@@ -11,7 +11,7 @@ use super::takes_one_column;
 use crate::number::{self, is_missing};
 use crate::{DecimalMark, Reading};
 
-/// How far down a header is looked for.
+/// How many rows are searched for a header.
 const MAX_TITLE_ROWS: usize = 20;
 
 /// Positions among a table's rows.
@@ -55,7 +55,8 @@ pub(super) fn find_naming(rows: &[Row], reading: &Reading) -> Option<usize> {
     headers.rev().max_by_key(|(_, row)| named(row)).map(|(at, _)| at)
 }
 
-/// For a table of text, whose header looks like any other row. `samples` is the number that the input fixes.
+/// Finds the header of a table of text, where it looks like any other row. `samples` is the number of rows that the
+/// input's shape fixes.
 pub(super) fn find_over_text(rows: &[Row], choice: Option<bool>, samples: Option<usize>) -> Result<Top> {
     match choice {
         Some(true) => Ok(Top::under(0)),
@@ -64,7 +65,7 @@ pub(super) fn find_over_text(rows: &[Row], choice: Option<bool>, samples: Option
     }
 }
 
-/// For a table of numbers.
+/// Finds the header of a table of numbers.
 pub(super) fn find_over_numbers(rows: &[Row], choice: Option<bool>, samples: Option<usize>) -> Result<Top> {
     let comments_from = |start: usize| start + rows[start..].iter().take_while(|row| is_comment(row)).count();
     if choice == Some(false) {
@@ -102,7 +103,7 @@ fn doubt(row: &Row, why: &str) -> Error {
         .with_hint("say which with --header or --no-header")
 }
 
-/// Whether it is the `,0,1,2` that pandas puts over its index and unnamed columns.
+/// Whether a row is the `,0,1,2` that pandas puts over its index and unnamed columns.
 fn is_over_row_labels(first: &Row, rest: &[Row]) -> bool {
     let are_labels =
         counts_from(0, rest.iter().map(|row| row.cell(0))) || rest.iter().all(|row| is_word(row.cell(0)));
@@ -137,7 +138,7 @@ fn counts_from<'a>(start: usize, cells: impl Iterator<Item = &'a str>) -> bool {
     cells.zip(start..).all(|(cell, number)| cell == number.to_string())
 }
 
-/// Whether it starts with a word, and has fewer cells filled than a row of the table.
+/// Whether a row is a title: it starts with a word, and has fewer cells filled than a row of the table.
 fn is_title(row: &Row, usual_count: usize) -> bool {
     row.filled().count() < usual_count
         && row.filled().next().is_some_and(|cell| !is_value(cell) && !is_placeholder(cell))
@@ -147,26 +148,26 @@ fn is_comment(row: &Row) -> bool {
     row.cell(0).starts_with('#') && !is_value(row.cell(0)) && !is_placeholder(row.cell(0))
 }
 
-/// Whether it is what a spreadsheet shows for a formula that failed, such as `#DIV/0!`.
+/// Whether a cell is a spreadsheet's error value, such as `#DIV/0!`.
 fn is_formula_error(cell: &str) -> bool {
     let is_code = cell.ends_with(['!', '?']) && !cell.contains(|c: char| c.is_lowercase() || c == ' ');
     cell.starts_with('#') && is_code
 }
 
-/// Whether it stands for a number, or for the lack of one.
+/// Whether a cell is a number or a missing value.
 fn is_value(cell: &str) -> bool {
     let is_number =
         number::parse(cell, DecimalMark::Point).or_else(|| number::parse(cell, DecimalMark::Comma));
     is_number.is_some() || is_missing(cell) || is_formula_error(cell) || matches!(cell.trim(), "-" | "?")
 }
 
-/// True of numbers, and of mistyped or miscalculated ones.
+/// Whether a cell is a number, or looks like a mistyped or miscalculated one.
 fn looks_numeric(cell: &str) -> bool {
     is_value(cell) && !is_missing(cell)
         || cell.chars().find(|c| c.is_alphanumeric()).is_some_and(|c| c.is_ascii_digit())
 }
 
-/// Whether it is what some program writes where it has no number. Beside words, it may be a heading.
+/// Whether a cell is some program's placeholder for a missing number. Among words, it may be a heading instead.
 fn is_placeholder(cell: &str) -> bool {
     const KNOWN: [&str; 7] = ["\\n", "#nv", "n.a.", "n.d.", "nil", "nat", "missing"];
     let cell = cell.trim().to_lowercase();

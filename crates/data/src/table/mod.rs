@@ -203,7 +203,7 @@ pub(super) fn shape_column(values: Tensor, declared: &TensorType) -> Result<Tens
     values.reshape(&(0..rank).map(|axis| if axis == 0 { values.len() } else { 1 }).collect::<Vec<_>>())
 }
 
-/// Gives a matrix the declared rank: as a vector, as a flattened sample in each row, or as one sample.
+/// Reshapes a matrix to the declared rank: as a vector, as one flattened sample in each row, or as one sample.
 fn shape_matrix(matrix: Tensor, declared: Option<&TensorType>) -> Result<Tensor> {
     let Some(axes) = declared.and_then(|declared| declared.shape.as_deref()) else { return Ok(matrix) };
     let (rows, columns) = (matrix.shape()[0], matrix.shape()[1]);

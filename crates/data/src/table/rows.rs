@@ -6,7 +6,7 @@ use sardonyx_tensor::{Error, Result, err};
 
 /// A line that is not blank, or several if a quoted cell has line breaks.
 pub(super) struct Row {
-    /// From 1, as an editor counts.
+    /// The line number, from 1.
     pub line: u64,
     pub cells: Vec<Cell>,
 }
@@ -18,7 +18,7 @@ pub(super) struct Cell {
 }
 
 impl Row {
-    /// Empty past the row's end.
+    /// The cell in a column, which is empty past the row's end.
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", |cell| &cell.text)
     }
@@ -32,7 +32,7 @@ impl Row {
         self.cells.iter().rposition(|cell| !cell.text.trim().is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// The line after its last.
+    /// The number of the line after the row's last.
     fn next_line(&self) -> u64 {
         self.line + 1 + self.cells.iter().map(|cell| cell.text.matches('\n').count() as u64).sum::<u64>()
     }

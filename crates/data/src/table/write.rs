@@ -36,7 +36,7 @@ pub(crate) fn encode(tensors: &[(String, Tensor)], delimiter: u8) -> Result<Vec<
 
 /// Keeps a spreadsheet from taking text for a formula.
 fn defuse(text: &str) -> String {
-    // Some trim a cell first, and some read the full-width signs as the plain ones.
+    // Some spreadsheets trim a cell first, and some read full-width signs as plain ones.
     let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let is_number = text.parse::<f64>().is_ok_and(f64::is_finite) || matches!(text, "+" | "-");
     let is_formula = !is_number && (text.trim_start().starts_with(signs) || text.starts_with(['\t', '\r']));

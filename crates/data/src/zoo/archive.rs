@@ -16,7 +16,7 @@ pub fn is_archive(path: &Path) -> bool {
     [".tar.gz", ".tgz", ".tar"].iter().any(|ending| name.ends_with(ending)) && !path.is_dir()
 }
 
-/// An archive's files, in a temporary folder that goes when this does.
+/// An archive's files, in a temporary folder that is removed when this is dropped.
 pub struct Unpacked {
     archive: PathBuf,
     folder: Temporary,
@@ -62,7 +62,7 @@ impl Unpacked {
         self.archive.components().chain(inner.components()).collect()
     }
 
-    /// The error with the archive in place of the temporary folder, which means nothing to its reader.
+    /// Rewrites an error to name the archive, since the temporary folder means nothing to the user.
     pub fn relocate_error(&self, error: &Error) -> Error {
         let (folder, archive) = (self.path().to_string_lossy(), self.archive.to_string_lossy());
         let relocate = |text: &str| text.replace(&*folder, &archive);
@@ -80,7 +80,7 @@ fn create_private_folder(path: &Path) -> io::Result<()> {
 }
 
 fn unpack(reader: &mut dyn Read, folder: &Path, mut allowance: Allowance) -> io::Result<()> {
-    // Long names and whatever follows the members are in no member's size.
+    // Long names and trailing data are not counted in any member's size.
     let mut reader = reader.take(allowance.bytes());
     let outcome = unpack_members(&mut reader, folder, &mut allowance);
     // The checksum comes last.
@@ -90,7 +90,7 @@ fn unpack(reader: &mut dyn Read, folder: &Path, mut allowance: Allowance) -> io:
 
 fn unpack_members(reader: &mut dyn Read, folder: &Path, allowance: &mut Allowance) -> io::Result<()> {
     let (mut archive, mut symlinks) = (tar::Archive::new(reader), Vec::new());
-    // Archives that were joined have an end marker between them.
+    // Concatenated archives have an end marker between them.
     archive.set_ignore_zeros(true);
     for entry in archive.entries()? {
         let mut entry = entry?;
@@ -105,7 +105,8 @@ fn unpack_members(reader: &mut dyn Read, folder: &Path, allowance: &mut Allowanc
         let (path, target) = (folder.join(&name), entry.link_name()?.unwrap_or_default().into_owned());
         let section = Uninterrupted::begin();
         fs::create_dir_all(if kind.is_dir() { &path } else { file::folder_of(&path) })?;
-        // A later member replaces one of its name, without changing what is linked to that.
+        // A later member replaces an earlier one of the same name, and leaves hard links to the earlier one as they
+        // are.
         if name != target {
             _ = fs::remove_file(&path);
         }

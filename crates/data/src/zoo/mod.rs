@@ -23,7 +23,7 @@ pub fn find(path: &Path) -> Result<Vec<PathBuf>> {
     }
     let (mut found, mut pending, mut seen) = (Vec::new(), vec![path.to_owned()], HashSet::new());
     while let Some(folder) = pending.pop() {
-        // Links can make a circle.
+        // Symbolic links can form a cycle.
         if !seen.insert(folder.canonicalize().map_err(|error| read_error(&folder, &error))?) {
             continue;
         }
@@ -69,7 +69,7 @@ pub fn stated_tolerance(model: &Path) -> Result<(Option<f64>, Option<f64>)> {
     Ok((limit("rtol")?, limit("atol")?))
 }
 
-/// A folder's entries, without what Git and macOS keep under the names of the real files.
+/// A folder's entries, without `.git` and the `._` files in which macOS keeps attributes.
 fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let entries = entries.map_err(|error| read_error(folder, &error))?.into_iter();

@@ -15,9 +15,9 @@ use sardonyx_format::read_value;
 pub struct TestSet {
     pub inputs: Vec<(String, Value)>,
     pub outputs: Vec<(String, Value)>,
-    /// Whether the outputs' shapes say no more than how many elements there are.
+    /// Whether the stored outputs' shapes are unreliable, so that only their element counts are compared.
     pub shapes_are_loose: bool,
-    /// What was done to make the data fit the model.
+    /// Notes on how the data was changed to fit the model.
     pub notes: Vec<String>,
 }
 

@@ -199,7 +199,7 @@ fn settle(type_code: i64, found: Option<(u64, AttributeValue)>) -> Result<Attrib
     }
 }
 
-/// What an absent field of an attribute stands for.
+/// The default for an attribute whose value field is absent.
 fn default_value(number: u64) -> Option<AttributeValue> {
     use schema::attribute::*;
     Some(match number {
@@ -263,8 +263,8 @@ pub(super) fn entry(reader: &mut Reader) -> Result<(String, String)> {
     Ok((key, value))
 }
 
-/// Takes a field that has no bearing on what a model computes. One that is unknown, or is text in
-/// another encoding than UTF-8, is kept as it is.
+/// Reads a field that does not affect what a model computes. An unknown field, or text that is not UTF-8, is kept as
+/// raw bytes.
 pub(super) fn annotate(
     reader: &mut Reader,
     field: Field,

@@ -1,4 +1,4 @@
-//! A tensor's elements where they lie in a file, and how to read them from there.
+//! The location of a tensor's elements in a file, and how to read them.
 
 use std::sync::Arc;
 

@@ -19,7 +19,7 @@ const SMALLEST_EXTERNAL: u64 = 1 << 10;
 pub(super) struct Encoder<'a> {
     /// The name of the data file.
     location: Option<&'a str>,
-    /// What goes into the data file, each with its offset.
+    /// The weights for the data file, each with its offset.
     pub external: Vec<(u64, Weight)>,
     external_len: u64,
 }
@@ -144,7 +144,7 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    /// Gives a weight its offset in the data file: on a page if it is large, for readers that map it.
+    /// Assigns a weight its offset in the data file. A large one is page-aligned, for readers that map the file.
     fn place(&mut self, weight: &Weight, len: u64) -> u64 {
         let offset = self.external_len.next_multiple_of(if len >= 1 << 20 { 1 << 16 } else { 64 });
         self.external.push((offset, weight.clone()));

@@ -1,4 +1,4 @@
-//! Finds the files that hold a model's external data, and no others.
+//! Resolves the locations of a model's external data, and refuses any outside the model's folder.
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
@@ -11,13 +11,13 @@ use crate::identify::{HEAD, identify};
 use crate::open_file::OpenFile;
 use crate::wire::Span;
 
-/// Some models have a file for each weight, and a process has only so many descriptors.
+/// How many data files stay open. Some models have a file for each weight, and descriptors are limited.
 const MAX_OPEN_FILES: usize = 64;
 
 /// The external data of one model.
 #[derive(Default)]
 pub(super) struct ExternalData {
-    /// Absent for a model that came from no file.
+    /// `None` for a model that was loaded from bytes.
     model: Option<PathBuf>,
     files: HashMap<String, Arc<OpenFile>>,
 }

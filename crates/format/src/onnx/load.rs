@@ -1,4 +1,4 @@
-//! Loads a model from wherever it is.
+//! Loads a model from a path, bytes or a stream.
 
 use std::io::Read;
 use std::path::Path;
@@ -28,7 +28,8 @@ pub fn load_model(path: impl AsRef<Path>) -> Result<Model> {
         let file = Arc::new(OpenFile::open(path)?);
         decoder.file = Some(file.clone());
         let outcome = decode(&mut decoder, || Reader::of_file(&file), file.len());
-        // A save replaces the model before its data. If the model is still there, so was its own data.
+        // A save replaces the model before its data. So if the model is still in place, the data that was opened is its
+        // own.
         match (outcome.is_err() || decoder.external.is_used()) && !file.is_in_place() {
             true => Err(err!(Io, "it was replaced while it was being loaded").with_hint("load it again")),
             false => outcome.map(|model| {
@@ -64,7 +65,7 @@ fn decode<'a>(decoder: &mut Decoder, start: impl Fn() -> Reader<'a>, len: u64) -
     };
     let mut head = vec![0; len.min(HEAD as u64) as usize];
     start().copy(0, &mut head)?;
-    // Every writer begins with the IR version, and a model's other bytes can look like anything.
+    // Every writer puts the IR version first, and a model's other bytes can look like any format.
     let is_protobuf = head.first() == Some(&0x08);
     if let Some(found) = identify(&head).filter(|_| !is_protobuf) {
         return Err(found.into_error("an ONNX model"));

@@ -1,4 +1,4 @@
-//! Which data files the models on disk need, so that a save can spare them.
+//! Finds the data files that other models on disk need, so that a save does not overwrite them.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::file::{folder_of, is_model};
 use crate::open_file::OpenFile;
 use crate::wire::Reader;
 
-/// The real paths of the data files that a file names. One that is no model names none.
+/// The canonical paths of the data files that a model refers to. A file that is not a model gives none.
 pub(super) fn data_files_of(model: &Path) -> Vec<PathBuf> {
     let Some(Ok(file)) = model.is_file().then(|| OpenFile::open_briefly(model).map(Arc::new)) else {
         return Vec::new();
@@ -35,7 +35,7 @@ pub(super) fn data_files_of_others(path: &Path) -> HashSet<PathBuf> {
     let own = folder.join(path.file_name().unwrap_or_default());
     let entries = folder.ancestors().flat_map(Path::read_dir).flatten().flatten().map(|entry| entry.path());
     let may_be_model = |file: &PathBuf| file.parent() == Some(&folder) || is_model(file);
-    // A link to the model leads to the new one afterwards.
+    // A symbolic link to the model will lead to the new model, so it does not need the old data.
     let is_other = |file: &PathBuf| *file != own && file.canonicalize().is_ok_and(|real| real != own);
     entries.filter(may_be_model).filter(is_other).flat_map(|file| data_files_of(&file)).collect()
 }

@@ -27,7 +27,7 @@ pub(crate) fn pack(tensor: &Tensor) -> Cow<'_, [u8]> {
     packed.into()
 }
 
-/// Spreads the elements that are packed at the start of `bytes` over all of it, one to a byte.
+/// Unpacks in place: the packed elements at the start of `bytes` become one element in each byte.
 pub(crate) fn unpack_in_place(bytes: &mut [u8], bits: usize) {
     // From the end, so that no element is overwritten before it is read.
     for index in (0..bytes.len()).rev() {

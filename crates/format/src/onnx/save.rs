@@ -17,7 +17,7 @@ use crate::file::{folder_of, write_error};
 use crate::temporary::{Temporary, Uninterrupted};
 use crate::wire::Writer;
 
-/// The most that other protobuf readers accept.
+/// The largest message that other protobuf readers accept.
 const MAX_MESSAGE: u64 = i32::MAX as u64;
 
 /// Where a saved model's weights go.
@@ -36,7 +36,7 @@ pub fn model_to_bytes(model: &Model) -> Result<Vec<u8>> {
     within_limit(Encoder::default().model(model)?)?.to_bytes()
 }
 
-/// The same without the limit of 2 GB, which other protobuf readers have and ours has not.
+/// Like [`model_to_bytes`], without the limit of 2 GB that other protobuf readers have.
 pub fn model_to_unlimited_bytes(model: &Model) -> Result<Vec<u8>> {
     Encoder::default().model(model)?.to_bytes()
 }
@@ -48,8 +48,8 @@ pub fn save_model(model: &Model, path: impl AsRef<Path>, placement: WeightPlacem
     save(model, path.as_ref(), placement, path.as_ref())
 }
 
-/// Saves a model in a file that nobody named: at `path`, or with a number before the extension if that is
-/// taken. The file is no more readable than the model at `original`. Returns its path.
+/// Saves a model without replacing any file: at `path`, or with a number before the extension if that exists. The new
+/// file is no more readable than the model at `original`. Returns its path.
 pub fn save_model_beside(model: &Model, path: &Path, original: &Path) -> Result<PathBuf> {
     let (mut free, mut number) = (path.to_owned(), 0);
     while free.symlink_metadata().is_ok() {
@@ -89,10 +89,10 @@ fn save_with_data_file(model: &Model, path: &Path, access: &Access, weights_acce
     let mut data = Staged::write(&data_path, weights_access, |sink| write_data(&encoder.external, sink))?;
     let mut staged = Staged::write(path, access, |sink| encoded.write_to(sink))?;
 
-    // Two saves that took turns with their renames could leave one's graph with the other's weights.
+    // Without a lock, two saves could interleave their renames, and pair one's graph with the other's weights.
     let _lock = FolderLock::take(folder_of(path));
-    // Two files cannot be replaced in one step. So the old model first gives way to one that finds the
-    // new data under a second name.
+    // Two files cannot be replaced atomically. So the old model is first replaced by one that finds the new data under
+    // a second name.
     let mut interim = None;
     if data_path.exists() && path.exists() {
         let alias = second_name(data.path(), weights_access).map_err(failed)?;
@@ -136,7 +136,7 @@ fn second_name(file: &Path, access: &Access) -> io::Result<Temporary> {
 struct FolderLock(File);
 
 impl FolderLock {
-    /// It gives up in time, because a script may hold the folder's lock while it runs us.
+    /// Waiting has a time limit, because a script may hold the folder's lock while it runs sardonyx.
     fn take(folder: &Path) -> Option<Self> {
         const PATIENCE: Duration = Duration::from_secs(10);
         let (folder, start) = (File::open(folder).ok()?, Instant::now());
@@ -153,7 +153,7 @@ impl FolderLock {
 }
 
 impl Drop for FolderLock {
-    /// Closing would not do, because a forked child shares the lock.
+    /// The lock is released explicitly, because a forked child shares it and closing the file would not end it.
     fn drop(&mut self) {
         _ = self.0.unlock();
     }

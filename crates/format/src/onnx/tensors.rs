@@ -24,7 +24,7 @@ pub(super) struct Decoder {
     /// The file that is being read, if it is one.
     pub file: Option<Arc<OpenFile>>,
     pub external: ExternalData,
-    /// If it is set, it gathers the locations of external data, and no weight is read.
+    /// If this is set, the decoder only collects the locations of external data, and reads no weight.
     pub locations: Option<HashSet<String>>,
 }
 

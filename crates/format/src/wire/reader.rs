@@ -7,13 +7,13 @@ use super::WireType;
 use crate::file::reserve;
 use crate::open_file::OpenFile;
 
-/// How much of a file is read at a time. Small, because it often runs into a weight that is skipped.
+/// The size of the read buffer. It is small, because a read often runs into a weight that is then skipped.
 const WINDOW: usize = 16 << 10;
 
-/// A graph, a node and an attribute make one level of subgraph.
+/// Each level of subgraph nests three messages: a graph, a node and an attribute.
 const MESSAGES_PER_LEVEL: usize = 3;
 
-/// For the model, and the types in the innermost graph.
+/// Further levels of messages, for the model itself and the types in the innermost graph.
 const OTHER_MESSAGES: usize = 16;
 
 const LONGEST_VARINT: usize = 10;
@@ -21,7 +21,7 @@ const LONGEST_VARINT: usize = 10;
 /// Positions in the input.
 pub(crate) type Span = Range<u64>;
 
-/// The head of a field, whose value comes next.
+/// A field's tag, which its value follows.
 #[derive(Clone, Copy)]
 pub(crate) struct Field {
     pub number: u64,
@@ -141,7 +141,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Passes over one occurrence of a repeated field, and gives the place of its values.
+    /// Skips one occurrence of a repeated field, and gives the span of its values.
     #[inline]
     pub fn repeated(&mut self, field: Field, element: WireType) -> Result<Span> {
         if field.wire_type != element {
@@ -164,7 +164,7 @@ impl<'a> Reader<'a> {
         result
     }
 
-    /// Passes over a field, and gives the place of its value.
+    /// Skips a field, and gives the span of its value.
     #[inline]
     pub fn skip(&mut self, field: Field) -> Result<Span> {
         let len = match field.wire_type {
@@ -180,7 +180,7 @@ impl<'a> Reader<'a> {
         self.advance(len)
     }
 
-    /// Adds a whole field, with its head, to `kept`.
+    /// Copies a whole field, with its tag, to `kept`.
     pub fn keep(&mut self, field: Field, kept: &mut Vec<u8>) -> Result<()> {
         self.position = field.start;
         self.varint()?;
@@ -199,7 +199,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Fills `target` from `start` on. A long run goes there straight from the file.
+    /// Fills `target` from the offset `start`. A long read bypasses the buffer.
     #[inline]
     pub fn copy(&mut self, start: u64, target: &mut [u8]) -> Result<()> {
         match self.file {

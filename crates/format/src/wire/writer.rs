@@ -13,12 +13,12 @@ use crate::onnx::packing;
 pub(crate) struct Writer {
     bytes: Vec<u8>,
     gaps: Vec<Gap>,
-    /// Of all the gaps together.
+    /// The total length of the gaps.
     gap_len: u64,
 }
 
 struct Gap {
-    /// In `bytes`.
+    /// The gap's offset in `bytes`.
     position: usize,
     weight: Weight,
 }

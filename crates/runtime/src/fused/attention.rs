@@ -8,20 +8,21 @@ const MASK: usize = 3;
 
 /// `softmax(scale * Q K' + mask) V`. It takes Q, K, V and optionally the mask.
 ///
-/// The inputs are by batch, head, position and feature, or without the batch. There may be several heads of
-/// queries for each of keys and values.
+/// The inputs' axes are batch, head, position and feature, and the batch may be absent. Several query heads may share
+/// one head of keys and values (grouped-query attention).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Attention {
     /// For each of Q, K and V, the permutation that puts its axes in that order.
     pub layouts: [Permutation; 3],
     pub scale: f32,
     pub clears_nan: bool,
-    /// Whether the output is by position and then head.
+    /// Whether the output's axes are position and then head, and not the reverse.
     pub heads_last: bool,
 }
 
 impl Attention {
-    /// Puts what belongs to each axis of an input in order, with `batch` in place of a missing one.
+    /// Reorders an input's per-axis items to batch, head, position and feature. `batch` fills in for a missing batch
+    /// axis.
     fn arrange<T: Clone>(&self, input: usize, by_axis: &[T], batch: T) -> [T; 4] {
         let layout = &self.layouts[input];
         std::array::from_fn(|axis| {

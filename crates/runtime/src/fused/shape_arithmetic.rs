@@ -20,7 +20,7 @@ impl Bindings {
     }
 }
 
-/// A small tensor of sizes.
+/// Computes a small tensor of sizes from symbolic expressions.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Evaluate {
     pub sizes: Vec<Dim>,

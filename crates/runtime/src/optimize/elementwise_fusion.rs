@@ -62,7 +62,7 @@ fn step_of(program: &Program, value: ValueId) -> Option<(Step, &Inputs)> {
     Some((step, &node.inputs))
 }
 
-/// The values that can be computed together with `root` and are needed for nothing else, in order.
+/// The values that can be fused with `root` and have no user outside the group, in execution order.
 fn gather(
     program: &Program,
     root: ValueId,

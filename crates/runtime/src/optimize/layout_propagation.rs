@@ -97,7 +97,7 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
     Ok(None)
 }
 
-/// Whether a transpose by `permutation` waits a few ops downstream, with none between that would stop another.
+/// Whether a transpose by `permutation` follows within a few ops, all of which a transpose can pass through.
 fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bool {
     const MOST_VISITS: usize = 24;
     let mut pending = VecDeque::from([start]);

@@ -14,7 +14,7 @@ use crate::prelude::*;
 /// Everything about one input that packing can depend on.
 type PackingKey = Option<(Option<WeightIdentity>, DType, Option<usize>)>;
 
-/// An op, and what it becomes if it packs anything.
+/// An op, and its packed replacement if it has one.
 type Packing = (Arc<dyn Op>, Arc<OnceLock<Replacement>>);
 
 /// Packs and reads each weight once, however many nodes and programs use it: the steps of an unrolled loop,
@@ -51,7 +51,7 @@ impl Packer {
             });
             users.push((id, replacement));
         }
-        // The largest go first, while there is most room for their unpacked copies.
+        // The largest weights are packed first, while there is most memory for their unpacked copies.
         jobs.sort_by_key(|(node, _)| Reverse(node.inputs.present().filter_map(size).max()));
         let total = jobs.iter().flat_map(|(node, _)| node.inputs.present().filter_map(size)).sum();
         in_turn(program.cpu, total, jobs.len(), |index| {
@@ -101,7 +101,7 @@ fn is_worth_packing(program: &Program, inputs: &Inputs) -> bool {
     weights().next().is_some() && weights().all(|weight| !weight.is_empty() || weight.shape().len() < 2)
 }
 
-/// Hands out jobs strictly in order, where a parallel loop would give each thread a range.
+/// Runs jobs on the pool in index order. A plain parallel loop would give each thread a contiguous range instead.
 fn in_turn(cpu: Cpu, work: usize, count: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
     let (threads, next) = (cpu.threads.for_work(work / 8), AtomicUsize::new(0));
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < count);

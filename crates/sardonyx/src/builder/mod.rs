@@ -97,7 +97,7 @@ impl Builder {
         self.lock().fact(name).map(|_| self.var(name))
     }
 
-    /// Starts a node. If the model's opset lacks the operator, it is written out of older ones.
+    /// Starts a node. If the model's opset lacks the operator, the node is decomposed into older ones.
     pub fn op(&self, op_type: &str) -> NodeBuilder {
         NodeBuilder::new(self.clone(), op_type)
     }

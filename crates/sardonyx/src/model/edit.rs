@@ -70,8 +70,8 @@ impl Model {
 
     /// With another size, fixed or not, for one axis of each of these inputs. -1 is the last axis.
     ///
-    /// A `Reshape` that has the old size written into it is mended. It is an error if that cannot be done, or
-    /// if another node works only at the old size.
+    /// A `Reshape` whose target shape holds the old size is updated. It is an error if that cannot be done, or if
+    /// another node works only at the old size.
     pub fn with_axis(&self, inputs: &[&str], axis: i64, size: impl Into<Dim>) -> Result<Model> {
         edit::with_axis(self.ir(), inputs, axis, &size.into().into_size()).map(Self::new)
     }

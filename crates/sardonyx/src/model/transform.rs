@@ -1,4 +1,4 @@
-//! Checking a model, and making others of it.
+//! Checking a model, and the passes that derive one model from another.
 
 use sardonyx_graph::wording::counted;
 use sardonyx_passes::{self as passes, Problem};
@@ -6,8 +6,8 @@ use sardonyx_tensor::{Error, Result, err};
 
 use crate::Model;
 
-/// Each model that these give shares its weights with this one, computes what it says, and has no error that this
-/// one lacks. Where that cannot be done, they fail.
+/// Each of these methods gives a model that shares its weights with this one and has no error that this one lacks, or
+/// else it fails.
 impl Model {
     /// Everything that is wrong with the model: the errors, and then the warnings.
     pub fn problems(&self) -> Vec<Problem> {
@@ -32,7 +32,7 @@ impl Model {
 
     /// The model in another opset of the default domain, from 7 to 29, with the IR version that goes with it.
     ///
-    /// What the opset lacks is written out of older operators. The error lists each node for which that cannot
+    /// An operator that the opset lacks is decomposed into older ones. The error lists each node for which that cannot
     /// be done, and names the lowest opset that would work.
     pub fn convert(&self, opset: i64) -> Result<Model> {
         passes::convert(self.ir(), opset).map(Self::new)
@@ -52,11 +52,12 @@ impl Model {
         passes::infer_shapes(self.ir()).map(Self::new)
     }
 
-    /// A model with the same inputs that gives the value `of`, and then the gradient of its sum by each of `wrt`.
+    /// A model with the same inputs that gives the value `of`, and then the gradient of its sum with respect to each of
+    /// `wrt`.
     ///
-    /// Those name inputs, weights or inner values, and the gradient by `x` is named `x_grad`. The result has
-    /// standard operators of opset 21 or later, and can be differentiated again. It is an error if a node on the
-    /// way has no gradient, or if `of` has no slope by one of `wrt`.
+    /// `wrt` names inputs, weights or inner values, and the gradient for `x` is named `x_grad`. The result has standard
+    /// operators of opset 21 or later, and can be differentiated again. It is an error if a node on the way has no
+    /// gradient, or if `of` is not differentiable with respect to one of `wrt`.
     pub fn grad(&self, of: &str, wrt: &[&str]) -> Result<Model> {
         passes::grad(self.ir(), of, wrt).map(Self::new)
     }

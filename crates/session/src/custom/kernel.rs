@@ -1,4 +1,4 @@
-//! The ops that stand for a custom operator in a program.
+//! The ops that represent a custom operator in a program.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -21,8 +21,8 @@ pub fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-/// Asks the rule as it is added, and leaves a [`Custom`] in its place. The rule is not asked again as sizes
-/// become known, so it cannot contradict itself.
+/// Calls the shape rule once, as the node is added, and is replaced by a [`Custom`]. The rule is not called again as
+/// sizes become known, so it cannot contradict itself.
 #[derive(Debug, PartialEq)]
 struct Unasked(Shared<dyn CustomOperator>);
 
@@ -50,8 +50,8 @@ impl Op for Unasked {
 
 /// Runs a kernel and checks its results.
 ///
-/// It has one more output than the node, a scalar for [`Keep`]. So it runs even if the promised outputs are
-/// all empty, or are needed only for their shapes, and a wrong promise never goes unnoticed.
+/// It has one more output than the node: a scalar for [`Keep`]. So the kernel runs even if its outputs are all empty or
+/// needed only for their shapes, and a wrong shape rule is always noticed.
 #[derive(Debug, PartialEq)]
 struct Custom {
     operator: Shared<dyn CustomOperator>,
@@ -89,7 +89,7 @@ impl Op for Custom {
     }
 }
 
-/// An op without outputs stays in its program, and so does what it takes.
+/// Keeps its input's producer from being removed as dead code, since an op without outputs is never removed.
 #[derive(Debug, PartialEq)]
 struct Keep;
 

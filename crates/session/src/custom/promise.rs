@@ -1,4 +1,4 @@
-//! What a custom shape rule is told, what it promises, and whether the kernel keeps that.
+//! The types that a custom shape rule is given and returns, and the check of the kernel's results against them.
 
 use sardonyx_graph::fits;
 use sardonyx_graph::{self as ir, Dims, TypeKind};
@@ -11,7 +11,7 @@ use crate::{Dim, Type};
 /// An input and one of its axes.
 type Place = (usize, usize);
 
-/// The sizes of a node's inputs that vary, each with the first place that has it.
+/// The symbolic sizes of a node's inputs, each with the first input and axis that has it.
 #[derive(Default)]
 pub struct Labels(Vec<(ir::Dim, Place)>);
 
@@ -26,7 +26,7 @@ impl Labels {
         };
         let dims = shape.iter().enumerate().map(|(axis, size)| match size.size() {
             Some(size @ 1..) => Dim::Fixed(size),
-            // In a type, 0 stands for any size, so an empty axis goes by a name too.
+            // In a type, 0 stands for any size, so an empty axis is given a name too.
             _ => Dim::Named(label(self.first_place(size, (input, axis)))),
         });
         Type::tensor(fact.dtype, dims)
@@ -66,7 +66,7 @@ fn is_complete(ty: &ir::Type) -> bool {
 #[derive(Debug, PartialEq)]
 pub struct Promise {
     ty: ir::Type,
-    /// For each axis of a tensor, the one among the inputs that is as long.
+    /// For each axis of a tensor, the input axis that has the same size, if any.
     sources: Vec<Option<Place>>,
 }
 
@@ -98,7 +98,9 @@ impl Promise {
             None => self.ty.to_string(),
         };
         Err(err!(Invalid, "its kernel gave {}, but its shape rule promised {promised}", describe(value))
-            .with_hint("mend one of the two; a rule gives Dim::Unknown for a size that it cannot foretell"))
+            .with_hint(
+                "fix the kernel or the rule; a rule gives Dim::Unknown for a size that it cannot predict",
+            ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The inputs of a model that a step of decoding gets from the step before.
+//! The KV cache inputs of a model, which each decoding step gets from the step before.
 
 use std::collections::HashSet;
 
@@ -7,9 +7,9 @@ use sardonyx_tensor::{DType, Result, Tensor, Value, err};
 
 use crate::{Dim, ModelData, Port, names};
 
-/// An input and the output that it is in the next step.
+/// A cache input, and the output that feeds it in the next step.
 ///
-/// A decoder keeps it with the axis that grows first, so that growing is appending.
+/// A decoder stores it with the sequence axis first, so that adding positions is an append.
 pub struct Slot {
     pub input: String,
     pub output: String,
@@ -19,7 +19,7 @@ pub struct Slot {
     /// The axis of positions, which starts empty.
     positions: Option<usize>,
     dtype: DType,
-    /// In the order in which they are kept.
+    /// The axes, in the order in which the decoder stores them.
     axes: Vec<Dim>,
 }
 
@@ -27,9 +27,10 @@ pub struct Slot {
 pub enum Kind {
     /// The keys or values of the decoder's own positions, to which each step adds.
     SelfAttention,
-    /// Those of an encoder's output, which the first step computes. Later steps give them again, or give nothing.
+    /// The keys or values of an encoder's output, which the first step computes. Later steps return them again, or
+    /// return an empty tensor.
     CrossAttention,
-    /// It has no axis of positions, and each step replaces it.
+    /// A recurrent state: it has no sequence axis, and each step replaces it.
     State,
 }
 
@@ -53,7 +54,8 @@ pub fn pairs_by_name(model: &ModelData) -> Result<Vec<(String, String)>> {
     }
 }
 
-/// The model with its caches as a decoder keeps them. The optimiser moves the transposes into the attentions.
+/// Wraps the model in transposes, so that each cache has its sequence axis first. Layout propagation then moves the
+/// transposes into the attention ops.
 pub fn with_positions_first(model: &ModelData, pairs: &[(String, String)]) -> Result<(ModelData, Vec<Slot>)> {
     let others = model.inputs().iter().filter(|port| pairs.iter().all(|(input, _)| input != port.name()));
     let batches: Vec<Dim> = others.filter_map(|port| port.shape()?.into_iter().next()).collect();
@@ -123,7 +125,7 @@ pub fn with_positions_first(model: &ModelData, pairs: &[(String, String)]) -> Re
     Ok((ModelData::new(ir), slots))
 }
 
-/// The one axis that is neither fixed nor a batch, if there is any. `None` if there are several.
+/// The sequence axis, which is the one that is neither fixed nor a batch, if there is one. `None` if several qualify.
 fn growing_axis(axes: &[Dim], batches: &[Dim]) -> Option<Option<usize>> {
     let is_free = |&axis: &usize| match &axes[axis] {
         Dim::Fixed(_) => false,
@@ -144,7 +146,7 @@ fn transpose(from: &str, to: &str, permutation: Vec<i64>) -> Node {
 }
 
 impl Slot {
-    /// What the first step gets: no positions, or a state of zeros. `inputs` are that step's own.
+    /// The cache for the first step: no positions, or a state of zeros. `inputs` are that step's other inputs.
     pub fn blank(&self, inputs: &[(&Port, &Value)]) -> Result<Tensor> {
         let batch = |size: &Dim| {
             let named =
@@ -159,7 +161,8 @@ impl Slot {
         Tensor::zeros(self.dtype, &self.axes.iter().enumerate().map(size).collect::<Vec<_>>())
     }
 
-    /// What the next step gets, given what this one got and gave. `has_input` says whether it had any positions.
+    /// The cache for the next step, from this step's `past` and `present`. `has_input` says whether the step had any
+    /// positions.
     pub fn next(&self, past: &Tensor, present: Tensor, has_input: bool) -> Result<Tensor> {
         if self.kind == Kind::CrossAttention {
             return Ok(if present.is_empty() { past.clone() } else { present });
@@ -172,7 +175,7 @@ impl Slot {
             )
             .with_hint("name the other pairs, and give this input to each step"));
         }
-        // If another axis changes, that was the one of positions, and it did not start empty as it should have.
+        // If another axis changes, that axis was the sequence axis, and it did not start empty as it should have.
         let kept = usize::from(self.positions.is_some());
         if past.shape().get(kept..) != present.shape().get(kept..) {
             return Err(err!(

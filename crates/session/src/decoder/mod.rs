@@ -14,8 +14,8 @@ const BRANCH: &str = "use_cache_branch";
 
 /// A model that takes its past keys and values and gives the present ones, made ready to run step by step.
 ///
-/// They stay in a [`KeyValueCache`], to which a step only appends, where a [`Session`] would copy them all.
-/// Any number of threads may use one decoder at once, each with a cache of its own.
+/// The keys and values stay in a [`KeyValueCache`], to which a step only appends, where a [`Session`] would copy them
+/// all. Any number of threads may use one decoder at once, each with a cache of its own.
 ///
 /// ```no_run
 /// use sardonyx::{Decoder, KeyValueCache, Model, Tensor};
@@ -37,13 +37,13 @@ pub struct Decoder {
     destinations: Vec<Option<usize>>,
 }
 
-/// What a [`Decoder`] remembers of one batch of sequences.
+/// The KV cache of a [`Decoder`], for one batch of sequences.
 ///
-/// A clone shares what there is so far, and goes on by itself: use one to go back to, or for each of several
-/// continuations. All but the first to go on copy the cache once.
+/// The cache is append-only, and clones share it: the first to append writes in place, and each other one copies it
+/// once. Keep a clone to return to, or make one for each continuation of a prompt.
 #[derive(Clone, Default)]
 pub struct KeyValueCache {
-    /// Those of the decoder that filled it.
+    /// The slots of the decoder that filled this cache.
     slots: Option<Arc<[Slot]>>,
     tensors: Vec<Tensor>,
     len: usize,
@@ -60,9 +60,9 @@ impl Decoder {
         Self::with_pairs(model, options, pairs_by_name(model.model_data())?)
     }
 
-    /// Names each input of the cache, with the output that it is in the next step.
+    /// Pairs each cache input with the output that feeds it in the next step.
     ///
-    /// An input starts with no positions. If it has no such axis, as a recurrent state has not, it starts as zeros.
+    /// A cache starts with no positions. One without a sequence axis, such as a recurrent state, starts as zeros.
     pub fn with_pairs(
         model: &impl AsModel,
         options: &SessionOptions,
@@ -190,7 +190,7 @@ impl Decoder {
 }
 
 impl KeyValueCache {
-    /// One that has seen nothing. It takes its batch size from its first step.
+    /// An empty cache. Its first step decides its batch size.
     pub fn new() -> Self {
         Self::default()
     }

@@ -1,4 +1,4 @@
-//! How the nodes and values of a graph are joined.
+//! A graph's values, with their producers and consumers.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -135,7 +135,7 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// Of two for one value, the later counts.
+    /// The known type of each value. If a value has two, the later one counts.
     fn types(&self) -> HashMap<&'a str, ir::Type> {
         let declared = |value: &'a ir::ValueInfo| Some((value.name.as_str(), value.ty.clone()?));
         let stored =
@@ -211,7 +211,7 @@ impl<'a> ValueInfo<'a> {
         self.port().name()
     }
 
-    /// Whether it is an input, a weight or computed.
+    /// Whether the value is an input, a weight or a node's output.
     pub fn kind(&self) -> ValueKind {
         self.wire().kind
     }

@@ -7,7 +7,7 @@ use sardonyx_render::words;
 pub struct Body<'a> {
     pub inputs: Vec<&'a str>,
     pub outputs: Vec<&'a str>,
-    /// Without those that only hold a tensor, which is among the `stored`.
+    /// The nodes, without the Constant nodes, whose tensors are in `stored`.
     pub nodes: Vec<&'a Node>,
     pub stored: Vec<(&'a str, Stored<'a>)>,
     pub origins: HashMap<&'a str, Origin<'a>>,
@@ -76,7 +76,7 @@ impl<'a> Body<'a> {
 }
 
 impl Stored<'_> {
-    /// Tells the weights of one model apart, whatever their names and contents.
+    /// Identifies a weight within its model, whatever its name and contents.
     pub fn address(self) -> usize {
         match self {
             Self::Dense(dense) => std::ptr::from_ref(dense).addr(),

@@ -1,4 +1,4 @@
-//! What can be told without pairing nodes: inputs, outputs, opsets and the counts of operators.
+//! The differences that need no matching of nodes: inputs, outputs, opsets and operator counts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -32,7 +32,7 @@ fn ports(kind: ChangeKind, qualifier: &str, first: &[Port], second: &[Port]) -> 
         let change = Change::new(kind, name, format!("{qualifier}{}", words::name(name)));
         changes.extend(change.unless_equal(a.map(spell), b.map(spell)));
     }
-    // Callers may go by position, but not for what they need not give.
+    // Order matters because callers may pass values by position, which they do not for optional inputs.
     if qualifier.is_empty() && !pairs.iter().filter_map(|&(a, b)| a.and(b)).is_sorted() {
         let [ours, theirs] = [ours, theirs].map(|names| Some(format!("{names:?}")));
         changes.push(Change::new(kind, "", "order".into()).between(ours, theirs));
@@ -65,7 +65,7 @@ fn operators(first: &ir::Model, second: &ir::Model) -> Vec<Change> {
     all.into_keys().filter_map(change).collect()
 }
 
-/// Without the constants, which count as weights.
+/// Counts the nodes of each operator. Constant nodes count as weights instead.
 fn counts(model: &ir::Model) -> HashMap<String, usize> {
     let functions = model.functions.iter().flat_map(|function| &function.nodes);
     let inner = functions.clone().flat_map(ir::Node::subgraphs).flat_map(ir::Graph::all_nodes);

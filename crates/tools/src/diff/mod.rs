@@ -1,5 +1,5 @@
-//! What differs between two models: `pairing` finds each node's counterpart, `structure` compares what the
-//! files hold, and `values` what the models compute.
+//! Compares two models: `pairing` matches their nodes, `structure` compares what the files hold, and `values` compares
+//! what the models compute.
 
 mod body;
 mod interface;
@@ -14,7 +14,8 @@ use sardonyx_tensor::{Result, Value, bail};
 use crate::verify::{Limits, Tolerance};
 use crate::{ModelData, RunOptions, SessionOptions};
 
-/// Looser than for a model's outputs, since inner values cross zero with the rounding of much larger sums.
+/// The default tolerances for a run. They are looser than verify's, because an inner value near zero carries the
+/// rounding error of much larger sums.
 const VALUE_RTOL: f64 = 1e-3;
 const VALUE_ATOL: f64 = 1e-5;
 
@@ -41,8 +42,8 @@ impl DiffOptions {
 
     /// Also runs both models on these, and compares every value that has a counterpart.
     ///
-    /// They are named as in the first model, but for those that only the second has. Floats are cast to the
-    /// second model's precision.
+    /// Inputs have the first model's names, except those that only the second has. Floats are cast to the second
+    /// model's precision.
     pub fn inputs(mut self, inputs: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Value>)>) -> Self {
         let owned = inputs.into_iter().map(|(name, value)| (name.as_ref().to_owned(), value.into()));
         self.inputs = Some(owned.collect());

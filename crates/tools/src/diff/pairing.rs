@@ -1,4 +1,4 @@
-//! Which node and value of one graph stands for which of another.
+//! Matches the nodes and values of one graph with those of another.
 //!
 //! Names are only a guide: exporters number their values, and one more node shifts all the numbers. A poor
 //! pairing makes a report longer, but hides nothing, since whatever is paired is then compared in full.
@@ -12,7 +12,7 @@ use sardonyx_render::words;
 
 use super::body::{Body, Origin, Stored};
 
-/// Two bodies, within the two around them.
+/// The matching of two graphs or function bodies. `outer` is that of the graphs around them.
 pub struct Pairing<'a> {
     pub bodies: [Body<'a>; 2],
     /// For each node of either body, the position of its counterpart.
@@ -22,7 +22,7 @@ pub struct Pairing<'a> {
     outer: Option<&'a Pairing<'a>>,
 }
 
-/// Something that two nodes can have in common.
+/// A feature that two nodes can share, and be matched by.
 #[derive(Clone, Copy)]
 enum Clue {
     Operator,
@@ -51,7 +51,7 @@ pub fn by_name_or_position(first: &[&str], second: &[&str]) -> Vec<(Option<usize
 }
 
 impl<'a> Pairing<'a> {
-    /// Of the main graphs, whose inputs and outputs go by name.
+    /// Matches the main graphs, whose inputs and outputs are paired by name.
     pub fn of_models(first: &'a ir::Model, second: &'a ir::Model) -> Self {
         let [first, second] = [first, second].map(|model| Body::of_graph(&model.graph));
         let both = |ours: &[&'a str], theirs: &[&'a str]| -> Vec<_> {
@@ -64,7 +64,7 @@ impl<'a> Pairing<'a> {
         Self::new([first, second], inputs, outputs, None)
     }
 
-    /// Of subgraphs or functions, whose inputs and outputs go by position.
+    /// Matches two subgraphs or functions, whose inputs and outputs are paired by position.
     pub fn of_bodies([first, second]: [Body<'a>; 2], outer: Option<&'a Self>) -> Self {
         let inputs = zip(first.inputs.clone(), second.inputs.clone()).collect();
         let outputs = zip(first.outputs.clone(), second.outputs.clone()).collect();
@@ -95,7 +95,7 @@ impl<'a> Pairing<'a> {
         pairing
     }
 
-    /// What the second model calls a value of the first. One that nothing defines keeps its name.
+    /// The second model's name for a value of the first. A name that nothing defines is unchanged.
     pub fn counterpart(&self, value: &'a str) -> Option<&'a str> {
         let depth = self.depth_of(0, value);
         let theirs = match depth.and_then(|depth| self.levels().nth(depth)) {
@@ -126,7 +126,7 @@ impl<'a> Pairing<'a> {
         self.values.extend(outputs.filter(|(_, b)| !b.is_empty()).map(|(a, b)| (&**a, &**b)));
     }
 
-    /// Gives each free node of the first body the first free one that shares all the clues of some rule.
+    /// Pairs each unpaired node of the first body with the first unpaired node that shares all the clues of some rule.
     fn pair_forwards(&mut self, rules: &[&[Clue]]) {
         let free = |partners: &[Option<usize>]| -> Vec<_> {
             (0..partners.len()).filter(|&at| partners[at].is_none()).collect()
@@ -167,7 +167,7 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// None if the node lacks one of the clues.
+    /// A hash of the node's clues, or `None` if it lacks one of them.
     fn key(&self, side: usize, index: usize, clues: &[Clue]) -> Option<u64> {
         let (node, mut hasher) = (self.bodies[side].nodes[index], DefaultHasher::new());
         let is_stored = |input: &&String| self.stored(side, input).is_some();

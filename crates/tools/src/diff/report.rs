@@ -24,13 +24,13 @@ pub struct Diff {
     pub run: Option<RunDiff>,
 }
 
-/// What two models made of the same inputs.
+/// How two models' results differ on the same inputs.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RunDiff {
     /// How many values of the first model were compared with one of the second.
     pub compared: usize,
-    /// Those that disagree, in the order in which the first model computes them: they part at the first.
+    /// The values that disagree, in the order in which the first model computes them. The models diverge at the first.
     pub values: Vec<Change>,
     /// The outputs that disagree, or that only one model has.
     pub outputs: Vec<Change>,

@@ -12,7 +12,7 @@ use super::pairing::{Pairing, by_name_or_position};
 use super::{Change, ChangeKind, interface};
 use crate::verify::{Limits, Tolerance};
 
-/// With no tolerance, every bit counts.
+/// Lists the structural changes. Without a tolerance, weights must have the same bits.
 pub fn changes(
     first: &ir::Model,
     second: &ir::Model,
@@ -104,7 +104,7 @@ impl Differ {
             let values = [first, second].map(|node| node.inputs.get(position).map_or("", |input| input));
             self.uses(part(about, format_args!("input {position}")), around, values, pairing)?;
         }
-        // Their number can change what a node does, as it does for Split.
+        // The number of outputs can change what a node does, as it does for Split.
         let [ours, theirs] = [first, second].map(|node| Some(node.outputs.len().to_string()));
         self.changes.extend(part(about, "number of outputs").unless_equal(ours, theirs));
         self.attributes(about, &first.attributes, &second.attributes, Some(pairing))
@@ -179,7 +179,7 @@ impl Differ {
         self.inner_bodies(&around, graphs.map(Body::of_graph), outer)
     }
 
-    /// Those that no paired nodes use go by name.
+    /// Compares, by name, the weights that no paired nodes use.
     fn other_weights(&mut self, around: &str, pairing: &Pairing) -> Result<()> {
         let theirs: HashMap<_, _> = pairing.bodies[1].stored.iter().copied().collect();
         for &(key, ours) in &pairing.bodies[0].stored {

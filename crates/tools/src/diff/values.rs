@@ -40,7 +40,7 @@ pub fn compare(
         change.unless_close(&ours, &theirs, tolerance)
     };
 
-    // Nodes that have only their inputs in common stand for each other only if their results look alike.
+    // Nodes that share only their inputs are compared only if their results have the same type and shape.
     let is_plausible = |&(a, b): &(&str, &str)| {
         let [first, second] = [(our_body, a), (their_body, b)]
             .map(|(body, value)| body.producer(value).map(|index| &body.nodes[index].op_type));
@@ -50,7 +50,7 @@ pub fn compare(
     };
     let pairs: Vec<_> = pairs.into_iter().filter(is_plausible).collect();
 
-    // A value is cleared by any pair that agrees: after a fusion, its name and its place point to two values.
+    // A value agrees if any of its pairs does: after a fusion, its name and its position may point to different values.
     let found = pairs.iter().map(|&(a, b)| differs(ChangeKind::Value, a, b)).collect::<Result<Vec<_>>>()?;
     let agreeing = zip(&pairs, &found).filter(|(_, change)| change.is_none()).map(|(pair, _)| *pair);
     let (mut settled, cleared): (HashSet<_>, HashSet<_>) = agreeing.unzip();
@@ -75,7 +75,8 @@ pub fn compare(
     Ok(RunDiff { compared: settled.len(), values, outputs })
 }
 
-/// In the first model's order: each value with the one of its name, and with the one in its place.
+/// Pairs each inner value with the value of the same name and with the one in the same position, in the first model's
+/// order.
 fn inner_pairs<'a>(main: &Pairing<'a>) -> Vec<(&'a str, &'a str)> {
     let [ours, theirs] = main.bodies.each_ref().map(needed);
     let theirs: HashSet<&str> = theirs.into_iter().collect();
@@ -97,7 +98,7 @@ fn needed<'a>(body: &Body<'a>) -> Vec<&'a str> {
     computed.filter(|value| needed.contains(value)).collect()
 }
 
-/// The inputs of each model. One that neither has goes to the first, whose session then refuses it.
+/// Splits the inputs between the models. One that neither has goes to the first, whose session then refuses it.
 fn share<'a>(
     inputs: &'a [(String, Value)],
     models: [&ModelData; 2],
@@ -140,7 +141,7 @@ fn run<'a>(
     Ok(zip(names, session.run_with(inputs, &options.run)?.into_values()).collect())
 }
 
-/// A model in float16 is compared with its original by value.
+/// Casts floats of different precision to one type, so that a float16 model can be compared with its original.
 fn in_one_precision(values: [&Value; 2]) -> Result<[Value; 2]> {
     match values {
         [Value::Tensor(a), Value::Tensor(b)]

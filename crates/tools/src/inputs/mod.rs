@@ -134,7 +134,7 @@ impl<'m> Inputs<'m> {
         self.values.iter().map(|(input, value)| (input.name.as_str(), value))
     }
 
-    /// What was done to the data that its owner may want to know, such as resizing or skipping a header.
+    /// Notes for the user on how the data was changed, such as by resizing or skipping a header.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }

@@ -18,7 +18,7 @@ pub fn check_destination(path: &Path) -> Result<()> {
 }
 
 impl Trainer {
-    /// The numbers that a resumed run must share with the first. NaN stands for none.
+    /// The settings that a resumed run must share with the original. NaN stands for one that is not set.
     fn settings(&self) -> Tensor {
         let options = &self.options;
         let momentum =

@@ -1,4 +1,4 @@
-//! Going through the data.
+//! The training loop: epochs, batches and validation.
 
 use std::path::Path;
 
@@ -10,19 +10,19 @@ use crate::Dim;
 
 const USUAL_BATCH: usize = 32;
 
-/// What one pass over the data came to.
+/// The results of one epoch.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Epoch {
-    /// The mean over its rows, each as it was when its batch was taken.
+    /// The mean training loss. Each row counts with the loss that it had when its batch was run.
     pub loss: f64,
-    /// That of the rows that are held out, after the epoch.
+    /// The mean loss on the validation rows, after the epoch.
     pub validation_loss: Option<f64>,
-    /// With cross-entropy, the share of those whose class has the highest score.
+    /// With cross-entropy, the share of the validation rows whose class has the highest logit.
     pub validation_accuracy: Option<f64>,
 }
 
-/// How far training is. It is reported after each batch, and once more after each epoch.
+/// The progress of training. It is reported after each batch, and once more after each epoch.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Progress {
@@ -30,15 +30,15 @@ pub struct Progress {
     pub epoch: usize,
     /// The batches of this epoch that are done.
     pub batch: usize,
-    /// How many it has, if that is known.
+    /// The number of batches in this epoch, if that is known.
     pub batches: Option<usize>,
-    /// The mean of this epoch so far.
+    /// The mean loss of this epoch so far.
     pub loss: f64,
     /// The epoch's result, once it is over and any checkpoint is written.
     pub finished: Option<Epoch>,
 }
 
-/// An error from `watch` stops any of these, and is returned.
+/// If `watch` returns an error, training stops and that error is returned.
 impl Trainer {
     /// Trains on shuffled batches of arrays that each have a row for every example.
     ///
@@ -149,7 +149,7 @@ impl Trainer {
         Ok(sums.map(|sum| Some(sum? / rows)))
     }
 
-    /// A model that draws numbers gets new sessions for each epoch, so that a resumed run draws the same.
+    /// A model with random operators gets new sessions for each epoch, so that a resumed run draws the same numbers.
     fn reseed(&mut self) {
         let draws = |name: &str| {
             ["Random", "Dropout", "Bernoulli", "Multinomial"].iter().any(|start| name.starts_with(start))

@@ -7,7 +7,7 @@ use crate::{Dim, Port, names};
 /// An array or a column of one of these names is the target, unless an input has that name.
 pub const TARGET_NAMES: [&str; 7] = ["target", "targets", "label", "labels", "y", "class", "classes"];
 
-/// The one of these names that marks a target. Several are an error.
+/// Finds the name that marks a target. More than one is an error.
 pub fn usual_target<'a>(names: impl Iterator<Item = &'a str>) -> Result<Option<&'a str>> {
     let marked: Vec<_> = names.filter(|name| TARGET_NAMES.contains(&name.to_lowercase().as_str())).collect();
     match marked[..] {
@@ -106,7 +106,7 @@ pub fn row_shape(port: &Port) -> Option<Vec<usize>> {
         .collect()
 }
 
-/// In the port's type, if nothing but precision is lost, and with flat rows in its shape.
+/// Casts a tensor to the port's type if only precision is lost, and reshapes flat rows to the port's shape.
 fn fitted(port: &Port, mut tensor: Tensor) -> Result<Tensor> {
     let (given, wanted) = (tensor.dtype(), port.dtype().unwrap_or(tensor.dtype()));
     // Pixels would need scaling too, which the session's own error says.
@@ -131,7 +131,7 @@ fn fitted(port: &Port, mut tensor: Tensor) -> Result<Tensor> {
 }
 
 impl Examples {
-    /// A scalar serves every row.
+    /// Gathers these rows. A scalar is shared by all rows.
     pub fn pick(&self, rows: &[usize]) -> Result<Self> {
         let pick = |column: &Tensor| {
             let Some((_, row_shape)) = column.shape().split_first() else { return Ok(column.clone()) };

@@ -47,7 +47,8 @@ fn row_len(port: &Port) -> Option<usize> {
     row_shape(port).map(|shape| shape.iter().product())
 }
 
-/// An input is the column of its name, or else the next ones that the target leaves.
+/// Splits a table into arrays. An input takes the column of its name, or else the next columns that are not the
+/// target's.
 fn split(table: &Tensor, origin: &Origin, layout: &Layout) -> Result<Vec<(String, Tensor)>> {
     let &[rows, width] = table.shape() else {
         bail!(Input, "it holds one array, where a table or named arrays are needed")

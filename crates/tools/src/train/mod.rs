@@ -21,13 +21,13 @@ use crate::{ModelData, Port, Session, names};
 /// The state of training. A `sardonyx::Trainer` dereferences to it.
 pub struct Trainer {
     options: TrainOptions,
-    /// With any new head, and the weights as they were at first.
+    /// The model with any new head, and with its initial weights.
     model: ModelData,
     layout: Layout,
     parameters: Vec<Parameter>,
-    /// For each of those, whether the loss has a slope by it.
+    /// For each parameter, whether the loss is differentiable with respect to it.
     is_differentiable: Vec<bool>,
-    /// The model that gives the gradients, and the one that measures. Each is prepared when first needed.
+    /// The gradient model and the evaluation model. The session of each is built when first needed.
     graphs: [(ModelData, Option<Session>); 2],
     steps: u64,
     history: Vec<Epoch>,
@@ -158,12 +158,12 @@ impl Trainer {
             self.parameters.iter_mut().for_each(Parameter::swap);
             return Err(self.diverged(format!("the loss is {loss} at step {step}")));
         }
-        let sloped = self
+        let trainable = self
             .parameters
             .iter_mut()
             .zip(&self.is_differentiable)
             .filter(|(_, is_differentiable)| **is_differentiable);
-        for ((parameter, _), gradient) in sloped.zip(outputs.into_iter().skip(1)) {
+        for ((parameter, _), gradient) in trainable.zip(outputs.into_iter().skip(1)) {
             if !parameter.prepare_step(gradient.as_tensor()?, step, &self.options)? {
                 let problem = format!("step {step} makes {:?} NaN or infinite", parameter.name);
                 return Err(self.diverged(problem));

@@ -4,11 +4,12 @@ use sardonyx_tensor::{Result, bail};
 
 use crate::{SessionOptions, TableOptions};
 
-/// What training makes small.
+/// The loss function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Loss {
-    /// The targets are the numbers of classes. The output is their scores, or a softmax of those.
+    /// The targets are class indices. The output is treated as logits. If the model ends in Softmax, that node's input
+    /// is used.
     CrossEntropy,
     /// The targets have the output's shape.
     MeanSquaredError,
@@ -16,16 +17,16 @@ pub enum Loss {
     Value(String),
 }
 
-/// How gradients become steps. Both are as PyTorch has them.
+/// The optimiser. Both follow PyTorch's definitions.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Optimizer {
     /// Stochastic gradient descent.
     Sgd {
-        /// The share of the last step that is kept.
+        /// The momentum factor, from 0 to under 1.
         momentum: f64,
     },
-    /// Adam, with its weight decay apart from the gradient.
+    /// Adam with decoupled weight decay.
     AdamW,
 }
 
@@ -133,7 +134,7 @@ impl TrainOptions {
         self
     }
 
-    /// How often to go through the data, counting the epochs of a checkpoint that is resumed.
+    /// The number of epochs, including those of a checkpoint that is resumed.
     pub fn epochs(mut self, epochs: usize) -> Self {
         self.epochs = epochs;
         self
@@ -145,7 +146,7 @@ impl TrainOptions {
         self
     }
 
-    /// The share of the rows to hold out, and measure on after each epoch.
+    /// The share of the rows to hold out for validation after each epoch.
     pub fn validation(mut self, share: f64) -> Self {
         self.validation = share;
         self
@@ -163,13 +164,14 @@ impl TrainOptions {
         self
     }
 
-    /// Whether to go on from the checkpoint, if there is one yet. With the same data, the result is that of one whole run.
+    /// Whether to resume from the checkpoint, if it exists. With the same data, the result equals that of an
+    /// uninterrupted run.
     pub fn resume(mut self, resume: bool) -> Self {
         self.resume = resume;
         self
     }
 
-    /// For the threads and custom operators.
+    /// The session options, for threads and custom operators.
     pub fn session(mut self, options: SessionOptions) -> Self {
         self.session = options;
         self

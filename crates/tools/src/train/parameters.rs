@@ -1,4 +1,4 @@
-//! The weights that are trained, and the optimiser's memory of each.
+//! The trained weights, and the optimiser's state for each.
 
 use std::iter::zip;
 
@@ -12,9 +12,9 @@ const EPSILON: f64 = 1e-8;
 pub struct Parameter {
     pub name: String,
     pub value: Tensor,
-    /// The value before the last step. The next one is made in its memory.
+    /// The value before the last step. The next value is written into its memory.
     pub other: Tensor,
-    /// Running means: of the gradient, and for AdamW of its square.
+    /// The moment estimates: of the gradient, and for AdamW also of its square.
     pub moments: Vec<Tensor>,
 }
 
@@ -57,7 +57,7 @@ impl Parameter {
                         *next = kept * value - rate * *mean / (square.sqrt() * unbias + epsilon);
                     }
                 }
-                _ => bail!(Invalid, "the weight {:?} has the memory of another optimiser", self.name),
+                _ => bail!(Invalid, "the weight {:?} has the state of another optimiser", self.name),
             }
             Ok(next.iter().fold(true, |all, next| all & next.is_finite()))
         }, _ => Ok(false))

@@ -8,7 +8,7 @@ pub struct Limits {
     pub decimal: Option<i32>,
 }
 
-/// What the caller asked for, and what holds for floats where the caller did not say.
+/// The caller's tolerances, with the defaults for floats where the caller gave none.
 #[derive(Clone, Copy)]
 pub struct Tolerance {
     asked: Limits,
@@ -39,7 +39,7 @@ impl Tolerance {
             (DType::Bool, _) => return 0.0,
             (_, Some(decimal)) => return (1.5 * 10f64.powi(decimal.saturating_neg())).next_down().max(0.0),
             _ if dtype.is_integer() => (0.0, 0.0),
-            // Two steps of this coarse type, which is what the ONNX project's own test runner allows.
+            // Two ULPs of bfloat16, which is what the ONNX project's own test runner allows.
             (DType::BF16, _) => (self.rtol.max(2f64.powi(-6)), self.atol),
             _ => (self.rtol, self.atol),
         };
