@@ -15,7 +15,7 @@ from ._control import active_tracer
 from ._diff import Diff, diff
 from ._editing import Editing
 from ._graph import Graph, Node, Value
-from ._ops import OperatorUse
+from ._ops import OperatorUse, operator_uses
 from ._options import SessionOptions
 from ._prepare import open_session, overridden
 from ._viewing import Viewing
@@ -106,11 +106,7 @@ class Model(Editing, Viewing):
 
     def ops(self) -> list[OperatorUse]:
         """The operators that it needs, in its subgraphs and in the functions that it calls too."""
-        return [OperatorUse(*row) for row in self._native.ops()]
-
-    @cached_property
-    def _output_shapes(self) -> dict[str, tuple[int | str | None, ...] | None]:
-        return {port.name: port.shape for port in self.infer_shapes().outputs}
+        return operator_uses(self._native)
 
     def run(
         self,
@@ -157,7 +153,7 @@ class Model(Editing, Viewing):
         decimal: int | None = None,
         outputs_only: bool = False,
     ) -> Diff:
-        """What differs in interface, nodes and weights; given inputs, also where a run of the two parts.
+        """What differs in interface, nodes and weights; given inputs, also where their runs diverge.
 
         Unless a tolerance is given, weights must be equal, and computed floats get rtol=1e-3 and atol=1e-5.
         """

@@ -2,11 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::time::Duration;
 
 use sardonyx::{Error, ErrorKind, Result};
 
-/// Prints a result. A reader that has seen enough, such as `head`, is no failure.
+/// Prints a result. A closed pipe, as after `head`, is not an error.
 pub fn print(text: impl Display) -> Result<()> {
     match writeln!(io::stdout().lock(), "{}", printable(&text.to_string())) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -14,6 +13,13 @@ pub fn print(text: impl Display) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Prints a report as JSON.
+pub fn print_json(report: &impl serde::Serialize) -> Result<()> {
+    let failed =
+        |error| Error::new(ErrorKind::Unsupported, format!("cannot print the report as JSON: {error}"));
+    print(serde_json::to_string(report).map_err(failed)?)
 }
 
 /// Prints an error or a note.
@@ -25,12 +31,8 @@ pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| tell("warning", warning));
 }
 
-/// The default domain's name is empty in a file.
-pub fn domain_name(domain: &str) -> &str {
-    if domain.is_empty() { "ai.onnx" } else { domain }
-}
-
-/// Names come from files, and must not steer the terminal. These escapes are valid in JSON too.
+/// Escapes control characters, so that a name from a file cannot control the terminal. The escapes are valid in JSON
+/// too.
 fn printable(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     for character in text.chars() {
@@ -43,7 +45,7 @@ fn printable(text: &str) -> String {
     result
 }
 
-/// A name as part of a line, which it cannot end.
+/// Escapes the line breaks in a name.
 pub fn one_line(name: &str) -> String {
     name.replace('\n', "\\n")
 }
@@ -88,13 +90,9 @@ pub fn number(value: f64) -> String {
     }
 }
 
-pub fn milliseconds(time: Duration) -> f64 {
-    time.as_nanos() as f64 / 1e6
-}
-
 /// Reads `12.34 ms`, in the unit that suits it.
-pub fn duration(time: Duration) -> String {
-    match milliseconds(time) {
+pub fn duration(milliseconds: f64) -> String {
+    match milliseconds {
         short @ ..1.0 => format!("{:.2} µs", short * 1e3),
         long @ 1e4.. => format!("{:.2} s", long / 1e3),
         usual => format!("{usual:.2} ms"),

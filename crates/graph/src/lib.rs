@@ -15,6 +15,7 @@ mod unfolding;
 mod use_def;
 mod view;
 mod weight;
+pub mod wording;
 
 pub use attribute::{Attribute, AttributeValue};
 pub use dim::{Dim, Dims, ShowDims, Symbol};
@@ -22,7 +23,7 @@ pub use function::{Function, FunctionIndex};
 pub use graph::{Graph, Initializer, SparseInitializer, ValueInfo};
 pub use model::{Annotations, Model, OpsetImport, canonical_domain, version_in};
 pub use node::Node;
-pub use types::{Axis, AxisSize, TensorType, Type, TypeKind};
+pub use types::{Axis, AxisSize, TensorType, Type, TypeKind, fits};
 pub use unfolding::Unfolding;
 pub use use_def::UseDef;
 pub use view::GraphView;

@@ -55,7 +55,8 @@ mod _native {
     #[pymodule_export]
     use crate::transform::{
         add_outputs, check, compose, convert, drop_outputs, extract, grad, infer_shapes, problems, rename,
-        replace_node, replace_node_with, simplify, with_axis, with_dims, with_type, with_weights,
+        replace_node, replace_node_with, simplify, with_axis, with_dims, with_overrides, with_type,
+        with_weights,
     };
 
     #[pymodule_export]
@@ -63,6 +64,11 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn set_verbosity(verbosity: u8) {
+        sardonyx_cli::set_verbosity(verbosity);
+    }
 
     #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {

@@ -8,7 +8,7 @@ use sardonyx::{DType, Dim, SaveOptions, Type, TypeKind};
 
 use crate::arrays::numpy_type;
 use crate::errors::Result;
-use crate::ops::{UseRow, use_row};
+use crate::values::serialized;
 
 #[pyclass(frozen, module = "sardonyx._native")]
 pub struct Model(pub sardonyx::Model);
@@ -55,22 +55,12 @@ impl Model {
         self.0.ir_version()
     }
 
-    fn ops(&self) -> Vec<UseRow> {
-        self.0.ops().into_iter().map(use_row).collect()
+    fn ops<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
+        serialized(py, &self.0.ops())
     }
 
     fn to_unlimited_bytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
         Ok(PyBytes::new(py, &py.detach(|| self.0.to_unlimited_bytes())?))
-    }
-
-    /// The producer, the graph's name and description, and the model's domain and description.
-    fn about(&self) -> [&str; 5] {
-        let model = &self.0;
-        [model.producer_name(), model.name(), model.graph_description(), model.domain(), model.description()]
-    }
-
-    fn version(&self) -> i64 {
-        self.0.version()
     }
 
     fn metadata(&self) -> Vec<(&str, &str)> {

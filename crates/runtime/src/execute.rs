@@ -6,18 +6,18 @@ use sardonyx_tensor::Value;
 use smallvec::SmallVec;
 
 use crate::StepProfile;
-use crate::memory::{Pool, StepMemory};
+use crate::buffer_pool::{Pool, StepMemory};
 use crate::plan::{Place, Plan, Step};
 use crate::prelude::*;
 
-/// What one run at a time works in, and the next one reuses.
+/// The working memory of one run, which a later run reuses.
 pub struct State {
     slots: Vec<Option<Value>>,
     sizings: Vec<CachedSizing>,
     pool: Pool,
 }
 
-/// A step's last sizing, and all that it depended on.
+/// A step's last output shapes, with the input shapes and contents that they were inferred from.
 #[derive(Default)]
 struct CachedSizing {
     sizing: Option<Sizing>,
@@ -72,10 +72,12 @@ impl CachedSizing {
 }
 
 impl Plan {
+    /// Computes the outputs at the `chosen` positions, or all of them.
     pub fn run(
         &self,
         inputs: &[Value],
-        control: &Cancellation,
+        chosen: Option<&[usize]>,
+        cancellation: &Cancellation,
         profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<Vec<Value>> {
         let mut state = self.idle.take().unwrap_or_else(|| {
@@ -85,12 +87,29 @@ impl Plan {
                 pool: Pool::default(),
             })
         });
-        // A failed run drops its state, and with it whatever the slots still hold.
-        self.run_steps(&mut state, inputs, control, profile)?;
-        let outputs = self.take_outputs(&mut state, inputs)?;
+        // A failed run drops its state, which frees whatever the slots still hold.
+        let chosen: Option<Vec<_>> =
+            chosen.map(|chosen| chosen.iter().map(|&output| self.outputs[output]).collect());
+        let needed =
+            chosen.as_ref().filter(|chosen| **chosen != self.outputs).map(|chosen| self.steps_for(chosen));
+        self.run_steps(&mut state, inputs, needed.as_deref(), cancellation, profile)?;
+        let outputs = self.take_outputs(&mut state, inputs, chosen.as_deref().unwrap_or(&self.outputs))?;
         state.pool.end_run();
         self.idle.put(state);
         Ok(outputs)
+    }
+
+    /// For each step, whether these outputs depend on it. A step without outputs, such as a guard, always runs.
+    fn steps_for(&self, outputs: &[Place]) -> Vec<bool> {
+        let (mut is_read, mut needed) = (vec![false; self.slot_count], vec![false; self.steps.len()]);
+        outputs.iter().filter_map(Place::slot).for_each(|slot| is_read[slot] = true);
+        for (step, needed) in self.steps.iter().zip(&mut needed).rev() {
+            *needed = step.output_slots().is_empty() || is_read[step.output_slots()].contains(&true);
+            if *needed {
+                step.inputs.iter().filter_map(Place::slot).for_each(|slot| is_read[slot] = true);
+            }
+        }
+        needed
     }
 
     #[inline]
@@ -112,20 +131,27 @@ impl Plan {
         &self,
         state: &mut State,
         inputs: &[Value],
-        control: &Cancellation,
+        needed: Option<&[bool]>,
+        cancellation: &Cancellation,
         mut profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<()> {
         let State { slots, sizings, pool } = state;
-        for (step, sizing) in self.steps.iter().zip(sizings) {
-            control.check()?;
+        for (index, (step, sizing)) in self.steps.iter().zip(sizings).enumerate() {
+            if needed.is_some_and(|needed| !needed[index]) {
+                step.releases.iter().for_each(|&slot| pool.release(slots[slot].take()));
+                continue;
+            }
+            cancellation.check()?;
             let started = profile.is_some().then(Instant::now);
             let (earlier, later) = slots.split_at_mut(step.first_slot);
             let operands: SmallVec<[_; 8]> =
                 step.inputs.iter().map(|&place| self.find(place, inputs, earlier)).collect();
             let types = &sizing.get(step, &operands).map_err(|error| error.at(&step.label))?.outputs;
-            let (outputs, memory) =
-                (&mut later[..step.shelves.len()], &mut StepMemory { pool, shelves: &step.shelves });
-            let mut cx = Run::new(self.cpu, control, &operands, types, outputs, memory);
+            let (outputs, memory) = (
+                &mut later[..step.output_caches.len()],
+                &mut StepMemory { pool, output_caches: &step.output_caches },
+            );
+            let mut cx = Run::new(self.cpu, cancellation, &operands, types, outputs, memory);
             cx.apply(&*step.op).map_err(|error| error.at(&step.label))?;
             if let Some((profile, started)) = profile.as_mut().zip(started) {
                 let (time, flops) = (started.elapsed(), step.op.flops(&cx));
@@ -134,13 +160,13 @@ impl Plan {
             drop(operands);
             step.releases.iter().for_each(|&slot| pool.release(slots[slot].take()));
         }
-        control.check()
+        cancellation.check()
     }
 
-    fn take_outputs(&self, state: &mut State, inputs: &[Value]) -> Result<Vec<Value>> {
+    fn take_outputs(&self, state: &mut State, inputs: &[Value], chosen: &[Place]) -> Result<Vec<Value>> {
         let find = |&place: &Place| self.find(place, inputs, &state.slots).cloned();
-        let mut outputs: Vec<Value> = self.outputs.iter().filter_map(find).collect();
-        ensure!(outputs.len() == self.outputs.len(), "a kernel left out one of the model's outputs");
+        let mut outputs: Vec<Value> = chosen.iter().filter_map(find).collect();
+        ensure!(outputs.len() == chosen.len(), "a kernel left out one of the model's outputs");
         for place in &self.outputs {
             if let Place::Slot(slot) = *place {
                 state.slots[slot] = None;

@@ -1,4 +1,4 @@
-//! From a model to a program that needs nothing of the model's file.
+//! Imports a model into a program whose weights are all packed or read, so that it no longer needs the file.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use sardonyx_ops::import::Import;
 
 use crate::Options;
 use crate::bodies::replace_bodies;
-use crate::optimize::{Packer, Sensitive, rewrite_inexactly};
+use crate::optimize::{Packer, Sensitive, prepack};
 use crate::prelude::*;
 
 /// A program whose inputs are the required ones, and then those that have defaults.
@@ -38,7 +38,8 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
         }
     }
     for (input, weight) in optional {
-        // A weight that its declaration does not describe cannot be told from a wrong input, so it stays fixed.
+        // If a weight does not match its declared type, a valid override cannot be told from a wrong one, so it stays
+        // constant.
         if let Some(fact) = declared_fact(input, false).ok().filter(|fact| describes(fact, &weight)) {
             import.add_input(&input.name, fact);
             defaults.push(input.clone());
@@ -75,8 +76,7 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
 
 /// Packs or reads every weight, in the program's bodies too.
 fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
-    rewrite_inexactly(program, sardonyx_ops::quant::qlinear::in_integers)?;
-    packer.pack(program)?;
+    prepack(program, packer)?;
     let mut sensitive = None;
     replace_bodies(program, |outer, node, body| {
         let mut inner = Program::clone(&body.program);

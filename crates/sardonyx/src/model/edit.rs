@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use sardonyx_format::data::{Contents, Reading};
+use sardonyx_data::{Contents, Reading};
 use sardonyx_graph::{Initializer, ValueInfo};
 use sardonyx_passes::edit;
 use sardonyx_tensor::{Result, Tensor, err};
 
-use crate::{Builder, Dim, Model, Type, Var};
+use crate::{Builder, Dim, Model, Overrides, Type, Var};
 
 /// Each of these gives a new model that shares its weights with this one, and whose declared shapes are up to
 /// date. It fails if that would have an error that this one lacks.
@@ -38,6 +38,11 @@ impl Model {
         self.with_weights(tensors.collect::<Result<Vec<_>>>()?)
     }
 
+    /// With those of the overrides that apply to this model.
+    pub fn with_overrides(&self, overrides: &Overrides) -> Result<Model> {
+        overrides.apply(self).map(Self)
+    }
+
     /// With new names for some inputs, outputs, weights or inner values. Each pair is an old name and a new one.
     pub fn rename(
         &self,
@@ -65,8 +70,8 @@ impl Model {
 
     /// With another size, fixed or not, for one axis of each of these inputs. -1 is the last axis.
     ///
-    /// A `Reshape` that has the old size written into it is mended. It is an error if that cannot be done, or
-    /// if another node works only at the old size.
+    /// A `Reshape` whose target shape holds the old size is updated. It is an error if that cannot be done, or if
+    /// another node works only at the old size.
     pub fn with_axis(&self, inputs: &[&str], axis: i64, size: impl Into<Dim>) -> Result<Model> {
         edit::with_axis(self.ir(), inputs, axis, &size.into().into_size()).map(Self::new)
     }
