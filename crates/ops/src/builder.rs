@@ -157,7 +157,7 @@ pub impl Program {
     }
 
     /// A tensor of one element as a scalar. The name is for messages.
-    fn one_number(&mut self, x: ValueId, name: &str) -> Result<ValueId> {
+    fn to_scalar(&mut self, x: ValueId, name: &str) -> Result<ValueId> {
         self.reshape(x, [0; 0]).map_err(|error| error.at(format_args!("{name} must be one number")))
     }
 
@@ -218,7 +218,7 @@ pub impl Program {
     }
 
     /// The `i64` range `0..count`, for a scalar `count`.
-    fn count_to(&mut self, count: impl Into<Term>) -> Result<ValueId> {
+    fn arange(&mut self, count: impl Into<Term>) -> Result<ValueId> {
         let bounds =
             [Term::Integer(0), count.into(), Term::Integer(1)].map(|bound| typed(self, bound, DType::I64));
         self.add(Range::default(), bounds.into_iter().collect::<Result<Vec<_>>>()?)
@@ -227,7 +227,7 @@ pub impl Program {
     /// The range `0..size`, for a scalar `size`, followed by `trailing` axes of size 1.
     fn positions(&mut self, size: ValueId, trailing: usize) -> Result<ValueId> {
         let size = self.cast(size, DType::I64)?;
-        let positions = self.count_to(size)?;
+        let positions = self.arange(size)?;
         // Expand rejects a negative size, which Range alone would treat as zero.
         let positions = self.expand(positions, [size])?;
         self.unsqueeze(positions, 1..=trailing as i64)

@@ -26,7 +26,7 @@ pub use check::{Problem, Severity, check};
 pub use compose::{Composition, compose};
 pub use convert::convert;
 pub use extract::extract;
-pub use grad::{grad, has_gradient_nodes, write_out_gradients};
+pub use grad::{expand_gradient_nodes, grad, has_gradient_nodes};
 pub use infer::{describe, infer_shapes};
 use sardonyx_graph::wording;
 pub use simplify::simplify;

@@ -50,7 +50,7 @@ pub fn plan_bodies(program: &mut Program, level: OptLevel, fallback_count: &Fall
     })
 }
 
-impl Planned for Plans {
+impl BodyPlan for Plans {
     fn run(&self, inputs: &[Value], cancellation: &Cancellation) -> Result<Vec<Value>> {
         self.try_specialized(|plan| plan.run(inputs, None, cancellation, None))
             .unwrap_or_else(|| self.fallback()?.run(inputs, None, cancellation, None))

@@ -154,7 +154,9 @@ impl Engine {
 /// shared.
 fn unshare(value: &mut Value) -> Result<()> {
     match value {
-        Value::Tensor(tensor) if (tensor.is_shared() || tensor.is_small_view()) && !tensor.is_growing() => {
+        Value::Tensor(tensor)
+            if (tensor.is_shared() || tensor.is_small_view()) && !tensor.is_append_only() =>
+        {
             *tensor = tensor.copied()?
         }
         Value::Sequence(sequence) => {

@@ -20,7 +20,7 @@ pub struct State {
 /// A step's last output shapes, with the input shapes and contents that they were inferred from.
 #[derive(Default)]
 struct CachedSizing {
-    sizing: Option<Sizing>,
+    sizing: Option<InferredOutputs>,
     /// The rank and then the sizes of each input.
     shapes: Vec<usize>,
     contents: Vec<(usize, Tensor)>,
@@ -43,14 +43,14 @@ impl CachedSizing {
     }
 
     #[inline]
-    fn get(&mut self, step: &Step, inputs: &[Option<&Value>]) -> Result<&Sizing> {
+    fn get(&mut self, step: &Step, inputs: &[Option<&Value>]) -> Result<&InferredOutputs> {
         if !self.holds_for(inputs) {
             self.sizing = None;
         }
         match &mut self.sizing {
             Some(sizing) => Ok(sizing),
             stale => {
-                let sizing = Sizing::of(&*step.op, inputs)?;
+                let sizing = InferredOutputs::of(&*step.op, inputs)?;
                 let tensor = |input: usize| inputs.get(input).copied().flatten()?.as_tensor().ok();
                 self.shapes.clear();
                 for shape in (0..inputs.len()).filter_map(tensor).map(Tensor::shape) {

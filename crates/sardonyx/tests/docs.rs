@@ -26,6 +26,20 @@ fn readme() -> Result<()> {
     Ok(())
 }
 
+fn tutorial() -> Result<()> {
+    let b = Builder::new(21)?;
+    let text = b.input("text", Type::tensor(DType::String, ["batch".into()]))?;
+    b.output("embedding", &b.op("Shape").input(text).add()?.cast(DType::F32))?;
+    b.build()?.save("embedder.onnx")?;
+
+    let session = Session::new(&Model::load("embedder.onnx")?)?;
+    let text = Tensor::from_strings(&[1], vec!["A cat sits on the mat.".to_owned()])?;
+    let outputs = session.run([("text", text)])?;
+    let embeddings = outputs["embedding"].view::<f32>()?;
+    assert_eq!(embeddings.as_slice(), Some(&[1.0][..]));
+    Ok(())
+}
+
 /// One test, since a process has one working directory.
 #[test]
 fn the_blocks_run() -> Result<()> {
@@ -33,5 +47,6 @@ fn the_blocks_run() -> Result<()> {
     tour()?;
     let folder = tempfile::tempdir().unwrap();
     std::env::set_current_dir(&folder).unwrap();
+    tutorial()?;
     readme()
 }

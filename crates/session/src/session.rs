@@ -62,7 +62,7 @@ impl Session {
         let (model_ir, trace) = (model.ir(), options.profiling.then(Trace::new));
         #[cfg(feature = "tools")]
         let decomposed = sardonyx_passes::has_gradient_nodes(model_ir)
-            .then(|| sardonyx_passes::write_out_gradients(model_ir))
+            .then(|| sardonyx_passes::expand_gradient_nodes(model_ir))
             .transpose()?;
         #[cfg(feature = "tools")]
         let model_ir = decomposed.as_ref().unwrap_or(model_ir);

@@ -286,7 +286,7 @@ impl Tensor {
     /// Whether the storage is an append-only buffer from [`appended`](Self::appended).
     #[doc(hidden)]
     #[inline]
-    pub fn is_growing(&self) -> bool {
+    pub fn is_append_only(&self) -> bool {
         matches!(*self.storage, Storage::AppendOnlyBuffer(_))
     }
 

@@ -9,7 +9,7 @@ use sardonyx_tensor::{Shape, Value};
 use crate::prelude::*;
 
 /// A compiled execution plan for a body, which is faster than evaluating it op by op.
-pub trait Planned: Send + Sync {
+pub trait BodyPlan: Send + Sync {
     fn run(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Value>>;
 }
 
@@ -20,7 +20,7 @@ pub struct Body {
     pub captures: usize,
     /// Each output's shape as the file declares it.
     pub declared: Arc<[Option<Dims>]>,
-    pub plan: Option<Arc<dyn Planned>>,
+    pub plan: Option<Arc<dyn BodyPlan>>,
 }
 
 impl Body {

@@ -10,13 +10,13 @@ use crate::prelude::*;
 
 /// The result of shape inference on concrete inputs.
 #[derive(Debug, Default)]
-pub struct Sizing {
+pub struct InferredOutputs {
     pub outputs: SmallVec<[OutputType; 1]>,
     /// The inputs whose elements, and not only whose shapes, the result depends on.
     pub contents_read: SmallVec<[usize; 4]>,
 }
 
-impl Sizing {
+impl InferredOutputs {
     pub fn of(op: &dyn Op, inputs: &[Option<&Value>]) -> Result<Self> {
         let facts: SmallVec<[Option<Fact>; 4]> = inputs.iter().map(|input| input.map(Fact::of)).collect();
         let facts: SmallVec<[Option<&Fact>; 8]> = facts.iter().map(Option::as_ref).collect();
@@ -52,7 +52,7 @@ pub fn evaluate_until(
     cpu: Cpu,
     control: &Cancellation,
 ) -> Result<Vec<Value>> {
-    let sizing = Sizing::of(op, inputs)?;
+    let sizing = InferredOutputs::of(op, inputs)?;
     let mut outputs = vec![None; op.output_count()];
     Run::new(cpu, control, inputs, &sizing.outputs, &mut outputs, &mut FreshMemory).apply(op)?;
     outputs.into_iter().collect::<Option<_>>().ok_or_else(|| err!(Invalid, "its kernel left out an output"))

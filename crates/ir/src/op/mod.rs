@@ -18,8 +18,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use axes::{around_axis, broadcast_shapes, resolve_axes, resolve_axis, transposed_axes, transposed_axis};
-pub use body::{Body, Planned};
-pub use evaluate::{Sizing, evaluate, evaluate_until};
+pub use body::{Body, BodyPlan};
+pub use evaluate::{InferredOutputs, evaluate, evaluate_until};
 pub use fact::{Contents, Fact};
 pub use infer::{Assumption, Infer, Ints, missing_input, undetermined};
 pub use run::Movable;

@@ -156,7 +156,7 @@ pub trait Movable: Clone + Default + PartialEq + Send + Sync + 'static {
     fn of_mut(tensor: &mut Tensor) -> Result<&mut [Self]>;
 
     /// Fails unless there is enough memory for the text that copies of these elements would own.
-    fn check_room_for<'a>(_: impl Iterator<Item = &'a Self>) -> Result<()> {
+    fn ensure_memory_for<'a>(_: impl Iterator<Item = &'a Self>) -> Result<()> {
         Ok(())
     }
 }
@@ -187,7 +187,7 @@ impl Movable for String {
         tensor.as_mut_strings()
     }
 
-    fn check_room_for<'a>(strings: impl Iterator<Item = &'a String>) -> Result<()> {
+    fn ensure_memory_for<'a>(strings: impl Iterator<Item = &'a String>) -> Result<()> {
         ensure_memory(strings.map(String::len).fold(0, usize::saturating_add), 1)
     }
 }

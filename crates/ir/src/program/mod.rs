@@ -172,7 +172,7 @@ impl Program {
 
     /// The users of a value. If there are many, only the first and latest few, so that a query per user stays cheap.
     /// A node that uses the value twice may appear twice.
-    pub fn some_users(&self, value: ValueId) -> impl Iterator<Item = &Node> {
+    pub fn sample_users(&self, value: ValueId) -> impl Iterator<Item = &Node> {
         const AT_EACH_END: usize = 32;
         let all = &self.values[value.0].users;
         let (first, rest) = all.split_at(all.len().min(AT_EACH_END));

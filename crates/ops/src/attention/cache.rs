@@ -48,7 +48,7 @@ impl Op for Append {
         let only_appends = self.by_position
             && held + count == capacity
             && firsts.iter().all(|&first| first as usize == held);
-        if let Some(past) = past.filter(|past| only_appends && past.is_growing()) {
+        if let Some(past) = past.filter(|past| only_appends && past.is_append_only()) {
             return cx.set(0, past.appended(new.bytes(), shape)?);
         }
         let (mut output, lines) = (cx.allocate(0)?, shape[batch] * heads);

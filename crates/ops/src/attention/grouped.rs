@@ -1,6 +1,6 @@
 use super::cache::Append;
+use super::mask::{AttentionWindow, lengthened, padding_bias};
 use super::rotary::{look_up, positions_from, rotate};
-use super::visible::{Reach, lengthened, padding_bias};
 use super::{attend, count, heads, narrowed, nonzero_scale, refuse, widened};
 use crate::normalize::root_mean_square_norm;
 use crate::prelude::*;
@@ -25,7 +25,7 @@ pub struct GroupQueryAttention {
     heads: [i64; 2],
     scale: Option<f32>,
     cap: f32,
-    reach: Reach,
+    reach: AttentionWindow,
     /// `Some(interleaved)` if the rotary embedding is applied.
     rotary: Option<bool>,
     /// `smooth_softmax`: whether each softmax gets an extra score of zero, like an attention sink.
@@ -49,7 +49,7 @@ impl Read for GroupQueryAttention {
             heads: [node.required("num_heads", count)?, node.required("kv_num_heads", count)?],
             scale: nonzero_scale(node)?,
             cap: node.float("softcap")?.unwrap_or(0.0),
-            reach: Reach { back, ..Reach::causal_if(node.flag("causal", true)?) },
+            reach: AttentionWindow { back, ..AttentionWindow::causal_if(node.flag("causal", true)?) },
             rotary: node.flag("do_rotary", false)?.then_some(interleaved),
             smooths: node.int("smooth_softmax")? == Some(1),
             epsilons: [

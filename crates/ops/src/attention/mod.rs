@@ -9,11 +9,11 @@ pub(crate) mod flex;
 pub(crate) mod grouped;
 mod heads;
 pub(crate) mod linear;
+mod mask;
 pub(crate) mod merged;
 pub(crate) mod multi_head;
 pub(crate) mod rotary;
 pub(crate) mod standard;
-mod visible;
 
 use crate::prelude::*;
 

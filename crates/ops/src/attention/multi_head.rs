@@ -1,4 +1,4 @@
-use super::visible::{Reach, padding_bias, positions};
+use super::mask::{AttentionWindow, padding_bias, positions};
 use super::{attend, count, heads, narrowed, nonzero_scale, refuse, widened};
 use crate::prelude::*;
 
@@ -11,7 +11,7 @@ pub struct Settings {
     scale: Option<f32>,
     /// `mask_filter_value`: the bias of a key that a padding mask hides.
     hidden: f32,
-    reach: Reach,
+    reach: AttentionWindow,
 }
 
 impl Read for Settings {
@@ -20,7 +20,7 @@ impl Read for Settings {
             heads: node.required("num_heads", count)?,
             scale: nonzero_scale(node)?,
             hidden: node.float("mask_filter_value")?.unwrap_or(-10_000.0),
-            reach: Reach::causal_if(node.flag("unidirectional", false)?),
+            reach: AttentionWindow::causal_if(node.flag("unidirectional", false)?),
         })
     }
 }

@@ -44,7 +44,7 @@ impl Read for RotaryEmbedding {
 
 /// Position ids `[batch, count]` that count up from `first`, which is a scalar or has one element per sequence.
 pub fn positions_from(to: &mut Program, first: ValueId, count: ValueId) -> Result<ValueId> {
-    let (first, steps) = (to.vector([first])?, to.count_to(count)?);
+    let (first, steps) = (to.vector([first])?, to.arange(count)?);
     let first = to.unsqueeze(first, [1])?;
     to.plus(first, steps)
 }
@@ -114,7 +114,7 @@ impl Lower for RotaryEmbedding {
         if rotated.is_none() {
             let features = to.size_of(x, -1)?;
             let pairs = to.over(features, 2)?;
-            let pairs = to.count_to(pairs)?;
+            let pairs = to.arange(pairs)?;
             cos =
                 to.add(Require::OnePer("half of a head, which its cosines must span,", -1), [cos, pairs])?;
         }

@@ -1,6 +1,6 @@
 use smallvec::smallvec;
 
-use super::visible::{self, Reach};
+use super::mask::{self, AttentionWindow};
 use super::{attend, count, heads, widened};
 use crate::prelude::*;
 use crate::reduce::Reduction;
@@ -16,7 +16,7 @@ pub struct Attention {
     heads: [Option<i64>; 2],
     scale: Option<f32>,
     cap: f32,
-    reach: Reach,
+    reach: AttentionWindow,
     stage_shown: usize,
     softmax_in_f64: bool,
 }
@@ -43,7 +43,10 @@ impl Read for Attention {
             heads: [count(node, "q_num_heads")?, count(node, "kv_num_heads")?],
             scale: node.float("scale")?,
             cap: node.float("softcap")?.unwrap_or(0.0),
-            reach: Reach { back, ahead: if node.flag("is_causal", false)? { Some(0) } else { ahead } },
+            reach: AttentionWindow {
+                back,
+                ahead: if node.flag("is_causal", false)? { Some(0) } else { ahead },
+            },
             stage_shown: stage_shown as usize,
             softmax_in_f64: node.dtype("softmax_precision")? == Some(DType::F64),
         })
@@ -66,13 +69,10 @@ impl Attention {
             (Some(past), _) => (to.size_of(past, 2)?, None),
             (None, None) => (to.scalar(0.0, DType::I64)?, None),
             (None, Some(lengths)) => {
-                let (keys, ends, queries) = (
-                    visible::positions(to, scores, 3)?,
-                    visible::by_batch(to, lengths)?,
-                    to.size_of(scores, 2)?,
-                );
+                let (keys, ends, queries) =
+                    (mask::positions(to, scores, 3)?, mask::by_batch(to, lengths)?, to.size_of(scores, 2)?);
                 let real = to.less(keys, ends)?;
-                (to.minus(lengths, queries)?, Some(visible::hide(to, real, scores, f32::NEG_INFINITY)?))
+                (to.minus(lengths, queries)?, Some(mask::hide(to, real, scores, f32::NEG_INFINITY)?))
             }
         };
         let reach = self.reach.bias(to, scores, first)?;
@@ -82,10 +82,10 @@ impl Attention {
 
 fn given_bias(to: &mut Program, mask: ValueId, scores: ValueId) -> Result<ValueId> {
     let bias = match to.dtype(mask) {
-        DType::Bool => visible::hide(to, mask, scores, f32::NEG_INFINITY)?,
+        DType::Bool => mask::hide(to, mask, scores, f32::NEG_INFINITY)?,
         _ => to.cast(mask, to.dtype(scores))?,
     };
-    visible::lengthened(to, bias, scores)
+    mask::lengthened(to, bias, scores)
 }
 
 impl Lower for Attention {

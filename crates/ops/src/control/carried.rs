@@ -47,7 +47,7 @@ pub fn read_body(
 }
 
 /// The fact of a scan output: `count` items stacked along a new axis.
-pub fn piled_fact(item: &Fact, count: Dim, axis: i64) -> Result<Fact> {
+pub fn scan_output_fact(item: &Fact, count: Dim, axis: i64) -> Result<Fact> {
     ensure!(item.container.is_none(), "only tensors can be piled up, not {}", item.to_type());
     let mut fact = item.portable();
     if let Some(shape) = &mut fact.shape {

@@ -15,7 +15,7 @@ pub fn body<'a>(node: &'a Node, name: &str) -> Result<&'a Graph> {
 }
 
 /// The implicit inputs of the node's subgraphs that require a gradient.
-pub fn varying_captures<'a>(cx: &Backward<'a>) -> Vec<&'a str> {
+pub fn captures_requiring_grad<'a>(cx: &Backward<'a>) -> Vec<&'a str> {
     let mut seen = std::collections::HashSet::new();
     cx.node.captures().into_iter().filter(|name| cx.requires_grad(name) && seen.insert(*name)).collect()
 }

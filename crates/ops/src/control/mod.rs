@@ -1,9 +1,9 @@
 //! Control flow: the operators that run subgraphs.
 
-pub(crate) mod branch;
 mod carried;
 mod gradient;
-pub(crate) mod repeat;
+pub(crate) mod if_op;
+pub(crate) mod loop_op;
 pub(crate) mod scan;
 pub(crate) mod sequence_map;
 

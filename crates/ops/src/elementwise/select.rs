@@ -77,7 +77,7 @@ fn decided(found: &mut Match) -> Result<Option<String>> {
     {
         return Ok(Some(kept));
     }
-    match (found.sole_source(0, "Not"), &found.node.inputs[..]) {
+    match (found.sole_producer(0, "Not"), &found.node.inputs[..]) {
         (Some(not), [_, yes, no]) => {
             op!(found.to, Where(not.input(0).unwrap_or_default(), no, yes)).map(Some)
         }

@@ -63,7 +63,7 @@ impl Read for Trilu {
 impl Lower for Trilu {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let x = to.add(Require::Axis(-2), [inputs.get(0)?])?;
-        let diagonal = to.one_number(inputs.get(1)?, "its diagonal")?;
+        let diagonal = to.to_scalar(inputs.get(1)?, "its diagonal")?;
         let [crossings, columns] = crossings(to, x, diagonal)?;
         let is_kept =
             if self.keeps_upper { to.at_most(crossings, columns)? } else { to.at_most(columns, crossings)? };

@@ -23,7 +23,7 @@ impl Lower for OneHot {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let indices = to.cast(inputs.get(0)?, DType::I64)?;
         let mut indices = to.unsqueeze(indices, [self.axis])?;
-        let depth = to.one_number(inputs.get(1)?, "its depth")?;
+        let depth = to.to_scalar(inputs.get(1)?, "its depth")?;
         let depth = to.cast(depth, DType::I64)?;
         if self.counts_from_end {
             let (is_negative, wrapped) = (to.less(indices, 0)?, to.plus(indices, depth)?);

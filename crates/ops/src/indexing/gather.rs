@@ -72,7 +72,7 @@ pub(super) fn pick<T: Movable>(
 ) -> Result<()> {
     let picked =
         |table| places.iter().flat_map(move |place| &data[(table * size + place) * width..][..width]);
-    T::check_room_for((0..output.len() / (places.len() * width).max(1)).flat_map(picked))?;
+    T::ensure_memory_for((0..output.len() / (places.len() * width).max(1)).flat_map(picked))?;
     threads.for_rows(output, width, width + 1, |rows, mut rest| {
         let mut first = rows.start % places.len();
         for table in data.chunks_exact(size * width).skip(rows.start / places.len()) {

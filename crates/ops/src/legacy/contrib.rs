@@ -57,7 +57,7 @@ impl Read for ExpandDims {
 
 impl Lower for ExpandDims {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let axis = to.one_number(inputs.get(1)?, "its axis")?;
+        let axis = to.to_scalar(inputs.get(1)?, "its axis")?;
         let axes = to.vector(sizes![axis])?;
         Ok(smallvec![to.add(Unsqueeze, [inputs.get(0)?, axes])?])
     }

@@ -154,7 +154,7 @@ impl Labelled {
             let order: Vec<usize> =
                 (0..self.labels.len()).filter(|axis| !pair.contains(axis)).chain(pair).collect();
             let (moved, size) = (to.permute(self.value, &order)?, to.size_of(self.value, second as i64)?);
-            let steps = to.count_to(size)?;
+            let steps = to.arange(size)?;
             let moved = to.add(Require::OnePer("an axis with a repeated letter", -2), [moved, steps])?;
             let (shape, area, stride) = (to.shape_of(moved)?, to.times(size, size)?, to.plus(size, 1)?);
             let (outer, places) = (to.slice(shape, 0, 0, -2)?, to.times(steps, stride)?);

@@ -1,7 +1,7 @@
 use sardonyx_kernels::gemm::{self, Epilogue, Matrix};
 use sardonyx_kernels::{Cpu, Scratch};
 
-use super::multiply_plainly;
+use super::naive_gemm;
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
@@ -88,7 +88,7 @@ impl Op for GroupedMatMul {
                 ensure_memory(right.elements.len(), size_of::<f64>())?;
                 let row_major: Vec<f64> =
                     (0..right.elements.len()).map(|at| right.elements[place(at)]).collect();
-                multiply_plainly(cpu.threads, left, &row_major, right.columns, output)
+                naive_gemm(cpu.threads, left, &row_major, right.columns, output)
             }),
         }?;
         cx.set(0, output)

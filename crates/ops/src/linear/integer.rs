@@ -1,8 +1,8 @@
 use sardonyx_kernels::Cpu;
 use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix, PackedInt8, Sums, gemm_int8};
 
+use super::batch::{GemmBatch, product_shape};
 use super::mat_mul::multiplications;
-use super::stack::{Stack, product_shape};
 use super::{Layer, Weights};
 use crate::prelude::*;
 
@@ -28,7 +28,7 @@ impl Op for MatMulInteger {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (left, right, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
-        let stack = Stack::new(left.shape(), right.shape(), output.shape());
+        let stack = GemmBatch::new(left.shape(), right.shape(), output.shape());
         cx.cpu.divide_chunks(
             output.as_mut_slice()?,
             stack.rows * stack.columns,

@@ -2,7 +2,7 @@ use sardonyx_kernels::gemm::{self, Epilogue, Matrix, PackedHalf, PackedMatrix};
 use sardonyx_kernels::{Cpu, Threads};
 use sardonyx_tensor::with_type;
 
-use super::stack::{Stack, product_shape};
+use super::batch::{GemmBatch, product_shape};
 use super::{Layer, Weights};
 use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
@@ -30,14 +30,14 @@ impl Op for MatMul {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        let stack = Stack::new(cx.input(0)?.shape(), cx.input(1)?.shape(), output.shape()).joined();
+        let stack = GemmBatch::new(cx.input(0)?.shape(), cx.input(1)?.shape(), output.shape()).joined();
         match output.dtype() {
             DType::F32 => multiply_each(cx, &stack, &mut output, |cpu, left, right, output| {
                 gemm::multiply(cpu, left, right, Epilogue::default(), output)
             }),
             dtype => with_type!(dtype, T in [f64, i32, i64, u32, u64] => {
                 multiply_each::<T>(cx, &stack, &mut output, |cpu, left, right, output| {
-                    multiply_plainly(cpu.threads, left, right.elements, right.columns, output)
+                    naive_gemm(cpu.threads, left, right.elements, right.columns, output)
                 })
             }, _ => bail!(Unsupported, "it does not take {dtype}")),
         }?;
@@ -89,7 +89,7 @@ pub(crate) fn multiplications(cx: &Run) -> Result<usize> {
 
 fn multiply_each<T: Arithmetic>(
     cx: &Run,
-    stack: &Stack,
+    stack: &GemmBatch,
     output: &mut Tensor,
     multiply: impl Fn(Cpu, &[T], Matrix<T>, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
@@ -102,7 +102,7 @@ fn multiply_each<T: Arithmetic>(
 }
 
 /// A naive GEMM of row-major matrices, for the types that have no tuned kernel.
-pub(crate) fn multiply_plainly<T: Arithmetic>(
+pub(crate) fn naive_gemm<T: Arithmetic>(
     threads: Threads,
     left: &[T],
     right: &[T],

@@ -102,7 +102,7 @@ impl Lower for OneHotEncoder {
             x = to.select(is_number, x, f64::NEG_INFINITY)?;
             x = to.cast(x, DType::I64)?;
         }
-        let places = to.count_to(self.0.positions.len() as i64)?;
+        let places = to.arange(self.0.positions.len() as i64)?;
         let positions = to.add(self.0, [x])?;
         let positions = to.unsqueeze(positions, [-1])?;
         let hot = to.equal(positions, places)?;

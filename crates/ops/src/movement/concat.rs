@@ -60,7 +60,7 @@ impl Op for Concat {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let shape = cx.output_shape(0)?;
         let [rows, ..] = around_axis(shape, resolve_axis(self.axis, shape.len())?);
-        if rows == 1 && cx.input_count() == 2 && cx.input(0)?.is_growing() {
+        if rows == 1 && cx.input_count() == 2 && cx.input(0)?.is_append_only() {
             return cx.set(0, cx.input(0)?.appended(cx.input(1)?.bytes(), shape)?);
         }
         let mut output = cx.allocate(0)?;
@@ -159,7 +159,7 @@ fn merge_concats(found: &mut Match) -> Result<Option<String>> {
         let length =
             found.to.dims(name).and_then(|shape| Ok(shape[resolve_axis(axis, shape.len())?].clone()));
         match found
-            .sole_source(index, "Concat")
+            .sole_producer(index, "Concat")
             .filter(|inner| inner.attribute("axis") == node.attribute("axis"))
         {
             Some(inner) => parts.extend(inner.inputs),

@@ -23,9 +23,9 @@ impl Lower for Tile {
         let (x, mut repeats) = (inputs.get(0)?, inputs.get(1)?);
         let rank = to.rank(x)?;
         if let Some(axis) = inputs.optional(2) {
-            let axis = to.one_number(axis, "its axis")?;
+            let axis = to.to_scalar(axis, "its axis")?;
             let axis = resolve_axis(to.known_ints(axis)?[0], rank)?;
-            let count = to.one_number(repeats, "its count of tiles")?;
+            let count = to.to_scalar(repeats, "its count of tiles")?;
             repeats =
                 to.vector((0..rank).map(|at| if at == axis { count.into() } else { Term::Integer(1) }))?;
         }

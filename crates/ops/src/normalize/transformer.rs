@@ -71,8 +71,8 @@ impl EmbedLayerNormalization {
         if !self.is_quantized {
             return Ok(stored);
         }
-        let scale = to.one_number(inputs.get(input + 6)?, "a scale")?;
-        let zero_point = to.one_number(inputs.get(input + 11)?, "a zero point")?;
+        let scale = to.to_scalar(inputs.get(input + 6)?, "a scale")?;
+        let zero_point = to.to_scalar(inputs.get(input + 11)?, "a zero point")?;
         let granularity = Granularity { axis: 0, block_size: None };
         to.add(DequantizeLinear { granularity, output: None }, [stored, scale, zero_point])
     }
@@ -91,7 +91,7 @@ impl Lower for EmbedLayerNormalization {
         let words = inputs.get(0)?;
         let (batch, length) = (to.size_of(words, 0)?, to.size_of(words, 1)?);
         let positions =
-            inputs.optional(8).filter(|_| !self.is_quantized).map_or_else(|| to.count_to(length), Ok)?;
+            inputs.optional(8).filter(|_| !self.is_quantized).map_or_else(|| to.arange(length), Ok)?;
         let embed = |to: &mut Program, table: usize, ids: ValueId| {
             let rows = to.gather(inputs.get(table)?, ids, 0)?;
             self.real(to, inputs, table, rows).and_then(|rows| to.widen(rows))

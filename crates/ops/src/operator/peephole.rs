@@ -23,7 +23,7 @@ impl Match<'_> {
     }
 
     /// Like [`Self::source`], but only if the producer's output has no other consumer.
-    pub fn sole_source(&self, input: usize, op_type: &str) -> Option<Node> {
+    pub fn sole_producer(&self, input: usize, op_type: &str) -> Option<Node> {
         self.source(input, op_type).filter(|node| self.has_one_use(node))
     }
 

@@ -1,7 +1,7 @@
 //! Operators that sort or rank: ArgMax, ArgMin, TopK, Unique and NonMaxSuppression.
 
 pub(crate) mod extreme;
-pub(crate) mod suppress;
+pub(crate) mod nms;
 pub(crate) mod top_k;
 pub(crate) mod unique;
 

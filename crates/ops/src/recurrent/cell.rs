@@ -27,13 +27,13 @@ impl Real for f64 {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Plain,
-    /// `resets_product` is `linear_before_reset`: the reset gate scales `H R^T`, rather than `H` before the GEMM.
+    /// `linear_before_reset` is `linear_before_reset`: the reset gate scales `H R^T`, rather than `H` before the GEMM.
     Gru {
-        resets_product: bool,
+        linear_before_reset: bool,
     },
-    /// `couples` is `input_forget`: the forget gate is one minus the input gate.
+    /// `input_forget` is `input_forget`: the forget gate is one minus the input gate.
     Lstm {
-        couples: bool,
+        input_forget: bool,
     },
 }
 
@@ -48,7 +48,7 @@ impl Kind {
 
     /// The number of gates whose weights multiply the hidden state directly. The rest multiply the reset state.
     pub fn direct_gates(self) -> usize {
-        if self == (Self::Gru { resets_product: false }) { 2 } else { self.gates() }
+        if self == (Self::Gru { linear_before_reset: false }) { 2 } else { self.gates() }
     }
 }
 
@@ -100,18 +100,18 @@ impl Cell {
                 self.activate(0, row.isa, row.sums);
                 row.hidden.copy_from_slice(row.sums);
             }
-            Kind::Gru { resets_product } => {
+            Kind::Gru { linear_before_reset } => {
                 let (gates, candidate) = row.sums.split_at_mut(2 * size);
                 add(gates, row.projected);
                 self.activate(0, row.isa, gates);
-                row.cell.copy_from_slice(if resets_product { candidate } else { row.hidden });
+                row.cell.copy_from_slice(if linear_before_reset { candidate } else { row.hidden });
                 add(row.cell, row.extra.unwrap_or_default());
                 multiply(row.cell, &gates[size..]);
-                if resets_product {
+                if linear_before_reset {
                     self.finish(row);
                 }
             }
-            Kind::Lstm { couples } => self.step_lstm(row, couples),
+            Kind::Lstm { input_forget } => self.step_lstm(row, input_forget),
         }
     }
 
@@ -125,7 +125,11 @@ impl Cell {
     }
 
     /// One LSTM step. The gates are in ONNX's order: input, output, forget, candidate.
-    fn step_lstm<T: Real>(&self, Row { isa, projected, sums, extra, hidden, cell }: Row<T>, couples: bool) {
+    fn step_lstm<T: Real>(
+        &self,
+        Row { isa, projected, sums, extra, hidden, cell }: Row<T>,
+        input_forget: bool,
+    ) {
         let size = cell.len();
         let open = |index: usize, sums: &mut [T], cell: &[T]| {
             let terms = zip(extra.map_or(&[][..], |peepholes| &peepholes[index * size..]), cell);
@@ -138,7 +142,7 @@ impl Cell {
             (first_two.split_at_mut(size), last_two.split_at_mut(size));
 
         open(0, input, cell);
-        if couples {
+        if input_forget {
             zip(&mut *forget, &*input).for_each(|(forget, input)| *forget = T::from_f32(1.0).minus(*input));
         } else {
             open(2, forget, cell);

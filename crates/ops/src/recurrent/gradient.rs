@@ -167,9 +167,9 @@ impl Step {
             }
             self.activate(to, 0, own)
         };
-        if let Kind::Gru { resets_product } = self.cell.kind {
+        if let Kind::Gru { linear_before_reset } = self.cell.kind {
             let (update, reset) = (open(to, 0, "")?, open(to, 1, "")?);
-            let remembered = match resets_product {
+            let remembered = match linear_before_reset {
                 true => op!(to, Mul(reset, self.gate(to, &recurrent, 2)?))?,
                 false => op!(to, Mul(reset, hidden))
                     .and_then(|state| self.recur(to, &state))
@@ -183,7 +183,7 @@ impl Step {
             )?]);
         }
         let input = open(to, 0, &states[1])?;
-        let forget = if self.cell.kind == (Kind::Lstm { couples: true }) {
+        let forget = if self.cell.kind == (Kind::Lstm { input_forget: true }) {
             op!(to, Sub(1.0, input))?
         } else {
             open(to, 2, &states[1])?

@@ -34,10 +34,13 @@ impl Read for Recurrent {
         ensure!(clip.is_none_or(|clip| clip > 0.0), "its clip must be positive");
         let (kind, usual): (_, &[_]) = match node.op_type() {
             "RNN" => (Kind::Plain, &["Tanh"]),
-            "GRU" => {
-                (Kind::Gru { resets_product: node.flag("linear_before_reset", false)? }, &["Sigmoid", "Tanh"])
+            "GRU" => (
+                Kind::Gru { linear_before_reset: node.flag("linear_before_reset", false)? },
+                &["Sigmoid", "Tanh"],
+            ),
+            _ => {
+                (Kind::Lstm { input_forget: node.flag("input_forget", false)? }, &["Sigmoid", "Tanh", "Tanh"])
             }
-            _ => (Kind::Lstm { couples: node.flag("input_forget", false)? }, &["Sigmoid", "Tanh", "Tanh"]),
         };
         let activations = read_activations(node, usual, reversals.len())?;
         let directions =
@@ -140,7 +143,7 @@ impl Recurrent {
         let bias = to.add(Require::Shape("B", vec![Some(directions), both_len]), [bias])?;
         let mut both = to.reshape(bias, [directions as i64, 2, self.steps.kind.gates() as i64, -1])?;
         let mut held_back = None;
-        if self.steps.kind == (Kind::Gru { resets_product: true }) {
+        if self.steps.kind == (Kind::Gru { linear_before_reset: true }) {
             let (second_half, is_last) = (to.gather(both, 1, 1)?, [false, false, false, false, false, true]);
             held_back = Some(to.gather(second_half, 2, 1)?);
             let is_last = to.constant(Tensor::new(&[2, 3, 1], is_last.to_vec())?);

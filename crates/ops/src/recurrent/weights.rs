@@ -10,7 +10,7 @@ use sardonyx_kernels::quantize::quantize_dynamically;
 use sardonyx_kernels::{Cpu, Scratch, strided};
 
 use super::cell::{Kind, Real};
-use crate::linear::multiply_plainly;
+use crate::linear::naive_gemm;
 use crate::prelude::*;
 
 pub enum Weights {
@@ -85,7 +85,7 @@ impl Weights {
                 multiply_in_turn(cpu, turn, cast_slice(states), packed, cast_slice_mut(sums))
             }
             Self::Doubles(rows, columns) => {
-                multiply_plainly(cpu.threads, cast_slice(states), rows, *columns, cast_slice_mut(sums))
+                naive_gemm(cpu.threads, cast_slice(states), rows, *columns, cast_slice_mut(sums))
             }
             Self::Bytes(packed, scales) => {
                 let mut codes = Scratch::new(states.len())?;

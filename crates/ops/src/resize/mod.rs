@@ -1,16 +1,16 @@
 //! Resampling to another size: `Resize`, and `Upsample`, which it replaced.
 
+pub(crate) mod attributes;
 mod axis;
 mod gradient;
 mod interpolate;
 mod nearest;
-pub(crate) mod read;
 #[cfg(test)]
 mod tests;
 mod versions;
 
+use attributes::AnyResize;
 use axis::{ResizedAxis, Scale};
-use read::AnyResize;
 use smallvec::SmallVec;
 
 use crate::prelude::*;

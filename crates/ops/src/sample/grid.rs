@@ -17,7 +17,7 @@ pub struct GridSample(SamplePoints);
 #[derive(Clone, Debug, PartialEq)]
 struct SamplePoints {
     mode: Mode,
-    outside: Outside,
+    padding_mode: PaddingMode,
     /// Whether -1 and 1 are the centres of the outermost pixels, and not their edges.
     aligns_corners: bool,
 }
@@ -30,7 +30,7 @@ enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Outside {
+enum PaddingMode {
     Zeros,
     Border,
     Reflection,
@@ -39,14 +39,17 @@ enum Outside {
 impl Read for GridSample {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let [linear, cubic] = if node.version() < 20 { ["bilinear", "bicubic"] } else { ["linear", "cubic"] };
-        let outsides =
-            [("zeros", Outside::Zeros), ("border", Outside::Border), ("reflection", Outside::Reflection)];
+        let outsides = [
+            ("zeros", PaddingMode::Zeros),
+            ("border", PaddingMode::Border),
+            ("reflection", PaddingMode::Reflection),
+        ];
         Ok(Self(SamplePoints {
             mode: node.choice(
                 "mode",
                 &[(linear, Mode::Linear), ("nearest", Mode::Nearest), (cubic, Mode::Cubic)],
             )?,
-            outside: node.choice("padding_mode", &outsides)?,
+            padding_mode: node.choice("padding_mode", &outsides)?,
             aligns_corners: node.flag("align_corners", false)?,
         }))
     }
@@ -92,11 +95,11 @@ impl SamplePoints {
 
     /// Applies `padding_mode`: maps an index outside the image to the pixel that replaces it.
     fn stand_in(&self, index: i64, size: i64) -> i64 {
-        match self.outside {
+        match self.padding_mode {
             _ if size == 0 || (0..size).contains(&index) => index,
-            Outside::Zeros => index,
-            Outside::Border => index.clamp(0, size - 1),
-            Outside::Reflection => {
+            PaddingMode::Zeros => index,
+            PaddingMode::Border => index.clamp(0, size - 1),
+            PaddingMode::Reflection => {
                 let period = if self.aligns_corners { (2 * size - 2).max(1) } else { 2 * size };
                 let phase = index.rem_euclid(period);
                 phase.min(period - phase - i64::from(!self.aligns_corners))

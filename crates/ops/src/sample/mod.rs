@@ -6,8 +6,8 @@ pub(crate) mod affine_grid;
 mod blend;
 pub(crate) mod crop;
 pub(crate) mod grid;
-pub(crate) mod region_align;
-pub(crate) mod region_pool;
+pub(crate) mod roi_align;
+pub(crate) mod roi_pool;
 
 pub(crate) use blend::{Blend, linear_taps};
 

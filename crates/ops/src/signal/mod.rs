@@ -1,9 +1,9 @@
 //! Operators for sampled signals. A last axis of size 2 holds real and imaginary parts.
 
+pub(crate) mod cosine_window;
 pub(crate) mod dft;
 pub(crate) mod mel;
 pub(crate) mod stft;
-pub(crate) mod taper;
 
 use crate::prelude::*;
 

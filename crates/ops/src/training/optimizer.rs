@@ -125,10 +125,8 @@ impl Rule {
 
 impl Lower for Optimizer {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (rate, steps) = (
-            to.one_number(inputs.get(0)?, "its rate")?,
-            to.one_number(inputs.get(1)?, "its count of steps")?,
-        );
+        let (rate, steps) =
+            (to.to_scalar(inputs.get(0)?, "its rate")?, to.to_scalar(inputs.get(1)?, "its count of steps")?);
         let (rate, steps) = (to.cast(rate, DType::F64)?, to.cast(steps, DType::F64)?);
         let (rate, mut updated) = (self.rule.adjust(to, rate, steps)?, Vec::new());
         for tensor in 0..self.tensors {

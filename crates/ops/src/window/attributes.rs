@@ -29,7 +29,7 @@ pub struct WindowAttributes {
     padding: Padding,
     /// The pads at the start of each axis, and then those at the end.
     pads: Shape,
-    pub rounds_up: bool,
+    pub ceil_mode: bool,
     pub output_padding: Shape,
     pub output_shape: Shape,
 }
@@ -50,7 +50,7 @@ impl Read for WindowAttributes {
             dilations: sizes(node, "dilations", 1)?,
             padding: node.choice("auto_pad", &choices)?,
             pads: sizes(node, "pads", 0)?,
-            rounds_up: node.flag("ceil_mode", false)?,
+            ceil_mode: node.flag("ceil_mode", false)?,
             output_padding: sizes(node, "output_padding", 0)?,
             output_shape: sizes(node, "output_shape", 0)?,
         };
@@ -137,7 +137,7 @@ impl WindowAttributes {
         for (axis, (size, &kernel)) in image.iter_mut().skip(1).zip(&self.kernel).enumerate() {
             let (stride, [before, after]) = (self.stride(axis) as i64, self.pads(axis));
             let least = self.extent(axis, kernel) - before - after;
-            let may_overhang = !self.is_same() && !self.rounds_up && stride > 1 && least > 1;
+            let may_overhang = !self.is_same() && !self.ceil_mode && stride > 1 && least > 1;
             if may_overhang && !cx.assume_at_most(&Dim::Known(least), size) {
                 if size.known().is_some_and(|size| size <= (least - stride).max(0)) {
                     return Err(too_small(axis, size));
@@ -184,7 +184,7 @@ impl WindowAttributes {
             (true, false) => (input - 1) * stride + span + self.extra(axis) - before - after,
             (false, true) => input.div_ceil(stride),
             // A window that would start in the padding after the input is left out.
-            (false, false) if self.rounds_up => {
+            (false, false) if self.ceil_mode => {
                 (slack().div_ceil(stride) + 1).min(&(input + before).div_ceil(stride))
             }
             (false, false) => slack().div_floor(&stride.into()) + 1,
@@ -196,7 +196,12 @@ impl WindowAttributes {
     }
 
     /// The geometry of each spatial axis, given the NHWC input shape and its [`output_shape`](Self::output_shape).
-    pub fn slides(&self, input: &[usize], kernel: &[usize], output: &[usize]) -> SmallVec<[WindowAxis; 3]> {
+    pub fn window_axes(
+        &self,
+        input: &[usize],
+        kernel: &[usize],
+        output: &[usize],
+    ) -> SmallVec<[WindowAxis; 3]> {
         let slide = |(axis, &kernel): (usize, &usize)| {
             let (input, output) = (input[axis + 1], output[axis + 1]);
             let (stride, dilation) = (self.stride(axis), self.dilation(axis));
@@ -215,9 +220,9 @@ impl WindowAttributes {
 }
 
 /// The image coordinates of a window's tap, which may lie in the padding. `window` and `tap` are row-major indices.
-pub fn tap_indices(slides: &[WindowAxis], mut window: usize, mut tap: usize) -> SmallVec<[isize; 4]> {
-    let mut indices = SmallVec::from_elem(0, slides.len());
-    for (index, slide) in indices.iter_mut().zip(slides).rev() {
+pub fn tap_indices(window_axes: &[WindowAxis], mut window: usize, mut tap: usize) -> SmallVec<[isize; 4]> {
+    let mut indices = SmallVec::from_elem(0, window_axes.len());
+    for (index, slide) in indices.iter_mut().zip(window_axes).rev() {
         *index = (window % slide.output * slide.stride + tap % slide.kernel * slide.dilation) as isize
             - slide.padding[0];
         (window, tap) = (window / slide.output, tap / slide.kernel);

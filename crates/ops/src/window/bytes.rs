@@ -12,7 +12,7 @@ use crate::prelude::*;
 use crate::shape::Require;
 
 /// The largest K for which a sum of K products of two bytes is exact in float32.
-const DEEPEST_EXACT: usize = (1 << 24) / (255 * 255);
+const MAX_EXACT_K: usize = (1 << 24) / (255 * 255);
 
 /// Each group is a GEMM of its own, so a convolution with more groups uses the naive float64 kernel instead.
 const MOST_PRODUCTS: usize = 256;
@@ -43,7 +43,7 @@ impl Lower for ByteConv {
         let zeros = to.add(Require::Shape("w_zero_point", vec![Some(shape[0])]), [zeros])?;
 
         let (operands, is_shallow) =
-            ([image, weights, zero, zeros], shape[1..].iter().product::<usize>() <= DEEPEST_EXACT);
+            ([image, weights, zero, zeros], shape[1..].iter().product::<usize>() <= MAX_EXACT_K);
         Ok(smallvec![match self.0.groups {
             2.. if is_shallow => self.in_floats(to, operands, DType::F32)?,
             ..=MOST_PRODUCTS => self.in_products(to, operands, &shape)?,
@@ -149,11 +149,14 @@ struct Packed {
 impl Packed {
     fn convolve(&self, cx: &Run, zero_point: &Tensor, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
         let image = cx.input(0)?;
-        let slides = self.op.window.slides(image.shape(), &self.shape[2..], output.shape());
-        let matrix =
-            Matrix::row_major(image.bytes(), image.shape()[..=slides.len()].iter().product(), self.shape[1]);
+        let window_axes = self.op.window.window_axes(image.shape(), &self.shape[2..], output.shape());
+        let matrix = Matrix::row_major(
+            image.bytes(),
+            image.shape()[..=window_axes.len()].iter().product(),
+            self.shape[1],
+        );
         let pixels = Bytes { matrix, signed: image.dtype() == DType::I8, zero_points: zero_point.bytes() };
-        self.filters.apply(cx.cpu, image.shape()[0], &slides, pixels, sums_in(output, epilogue)?)
+        self.filters.apply(cx.cpu, image.shape()[0], &window_axes, pixels, sums_in(output, epilogue)?)
     }
 }
 

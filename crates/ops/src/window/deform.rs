@@ -68,12 +68,12 @@ impl DeformedWindows {
         let (images, kernel, offsets) =
             (cx.input(0)?, &cx.input(1)?.shape()[2..], cx.input(2)?.as_slice::<T>()?);
         let mask = cx.optional(3).map(Tensor::as_slice::<T>).transpose()?;
-        let slides = self.window.slides(images.shape(), kernel, output.shape());
+        let window_axes = self.window.window_axes(images.shape(), kernel, output.shape());
         let (axes, taps, groups) =
             (kernel.len(), kernel.iter().product::<usize>(), self.offset_groups as usize);
         let (channels, image_len) = (images.shape()[axes + 1], images.len() / images.shape()[0]);
         let (pixels, images) =
-            (slides.iter().map(|slide| slide.output).product::<usize>(), images.as_slice::<T>()?);
+            (window_axes.iter().map(|slide| slide.output).product::<usize>(), images.as_slice::<T>()?);
         cx.cpu.threads.for_rows(
             output.as_mut_slice::<T>()?,
             channels * taps,
@@ -86,7 +86,7 @@ impl DeformedWindows {
                         let (plane, first) = ((item * groups + group) * taps + tap, group * sums.len());
                         blend.restart(mask.map_or(1.0, |mask| mask[plane * pixels + pixel].to_f64()));
                         for (axis, (slide, index)) in
-                            slides.iter().zip(tap_indices(&slides, pixel, tap)).enumerate()
+                            window_axes.iter().zip(tap_indices(&window_axes, pixel, tap)).enumerate()
                         {
                             let offset = offsets[(plane * axes + axis) * pixels + pixel].to_f64();
                             blend.along(slide.input, linear_taps(index as f64 + offset));

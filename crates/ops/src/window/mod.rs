@@ -4,10 +4,10 @@
 
 mod attributes;
 mod bytes;
+pub(crate) mod col2im;
 pub(crate) mod conv;
 mod conv_backward;
 pub(crate) mod deform;
-pub(crate) mod fold;
 pub(crate) mod norm_pool;
 pub(crate) mod pool;
 pub(crate) mod unpool;

@@ -9,7 +9,7 @@ mod precision;
 
 mod tape;
 
-pub use operator::{has_gradient_nodes, write_out_gradients};
+pub use operator::{expand_gradient_nodes, has_gradient_nodes};
 use tape::Tape;
 pub use tape::differentiate;
 

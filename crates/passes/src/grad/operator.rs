@@ -16,7 +16,7 @@ pub fn has_gradient_nodes(model: &Model) -> bool {
 }
 
 /// Replaces each Gradient node with standard nodes.
-pub fn write_out_gradients(source: &Model) -> Result<Model> {
+pub fn expand_gradient_nodes(source: &Model) -> Result<Model> {
     let mut model = normalize_for_grad(source)?;
     GraphRewriter::new(&model, Trust::Ranks)?.rewrite(&mut ExpandGradients, &mut model)?;
     Ok(model)

@@ -185,7 +185,7 @@ fn scale(found: &mut Match) -> Result<Option<String>> {
 /// Folds a Mul by a scale of any sign together with the Add after it.
 fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
     for side in [0, 1] {
-        let (Some(product), Some(shift)) = (found.sole_source(side, "Mul"), found.node.input(1 - side))
+        let (Some(product), Some(shift)) = (found.sole_producer(side, "Mul"), found.node.input(1 - side))
         else {
             continue;
         };
@@ -203,7 +203,7 @@ fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
 /// Fuses a MatMul of matrices and an Add into a Gemm.
 fn gemm(found: &mut Match) -> Result<Option<String>> {
     for side in [0, 1] {
-        let (Some(product), Some(bias)) = (found.sole_source(side, "MatMul"), found.node.input(1 - side))
+        let (Some(product), Some(bias)) = (found.sole_producer(side, "MatMul"), found.node.input(1 - side))
         else {
             continue;
         };

@@ -61,8 +61,7 @@ fn needed_narrow(program: &Program) -> HashSet<ValueId> {
             } else if is_shared && widens(node) {
                 needed.extend(node.inputs.present());
             }
-            let is_reused =
-                is_half && needed.contains(&output) && program.some_users(output).next().is_some();
+            let is_reused = is_half && needed.contains(&output) && is_computed_with(program, output);
             if (is_reused || sources.contains(&output)) && !node.op.is_contraction() {
                 sources.extend(node.inputs.present().filter(|&input| program.dtype(input).is_float()));
             }
@@ -78,6 +77,13 @@ fn needed_narrow(program: &Program) -> HashSet<ValueId> {
         }
     }
     needed
+}
+
+/// Whether `value` has a user other than a last cast, whose result nothing is combined with.
+fn is_computed_with(program: &Program, value: ValueId) -> bool {
+    let is_last_cast =
+        |node: &Node| node.op.is::<Cast>() && program.sample_users(node.outputs[0]).next().is_none();
+    program.sample_users(value).any(|user| !is_last_cast(user))
 }
 
 fn widens(node: &Node) -> bool {

@@ -28,7 +28,7 @@ pub fn transpose(program: &mut Program, value: ValueId, permutation: &[usize]) -
         None if permutation.is_sorted() => Ok(value),
         None => {
             let existing = program
-                .some_users(value)
+                .sample_users(value)
                 .find(|user| is_transpose_by(user, permutation))
                 .map(|user| user.outputs[0]);
             existing.map_or_else(|| program.add(Transpose::By(permutation.into()), [value]), Ok)
@@ -108,7 +108,7 @@ fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bo
         } else if matches!(program.ask(node, |op, cx| op.propagate_layout(cx, permutation)), Ok(Some(_))) {
             let outputs =
                 node.outputs.iter().filter(|&&output| program.fact(output).rank() == Some(permutation.len()));
-            pending.extend(outputs.flat_map(|&output| program.some_users(output)).take(MOST_VISITS));
+            pending.extend(outputs.flat_map(|&output| program.sample_users(output)).take(MOST_VISITS));
         }
     }
     false

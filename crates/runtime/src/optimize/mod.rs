@@ -29,7 +29,9 @@ const LOG_TARGET: &str = "sardonyx::optimize";
 /// The passes that run once as a model is loaded, while the weights are still unpacked.
 pub fn prepack(program: &mut Program, packer: &mut Packer) -> Result<()> {
     // A layer between DequantizeLinear and QuantizeLinear nodes becomes an integer one.
-    pass("qdq_fusion", program, |program| rewrite_inexactly(program, sardonyx_ops::quant::qlinear::in_integers))?;
+    pass("qdq_fusion", program, |program| {
+        rewrite_inexactly(program, sardonyx_ops::quant::qlinear::fuse_qdq)
+    })?;
     pass("weight_packing", program, |program| packer.pack(program))
 }
 

@@ -89,5 +89,5 @@ fn is_kink(program: &Program, test: ValueId) -> bool {
             || commutative(BinaryFn::Mul, "x", "slope").matches(program, branch).any(|found| found["x"] == x)
     };
     let chooses = |user: &Node| user.op.is::<Where>() && user.inputs.present().skip(1).all(vanishes);
-    program.uses(test) == 1 && program.some_users(test).any(chooses)
+    program.uses(test) == 1 && program.sample_users(test).any(chooses)
 }

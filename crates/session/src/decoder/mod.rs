@@ -137,7 +137,7 @@ impl Decoder {
             .slots
             .iter()
             .zip(&mut tensors)
-            .filter(|(slot, past)| slot.kind == Kind::SelfAttention && !past.is_growing())
+            .filter(|(slot, past)| slot.kind == Kind::SelfAttention && !past.is_append_only())
         {
             *tensor = tensor.appended(&[], tensor.shape())?;
         }
@@ -152,7 +152,7 @@ impl Decoder {
         for (value, destination) in results.into_values().into_iter().zip(&self.destinations) {
             let Some(index) = *destination else {
                 // A view of the cache would keep all of it alive.
-                let view = value.as_tensor().ok().filter(|tensor| tensor.is_growing());
+                let view = value.as_tensor().ok().filter(|tensor| tensor.is_append_only());
                 outputs.push(view.map(Tensor::copied).transpose()?.map_or(value, Value::from));
                 continue;
             };

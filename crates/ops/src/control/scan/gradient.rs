@@ -2,7 +2,7 @@
 
 use sardonyx_graph::ValueInfo;
 
-use crate::control::gradient::{body, varying_captures};
+use crate::control::gradient::{body, captures_requiring_grad};
 use crate::prelude::*;
 
 fn state_count(node: &Node) -> Result<usize> {
@@ -46,7 +46,7 @@ struct Sequence {
 
 /// Emits a reversed Scan, whose states are the forward states' gradients and the implicit inputs' gradient sums.
 pub fn backward(cx: &mut Backward) -> Result<()> {
-    let (node, captures, states) = (cx.node, varying_captures(cx), state_count(cx.node)?);
+    let (node, captures, states) = (cx.node, captures_requiring_grad(cx), state_count(cx.node)?);
     let (graph, own_outputs) = (body(node, "body")?, node.outputs.len() - states);
     let sequence = |cx: &Backward, name: &str, side: &str, index: usize| {
         let setting = |what: &str| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sardonyx_tensor::Value;
 
-use super::carried::{pile, piled_fact, read_body};
+use super::carried::{pile, read_body, scan_output_fact};
 use super::set_all;
 use crate::container::join;
 use crate::indexing::Gather;
@@ -18,7 +18,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Scan>("Scan")
 
 /// The axis and direction of a scan input or scan output.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Course {
+struct ScanAxis {
     axis: i64,
     reversed: bool,
 }
@@ -28,8 +28,8 @@ struct Course {
 pub struct Scan {
     body: Body,
     states: Vec<Fact>,
-    inputs: Vec<Course>,
-    outputs: Vec<Course>,
+    inputs: Vec<ScanAxis>,
+    outputs: Vec<ScanAxis>,
     /// In opset 8 everything has a batch axis first, and an optional first input has each sequence's length.
     batched: bool,
 }
@@ -40,7 +40,12 @@ impl PartialEq for Scan {
     }
 }
 
-fn read_courses(node: &mut NodeReader, axes: &str, directions: &str, count: usize) -> Result<Vec<Course>> {
+fn read_scan_axes(
+    node: &mut NodeReader,
+    axes: &str,
+    directions: &str,
+    count: usize,
+) -> Result<Vec<ScanAxis>> {
     let mut list = |name: &str| {
         let values = node.ints(name)?.map_or(vec![0; count], <[i64]>::to_vec);
         ensure!(values.len() == count, "it has {} {name}, but needs {count}", values.len());
@@ -51,7 +56,7 @@ fn read_courses(node: &mut NodeReader, axes: &str, directions: &str, count: usiz
     Ok(axes
         .into_iter()
         .zip(directions)
-        .map(|(axis, direction)| Course { axis, reversed: direction == 1 })
+        .map(|(axis, direction)| ScanAxis { axis, reversed: direction == 1 })
         .collect())
 }
 
@@ -71,7 +76,7 @@ impl Read for Scan {
         ensure!((1..=given as i64).contains(&walked), "it cannot walk {walked} of its {given} inputs");
         let states = given - walked as usize;
         let directions = if batched { "directions" } else { "scan_input_directions" };
-        let inputs = read_courses(node, "scan_input_axes", directions, walked as usize)?;
+        let inputs = read_scan_axes(node, "scan_input_axes", directions, walked as usize)?;
 
         let mut facts = Vec::new();
         for input in 0..given {
@@ -80,7 +85,7 @@ impl Read for Scan {
             facts.push(if input < states { fact } else { without_axis(&fact, inputs[input - states].axis)? });
         }
         let (body, states) = read_body(node, facts, 0..states, 0)?;
-        let outputs = read_courses(
+        let outputs = read_scan_axes(
             node,
             "scan_output_axes",
             "scan_output_directions",
@@ -120,15 +125,15 @@ impl Scan {
     /// Runs the first `length` iterations, or all. The scan outputs are zero-padded to the full length.
     fn walk(&self, cx: &Run, given: &[Value], length: Option<i64>) -> Result<Vec<Value>> {
         let count = self.states.len();
-        let (steps, axes) = common_size(&given[count..], self.inputs.iter().map(|course| course.axis))?;
+        let (steps, axes) = common_size(&given[count..], self.inputs.iter().map(|scan_axis| scan_axis.axis))?;
         let length = length.unwrap_or(steps as i64);
         ensure!((0..=steps as i64).contains(&length), "a sequence cannot have {length} of {steps} steps");
         let mut arguments = self.body.arguments(cx, given.iter().cloned())?;
         let mut piles = vec![Vec::new(); self.outputs.len()];
         for step in 0..length as usize {
             cx.control.check()?;
-            for (input, (course, &axis)) in self.inputs.iter().zip(&axes).enumerate() {
-                let index = if course.reversed { length as usize - 1 - step } else { step };
+            for (input, (scan_axis, &axis)) in self.inputs.iter().zip(&axes).enumerate() {
+                let index = if scan_axis.reversed { length as usize - 1 - step } else { step };
                 arguments[count + input] = pick(cx, &given[count + input], axis, index)?;
             }
             let mut outputs = self
@@ -149,8 +154,8 @@ impl Scan {
             }
         }
         let mut results = arguments[..count].to_vec();
-        for (index, (mut items, course)) in piles.into_iter().zip(&self.outputs).enumerate() {
-            if course.reversed {
+        for (index, (mut items, scan_axis)) in piles.into_iter().zip(&self.outputs).enumerate() {
+            if scan_axis.reversed {
                 items.reverse();
             }
             if items.len() < steps {
@@ -161,7 +166,7 @@ impl Scan {
                 ensure_memory(steps, VALUE_OVERHEAD)?;
                 items.resize(steps, Tensor::zeros(self.body.output(count + index).dtype, &shape)?.into());
             }
-            results.push(pile(cx, &self.body, count + index, &arguments, &items, course.axis)?.into());
+            results.push(pile(cx, &self.body, count + index, &arguments, &items, scan_axis.axis)?.into());
         }
         Ok(results)
     }
@@ -207,7 +212,9 @@ impl Op for Scan {
         let batch = size(0).unwrap_or(Dim::Unknown);
         for output in 0..self.output_count() {
             let mut fact = match output.checked_sub(self.states.len()) {
-                Some(index) => piled_fact(self.body.output(output), steps.clone(), self.outputs[index].axis)?,
+                Some(index) => {
+                    scan_output_fact(self.body.output(output), steps.clone(), self.outputs[index].axis)?
+                }
                 None => self.states[output].clone(),
             };
             fact.shape.iter_mut().filter(|_| self.batched).for_each(|shape| shape.insert(0, batch.clone()));

@@ -20,20 +20,20 @@ struct Classes {
     labels: Tensor,
     /// Added to the scores, unless empty.
     base: Vec<f64>,
-    binary: Option<BinaryFn>,
+    binary: Option<BinaryCase>,
     transform: Transform,
 }
 
 /// Binary classification with one score. The standard is silent on this, so it is read as converters mean it:
 /// the score is that of the second class, whichever class the votes name.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct BinaryFn {
+struct BinaryCase {
     named: usize,
     /// The sum of the two scores: 1 for a probability, and 0 for a margin.
     total: f64,
 }
 
-impl BinaryFn {
+impl BinaryCase {
     fn of(votes: &Votes, transform: Transform) -> Option<Self> {
         let named =
             *votes.targets.first().filter(|first| votes.targets.iter().all(|target| target == *first))?;
@@ -49,7 +49,7 @@ impl Read for Classification {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let (labels, transform) = (read_labels(node)?, node.choice("post_transform", &Transform::NAMES)?);
         let description = numbered::read(node, "class", labels.len())?;
-        let binary = BinaryFn::of(&description.votes, transform).filter(|_| labels.len() == 2);
+        let binary = BinaryCase::of(&description.votes, transform).filter(|_| labels.len() == 2);
         let base = reals(node, "base_values")?;
         if base.len() > usize::from(binary.is_some()) {
             check_len("base_values", base.len(), labels.len())?;
@@ -87,7 +87,7 @@ impl Op for TreeClassifier {
         let (mut chosen, mut output) = (cx.allocate(0)?, cx.allocate(1)?);
         let mut scores = self.trees.score(cx, Aggregate::Sum, labels.len())?;
         scores.iter_mut().zip(base.iter().cycle()).for_each(|(score, base)| *score += base);
-        if let Some(BinaryFn { named, total }) = *binary {
+        if let Some(BinaryCase { named, total }) = *binary {
             for pair in scores.chunks_exact_mut(2) {
                 let score = f64::from(pair[named] as f32);
                 pair.copy_from_slice(&[total - score, score]);
@@ -96,7 +96,7 @@ impl Op for TreeClassifier {
         with_movable!(labels.dtype(), T => {
             let labels = T::of(labels)?;
             let winners = scores.chunks_exact(labels.len()).map(|row| &labels[best(row)]);
-            T::check_room_for(winners.clone())?;
+            T::ensure_memory_for(winners.clone())?;
             T::of_mut(&mut chosen)?.iter_mut().zip(winners).for_each(|(label, winner)| label.clone_from(winner));
         });
         transform.write_into(cx.cpu.threads, &mut scores, labels.len(), &mut output)?;

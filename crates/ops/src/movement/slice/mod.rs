@@ -142,7 +142,7 @@ fn position(cx: &mut Infer, index: &Dim, size: &Dim, lowest: i64, highest: &Dim)
 
 /// Merges two consecutive Slices on different axes.
 fn merge_slices(found: &mut Match) -> Result<Option<String>> {
-    let Some(first) = found.sole_source(0, "Slice") else { return Ok(None) };
+    let Some(first) = found.sole_producer(0, "Slice") else { return Ok(None) };
     let (x, graph) = (first.input(0).unwrap_or_default(), &*found.to);
     let bounds = |node: &Node| -> Option<[Vec<i64>; 4]> {
         let (starts, ends) = (graph.ints(node.input(1)?).ok()?, graph.ints(node.input(2)?).ok()?);

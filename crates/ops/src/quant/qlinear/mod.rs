@@ -7,7 +7,7 @@ pub(crate) mod mat_mul;
 mod qdq_fusion;
 pub(crate) mod real;
 
-pub use qdq_fusion::in_integers;
+pub use qdq_fusion::fuse_qdq;
 
 use crate::prelude::*;
 use crate::quant::qdq::{Granularity, QuantizeLinear};

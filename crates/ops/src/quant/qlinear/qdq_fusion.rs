@@ -7,7 +7,7 @@ use crate::quant::qdq::DequantizeLinear;
 use crate::window::{ByteConv, ConvNhwc};
 
 /// The largest K for which a sum of K products of two bytes cannot overflow an `i32`.
-const DEEPEST: usize = i32::MAX as usize / (255 * 255);
+const MAX_K: usize = i32::MAX as usize / (255 * 255);
 
 /// The inputs of a DequantizeLinear from 8 bits to float32, and the Transpose that follows it, if any.
 struct Source {
@@ -54,7 +54,7 @@ impl Source {
 
 /// Recomputes `value` with integer accumulation, if it is a MatMul or Conv of dequantised 8-bit inputs.
 /// [`Program::sweep`] must not have run since constant folding, as it drops the weights' folded DequantizeLinear.
-pub fn in_integers(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
+pub fn fuse_qdq(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let Some((data, weights, conv)) = find(to, value) else { return Ok(None) };
     let ((data, scale, zero), (weights, scales, zeros)) =
         (data.operands(to, &[])?, weights.operands(to, &[-1])?);
@@ -78,7 +78,6 @@ fn find(program: &Program, value: ValueId) -> Option<(Source, Source, Option<Con
     };
     let (data, weights) =
         (Source::of(program, node.inputs.optional(0)?)?, Source::of(program, node.inputs.optional(1)?)?);
-    let fits =
-        depth <= DEEPEST && data.axis.is_none() && weights.axis.is_none_or(|axis| axis == channel_axis);
+    let fits = depth <= MAX_K && data.axis.is_none() && weights.axis.is_none_or(|axis| axis == channel_axis);
     fits.then(|| (data, weights, conv.cloned()))
 }

@@ -132,12 +132,12 @@ impl Op for ConvNhwc {
             self.pack(cx.cpu, weights)?.apply(cx, Epilogue::default(), &mut output)?;
         } else {
             let (shape, threads) = (weights.shape(), cx.cpu.threads);
-            let slides = self.window.slides(image.shape(), &shape[2..], output.shape());
+            let window_axes = self.window.window_axes(image.shape(), &shape[2..], output.shape());
             self.with_params(shape, |form| {
                 conv::convolve_doubles(
                     threads,
                     form,
-                    &slides,
+                    &window_axes,
                     image.as_slice()?,
                     weights.as_slice()?,
                     shape,
@@ -205,11 +205,11 @@ impl Weights for Packed {
 
     fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
         let image = cx.input(0)?;
-        let slides = self.op.window.slides(image.shape(), &self.shape[2..], output.shape());
+        let window_axes = self.op.window.window_axes(image.shape(), &self.shape[2..], output.shape());
         self.filters.apply(
             cx.cpu,
             image.shape()[0],
-            &slides,
+            &window_axes,
             image.as_slice()?,
             epilogue,
             output.as_mut_slice()?,
@@ -227,7 +227,7 @@ impl Weights for Packed {
 
 /// Moves a Pad of zeros into a Conv's own padding. A pool does not pad with zeros, and so has no such rule.
 fn absorb_padding(found: &mut Match) -> Result<Option<String>> {
-    let (Some(pad), mut node) = (found.sole_source(0, "Pad"), found.node.clone()) else { return Ok(None) };
+    let (Some(pad), mut node) = (found.sole_producer(0, "Pad"), found.node.clone()) else { return Ok(None) };
     let (window, mut padding) =
         (parse::<ConvNhwc>(found.to, &node)?.window, NodeReader::in_graph(found.to, &pad)?);
     let is_zero = Pad::read(&mut padding)? == Pad::default()

@@ -23,7 +23,7 @@ pub(super) const fn pool<T: Read + Lower + 'static>(name: &'static str) -> Opera
     operator::<T>(name)
         .adapters(ADAPTERS)
         .quirk(versions::overhangs)
-        .standardization(versions::rounds_up, versions::avoid_empty_windows)
+        .standardization(versions::ceil_mode, versions::avoid_empty_windows)
 }
 
 /// MaxPool, AveragePool, or the sum pool that LpPool uses. MaxPool may also output its indices.
@@ -76,19 +76,19 @@ struct PoolNhwc {
 impl PoolNhwc {
     fn pool_doubles(
         &self,
-        slides: &[WindowAxis],
+        window_axes: &[WindowAxis],
         channels: usize,
         input: &[f64],
         output: &mut [f64],
         mut indices: Option<&mut [i64]>,
     ) {
-        let inputs: usize = slides.iter().map(|slide| slide.input).product();
-        let outputs: usize = slides.iter().map(|slide| slide.output).product();
+        let inputs: usize = window_axes.iter().map(|slide| slide.input).product();
+        let outputs: usize = window_axes.iter().map(|slide| slide.output).product();
         let mut window = Window::default();
         for (at, result) in output.iter_mut().enumerate() {
             let (image, channel) = (at / channels / outputs, at % channels);
             if channel == 0 {
-                window.move_to(slides, at / channels % outputs);
+                window.move_to(window_axes, at / channels % outputs);
             }
             let values = window
                 .pixels
@@ -109,17 +109,18 @@ impl PoolNhwc {
             *result = best.map_or(f64::NEG_INFINITY, |(_, value)| value);
             if let Some(indices) = &mut indices {
                 let first = (image * channels + channel) * inputs;
-                indices[at] = best.map_or(-1, |(pixel, _)| (first + self.renumber(slides, pixel)) as i64);
+                indices[at] =
+                    best.map_or(-1, |(pixel, _)| (first + self.renumber(window_axes, pixel)) as i64);
             }
         }
     }
 
-    fn renumber(&self, slides: &[WindowAxis], pixel: usize) -> usize {
+    fn renumber(&self, window_axes: &[WindowAxis], pixel: usize) -> usize {
         let reverse = |(number, rest), slide: &WindowAxis| {
             (number * slide.input + rest % slide.input, rest / slide.input)
         };
         if self.indices == Some(Order::ColumnMajor) {
-            slides.iter().rev().fold((0, pixel), reverse).0
+            window_axes.iter().rev().fold((0, pixel), reverse).0
         } else {
             pixel
         }
@@ -141,10 +142,17 @@ impl Op for PoolNhwc {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (image, mut output) = (cx.input(0)?, cx.allocate(0)?);
-        let slides = self.window.slides(image.shape(), &self.window.kernel, output.shape());
-        let channels = image.shape()[slides.len() + 1];
+        let window_axes = self.window.window_axes(image.shape(), &self.window.kernel, output.shape());
+        let channels = image.shape()[window_axes.len() + 1];
         if image.dtype() == DType::F32 {
-            conv::pool(cx.cpu, self.pooling, &slides, channels, image.as_slice()?, output.as_mut_slice()?)?;
+            conv::pool(
+                cx.cpu,
+                self.pooling,
+                &window_axes,
+                channels,
+                image.as_slice()?,
+                output.as_mut_slice()?,
+            )?;
             if self.indices.is_some() {
                 ensure!(
                     image.len() / image.shape()[0] / channels <= u32::MAX as usize,
@@ -153,7 +161,7 @@ impl Op for PoolNhwc {
                 let mut places = cx.allocate(1)?;
                 conv::max_pool_indices(
                     cx.cpu,
-                    &slides,
+                    &window_axes,
                     channels,
                     image.as_slice()?,
                     output.as_slice()?,
@@ -164,7 +172,7 @@ impl Op for PoolNhwc {
         } else {
             let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
             let places = indices.as_mut().map(Tensor::as_mut_slice).transpose()?;
-            self.pool_doubles(&slides, channels, image.as_slice()?, output.as_mut_slice()?, places);
+            self.pool_doubles(&window_axes, channels, image.as_slice()?, output.as_mut_slice()?, places);
             indices.map(|indices| cx.set(1, indices)).transpose()?;
         }
         cx.set(0, output)

@@ -4,7 +4,7 @@ use crate::prelude::*;
 use crate::window::attributes::WindowAttributes;
 
 /// How a pool's window moves along one axis.
-struct Sweep {
+struct PoolAxis {
     /// The effective (dilated) kernel size.
     extent: i64,
     stride: i64,
@@ -12,22 +12,22 @@ struct Sweep {
 }
 
 /// The geometry of each axis, or `None` unless `ceil_mode` takes effect.
-fn sweeps(cx: &Rewrite) -> Result<Option<Vec<Sweep>>> {
+fn sweeps(cx: &Rewrite) -> Result<Option<Vec<PoolAxis>>> {
     let window: WindowAttributes = cx.parse()?;
     window.check(&dims_of(&window.kernel))?;
-    let sweep = |(axis, &size)| Sweep {
+    let sweep = |(axis, &size)| PoolAxis {
         extent: window.extent(axis, size),
         stride: window.stride(axis) as i64,
         pads: window.pads(axis),
     };
-    Ok((window.rounds_up && !window.is_same()).then(|| window.kernel.iter().enumerate().map(sweep).collect()))
+    Ok((window.ceil_mode && !window.is_same()).then(|| window.kernel.iter().enumerate().map(sweep).collect()))
 }
 
 fn known_size(cx: &Rewrite, axis: usize) -> Option<i64> {
     cx.dims(&cx.input(0)).ok()?.get(axis + 2)?.known().filter(|&size| size < 1 << 40)
 }
 
-impl Sweep {
+impl PoolAxis {
     /// The number of windows, rounded up, and the number of those that start before the data ends.
     fn counts(&self, size: i64) -> [i64; 2] {
         let steps = |span: i64| (span + self.stride - 1).div_euclid(self.stride);
@@ -45,7 +45,7 @@ impl Sweep {
 pub fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
     let sweeps = sweeps(cx)?.unwrap_or_default();
     let may_overrun =
-        |&(axis, sweep): &(usize, &Sweep)| match known_size(cx, axis).map(|size| sweep.counts(size)) {
+        |&(axis, sweep): &(usize, &PoolAxis)| match known_size(cx, axis).map(|size| sweep.counts(size)) {
             Some([rounded, filled]) => rounded > filled,
             None => sweep.pads[1] + sweep.stride > sweep.extent,
         };
@@ -93,7 +93,7 @@ pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
     }
     let sweeps = sweeps(cx).ok().flatten().unwrap_or_default();
     let sizes: Vec<_> = (0..sweeps.len()).map(|axis| known_size(cx, axis)).collect();
-    let overrun = |(axis, sweep): (usize, &Sweep)| {
+    let overrun = |(axis, sweep): (usize, &PoolAxis)| {
         let [rounded, filled] = sweep.counts(sizes[axis]?);
         (rounded > filled).then_some((axis, sweep.end_padding(sizes[axis]?)))
     };
@@ -101,7 +101,7 @@ pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
     if overruns.is_empty() {
         return Ok(false);
     }
-    let rounds_down = |(sweep, size): (&Sweep, &Option<i64>)| {
+    let rounds_down = |(sweep, size): (&PoolAxis, &Option<i64>)| {
         size.is_some_and(|size| sweep.end_padding(size) <= sweep.pads[1])
     };
     if sweeps.iter().zip(&sizes).all(rounds_down) {
@@ -130,14 +130,14 @@ pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
     Ok(true)
 }
 
-pub fn rounds_up(node: &Node) -> bool {
+pub fn ceil_mode(node: &Node) -> bool {
     node.attribute("ceil_mode").is_some_and(|mode| *mode != 0.into())
 }
 
 pub fn overhangs(graph: &dyn Writer, node: &Node) -> Option<&'static str> {
     let window = parse::<WindowAttributes>(graph, node)
         .ok()
-        .filter(|window| !window.is_same() && !window.rounds_up)?;
+        .filter(|window| !window.is_same() && !window.ceil_mode)?;
     let is_short = |(axis, (size, &taps)): (usize, (&Dim, &usize))| {
         size.known()
             .is_some_and(|size| size < window.extent(axis, taps) - window.pads(axis).iter().sum::<i64>())

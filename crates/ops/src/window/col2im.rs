@@ -32,10 +32,11 @@ impl Col2Im {
         let kernel: Shape = cx.ints(2)?.iter().map(|&size| size as usize).collect();
         let windows = self.windows(&dims_of(&image[1..]), &dims_of(&kernel))?;
         let windows: Shape = windows.iter().map(|size| size.size().unwrap_or(0)).collect();
-        let slides = self.0.slides(image, &kernel, &windows);
+        let window_axes = self.0.window_axes(image, &kernel, &windows);
         let mut pixels = Scratch::new(kernel.iter().product::<usize>() * count)?;
         for (element, pixel) in pixels.iter_mut().enumerate() {
-            let mut indices = slides.iter().zip(tap_indices(&slides, element % count, element / count));
+            let mut indices =
+                window_axes.iter().zip(tap_indices(&window_axes, element % count, element / count));
             let inside = indices.try_fold(0, |outer, (slide, index)| {
                 ((index as usize) < slide.input).then(|| outer * slide.input + index as usize)
             });

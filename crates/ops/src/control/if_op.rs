@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sardonyx_tensor::ErrorKind;
 
-use super::gradient::{body, varying_captures};
+use super::gradient::{body, captures_requiring_grad};
 use super::{set_all, truth_of};
 use crate::prelude::*;
 
@@ -80,7 +80,7 @@ impl Op for If {
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {
-    let (node, wrt) = (cx.node, varying_captures(cx));
+    let (node, wrt) = (cx.node, captures_requiring_grad(cx));
     let seeds: Vec<_> = (0..node.outputs.len()).map(|output| cx.nonzero_output_grad(output)).collect();
     let mut attributes = Vec::new();
     for name in ["then_branch", "else_branch"] {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sardonyx_tensor::{Shape, Value};
 
-use super::carried::{pile, piled_fact, read_body};
+use super::carried::{pile, read_body, scan_output_fact};
 use super::{set_all, truth_of};
 use crate::prelude::*;
 
@@ -52,7 +52,7 @@ impl Read for Loop {
 impl Op for Loop {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         for output in 0..self.output_count() {
-            let piled = || piled_fact(self.body.output(output + 1), Dim::Unknown, 0);
+            let piled = || scan_output_fact(self.body.output(output + 1), Dim::Unknown, 0);
             cx.set_fact(output, self.carried.get(output).cloned().map_or_else(piled, Ok)?);
         }
         Ok(())

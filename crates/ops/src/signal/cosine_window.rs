@@ -8,13 +8,13 @@ use smallvec::smallvec;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Taper>("BlackmanWindow"),
-    operator::<Taper>("HammingWindow").adapters(HAMMING_ADAPTERS),
-    operator::<Taper>("HannWindow"),
+    operator::<CosineWindow>("BlackmanWindow"),
+    operator::<CosineWindow>("HammingWindow").adapters(HAMMING_ADAPTERS),
+    operator::<CosineWindow>("HannWindow"),
 ];
 
 /// A window that is a sum of cosines. The input is the window's size.
-pub struct Taper {
+pub struct CosineWindow {
     /// The coefficients of the constant term, of `cos(t)` and of `cos(2t)`.
     amplitudes: [f64; 3],
     /// Whether the cycle ends one sample past the window, and not on its last.
@@ -22,7 +22,7 @@ pub struct Taper {
     dtype: DType,
 }
 
-impl Read for Taper {
+impl Read for CosineWindow {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let amplitudes = match (node.op_type(), node.version()) {
             ("BlackmanWindow", _) => [0.42, -0.5, 0.08],
@@ -39,9 +39,9 @@ impl Read for Taper {
     }
 }
 
-impl Lower for Taper {
+impl Lower for CosineWindow {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let size = to.one_number(inputs.get(0)?, "its size")?;
+        let size = to.to_scalar(inputs.get(0)?, "its size")?;
         let positions = to.positions(size, 0)?;
         let (positions, size) = (to.cast(positions, DType::F64)?, to.cast(size, DType::F64)?);
         let period = to.minus(size, i32::from(!self.is_periodic))?;

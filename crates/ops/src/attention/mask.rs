@@ -7,12 +7,12 @@ use crate::sizes;
 
 /// How many keys before and after its own position a query sees. `None` is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Reach {
+pub struct AttentionWindow {
     pub back: Option<i64>,
     pub ahead: Option<i64>,
 }
 
-impl Reach {
+impl AttentionWindow {
     pub fn causal_if(is_causal: bool) -> Self {
         Self { back: None, ahead: is_causal.then_some(0) }
     }
@@ -40,7 +40,7 @@ impl Reach {
 /// The indices along an axis of the scores: 2 for the queries, 3 for the keys.
 pub fn positions(to: &mut Program, scores: ValueId, axis: i64) -> Result<ValueId> {
     let count = to.size_of(scores, axis)?;
-    to.count_to(count)
+    to.arange(count)
 }
 
 /// Reshapes a scalar, or one integer per sequence, to `[batch, 1, 1, 1]`.

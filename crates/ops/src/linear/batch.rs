@@ -24,7 +24,7 @@ fn split<T>(shape: &[T]) -> (&[T], &[T]) {
 }
 
 /// The batch of GEMMs that computes a non-empty output.
-pub struct Stack {
+pub struct GemmBatch {
     pub rows: usize,
     pub depth: usize,
     pub columns: usize,
@@ -32,7 +32,7 @@ pub struct Stack {
     pairs: Walk<2>,
 }
 
-impl Stack {
+impl GemmBatch {
     pub fn new(left: &[usize], right: &[usize], output: &[usize]) -> Self {
         let ((left_stack, left_matrix), (right_stack, right_matrix)) = (split(left), split(right));
         let (depth, columns) = (right_matrix[0], right_matrix.get(1).copied().unwrap_or(1));
