@@ -75,10 +75,10 @@ class Editing:
         return type(self)(_native.extract(self._native, name_list(inputs or []), name_list(outputs or [])))
 
     def grad(self, of: str, wrt: Sequence[str]) -> Self:
-        """A model with the same inputs that gives `of`, and then the gradient of its sum by each of `wrt`.
+        """A model with the same inputs that gives `of`, and then its sum's gradients with respect to `wrt`.
 
-        Those name inputs, weights or inner values, and the gradient by `x` is named `x_grad`. It is an error
-        if a node on the way has no gradient, or if `of` is not differentiable by one of them.
+        Those name inputs, weights or inner values, and the gradient for `x` is named `x_grad`. It is an error
+        if a node on the way has no gradient, or if `of` is not differentiable with respect to one of them.
         """
         return type(self)(_native.grad(self._native, of, [wrt] if isinstance(wrt, str) else name_list(wrt)))
 

@@ -13,22 +13,22 @@ class Viewing:
 
     def draw(self, path: str | os.PathLike[str]) -> None:
         """Write a picture, in the format of the path's extension: .svg, .html or .dot."""
-        _native.draw(self._native, path)
+        self._native.draw(path)
 
     def to_svg(self) -> str:
         """A picture of the model, its subgraphs and its functions, with the shape of each value."""
-        return _native.to_svg(self._native)
+        return self._native.to_svg()
 
     def to_html(self) -> str:
         """The picture in a web page that can pan, zoom and search it, and needs no other file."""
-        return _native.to_html(self._native)
+        return self._native.to_html()
 
     def to_dot(self) -> str:
         """The picture in the language of Graphviz."""
-        return _native.to_dot(self._native)
+        return self._native.to_dot()
 
     def __str__(self) -> str:
-        return _native.to_text(self._native)
+        return self._native.to_text()
 
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles and keys apart from the notebook's.

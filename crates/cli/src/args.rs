@@ -38,6 +38,20 @@ impl Running {
     }
 }
 
+// Each command writes the help of `rtol` and `atol`, since their defaults differ.
+#[derive(Args)]
+pub struct Tolerances {
+    #[arg(long, value_name = "R", value_parser = tolerance)]
+    pub rtol: Option<f64>,
+
+    #[arg(long, value_name = "A", value_parser = tolerance)]
+    pub atol: Option<f64>,
+
+    /// Ask for a difference under 1.5 * 10^-N instead, as NumPy's assert_almost_equal does
+    #[arg(long, value_name = "N", conflicts_with_all = ["rtol", "atol"], allow_negative_numbers = true)]
+    pub decimal: Option<i32>,
+}
+
 #[derive(Args)]
 pub struct Tables {
     /// The character between a table's cells, or tab or space [default: found in the file]
@@ -75,7 +89,7 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("give a positive number")
 }
 
-pub fn tolerance(text: &str) -> Result<f64, &'static str> {
+fn tolerance(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|&limit| limit >= 0.0).ok_or("give a number that is not negative")
 }
 

@@ -3,11 +3,13 @@ use std::path::PathBuf;
 use clap::Args;
 use sardonyx::{DiffOptions, Model, Result};
 
-use crate::args::{Running, tolerance};
+use crate::args::{Running, Tolerances};
 use crate::feed::Sources;
 use crate::text::{print, print_json};
 
 #[derive(Args)]
+#[command(mut_arg("rtol", |arg| arg.help("The relative tolerance [default: 1e-3 for computed floats, and 0 for weights]")))]
+#[command(mut_arg("atol", |arg| arg.help("The absolute tolerance [default: 1e-5 for computed floats, and 0 for weights]")))]
 pub struct Diff {
     /// An .onnx file
     #[arg(value_name = "A")]
@@ -28,17 +30,8 @@ pub struct Diff {
     #[arg(long)]
     outputs_only: bool,
 
-    /// The relative tolerance [default: 1e-3 for computed floats, and 0 for weights]
-    #[arg(long, value_name = "R", value_parser = tolerance)]
-    rtol: Option<f64>,
-
-    /// The absolute tolerance [default: 1e-5 for computed floats, and 0 for weights]
-    #[arg(long, value_name = "A", value_parser = tolerance)]
-    atol: Option<f64>,
-
-    /// Ask for a difference under 1.5 * 10^-N instead, as NumPy's assert_almost_equal does
-    #[arg(long, value_name = "N", conflicts_with_all = ["rtol", "atol"], allow_negative_numbers = true)]
-    decimal: Option<i32>,
+    #[command(flatten)]
+    tolerances: Tolerances,
 
     /// List every difference, not just the first of each kind
     #[arg(long)]
@@ -56,7 +49,12 @@ impl Diff {
     /// Whether the models are the same.
     pub fn execute(&self) -> Result<bool> {
         let (first, second) = (Model::load(&self.first)?, Model::load(&self.second)?);
-        let mut options = self.options();
+        let options =
+            DiffOptions::new().session(self.running.session_options()).run(self.running.run_options());
+        let options = self.tolerances.rtol.into_iter().fold(options, DiffOptions::rtol);
+        let options = self.tolerances.atol.into_iter().fold(options, DiffOptions::atol);
+        let options = self.tolerances.decimal.into_iter().fold(options, DiffOptions::decimal);
+        let mut options = options.outputs_only(self.outputs_only);
         if self.random || !self.sources.is_empty() {
             let mut inputs = self.sources.read(&first, self.random)?;
             if self.random {
@@ -73,13 +71,5 @@ impl Diff {
             print(&diff)?;
         }
         Ok(diff.is_same())
-    }
-
-    fn options(&self) -> DiffOptions {
-        let options =
-            DiffOptions::new().session(self.running.session_options()).run(self.running.run_options());
-        let options = self.rtol.into_iter().fold(options, DiffOptions::rtol);
-        let options = self.atol.into_iter().fold(options, DiffOptions::atol);
-        self.decimal.into_iter().fold(options, DiffOptions::decimal).outputs_only(self.outputs_only)
     }
 }

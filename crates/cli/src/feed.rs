@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use sardonyx::{ErrorKind, Inputs, Model, Normalization, Result, TableOptions, Value};
+use sardonyx::{ErrorKind, Inputs, Model, Normalization, Result, Value};
 
 use crate::args::{Tables, dim};
 use crate::text::tell;
@@ -15,7 +15,7 @@ pub struct Feed {
     pub model: PathBuf,
 
     #[command(flatten)]
-    sources: Sources,
+    pub sources: Sources,
 }
 
 #[derive(Args)]
@@ -41,17 +41,7 @@ pub struct Sources {
     seed: u64,
 
     #[command(flatten)]
-    tables: Tables,
-}
-
-impl Feed {
-    pub fn table_options(&self) -> TableOptions {
-        self.sources.tables.options()
-    }
-
-    pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
-        self.sources.read(model, fill_random)
-    }
+    pub tables: Tables,
 }
 
 impl Sources {

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use itertools::Itertools;
 use sardonyx::reports::{InspectReport, PortReport};
 use sardonyx::{Model, PlanStep, Result, Session};
 
@@ -41,14 +42,13 @@ impl Inspect {
 }
 
 fn text(report: &InspectReport, nodes: Option<String>) -> String {
-    let opsets: Vec<_> =
-        report.opsets.iter().map(|(domain, version)| format!("{domain} {version}")).collect();
+    let opsets = report.opsets.iter().map(|(domain, version)| format!("{domain} {version}")).join(", ");
     let facts = [
         ("name", report.name.to_owned()),
         ("description", shortened(report.description)),
         ("producer", format!("{} {}", report.producer.name, report.producer.version).trim().to_owned()),
         ("IR version", report.ir_version.to_string()),
-        ("opsets", opsets.join(", ")),
+        ("opsets", opsets),
         ("parameters", grouped(report.parameters)),
         ("nodes", grouped(report.node_count as u64)),
     ];
@@ -61,18 +61,13 @@ fn text(report: &InspectReport, nodes: Option<String>) -> String {
     }
     let operators = report.operators.iter().map(|(name, count)| vec![name.clone(), grouped(*count as u64)]);
     let step = |step: &PlanStep| {
-        vec![
-            step.outputs.join(", "),
-            format!("{}({})", step.kernel, step.inputs.join(", ")),
-            step.node.clone(),
-        ]
+        let call = format!("{}({})", step.kernel, step.inputs.join(", "));
+        vec![step.outputs.join(", "), call, step.node.clone()]
     };
+    let metadata = report.metadata.iter().map(|(key, value)| vec![key.clone(), shortened(value)]);
     let sections = [
         ("Model", table("<<", facts.map(|(name, value)| vec![name.to_owned(), value]))),
-        (
-            "Metadata",
-            table("<<", report.metadata.iter().map(|(key, value)| vec![key.clone(), shortened(value)])),
-        ),
+        ("Metadata", table("<<", metadata)),
         ("Inputs", inputs),
         ("Outputs", table("<<", report.outputs.iter().map(port))),
         ("Operators", table("<>", operators)),
@@ -80,11 +75,11 @@ fn text(report: &InspectReport, nodes: Option<String>) -> String {
         ("Plan", table("<<<", report.plan.iter().flatten().map(step))),
     ];
     let sections = sections.iter().filter(|(_, body)| !body.is_empty());
-    sections.map(|(title, body)| format!("{title}\n{body}")).collect::<Vec<_>>().join("\n\n")
+    sections.map(|(title, body)| format!("{title}\n{body}")).join("\n\n")
 }
 
 fn shortened(text: &str) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = text.split_whitespace().join(" ");
     match line.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}...", &line[..end]),
         None => line,

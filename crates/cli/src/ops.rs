@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use itertools::Itertools;
 use sardonyx::reports::{NeededOperators, SupportedOperators, domain_name};
 use sardonyx::{Model, Operator, OperatorUse, Result, Support};
 
@@ -31,15 +32,12 @@ impl Ops {
 }
 
 fn supported_text(all: &[Operator]) -> String {
-    let row = |operator: &Operator| {
-        let versions: Vec<_> = operator.versions.iter().map(i64::to_string).collect();
-        vec![operator.name.clone(), versions.join(", ")]
-    };
+    let row = |operator: &Operator| vec![operator.name.clone(), operator.versions.iter().join(", ")];
     let section = |operators: &[Operator]| {
         let (domain, count) = (domain_name(&operators[0].domain), counted(operators.len(), "operator"));
         format!("{domain}: {count}, with their versions\n{}", table("<<", operators.iter().map(row)))
     };
-    all.chunk_by(|a, b| a.domain == b.domain).map(section).collect::<Vec<_>>().join("\n\n")
+    all.chunk_by(|a, b| a.domain == b.domain).map(section).join("\n\n")
 }
 
 fn needed_text(needed: &[OperatorUse], missing: usize) -> String {

@@ -128,8 +128,8 @@ impl Train {
             .session(SessionOptions::new().threads(self.threads.unwrap_or(0)));
         let options = self.head.into_iter().fold(options, TrainOptions::new_head);
         let options = self.batch_size.into_iter().fold(options, TrainOptions::batch_size);
-        let options = self.of.as_deref().into_iter().fold(options, TrainOptions::output);
-        let options = self.target.as_deref().into_iter().fold(options, TrainOptions::target);
+        let options = self.of.iter().fold(options, TrainOptions::output);
+        let options = self.target.iter().fold(options, TrainOptions::target);
         self.checkpoint.iter().fold(options, TrainOptions::checkpoint)
     }
 

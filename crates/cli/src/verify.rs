@@ -5,26 +5,19 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use sardonyx::{Report, Result, VerifyOptions};
 
-use crate::args::{Running, tolerance};
+use crate::args::{Running, Tolerances};
 use crate::text::{print, print_json, tell};
 
 #[derive(Args)]
+#[command(mut_arg("rtol", |arg| arg.help("The relative tolerance [default: that of the model's data.json, or 1e-3]")))]
+#[command(mut_arg("atol", |arg| arg.help("The absolute tolerance [default: that of the model's data.json, or 1e-7]")))]
 pub struct Verify {
     /// A Model Zoo folder or .tar.gz, an .onnx file with test data beside it, or a folder of those
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
 
-    /// The relative tolerance [default: that of the model's data.json, or 1e-3]
-    #[arg(long, value_name = "R", value_parser = tolerance)]
-    rtol: Option<f64>,
-
-    /// The absolute tolerance [default: that of the model's data.json, or 1e-7]
-    #[arg(long, value_name = "A", value_parser = tolerance)]
-    atol: Option<f64>,
-
-    /// Ask for a difference under 1.5 * 10^-N instead, as NumPy's assert_almost_equal does
-    #[arg(long, value_name = "N", conflicts_with_all = ["rtol", "atol"], allow_negative_numbers = true)]
-    decimal: Option<i32>,
+    #[command(flatten)]
+    tolerances: Tolerances,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -37,7 +30,11 @@ pub struct Verify {
 impl Verify {
     /// Whether everything passed.
     pub fn execute(&self) -> Result<bool> {
-        let options = self.options();
+        let options =
+            VerifyOptions::new().session(self.running.session_options()).run(self.running.run_options());
+        let options = self.tolerances.rtol.into_iter().fold(options, VerifyOptions::rtol);
+        let options = self.tolerances.atol.into_iter().fold(options, VerifyOptions::atol);
+        let options = self.tolerances.decimal.into_iter().fold(options, VerifyOptions::decimal);
         // A path without models is passed on as it is, so that the report says why it fails.
         let found = |path: &PathBuf| sardonyx::find_models(path).unwrap_or_else(|_| vec![path.clone()]);
         let jobs: Vec<PathBuf> = self.paths.iter().flat_map(found).collect();
@@ -60,14 +57,6 @@ impl Verify {
         let report = Report::from_iter(models);
         if self.json { print_json(&report) } else { print(report.tally()) }?;
         Ok(report.passed())
-    }
-
-    fn options(&self) -> VerifyOptions {
-        let options =
-            VerifyOptions::new().session(self.running.session_options()).run(self.running.run_options());
-        let options = self.rtol.into_iter().fold(options, VerifyOptions::rtol);
-        let options = self.atol.into_iter().fold(options, VerifyOptions::atol);
-        self.decimal.into_iter().fold(options, VerifyOptions::decimal)
     }
 }
 

@@ -2,16 +2,22 @@
 
 use std::str::FromStr;
 
+use derive_setters::Setters;
 use sardonyx_tensor::{Error, Result, bail, err};
 
 /// How tables and other text files are read. What is not set is taken from the file, and a file that can
 /// be read in two ways is an error that names the choice to make.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Setters)]
+#[setters(strip_option)]
 #[must_use]
 pub struct TableOptions {
+    /// The character between cells.
     pub(super) delimiter: Option<Delimiter>,
+    /// The character before a number's fraction. The other of the two may group thousands.
     pub(super) decimal_mark: Option<DecimalMark>,
+    /// Whether the first row under any titles is a header, or every row is a sample.
     pub(super) header: Option<bool>,
+    /// The encoding of a file that has no byte-order mark, if it is not UTF-8.
     pub(super) encoding: Encoding,
 }
 
@@ -19,30 +25,6 @@ impl TableOptions {
     /// Options that leave every choice to the file's contents.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// The character between cells.
-    pub fn delimiter(mut self, delimiter: Delimiter) -> Self {
-        self.delimiter = Some(delimiter);
-        self
-    }
-
-    /// The character before a number's fraction. The other of the two may group thousands.
-    pub fn decimal_mark(mut self, mark: DecimalMark) -> Self {
-        self.decimal_mark = Some(mark);
-        self
-    }
-
-    /// Whether the first row under any titles is a header, or every row is a sample.
-    pub fn header(mut self, header: bool) -> Self {
-        self.header = Some(header);
-        self
-    }
-
-    /// The encoding of a file that has no byte-order mark, if it is not UTF-8.
-    pub fn encoding(mut self, encoding: Encoding) -> Self {
-        self.encoding = encoding;
-        self
     }
 }
 

@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use itertools::Itertools;
 use sardonyx_graph::{TensorType, Type, ValueInfo};
 use sardonyx_tensor::{DType, Error, Result, Value, err};
 
@@ -69,11 +70,8 @@ impl<'a> Reading<'a> {
             Format::Text => {
                 let takes_lines =
                     |to: &&TensorType| to.dtype == Some(DType::String) && table::takes_one_column(to);
-                return match self
-                    .target_tensor()
-                    .filter(takes_lines)
-                    .filter(|_| self.table.delimiter.is_none())
-                {
+                let by_lines = self.target_tensor().filter(takes_lines);
+                return match by_lines.filter(|_| self.table.delimiter.is_none()) {
                     Some(declared) => {
                         let has_header = self.table.header == Some(true);
                         Ok(Contents::One(table::read_lines(&text()?, has_header, declared)?.into()))
@@ -133,9 +131,8 @@ impl<'a> Reading<'a> {
             name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
         };
         self.input_named(heading).or_else(|| {
-            let wanted = plain(heading);
-            let mut similar = self.inputs.iter().filter(|input| plain(&input.name) == wanted);
-            similar.next().filter(|_| !wanted.is_empty() && similar.next().is_none())
+            let wanted = Some(plain(heading)).filter(|wanted| !wanted.is_empty())?;
+            self.inputs.iter().filter(|input| plain(&input.name) == wanted).exactly_one().ok()
         })
     }
 }

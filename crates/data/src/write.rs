@@ -1,8 +1,8 @@
-use std::collections::HashSet;
 use std::path::Path;
 
+use itertools::Itertools;
 use sardonyx_graph::Model;
-use sardonyx_tensor::{DType, Map, Result, Tensor, Value, bail, err};
+use sardonyx_tensor::{DType, Error, Map, Result, Tensor, Value, bail, err};
 
 use super::scalars::scalars;
 use super::{Format, PixelRange, extension, numpy, picture, safetensors, table, to_json};
@@ -12,9 +12,7 @@ use sardonyx_format::{file, write_file, write_value};
 
 /// Checks, ahead of a long run, that a file of this name can take so many values.
 pub fn check_destination(path: &Path, count: usize) -> Result<()> {
-    format_for(path, count)
-        .map(drop)
-        .map_err(|error| error.at(format_args!("cannot write {}", path.display())))
+    format_for(path, count).map(drop).map_err(cannot_write(path))
 }
 
 /// Writes values by name, atomically, in the format of the file's extension.
@@ -28,8 +26,7 @@ pub fn write_weights(path: &Path, values: &[(&str, &Value)], model: &Model) -> R
 }
 
 fn write_with(path: &Path, values: &[(&str, &Value)], access: &Access) -> Result<()> {
-    let bytes =
-        encode(path, values).map_err(|error| error.at(format_args!("cannot write {}", path.display())))?;
+    let bytes = encode(path, values).map_err(cannot_write(path))?;
     atomic::write(path, access, |sink| sink(&bytes))
 }
 
@@ -40,13 +37,16 @@ pub fn save_picture(path: impl AsRef<Path>, tensor: &Tensor, range: PixelRange) 
         Format::Image => picture::encode(tensor, &extension(path), Some(range)),
         _ => bail!(Input, "a pixel range is for a picture, such as a .png file"),
     });
-    write_file(path, &bytes.map_err(|error| error.at(format_args!("cannot write {}", path.display())))?)
+    write_file(path, &bytes.map_err(cannot_write(path))?)
+}
+
+fn cannot_write(path: &Path) -> impl Fn(Error) -> Error {
+    move |error| error.at(format_args!("cannot write {}", path.display()))
 }
 
 /// Refuses two values that would be stored under one name, such as a sequence `a` and a tensor `a.0`.
 pub(super) fn check_distinct<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()> {
-    let mut seen = HashSet::new();
-    match names.into_iter().find(|name| !seen.insert(*name)) {
+    match names.into_iter().duplicates().next() {
         Some(name) => Err(err!(Input, "two values would be named {name:?}")
             .with_hint("write them to .json, or choose one with --fetch")),
         None => Ok(()),

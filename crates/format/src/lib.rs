@@ -17,7 +17,7 @@ mod wire;
 
 pub use atomic::write_file;
 pub use onnx::{
-    WeightPlacement, load_model, model_from_bytes, model_from_reader, model_to_bytes,
-    model_to_unlimited_bytes, read_tensor, read_value, save_model, save_model_beside, write_value,
+    SaveOptions, load_model, model_from_bytes, model_from_reader, model_to_bytes, model_to_unlimited_bytes,
+    read_tensor, read_value, save_model, save_model_beside, write_value,
 };
 pub use temporary::clean_up_on_signals;

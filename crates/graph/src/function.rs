@@ -2,6 +2,8 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::OnceLock;
 
+use itertools::Itertools;
+
 use crate::unfolding::FunctionSizes;
 use crate::{Annotations, Attribute, AttributeValue, Node, OpsetImport, ValueInfo, canonical_domain};
 
@@ -23,9 +25,13 @@ pub struct Function {
 }
 
 impl Function {
+    /// Its canonical domain, name and overload, which together identify it in a model.
+    pub fn id(&self) -> [&str; 3] {
+        [canonical_domain(&self.domain), &self.name, &self.overload]
+    }
+
     pub fn is_called_by(&self, node: &Node) -> bool {
-        (canonical_domain(&self.domain), &self.name, &self.overload)
-            == (canonical_domain(&node.domain), &node.op_type, &node.overload)
+        self.id() == [canonical_domain(&node.domain), &node.op_type, &node.overload]
     }
 
     /// The body specialised for a call: attribute references are resolved, and omitted inputs are cleared.
@@ -56,8 +62,7 @@ impl Function {
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [&self.domain, &self.name, &self.overload].map(String::as_str);
-        let named: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-        write!(f, "function {:?}", named.join(":"))
+        write!(f, "function {:?}", parts.into_iter().filter(|part| !part.is_empty()).join(":"))
     }
 }
 
@@ -70,10 +75,7 @@ pub struct FunctionIndex {
 
 impl FunctionIndex {
     pub fn new(functions: &[Function]) -> Self {
-        let mut by_name = HashMap::<String, Vec<usize>>::new();
-        for (position, function) in functions.iter().enumerate() {
-            by_name.entry(function.name.clone()).or_default().push(position);
-        }
+        let by_name = functions.iter().map(|function| function.name.clone()).zip(0..).into_group_map();
         Self { by_name, sizes: OnceLock::new() }
     }
 
@@ -81,12 +83,14 @@ impl FunctionIndex {
         self.sizes.get_or_init(|| FunctionSizes::of(functions, self))
     }
 
+    /// For each function, whether it leads to one that calls itself.
+    pub fn never_ends(&self, functions: &[Function]) -> &[bool] {
+        &self.sizes(functions).never_ends
+    }
+
     /// The callee's position in `functions`. If a function is defined twice, the later definition wins.
     pub fn position(&self, functions: &[Function], call: &Node) -> Option<usize> {
-        self.by_name
-            .get(&call.op_type)?
-            .iter()
-            .copied()
-            .rfind(|&position| functions[position].is_called_by(call))
+        let namesakes = self.by_name.get(&call.op_type)?;
+        namesakes.iter().copied().rfind(|&position| functions[position].is_called_by(call))
     }
 }

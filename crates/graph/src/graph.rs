@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use crate::{Annotations, Node, Type, Weight};
+use crate::{Annotations, Axis, Node, Type, Weight};
 
 /// A model's main graph, or the body of a node such as `If` or `Loop`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +46,11 @@ impl ValueInfo {
     pub fn new(name: impl Into<String>, ty: impl Into<Option<Type>>) -> Self {
         Self { name: name.into(), ty: ty.into(), annotations: Annotations::default() }
     }
+
+    /// The declared axes. There are none unless it is a tensor of known rank.
+    pub fn axes(&self) -> &[Axis] {
+        self.ty.as_ref().and_then(Type::shape).unwrap_or_default()
+    }
 }
 
 impl Initializer {
@@ -55,10 +60,18 @@ impl Initializer {
 }
 
 impl Graph {
-    /// The names of the dense and sparse initializers.
+    /// The dense initializers, and the values of the sparse ones.
+    pub fn weights(&self) -> impl Iterator<Item = &Initializer> {
+        self.initializers.iter().chain(self.sparse_initializers.iter().map(|sparse| &sparse.values))
+    }
+
     pub fn weight_names(&self) -> impl Iterator<Item = &str> {
-        let sparse = self.sparse_initializers.iter().map(|sparse| &sparse.values);
-        self.initializers.iter().chain(sparse).map(|initializer| initializer.name.as_str())
+        self.weights().map(|weight| weight.name.as_str())
+    }
+
+    pub fn retain_weights(&mut self, stays: impl Fn(&str) -> bool) {
+        self.initializers.retain(|weight| stays(&weight.name));
+        self.sparse_initializers.retain(|sparse| stays(&sparse.values.name));
     }
 
     /// The inputs that have no default.
@@ -73,6 +86,11 @@ impl Graph {
         inputs.chain(self.weight_names()).chain(self.nodes.iter().flat_map(Node::named_outputs))
     }
 
+    /// The names that the nodes use, and then those of the outputs.
+    pub fn used_names(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().flat_map(Node::used_names).chain(self.outputs.iter().map(|port| port.name.as_str()))
+    }
+
     /// The graph's inputs, outputs and `value_info` entries.
     pub fn declarations(&self) -> impl Iterator<Item = &ValueInfo> {
         self.inputs.iter().chain(&self.outputs).chain(&self.value_infos)
@@ -85,5 +103,10 @@ impl Graph {
     /// The nodes of this graph and of all its subgraphs, in pre-order.
     pub fn all_nodes(&self) -> impl Iterator<Item = &Node> {
         Node::walk(&self.nodes)
+    }
+
+    /// This graph and all its subgraphs, in pre-order.
+    pub fn all_graphs(&self) -> impl Iterator<Item = &Graph> {
+        std::iter::once(self).chain(self.all_nodes().flat_map(Node::subgraphs))
     }
 }

@@ -21,7 +21,7 @@ pub use attribute::{Attribute, AttributeValue};
 pub use dim::{Dim, Dims, ShowDims, Symbol};
 pub use function::{Function, FunctionIndex};
 pub use graph::{Graph, Initializer, SparseInitializer, ValueInfo};
-pub use model::{Annotations, Model, OpsetImport, canonical_domain, version_in};
+pub use model::{Annotations, Model, OpsetImport, canonical_domain, domain_name, version_in};
 pub use node::Node;
 pub use types::{Axis, AxisSize, TensorType, Type, TypeKind, fits};
 pub use unfolding::Unfolding;

@@ -38,6 +38,11 @@ pub fn canonical_domain(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
 
+/// The name to show for a domain. That of the standard operators is empty in a file.
+pub fn domain_name(domain: &str) -> &str {
+    if domain.is_empty() { "ai.onnx" } else { domain }
+}
+
 /// The version at which a domain is imported: the highest, if there are several.
 pub fn version_in(imports: &[OpsetImport], domain: &str) -> Option<i64> {
     let domain = canonical_domain(domain);

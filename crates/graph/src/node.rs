@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use crate::{Annotations, Attribute, AttributeValue, Graph, canonical_domain};
+use crate::{Annotations, Attribute, AttributeValue, Graph, Weight, canonical_domain};
 
 /// One use of an operator. An empty name marks an omitted optional input or output.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,6 +26,16 @@ impl Node {
         Self::new("Identity", vec![input.into()], vec![output.into()])
     }
 
+    pub fn constant(weight: Weight, output: impl Into<String>) -> Self {
+        Self::new("Constant", Vec::new(), vec![output.into()]).with_attribute("value", weight)
+    }
+
+    #[must_use]
+    pub fn with_attribute(mut self, name: &str, value: impl Into<AttributeValue>) -> Self {
+        self.set_attribute(name, value);
+        self
+    }
+
     /// Whether the node is the operator `op_type` of the default domain.
     pub fn is(&self, op_type: &str) -> bool {
         self.op_type == op_type && canonical_domain(&self.domain).is_empty()
@@ -40,13 +50,17 @@ impl Node {
         self.outputs.get(index).map(String::as_str).filter(|name| !name.is_empty())
     }
 
+    pub fn named_inputs(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty())
+    }
+
     pub fn named_outputs(&self) -> impl Iterator<Item = &str> {
         self.outputs.iter().map(String::as_str).filter(|name| !name.is_empty())
     }
 
     /// The node's explicit inputs, then its [implicit inputs](Self::captures).
     pub fn used_names(&self) -> impl Iterator<Item = &str> {
-        self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).chain(self.captures())
+        self.named_inputs().chain(self.captures())
     }
 
     pub fn set_attribute(&mut self, name: &str, value: impl Into<AttributeValue>) {
@@ -84,10 +98,8 @@ impl Node {
         let (mut captures, mut seen) = (Vec::new(), HashSet::new());
         for graph in self.subgraphs() {
             let own: HashSet<&str> = graph.defined_names().collect();
-            let taken = graph.nodes.iter().flat_map(Node::used_names);
-            let used = taken.chain(graph.outputs.iter().map(|output| output.name.as_str()));
-            captures
-                .extend(used.filter(|name| !name.is_empty() && !own.contains(name) && seen.insert(*name)));
+            let outer = graph.used_names().filter(|name| !name.is_empty() && !own.contains(name));
+            captures.extend(outer.filter(|name| seen.insert(*name)));
         }
         captures
     }
@@ -117,7 +129,7 @@ impl Node {
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let op_type = self.op_type.escape_debug();
-        match self.outputs.iter().find(|output| !output.is_empty()) {
+        match self.named_outputs().next() {
             Some(output) if self.name.is_empty() => write!(f, "the {op_type} node that computes {output:?}"),
             _ => write!(f, "{op_type} node {:?}", self.name),
         }

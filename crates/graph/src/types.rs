@@ -56,6 +56,10 @@ pub enum AxisSize {
 }
 
 impl Type {
+    pub fn tensor(dtype: DType, shape: Option<Vec<Axis>>) -> Self {
+        TypeKind::Tensor(TensorType { dtype: Some(dtype), shape }).into()
+    }
+
     /// The tensor type itself, or the one nested in a sequence, optional or map.
     pub fn innermost_mut(&mut self) -> Option<&mut TensorType> {
         match &mut self.kind {

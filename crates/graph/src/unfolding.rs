@@ -20,8 +20,9 @@ impl Unfolding {
         let sizes = index.sizes(functions);
         let own = Node::walk(nodes).count() + sizes.written;
         let allowed = Limit::Unfolding.get().saturating_add(16 * own);
+        let is_recursive = sizes.never_ends.contains(&true);
         let is_hopeless = unfolded_size(nodes, functions, index, &sizes.unfolded) > allowed;
-        Self { nodes: if is_hopeless { 0 } else { allowed }, is_recursive: sizes.is_recursive }
+        Self { nodes: if is_hopeless { 0 } else { allowed }, is_recursive }
     }
 
     pub fn spend(self, nodes: usize) -> Result<Self> {
@@ -57,29 +58,30 @@ pub(crate) struct FunctionSizes {
     written: usize,
     /// The size of each function with its calls inlined. A recursive call adds nothing.
     unfolded: Vec<usize>,
-    is_recursive: bool,
+    /// For each function, whether it leads to one that calls itself.
+    pub never_ends: Vec<bool>,
 }
 
 impl FunctionSizes {
     pub fn of(functions: &[Function], index: &FunctionIndex) -> Self {
-        let (mut unfolded, mut is_recursive) = (vec![0; functions.len()], false);
+        let (mut unfolded, mut never_ends) = (vec![0; functions.len()], vec![false; functions.len()]);
         let (mut entered, mut done) = (vec![false; functions.len()], vec![false; functions.len()]);
         let mut pending: Vec<_> = (0..functions.len()).map(|position| (position, false)).collect();
         while let Some((position, callees_done)) = pending.pop() {
             let nodes = &functions[position].nodes;
+            let callees = || Node::walk(nodes).filter_map(|node| index.position(functions, node));
             if callees_done {
                 unfolded[position] = unfolded_size(nodes, functions, index, &unfolded);
+                // A callee that is not done by now is among this function's callers.
+                never_ends[position] = callees().any(|callee| !done[callee] || never_ends[callee]);
                 done[position] = true;
-            } else if std::mem::replace(&mut entered[position], true) {
-                is_recursive |= !done[position];
-            } else {
+            } else if !std::mem::replace(&mut entered[position], true) {
                 pending.push((position, true));
-                let callees = Node::walk(nodes).filter_map(|node| index.position(functions, node));
-                pending.extend(callees.map(|callee| (callee, false)));
+                pending.extend(callees().map(|callee| (callee, false)));
             }
         }
         let written = functions.iter().map(|function| Node::walk(&function.nodes).count()).sum();
-        Self { written, unfolded, is_recursive }
+        Self { written, unfolded, never_ends }
     }
 }
 

@@ -54,6 +54,10 @@ impl<'a> GraphView<'a> {
         self.graph().map_or(&[], |graph| &graph.initializers)
     }
 
+    pub fn weight_names(self) -> Vec<&'a str> {
+        self.graph().into_iter().flat_map(Graph::weight_names).collect()
+    }
+
     pub fn sparse_initializers(self) -> &'a [SparseInitializer] {
         self.graph().map_or(&[], |graph| &graph.sparse_initializers)
     }
@@ -61,8 +65,7 @@ impl<'a> GraphView<'a> {
     /// The `value_info` entries, then the outputs, then the inputs.
     pub fn declarations(self) -> impl Iterator<Item = &'a ValueInfo> {
         let (Self::Graph(Graph { value_infos, .. }) | Self::Function(Function { value_infos, .. })) = self;
-        value_infos
-            .iter()
-            .chain(self.graph().into_iter().flat_map(|graph| graph.outputs.iter().chain(&graph.inputs)))
+        let ports = self.graph().into_iter().flat_map(|graph| graph.outputs.iter().chain(&graph.inputs));
+        value_infos.iter().chain(ports)
     }
 }

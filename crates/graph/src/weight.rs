@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use sardonyx_tensor::{DType, Result, Tensor};
 
+use crate::{AxisSize, Type};
+
 /// A stored tensor, whose elements may still be in a file. Cloning shares them.
 #[derive(Clone, Debug)]
 pub enum Weight {
@@ -70,6 +72,11 @@ impl Weight {
             Weight::Loaded(tensor) => tensor.shape(),
             Weight::Deferred(source) => source.shape(),
         }
+    }
+
+    pub fn ty(&self) -> Type {
+        let axis = |&size: &usize| size.try_into().map_or(AxisSize::Unknown, AxisSize::Value).into();
+        Type::tensor(self.dtype(), Some(self.shape().iter().map(axis).collect()))
     }
 
     /// The number of elements.

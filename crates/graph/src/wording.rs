@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use sardonyx_tensor::Error;
+use sardonyx_tensor::{Error, err};
 
 /// How many items a message lists.
 const LISTED: usize = 8;
@@ -29,6 +29,11 @@ pub fn suggest<'a>(error: Error, name: &str, candidates: impl Iterator<Item = &'
         Some((0.8.., other)) => error.with_hint(format!("did you mean {other:?}?")),
         _ => error,
     }
+}
+
+/// The error for a name that is none of the model's inputs, weights or other `noun`s.
+pub fn no_such<'a>(noun: &str, name: &str, candidates: impl Iterator<Item = &'a str>) -> Error {
+    suggest(err!(Input, "the model has no {noun} named {name:?}"), name, candidates)
 }
 
 /// Formats a count as `1 node` or `2 nodes`.

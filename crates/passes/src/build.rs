@@ -6,13 +6,14 @@ use sardonyx_ops::schema;
 use sardonyx_tensor::ErrorKind;
 
 use crate::check::{check_node, validate};
-use crate::compose::{adopt, merge_definitions};
+use crate::compose::adopt_part;
 use crate::convert::{NEWEST_OPSET, check_target, least_ir_version, set_ir_version};
 use crate::extract::{is_complete, remove_port_value_infos};
 use crate::prelude::*;
-use crate::rewriter::Keep;
-use crate::wiring::{elide_identities, eliminate_dead_code, rename_in_node, splice, uniquify_node_names};
-use crate::wording::{counted, suggest};
+use crate::wiring::{
+    elide_identities, eliminate_dead_code, rename_in_node, splice, uniquify_node_names, why_unavailable,
+};
+use crate::wording::{counted, no_such, suggest};
 
 /// Builds a model node by node, referring to values by name. A step that fails changes nothing.
 pub struct Builder {
@@ -25,7 +26,7 @@ pub struct Builder {
     /// The requested outputs, each with the value that it exposes.
     outputs: Vec<(ValueInfo, String)>,
     /// Generated names, which are renamed if the caller wants one of them for an output.
-    invented: Names,
+    generated: HashSet<String>,
 }
 
 impl Builder {
@@ -51,17 +52,9 @@ impl Builder {
     }
 
     fn on(mut model: Model, source: Option<Model>) -> Result<Self> {
-        let mut rewriter = GraphRewriter::new(&model, Trust::Shapes)?;
-        rewriter.begin(&mut Keep, &mut model)?;
+        let mut rewriter = GraphRewriter::reopen(&mut model, Trust::Shapes)?;
         rewriter.stem.clear();
-        Ok(Self {
-            rewriter,
-            model,
-            source,
-            open: Vec::new(),
-            outputs: Vec::new(),
-            invented: Names::default(),
-        })
+        Ok(Self { rewriter, model, source, open: vec![], outputs: vec![], generated: HashSet::new() })
     }
 
     pub fn opset(&self) -> i64 {
@@ -77,7 +70,7 @@ impl Builder {
             bail!(Input, "the value {name:?} exists only inside a subgraph, and cannot be used outside it");
         }
         let names = self.source.iter().flat_map(|source| source.graph.defined_names());
-        Err(suggest(err!(Input, "the model has no value named {name:?}"), name, names))
+        Err(no_such("value", name, names))
     }
 
     /// Reserves a name in the main graph.
@@ -86,11 +79,7 @@ impl Builder {
             bail!(Input, "{what} belongs to the main graph, and cannot be added inside a subgraph");
         }
         if name.is_empty() || !self.rewriter.names.take(name) {
-            bail!(
-                Input,
-                "{what} cannot be named {name:?}: that name is {}",
-                if name.is_empty() { "empty" } else { "taken" }
-            );
+            bail!(Input, "{what} cannot be named {name:?}: {}", why_unavailable(name));
         }
         Ok(())
     }
@@ -186,11 +175,8 @@ impl Builder {
         if wanted.len() != inputs.len() {
             bail!(Input, "the model takes {}, but is given {}", counted(wanted.len(), "input"), inputs.len());
         }
-        let (mut model, mut part) = (self.model.clone(), callee.clone());
-        for import in &self.model.opsets {
-            part = adopt(&part, canonical_domain(&import.domain), import.version)?;
-        }
-        merge_definitions(&mut model, &mut part);
+        let mut model = self.model.clone();
+        let part = adopt_part(&mut model, callee)?;
         let outputs = self.attempt(inputs, |rewriter| {
             let names = rewriter.name_inputs(None, inputs)?;
             for (input, name) in wanted.iter().zip(&names) {
@@ -231,10 +217,8 @@ impl Builder {
         }
         let first = self.rewriter.nodes().len();
         let outputs = step(&mut self.rewriter).inspect_err(|_| self.rewriter.truncate(first))?;
-        self.rewriter.nodes()[first..]
-            .iter()
-            .flat_map(Node::named_outputs)
-            .for_each(|name| _ = self.invented.take(name));
+        self.generated
+            .extend(self.rewriter.nodes()[first..].iter().flat_map(Node::named_outputs).map(String::from));
         Ok(outputs)
     }
 
@@ -256,18 +240,12 @@ impl Builder {
 
     pub fn output(&mut self, name: &str, value: &str) -> Result<()> {
         let output = ValueInfo::new(name, self.fact(value)?.map(Fact::to_type));
-        let is_listed = self
-            .model
-            .graph
-            .outputs
-            .iter()
-            .chain(self.outputs.iter().map(|(output, _)| output))
-            .any(|output| output.name == name);
-        if is_listed {
+        let mut listed = self.model.graph.outputs.iter().chain(self.outputs.iter().map(|(port, _)| port));
+        if listed.any(|port| port.name == name) {
             bail!(Input, "the model has an output named {name:?} already");
         }
         // A generated name that clashes is renamed when the model is built.
-        if !self.open.is_empty() || (name != value && !self.invented.contains(name)) {
+        if !self.open.is_empty() || (name != value && !self.generated.contains(name)) {
             self.claim(name, "an output")?;
         }
         self.outputs.push((output, value.into()));
@@ -284,19 +262,18 @@ impl Builder {
         let in_the_way = self
             .outputs
             .iter()
-            .filter(|(output, value)| output.name != *value && self.invented.contains(&output.name));
+            .filter(|(output, value)| output.name != *value && self.generated.contains(&output.name));
         let renaming =
             in_the_way.map(|(output, _)| (output.name.clone(), names.fresh(&output.name))).collect();
         self.rewriter.write_into(graph);
         graph.nodes.iter_mut().for_each(|node| rename_in_node(node, &renaming));
         for (output, value) in &self.outputs {
-            graph.nodes.extend(
-                (output.name != *value)
-                    .then(|| Node::identity(renaming.get(value).unwrap_or(value), &output.name)),
-            );
+            if output.name != *value {
+                graph.nodes.push(Node::identity(renaming.get(value).unwrap_or(value), &output.name));
+            }
             graph.outputs.push(output.clone());
         }
-        elide_identities(graph, |name| self.source.is_none() || self.invented.contains(name));
+        elide_identities(graph, |name| self.source.is_none() || self.generated.contains(name));
         eliminate_dead_code(graph, |name| self.rewriter.uses(name).is_some());
         remove_port_value_infos(graph);
         uniquify_node_names(&mut graph.nodes);

@@ -5,7 +5,7 @@ use crate::infer::{describe, describe_with};
 use crate::prelude::*;
 use crate::rewriter::Keep;
 use crate::wiring::{drop_uncalled, eliminate_dead_code, topological_sort};
-use crate::wording::suggest;
+use crate::wording::no_such;
 
 /// The model that computes `outputs` (if empty, the model's own) from `inputs` and any original inputs that it needs.
 pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Model> {
@@ -22,21 +22,14 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
 
     let (graph, mut names) = (&mut model.graph, Names::of(&source.graph));
     let is_cut = |name: &str| inputs.contains(&name);
-    // The producer of a cut may have other outputs that are needed, so the cut output is only renamed.
-    for output in graph.nodes.iter_mut().flat_map(|node| &mut node.outputs).filter(|output| is_cut(output)) {
-        *output = names.fresh(output);
-    }
-    graph.initializers.retain(|weight| !is_cut(&weight.name));
-    graph.sparse_initializers.retain(|sparse| !is_cut(&sparse.values.name));
-    let old_inputs = std::mem::replace(&mut graph.inputs, cuts);
+    detach_cuts(graph, inputs, &mut names);
+    graph.retain_weights(|name| !is_cut(name));
+    let mut old_inputs = std::mem::replace(&mut graph.inputs, cuts);
     eliminate_dead_code(graph, |_| false);
 
-    let results = graph.outputs.iter().map(|output| output.name.as_str());
-    let used: HashSet<String> =
-        graph.nodes.iter().flat_map(Node::used_names).chain(results).map(String::from).collect();
-    graph
-        .inputs
-        .extend(old_inputs.into_iter().filter(|input| used.contains(&input.name) && !is_cut(&input.name)));
+    let used: HashSet<&str> = graph.used_names().filter(|name| !is_cut(name)).collect();
+    old_inputs.retain(|input| used.contains(input.name.as_str()));
+    graph.inputs.extend(old_inputs);
     remove_port_value_infos(graph);
     drop_uncalled(&mut model);
     if model.ir_version < 4 {
@@ -45,14 +38,20 @@ pub fn extract(source: &Model, inputs: &[&str], outputs: &[&str]) -> Result<Mode
     validate(model, [source])
 }
 
+/// The producer of a cut may have other outputs that are needed, so the cut output is only renamed.
+fn detach_cuts(graph: &mut Graph, cuts: &[&str], names: &mut Names) {
+    let outputs = graph.nodes.iter_mut().flat_map(|node| &mut node.outputs);
+    outputs.filter(|name| cuts.contains(&name.as_str())).for_each(|name| *name = names.fresh(name));
+}
+
 /// Makes a cut's static dimensions dynamic unless they hold for empty tensors too: an input rejects other sizes.
 fn free_unproved_sizes(source: &Model, cuts: &mut [ValueInfo]) -> Result<()> {
     let mut rewriter = GraphRewriter::new(source, Trust::Shapes)?;
     rewriter.env.doubt_reshapes();
     let proved = describe_with(source, rewriter)?.graph;
     for cut in cuts {
-        let shape = proved.declarations().find(|value| value.name == cut.name);
-        let shape = shape.and_then(|value| value.ty.as_ref()?.shape()).unwrap_or_default();
+        let shape =
+            proved.declarations().find(|value| value.name == cut.name).map_or(&[][..], ValueInfo::axes);
         for (axis, proved) in cut.ty.iter_mut().flat_map(Type::axes_mut).zip(shape) {
             if axis.fixed().is_some() && proved.fixed().is_none() {
                 axis.size = AxisSize::Unknown;
@@ -65,7 +64,7 @@ fn free_unproved_sizes(source: &Model, cuts: &mut [ValueInfo]) -> Result<()> {
 pub fn remove_port_value_infos(graph: &mut Graph) {
     let ports: HashSet<&str> =
         graph.inputs.iter().chain(&graph.outputs).map(|port| port.name.as_str()).collect();
-    graph.value_infos.retain(|claim| !ports.contains(claim.name.as_str()));
+    graph.value_infos.retain(|info| !ports.contains(info.name.as_str()));
 }
 
 /// Creates typed graph inputs and outputs for a model's values.
@@ -80,12 +79,9 @@ impl<'a> Ports<'a> {
     }
 
     pub fn declare(&self, names: &[&str]) -> Result<Vec<ValueInfo>> {
-        let declared: HashMap<&str, &ValueInfo> = self
-            .described
-            .declarations()
-            .chain(self.source.graph.outputs.iter().filter(|port| is_complete(port)))
-            .map(|value| (value.name.as_str(), value))
-            .collect();
+        let outputs = self.source.graph.outputs.iter().filter(|port| is_complete(port));
+        let declared: HashMap<&str, &ValueInfo> =
+            self.described.declarations().chain(outputs).map(|value| (value.name.as_str(), value)).collect();
         let (defined, mut seen): (HashSet<&str>, _) =
             (self.described.defined_names().collect(), HashSet::new());
         let declare = |&name: &&'_ str| {
@@ -95,25 +91,18 @@ impl<'a> Ports<'a> {
             if !defined.contains(name) {
                 return Err(no_such_value(self.source, name));
             }
-            declared
-                .get(name)
-                .map(|&value| value.clone())
-                .or_else(|| self.of_weight(name))
-                .filter(is_complete)
-                .ok_or_else(|| {
-                    let error = err!(
-                        Unsupported,
-                        "{name:?} cannot be an input or an output: its type or rank is not known"
-                    );
-                    error.with_hint("declare its type first, with `with_type`")
-                })
+            let port = declared.get(name).map(|&value| value.clone()).or_else(|| self.of_weight(name));
+            port.filter(is_complete).ok_or_else(|| {
+                err!(Unsupported, "{name:?} cannot be an input or an output: its type or rank is not known")
+                    .with_hint("declare its type first, with `with_type`")
+            })
         };
         names.iter().map(declare).collect()
     }
 
     fn of_weight(&self, name: &str) -> Option<ValueInfo> {
         let stored = self.described.initializers.iter().find(|stored| stored.name == name)?;
-        Some(ValueInfo::new(name, Fact::constant(stored.weight.clone()).to_type()))
+        Some(ValueInfo::new(name, stored.weight.ty()))
     }
 }
 
@@ -125,15 +114,11 @@ pub fn is_complete(port: &ValueInfo) -> bool {
 }
 
 pub fn no_such_value(model: &Model, name: &str) -> Error {
-    match model
-        .all_nodes()
-        .find(|node| node.subgraphs().any(|graph| graph.defined_names().any(|own| own == name)))
-    {
+    let defines = |graph: &Graph| graph.defined_names().contains(&name);
+    match model.all_nodes().find(|node| node.subgraphs().any(defines)) {
         Some(owner) => err!(Input, "the value {name:?} exists only inside {owner}")
             .with_hint("name a value that goes into that node, or comes out of it"),
-        None => {
-            suggest(err!(Input, "the model has no value named {name:?}"), name, model.graph.defined_names())
-        }
+        None => no_such("value", name, model.graph.defined_names()),
     }
 }
 
@@ -149,17 +134,16 @@ fn shapes_from_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
     if !model.graph.outputs.iter().any(|output| before.contains(&output.name)) {
         return Ok(());
     }
-    let mut rewriter = GraphRewriter::new(model, Trust::Inputs)?;
-    rewriter.begin(&mut Keep, model)?;
+    let mut rewriter = GraphRewriter::reopen(model, Trust::Inputs)?;
     let old_nodes = rewriter.nodes().to_vec();
     rewriter.truncate(0);
     for node in old_nodes {
         let first = rewriter.nodes().len();
-        let measured = match &node.outputs[..] {
-            [output] if before.contains(output) => measure(&mut rewriter, output, cuts).ok().flatten(),
+        let recomputed = match &node.outputs[..] {
+            [output] if before.contains(output) => size_from_cuts(&mut rewriter, output, cuts).ok().flatten(),
             _ => None,
         };
-        if let Some(value) = measured {
+        if let Some(value) = recomputed {
             rewriter.substitute(&node, &[value], first)?;
         } else {
             rewriter.truncate(first);
@@ -168,20 +152,12 @@ fn shapes_from_cuts(model: &mut Model, cuts: &[&str]) -> Result<()> {
     }
     rewriter.close(&mut Keep, &mut model.graph)?;
     // A size may now come from a cut that is computed later, so detach the cuts' producers and sort again.
-    let inputs: Vec<_> = model
-        .graph
-        .nodes
-        .iter_mut()
-        .flat_map(|node| &mut node.outputs)
-        .filter(|name| cuts.contains(&name.as_str()))
-        .collect();
-    let mut names = rewriter.names;
-    inputs.into_iter().for_each(|name| *name = names.fresh(name));
+    detach_cuts(&mut model.graph, cuts, &mut rewriter.names);
     topological_sort(&mut model.graph.nodes)
 }
 
 /// Recomputes a scalar or vector from the cuts' shapes, if each element is a constant or a dimension of a cut.
-fn measure(rewriter: &mut GraphRewriter, name: &str, cuts: &[&str]) -> Result<Option<String>> {
+fn size_from_cuts(rewriter: &mut GraphRewriter, name: &str, cuts: &[&str]) -> Result<Option<String>> {
     let (Some(sizes), rank @ ..=1) = (rewriter.fact(name).and_then(Fact::sizes), rewriter.rank(name)?) else {
         return Ok(None);
     };

@@ -17,11 +17,11 @@ pub fn describe(model: &Model) -> Result<Model> {
 
 pub fn describe_with(model: &Model, mut rewriter: GraphRewriter) -> Result<Model> {
     let mut model = model.clone();
-    let mut pass = InferPass { adds: true, keeps_sizes: true, functions: HashMap::new(), calls: Vec::new() };
+    let mut pass = InferPass { adds: true, keeps_sizes: true, ..InferPass::default() };
     rewriter.rewrite(&mut pass, &mut model)?;
     for (position, types) in pass.functions {
         let function = &mut model.functions[position];
-        let claimed: HashSet<&str> = function.value_infos.iter().map(|claim| claim.name.as_str()).collect();
+        let claimed: HashSet<&str> = function.value_infos.iter().map(|info| info.name.as_str()).collect();
         let names =
             function.nodes.iter().flat_map(Node::named_outputs).filter(|name| !claimed.contains(name));
         let agreed: Vec<_> =
@@ -34,16 +34,16 @@ pub fn describe_with(model: &Model, mut rewriter: GraphRewriter) -> Result<Model
 
 /// Updates the existing declared shapes after an edit. With `sizes_freed`, drops static sizes that cannot be proved.
 pub fn refresh_shapes(model: &mut Model, sizes_freed: bool) -> Result<()> {
-    let mut pass =
-        InferPass { adds: false, keeps_sizes: !sizes_freed, functions: HashMap::new(), calls: Vec::new() };
+    let mut pass = InferPass { keeps_sizes: !sizes_freed, ..InferPass::default() };
     if sizes_freed {
-        let claims = model.functions.iter_mut().flat_map(|function| &mut function.value_infos);
-        claims.flat_map(|claim| &mut claim.ty).for_each(forget_sizes);
+        let infos = model.functions.iter_mut().flat_map(|function| &mut function.value_infos);
+        infos.flat_map(|info| &mut info.ty).for_each(forget_sizes);
     }
     GraphRewriter::new(model, if sizes_freed { Trust::Names } else { Trust::Shapes })?
         .rewrite(&mut pass, model)
 }
 
+#[derive(Default)]
 struct InferPass {
     adds: bool,
     /// Whether an input or output keeps a declared static size where inference finds none.
@@ -62,11 +62,9 @@ impl Pass for InferPass {
             self.calls.push(callee);
             let body = rewriter.rewrite_call(self, callee, &node)?;
             self.calls.pop();
-            let mut found: HashMap<_, _> = body
-                .declarations()
-                .filter(|_| fault.is_none())
-                .map(|value| (value.name.clone(), value.ty.clone()))
-                .collect();
+            let values = body.declarations().filter(|_| fault.is_none());
+            let mut found: HashMap<_, _> =
+                values.map(|value| (value.name.clone(), value.ty.clone())).collect();
             if let Some(earlier) = self.functions.get(&callee) {
                 found.retain(|name, ty| earlier.get(name) == Some(ty));
             }
@@ -89,10 +87,9 @@ impl Pass for InferPass {
         for port in inputs.chain(&mut graph.outputs) {
             update(port, rewriter.fact(&port.name), self.keeps_sizes, is_main && !self.adds);
         }
-        graph
-            .value_infos
-            .iter_mut()
-            .for_each(|claim| update(claim, rewriter.fact(&claim.name), false, false));
+        for value in &mut graph.value_infos {
+            update(value, rewriter.fact(&value.name), false, false);
+        }
         Ok(())
     }
 }

@@ -23,7 +23,7 @@ mod wiring;
 
 pub use build::Builder;
 pub use check::{Problem, Severity, check};
-pub use compose::{Composition, compose};
+pub use compose::{ComposeOptions, compose};
 pub use convert::convert;
 pub use extract::extract;
 pub use grad::{expand_gradient_nodes, grad, has_gradient_nodes};

@@ -2,6 +2,7 @@
 
 pub use std::collections::{HashMap, HashSet};
 
+pub use itertools::Itertools;
 pub use sardonyx_graph::{
     Attribute, AttributeValue, AxisSize, Dim, Function, Graph, Initializer, Model, Node, OpsetImport, Type,
     TypeKind, UseDef, ValueInfo, Weight, canonical_domain,

@@ -3,7 +3,7 @@
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyString};
-use sardonyx::{AttributeValue, Dim, Operand, Type};
+use sardonyx::{AttributeValue, Dim, NodeBuilder, Operand, Type};
 
 use crate::arrays::{element_type, to_own_tensor};
 use crate::callbacks::{pass_through, resumed};
@@ -90,25 +90,23 @@ fn attribute(object: &Bound<PyAny>) -> Result<AttributeValue> {
     } else if let Ok(bytes) = object.cast::<PyBytes>() {
         bytes.as_bytes().into()
     } else {
-        let scalar =
-            || object.extract::<i64>().map(Into::into).or_else(|_| object.extract::<f64>().map(Into::into));
-        let numbers = || {
-            object
-                .extract::<Vec<i64>>()
-                .map(Into::into)
-                .or_else(|_| object.extract::<Vec<f32>>().map(Into::into))
-        };
-        let text = || {
-            object
-                .extract::<String>()
-                .map(Into::into)
-                .or_else(|_| object.extract::<Vec<String>>().map(Into::into))
-        };
-        let wrong = |_| {
-            Failure::input("it must be a number, a string, a list of those, an array, a type or a subgraph")
-        };
-        scalar().or_else(|_| numbers()).or_else(|_| text()).map_err(wrong)?
+        let kinds = [
+            extracted::<i64>,
+            extracted::<f64>,
+            extracted::<Vec<i64>>,
+            extracted::<Vec<f32>>,
+            extracted::<String>,
+            extracted::<Vec<String>>,
+        ];
+        let wrong = "it must be a number, a string, a list of those, an array, a type or a subgraph";
+        kinds.iter().find_map(|kind| kind(object)).ok_or_else(|| Failure::input(wrong))?
     })
+}
+
+fn extracted<'py, T: FromPyObjectOwned<'py> + Into<AttributeValue>>(
+    object: &Bound<'py, PyAny>,
+) -> Option<AttributeValue> {
+    object.extract::<T>().ok().map(Into::into)
 }
 
 #[pymethods]
@@ -152,15 +150,13 @@ impl Builder {
         outputs: usize,
     ) -> Result<Vec<Var>> {
         let (op_type, domain, name, opset) = identity;
-        let node = opset
-            .into_iter()
-            .fold(self.0.op(&op_type).domain(&domain).name(&name), |node, opset| node.opset(opset));
+        let node = self.0.op(&op_type).domain(&domain).name(&name);
+        let node = opset.into_iter().fold(node, NodeBuilder::opset);
         let mut node = node.inputs(inputs.iter().map(operand).collect::<Result<Vec<_>>>()?);
         for (name, value) in attributes {
-            node = node.attribute(
-                &name,
-                attribute(&value).map_err(|error| error.at(format_args!("the attribute {name:?}")))?,
-            );
+            let value =
+                attribute(&value).map_err(|error| error.at(format_args!("the attribute {name:?}")))?;
+            node = node.attribute(&name, value);
         }
         Ok(Var::list(node.add_with_outputs(outputs)?))
     }

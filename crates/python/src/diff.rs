@@ -18,9 +18,10 @@ pub fn diff<'py>(
     outputs_only: bool,
 ) -> Result<(Bound<'py, PyAny>, String, Vec<String>)> {
     let (rtol, atol, decimal) = limits;
-    let options = rtol.into_iter().fold(DiffOptions::new(), DiffOptions::rtol);
+    let options = DiffOptions::new().outputs_only(outputs_only);
+    let options = rtol.into_iter().fold(options, DiffOptions::rtol);
     let options = atol.into_iter().fold(options, DiffOptions::atol);
-    let options = decimal.into_iter().fold(options, DiffOptions::decimal).outputs_only(outputs_only);
+    let options = decimal.into_iter().fold(options, DiffOptions::decimal);
     let ports = [first.0.inputs(), first.0.optional_inputs(), second.0.inputs(), second.0.optional_inputs()];
     let inputs = feed.map(|feed| inputs_of(feed, &ports)).transpose()?;
     let options = inputs.into_iter().fold(options, DiffOptions::inputs);

@@ -46,11 +46,8 @@ impl Graph {
     #[staticmethod]
     fn all(py: Python, model: &Model) -> Vec<Self> {
         let functions = (0..py.detach(|| model.0.functions().len())).map(Some);
-        [None]
-            .into_iter()
-            .chain(functions)
-            .map(|function| Self { model: model.0.clone(), function, path: Vec::new() })
-            .collect()
+        let graph = |function| Self { model: model.0.clone(), function, path: Vec::new() };
+        [None].into_iter().chain(functions).map(graph).collect()
     }
 
     /// Its name, its domain if it is a function, and the names of its inputs and outputs.

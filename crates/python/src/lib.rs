@@ -6,12 +6,10 @@ mod callbacks;
 mod custom;
 mod decoder;
 mod diff;
-mod draw;
 mod errors;
 mod graph;
 mod limits;
 mod model;
-mod ops;
 mod session;
 mod sizes;
 mod tokenizer;
@@ -27,43 +25,33 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::arrays::{describe_dtype, dtype_of_code};
-    #[pymodule_export]
-    use crate::builder::{Builder, Subgraph, Var};
-    #[pymodule_export]
-    use crate::decoder::{Decoder, KeyValueCache};
-    #[pymodule_export]
-    use crate::diff::diff;
-    #[pymodule_export]
-    use crate::draw::{draw, to_dot, to_html, to_svg, to_text};
-    #[pymodule_export]
-    use crate::graph::Graph;
-    #[pymodule_export]
-    use crate::limits::{limits, set_limit};
-    #[pymodule_export]
-    use crate::model::{Model, Port};
-    #[pymodule_export]
-    use crate::ops::ops;
-    #[pymodule_export]
-    use crate::session::{CancelToken, Session};
-    #[pymodule_export]
-    use crate::sizes::Dim;
-    #[pymodule_export]
-    use crate::tokenizer::tokenizer;
-    #[pymodule_export]
-    use crate::train::Trainer;
-    #[pymodule_export]
-    use crate::transform::{
-        add_outputs, check, compose, convert, drop_outputs, extract, grad, infer_shapes, problems, rename,
-        replace_node, replace_node_with, simplify, with_axis, with_dims, with_overrides, with_type,
-        with_weights,
+    use crate::{
+        arrays::{describe_dtype, dtype_of_code},
+        builder::{Builder, Subgraph, Var},
+        decoder::{Decoder, KeyValueCache},
+        diff::diff,
+        graph::Graph,
+        limits::{limits, set_limit},
+        model::{Model, Port},
+        session::{CancelToken, Session},
+        sizes::Dim,
+        tokenizer::tokenizer,
+        train::Trainer,
+        transform::{
+            add_outputs, check, compose, convert, drop_outputs, extract, grad, infer_shapes, problems,
+            rename, replace_node, replace_node_with, simplify, with_axis, with_dims, with_overrides,
+            with_type, with_weights,
+        },
+        verify::{load_test_data, verify},
     };
 
     #[pymodule_export]
-    use crate::verify::{load_test_data, verify};
-
-    #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn ops(py: Python<'_>) -> crate::errors::Result<Bound<'_, PyAny>> {
+        crate::values::serialized(py, &sardonyx::ops())
+    }
 
     #[pyfunction]
     fn set_verbosity(verbosity: u8) {

@@ -66,6 +66,26 @@ impl Model {
     fn metadata(&self) -> Vec<(&str, &str)> {
         self.0.metadata().collect()
     }
+
+    fn draw(&self, py: Python, path: PathBuf) -> Result<()> {
+        Ok(py.detach(|| self.0.draw(path))?)
+    }
+
+    fn to_text(&self, py: Python) -> String {
+        py.detach(|| self.0.to_string())
+    }
+
+    fn to_svg(&self, py: Python) -> String {
+        py.detach(|| self.0.to_svg())
+    }
+
+    fn to_html(&self, py: Python) -> String {
+        py.detach(|| self.0.to_html())
+    }
+
+    fn to_dot(&self, py: Python) -> String {
+        py.detach(|| self.0.to_dot())
+    }
 }
 
 impl Port {

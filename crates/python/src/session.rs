@@ -58,10 +58,8 @@ impl Session {
         custom: CustomOperators,
         profiling: bool,
     ) -> Result<Self> {
-        let options = outputs
-            .into_iter()
-            .fold(session_options(settings, custom), SessionOptions::outputs)
-            .profiling(profiling);
+        let options = session_options(settings, custom).profiling(profiling);
+        let options = outputs.into_iter().fold(options, SessionOptions::outputs);
         Ok(Self(detached(py, || sardonyx::Session::with_options(&model.0, &options))?))
     }
 

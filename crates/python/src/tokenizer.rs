@@ -6,6 +6,7 @@ use sardonyx::TokenizerOptions;
 
 use crate::errors::Result;
 use crate::model::Model;
+use crate::values::parsed;
 
 #[derive(FromPyObject)]
 pub enum Source {
@@ -29,21 +30,15 @@ pub struct Keywords {
 
 #[pyfunction]
 pub fn tokenizer(py: Python, source: Source, keywords: Keywords) -> Result<Model> {
-    let mut options = TokenizerOptions::new()
+    let options = TokenizerOptions::new()
         .pairs(keywords.pairs)
         .pad_to_max_length(keywords.pad_to_max_length)
         .add_special_tokens(keywords.add_special_tokens);
-    options = keywords.max_length.into_iter().fold(options, TokenizerOptions::max_length);
-    options = keywords.pad_token.into_iter().fold(options, TokenizerOptions::pad_token);
-    if let Some(truncation) = keywords.truncation {
-        options = options.truncation(truncation.parse()?);
-    }
-    if let Some(side) = keywords.truncation_side {
-        options = options.truncation_side(side.parse()?);
-    }
-    if let Some(side) = keywords.padding_side {
-        options = options.padding_side(side.parse()?);
-    }
+    let options = keywords.max_length.into_iter().fold(options, TokenizerOptions::max_length);
+    let options = parsed(keywords.truncation)?.fold(options, TokenizerOptions::truncation);
+    let options = parsed(keywords.truncation_side)?.fold(options, TokenizerOptions::truncation_side);
+    let options = parsed(keywords.padding_side)?.fold(options, TokenizerOptions::padding_side);
+    let options = keywords.pad_token.into_iter().fold(options, TokenizerOptions::pad_token);
     Ok(Model(py.detach(|| match source {
         Source::Json(json) => sardonyx::tokenizer_from_bytes(json, &options),
         Source::Path(path) => sardonyx::tokenizer_with(path, &options),

@@ -8,6 +8,7 @@ use crate::callbacks::{detached, pass_through};
 use crate::errors::Result;
 use crate::model::Model;
 use crate::session::{CustomOperators, Settings, session_options};
+use crate::values::parsed;
 
 #[pyclass(module = "sardonyx._native")]
 pub struct Trainer(sardonyx::Trainer);
@@ -34,19 +35,6 @@ struct Choices {
     decimal_mark: Option<String>,
     header: Option<bool>,
     encoding: String,
-}
-
-impl Choices {
-    fn table_options(&self) -> sardonyx::Result<TableOptions> {
-        let mut options = TableOptions::new().encoding(self.encoding.parse()?);
-        if let Some(delimiter) = &self.delimiter {
-            options = options.delimiter(delimiter.parse()?);
-        }
-        if let Some(mark) = &self.decimal_mark {
-            options = options.decimal_mark(mark.parse()?);
-        }
-        Ok(self.header.into_iter().fold(options, TableOptions::header))
-    }
 }
 
 fn tensors(arrays: &Bound<PyAny>) -> PyResult<Vec<(String, Tensor)>> {
@@ -76,8 +64,11 @@ impl Trainer {
         settings: Settings,
         custom: CustomOperators,
     ) -> Result<Self> {
+        let table = TableOptions::new().encoding(choices.encoding.parse()?);
+        let table = parsed(choices.delimiter)?.fold(table, TableOptions::delimiter);
+        let table = parsed(choices.decimal_mark)?.fold(table, TableOptions::decimal_mark);
         let options = TrainOptions::new(Loss::named(&choices.loss))
-            .table(choices.table_options()?)
+            .table(choices.header.into_iter().fold(table, TableOptions::header))
             .weights(choices.train)
             .epochs(choices.epochs)
             .optimizer(choices.momentum.map_or(Optimizer::AdamW, |momentum| Optimizer::Sgd { momentum }))
@@ -89,8 +80,8 @@ impl Trainer {
             .session(session_options(settings, custom));
         let options = choices.head.into_iter().fold(options, TrainOptions::new_head);
         let options = choices.batch_size.into_iter().fold(options, TrainOptions::batch_size);
-        let options = choices.output.as_deref().into_iter().fold(options, TrainOptions::output);
-        let options = choices.target.as_deref().into_iter().fold(options, TrainOptions::target);
+        let options = choices.output.into_iter().fold(options, TrainOptions::output);
+        let options = choices.target.into_iter().fold(options, TrainOptions::target);
         let options = choices.checkpoint.into_iter().fold(options, TrainOptions::checkpoint);
         Ok(Self(detached(py, || sardonyx::Trainer::new(&model.0, &options))?))
     }
@@ -109,11 +100,8 @@ impl Trainer {
         let batches = || {
             let next = attached(|py| start.call0(py))?;
             let batch = move |py: Python| {
-                Some(next.bind(py).call0()?)
-                    .filter(|batch| !batch.is_none())
-                    .as_ref()
-                    .map(tensors)
-                    .transpose()
+                let batch = next.bind(py).call0()?;
+                (!batch.is_none()).then(|| tensors(&batch)).transpose()
             };
             Ok(std::iter::from_fn(move || attached(&batch).transpose()))
         };

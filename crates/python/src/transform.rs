@@ -64,15 +64,10 @@ pub fn compose(
     bridge: bool,
     share_inputs: bool,
 ) -> Result<Model> {
-    let mut options = keep
-        .into_iter()
-        .fold(ComposeOptions::new(), ComposeOptions::keep)
-        .bridge(bridge)
-        .share_inputs(share_inputs);
+    let options = ComposeOptions::new().bridge(bridge).share_inputs(share_inputs);
+    let mut options = keep.into_iter().fold(options, ComposeOptions::keep);
     if let Some(pairs) = connect {
-        options = pairs
-            .into_iter()
-            .fold(options.side_by_side(), |options, (output, input)| options.connect(output, input));
+        options = pairs.into_iter().fold(options.side_by_side(), |all, (from, to)| all.connect(from, to));
     }
     let models: Vec<_> = models.iter().map(|model| &model.0).collect();
     made(py, || sardonyx::compose_with(&models, &options))
@@ -84,10 +79,8 @@ pub fn with_weights(
     model: &Model,
     weights: Vec<(String, Bound<PyUntypedArray>)>,
 ) -> Result<Model> {
-    let weights = weights
-        .into_iter()
-        .map(|(name, array)| Ok((name, to_own_tensor(&array)?)))
-        .collect::<Result<Vec<_>>>()?;
+    let copied = |(name, array)| Ok((name, to_own_tensor(&array)?));
+    let weights = weights.into_iter().map(copied).collect::<Result<Vec<_>>>()?;
     made(py, || model.0.with_weights(weights))
 }
 

@@ -1,5 +1,7 @@
 //! Conversion between values and Python objects: an array, a list, a dict or `None`.
 
+use std::str::FromStr;
+
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -70,6 +72,11 @@ pub fn to_list(py: Python, values: Vec<Value>) -> Result<Bound<PyList>> {
         list.append(to_object(py, value)?)?;
     }
     Ok(list)
+}
+
+/// Parses a keyword that may be None.
+pub fn parsed<T: FromStr<Err = sardonyx::Error>>(text: Option<String>) -> Result<impl Iterator<Item = T>> {
+    Ok(text.map(|text| text.parse()).transpose()?.into_iter())
 }
 
 /// A report as dicts and lists, with the same contents as the command's `--json`.

@@ -17,12 +17,10 @@ pub fn verify(
     threads: usize,
 ) -> Result<Vec<(Bound<'_, PyAny>, String)>> {
     let (rtol, atol, decimal) = limits;
-    let options = rtol.into_iter().fold(VerifyOptions::new(), VerifyOptions::rtol);
+    let options = VerifyOptions::new().session(SessionOptions::new().threads(threads));
+    let options = rtol.into_iter().fold(options, VerifyOptions::rtol);
     let options = atol.into_iter().fold(options, VerifyOptions::atol);
-    let options = decimal
-        .into_iter()
-        .fold(options, VerifyOptions::decimal)
-        .session(SessionOptions::new().threads(threads));
+    let options = decimal.into_iter().fold(options, VerifyOptions::decimal);
     let mut rows = Vec::new();
     // One at a time, so that Ctrl-C is not just one more failure in the report.
     for found in py.detach(|| sardonyx::find_models(&path)).unwrap_or(vec![path]) {
@@ -44,9 +42,9 @@ pub fn verify(
 pub fn load_test_data(py: Python<'_>, path: PathBuf) -> Result<Vec<(Bound<'_, PyDict>, Bound<'_, PyDict>)>> {
     let by_name = |values: Vec<(String, Value)>| {
         let dict = PyDict::new(py);
-        values
-            .into_iter()
-            .try_for_each(|(name, value)| Result::Ok(dict.set_item(name, to_object(py, value)?)?))?;
+        for (name, value) in values {
+            dict.set_item(name, to_object(py, value)?)?;
+        }
         Result::Ok(dict)
     };
     let sets = py.detach(|| sardonyx::load_test_data(path))?;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use sardonyx_graph::{
-    Attribute, AttributeValue, AxisSize, Graph, GraphView, Node, Type, TypeKind, ValueInfo, Weight,
-    canonical_domain,
+    Attribute, AttributeValue, AxisSize, Graph, GraphView, Node, SparseInitializer, Type, TypeKind,
+    ValueInfo, Weight,
 };
 
 use crate::words;
@@ -47,10 +47,7 @@ impl<'a> Scope<'a> {
             scope.define(&dense.name, Some(Constant::of_weight(&dense.weight)));
         }
         for sparse in view.sparse_initializers() {
-            scope.define(
-                &sparse.values.name,
-                Some(Constant { ty: words::sparse_type(sparse), elements: None }),
-            );
+            scope.define(&sparse.values.name, Some(Constant::of_sparse(sparse)));
         }
         scope
     }
@@ -115,14 +112,17 @@ impl Constant {
         Self { ty: words::weight_type(weight), elements: words::small(weight) }
     }
 
+    fn of_sparse(sparse: &SparseInitializer) -> Self {
+        Self { ty: words::sparse_type(sparse), elements: None }
+    }
+
     pub fn of_node(node: &Node) -> Option<Self> {
-        let is_constant = node.op_type == "Constant" && canonical_domain(&node.domain).is_empty();
-        let (true, [Attribute { value, .. }]) = (is_constant, &node.attributes[..]) else { return None };
+        let (true, [Attribute { value, .. }]) = (node.is("Constant"), &node.attributes[..]) else {
+            return None;
+        };
         let ty = match value {
             AttributeValue::Tensor(stored) => return Some(Self::of_weight(&stored.weight)),
-            AttributeValue::SparseTensor(sparse) => {
-                return Some(Self { ty: words::sparse_type(sparse), elements: None });
-            }
+            AttributeValue::SparseTensor(sparse) => return Some(Self::of_sparse(sparse)),
             AttributeValue::Float(_) => "float32[]".into(),
             AttributeValue::Int(_) => "int64[]".into(),
             AttributeValue::String(_) => "string[]".into(),

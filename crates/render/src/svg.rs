@@ -1,11 +1,11 @@
 //! SVG output: measures the cards, runs the layout and writes the elements. All text is monospaced, so that it can be
 //! measured without font metrics.
 
+use itertools::Itertools;
 use sardonyx_graph::Model;
 
 use crate::layout::{self, Edge, Extent, Layout, greatest};
 use crate::scene::{self, Card, Family, Link, Panel, Row};
-use crate::words::joined;
 
 /// The widths of a character in a title and elsewhere, for the sizes in `drawing.css`.
 const TITLE_CHARACTER: f64 = 7.3;
@@ -160,7 +160,7 @@ impl<'a> SizedCard<'a> {
 
     fn write(&self, left: f64, top: f64, svg: &mut String) {
         let Self { card, width, height, .. } = *self;
-        let (id, sources, (fill, ink)) = (card.id, joined(&card.sources, " "), card.family.colours());
+        let (id, sources, (fill, ink)) = (card.id, card.sources.iter().join(" "), card.family.colours());
         let (details, title, middle) = (escaped(&card.details), escaped(&card.title), width / 2.0);
         let class = if card.family == Family::Sizes { "card minor" } else { "card" };
         *svg += &format!(

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use sardonyx_graph::{Function, Graph, GraphView, Model, Node, OpsetImport, canonical_domain};
+use itertools::Itertools;
+use sardonyx_graph::{Function, Graph, GraphView, Model, Node, OpsetImport, domain_name};
 
 use crate::scope::{Scope, bodies, settings};
-use crate::words::{self, joined, name};
+use crate::words::{self, name};
 
 /// The main graph, and then each function. The last line has no line break.
 pub fn to_text(model: &Model) -> String {
@@ -71,27 +72,20 @@ fn line(node: &Node, scope: &Scope) -> String {
         settings(node).map(|each| format!("{}={}", name(&each.name), words::attribute(node, each)));
     format!(
         "{} = {}{}({}){}",
-        joined(node.outputs.iter().map(|output| scope.typed(output)), ", "),
+        node.outputs.iter().map(|output| scope.typed(output)).join(", "),
         words::operator(node),
         angled(attributes),
-        joined(node.inputs.iter().map(operand), ", "),
+        node.inputs.iter().map(operand).join(", "),
         if node.name.is_empty() { String::new() } else { format!("  # {}", name(&node.name)) },
     )
 }
 
-fn angled(attributes: impl Iterator<Item = String>) -> String {
-    let list = joined(attributes, ", ");
+fn angled(mut attributes: impl Iterator<Item = String>) -> String {
+    let list = attributes.join(", ");
     if list.is_empty() { list } else { format!("<{list}>") }
 }
 
 fn opsets(imports: &[OpsetImport]) -> String {
-    let spelled = |import: &OpsetImport| match canonical_domain(&import.domain) {
-        "" => format!("ai.onnx {}", import.version),
-        domain => format!("{} {}", name(domain), import.version),
-    };
-    if imports.is_empty() {
-        String::new()
-    } else {
-        format!("  # {}", joined(imports.iter().map(spelled), ", "))
-    }
+    let spelled = |import: &OpsetImport| format!("{} {}", name(domain_name(&import.domain)), import.version);
+    if imports.is_empty() { String::new() } else { format!("  # {}", imports.iter().map(spelled).join(", ")) }
 }

@@ -1,8 +1,7 @@
 //! Formatting of names, constants and attributes. All text from a model passes through here, and comes out as one line
 //! with no control characters.
 
-use std::fmt::Display;
-
+use itertools::Itertools;
 use sardonyx_graph::{
     Attribute, AttributeValue, Function, Node, SparseInitializer, Weight, canonical_domain,
 };
@@ -34,11 +33,7 @@ pub fn function(function: &Function) -> String {
 fn qualified(domain: &str, op_type: &str, overload: &str) -> String {
     let optional = |part: &str| (!part.is_empty()).then(|| name(part));
     let parts = [optional(canonical_domain(domain)), Some(name(op_type)), optional(overload)];
-    joined(parts.into_iter().flatten(), ":")
-}
-
-pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    parts.into_iter().flatten().join(":")
 }
 
 /// Formats a type as `float32[64, 3]`.
@@ -93,7 +88,7 @@ pub fn string(bytes: &[u8]) -> String {
 }
 
 fn list<T>(items: &[T], spell: impl Fn(&T) -> String) -> String {
-    let start = joined(items.iter().take(SMALL).map(spell), ", ");
+    let start = items.iter().take(SMALL).map(spell).join(", ");
     if items.len() <= SMALL {
         format!("[{start}]")
     } else {
@@ -127,9 +122,6 @@ pub fn value(value: &AttributeValue) -> String {
 pub fn attribute(node: &Node, attribute: &Attribute) -> String {
     let is_type = canonical_domain(&node.domain).is_empty()
         && matches!(attribute.name.as_str(), "to" | "dtype" | "output_dtype" | "stash_type");
-    match attribute.value {
-        AttributeValue::Int(code) if is_type => DType::from_code(code).map(|dtype| dtype.name().to_owned()),
-        _ => None,
-    }
-    .unwrap_or_else(|| value(&attribute.value))
+    let dtype = attribute.value.as_int().filter(|_| is_type).and_then(DType::from_code);
+    dtype.map_or_else(|| value(&attribute.value), |dtype| dtype.name().to_owned())
 }

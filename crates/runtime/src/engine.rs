@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::fmt;
 
 use sardonyx_graph::{Model, ValueInfo};
 use sardonyx_ops::import::CustomOperators;
@@ -11,17 +12,17 @@ use crate::plan::{Plan, PlanStep};
 use crate::plans::{Given, OptLevel, Plans};
 use crate::prelude::*;
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Options {
-    /// The most threads that a run uses. By default, all that the process may.
-    pub threads: Option<usize>,
+    /// The most threads that a run uses. Zero means all that the process may.
+    pub threads: usize,
     /// If false, no optimiser pass runs and nothing is assumed. The optimiser is tested against that plan.
     pub optimize: bool,
     /// Whether to skip the rewrites that change rounding.
     pub strict: bool,
     /// The values to compute, which may be any of the graph. By default they are the graph's outputs.
     pub outputs: Option<Vec<String>>,
-    pub custom: CustomOperators,
+    pub custom: Registry,
     /// The seed for random operators that have no seed of their own.
     pub seed: Option<u64>,
 }
@@ -29,13 +30,23 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            threads: None,
+            threads: 0,
             optimize: true,
             strict: false,
             outputs: None,
-            custom: HashMap::new(),
+            custom: Registry::default(),
             seed: None,
         }
+    }
+}
+
+/// The custom operators, by domain and name.
+#[derive(Clone, Default)]
+pub struct Registry(pub CustomOperators);
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
     }
 }
 
@@ -92,18 +103,9 @@ impl Engine {
 
     /// The values must have the declared types, ranks and fixed sizes. `overrides` are by index in
     /// [`defaults`](Self::defaults). The outputs share memory with nothing else.
+    ///
+    /// It computes only the outputs at the `chosen` positions, and times each step into `profile`.
     pub fn run(
-        &self,
-        inputs: Vec<Value>,
-        overrides: Vec<(usize, Value)>,
-        cancellation: &Cancellation,
-    ) -> Result<Vec<Value>> {
-        self.run_with(inputs, overrides, None, cancellation, None)
-    }
-
-    /// Like [`run`](Self::run). It computes only the outputs at the `chosen` positions, and times each step into
-    /// `profile`.
-    pub fn run_with(
         &self,
         mut inputs: Vec<Value>,
         overrides: Vec<(usize, Value)>,
@@ -172,10 +174,8 @@ fn unshare(value: &mut Value) -> Result<()> {
 fn equal_axes(inputs: &[ValueInfo]) -> Vec<[(usize, usize); 2]> {
     let (mut firsts, mut pairs) = (HashMap::new(), Vec::new());
     for (input, info) in inputs.iter().enumerate() {
-        let shape = info.ty.as_ref().and_then(|ty| ty.as_tensor()?.shape.as_ref());
-        for (axis, name) in
-            shape.into_iter().flatten().enumerate().filter_map(|(axis, size)| Some((axis, size.name()?)))
-        {
+        for (axis, size) in info.axes().iter().enumerate() {
+            let Some(name) = size.name() else { continue };
             let first = *firsts.entry(name).or_insert((input, axis));
             pairs.extend((first != (input, axis)).then_some([first, (input, axis)]));
         }

@@ -22,9 +22,9 @@ pub struct Loaded {
 }
 
 pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
-    let cpu = Cpu { strict: options.strict || !options.optimize, ..Cpu::new(options.threads.unwrap_or(0))? };
+    let cpu = Cpu { strict: options.strict || !options.optimize, ..Cpu::new(options.threads)? };
     let graph = &model.graph;
-    let mut import = Import::new(model, sardonyx_ops::new_program(cpu), &options.custom)?;
+    let mut import = Import::new(model, sardonyx_ops::new_program(cpu), &options.custom.0)?;
     let (mut inputs, mut defaults, mut default_values) = (Vec::new(), Vec::new(), Vec::new());
     let mut optional = Vec::new();
     for input in &graph.inputs {
@@ -64,8 +64,7 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
             None => err!(Input, "the model has no value named {name:?}"),
         })?;
         import.program.add_output(value);
-        let mut output =
-            declared.cloned().unwrap_or_else(|| ValueInfo { name: name.into(), ..ValueInfo::default() });
+        let mut output = declared.cloned().unwrap_or_else(|| ValueInfo::new(name, None));
         output.ty.get_or_insert_with(|| import.program.fact(value).to_type());
         outputs.push(output);
     }

@@ -1,5 +1,6 @@
 //! The memory plan: a liveness analysis that says after which step each value's buffer returns to the pool.
 
+use crate::optimize::view_source;
 use crate::plan::{Place, Step};
 use crate::prelude::*;
 
@@ -16,16 +17,9 @@ pub fn assign_releases(steps: &mut [Step], outputs: &[Place], slot_count: usize)
 
 /// For each value, whether its buffer escapes the run: it is an output, or an output is a view of it.
 pub fn escaping_values(program: &Program) -> Vec<bool> {
-    let viewed = |&value: &ValueId| {
-        program
-            .producer(value)
-            .filter(|node| program.ask(node, |op, cx| op.only_reshapes(cx)))?
-            .inputs
-            .optional(0)
-    };
     let mut escapes = vec![false; program.value_count()];
     for &output in program.outputs() {
-        for value in std::iter::successors(Some(output), viewed) {
+        for value in std::iter::successors(Some(output), |&value| view_source(program, value)) {
             if std::mem::replace(&mut escapes[value.index()], true) {
                 break;
             }

@@ -144,11 +144,9 @@ fn guards_first(program: &Program) -> Vec<&Node> {
     };
     for entry in nodes.iter().rev() {
         let guard = first_guard(&needed_by, entry);
-        entry
-            .1
-            .inputs
-            .present()
-            .for_each(|input| needed_by[input.index()] = guard.min(needed_by[input.index()]));
+        for input in entry.1.inputs.present() {
+            needed_by[input.index()] = guard.min(needed_by[input.index()]);
+        }
     }
     nodes.sort_by_key(|entry| first_guard(&needed_by, entry));
     nodes.into_iter().map(|(_, node)| node).collect()

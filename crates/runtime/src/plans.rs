@@ -42,7 +42,7 @@ pub struct Plans {
     specialized: Option<Result<Plan>>,
     fallback_inputs: Vec<Fact>,
     /// Threads race to build it. With a lock, a child process that was forked meanwhile would wait for ever.
-    fallback: OnceBox<Result<Plan>>,
+    fallback: OnceBox<Plan>,
     fallback_count: FallbackCount,
 }
 
@@ -108,7 +108,8 @@ impl Plans {
             let inputs: Vec<_> = self.fallback_inputs.iter().cloned().map(Given::Input).collect();
             self.optimized(&inputs, OptLevel::Fallback)
         };
-        self.fallback.get_or_init(|| Box::new(build())).as_ref().map_err(Error::clone)
+        // A failure is not kept, as its cause may pass: a lack of memory, or the cancellation of this run.
+        self.fallback.get_or_try_init(|| build().map(Box::new))
     }
 
     fn optimized(&self, inputs: &[Given], level: OptLevel) -> Result<Plan> {

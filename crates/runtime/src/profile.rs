@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use sardonyx_tensor::Value;
+use itertools::Itertools;
+use sardonyx_tensor::{Tensor, Value};
 
 use crate::plan::Step;
 
@@ -32,16 +33,14 @@ impl StepProfile {
     ) -> Self {
         let inputs: Vec<_> = inputs.iter().filter_map(|value| (*value)?.as_tensor().ok()).collect();
         let outputs: Vec<_> = outputs.iter().filter_map(|value| value.as_ref()?.as_tensor().ok()).collect();
-        let [taken, given] = [&inputs, &outputs].map(|side| {
-            side.iter().map(|tensor| format!("{:?}", tensor.shape())).collect::<Vec<_>>().join(" ")
-        });
+        let shapes = |side: &[&Tensor]| side.iter().map(|tensor| format!("{:?}", tensor.shape())).join(" ");
         let moved = inputs.iter().chain(&outputs).map(|tensor| tensor.bytes().len()).sum::<usize>()
             + step.op.held_bytes();
         let is_view = outputs.iter().all(|output| output.is_shared());
         Self {
             kernel: step.op.name().into(),
             node: step.label.to_string(),
-            shapes: format!("{taken} -> {given}"),
+            shapes: format!("{} -> {}", shapes(&inputs), shapes(&outputs)),
             time,
             flops,
             bytes: if is_view { 0 } else { moved as u64 },

@@ -48,9 +48,9 @@ mod model;
 #[cfg(feature = "tools")]
 mod tools;
 
-pub use model::{Model, SaveOptions};
+pub use model::Model;
 pub use ndarray;
-pub use sardonyx_format::clean_up_on_signals;
+pub use sardonyx_format::{SaveOptions, clean_up_on_signals};
 pub use sardonyx_session::{
     AsModel, Attribute, AttributeType, CancelToken, CustomOperator, Decoder, Dim, Graph, IntoValue,
     KeyValueCache, Metadata, Node, Operands, Operator, OperatorUse, OutputBuffer, Outputs, PlanStep, Port,
@@ -67,12 +67,12 @@ pub use sardonyx_tools::reports;
 #[cfg(feature = "tools")]
 pub use {
     builder::{AttributeValue, Builder, NodeBuilder, Operand, Subgraph, Var},
-    compose::{ComposeOptions, compose, compose_with},
+    compose::{compose, compose_with},
     sardonyx_data::{
         DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, read_labels,
         read_labels_with, save_picture,
     },
-    sardonyx_passes::{Problem, Severity},
+    sardonyx_passes::{ComposeOptions, Problem, Severity},
     sardonyx_session::Overrides,
     sardonyx_tools::{
         Change, ChangeKind, Diff, DiffOptions, Difference, Epoch, Gap, Inputs, Loss, Mismatch, ModelReport,

@@ -1,7 +1,7 @@
 //! Checks a value against an input's declared type, and hints at the likely mistake.
 
-use sardonyx_graph::fits;
-use sardonyx_graph::{Axis, ShowDims, Type, TypeKind};
+use itertools::Itertools;
+use sardonyx_graph::{Axis, ShowDims, Type, TypeKind, fits};
 use sardonyx_tensor::{DType, Error, Result, Tensor, Value, err};
 
 use crate::Port;
@@ -104,8 +104,7 @@ fn transposition(shape: &[usize], axes: &[Axis]) -> Option<String> {
     let (order, what, layout) = orders.into_iter().find(|(order, ..)| {
         order.len() == shape.len() && fits(&order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(), axes)
     })?;
-    let order: Vec<_> = order.iter().map(ToString::to_string).collect();
-    Some(format!("{what} {layout}; transpose it with axes ({})", order.join(", ")))
+    Some(format!("{what} {layout}; transpose it with axes ({})", order.iter().join(", ")))
 }
 
 #[cfg(test)]

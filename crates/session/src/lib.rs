@@ -27,7 +27,7 @@ pub use custom::{CustomOperator, Operands};
 pub use decoder::{Decoder, KeyValueCache};
 pub use metadata::Metadata;
 pub use model::{AsModel, Attribute, AttributeType, Graph, ModelData, Node, ValueInfo, ValueKind, Weight};
-pub use ops::{Operator, OperatorUse, Support, domain_name, operator_uses, ops};
+pub use ops::{Operator, OperatorUse, Support, operator_uses, ops};
 pub use options::{CancelToken, RunOptions, SessionOptions};
 pub use output_buffer::OutputBuffer;
 pub use outputs::Outputs;

@@ -1,11 +1,11 @@
 //! Errors for names that a model does not have.
 
-pub use sardonyx_graph::wording::{its, list, suggest};
-use sardonyx_tensor::{Error, err};
+pub use sardonyx_graph::wording::{its, list, no_such, suggest};
+use sardonyx_tensor::Error;
 
 use crate::Port;
 
 pub fn unknown_input(name: &str, required: &[Port], optional: &[Port]) -> Error {
-    let error = err!(Input, "the model has no input named {name:?}").with_detail(its("inputs", required));
-    suggest(error, name, required.iter().chain(optional).map(Port::name))
+    no_such("input", name, required.iter().chain(optional).map(Port::name))
+        .with_detail(its("inputs", required))
 }

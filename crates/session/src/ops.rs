@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use sardonyx_graph::canonical_domain;
+use itertools::Itertools;
+use sardonyx_graph::{canonical_domain, domain_name};
 use sardonyx_ops::import::{self, Need};
 use sardonyx_ops::schema;
 use serde::{Serialize, Serializer};
@@ -43,7 +44,8 @@ pub struct OperatorUse {
 }
 
 /// Where an operator's code comes from. It prints as `built-in`, `function`, `custom` or `missing`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Support {
     /// It is one of [`ops()`].
@@ -64,9 +66,9 @@ pub fn ops() -> Vec<Operator> {
         versions: versions.iter().map(|version| version.since).collect(),
     };
     let gradient = schema::find(GRADIENT.0, GRADIENT.1, 1).filter(|_| HAS_GRADIENT).map(std::slice::from_ref);
-    let mut all: Vec<_> = import::built_in().chain(gradient).map(operator).collect();
-    all.sort_by(|a, b| (&a.domain, &a.name).cmp(&(&b.domain, &b.name)));
-    all
+    let all =
+        import::built_in().chain(gradient).sorted_by_key(|versions| (versions[0].domain, versions[0].name));
+    all.map(operator).collect()
 }
 
 const GRADIENT: (&str, &str) = ("ai.onnx.preview.training", "Gradient");
@@ -76,7 +78,7 @@ const HAS_GRADIENT: bool = cfg!(feature = "tools");
 
 /// The operators that a model needs, given the custom operators of these options.
 pub fn operator_uses(model: &ModelData, options: &SessionOptions) -> Vec<OperatorUse> {
-    import::needs(model.ir(), &options.custom.0).into_iter().map(OperatorUse::new).collect()
+    import::needs(model.ir(), &options.engine.custom.0).into_iter().map(OperatorUse::new).collect()
 }
 
 impl OperatorUse {
@@ -89,14 +91,8 @@ impl OperatorUse {
             _ if HAS_GRADIENT && (domain, name) == GRADIENT && exists() => Support::BuiltIn,
             _ => Support::Missing,
         };
-        Self {
-            domain: domain.into(),
-            name: name.into(),
-            opset,
-            support,
-            count,
-            first_node: first.name.clone(),
-        }
+        let first_node = first.name.clone();
+        Self { domain: domain.into(), name: name.into(), opset, support, count, first_node }
     }
 }
 
@@ -129,19 +125,8 @@ pub(crate) fn opset_warnings(model: &ModelData, options: &SessionOptions) -> Vec
     newer.into_iter().map(warning).collect()
 }
 
-/// The name to show for a domain. That of the standard operators is empty in a file.
-pub fn domain_name(domain: &str) -> &str {
-    if domain.is_empty() { "ai.onnx" } else { domain }
-}
-
 fn serialize_domain<S: Serializer>(domain: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(domain_name(domain))
-}
-
-impl Serialize for Support {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
 }
 
 impl fmt::Display for Support {

@@ -2,23 +2,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use sardonyx_graph::{self as ir, canonical_domain};
 use sardonyx_ir::Shared;
 use sardonyx_runtime::{Cancellation, Options, StopCallback};
 use sardonyx_tensor::Result;
 
-use crate::custom::Registry;
+use crate::custom::kernel::op_of;
 use crate::{CustomOperator, Node};
 
 /// How [`Session::with_options`](crate::Session::with_options) prepares a model.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SessionOptions {
-    threads: usize,
-    optimize: bool,
-    strict_rounding: bool,
-    pub(crate) outputs: Option<Vec<String>>,
-    pub(crate) custom: Registry,
-    seed: Option<u64>,
+    pub(crate) engine: Options,
     pub(crate) profiling: bool,
 }
 
@@ -39,48 +35,40 @@ pub struct CancelToken(Arc<AtomicBool>);
 impl SessionOptions {
     /// All cores, every optimisation, and the declared outputs.
     pub fn new() -> Self {
-        Self {
-            threads: 0,
-            optimize: true,
-            strict_rounding: false,
-            outputs: None,
-            custom: Registry::default(),
-            seed: None,
-            profiling: false,
-        }
+        Self::default()
     }
 
     /// The most threads that a run may use, the caller's included. Zero means all that the process may.
     ///
     /// Results do not depend on it.
     pub fn threads(mut self, threads: usize) -> Self {
-        self.threads = threads;
+        self.engine.threads = threads;
         self
     }
 
     /// Whether the optimiser runs. Turn it off to find out whether it causes a wrong result.
     pub fn optimize(mut self, optimize: bool) -> Self {
-        self.optimize = optimize;
+        self.engine.optimize = optimize;
         self
     }
 
     /// Whether to skip the rewrites that change rounding: Winograd convolution, fused attention and activations, merged
     /// biases, QDQ fusion, and keeping float32 between float16 operators.
     pub fn strict_rounding(mut self, strict: bool) -> Self {
-        self.strict_rounding = strict;
+        self.engine.strict = strict;
         self
     }
 
     /// The values to compute in place of the declared outputs: any of the main graph.
     pub fn outputs(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.outputs = Some(names.into_iter().map(|name| name.as_ref().to_owned()).collect());
+        self.engine.outputs = Some(names.into_iter().map(|name| name.as_ref().to_owned()).collect());
         self
     }
 
     /// Seeds the random operators that have no seed of their own, so that sessions with the same seed draw the same
     /// numbers.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.seed = Some(seed);
+        self.engine.seed = Some(seed);
         self
     }
 
@@ -100,31 +88,14 @@ impl SessionOptions {
         name: &str,
         build: impl Fn(Node<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        self.custom.insert(domain, name, build);
+        let read = move |node: &ir::Node| op_of(|| build(Node(node)));
+        self.engine.custom.0.insert((canonical_domain(domain).into(), name.into()), Arc::new(read));
         self
     }
 
     #[doc(hidden)]
     pub fn with_declared_outputs(&self) -> Self {
-        Self { outputs: None, ..self.clone() }
-    }
-
-    pub(crate) fn for_engine(&self) -> Options {
-        let threads = (self.threads > 0).then_some(self.threads);
-        Options {
-            threads,
-            optimize: self.optimize,
-            strict: self.strict_rounding,
-            outputs: self.outputs.clone(),
-            custom: self.custom.0.clone(),
-            seed: self.seed,
-        }
-    }
-}
-
-impl Default for SessionOptions {
-    fn default() -> Self {
-        Self::new()
+        Self { engine: Options { outputs: None, ..self.engine.clone() }, ..*self }
     }
 }
 

@@ -54,16 +54,13 @@ impl Overrides {
         }
         let mut named = Vec::new();
         for port in original.inputs() {
-            for (axis, (size, denotation)) in
-                (0..).zip(port.shape().into_iter().flatten().zip(port.ty().denotations()))
-            {
-                let by_name =
-                    if let Dim::Named(name) = &size { self.sizes_by_name.get_key_value(name) } else { None };
-                match (by_name, self.sizes_by_denotation.get(&denotation.to_uppercase())) {
+            for (axis, declared) in (0..).zip(port.ty().0.shape().unwrap_or_default()) {
+                let by_name = declared.name().and_then(|name| self.sizes_by_name.get_key_value(name));
+                match (by_name, self.sizes_by_denotation.get(&declared.denotation.to_uppercase())) {
                     (Some((name, &fixed)), _) if named.iter().all(|(seen, _)| seen != name) => {
                         named.push((name.clone(), fixed))
                     }
-                    (None, Some(&fixed)) if !matches!(size, Dim::Fixed(_)) => {
+                    (None, Some(&fixed)) if declared.fixed().is_none() => {
                         let fixed = Dim::Fixed(fixed).into_size();
                         model = ModelData::new(edit::with_axis(model.ir(), &[port.name()], axis, &fixed)?);
                     }

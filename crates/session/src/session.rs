@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use sardonyx_graph::Graph;
+use sardonyx_graph::{Graph, Node};
 use sardonyx_runtime::Engine;
 use sardonyx_tensor::{Error, Result, Value, err};
 
@@ -58,7 +58,7 @@ impl Session {
     /// Like [`new`](Self::new), with a choice of threads, outputs and custom operators.
     pub fn with_options(model: &impl AsModel, options: &SessionOptions) -> Result<Self> {
         let model = model.model_data();
-        options.outputs.iter().try_for_each(|names| check_exist(names, &model.ir().graph))?;
+        options.engine.outputs.iter().try_for_each(|names| check_exist(names, &model.ir().graph))?;
         let (model_ir, trace) = (model.ir(), options.profiling.then(Trace::new));
         #[cfg(feature = "tools")]
         let decomposed = sardonyx_passes::has_gradient_nodes(model_ir)
@@ -66,7 +66,7 @@ impl Session {
             .transpose()?;
         #[cfg(feature = "tools")]
         let model_ir = decomposed.as_ref().unwrap_or(model_ir);
-        let engine = Engine::new(model_ir, &options.for_engine())?;
+        let engine = Engine::new(model_ir, &options.engine)?;
         let signature = Signature::new(Port::list(engine.inputs()), Port::list(engine.defaults()));
         let warnings = ops::opset_warnings(model, options);
         let (metadata, ir_version) = (Metadata::of(model.ir()), model.ir().ir_version);
@@ -220,11 +220,11 @@ impl Session {
     ) -> Result<Vec<Value>> {
         let (required, overrides) = self.signature.bind(inputs)?;
         let Some(trace) = self.active_trace() else {
-            return self.engine.run_with(required, overrides, chosen, &options.start(), profile);
+            return self.engine.run(required, overrides, chosen, &options.start(), profile);
         };
         let (start, mut own_steps) = (Instant::now(), Vec::new());
         let steps = profile.unwrap_or(&mut own_steps);
-        let values = self.engine.run_with(required, overrides, chosen, &options.start(), Some(steps))?;
+        let values = self.engine.run(required, overrides, chosen, &options.start(), Some(steps))?;
         trace.record("model_run", start, steps);
         Ok(values)
     }
@@ -233,8 +233,7 @@ impl Session {
 fn check_exist(names: &[String], graph: &Graph) -> Result<()> {
     let values = || {
         let given = graph.inputs.iter().map(|input| input.name.as_str()).chain(graph.weight_names());
-        let computed = graph.nodes.iter().rev().flat_map(|node| &node.outputs).map(String::as_str);
-        computed.chain(given).filter(|value| !value.is_empty())
+        graph.nodes.iter().rev().flat_map(Node::named_outputs).chain(given.filter(|name| !name.is_empty()))
     };
     let known: HashSet<&str> = values().collect();
     let Some(name) = names.iter().map(String::as_str).find(|name| !known.contains(name)) else {

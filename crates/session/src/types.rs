@@ -35,7 +35,8 @@ pub enum TypeKind {
 }
 
 /// The size of one axis of a [`Type`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(untagged)]
 #[non_exhaustive]
 pub enum Dim {
     /// Always this size.
@@ -109,13 +110,12 @@ impl Port {
 impl Type {
     /// A tensor with these axes. As in a file, a size of 0 stands for any.
     pub fn tensor(dtype: DType, shape: impl IntoIterator<Item = Dim>) -> Self {
-        let shape = Some(shape.into_iter().map(|dim| dim.into_size().into()).collect());
-        Self(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape }).into())
+        Self(ir::Type::tensor(dtype, Some(shape.into_iter().map(|dim| dim.into_size().into()).collect())))
     }
 
     /// A tensor with any number of axes.
     pub fn unranked(dtype: DType) -> Self {
-        Self(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape: None }).into())
+        Self(ir::Type::tensor(dtype, None))
     }
 
     /// A list of values of this type.

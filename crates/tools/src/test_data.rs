@@ -1,23 +1,9 @@
 use std::path::{Path, PathBuf};
 
-use sardonyx_data::zoo::{self, Unpacked};
-use sardonyx_tensor::{Result, Value, bail, err};
+use sardonyx_data::zoo::{self, TestData, Unpacked};
+use sardonyx_tensor::{Result, bail, err};
 
 use crate::ModelData;
-
-/// Inputs for a model, and the outputs that they should give.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TestData {
-    /// The name of its folder or file, such as `test_data_set_0`.
-    pub name: String,
-    /// By the names of the model's inputs, in order.
-    pub inputs: Vec<(String, Value)>,
-    /// By the names of the model's outputs, in order.
-    pub outputs: Vec<(String, Value)>,
-    /// What was done to make the stored values fit the model.
-    pub notes: Vec<String>,
-}
 
 /// Lists the `.onnx` files and archives at a path: the file itself, or all those under a folder.
 ///
@@ -50,12 +36,10 @@ pub fn load_test_data(path: impl AsRef<Path>) -> Result<Vec<TestData>> {
         return load_test_data(model_path);
     }
     let model = load_found(model_path)?;
-    let sets = zoo::find_test_sets(model_path)?.into_iter().map(|path| {
-        let name = set_name(&path);
-        let set = zoo::read_test_set(&path, &model.ir().graph).map_err(|error| error.at(&name))?;
-        Ok(TestData { name, inputs: set.inputs, outputs: set.outputs, notes: set.notes })
-    });
-    sets.collect()
+    let read = |set: &PathBuf| {
+        zoo::read_test_set(set, &model.ir().graph).map_err(|error| error.at(zoo::set_name(set)))
+    };
+    zoo::find_test_sets(model_path)?.iter().map(read).collect()
 }
 
 /// Loads one of the paths that [`find_models`] lists.
@@ -64,8 +48,4 @@ pub(crate) fn load_found(path: &Path) -> Result<ModelData> {
         bail!(Input, "the folder has test data, but no .onnx file");
     }
     sardonyx_format::load_model(path).map(ModelData::new)
-}
-
-pub(crate) fn set_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -3,9 +3,9 @@ mod report;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use report::{BenchReport, InputReport};
-use sardonyx::reports::ProfileReport;
-use sardonyx::{Model, Result, Session, Value};
+use report::BenchReport;
+use sardonyx::reports::{ProfileReport, TensorReport};
+use sardonyx::{Model, Result, Session};
 
 use crate::args::{Running, count, seconds};
 use crate::feed::Feed;
@@ -45,7 +45,7 @@ pub struct Bench {
 impl Bench {
     pub fn execute(&self) -> Result<()> {
         let (model, load) = timed(|| Model::load(&self.feed.model))?;
-        let values = self.feed.read(&model, true)?;
+        let values = self.feed.sources.read(&model, true)?;
         let (session, prepare) = timed(|| Session::with_options(&model, &self.running.session_options()))?;
         drop(model);
         warn(session.warnings());
@@ -61,11 +61,9 @@ impl Bench {
             self.profile.then(|| self.repeat(MOST_PROFILES, || Ok(session.profile(inputs(), &options)?.1)));
         let profile = profiles.transpose()?.map(ProfileReport::of_runs);
 
-        let tensors = values.iter().filter_map(|(name, value)| match value {
-            Value::Tensor(tensor) => {
-                Some(InputReport { name, dtype: tensor.dtype().name(), shape: tensor.shape() })
-            }
-            _ => None,
+        let tensors = values.iter().filter_map(|(name, value)| {
+            let tensor = value.as_tensor().ok()?;
+            Some(TensorReport { name, dtype: tensor.dtype().name(), shape: tensor.shape() })
         });
         let ms = |time: Duration| time.as_nanos() as f64 / 1e6;
         let report = BenchReport {

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use sardonyx::reports::{Cost, ProfileReport};
+use itertools::Itertools;
+use sardonyx::reports::{Cost, ProfileReport, TensorReport};
 use serde::Serialize;
 
 use crate::text::{counted, duration, one_line, table};
@@ -12,7 +13,7 @@ const SLOWEST: usize = 15;
 
 #[derive(Serialize)]
 pub struct BenchReport<'a> {
-    pub inputs: Vec<InputReport<'a>>,
+    pub inputs: Vec<TensorReport<'a>>,
     pub threads: usize,
     pub instruction_set: &'static str,
     pub runs: usize,
@@ -26,16 +27,9 @@ pub struct BenchReport<'a> {
     pub profile: Option<ProfileReport>,
 }
 
-#[derive(Serialize)]
-pub struct InputReport<'a> {
-    pub name: &'a str,
-    pub dtype: &'static str,
-    pub shape: &'a [usize],
-}
-
 impl fmt::Display for BenchReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for InputReport { name, dtype, shape } in &self.inputs {
+        for TensorReport { name, dtype, shape } in &self.inputs {
             writeln!(f, "{}  {dtype}{shape:?}", one_line(name))?;
         }
         let (runs, threads) = (counted(self.runs, "run"), counted(self.threads, "thread"));
@@ -68,14 +62,11 @@ fn write_profile(f: &mut fmt::Formatter<'_>, profile: &ProfileReport) -> fmt::Re
     }
     write!(f, "\n\nBy kernel\n{}\n", table("<>>>>>", rows))?;
 
-    let mut steps: Vec<_> = profile.steps.iter().collect();
-    steps.sort_by(|a, b| b.cost.ms.total_cmp(&a.cost.ms));
+    let steps = profile.steps.iter().sorted_by(|a, b| b.cost.ms.total_cmp(&a.cost.ms));
     let mut rows = vec![header(&["kernel", "ms", "share", "GFLOP/s", "GB/s", "shapes", "node"])];
-    for step in steps.into_iter().take(SLOWEST) {
-        rows.push(
-            [vec![step.kernel.clone()], figures(step.cost), vec![step.shapes.clone(), step.node.clone()]]
-                .concat(),
-        );
+    for step in steps.take(SLOWEST) {
+        let place = vec![step.shapes.clone(), step.node.clone()];
+        rows.push([vec![step.kernel.clone()], figures(step.cost), place].concat());
     }
     write!(f, "\nSlowest steps\n{}", table("<>>>><<", rows))
 }

@@ -4,6 +4,7 @@ mod top;
 use std::path::PathBuf;
 
 use clap::Args;
+use itertools::Itertools;
 use sardonyx::{Model, Outputs, PixelRange, Result, Session};
 use serde_json::json;
 use top::Ranking;
@@ -63,9 +64,8 @@ impl Run {
             tell("wrote", path.display());
         }
         let top = self.top.or(self.labels.is_some().then_some(USUAL_TOP));
-        let ranking = top
-            .map(|top| Ranking::new(&outputs, top, self.labels.as_deref(), self.feed.table_options()))
-            .transpose()?;
+        let (labels, table) = (self.labels.as_deref(), self.feed.sources.tables.options());
+        let ranking = top.map(|top| Ranking::new(&outputs, top, labels, table)).transpose()?;
         if self.json {
             let described = outputs.iter().map(|(name, value)| summary::json(name, value));
             let mut report = json!({ "outputs": described.collect::<Result<Vec<_>>>()? });
@@ -87,13 +87,11 @@ impl Run {
         let model = Model::load(&self.feed.model)?;
         let (mut options, mut count) = (self.running.session_options(), model.outputs().len());
         if !self.fetch.is_empty() {
-            let first_mentions =
-                self.fetch.iter().enumerate().filter(|(at, name)| !self.fetch[..*at].contains(name));
-            let names: Vec<_> = first_mentions.map(|(_, name)| name).collect();
+            let names = self.fetch.iter().unique().collect_vec();
             (count, options) = (names.len(), options.outputs(names));
         }
         self.output.iter().try_for_each(|path| Outputs::check_destination(path, count))?;
-        let inputs = self.feed.read(&model, self.random)?;
+        let inputs = self.feed.sources.read(&model, self.random)?;
         let session = Session::with_options(&model, &options)?;
         drop(model);
         warn(session.warnings());

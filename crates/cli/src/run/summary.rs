@@ -1,6 +1,7 @@
 //! An output in a few lines, or whole as JSON.
 
-use sardonyx::{DType, Error, ErrorKind, Result, Tensor, TypeClass, Value};
+use sardonyx::reports::{as_real, to_json};
+use sardonyx::{DType, Result, Tensor, TypeClass, Value};
 use serde_json::{Value as Json, json};
 
 use crate::text::{counted, grouped, number, one_line};
@@ -32,10 +33,8 @@ pub fn text(name: &str, value: &Value) -> Result<String> {
         }
         Value::Map(map) => {
             let entries = std::iter::zip(head(map.keys())?, head(map.values())?);
-            lines.push(listed(
-                entries.map(|(key, value)| format!("{key}: {value}")).collect(),
-                map.keys().len(),
-            ));
+            let entries = entries.map(|(key, value)| format!("{key}: {value}"));
+            lines.push(listed(entries.collect(), map.keys().len()));
         }
         Value::Sequence(sequence) => {
             for (index, item) in sequence.items().iter().take(SHOWN_ITEMS).enumerate() {
@@ -49,24 +48,10 @@ pub fn text(name: &str, value: &Value) -> Result<String> {
 }
 
 pub fn json(name: &str, value: &Value) -> Result<Json> {
-    let values = match value {
-        Value::Tensor(tensor) if tensor.dtype().class() == TypeClass::Complex => parts(tensor)?.into(),
-        other => other.clone(),
-    };
-    let (tensor, values) = (value.as_tensor().ok(), parsed(&values)?);
+    let tensor = value.as_tensor().ok();
+    let values = to_json(&tensor.map(as_real).transpose()?.map_or(value.clone(), Value::from))?;
     let (dtype, shape) = (tensor.map(|tensor| tensor.dtype().name()), tensor.map(Tensor::shape));
     Ok(json!({ "name": name, "dtype": dtype, "shape": shape, "values": values }))
-}
-
-pub fn parsed(value: &Value) -> Result<Json> {
-    serde_json::from_str(&sardonyx::to_json(value)?)
-        .map_err(|error| Error::new(ErrorKind::Unsupported, format!("cannot print a value as JSON: {error}")))
-}
-
-/// A complex tensor's real and imaginary parts, along a further axis.
-fn parts(tensor: &Tensor) -> Result<Tensor> {
-    let dtype = if tensor.dtype() == DType::Complex64 { DType::F32 } else { DType::F64 };
-    Tensor::from_bytes(dtype, &[tensor.shape(), &[2]].concat(), tensor.bytes())
 }
 
 fn listed(mut shown: Vec<String>, total: usize) -> String {
@@ -79,11 +64,11 @@ fn head(tensor: &Tensor) -> Result<Vec<String>> {
     Ok(match head.dtype().class() {
         TypeClass::Float => head.cast(DType::F64)?.as_slice()?.iter().copied().map(number).collect(),
         TypeClass::Complex => {
-            let parts = parts(&head)?.cast(DType::F64)?;
+            let parts = as_real(&head)?.cast(DType::F64)?;
             let pairs = parts.as_slice()?.as_chunks().0.iter();
             pairs.map(|&[re, im]| format!("{}+{}i", number(re), number(im)).replace("+-", "-")).collect()
         }
-        _ => parsed(&head.into())?.as_array().into_iter().flatten().map(Json::to_string).collect(),
+        _ => to_json(&head.into())?.as_array().into_iter().flatten().map(Json::to_string).collect(),
     })
 }
 

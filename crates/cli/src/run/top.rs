@@ -3,10 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
+use sardonyx::reports::to_json;
 use sardonyx::{DType, Error, ErrorKind, Outputs, Result, TableOptions, Tensor, Value, read_labels_with};
 use serde_json::{Value as Json, json};
 
-use super::summary::parsed;
 use crate::text::{counted, number, table};
 
 /// How many rows of a batch are shown as text.
@@ -102,7 +102,7 @@ impl Scores {
                 Self { values: numbers(tensor)?, classes, names: None }
             }
             Value::Map(map) => {
-                let keys = parsed(&map.keys().into()).ok()?;
+                let keys = to_json(&map.keys().into()).ok()?;
                 let names =
                     keys.as_array()?.iter().map(|key| key.as_str().map_or(key.to_string(), str::to_owned));
                 Self {

@@ -59,11 +59,8 @@ impl Edit {
         let mut axes = BTreeMap::<_, Vec<&str>>::new();
         self.axis.iter().for_each(|(input, axis, size)| axes.entry((*axis, size)).or_default().push(input));
         for ((axis, size), inputs) in axes {
-            model = model.with_axis(
-                &inputs,
-                axis,
-                size.parse().map_or_else(|_| Dim::Named(size.clone()), Dim::Fixed),
-            )?;
+            let size = size.parse().map_or_else(|_| Dim::Named(size.clone()), Dim::Fixed);
+            model = model.with_axis(&inputs, axis, size)?;
         }
         if !self.dims.is_empty() {
             model = model.with_dims(self.dims.clone())?;

@@ -33,9 +33,8 @@ struct Destination {
 
 impl Destination {
     fn save(&self, model: &Model) -> Result<()> {
-        let options =
-            if self.external_data { SaveOptions::new().external_data(true) } else { SaveOptions::new() };
-        model.save_with(&self.output, &options)
+        let options = SaveOptions::new();
+        model.save_with(&self.output, &if self.external_data { options.external_data(true) } else { options })
     }
 
     /// Saves a model, and says what it takes and gives.
@@ -117,7 +116,7 @@ pub struct Grad {
     #[arg(long, value_name = "NAME")]
     of: String,
 
-    /// The inputs, weights or inner values to differentiate by
+    /// The inputs, weights or inner values to differentiate with respect to
     #[arg(long, value_name = "NAME", required = true, num_args = 1..)]
     wrt: Vec<String>,
 

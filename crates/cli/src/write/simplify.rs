@@ -25,11 +25,9 @@ pub struct Simplify {
 impl Simplify {
     pub fn execute(&self) -> Result<()> {
         let before = Model::load(&self.model)?;
-        let after = if self.dims.is_empty() {
-            before.simplify()
-        } else {
-            before.with_dims(self.dims.clone())?.simplify()
-        }?;
+        let fixed =
+            if self.dims.is_empty() { before.clone() } else { before.with_dims(self.dims.clone())? };
+        let after = fixed.simplify()?;
         self.to.save(&after)?;
 
         let models = [&before, &after];
@@ -55,10 +53,7 @@ impl Simplify {
             .chain(totals)
             .map(|(name, [before, after])| vec![name.into(), grouped(before), grouped(after)]);
         let heading = ["", "before", "after"].map(String::from).to_vec();
-        print(format!(
-            "wrote {}\n{}",
-            self.to.output.display(),
-            table("<>>", [heading].into_iter().chain(rows))
-        ))
+        let rows = table("<>>", [heading].into_iter().chain(rows));
+        print(format!("wrote {}\n{rows}", self.to.output.display()))
     }
 }

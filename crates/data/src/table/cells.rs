@@ -1,5 +1,6 @@
 //! Turns a table's cells into a tensor.
 
+use sardonyx_graph::wording::counted;
 use sardonyx_tensor::{DType, Error, Result, Tensor, err};
 
 use super::rows::{Cell, Row};
@@ -19,8 +20,8 @@ impl Body<'_> {
         let is_uneven = |row: &&Row| row.width() > width || row.cells.len() < needed;
         let Some(row) = self.rows.iter().find(is_uneven) else { return Ok(()) };
         let (found, line) = (row.width().max(row.cells.len().min(needed)), width_from.line);
-        let plural = if found == 1 { "" } else { "s" };
-        let error = err!(Format, "row {} has {found} value{plural}, but row {line} has {width}", row.line);
+        let error =
+            err!(Format, "row {} has {}, but row {line} has {width}", row.line, counted(found, "value"));
         let delimiter = char::from(self.delimiter);
         Err(error.with_hint(match found > width {
             true => format!("put a value that holds {delimiter:?} in quotes, or name another --delimiter"),

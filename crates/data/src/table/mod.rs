@@ -10,6 +10,7 @@ mod write;
 
 use cells::Body;
 use header::{Top, input_for};
+use itertools::Itertools;
 use rows::Row;
 use sardonyx_graph::{Axis, TensorType, ValueInfo};
 use sardonyx_tensor::{DType, Result, Tensor, bail, err};
@@ -138,7 +139,7 @@ fn check_numbers_whole(above: Option<&Row>, body: &Body, sample_len: Option<usiz
         _ => return Ok(()),
     };
     let is_one_number = |row: &Row| {
-        let joined = row.filled().collect::<Vec<_>>().join(&char::from(body.delimiter).to_string());
+        let joined = row.filled().join(&char::from(body.delimiter).to_string());
         let mark = if body.delimiter == b',' { DecimalMark::Comma } else { DecimalMark::Point };
         row.filled().count() == 2 && number::parse(&joined, mark).is_some()
     };

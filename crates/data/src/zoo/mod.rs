@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub use archive::{Unpacked, is_archive};
 pub use sardonyx_format::file::is_model;
 use sardonyx_tensor::{Result, bail, err};
-pub use sets::{TestSet, find_test_sets, matched_by_count, read_test_set};
+pub use sets::{TestData, find_test_sets, matched_by_count, read_test_set, set_name};
 
 use crate::read_json;
 use sardonyx_format::file::{folder_of, read_error};

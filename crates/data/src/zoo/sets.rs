@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+use sardonyx_graph::wording::counted;
 use sardonyx_graph::{Graph, ValueInfo};
 use sardonyx_tensor::{Result, Value, bail, err};
 
@@ -10,15 +12,25 @@ use crate::{convert, numpy, reshape_by_count};
 use sardonyx_format::file::{self, folder_of};
 use sardonyx_format::read_value;
 
-/// Inputs, and the outputs that they should give.
-#[derive(Debug, Default)]
-pub struct TestSet {
+/// Inputs for a model, and the outputs that they should give.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TestData {
+    /// The name of its folder or file, such as `test_data_set_0`.
+    pub name: String,
+    /// By the names of the model's inputs, in order.
     pub inputs: Vec<(String, Value)>,
+    /// By the names of the model's outputs, in order.
     pub outputs: Vec<(String, Value)>,
-    /// Whether the stored outputs' shapes are unreliable, so that only their element counts are compared.
-    pub shapes_are_loose: bool,
-    /// Notes on how the data was changed to fit the model.
+    /// What was done to make the stored values fit the model.
     pub notes: Vec<String>,
+    /// Whether the stored outputs' shapes are unreliable, so that only their element counts are compared.
+    #[doc(hidden)]
+    pub shapes_are_loose: bool,
+}
+
+pub fn set_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// The test sets beside a model, in order. There is at least one.
@@ -48,7 +60,7 @@ fn numbered(path: &Path, prefix: &str, suffix: &str) -> Option<usize> {
 }
 
 /// Reads a test set, and matches its values to a graph's inputs and outputs by position.
-pub fn read_test_set(path: &Path, graph: &Graph) -> Result<TestSet> {
+pub fn read_test_set(path: &Path, graph: &Graph) -> Result<TestData> {
     let inputs: Vec<_> = graph.required_inputs().collect();
     let outputs: Vec<_> = graph.outputs.iter().collect();
     if !path.is_dir() {
@@ -77,14 +89,12 @@ pub fn read_test_set(path: &Path, graph: &Graph) -> Result<TestSet> {
         values.collect::<Result<Vec<_>>>()
     };
     let (inputs, outputs) = (read(input_files, &inputs, "input")?, read(output_files, &outputs, "output")?);
-    Ok(TestSet { inputs, outputs, ..TestSet::default() })
+    Ok(TestData { name: set_name(path), inputs, outputs, notes: Vec::new(), shapes_are_loose: false })
 }
 
 fn numbered_files(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
-    let entries = list(folder)?.into_iter();
-    let mut files: Vec<_> =
-        entries.filter_map(|path| Some((numbered(&path, prefix, ".pb")?, path))).collect();
-    files.sort();
+    let with_number = |path: PathBuf| Some((numbered(&path, prefix, ".pb")?, path));
+    let files = list(folder)?.into_iter().filter_map(with_number).sorted().collect_vec();
     match (0..files.len()).find(|&index| files[index].0 != index) {
         Some(index) => bail!(Format, "{prefix}{index}.pb is missing"),
         None => Ok(files.into_iter().map(|(_, path)| path).collect()),
@@ -93,13 +103,12 @@ fn numbered_files(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
 
 fn check_count(count: usize, declared: &[&ValueInfo], role: &str) -> Result<()> {
     if count != declared.len() {
-        let plural = if count == 1 { "" } else { "s" };
-        bail!(Input, "the test set has {count} {role}{plural}, but the model has {}", declared.len());
+        bail!(Input, "the test set has {}, but the model has {}", counted(count, role), declared.len());
     }
     Ok(())
 }
 
-fn read_older(path: &Path, inputs: &[&ValueInfo], outputs: &[&ValueInfo]) -> Result<TestSet> {
+fn read_older(path: &Path, inputs: &[&ValueInfo], outputs: &[&ValueInfo]) -> Result<TestData> {
     let arrays = numpy::read_npz(&file::read(path)?)?;
     let mut notes = Vec::new();
     let mut read = |role: &str, declared: &[&ValueInfo]| {
@@ -114,7 +123,7 @@ fn read_older(path: &Path, inputs: &[&ValueInfo], outputs: &[&ValueInfo]) -> Res
         fitted.collect::<Result<Vec<_>>>()
     };
     let (inputs, outputs) = (read("input", inputs)?, read("output", outputs)?);
-    Ok(TestSet { inputs, outputs, shapes_are_loose: true, notes })
+    Ok(TestData { name: set_name(path), inputs, outputs, notes, shapes_are_loose: true })
 }
 
 /// NumPy saves a list of arrays as one array with a further axis, or as a pickle if their shapes differ.
@@ -131,7 +140,7 @@ fn unstack(stored: &Value, count: usize) -> Result<Vec<Value>> {
 }
 
 fn reshape(value: Value, declared: &ValueInfo, notes: &mut Vec<String>) -> Value {
-    let axes = declared.ty.as_ref().and_then(|ty| ty.as_tensor()?.shape.as_deref());
+    let axes = declared.ty.as_ref().and_then(|ty| ty.shape());
     let (Value::Tensor(tensor), Some(axes)) = (&value, axes) else { return value };
     match reshape_by_count(tensor, axes) {
         Some(shaped) if shaped.shape() != tensor.shape() => {

@@ -240,7 +240,7 @@ fn value_info(reader: &mut Reader) -> Result<ValueInfo> {
 }
 
 fn opset(reader: &mut Reader) -> Result<OpsetImport> {
-    let mut import = OpsetImport { domain: String::new(), version: 0 };
+    let mut import = OpsetImport::new("", 0);
     while let Some(field) = reader.field()? {
         match field.number {
             schema::opset::DOMAIN => import.domain = reader.string(field)?,

@@ -92,7 +92,11 @@ impl<'a> Encoder<'a> {
         use AttributeValue as Is;
         use schema::attribute::*;
         writer.text(NAME, &attribute.name);
-        let number = value_field(&attribute.value);
+        let type_code = attribute.value.type_code();
+        let number = match attribute.value {
+            Is::Reference { .. } => REF_ATTR_NAME,
+            _ => ATTRIBUTE_FIELDS[type_code as usize - 1],
+        };
         match &attribute.value {
             Is::Float(value) => writer.float(number, *value),
             Is::Int(value) => writer.int(number, *value),
@@ -108,13 +112,13 @@ impl<'a> Encoder<'a> {
             Is::SparseTensors(list) => each(writer, number, list, sparse_tensor)?,
             Is::Graphs(list) => each(writer, number, list, |w, graph| self.graph(w, graph))?,
             Is::Types(list) => list.iter().for_each(|ty| writer.message(number, |w| write_type(w, ty))),
-            Is::Reference { name, type_code } => {
-                writer.int(TYPE, (*type_code).into());
+            Is::Reference { name, .. } => {
+                writer.int(TYPE, type_code.into());
                 writer.bytes(number, name);
             }
         }
-        if let Some(index) = ATTRIBUTE_FIELDS.iter().position(|&field| field == number) {
-            writer.int(TYPE, index as i64 + 1);
+        if number != REF_ATTR_NAME {
+            writer.int(TYPE, type_code.into());
         }
         annotations(writer, AnnotationFields::ATTRIBUTE, &attribute.annotations);
         Ok(())
@@ -150,27 +154,6 @@ impl<'a> Encoder<'a> {
         self.external.push((offset, weight.clone()));
         self.external_len = offset + len;
         offset
-    }
-}
-
-fn value_field(value: &AttributeValue) -> u64 {
-    use schema::attribute::*;
-    match value {
-        AttributeValue::Float(_) => F,
-        AttributeValue::Int(_) => I,
-        AttributeValue::String(_) => S,
-        AttributeValue::Tensor(_) => T,
-        AttributeValue::SparseTensor(_) => SPARSE_TENSOR,
-        AttributeValue::Graph(_) => G,
-        AttributeValue::Type(_) => TP,
-        AttributeValue::Floats(_) => FLOATS,
-        AttributeValue::Ints(_) => INTS,
-        AttributeValue::Strings(_) => STRINGS,
-        AttributeValue::Tensors(_) => TENSORS,
-        AttributeValue::SparseTensors(_) => SPARSE_TENSORS,
-        AttributeValue::Graphs(_) => GRAPHS,
-        AttributeValue::Types(_) => TYPE_PROTOS,
-        AttributeValue::Reference { .. } => REF_ATTR_NAME,
     }
 }
 

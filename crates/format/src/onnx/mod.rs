@@ -14,5 +14,5 @@ mod types;
 mod values;
 
 pub use load::{load_model, model_from_bytes, model_from_reader};
-pub use save::{WeightPlacement, model_to_bytes, model_to_unlimited_bytes, save_model, save_model_beside};
+pub use save::{SaveOptions, model_to_bytes, model_to_unlimited_bytes, save_model, save_model_beside};
 pub use values::{read_tensor, read_value, write_value};

@@ -20,15 +20,26 @@ use crate::wire::Writer;
 /// The largest message that other protobuf readers accept.
 const MAX_MESSAGE: u64 = i32::MAX as u64;
 
-/// Where a saved model's weights go.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum WeightPlacement {
-    /// Into the model, unless that would take it past 2 GB.
-    #[default]
-    Automatic,
-    Embedded,
-    /// Into a file beside the model, with `.data` added to its name, or `.1.data` if another model needs that.
-    External,
+/// How `Model::save_with` writes a model.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SaveOptions {
+    external_data: Option<bool>,
+}
+
+impl SaveOptions {
+    /// What `Model::save` does.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether the weights go to a second file, which has `.data` added to the model's name. If another
+    /// model needs the file of that name, it is `.1.data`, and so on.
+    ///
+    /// Unless this is set, they do when the model would otherwise pass the format's limit of 2 GB.
+    pub fn external_data(self, external: bool) -> Self {
+        Self { external_data: Some(external) }
+    }
 }
 
 /// Encodes a model with its weights embedded.
@@ -44,8 +55,8 @@ pub fn model_to_unlimited_bytes(model: &Model) -> Result<Vec<u8>> {
 /// Saves a model, holding one weight in memory at a time.
 ///
 /// If this fails or is killed, `path` has the old model or the new one, and the data that goes with it.
-pub fn save_model(model: &Model, path: impl AsRef<Path>, placement: WeightPlacement) -> Result<()> {
-    save(model, path.as_ref(), placement, path.as_ref())
+pub fn save_model(model: &Model, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+    save(model, path.as_ref(), options.external_data, path.as_ref())
 }
 
 /// Saves a model without replacing any file: at `path`, or with a number before the extension if that exists. The new
@@ -56,16 +67,16 @@ pub fn save_model_beside(model: &Model, path: &Path, original: &Path) -> Result<
         number += 1;
         free = path.with_extension(format!("{number}.onnx"));
     }
-    save(model, &free, WeightPlacement::Automatic, original).map(|()| free)
+    save(model, &free, None, original).map(|()| free)
 }
 
 /// The new files take their permissions from the model at `original`, and from its data.
-fn save(model: &Model, path: &Path, placement: WeightPlacement, original: &Path) -> Result<()> {
+fn save(model: &Model, path: &Path, external_data: Option<bool>, original: &Path) -> Result<()> {
     let old_files = [original.to_owned()].into_iter().chain(data_files_of(original));
     let weights_access = Access::of(old_files).for_weights_of(model);
-    if placement != WeightPlacement::External {
+    if external_data != Some(true) {
         let encoded = Encoder::default().model(model)?;
-        if encoded.len() <= MAX_MESSAGE || placement == WeightPlacement::Embedded {
+        if encoded.len() <= MAX_MESSAGE || external_data == Some(false) {
             let encoded = within_limit(encoded)?;
             return atomic::write(path, &weights_access, |sink| encoded.write_to(sink));
         }

@@ -1,5 +1,7 @@
 use std::fmt::{self, Display, Formatter};
 
+use itertools::Itertools;
+
 use super::polynomial::{Atom, Term};
 use super::{Dim, Symbol};
 
@@ -8,11 +10,7 @@ pub struct ShowDims<'a, T>(pub &'a [T]);
 
 impl<T: Display> Display for ShowDims<'_, T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("[")?;
-        for (axis, dim) in self.0.iter().enumerate() {
-            write!(f, "{}{dim}", if axis == 0 { "" } else { ", " })?;
-        }
-        f.write_str("]")
+        write!(f, "[{}]", self.0.iter().format(", "))
     }
 }
 

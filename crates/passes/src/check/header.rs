@@ -55,28 +55,11 @@ fn check_imports(model: &Model, found: &mut Diagnostics) {
 fn check_calls(model: &Model, found: &mut Diagnostics) {
     let functions = &model.functions;
     let mut seen = HashSet::new();
-    for function in functions {
-        if !seen.insert((canonical_domain(&function.domain), &function.name, &function.overload)) {
-            found.error(None, format!("it defines {function} twice"));
-        }
+    for function in functions.iter().filter(|function| !seen.insert(function.id())) {
+        found.error(None, format!("it defines {function} twice"));
     }
-    // Kahn's algorithm on the call graph: the functions that remain are those that lead to recursion.
-    let (index, mut callers) = (FunctionIndex::new(functions), vec![Vec::new(); functions.len()]);
-    let mut open_calls = vec![0; functions.len()];
-    for (caller, function) in functions.iter().enumerate() {
-        for callee in Node::walk(&function.nodes).filter_map(|node| index.position(functions, node)) {
-            callers[callee].push(caller);
-            open_calls[caller] += 1;
-        }
-    }
-    let mut ending: Vec<usize> = (0..functions.len()).filter(|&position| open_calls[position] == 0).collect();
-    while let Some(callee) = ending.pop() {
-        for &caller in &callers[callee] {
-            open_calls[caller] -= 1;
-            ending.extend((open_calls[caller] == 0).then_some(caller));
-        }
-    }
-    for (function, _) in functions.iter().zip(open_calls).filter(|(_, open)| *open > 0) {
+    let index = FunctionIndex::new(functions);
+    for (function, _) in functions.iter().zip(index.never_ends(functions)).filter(|(_, never)| **never) {
         found.error(None, format!("{function} never ends: it leads to a function that calls itself"));
     }
 }

@@ -1,7 +1,6 @@
 //! The model checker, which reports all errors and warnings at once.
 
 mod header;
-
 mod signature;
 mod structure;
 mod types;
@@ -25,10 +24,11 @@ pub enum Severity {
 }
 
 /// Something that is wrong with a model. It prints as its place and its message, on one line.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Problem {
-    /// Whether the problem is an error or a warning.
+    /// Whether the problem is an error or a warning. It is not serialised, as a report lists the two apart.
+    #[serde(skip)]
     pub severity: Severity,
     /// The enclosing functions and subgraphs, outermost first: `the body of Loop node "decode"`.
     pub path: Vec<String>,
@@ -61,12 +61,8 @@ struct Diagnostics {
 
 impl Diagnostics {
     fn add(&mut self, severity: Severity, node: Option<&Node>, message: String) {
-        self.problems.push(Problem {
-            severity,
-            path: self.path.clone(),
-            node: node.map(Node::to_string),
-            message,
-        });
+        let (path, node) = (self.path.clone(), node.map(Node::to_string));
+        self.problems.push(Problem { severity, path, node, message });
     }
 
     fn error(&mut self, node: Option<&Node>, message: impl Into<String>) {

@@ -34,12 +34,13 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn interface(&mut self, graph: &Graph) {
         for (side, ports) in [("input", &graph.inputs), ("output", &graph.outputs)] {
-            for ValueInfo { name, ty, .. } in ports {
+            for port @ ValueInfo { name, ty, .. } in ports {
                 if let Some(part) = missing_part(ty.as_ref()) {
                     self.found.error(None, format!("the {side} {name:?} has no {part}"));
                 }
-                let axes = ty.as_ref().and_then(Type::shape).unwrap_or_default();
-                if let Some(axis) = axes.iter().position(|axis| matches!(axis.size, AxisSize::Value(..=0))) {
+                if let Some(axis) =
+                    port.axes().iter().position(|axis| matches!(axis.size, AxisSize::Value(..=0)))
+                {
                     let advice = "if that stands for any size, give the axis a name";
                     self.found
                         .warn(None, format!("axis {axis} of the {side} {name:?} is not positive; {advice}"));
@@ -87,8 +88,7 @@ impl Checker<'_> {
     }
 
     fn weights(&mut self, graph: &Graph) {
-        let sparse = graph.sparse_initializers.iter().map(|sparse| &sparse.values);
-        self.distinct("weight", graph.initializers.iter().chain(sparse).map(|weight| &weight.name));
+        self.distinct("weight", graph.weights().map(|weight| &weight.name));
         if self.model.ir_version < 4 {
             let inputs: HashSet<&str> = graph.inputs.iter().map(|input| input.name.as_str()).collect();
             for Initializer { name, .. } in
@@ -112,16 +112,12 @@ impl Checker<'_> {
     }
 
     fn node(&mut self, node: &Node, computed: &HashSet<&str>) {
-        for name in node.inputs.iter().filter(|name| !name.is_empty()) {
-            match (self.is_defined(name), computed.contains(name.as_str())) {
-                (true, _) => {}
-                (false, true) => {
-                    self.found.error(Some(node), format!("its input {name:?} is not computed before it"))
-                }
-                (false, false) => {
-                    self.found.error(Some(node), format!("nothing before it defines its input {name:?}"))
-                }
-            }
+        for name in node.named_inputs().filter(|name| !self.is_defined(name)).collect_vec() {
+            let message = match computed.contains(name) {
+                true => format!("its input {name:?} is not computed before it"),
+                false => format!("nothing before it defines its input {name:?}"),
+            };
+            self.found.error(Some(node), message);
         }
         self.operator(node);
         self.attributes(node);
@@ -190,13 +186,9 @@ impl Checker<'_> {
 
     /// Warns of unused initializers, inputs and nodes, and of duplicate node names.
     fn waste(&mut self, graph: &Graph) {
-        let outputs = graph.outputs.iter().map(|output| output.name.as_str());
-        let used: HashSet<&str> = graph.nodes.iter().flat_map(Node::used_names).chain(outputs).collect();
-        let unused: Vec<_> = graph
-            .weight_names()
-            .filter(|name| !used.contains(name))
-            .map(|name| format!("{name:?}"))
-            .collect();
+        let used: HashSet<&str> = graph.used_names().collect();
+        let unused = graph.weight_names().filter(|name| !used.contains(name));
+        let unused = unused.map(|name| format!("{name:?}")).collect_vec();
         if !unused.is_empty() {
             self.found.warn(None, format!("nothing uses these weights: {}", list(&unused)));
         }

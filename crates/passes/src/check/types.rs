@@ -11,13 +11,13 @@ pub(super) fn check(model: &Model, found: &mut Diagnostics) {
     check_defaults(&model.graph, found);
     let errors = found.problems.iter().filter(|problem| problem.is_error());
     let faulty = errors.filter_map(|problem| Some((problem.path.clone(), problem.node.clone()?))).collect();
-    let shapes = model.graph.required_inputs().filter_map(|input| input.ty.as_ref()?.shape());
-    let has_zeros = shapes.flatten().any(|axis| axis.size == AxisSize::Value(0));
-    let mut pass = Types { found, faulty, faults: 0, untaken: Vec::new(), judges_nodes: true };
+    let mut axes = model.graph.required_inputs().flat_map(ValueInfo::axes);
+    let has_zeros = axes.any(|axis| axis.size == AxisSize::Value(0));
+    let mut pass = Types { found, faulty, faults: 0, untaken: Vec::new(), checks_nodes: true };
     let mut outcome = pass.run(model);
     // Other tools read a dimension of 0 literally, so the declared shapes are checked again under that reading.
     if has_zeros && outcome.is_ok() && !pass.found.problems.iter().any(Problem::is_error) {
-        pass.judges_nodes = false;
+        pass.checks_nodes = false;
         outcome = pass.run(model);
     }
     found.path.clear();
@@ -35,13 +35,13 @@ struct Types<'a> {
     /// The branches that a constant condition rules out. They may expect other shapes, so they get only warnings.
     untaken: Vec<String>,
     /// If false, only declarations and the shapes of Gemm and MatMul are checked.
-    judges_nodes: bool,
+    checks_nodes: bool,
 }
 
 impl Types<'_> {
     fn run(&mut self, model: &Model) -> Result<()> {
         let mut rewriter = GraphRewriter::new(model, Trust::Inputs)?;
-        rewriter.env.zero_is_a_size = !self.judges_nodes;
+        rewriter.env.zero_is_a_size = !self.checks_nodes;
         rewriter.rewrite(self, &mut model.clone())
     }
 
@@ -76,23 +76,14 @@ impl Types<'_> {
         let outputs =
             node.outputs.iter().enumerate().map(|(index, name)| ("give", schema.output(index), name));
         let misfit = inputs.chain(outputs).find_map(|(verb, parameter, name)| {
-            let fact = rewriter
-                .fact(name)
-                .filter(|fact| parameter.is_some_and(|parameter| !parameter.accepts(fact)))?;
-            Some(format!(
-                "{name:?} is {}, which version {} does not {verb}",
-                fact.portable().to_type(),
-                schema.since
-            ))
+            let (parameter, fact) = (parameter?, rewriter.fact(name)?);
+            let ty = (!parameter.accepts(fact)).then(|| fact.portable().to_type())?;
+            Some(format!("{name:?} is {ty}, which version {} does not {verb}", schema.since))
         });
         // Before opset 7, only the second input could broadcast.
-        let shapes = node
-            .input(0)
-            .zip(node.output(0))
-            .filter(|_| schema.attribute("broadcast").is_some() && !node.is("Gemm"));
-        let grows = shapes
-            .and_then(|(x, y)| rewriter.dims(x).ok().zip(rewriter.dims(y).ok()))
-            .filter(|(x, y)| !may_be_equal(x, y));
+        let is_one_way = schema.attribute("broadcast").is_some() && !node.is("Gemm");
+        let [x, y] = [node.input(0), node.output(0)].map(|name| rewriter.dims(name?).ok());
+        let grows = x.zip(y).filter(|(x, y)| is_one_way && !may_be_equal(x, y));
         let misfit =
             misfit.or(grows.map(|_| format!("its first input cannot broadcast in version {}", schema.since)));
         misfit.into_iter().for_each(|message| self.report(rewriter, Some(node), message));
@@ -105,8 +96,8 @@ impl Pass for Types<'_> {
             .extend(rewriter.decided_branches(&node).map(|[_, branch]| format!("the {branch} of {node}")));
         let earlier = self.faults;
         let fault = rewriter.visit(self, &mut node)?;
-        let is_judged = self.judges_nodes || (fault.is_some() && (node.is("Gemm") || node.is("MatMul")));
-        let is_reported = !is_judged || self.faults > earlier || self.is_faulty(rewriter, &node);
+        let is_checked = self.checks_nodes || (fault.is_some() && (node.is("Gemm") || node.is("MatMul")));
+        let is_reported = !is_checked || self.faults > earlier || self.is_faulty(rewriter, &node);
         self.faults += usize::from(fault.is_some());
         match fault {
             _ if is_reported => {}
@@ -158,7 +149,7 @@ fn check_defaults(graph: &Graph, found: &mut Diagnostics) {
         graph.initializers.iter().map(|stored| (stored.name.as_str(), &stored.weight)).collect();
     for ValueInfo { name, ty, .. } in &graph.inputs {
         let (Some(declared), Some(&weight)) = (ty, weights.get(name.as_str())) else { continue };
-        let stored = Fact::constant(weight.clone()).to_type();
+        let stored = weight.ty();
         if contradicts(declared, &stored) {
             found.error(
                 None,

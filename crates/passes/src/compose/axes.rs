@@ -2,7 +2,6 @@
 
 use super::connect::Link;
 use crate::prelude::*;
-use crate::rewriter::Keep;
 
 /// Renames each `dim_param` that an earlier model uses too, unless a connection makes the two equal.
 pub fn separate_names(parts: &mut [Model], links: &[Link]) -> Result<()> {
@@ -27,22 +26,17 @@ pub fn separate_names(parts: &mut [Model], links: &[Link]) -> Result<()> {
 /// The names that both sides of a connection have for one axis.
 fn joined_names(parts: &[Model], link: &Link) -> Result<Vec<String>> {
     let [from, to] = [link.from, link.to].map(|port| port.of(parts));
-    let [given, wanted] = [from, to].map(|port| port.ty.as_ref().and_then(Type::shape).unwrap_or_default());
+    let (given, wanted) = (from.axes(), to.axes());
     let pairs = given.iter().zip(wanted).enumerate().filter(|_| given.len() == wanted.len());
     let mut shared: Vec<_> =
         pairs.filter_map(|(axis, (a, b))| Some((axis, a.name().filter(|_| a.name() == b.name())?))).collect();
     if !shared.is_empty() {
         // An output may reuse an input's `dim_param` without having that size.
         let mut source = parts[link.from.model].clone();
-        let mut rewriter = GraphRewriter::new(&source, Trust::Names)?;
-        rewriter.begin(&mut Keep, &mut source)?;
+        let rewriter = GraphRewriter::reopen(&mut source, Trust::Names)?;
         let (inferred, inputs) = (rewriter.dims(&from.name).unwrap_or_default(), &source.graph.inputs);
-        let of_inputs: HashSet<_> = inputs
-            .iter()
-            .filter_map(|input| input.ty.as_ref()?.shape())
-            .flatten()
-            .filter_map(|axis| axis.name())
-            .collect();
+        let of_inputs: HashSet<_> =
+            inputs.iter().flat_map(ValueInfo::axes).filter_map(|axis| axis.name()).collect();
         shared.retain(|&(axis, name)| {
             !of_inputs.contains(name) || inferred.get(axis) == Some(&Dim::named(name))
         });

@@ -18,16 +18,14 @@ pub struct Bridge {
 
 pub fn bridge(parts: &[Model], link: &Link, is_allowed: bool) -> Result<Bridge> {
     let mut bridge = conversion(parts, link, is_allowed)?;
-    let [given, wanted] = [link.from, link.to].map(|port| port.of(parts).ty.as_ref().and_then(Type::shape));
-    let mut is_fixed: Vec<bool> =
-        given.unwrap_or_default().iter().map(|axis| axis.fixed().is_some()).collect();
+    let [given, wanted] = [link.from, link.to].map(|port| port.of(parts).axes());
+    let mut is_fixed: Vec<bool> = given.iter().map(|axis| axis.fixed().is_some()).collect();
     match &bridge.axes {
         Some(("Unsqueeze", axes)) => axes.iter().for_each(|&axis| is_fixed.insert(axis as usize, true)),
         Some((_, axes)) => axes.iter().rev().for_each(|&axis| _ = is_fixed.remove(axis as usize)),
         None => {}
     }
-    let open =
-        wanted.unwrap_or_default().iter().enumerate().filter(|(axis, _)| is_fixed.get(*axis) != Some(&true));
+    let open = wanted.iter().enumerate().filter(|(axis, _)| is_fixed.get(*axis) != Some(&true));
     bridge.guards = open.filter_map(|(axis, size)| Some((axis, size.fixed()?))).collect();
     Ok(bridge)
 }
@@ -70,9 +68,7 @@ pub fn difference(given: &Type, wanted: &Type) -> Option<&'static str> {
 }
 
 fn fit<'a>(given: impl IntoIterator<Item = &'a Axis>, wanted: &[Axis]) -> bool {
-    given
-        .into_iter()
-        .zip(wanted)
+    std::iter::zip(given, wanted)
         .all(|(given, wanted)| given.fixed().zip(wanted.fixed()).is_none_or(|(a, b)| a == b))
 }
 
@@ -112,15 +108,11 @@ fn spare_axes(long: &[Axis], short: &[Axis], may_be_one: impl Fn(&Axis) -> bool)
 pub fn join(graph: &mut Graph, joints: &[(&[String; 2], &Bridge)], opset: Option<i64>, names: &mut Names) {
     let (mut nodes, mut renaming) = (Vec::new(), Renaming::new());
     for &([from, to], bridge) in joints {
-        graph.initializers.retain(|default| default.name != *to);
-        graph.sparse_initializers.retain(|default| default.values.name != *to);
-        graph.value_infos.retain(|claim| claim.name != *to);
+        graph.retain_weights(|default| default != to);
+        graph.value_infos.retain(|info| info.name != *to);
         let mut steps = Vec::new();
         if let Some(dtype) = bridge.cast {
-            steps.push(Node {
-                attributes: vec![Attribute::new("to", dtype.into())],
-                ..Node::new("Cast", Vec::new(), Vec::new())
-            });
+            steps.push(Node::new("Cast", Vec::new(), Vec::new()).with_attribute("to", dtype));
         }
         let mut with_list = |op_type: &str, name: &str, list: Vec<i64>| {
             let mut node = Node::new(op_type, Vec::new(), Vec::new());
@@ -135,10 +127,8 @@ pub fn join(graph: &mut Graph, joints: &[(&[String; 2], &Bridge)], opset: Option
         steps.extend(bridge.axes.iter().map(|(op_type, axes)| with_list(op_type, "axes", axes.clone())));
         // The later model may rely on the static size. A Split into one part asserts it at run time.
         for &(axis, size) in bridge.guards.iter().filter(|_| opset.is_some()) {
-            let mut guard = with_list("Split", "split", vec![size as i64]);
-            guard.name = format!("{to} needs size {size} on axis {axis}");
-            guard.set_attribute("axis", axis as i64);
-            steps.push(guard);
+            let guard = with_list("Split", "split", vec![size as i64]).with_attribute("axis", axis as i64);
+            steps.push(Node { name: format!("{to} needs size {size} on axis {axis}"), ..guard });
         }
         if steps.is_empty() && graph.outputs.iter().any(|output| output.name == *to) {
             steps.push(Node::new("Identity", Vec::new(), Vec::new()));

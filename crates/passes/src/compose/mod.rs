@@ -6,8 +6,9 @@ mod joint;
 mod reconcile;
 
 use connect::Port;
+use derive_setters::Setters;
 pub use joint::difference;
-pub use reconcile::{adopt, merge_definitions};
+pub use reconcile::adopt_part;
 
 use crate::check::validate;
 use crate::extract::remove_port_value_infos;
@@ -15,20 +16,50 @@ use crate::infer::refresh_shapes;
 use crate::prelude::*;
 use crate::wiring::{Renaming, rename_everywhere, uniquify_node_names};
 
-/// How models are joined.
-#[derive(Clone, Debug, Default)]
-pub struct Composition {
+/// How `compose_with` joins models.
+#[derive(Clone, Debug, Default, Setters)]
+#[setters(generate = false)]
+#[must_use]
+pub struct ComposeOptions {
     /// Pairs of an output and the later input that it feeds. If `None`, they are matched by name.
-    pub connections: Option<Vec<(String, String)>>,
-    /// The connected outputs that stay outputs.
-    pub kept: Vec<String>,
-    /// Whether a Cast, or axes of size 1, may be put between the two sides of a connection.
-    pub bridges: bool,
-    /// Whether unconnected inputs with the same name are merged.
-    pub shares_inputs: bool,
+    connections: Option<Vec<(String, String)>>,
+    kept: Vec<String>,
+    /// Whether a `Cast`, or axes of size 1, may go between the two sides of a connection.
+    #[setters(generate)]
+    bridge: bool,
+    /// Whether unconnected inputs of one name become one input. Otherwise the later ones are numbered.
+    #[setters(generate)]
+    share_inputs: bool,
 }
 
-pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
+impl ComposeOptions {
+    /// What `compose` does.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Feeds an input of a later model from an output of an earlier one. Nothing is then connected by name.
+    ///
+    /// Where several models have a name, put the number of one in front, counting from 1: `2:input`.
+    pub fn connect(mut self, output: impl Into<String>, input: impl Into<String>) -> Self {
+        self.connections.get_or_insert_default().push((output.into(), input.into()));
+        self
+    }
+
+    /// Connects nothing but what [`connect`](Self::connect) names.
+    pub fn side_by_side(mut self) -> Self {
+        self.connections.get_or_insert_default();
+        self
+    }
+
+    /// Lets a connected output stay an output.
+    pub fn keep(mut self, output: impl Into<String>) -> Self {
+        self.kept.push(output.into());
+        self
+    }
+}
+
+pub fn compose(sources: &[&Model], how: &ComposeOptions) -> Result<Model> {
     if sources.len() < 2 {
         bail!(Input, "it takes two or more models to compose, not {}", sources.len());
     }
@@ -37,7 +68,7 @@ pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
     parts.iter_mut().try_for_each(|part| refresh_shapes(part, false))?;
     let links = connect::find_links(&parts, how)?;
     let bridges =
-        links.iter().map(|link| joint::bridge(&parts, link, how.bridges)).collect::<Result<Vec<_>>>()?;
+        links.iter().map(|link| joint::bridge(&parts, link, how.bridge)).collect::<Result<Vec<_>>>()?;
     let kept = connect::kept_outputs(&parts, &links, &how.kept)?;
     axes::separate_names(&mut parts, &links)?;
 
@@ -51,7 +82,7 @@ pub fn compose(sources: &[&Model], how: &Composition) -> Result<Model> {
     model.annotations = Default::default();
     model.denied_permissions = parts.iter().fold(0, |all, part| all | part.denied_permissions);
     for (index, mut part) in parts.into_iter().enumerate() {
-        merge_definitions(&mut model, &mut part);
+        reconcile::merge_definitions(&mut model, &mut part);
         let own = links.iter().zip(&joints).zip(&bridges).filter(|((link, _), _)| link.to.model == index);
         let own: Vec<_> = own.map(|((_, joint), bridge)| (joint, bridge)).collect();
         let mut inputs = (0..).map(|position| is_input(Port::input(index, position)));
@@ -75,24 +106,15 @@ fn rename_values(
     is_input: impl Fn(Port) -> bool,
     is_output: impl Fn(Port) -> bool,
 ) -> Names {
-    let mut public = Vec::new();
-    for (index, part) in parts.iter().enumerate() {
-        let inputs = (0..part.graph.inputs.len()).map(|position| Port::input(index, position));
-        public.extend(inputs.filter(|&port| is_input(port)));
-    }
-    for (index, part) in parts.iter().enumerate() {
-        let outputs = (0..part.graph.outputs.len()).map(|position| Port::output(index, position));
-        public.extend(outputs.filter(|&port| is_output(port)));
-    }
-    let public: Vec<_> = public.into_iter().map(|port| (port.model, port.of(parts).name.as_str())).collect();
+    let inputs = connect::inputs(parts, 0..parts.len()).filter(|&port| is_input(port));
+    let outputs = connect::outputs(parts, 0..parts.len()).filter(|&port| is_output(port));
+    let public = inputs.chain(outputs).map(|port| (port.model, port.of(parts).name.as_str())).collect_vec();
     let inner = parts.iter().enumerate().flat_map(|(index, part)| {
-        let graphs = std::iter::once(&part.graph).chain(part.graph.all_nodes().flat_map(Node::subgraphs));
-        graphs.flat_map(Graph::defined_names).map(move |name| (index, name))
+        part.graph.all_graphs().flat_map(Graph::defined_names).map(move |name| (index, name))
     });
-    let inner: Vec<_> = inner.collect();
 
     let (mut names, mut renamings) = (Names::default(), vec![Renaming::new(); parts.len()]);
-    for wanted in [public, inner] {
+    for wanted in [public, inner.collect()] {
         // Names that can stay are reserved first, so that a numbered name never displaces one.
         for may_number in [false, true] {
             for &(index, name) in &wanted {
@@ -102,10 +124,9 @@ fn rename_values(
             }
         }
     }
-    parts
-        .iter_mut()
-        .zip(&renamings)
-        .for_each(|(part, renaming)| rename_everywhere(&mut part.graph, renaming));
+    for (part, renaming) in parts.iter_mut().zip(&renamings) {
+        rename_everywhere(&mut part.graph, renaming);
+    }
     names
 }
 

@@ -1,6 +1,6 @@
 //! Merging the opsets, IR versions, functions and metadata of composed models.
 
-use sardonyx_graph::Annotations;
+use sardonyx_graph::{Annotations, domain_name};
 use sardonyx_ops::schema;
 
 use crate::convert::{TARGETS, least_ir_version, set_ir_version, try_convert};
@@ -12,12 +12,9 @@ const CONVERTIBLE: [&str; 2] = ["", "ai.onnx.ml"];
 /// Converts the models to one version of each domain: the highest, or else another that all of them can reach.
 pub fn to_common_versions(sources: &[&Model]) -> Result<Vec<Model>> {
     let mut parts: Vec<Model> = sources.iter().map(|&source| source.clone()).collect();
-    parts.iter_mut().for_each(modernise);
-    let mut domains: Vec<String> =
-        parts.iter().flat_map(|part| &part.opsets).map(|import| import.domain.clone()).collect();
-    domains.sort_unstable();
-    domains.dedup();
-    for domain in domains {
+    parts.iter_mut().for_each(normalize_header);
+    let domains = parts.iter().flat_map(|part| &part.opsets).map(|import| import.domain.clone());
+    for domain in domains.sorted().dedup() {
         let versions = parts.iter().filter_map(|part| used_version(part, &domain));
         let (Some(lowest), Some(highest)) = (versions.clone().min(), versions.max()) else { continue };
         // Bridges are written for opset 7 and later.
@@ -38,17 +35,13 @@ pub fn to_common_versions(sources: &[&Model]) -> Result<Vec<Model>> {
 }
 
 /// Normalises the opset imports, and removes the initializers that IR version 3 lists among the inputs.
-fn modernise(model: &mut Model) {
+fn normalize_header(model: &mut Model) {
     add_missing_imports(model);
     let imported = model.opsets.iter().map(|import| canonical_domain(&import.domain));
-    let mut seen = HashSet::new();
-    let domains = imported
-        .chain(model.all_nodes().map(|node| canonical_domain(&node.domain)))
-        .filter(|domain| seen.insert(*domain));
+    let domains = imported.chain(model.all_nodes().map(|node| canonical_domain(&node.domain))).unique();
     model.opsets =
         domains.filter_map(|domain| Some(OpsetImport::new(domain, model.opset(domain)?))).collect();
-    let version = model.ir_version.max(4);
-    set_ir_version(model, version);
+    set_ir_version(model, model.ir_version.max(4));
 }
 
 /// A domain's version, if it affects the model. It does not if the domain holds only model-local functions.
@@ -59,7 +52,7 @@ fn used_version(model: &Model, domain: &str) -> Option<i64> {
 }
 
 /// A copy of the model converted to this version of a domain, if it imports the domain at all.
-pub fn adopt(model: &Model, domain: &str, version: i64) -> Result<Model> {
+fn adopt(model: &Model, domain: &str, version: i64) -> Result<Model> {
     let mut model = match used_version(model, domain).filter(|&own| own != version) {
         None => model.clone(),
         Some(own) if !CONVERTIBLE.contains(&domain) => {
@@ -72,7 +65,7 @@ pub fn adopt(model: &Model, domain: &str, version: i64) -> Result<Model> {
             );
         }
         Some(_) => try_convert(model, &[OpsetImport::new(domain, version)])?.map_err(|obstacles| {
-            let name = if domain.is_empty() { "ai.onnx" } else { domain };
+            let name = domain_name(domain);
             let error =
                 err!(Unsupported, "it cannot be converted to opset {version} of {name}, to match the others");
             obstacles.into_iter().fold(error, Error::with_detail)
@@ -83,6 +76,16 @@ pub fn adopt(model: &Model, domain: &str, version: i64) -> Result<Model> {
     let is_own = |import: &&mut OpsetImport| canonical_domain(&import.domain) == domain && !domain.is_empty();
     imports.filter(is_own).for_each(|import| import.version = version);
     Ok(model)
+}
+
+/// A copy of `part` in the opsets of `whole`, which gets its imports and functions.
+pub fn adopt_part(whole: &mut Model, part: &Model) -> Result<Model> {
+    let mut part = part.clone();
+    for OpsetImport { domain, version } in &whole.opsets {
+        part = adopt(&part, canonical_domain(domain), whole.opset(domain).unwrap_or(*version))?;
+    }
+    merge_definitions(whole, &mut part);
+    Ok(part)
 }
 
 /// Moves a part's imports and functions into the composed model. A function that clashes is renamed, with its calls.

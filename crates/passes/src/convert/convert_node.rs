@@ -4,7 +4,7 @@ use sardonyx_ops::operator::{Direction, Rewrite};
 use sardonyx_ops::schema::{self, Arity, Parameter, Presence, Schema};
 
 use super::decompose::decompose;
-use super::retype::push_typed;
+use super::retype::{push_typed, push_unchanged};
 
 use crate::prelude::*;
 
@@ -22,8 +22,7 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
     let source = source.map(|index| index - usize::from(versions[index].deprecated && index > 0));
     let is_known = versions.iter().any(|schema| schema.is_standard);
     let (Some(source), Some(target), true) = (source, to.opset(domain), is_known) else {
-        to.push(node.clone());
-        return Ok(node.outputs.clone());
+        return Ok(push_unchanged(to, node.clone()));
     };
 
     let first = to.nodes().len();
@@ -46,17 +45,13 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
         to.truncate(first);
         let says_more = !second.message().contains(obstacle.message())
             && !second.message().contains("has no decomposition");
-        to.as_constants(node, LARGEST_STORED).ok_or_else(|| {
-            match says_more && node.subgraphs().next().is_none() {
-                true => err!(
-                    Unsupported,
-                    "{}; decomposing it failed too: {}",
-                    obstacle.message(),
-                    second.message()
-                ),
-                false => obstacle,
+        let error = match says_more && node.subgraphs().next().is_none() {
+            true => {
+                err!(Unsupported, "{}; decomposing it failed too: {}", obstacle.message(), second.message())
             }
-        })
+            false => obstacle,
+        };
+        to.as_constants(node, LARGEST_STORED).ok_or(error)
     })
 }
 
@@ -80,11 +75,7 @@ fn apply_adapters(
             Some(newer) if newer.since <= target => (Direction::Up, newer.since, Some(at + 1)),
             _ if schema.since > target => (Direction::Down, schema.since, at.checked_sub(1)),
             _ if schema.deprecated || !schema.is_standard => return Err(lacks()),
-            _ if at == source => {
-                let outputs = node.outputs.clone();
-                to.push(node);
-                return Ok(outputs);
-            }
+            _ if at == source => return Ok(push_unchanged(to, node)),
             _ => return push_typed(to, node, schema),
         };
         let adapters = find_for(&node).map_or(&[][..], |operator| operator.adapters);

@@ -29,17 +29,12 @@ pub fn decompose(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<Vec<
             names.entry(value).or_insert_with(|| to.constant(weight.clone()));
         }
     }
-    let name_of = |names: &HashMap<_, String>, value| names.get(&value).cloned().unwrap_or_default();
+    let name_of = |names: &HashMap<_, String>, value: Option<_>| {
+        value.and_then(|value| names.get(&value).cloned()).unwrap_or_default()
+    };
     for part in program.schedule().into_iter().filter_map(|id| program.node(id)) {
-        let inputs: Vec<_> = part
-            .inputs
-            .0
-            .iter()
-            .map(|input| input.map_or(String::new(), |input| name_of(&names, input)))
-            .collect();
+        let inputs = part.inputs.0.iter().map(|&input| name_of(&names, input)).collect_vec();
         names.extend(part.outputs.iter().copied().zip(part.op.write(to, &inputs)?));
     }
-    Ok((0..node.outputs.len())
-        .map(|index| wanted(index).map_or(String::new(), |result| name_of(&names, result)))
-        .collect())
+    Ok((0..node.outputs.len()).map(|index| name_of(&names, wanted(index))).collect())
 }

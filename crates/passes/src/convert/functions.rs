@@ -39,16 +39,10 @@ impl Variants {
             variants.iter().find(|variant| variant.nodes == nodes).map(|variant| variant.name.clone());
         call.attributes.clear();
         call.op_type = known.unwrap_or_else(|| {
-            let (name, attributes, default_attributes) =
-                (self.names.fresh(&original.name), Vec::new(), Vec::new());
-            variants.push(Function {
-                name: name.clone(),
-                nodes,
-                value_infos,
-                attributes,
-                default_attributes,
-                ..original.clone()
-            });
+            let name = self.names.fresh(&original.name);
+            let mut variant = Function { name: name.clone(), nodes, value_infos, ..original.clone() };
+            (variant.attributes, variant.default_attributes) = Default::default();
+            variants.push(variant);
             name
         });
         Ok(())
@@ -64,20 +58,20 @@ impl Variants {
 
     /// Stores the functions in the model. If an original is no longer used, its first variant takes its name.
     pub fn write_into(self, model: &mut Model) {
-        let mut heirs = HashMap::new();
+        let mut renamed = HashMap::new();
         model.functions.clear();
         for Family { original, is_kept, mut variants } in self.families {
             if is_kept {
                 model.functions.push(original);
             } else if let Some(first) = variants.first_mut() {
                 let name = std::mem::replace(&mut first.name, original.name.clone());
-                heirs.insert((original.domain, name), original.name);
+                renamed.insert((original.domain, name), original.name);
             }
             model.functions.append(&mut variants);
         }
-        if !heirs.is_empty() {
+        if !renamed.is_empty() {
             model.for_each_node(&mut |node| {
-                if let Some(name) = heirs.get(&(node.domain.clone(), node.op_type.clone())) {
+                if let Some(name) = renamed.get(&(node.domain.clone(), node.op_type.clone())) {
                     node.op_type.clone_from(name);
                 }
             });

@@ -72,9 +72,7 @@ pub fn set_ir_version(model: &mut Model, version: i64) {
     }
     if version < 4 {
         model.for_each_graph(&mut |graph| {
-            let listed = |stored: &Initializer| {
-                ValueInfo::new(&stored.name, Fact::constant(stored.weight.clone()).to_type())
-            };
+            let listed = |stored: &Initializer| ValueInfo::new(&stored.name, stored.weight.ty());
             graph.inputs.extend(graph.initializers.iter().map(listed));
         });
     }

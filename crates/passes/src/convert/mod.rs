@@ -86,15 +86,12 @@ pub fn try_convert(source: &Model, targets: &[OpsetImport]) -> Result<Result<Mod
     let mut pass =
         Convert { variants: Variants::new(&source.functions), obstacles: Vec::new(), results: Vec::new() };
     rewriter.rewrite(&mut pass, &mut model)?;
-    for (position, _) in called_functions(source).into_iter().enumerate().filter(|(_, is_called)| !is_called)
-    {
+    for position in called_functions(source).into_iter().positions(|is_called| !is_called) {
         let body = rewriter.rewrite_function(&mut pass, &source.functions[position], None)?;
         pass.variants.replace(position, body)?;
     }
     if !pass.obstacles.is_empty() {
-        let mut seen = HashSet::new();
-        pass.obstacles.retain(|line| seen.insert(line.clone()));
-        return Ok(Err(pass.obstacles));
+        return Ok(Err(pass.obstacles.into_iter().unique().collect()));
     }
     pass.variants.write_into(&mut model);
     if source.opsets.is_empty() && model.all_nodes().any(|node| node.domain == "ai.onnx.ml") {

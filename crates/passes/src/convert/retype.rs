@@ -37,9 +37,7 @@ pub fn push_typed(to: &mut GraphRewriter, mut node: Node, schema: &Schema) -> Re
     }
     groups.retain(|_, [own, used]| own != used);
     if groups.is_empty() {
-        let outputs = node.outputs.clone();
-        to.push(node);
-        return Ok(outputs);
+        return Ok(push_unchanged(to, node));
     }
 
     let types = |parameter: Option<&Parameter>, name: &str| {
@@ -62,6 +60,12 @@ pub fn push_typed(to: &mut GraphRewriter, mut node: Node, schema: &Schema) -> Re
     Ok(values)
 }
 
+pub fn push_unchanged(to: &mut GraphRewriter, node: Node) -> Vec<String> {
+    let outputs = node.outputs.clone();
+    to.push(node);
+    outputs
+}
+
 fn wider_type(node: &Node, parameter: &Parameter, fact: &Fact) -> Option<DType> {
     use DType::*;
     let it = |property: Properties| property.hold_for(node);
@@ -74,14 +78,10 @@ fn wider_type(node: &Node, parameter: &Parameter, fact: &Fact) -> Option<DType> 
         _ => &[],
     };
     // An empty min or max reduction gives the type's limit, which a wider type would change.
-    let is_filled = fact
-        .shape
-        .as_ref()
-        .is_some_and(|shape| shape.iter().all(|size| size.known().is_some_and(|size| size > 0)));
+    let is_positive = |size: &Dim| size.known() > Some(0);
+    let is_filled = fact.shape.as_ref().is_some_and(|shape| shape.iter().all(is_positive));
     let may_give_extreme = it(Properties::REDUCES) && !it(Properties::FINDS_POSITIONS) && !is_filled;
     let selects = it(Properties::SELECTS) && (fact.dtype == Bool || !may_give_extreme);
-    exact
-        .iter()
-        .copied()
-        .find(|&wider| parameter.allows(wider) && (selects || (it(Properties::WRAPS) && wider.is_integer())))
+    let is_exact = |wider: DType| selects || (it(Properties::WRAPS) && wider.is_integer());
+    exact.iter().copied().find(|&wider| parameter.allows(wider) && is_exact(wider))
 }

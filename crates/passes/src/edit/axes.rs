@@ -5,7 +5,7 @@ use crate::check::validate;
 use crate::extract::no_such_value;
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
-use crate::wording::{its, suggest, typed};
+use crate::wording::{its, no_such, suggest, typed};
 
 /// Visits each axis of each declared type.
 pub fn for_each_axis(model: &mut Model, visit: &mut dyn FnMut(&mut AxisSize)) {
@@ -25,15 +25,13 @@ fn fixed(size: usize) -> Result<AxisSize> {
 /// Fixes the inputs' symbolic dimensions of these names, and updates the shapes that depend on them.
 pub fn with_dims(source: &Model, sizes: &[(String, usize)]) -> Result<Model> {
     let mut model = source.clone();
-    let shapes = model.graph.inputs.iter().filter_map(|input| input.ty.as_ref()?.shape());
-    let mut known: Vec<String> = shapes.flatten().filter_map(|axis| axis.name().map(String::from)).collect();
-    known.sort_unstable();
-    known.dedup();
+    let names = source.graph.inputs.iter().flat_map(ValueInfo::axes).filter_map(|axis| axis.name());
+    let known = names.sorted().dedup().collect_vec();
     for (name, size) in sizes {
-        if !known.contains(name) {
+        if !known.contains(&name.as_str()) {
             let error =
                 err!(Input, "no input has an axis named {name:?}").with_detail(its("named axes", &known));
-            return Err(suggest(error, name, known.iter().map(String::as_str)));
+            return Err(suggest(error, name, known.into_iter()));
         }
         // On other values the name may stand for another size, so their shapes are inferred instead.
         let (named, size) = (AxisSize::Named(name.clone()), fixed(*size)?);
@@ -53,8 +51,8 @@ pub fn with_axis(source: &Model, inputs: &[&str], axis: i64, size: &AxisSize) ->
     for &name in inputs {
         let all: Vec<_> = source.graph.required_inputs().map(typed).collect();
         let unknown = || {
-            let error = err!(Input, "the model has no input named {name:?}").with_detail(its("inputs", &all));
-            suggest(error, name, source.graph.inputs.iter().map(|input| input.name.as_str()))
+            let names = source.graph.inputs.iter().map(|input| input.name.as_str());
+            no_such("input", name, names).with_detail(its("inputs", &all))
         };
         let input = model.graph.inputs.iter_mut().find(|input| input.name == name).ok_or_else(unknown)?;
         let mut axes: Vec<_> = input.ty.iter_mut().flat_map(Type::axes_mut).collect();
@@ -95,10 +93,9 @@ pub fn with_type(source: &Model, name: &str, ty: &Type) -> Result<Model> {
             if graph.declarations().all(|value| value.name != name) {
                 graph.value_infos.push(ValueInfo::new(name, None));
             }
-            graph
-                .declarations_mut()
-                .filter(|value| value.name == name)
-                .for_each(|value| value.ty = Some(ty.clone()));
+            for value in graph.declarations_mut().filter(|value| value.name == name) {
+                value.ty = Some(ty.clone());
+            }
         }
     });
     if !is_found {

@@ -11,8 +11,10 @@ use crate::check::validate;
 use crate::extract::{Ports, no_such_value, remove_port_value_infos};
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
-use crate::wiring::{Renaming, as_graph, eliminate_dead_code, rename_everywhere, topological_sort};
-use crate::wording::{its, suggest};
+use crate::wiring::{
+    Renaming, as_graph, eliminate_dead_code, rename_everywhere, topological_sort, why_unavailable,
+};
+use crate::wording::{its, no_such};
 
 /// Replaces initializers of any graph, or the values of Constant nodes, which are named by their outputs.
 pub fn with_weights(source: &Model, replacements: &[(String, Tensor)]) -> Result<Model> {
@@ -36,22 +38,12 @@ pub fn with_weights(source: &Model, replacements: &[(String, Tensor)]) -> Result
     });
     let mut reshaped = HashMap::new();
     for (name, tensor) in replacements {
-        let unknown = || {
-            suggest(
-                err!(Input, "the model has no weight named {name:?}"),
-                name,
-                source.all_graphs().flat_map(Graph::weight_names),
-            )
-        };
+        let unknown = || no_such("weight", name, source.all_graphs().flat_map(Graph::weight_names));
         let weight = old.get(name).ok_or_else(unknown)?;
-        if weight.dtype() != tensor.dtype() {
-            let error = err!(
-                Input,
-                "the weight {name:?} is {}, and cannot become {}",
-                weight.dtype(),
-                tensor.dtype()
-            );
-            return Err(error.with_hint(format!("cast the new elements to {}", weight.dtype())));
+        let (own, given) = (weight.dtype(), tensor.dtype());
+        if own != given {
+            let error = err!(Input, "the weight {name:?} is {own}, and cannot become {given}");
+            return Err(error.with_hint(format!("cast the new elements to {own}")));
         }
         // Small tensors often hold shapes or scales, so new values can change other shapes.
         if weight.shape() != tensor.shape()
@@ -75,18 +67,11 @@ pub fn rename(source: &Model, renaming: &Renaming) -> Result<Model> {
     let (mut model, mut pending) = (source.clone(), renaming.clone());
     let mut apply = |graph: &mut Graph, is_main: bool| {
         let (names, mut claimed) = (Names::of(graph), HashSet::new());
-        let own: Renaming = pending
-            .iter()
-            .filter(|(old, _)| names.contains(old))
-            .map(|(old, new)| (old.clone(), new.clone()))
-            .collect();
+        let mut own = pending.clone();
+        own.retain(|old, _| names.contains(old));
         for (old, new) in &own {
             if new.is_empty() || !claimed.insert(new) || (names.contains(new) && !own.contains_key(new)) {
-                bail!(
-                    Input,
-                    "{old:?} cannot be renamed to {new:?}: that name is {}",
-                    if new.is_empty() { "empty" } else { "taken" }
-                );
+                bail!(Input, "{old:?} cannot be renamed to {new:?}: {}", why_unavailable(new));
             }
         }
         rename_everywhere(graph, &own);
@@ -121,9 +106,7 @@ pub fn add_outputs(source: &Model, names: &[&str]) -> Result<Model> {
 pub fn drop_outputs(source: &Model, names: &[&str]) -> Result<Model> {
     let outputs: Vec<&str> = source.graph.outputs.iter().map(|output| output.name.as_str()).collect();
     if let Some(name) = names.iter().find(|name| !outputs.contains(name)) {
-        let error =
-            err!(Input, "the model has no output named {name:?}").with_detail(its("outputs", &outputs));
-        return Err(suggest(error, name, outputs.into_iter()));
+        return Err(no_such("output", name, outputs.iter().copied()).with_detail(its("outputs", &outputs)));
     }
     let mut model = source.clone();
     let graph = &mut model.graph;

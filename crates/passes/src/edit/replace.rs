@@ -1,7 +1,7 @@
 //! Replacing one node with a small model.
 
 use crate::check::validate;
-use crate::compose::{adopt, merge_definitions};
+use crate::compose::adopt_part;
 use crate::convert::{least_ir_version, set_ir_version};
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
@@ -21,15 +21,17 @@ fn find<'a>(model: &'a Model, name: &str) -> Result<&'a Node> {
         [node] => Ok(node),
         [] => {
             let names = model.all_nodes().flat_map(|node| node.named_outputs().chain([node.name.as_str()]));
-            Err(suggest(
-                err!(Input, "no node is named {name:?}, or computes a value of that name"),
-                name,
-                names,
-            ))
+            let error = err!(Input, "no node is named {name:?}, or computes a value of that name");
+            Err(suggest(error, name, names))
         }
         _ => Err(err!(Input, "{name:?} could mean any of {} nodes", found.len())
             .with_hint("name one of its outputs that no other has")),
     }
+}
+
+/// Recognises a node in a copy of its model.
+fn is_same(a: &Node, b: &Node) -> bool {
+    (&a.name, &a.op_type, &a.outputs) == (&b.name, &b.op_type, &b.outputs)
 }
 
 /// The types of the inputs that a node has, as far as they are known.
@@ -38,10 +40,9 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
 
     impl Pass for Finder<'_> {
         fn node(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
-            if (&node.name, &node.op_type, &node.outputs) == (&self.0.name, &self.0.op_type, &self.0.outputs)
-            {
-                let inputs = self.0.inputs.iter().filter(|name| !name.is_empty());
-                let types: Vec<_> = inputs.map(|name| rewriter.fact(name).map(Fact::to_type)).collect();
+            if is_same(&node, self.0) {
+                let types: Vec<_> =
+                    self.0.named_inputs().map(|name| rewriter.fact(name).map(Fact::to_type)).collect();
                 // In a function, keep only what holds for every call.
                 let common = |(new, old): (Option<Type>, Option<Type>)| {
                     let [new, old] = [new?, old?].map(|ty| Fact::of_type(&ty, false));
@@ -63,7 +64,7 @@ pub fn input_types(source: &Model, name: &str) -> Result<Vec<Option<Type>>> {
     let node = find(source, name)?;
     let mut finder = Finder(node, None);
     GraphRewriter::new(source, Trust::Shapes)?.rewrite(&mut finder, &mut source.clone())?;
-    Ok(finder.1.unwrap_or_else(|| node.inputs.iter().filter(|name| !name.is_empty()).map(|_| None).collect()))
+    Ok(finder.1.unwrap_or_else(|| vec![None; node.named_inputs().count()]))
 }
 
 /// Replaces a node with a model, whose inputs and outputs are matched to the node's by position.
@@ -79,20 +80,13 @@ pub fn replace_node(source: &Model, name: &str, replacement: &Model) -> Result<M
             bail!(Input, "{old} has {}, but its replacement has {given}", counted(own, side));
         }
     }
-    let (mut model, mut part) = (source.clone(), replacement.clone());
-    for import in &source.opsets {
-        let domain = canonical_domain(&import.domain);
-        part = adopt(&part, domain, source.opset(domain).unwrap_or(import.version))
-            .map_err(|error| error.at("the replacement"))?;
-    }
-    merge_definitions(&mut model, &mut part);
+    let mut model = source.clone();
+    let part = adopt_part(&mut model, replacement).map_err(|error| error.at("the replacement"))?;
 
-    let is_old =
-        |node: &Node| (&node.name, &node.op_type, &node.outputs) == (&old.name, &old.op_type, &old.outputs);
     let replace_in = |root: &mut Graph| -> Result<bool> {
         let (mut names, mut outcome) = (Names::of(root), Ok(false));
         let mut visit = |graph: &mut Graph| {
-            if let Some(position) = graph.nodes.iter().position(is_old) {
+            if let Some(position) = graph.nodes.iter().position(|node| is_same(node, old)) {
                 let new = splice(part.graph.clone(), &inputs, &outputs, &mut names);
                 outcome = insert(graph, position, new).map(|()| true);
             }
@@ -114,12 +108,9 @@ pub fn replace_node(source: &Model, name: &str, replacement: &Model) -> Result<M
             }
         }
     }
-    let version = if model.functions.len() > source.functions.len() || source.ir_version < 4 {
-        least_ir_version(&model)
-    } else {
-        0
-    };
-    set_ir_version(&mut model, version.max(source.ir_version));
+    let may_rise = model.functions.len() > source.functions.len() || source.ir_version < 4;
+    let least = if may_rise { least_ir_version(&model) } else { 0 };
+    set_ir_version(&mut model, least.max(source.ir_version));
     refresh_shapes(&mut model, false)?;
     validate(model, [source])
 }

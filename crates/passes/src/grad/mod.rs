@@ -6,12 +6,10 @@
 
 mod operator;
 mod precision;
-
 mod tape;
 
 pub use operator::{expand_gradient_nodes, has_gradient_nodes};
-use tape::Tape;
-pub use tape::differentiate;
+pub use tape::Tape;
 
 use crate::check::validate;
 use crate::convert::convert;
@@ -25,7 +23,7 @@ const LEAST_OPSET: i64 = 21;
 /// A model that outputs the value `of`, and then the gradient of its sum with respect to each value in `wrt`.
 pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
     if wrt.is_empty() {
-        bail!(Input, "name at least one input, weight or value to differentiate by");
+        bail!(Input, "name at least one input, weight or value to differentiate with respect to");
     }
     let (model, is_differentiable) = with_gradients(source, of, wrt)?;
     match wrt.iter().zip(is_differentiable).find(|(_, is_differentiable)| !is_differentiable) {
@@ -52,9 +50,8 @@ pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, 
     let seed = rewriter.full_like(of, 1.0)?;
     let gradients = tape.reverse(&mut rewriter, [(of.to_owned(), seed)], wrt)?;
     let is_differentiable = gradients.iter().map(Option::is_some).collect();
-    for (mut port, gradient) in
-        ports.split_off(1).into_iter().zip(gradients).filter_map(|(port, gradient)| Some((port, gradient?)))
-    {
+    for (mut port, gradient) in ports.split_off(1).into_iter().zip(gradients) {
+        let Some(gradient) = gradient else { continue };
         port.name = rewriter.names.fresh(&format!("{}_grad", port.name));
         rewriter.copy(&gradient, &port.name)?;
         ports.push(port);

@@ -47,12 +47,8 @@ fn expand_gradient(to: &mut GraphRewriter, node: &Node) -> Result<()> {
     let fits = node.inputs.len() == cut.len() && node.outputs.len() <= varied.len();
     ensure!(fits, "it needs an input for each name in xs and zs, and at most an output for each in xs");
 
-    let nodes = to
-        .nodes()
-        .iter()
-        .filter(|node| !node.outputs.iter().any(|name| cut.contains(name)))
-        .cloned()
-        .collect();
+    let is_uncut = |node: &&Node| !node.outputs.iter().any(|name| cut.contains(name));
+    let nodes = to.nodes().iter().filter(is_uncut).cloned().collect();
     let inputs = cut.iter().map(|name| ValueInfo::new(name, None)).collect();
     let mut part = Graph { nodes, inputs, outputs: vec![ValueInfo::new(of, None)], ..Graph::default() };
     eliminate_dead_code(&mut part, |_| false);

@@ -20,9 +20,7 @@ pub fn widened(to: &mut GraphRewriter, node: &Node) -> Option<Vec<Node>> {
         return None;
     }
     let cast = |from: &str, name: &str, dtype: DType| {
-        let mut cast = Node::new("Cast", vec![from.into()], vec![name.into()]);
-        cast.set_attribute("to", dtype);
-        cast
+        Node::new("Cast", vec![from.into()], vec![name.into()]).with_attribute("to", dtype)
     };
     let (mut wide, mut before, mut after) = (node.clone(), Vec::new(), Vec::new());
     for name in &mut wide.inputs {

@@ -35,10 +35,9 @@ impl Pass for Tape {
     fn start(&mut self, rewriter: &mut GraphRewriter, graph: &Graph) -> Result<()> {
         let settle_shapes = graph.all_nodes().filter(|node| Properties::IS_SIZED_BY_FLOATS.hold_for(node));
         let settings: HashSet<&str> = settle_shapes.flat_map(settings).map(String::as_str).collect();
-        graph
-            .weight_names()
-            .filter(|name| !settings.contains(name))
-            .for_each(|name| forget_elements(rewriter, name));
+        for name in graph.weight_names().filter(|name| !settings.contains(name)) {
+            forget_elements(rewriter, name);
+        }
         Ok(())
     }
 
@@ -134,11 +133,11 @@ impl Tape {
         &self,
         to: &mut GraphRewriter,
         seeds: impl IntoIterator<Item = (String, String)>,
-        wrt: &[impl AsRef<str>],
+        wrt: &[&str],
     ) -> Result<Vec<Option<String>>> {
         let mut sums = HashMap::new();
-        let seeds = seeds.into_iter().filter(|(value, _)| self.varying.contains(value));
-        seeds.into_iter().try_for_each(|term| accumulate(to, &mut sums, term))?;
+        let mut seeds = seeds.into_iter().filter(|(value, _)| self.varying.contains(value));
+        seeds.try_for_each(|term| accumulate(to, &mut sums, term))?;
         for Entry { node, label, fault } in self.entries.iter().rev() {
             let gradients: Vec<_> = node.outputs.iter().map(|output| sums.get(output).cloned()).collect();
             if gradients.iter().all(Option::is_none) {
@@ -152,7 +151,7 @@ impl Tape {
             let terms = terms.map_err(|error| error.at(format_args!("cannot differentiate {label}")))?;
             terms.into_iter().try_for_each(|term| accumulate(to, &mut sums, term))?;
         }
-        Ok(wrt.iter().map(|name| sums.get(name.as_ref()).cloned()).collect())
+        Ok(wrt.iter().map(|&name| sums.get(name).cloned()).collect())
     }
 }
 
@@ -182,23 +181,4 @@ fn decomposed(to: &mut GraphRewriter, node: &Node, gradient: Gradient) -> Option
         values.and_then(|values| to.substitute(node, &values, first)).map(|()| to.nodes()[first..].to_vec());
     to.truncate(first);
     parts.ok()
-}
-
-/// Inlines a graph and its backward pass. `seeds` are its outputs' gradients; returns the gradients of `wrt`.
-pub fn differentiate(
-    to: &mut GraphRewriter,
-    graph: &Graph,
-    inputs: &[String],
-    seeds: &[Option<String>],
-    wrt: &[&str],
-) -> Result<Vec<String>> {
-    let mut tape = Tape::new(wrt.iter().copied());
-    let outputs = tape.play(to, graph, inputs)?;
-    let seeds = outputs.into_iter().zip(seeds).filter_map(|(output, seed)| Some((output, seed.clone()?)));
-    let gradients = tape.reverse(to, seeds, wrt)?;
-    gradients
-        .into_iter()
-        .zip(wrt)
-        .map(|(found, name)| found.map_or_else(|| to.full_like(name, 0.0), Ok))
-        .collect()
 }

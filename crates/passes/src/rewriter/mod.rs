@@ -50,6 +50,7 @@ struct Frame {
 
 impl GraphRewriter {
     pub fn new(model: &Model, trust: Trust) -> Result<Self> {
+        let index = FunctionIndex::new(&model.functions);
         Ok(Self {
             env: TypeEnv::new(model, trust)?,
             names: Names::of(&model.graph),
@@ -58,11 +59,7 @@ impl GraphRewriter {
             stem: String::new(),
             frame: Frame::default(),
             outer_frames: Vec::new(),
-            nodes_left: Unfolding::of(
-                &model.graph.nodes,
-                &model.functions,
-                &FunctionIndex::new(&model.functions),
-            ),
+            nodes_left: Unfolding::of(&model.graph.nodes, &model.functions, &index),
         })
     }
 
@@ -113,10 +110,6 @@ impl GraphRewriter {
 
     pub fn is_output(&self, name: &str) -> bool {
         self.frame.outputs.contains(name)
-    }
-
-    pub fn fresh_name(&mut self, kind: &str) -> String {
-        self.names.fresh(&if self.stem.is_empty() { kind.into() } else { format!("{}/{kind}", self.stem) })
     }
 
     pub fn constant(&mut self, weight: impl Into<Weight>) -> String {
@@ -172,8 +165,8 @@ impl GraphRewriter {
         let gives_first = |node: &&mut Node| {
             old.named_outputs().next().is_some_and(|first| node.named_outputs().any(|name| name == first))
         };
-        if let Some(heir) = written.iter_mut().find(gives_first) {
-            (heir.name, heir.annotations) = (old.name.clone(), old.annotations.clone());
+        if let Some(producer) = written.iter_mut().find(gives_first) {
+            (producer.name, producer.annotations) = (old.name.clone(), old.annotations.clone());
         }
         Ok(())
     }

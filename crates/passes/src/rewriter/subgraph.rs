@@ -1,23 +1,10 @@
 //! Building new subgraphs, and inlining other graphs into the current one.
 
-use sardonyx_ops::generate::densify;
-
 use super::Keep;
 use crate::prelude::*;
-use crate::wiring::{eliminate_dead_code, topological_sort};
+use crate::wiring::{densify_weights, eliminate_dead_code, topological_sort};
 
 impl GraphRewriter {
-    /// Builds a subgraph. `body` takes the names of the inputs, emits the nodes, and returns the names of the outputs.
-    pub fn write_subgraph(
-        &mut self,
-        inputs: &[Type],
-        body: impl FnOnce(&mut Self, &[String]) -> Result<Vec<String>>,
-    ) -> Result<Graph> {
-        let (graph, names) = self.open_subgraph(inputs)?;
-        let outputs = body(self, &names).inspect_err(|_| self.abandon())?;
-        self.close_subgraph(graph, &outputs)
-    }
-
     /// Inlines a [spliced](crate::wiring::splice) graph, which must be in the target opset.
     pub fn include(&mut self, mut part: Graph) -> Result<()> {
         self.include_weights(&mut part)?;
@@ -32,9 +19,7 @@ impl GraphRewriter {
 
     /// Moves another graph's initializers into the current graph.
     pub fn include_weights(&mut self, part: &mut Graph) -> Result<()> {
-        for sparse in std::mem::take(&mut part.sparse_initializers) {
-            part.initializers.push(Initializer::new(&sparse.values.name, densify(&sparse)?));
-        }
+        densify_weights(part)?;
         self.env.add_weights(part);
         part.initializers.drain(..).for_each(|weight| self.store(weight));
         Ok(())

@@ -38,7 +38,7 @@ pub struct TypeEnv {
 struct Scope {
     /// The IR value of each name. `None` if not even its type is known.
     values: HashMap<String, Option<ValueId>>,
-    claims: HashMap<String, Type>,
+    declared: HashMap<String, Type>,
     /// The function's opsets, if this scope is a function body. Such a scope sees no outer values.
     opsets: Option<Vec<OpsetImport>>,
 }
@@ -62,18 +62,17 @@ impl TypeEnv {
 
     /// Opens a graph's scope and defines its initializers. Its inputs get only their trusted declared types.
     pub fn enter(&mut self, graph: &Graph, function: Option<&Function>) {
-        let claims = graph.declarations().filter_map(|value| Some((value.name.clone(), value.ty.clone()?)));
+        let declared = graph.declarations().filter_map(|value| Some((value.name.clone(), value.ty.clone()?)));
         let opsets = function.map(|function| function.opsets.clone());
-        self.scopes.push(Scope { values: HashMap::new(), claims: claims.collect(), opsets });
+        self.scopes.push(Scope { values: HashMap::new(), declared: declared.collect(), opsets });
         graph.inputs.iter().for_each(|input| self.fall_back_to_type(&input.name, None));
         self.add_weights(graph);
     }
 
     pub fn add_weights(&mut self, graph: &Graph) {
-        graph
-            .initializers
-            .iter()
-            .for_each(|stored| self.define_constant(&stored.name, stored.weight.clone()));
+        for stored in &graph.initializers {
+            self.define_constant(&stored.name, stored.weight.clone());
+        }
         for sparse in &graph.sparse_initializers {
             let shape = sardonyx_ir::dims_of(&sparse.shape);
             self.assume(&sparse.values.name, Fact::tensor(sparse.values.weight.dtype(), Some(shape)));
@@ -130,8 +129,10 @@ impl TypeEnv {
     /// Defines an opaque value, equal to no other. If `fact` has no shape, the declared shape is used.
     pub fn assume(&mut self, name: &str, mut fact: Fact) {
         if fact.shape.is_none() && fact.container.is_none() {
-            fact.shape =
-                self.claim(name).filter(|claim| claim.dtype == fact.dtype).and_then(|claim| claim.shape);
+            fact.shape = self
+                .trusted_type(name)
+                .filter(|trusted| trusted.dtype == fact.dtype)
+                .and_then(|trusted| trusted.shape);
         }
         let value = self.program.add_input(fact);
         self.define(name, Some(value));
@@ -140,8 +141,7 @@ impl TypeEnv {
     /// Defines a value with the type that its declaration guarantees.
     pub fn declare(&mut self, value: &ValueInfo) {
         let Ok(mut fact) = declared_fact(value, true) else { return self.define(&value.name, None) };
-        let axes = value.ty.as_ref().and_then(Type::shape).unwrap_or_default();
-        for (size, axis) in fact.shape.iter_mut().flatten().zip(axes) {
+        for (size, axis) in fact.shape.iter_mut().flatten().zip(value.axes()) {
             match axis.name() {
                 // Only the first axis with a name keeps it: that assumes no equality, and keeps shapes readable.
                 Some(name) if self.trust < Trust::Names && !self.axis_names.take(name) => {
@@ -155,15 +155,15 @@ impl TypeEnv {
     }
 
     fn fall_back_to_type(&mut self, name: &str, dtype: Option<DType>) {
-        match dtype.map(|dtype| Fact::tensor(dtype, None)).or_else(|| self.claim(name)) {
+        match dtype.map(|dtype| Fact::tensor(dtype, None)).or_else(|| self.trusted_type(name)) {
             Some(fact) => self.assume(name, fact),
             None => self.define(name, None),
         }
     }
 
     /// The trusted part of a value's declared type.
-    fn claim(&self, name: &str) -> Option<Fact> {
-        let ty = self.scopes.last()?.claims.get(name)?;
+    fn trusted_type(&self, name: &str) -> Option<Fact> {
+        let ty = self.scopes.last()?.declared.get(name)?;
         let mut fact = declared_fact(&ValueInfo::new(name, ty.clone()), true).ok()?;
         // Many files have an empty shape where they mean an unknown one.
         fact.shape.take_if(|shape| self.trust == Trust::Inputs || shape.is_empty());
@@ -200,7 +200,7 @@ impl TypeEnv {
     fn define_computed(&mut self, name: &str, value: ValueId) {
         let fact = self.fact_of(value);
         let is_unranked = fact.shape.is_none() && fact.container.is_none();
-        if is_unranked && self.claim(name).is_some_and(|claim| claim.shape.is_some()) {
+        if is_unranked && self.trusted_type(name).is_some_and(|trusted| trusted.shape.is_some()) {
             self.assume(name, fact.clone());
         } else {
             self.define(name, Some(value));

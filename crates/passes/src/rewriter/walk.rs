@@ -51,6 +51,12 @@ impl GraphRewriter {
         self.feed(pass, graph)
     }
 
+    /// Infers the main graph's nodes unchanged, and leaves the graph open so that more can be added.
+    pub fn reopen(model: &mut Model, trust: Trust) -> Result<Self> {
+        let mut rewriter = Self::new(model, trust)?;
+        rewriter.begin(&mut Keep, model).map(|()| rewriter)
+    }
+
     /// Infers a node's outputs, and runs the pass on its subgraphs. Returns the node's own inference error, if any.
     pub fn visit(&mut self, pass: &mut dyn Pass, node: &mut Node) -> Result<Option<Error>> {
         let (bodies, fault) = match self.env.infer_node(node, None) {
@@ -68,10 +74,9 @@ impl GraphRewriter {
                     true => graph.inputs.iter().collect(),
                     false => graph.required_inputs().collect(),
                 };
-                given
-                    .iter()
-                    .zip(facts)
-                    .for_each(|(input, fact)| self.env.assume(&input.name, fact.portable()));
+                for (input, fact) in given.iter().zip(facts) {
+                    self.env.assume(&input.name, fact.portable());
+                }
                 self.feed(pass, graph)?;
                 results.push(self.close(pass, graph)?);
             }

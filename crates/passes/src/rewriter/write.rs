@@ -5,6 +5,7 @@ use sardonyx_ir::{Arg, BodyWriter};
 use sardonyx_ops::schema::{self, Schema};
 
 use crate::convert::{NEWEST_OPSET, convert_node};
+use crate::grad::Tape;
 use crate::prelude::*;
 use crate::wiring::splice;
 
@@ -12,28 +13,6 @@ use crate::wiring::splice;
 pub const LARGEST_FOLDED: usize = 64;
 
 impl GraphRewriter {
-    /// Emits a node given in its form at `version`, and returns fresh names for its non-empty `node.outputs`.
-    pub fn add(&mut self, mut node: Node, version: i64) -> Result<Vec<String>> {
-        let op_type = node.op_type.clone();
-        let in_context = |error: Error| error.at(format_args!("it needs {op_type}"));
-        node.name.clear();
-        node.annotations = Default::default();
-        node.outputs
-            .iter_mut()
-            .filter(|name| !name.is_empty())
-            .for_each(|name| *name = self.fresh_name(&op_type));
-        // Subgraphs are always in the target opset already.
-        let reading = node.subgraphs().next().and_then(|_| self.opset(&node.domain)).unwrap_or(version);
-        match self.env.infer_node(&node, Some(reading)) {
-            Err(error) if node.subgraphs().next().is_none() => return Err(in_context(error)),
-            _ => {}
-        }
-        match self.as_constants(&node, LARGEST_FOLDED) {
-            Some(constants) => Ok(constants),
-            None => convert_node(self, &node, version).map_err(in_context),
-        }
-    }
-
     /// Folds a node into new initializers, if its outputs are constant and none has over `largest` elements.
     pub fn as_constants(&mut self, node: &Node, largest: usize) -> Option<Vec<String>> {
         let weight = |name: &String| match name.is_empty() {
@@ -41,12 +20,8 @@ impl GraphRewriter {
             false => self.fact(name)?.weight().filter(|weight| weight.len() <= largest).cloned().map(Some),
         };
         let weights: Vec<_> = node.outputs.iter().map(weight).collect::<Option<_>>()?;
-        Some(
-            weights
-                .into_iter()
-                .map(|weight| weight.map(|weight| self.constant(weight)).unwrap_or_default())
-                .collect(),
-        )
+        let store = |weight: Option<Weight>| weight.map_or(String::new(), |weight| self.constant(weight));
+        Some(weights.into_iter().map(store).collect())
     }
 
     /// The names of a node's inputs. Each literal becomes a new initializer.
@@ -84,15 +59,10 @@ impl GraphRewriter {
             Arg::Constant(tensor) => Some(Ok(tensor.dtype())),
             _ => None,
         };
-        let is_tied = |other: usize| {
+        let is_tied = |&other: &usize| {
             parameter.group != 0 && schema.input(other).is_some_and(|other| other.group == parameter.group)
         };
-        let tied = inputs
-            .iter()
-            .enumerate()
-            .filter(|(other, _)| is_tied(*other))
-            .find_map(|(_, input)| dtype_of(input));
-        if let Some(tied) = tied {
+        if let Some(tied) = (0..inputs.len()).filter(is_tied).find_map(|other| dtype_of(&inputs[other])) {
             return tied.map(Some);
         }
         let first = inputs.iter().find_map(dtype_of).and_then(Result::ok);
@@ -100,11 +70,8 @@ impl GraphRewriter {
             Arg::Real(_) => [first.filter(|dtype| dtype.is_float()), Some(DType::F32)],
             _ => [first.filter(|dtype| dtype.is_float() && schema.name == "Pow"), Some(DType::I64)],
         };
-        Ok(preferred
-            .into_iter()
-            .flatten()
-            .chain(DType::ALL.iter().copied())
-            .find(|&dtype| parameter.allows(dtype)))
+        let mut candidates = preferred.into_iter().flatten().chain(DType::ALL.iter().copied());
+        Ok(candidates.find(|&dtype| parameter.allows(dtype)))
     }
 }
 
@@ -135,12 +102,29 @@ impl Writer for GraphRewriter {
     }
 
     fn subgraph(&mut self, inputs: &[Fact], body: BodyWriter) -> Result<Graph> {
-        let types = inputs.iter().map(Fact::to_type).collect::<Vec<_>>();
-        self.write_subgraph(&types, |to, names| body(to, names))
+        let (graph, names) = self.open_subgraph(&inputs.iter().map(Fact::to_type).collect_vec())?;
+        let outputs = body(self, &names).inspect_err(|_| self.abandon())?;
+        self.close_subgraph(graph, &outputs)
     }
 
-    fn add(&mut self, node: Node, opset: i64) -> Result<Vec<String>> {
-        self.add(node, opset)
+    fn add(&mut self, mut node: Node, version: i64) -> Result<Vec<String>> {
+        let op_type = node.op_type.clone();
+        let in_context = |error: Error| error.at(format_args!("it needs {op_type}"));
+        node.name.clear();
+        node.annotations = Default::default();
+        for name in node.outputs.iter_mut().filter(|name| !name.is_empty()) {
+            *name = self.fresh_name(&op_type);
+        }
+        // Subgraphs are always in the target opset already.
+        let reading = node.subgraphs().next().and_then(|_| self.opset(&node.domain)).unwrap_or(version);
+        match self.env.infer_node(&node, Some(reading)) {
+            Err(error) if node.subgraphs().next().is_none() => return Err(in_context(error)),
+            _ => {}
+        }
+        match self.as_constants(&node, LARGEST_FOLDED) {
+            Some(constants) => Ok(constants),
+            None => convert_node(self, &node, version).map_err(in_context),
+        }
     }
 
     fn store_weight(&mut self, weight: Weight) -> String {
@@ -148,7 +132,7 @@ impl Writer for GraphRewriter {
     }
 
     fn fresh_name(&mut self, kind: &str) -> String {
-        self.fresh_name(kind)
+        self.names.fresh(&if self.stem.is_empty() { kind.into() } else { format!("{}/{kind}", self.stem) })
     }
 
     fn inline(&mut self, graph: &Graph, inputs: &[String]) -> Result<Vec<String>> {
@@ -164,7 +148,11 @@ impl Writer for GraphRewriter {
         seeds: &[Option<String>],
         wrt: &[&str],
     ) -> Result<Vec<String>> {
-        crate::grad::differentiate(self, graph, inputs, seeds, wrt)
+        let mut tape = Tape::new(wrt.iter().copied());
+        let outputs = tape.play(self, graph, inputs)?;
+        let seeds = outputs.into_iter().zip(seeds).filter_map(|(output, seed)| Some((output, seed.clone()?)));
+        let gradients = tape.reverse(self, seeds, wrt)?.into_iter().zip(wrt);
+        gradients.map(|(found, name)| found.map_or_else(|| self.full_like(name, 0.0), Ok)).collect()
     }
 
     fn opset(&self, domain: &str) -> Option<i64> {

@@ -24,10 +24,6 @@ struct Layer {
     dtype: DType,
 }
 
-fn attributes<'a>(found: &Match, node: &'a Node) -> Result<NodeReader<'a>> {
-    NodeReader::in_graph(found.to, node)
-}
-
 fn is_constant(found: &Match, name: &str) -> bool {
     // A computed constant does not count: it is smaller in the file than its result, or is quantised.
     found.to.fact(name).is_some_and(|fact| fact.weight().is_some()) && found.to.producer(name).is_none()
@@ -44,7 +40,7 @@ impl Layer {
         let is_fixed = node.inputs[1..].iter().all(|name| name.is_empty() || is_constant(found, name));
         let is_plain = !node.is("Gemm")
             || (shape.len() == 2
-                && attributes(found, &node).ok()?.float("beta").ok()?.unwrap_or(1.0) == 1.0
+                && NodeReader::in_graph(found.to, &node).ok()?.float("beta").ok()?.unwrap_or(1.0) == 1.0
                 && found.to.opset("") >= Some(7));
         let channels = shape.get(1)?.size()?;
         (is_fixed && is_plain).then_some(Self { channels, rank: shape.len(), dtype, node })
@@ -69,7 +65,7 @@ impl Layer {
         scale: Option<&str>,
         shift: Option<&str>,
     ) -> Result<Option<String>> {
-        let mut layer = attributes(found, &self.node)?;
+        let mut layer = NodeReader::in_graph(found.to, &self.node)?;
         let (groups, is_transposed) = (layer.int("group")?.unwrap_or(1), layer.flag("transB", false)?);
         let (to, wide) = (&mut *found.to, DType::F64);
         // When a shift is added, only float16 weights underflow early enough to affect the result.
@@ -132,7 +128,7 @@ fn batch_norm(found: &mut Match) -> Result<Option<String>> {
         return Ok(None);
     };
     let is_fixed = node.inputs[1..].iter().all(|name| is_constant(found, name));
-    let mut norm = attributes(found, node)?;
+    let mut norm = NodeReader::in_graph(found.to, node)?;
     if !is_fixed
         || !layer.owns_weights(found)
         || norm.flag("training_mode", false)?
@@ -166,6 +162,11 @@ fn layer_and_vector(found: &mut Match) -> Result<Option<(Layer, String)>> {
     Ok(None)
 }
 
+/// For each input of a binary node that only it takes from an `op_type` node: that node, and the other input.
+fn operands_after<'a>(found: &Match<'a>, op_type: &str) -> Vec<(Node, &'a str)> {
+    (0..2).filter_map(|side| found.sole_producer(side, op_type).zip(found.node.input(1 - side))).collect()
+}
+
 fn bias(found: &mut Match) -> Result<Option<String>> {
     layer_and_vector(found)?.map_or(Ok(None), |(layer, shift)| layer.rescaled(found, None, Some(&shift)))
 }
@@ -184,11 +185,7 @@ fn scale(found: &mut Match) -> Result<Option<String>> {
 
 /// Folds a Mul by a scale of any sign together with the Add after it.
 fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
-    for side in [0, 1] {
-        let (Some(product), Some(shift)) = (found.sole_producer(side, "Mul"), found.node.input(1 - side))
-        else {
-            continue;
-        };
+    for (product, shift) in operands_after(found, "Mul") {
         let inner = layer_and_vector(&mut Match { to: found.to, node: &product })?;
         if let Some((layer, scale)) = inner.filter(|(layer, _)| layer.owns_weights(found))
             && found.node.attribute("broadcast").is_none()
@@ -202,11 +199,7 @@ fn scale_and_bias(found: &mut Match) -> Result<Option<String>> {
 
 /// Fuses a MatMul of matrices and an Add into a Gemm.
 fn gemm(found: &mut Match) -> Result<Option<String>> {
-    for side in [0, 1] {
-        let (Some(product), Some(bias)) = (found.sole_producer(side, "MatMul"), found.node.input(1 - side))
-        else {
-            continue;
-        };
+    for (product, bias) in operands_after(found, "MatMul") {
         let (to, [a, b]) = (&mut *found.to, [0, 1].map(|input| product.input(input).unwrap_or_default()));
         let is_float = to.dtype(a).is_ok_and(|dtype| matches!(dtype, DType::F16 | DType::F32 | DType::F64));
         let keeps_shape =

@@ -24,8 +24,6 @@ pub(super) fn store(rewriter: &mut GraphRewriter, node: &Node) -> bool {
     // Not every runtime accepts an initializer as a graph output.
     if weights.iter().any(|stored| rewriter.is_output(&stored.name)) {
         let [stored] = &weights[..] else { return false };
-        let mut constant = Node::new("Constant", Vec::new(), vec![stored.name.clone()]);
-        constant.set_attribute("value", stored.weight.clone());
         let schema = rewriter.opset("").and_then(|opset| sardonyx_ops::schema::find("", "Constant", opset));
         let fits = schema
             .and_then(|schema| schema.output(0))
@@ -33,7 +31,7 @@ pub(super) fn store(rewriter: &mut GraphRewriter, node: &Node) -> bool {
         if node.is("Constant") || !fits {
             return false;
         }
-        rewriter.push(constant);
+        rewriter.push(Node::constant(stored.weight.clone(), &stored.name));
         return true;
     }
     weights.into_iter().for_each(|stored| rewriter.store(stored));
@@ -79,11 +77,8 @@ pub(super) fn fold_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
             if own.contains(name) && !needed.contains(name) {
                 freed = freed.saturating_add(weight(name).map_or(0, room));
             }
-            for node in nodes
-                .into_iter()
-                .filter(|&position| members.insert(position))
-                .map(|position| &graph.nodes[position])
-            {
+            for position in nodes.into_iter().filter(|&position| members.insert(position)) {
+                let node = &graph.nodes[position];
                 pending.extend(node.used_names().chain(node.named_outputs()));
             }
         }
@@ -102,14 +97,11 @@ pub(super) fn fold_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
 }
 
 fn room(weight: &Weight) -> usize {
-    match weight.dtype() {
-        DType::String => weight
-            .tensor()
-            .ok()
-            .and_then(|tensor| Some(tensor.as_strings().ok()?.iter().map(|text| text.len() + 2).sum()))
-            .unwrap_or(usize::MAX),
-        _ => weight.byte_count(),
+    if weight.dtype() != DType::String {
+        return weight.byte_count();
     }
+    let in_strings = |tensor: Tensor| Ok(tensor.as_strings()?.iter().map(|text| text.len() + 2).sum());
+    weight.tensor().and_then(in_strings).unwrap_or(usize::MAX)
 }
 
 /// The bytes of the node, and of the weights that only it uses.

@@ -27,14 +27,12 @@ fn sizes_of(rewriter: &GraphRewriter, name: &str) -> Option<[Dims; 2]> {
 
 impl CseTable {
     pub fn add_value(&mut self, rewriter: &GraphRewriter, name: &str) {
-        rewriter
-            .env
-            .value(name)
-            .into_iter()
-            .for_each(|value| _ = self.by_value.entry(value).or_insert_with(|| name.into()));
-        sizes_of(rewriter, name)
-            .into_iter()
-            .for_each(|sizes| _ = self.by_sizes.entry(sizes).or_insert_with(|| name.into()));
+        if let Some(value) = rewriter.env.value(name) {
+            self.by_value.entry(value).or_insert_with(|| name.into());
+        }
+        if let Some(sizes) = sizes_of(rewriter, name) {
+            self.by_sizes.entry(sizes).or_insert_with(|| name.into());
+        }
     }
 
     pub fn add_node(&mut self, rewriter: &GraphRewriter, position: usize) {
@@ -77,11 +75,8 @@ pub fn find(
             && is_known
             && !Properties::IS_RANDOM.hold_for(node)
             && node.subgraphs().next().is_none();
-        let positions = scopes
-            .last()?
-            .by_inputs
-            .get(&(node.op_type.clone(), node.inputs.clone()))
-            .filter(|_| is_pure && !node.inputs.is_empty())?;
+        let positions = scopes.last()?.by_inputs.get(&(node.op_type.clone(), node.inputs.clone()));
+        let positions = positions.filter(|_| is_pure && !node.inputs.is_empty())?;
         let has_same_outputs = |other: &Node| {
             other.outputs.iter().map(String::is_empty).eq(node.outputs.iter().map(String::is_empty))
         };
@@ -93,15 +88,12 @@ pub fn find(
     })
 }
 
-/// Compares attributes bit for bit, since `==` treats 0.0 and -0.0 as equal.
+/// Compares attributes bit for bit. `==` does so for tensors, but treats the floats 0.0 and -0.0 as equal.
 fn has_same_attributes(a: &Node, b: &Node) -> bool {
-    use AttributeValue::{Float, Floats, Tensor};
+    use AttributeValue::{Float, Floats};
     let has_same_bits = |(a, b): (&Attribute, &Attribute)| match (&a.value, &b.value) {
         (Float(a), Float(b)) => a.to_bits() == b.to_bits(),
         (Floats(a), Floats(b)) => a.iter().zip(b).all(|(a, b)| a.to_bits() == b.to_bits()),
-        (Tensor(a), Tensor(b)) => {
-            matches!((a.weight.tensor(), b.weight.tensor()), (Ok(a), Ok(b)) if is_same(&a, &b))
-        }
         _ => true,
     };
     a.attributes == b.attributes && a.attributes.iter().zip(&b.attributes).all(has_same_bits)
@@ -116,15 +108,10 @@ pub fn duplicate_initializers(
     graph: &Graph,
     compared: &mut HashSet<WeightIdentity>,
 ) -> Result<Vec<(String, String)>> {
-    let mut alike = HashMap::<_, Vec<&Initializer>>::new();
     // An initializer that is also an input can be overridden, so it is not a constant.
-    for stored in graph
-        .initializers
-        .iter()
-        .filter(|stored| rewriter.fact(&stored.name).is_some_and(|fact| fact.weight().is_some()))
-    {
-        alike.entry((stored.weight.dtype(), stored.weight.shape())).or_default().push(stored);
-    }
+    let is_constant = |stored: &&Initializer| rewriter.fact(&stored.name).and_then(Fact::weight).is_some();
+    let constants = graph.initializers.iter().filter(is_constant);
+    let alike = constants.into_group_map_by(|stored| (stored.weight.dtype(), stored.weight.shape()));
     let mut twins = Vec::new();
     for group in alike.into_values().filter(|group| group.len() > 1) {
         if group.iter().all(|stored| compared.contains(&stored.weight.identity()))
@@ -136,10 +123,7 @@ pub fn duplicate_initializers(
         for stored in group {
             let tensor = stored.weight.tensor()?;
             let candidates = by_digest.entry(digest(&tensor)).or_default();
-            match candidates
-                .iter()
-                .find(|other| other.weight.tensor().is_ok_and(|other| is_same(&other, &tensor)))
-            {
+            match candidates.iter().find(|other| other.weight.tensor().is_ok_and(|other| other == tensor)) {
                 Some(twin) => twins.push((stored.name.clone(), twin.name.clone())),
                 None => candidates.push(stored),
             }
@@ -152,19 +136,10 @@ pub fn duplicate_initializers(
 
 /// Hashes a sample of the bytes, which is enough to tell nearly all weights apart.
 fn digest(tensor: &Tensor) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let (mut hasher, bytes) = (DefaultHasher::new(), tensor.bytes());
     match tensor.as_strings() {
         Ok(strings) => strings.hash(&mut hasher),
-        Err(_) => tensor
-            .bytes()
-            .chunks(64)
-            .step_by(tensor.bytes().len() / 4096 + 1)
-            .for_each(|chunk| hasher.write(chunk)),
+        Err(_) => bytes.chunks(64).step_by(bytes.len() / 4096 + 1).for_each(|chunk| hasher.write(chunk)),
     }
     hasher.finish()
-}
-
-/// Compares bit for bit, so 0.0 and -0.0 differ and equal NaNs match.
-fn is_same(a: &Tensor, b: &Tensor) -> bool {
-    if a.dtype() == DType::String { a == b } else { a.bytes() == b.bytes() }
 }

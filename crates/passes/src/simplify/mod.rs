@@ -6,7 +6,6 @@
 mod affine;
 mod constant_folding;
 mod cse;
-
 mod shapes;
 
 use cse::CseTable;
@@ -16,7 +15,6 @@ use sardonyx_tensor::ErrorKind;
 
 use crate::check::validate;
 use crate::convert::set_ir_version;
-
 use crate::infer::refresh_shapes;
 use crate::prelude::*;
 use crate::wiring::{
@@ -86,7 +84,7 @@ fn merge(found: &mut Match, earlier: &CseTable) -> Result<Option<String>> {
             return Ok(Some(value));
         }
     }
-    shapes::measure(found, earlier)
+    shapes::gather_from_shape(found, earlier)
 }
 
 /// Drops a recurrent layer's all-zero initial states, which are the default. Returns whether there were any.
@@ -155,10 +153,8 @@ impl Simplify {
             return Ok(());
         }
         // A rule that fails, because of the opset or an invalid node, is skipped.
-        let merged = merge(&mut Match { to: rewriter, node: &node }, earlier)
-            .ok()
-            .flatten()
-            .filter(|_| node.named_outputs().count() == 1);
+        let merged = merge(&mut Match { to: rewriter, node: &node }, earlier).unwrap_or(None);
+        let merged = merged.filter(|_| node.named_outputs().count() == 1);
         if merged.is_some_and(|value| rewriter.substitute(&node, &[value], first).is_ok()) {
             self.has_changed = true;
         } else {

@@ -6,7 +6,7 @@ use super::CseTable;
 use crate::prelude::*;
 
 /// Replaces a chain of nodes that selects dimensions of one Shape output with a single Gather.
-pub(super) fn measure(found: &mut Match, earlier: &CseTable) -> Result<Option<String>> {
+pub(super) fn gather_from_shape(found: &mut Match, earlier: &CseTable) -> Result<Option<String>> {
     let output = &found.node.outputs[0];
     let Some(fact) = found.to.fact(output).filter(|fact| fact.dtype == DType::I64 && fact.weight().is_none())
     else {
@@ -24,9 +24,7 @@ pub(super) fn measure(found: &mut Match, earlier: &CseTable) -> Result<Option<St
         return Ok(None);
     };
     let is_direct = found.node.input(0) == Some(whole) && (found.node.is("Gather") || found.node.is("Slice"));
-    let is_chain = (0..found.node.inputs.len()).any(|input| {
-        found.node.input(input).is_some_and(|name| found.to.producer(name).is_some() && name != whole)
-    });
+    let is_chain = found.node.named_inputs().any(|name| found.to.producer(name).is_some() && name != whole);
     if is_direct || !is_chain {
         return Ok(None);
     }

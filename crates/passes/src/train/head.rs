@@ -19,12 +19,12 @@ pub fn with_new_head(
     let mut model = source.clone();
     set_ir_version(&mut model, source.ir_version.max(4));
     let (mut names, graph) = (Names::of(&model.graph), &mut model.graph);
-    let head = Head::before(graph, output).ok_or_else(|| {
+    let head = head_before(graph, output).ok_or_else(|| {
         err!(Unsupported, "{output:?} does not come from a Gemm, MatMul or Conv with stored weights")
             .with_hint("add a last layer with a builder, and name its weights for training")
     })?;
     let (mut new, mut old) = (Vec::new(), HashSet::new());
-    for (index, &(node, input, axis)) in head.weights.iter().enumerate() {
+    for (index, &(node, input, axis)) in head.iter().enumerate() {
         let name = graph.nodes[node].inputs[input].clone();
         let Some(like) = stored(graph, &name) else { continue };
         let (mut shape, dtype) = (like.shape().to_vec(), like.dtype());
@@ -47,44 +47,39 @@ pub fn with_new_head(
     Ok((validate(model, [source])?, new))
 }
 
-struct Head {
-    /// For the weights and then any bias: the node, its input, and the axis of the classes.
-    weights: Vec<(usize, usize, i64)>,
-}
+/// For the last layer's weights and then any bias: the node, its input, and the axis of the classes.
+type Head = Vec<(usize, usize, i64)>;
 
 fn stored<'a>(graph: &'a Graph, name: &str) -> Option<&'a Weight> {
     graph.initializers.iter().find(|stored| stored.name == name).map(|stored| &stored.weight)
 }
 
-impl Head {
-    fn before<'a>(graph: &'a Graph, mut value: &'a str) -> Option<Self> {
-        let (index, mut bias) = (UseDef::new(&graph.nodes), None);
-        for _ in 0..graph.nodes.len() {
-            let position = index.producer(value)?;
-            let node = &graph.nodes[position];
-            let is_stored = |input: usize| node.input(input).and_then(|name| stored(graph, name)).is_some();
-            let setting = |name: &str| node.attribute(name).and_then(AttributeValue::as_int);
-            let axis = match node.op_type.as_str() {
-                "Gemm" => i64::from(setting("transB").unwrap_or(0) == 0),
-                "MatMul" => -1,
-                "Conv" if setting("group").unwrap_or(1) == 1 => 0,
-                "Add" if bias.is_none() => {
-                    let side = (0..2).find(|&side| is_stored(side))?;
-                    (bias, value) = (Some((position, side, -1)), node.input(1 - side)?);
-                    continue;
-                }
-                other if AFTER_HEAD.contains(&other) && bias.is_none() => {
-                    value = node.input(0)?;
-                    continue;
-                }
-                _ => return None,
-            };
-            if node.input(2).is_some() && (!is_stored(2) || bias.replace((position, 2, -1)).is_some()) {
-                return None;
+fn head_before<'a>(graph: &'a Graph, mut value: &'a str) -> Option<Head> {
+    let (index, mut bias) = (UseDef::new(&graph.nodes), None);
+    for _ in 0..graph.nodes.len() {
+        let position = index.producer(value)?;
+        let node = &graph.nodes[position];
+        let is_stored = |input: usize| node.input(input).and_then(|name| stored(graph, name)).is_some();
+        let setting = |name: &str| node.attribute(name).and_then(AttributeValue::as_int);
+        let axis = match node.op_type.as_str() {
+            "Gemm" => i64::from(setting("transB").unwrap_or(0) == 0),
+            "MatMul" => -1,
+            "Conv" if setting("group").unwrap_or(1) == 1 => 0,
+            "Add" if bias.is_none() => {
+                let side = (0..2).find(|&side| is_stored(side))?;
+                (bias, value) = (Some((position, side, -1)), node.input(1 - side)?);
+                continue;
             }
-            return is_stored(1)
-                .then(|| Self { weights: [(position, 1, axis)].into_iter().chain(bias).collect() });
+            other if AFTER_HEAD.contains(&other) && bias.is_none() => {
+                value = node.input(0)?;
+                continue;
+            }
+            _ => return None,
+        };
+        if node.input(2).is_some() && (!is_stored(2) || bias.replace((position, 2, -1)).is_some()) {
+            return None;
         }
-        None
+        return is_stored(1).then(|| [(position, 1, axis)].into_iter().chain(bias).collect());
     }
+    None
 }

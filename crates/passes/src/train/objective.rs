@@ -7,18 +7,34 @@ use crate::prelude::*;
 use crate::rewriter::Keep;
 use crate::wiring::eliminate_dead_code;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The loss function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Loss {
+    /// The targets are class indices. The output is treated as logits. If the model ends in Softmax, that node's input
+    /// is used.
     CrossEntropy,
+    /// The targets have the output's shape.
     MeanSquaredError,
-    /// The mean of the output itself.
-    Itself,
+    /// The mean of this value of the model. There are no targets but its own inputs.
+    Value(String),
+}
+
+impl Loss {
+    /// `cross_entropy` or `mse`, or else the name of a value.
+    pub fn named(name: &str) -> Self {
+        match name.replace('-', "_").as_str() {
+            "cross_entropy" => Self::CrossEntropy,
+            "mse" | "mean_squared_error" => Self::MeanSquaredError,
+            _ => Self::Value(name.into()),
+        }
+    }
 }
 
 /// The two models that training runs. Their inputs are the original's, the trained weights and the target.
 pub struct Objective {
     /// Outputs the loss, and for cross-entropy the accuracy.
-    pub measure: Model,
+    pub evaluation: Model,
     /// Outputs the loss, and then the gradient of each weight that has one.
     pub gradients: Model,
     /// For each weight, whether the loss has a gradient with respect to it.
@@ -26,7 +42,7 @@ pub struct Objective {
     pub target: Option<ValueInfo>,
 }
 
-pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -> Result<Objective> {
+pub fn objective(source: &Model, output: &str, loss: &Loss, weights: &[String]) -> Result<Objective> {
     let (ports, weights): (_, Vec<&str>) =
         (Ports::new(source)?, weights.iter().map(String::as_str).collect());
     let mut model = source.clone();
@@ -37,19 +53,17 @@ pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -
     let stored: HashSet<String> = graph.weight_names().map(String::from).collect();
     graph.inputs.retain(|input| !stored.contains(&input.name));
     let trained = graph.initializers.extract_if(.., |stored| weights.contains(&stored.name.as_str()));
-    let trained: Vec<_> =
-        trained.map(|stored| ValueInfo::new(stored.name, Fact::constant(stored.weight).to_type())).collect();
+    let trained: Vec<_> = trained.map(|stored| ValueInfo::new(stored.name, stored.weight.ty())).collect();
     graph.inputs.extend(trained);
     remove_port_value_infos(graph);
 
     let mut model = normalize_for_grad(&model)?;
-    let mut rewriter = GraphRewriter::new(&model, Trust::Ranks)?;
-    rewriter.begin(&mut Keep, &mut model)?;
+    let mut rewriter = GraphRewriter::reopen(&mut model, Trust::Ranks)?;
     rewriter.stem = "loss".into();
     let (results, target) = match loss {
         Loss::CrossEntropy => cross_entropy(&mut rewriter, output)?,
         Loss::MeanSquaredError => squared_error(&mut rewriter, output)?,
-        Loss::Itself => (vec![op!(rewriter, ReduceMean(output; keepdims = 0i64))?], None),
+        Loss::Value(_) => (vec![op!(rewriter, ReduceMean(output; keepdims = 0i64))?], None),
     };
     let graph = &mut model.graph;
     graph.outputs =
@@ -58,7 +72,7 @@ pub fn objective(source: &Model, output: &str, loss: Loss, weights: &[String]) -
     rewriter.close(&mut Keep, graph)?;
     eliminate_dead_code(graph, |_| false);
     let (gradients, is_differentiable) = with_gradients(&model, &results[0], &weights)?;
-    Ok(Objective { measure: model, gradients, is_differentiable, target })
+    Ok(Objective { evaluation: model, gradients, is_differentiable, target })
 }
 
 fn add_target(to: &mut GraphRewriter, dtype: DType, shape: impl IntoIterator<Item = Dim>) -> ValueInfo {
@@ -78,10 +92,8 @@ fn squared_error(to: &mut GraphRewriter, output: &str) -> Result<(Vec<String>, O
 /// The output is treated as logits. If the model ends in Softmax or LogSoftmax, that node's input and axis are used.
 /// Otherwise the classes are on the last axis, or for images on the channel axis.
 fn cross_entropy(to: &mut GraphRewriter, output: &str) -> Result<(Vec<String>, Option<ValueInfo>)> {
-    let producer = |value: &str| to.nodes().iter().rfind(|node| node.output(0) == Some(value));
-    let chain = std::iter::successors(producer(output), |node| {
-        producer(node.input(0)?).filter(|_| node.is("Identity"))
-    });
+    let source = |node: &&Node| to.producer(node.input(0)?).filter(|_| node.is("Identity"));
+    let chain = std::iter::successors(to.producer(output), source);
     let softmax = chain.last().filter(|node| node.is("Softmax") || node.is("LogSoftmax"));
     let scores = softmax.and_then(|node| node.input(0)).unwrap_or(output).to_owned();
     let mut shape = to.dims(&scores)?;

@@ -17,10 +17,8 @@ pub fn chosen_weights(model: &Model, patterns: &[String]) -> Result<Vec<String>>
             .with_hint("in a pattern, * stands for any text");
         return Err(suggest(error, pattern, floats().map(|stored| stored.name.as_str())));
     }
-    Ok(floats()
-        .filter(|stored| patterns.iter().any(|pattern| is_chosen(stored, pattern)))
-        .map(|stored| stored.name.clone())
-        .collect())
+    let chosen = floats().filter(|stored| patterns.iter().any(|pattern| is_chosen(stored, pattern)));
+    Ok(chosen.map(|stored| stored.name.clone()).collect())
 }
 
 fn matches(pattern: &str, name: &str) -> bool {

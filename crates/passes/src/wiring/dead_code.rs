@@ -18,14 +18,12 @@ pub fn eliminate_dead_code(graph: &mut Graph, kept: impl Fn(&str) -> bool) {
         }
     }
     graph.nodes.reverse();
-    let stays = |name: &str| needed.contains(name) || kept(name);
-    graph.initializers.retain(|weight| stays(&weight.name));
-    graph.sparse_initializers.retain(|sparse| stays(&sparse.values.name));
+    graph.retain_weights(|name| needed.contains(name) || kept(name));
 
-    let mut claims = std::mem::take(&mut graph.value_infos);
+    let mut infos = std::mem::take(&mut graph.value_infos);
     let defined: HashSet<&str> = graph.defined_names().collect();
-    claims.retain(|claim| defined.contains(claim.name.as_str()));
-    graph.value_infos = claims;
+    infos.retain(|info| defined.contains(info.name.as_str()));
+    graph.value_infos = infos;
 }
 
 /// Removes each Identity before a graph output by renaming its input, if `may_go` allows that name to be lost.
@@ -43,6 +41,6 @@ pub fn elide_identities(graph: &mut Graph, may_go: impl Fn(&str) -> bool) {
     };
     let mut elided = graph.nodes.iter().map(&mut elides).collect::<Vec<_>>().into_iter();
     graph.nodes.retain(|_| elided.next() == Some(false));
-    graph.value_infos.retain(|claim| !renaming.contains_key(&claim.name));
+    graph.value_infos.retain(|info| !renaming.contains_key(&info.name));
     rename(graph, &renaming);
 }

@@ -14,17 +14,17 @@ pub fn as_graph(function: &Function, nodes: Vec<Node>) -> Graph {
 }
 
 /// A graph's nodes as a function body. Functions have no initializers, so each becomes a Constant node.
-pub fn as_function_body(graph: Graph) -> Result<Vec<Node>> {
-    let mut weights = graph.initializers;
-    for sparse in &graph.sparse_initializers {
-        weights.push(Initializer::new(&sparse.values.name, densify(sparse)?));
+pub fn as_function_body(mut graph: Graph) -> Result<Vec<Node>> {
+    densify_weights(&mut graph)?;
+    let constants = graph.initializers.into_iter().map(|stored| Node::constant(stored.weight, stored.name));
+    Ok(constants.chain(graph.nodes).collect())
+}
+
+pub fn densify_weights(graph: &mut Graph) -> Result<()> {
+    for sparse in std::mem::take(&mut graph.sparse_initializers) {
+        graph.initializers.push(Initializer::new(&sparse.values.name, densify(&sparse)?));
     }
-    let constant = |weight: Initializer| {
-        let mut node = Node::new("Constant", Vec::new(), vec![weight.name]);
-        node.set_attribute("value", weight.weight);
-        node
-    };
-    Ok(weights.into_iter().map(constant).chain(graph.nodes).collect())
+    Ok(())
 }
 
 /// For each function, whether the main graph calls it, directly or not.
@@ -87,12 +87,8 @@ impl Inliner<'_> {
             };
             let function = &self.functions[callee];
             self.nodes_left = self.nodes_left.spend_on_arguments(function, &node)?;
-            let mut body = splice(
-                as_graph(function, function.nodes_for(&node)),
-                &node.inputs,
-                &node.outputs,
-                &mut self.names,
-            );
+            let body = as_graph(function, function.nodes_for(&node));
+            let mut body = splice(body, &node.inputs, &node.outputs, &mut self.names);
             // An output that the call omits may depend on an omitted input, so its nodes must go.
             eliminate_dead_code(&mut body, |name| node.named_outputs().any(|output| output == name));
             self.graph(&mut body, depth + 1)?;

@@ -11,8 +11,7 @@ pub struct Names {
 impl Names {
     /// The value names of a graph and its subgraphs.
     pub fn of(graph: &Graph) -> Self {
-        let graphs = graph.all_nodes().flat_map(Node::subgraphs).chain([graph]);
-        let declared = graphs.flat_map(|graph| {
+        let declared = graph.all_graphs().flat_map(|graph| {
             graph.defined_names().chain(graph.declarations().map(|value| value.name.as_str()))
         });
         declared.chain(graph.all_nodes().flat_map(|node| &node.inputs).map(String::as_str)).collect()
@@ -43,6 +42,11 @@ impl<'a> FromIterator<&'a str> for Names {
     fn from_iter<I: IntoIterator<Item = &'a str>>(names: I) -> Self {
         Self { taken: names.into_iter().map(|name| (name.into(), 0)).collect() }
     }
+}
+
+/// Why a caller may not have a name.
+pub fn why_unavailable(name: &str) -> &'static str {
+    if name.is_empty() { "that name is empty" } else { "that name is taken" }
 }
 
 /// Adds a numeric suffix to duplicate node names, which ONNX Runtime refuses.

@@ -56,33 +56,31 @@ pub fn rename_everywhere(graph: &mut Graph, renaming: &Renaming) {
 /// The result has no graph inputs or outputs.
 pub fn splice(mut graph: Graph, inputs: &[String], outputs: &[String], names: &mut Names) -> Graph {
     let mut renaming = Renaming::new();
-    for inner in std::iter::once(&graph).chain(graph.all_nodes().flat_map(Node::subgraphs)) {
-        for name in inner.defined_names() {
-            renaming.entry(name.into()).or_insert_with(|| names.fresh(name));
-        }
+    for name in graph.all_graphs().flat_map(Graph::defined_names) {
+        renaming.entry(name.into()).or_insert_with(|| names.fresh(name));
     }
     rename_everywhere(&mut graph, &renaming);
 
-    let taken: Vec<String> = graph.required_inputs().map(|input| input.name.clone()).collect();
-    let mut joints: Renaming = taken.into_iter().zip(inputs.iter().cloned()).collect();
+    let taken = graph.required_inputs().map(|input| input.name.clone());
+    let mut bindings: Renaming = taken.zip(inputs.iter().cloned()).collect();
     let computed: HashSet<String> =
         graph.nodes.iter().flat_map(Node::named_outputs).map(String::from).collect();
     for (own, wanted) in std::mem::take(&mut graph.outputs).into_iter().zip(outputs) {
         if wanted.is_empty() {
             continue;
         }
-        if computed.contains(&own.name) && !joints.contains_key(&own.name) {
-            joints.insert(own.name, wanted.clone());
+        if computed.contains(&own.name) && !bindings.contains_key(&own.name) {
+            bindings.insert(own.name, wanted.clone());
         } else {
             graph.nodes.push(Node::identity(own.name, wanted));
         }
     }
     graph.inputs.clear();
     // The declared sizes may not hold for the inputs at this call site.
-    graph.value_infos.iter_mut().flat_map(|claim| &mut claim.ty).flat_map(Type::axes_mut).for_each(|axis| {
+    graph.value_infos.iter_mut().flat_map(|info| &mut info.ty).flat_map(Type::axes_mut).for_each(|axis| {
         axis.size = AxisSize::Unknown;
     });
-    graph.value_infos.retain(|claim| !joints.contains_key(&claim.name));
-    rename(&mut graph, &joints);
+    graph.value_infos.retain(|info| !bindings.contains_key(&info.name));
+    rename(&mut graph, &bindings);
     graph
 }

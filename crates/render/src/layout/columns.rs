@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::layers::topological_order;
 use super::{Slots, greatest};
 
 const BETWEEN_BOXES: f64 = 20.0;
@@ -39,7 +40,8 @@ pub(super) fn centres(slots: &Slots, rows: &[Vec<usize>]) -> Vec<f64> {
         columns[column].pulls.extend(pulls.filter(|pull| pull.0 != column));
     }
 
-    let order = topological_order(&columns);
+    let right_of = |column: &Column| column.right.iter().map(|&(right, _)| right).collect();
+    let order = topological_order(&columns.iter().map(right_of).collect::<Vec<_>>());
     let mut xs = pack(&columns, &order);
     for _ in 0..RELAX_SWEEPS {
         order.iter().chain(order.iter().rev()).for_each(|&index| ease(&columns[index], index, &mut xs));
@@ -83,20 +85,6 @@ fn join(slots: &Slots, rows: &[Vec<usize>]) -> (Vec<usize>, usize) {
         }
     }
     (column_of, count)
-}
-
-fn topological_order(columns: &[Column]) -> Vec<usize> {
-    let mut waits: Vec<usize> = columns.iter().map(|column| column.left.len()).collect();
-    let mut order: Vec<usize> = (0..columns.len()).filter(|&index| waits[index] == 0).collect();
-    let mut next = 0;
-    while let Some(&index) = order.get(next) {
-        for &(right, _) in &columns[index].right {
-            waits[right] -= 1;
-            order.extend((waits[right] == 0).then_some(right));
-        }
-        next += 1;
-    }
-    order
 }
 
 /// Horizontal compaction: averages the leftmost and rightmost packings, which preserves every minimum distance.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use sardonyx_graph::{GraphView, Model, Node};
 
 use super::card::shape;
@@ -103,7 +104,7 @@ impl Builder {
         let is_size = |input: &String| draft.card_of(input).is_some_and(|card| card.family == Family::Sizes);
         let is_fixed = |input: &String| input.is_empty() || draft.scope.constant(input).is_some();
         let is_short = |output: &String| {
-            let shape = draft.scope.ty(output).and_then(|ty| ty.as_tensor()?.shape.as_ref());
+            let shape = draft.scope.ty(output).and_then(|ty| ty.shape());
             shape.is_none_or(|axes| axes.len() < 2 && axes.iter().all(|axis| axis.fixed().is_some()))
         };
         match Family::of(node) {
@@ -123,10 +124,9 @@ impl Builder {
 
 /// The nodes that get a card: all but the used `Constant` nodes, which are shown inline in their consumers.
 fn shown_nodes<'a>(scope: &Scope<'a>) -> Vec<&'a Node> {
-    let taken =
-        scope.nodes.iter().flat_map(|node| node.inputs.iter().map(String::as_str).chain(node.captures()));
-    let used: HashSet<&str> = taken.chain(scope.outputs.iter().copied()).collect();
-    let is_used = |node: &Node| node.outputs.iter().any(|output| used.contains(output.as_str()));
+    let used: HashSet<&str> =
+        scope.nodes.iter().flat_map(Node::used_names).chain(scope.outputs.clone()).collect();
+    let is_used = |node: &Node| node.named_outputs().any(|output| used.contains(output));
     scope.nodes.iter().filter(|node| Constant::of_node(node).is_none() || !is_used(node)).collect()
 }
 
@@ -184,10 +184,7 @@ fn drawn<'a>(uses: &[Use<'a>], layers: &[usize], cards: &[Card]) -> Vec<bool> {
     let length = |each: &Use| layers[each.to].saturating_sub(layers[each.from]);
     // Uses by shape arithmetic are counted separately, so that they do not hide a value's residual connection.
     let bundle = |each: &Use<'a>| (each.value, cards[each.to].family == Family::Sizes);
-    let mut long_lines: HashMap<_, usize> = HashMap::new();
-    for each in uses.iter().filter(|each| length(each) > NEAR) {
-        *long_lines.entry(bundle(each)).or_default() += 1;
-    }
+    let long_lines = uses.iter().filter(|each| length(each) > NEAR).counts_by(bundle);
     let total_within = |limit| uses.iter().map(length).filter(|&length| length <= limit).sum::<usize>();
     let budget = MEAN_LENGTH * uses.len().max(10_000);
     let longest = (1..=LONGEST).rfind(|&limit| total_within(limit) <= budget).unwrap_or(1);

@@ -1,10 +1,11 @@
 //! The text of a card: its title, rows, captions and details.
 
+use itertools::Itertools;
 use sardonyx_graph::{Attribute, AttributeValue, Node, canonical_domain};
 
 use super::{Card, Family, Row};
 use crate::scope::{Constant, Scope, settings};
-use crate::words::{self, joined, name};
+use crate::words::{self, name};
 
 /// The most characters in a title or caption, and roughly in a row. The details hold the full text.
 const WIDEST: usize = 48;
@@ -30,9 +31,8 @@ impl Card {
         }
         let telling = settings(node).filter(|attribute| !is_default_attribute(node, attribute));
         card.rows.extend(telling.map(|each| Row::new(&name(&each.name), &words::attribute(node, each))));
-        let outputs = node.outputs.iter().filter(|output| !output.is_empty());
-        card.captions = outputs.map(|output| shape(output, scope)).collect();
-        if card.captions.iter().all(|caption| *caption == card.captions[0]) {
+        card.captions = node.named_outputs().map(|output| shape(output, scope)).collect();
+        if card.captions.iter().all_equal() {
             card.captions.truncate(1);
         }
         if card.captions.len() > MOST_CAPTIONS {
@@ -135,7 +135,7 @@ fn details(node: &Node, scope: &Scope) -> String {
     ];
     let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
     let sections = sections.map(|(heading, lines)| format!("\n{heading}\n  {}", lines.join("\n  ")));
-    words::operator(node) + &joined(sections, "")
+    words::operator(node) + &sections.collect::<String>()
 }
 
 fn start(text: &str, most: usize) -> String {

@@ -11,7 +11,9 @@ use sardonyx_ops::normalize::SoftmaxRows;
 
 use super::decline;
 use super::layout_propagation::permutation_of;
-use super::patterns::{Pattern, binary, commutative, op, same_shape, scalar, scaled, single_use_op};
+use super::patterns::{
+    Pattern, binary, commutative, op, same_shape, scalar, scaled, single_use_op, view_source,
+};
 use crate::fused::Attention;
 use crate::prelude::*;
 
@@ -123,16 +125,10 @@ impl View {
 
     /// The source of a value whose heads are each repeated in a row, as grouped-query attention does to K and V.
     fn unrepeated(&self, program: &Program) -> Option<ValueId> {
-        let reshaped = |value: ValueId| {
-            program
-                .producer(value)
-                .filter(|node| program.ask(node, |op, cx| op.only_reshapes(cx)))?
-                .inputs
-                .optional(0)
-        };
-        let expanded = reshaped(self.value).filter(|_| self.layout.len() == 4 && self.layout[1] == 1)?;
+        let expanded =
+            view_source(program, self.value).filter(|_| self.layout.len() == 4 && self.layout[1] == 1)?;
         let opened = program.produced_by::<Expand>(expanded)?.1.optional(0)?;
-        let source = reshaped(opened)?;
+        let source = view_source(program, opened)?;
         let ([a, heads, b, c], [_, _, repeats, ..]) = (program.shape(source)?, program.shape(expanded)?)
         else {
             return None;

@@ -92,16 +92,9 @@ fn widens(node: &Node) -> bool {
 
 fn moves(program: &Program, node: &Node) -> bool {
     let op = &*node.op;
-    let kinds = [
-        op.is::<Transpose>(),
-        op.is::<Concat>(),
-        op.is::<Slice>(),
-        op.is::<Split>(),
-        op.is::<Expand>(),
-        op.is::<Pad>(),
-        op.is::<Where>(),
-    ];
-    kinds.contains(&true) || program.ask(node, |op, cx| op.only_reshapes(cx))
+    let selects = op.is::<Slice>() || op.is::<Split>() || op.is::<Where>();
+    let rearranges = op.is::<Transpose>() || op.is::<Concat>() || op.is::<Expand>() || op.is::<Pad>();
+    selects || rearranges || program.ask(node, |op, cx| op.only_reshapes(cx))
 }
 
 fn before_narrowing(program: &Program, value: ValueId) -> Option<ValueId> {

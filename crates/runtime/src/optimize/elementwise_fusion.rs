@@ -107,12 +107,9 @@ fn gather(
 }
 
 fn build(program: &mut Program, members: &[(ValueId, Step, Inputs)]) -> Result<ValueId> {
-    let mut registers = Vec::new();
-    for input in members.iter().flat_map(|(_, step, inputs)| inputs.present().take(step.operands().len())) {
-        if !registers.contains(&input) && members.iter().all(|(member, ..)| *member != input) {
-            registers.push(input);
-        }
-    }
+    let operands = members.iter().flat_map(|(_, step, inputs)| inputs.present().take(step.operands().len()));
+    let is_outside = |input: &ValueId| members.iter().all(|(member, ..)| member != input);
+    let mut registers = operands.filter(is_outside).unique().collect_vec();
     let inputs =
         registers.iter().map(|&input| program.cast(input, DType::F32)).collect::<Result<Vec<_>>>()?;
     registers.extend(members.iter().map(|(member, ..)| *member));

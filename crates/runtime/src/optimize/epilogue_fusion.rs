@@ -45,7 +45,7 @@ struct Epilogue {
 impl Epilogue {
     /// Adds a node to the epilogue, if that is possible. The layer's output is the node's input number `side`.
     fn absorb(&mut self, program: &mut Program, node: &Node, side: usize) -> Result<bool> {
-        if node.op.downcast::<Cast>().is_some() {
+        if node.op.is::<Cast>() {
             self.layer.dtype = DType::F32;
             return Ok(true);
         }

@@ -17,6 +17,7 @@ mod weight_packing;
 use std::collections::BTreeMap;
 
 use log::Level;
+pub use patterns::view_source;
 pub use rounding_sensitivity::Sensitive;
 use smallvec::smallvec;
 pub use weight_packing::Packer;
@@ -72,7 +73,7 @@ fn pass(name: &str, program: &mut Program, run: impl FnOnce(&mut Program) -> Res
     run(program)?;
     count(program, 1);
     let changed = changes.iter().filter(|(_, change)| **change != 0);
-    let summary = changed.map(|(op, change)| format!("{op} {change:+}")).collect::<Vec<_>>().join(", ");
+    let summary = changed.map(|(op, change)| format!("{op} {change:+}")).join(", ");
     log::info!(target: LOG_TARGET, "{name}: {}", if summary.is_empty() { "the same ops" } else { &summary });
     Ok(())
 }

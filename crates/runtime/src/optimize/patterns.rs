@@ -25,6 +25,12 @@ pub fn single_use_op<T: Op>(program: &Program, value: ValueId) -> Option<(&T, &I
     program.produced_by(value).filter(|_| program.uses(value) == 1)
 }
 
+/// The source of a value that is only a reshaped view of it.
+pub fn view_source(program: &Program, value: ValueId) -> Option<ValueId> {
+    let node = program.producer(value)?;
+    node.inputs.optional(0).filter(|_| program.ask(node, |op, cx| op.only_reshapes(cx)))
+}
+
 /// Whether two values are known to have the same shape.
 pub fn same_shape(program: &Program, a: ValueId, b: ValueId) -> bool {
     program.shape(a).is_some() && program.shape(a) == program.shape(b)
@@ -33,12 +39,8 @@ pub fn same_shape(program: &Program, a: ValueId, b: ValueId) -> bool {
 /// `x` and the factor, if the value is `x` multiplied or divided by a scalar constant.
 pub fn scaled(program: &Program, value: ValueId) -> Option<(ValueId, f64)> {
     let constant = |name: &'static str| name.when(|program, value| program.fact(value).scalar().is_some());
-    let pattern = commutative(BinaryFn::Mul, "x", constant("factor")).or(binary(
-        BinaryFn::Div,
-        "x",
-        constant("divisor"),
-    ));
-    let found = pattern.find(program, value)?;
+    let quotient = binary(BinaryFn::Div, "x", constant("divisor"));
+    let found = commutative(BinaryFn::Mul, "x", constant("factor")).or(quotient).find(program, value)?;
     let number = |name: &str| program.fact(found.get(name)?).scalar();
     let factor = number("factor").or(number("divisor").map(f64::recip))?;
     ((factor as f32).is_normal() && same_shape(program, found["x"], value)).then_some((found["x"], factor))

@@ -28,13 +28,13 @@ fn steps(program: &Program, value: ValueId) -> Option<(ValueId, ValueId, Permuta
 /// Matches a channel shuffle: an axis is split in two, and the parts are swapped and merged again.
 fn as_shuffle(program: &Program, value: ValueId) -> Option<(ValueId, usize, [i64; 2])> {
     const LONGEST: i64 = 1 << 16;
-    let (source, split, mut turn) =
+    let (source, split, mut order) =
         steps(program, value).filter(|(source, ..)| same_shape(program, *source, value))?;
     let (sizes, parts) = (program.shape(source)?, program.shape(split)?);
-    let axis = turn.iter().enumerate().position(|(axis, &from)| axis != from)?;
-    turn.swap(axis, axis + 1);
+    let axis = order.iter().enumerate().position(|(axis, &from)| axis != from)?;
+    order.swap(axis, axis + 1);
     let counts = [parts[axis].known()?, parts[axis + 1].known()?];
-    let is_shuffle = turn.is_sorted()
+    let is_shuffle = order.is_sorted()
         && parts.len() == sizes.len() + 1
         && (parts[..axis] == sizes[..axis] && parts[axis + 2..] == sizes[axis + 1..])
         && sizes[axis]
@@ -45,7 +45,7 @@ fn as_shuffle(program: &Program, value: ValueId) -> Option<(ValueId, usize, [i64
 
 /// Matches a transpose whose axes are merged before it and split after it, which is how `torch.export` writes the keys of every attention.
 fn as_transpose(program: &Program, value: ValueId) -> Option<(ValueId, Permutation)> {
-    let (source, merged, turn) = steps(program, value)?;
+    let (source, merged, order) = steps(program, value)?;
     let sizes = program.shape(source)?;
 
     // The axes of the source that make up each merged one.
@@ -55,7 +55,7 @@ fn as_transpose(program: &Program, value: ValueId) -> Option<(ValueId, Permutati
         let end = (next + 1..=sizes.len()).find(|&end| Dim::product(&sizes[next..end]) == *size)?;
         groups.push(std::mem::replace(&mut next, end)..end);
     }
-    let permutation: Permutation = turn.iter().flat_map(|&axis| groups[axis].clone()).collect();
+    let permutation: Permutation = order.iter().flat_map(|&axis| groups[axis].clone()).collect();
     let restores =
         next == sizes.len() && permutation.iter().map(|&axis| &sizes[axis]).eq(program.shape(value)?);
     restores.then_some((source, permutation))

@@ -1,7 +1,5 @@
 //! Shape arithmetic: replaces the chains of Shape, Gather and Concat that exporters write with the expressions that they compute.
 
-use std::collections::HashSet;
-
 use sardonyx_ops::shape::Shape;
 
 use crate::fused::{Bindings, Evaluate, Guard};
@@ -9,7 +7,6 @@ use crate::prelude::*;
 
 /// Also adds a guard for each assumption that the shape rules made.
 pub fn run(program: &mut Program) -> Result<()> {
-    let mut guarded = HashSet::new();
     let mut replacements = Vec::new();
     for value in program.values() {
         let (Contents::Sizes(sizes), Some(node)) = (&program.fact(value).contents, program.producer(value))
@@ -27,12 +24,10 @@ pub fn run(program: &mut Program) -> Result<()> {
         let (bindings, inputs) = bind(program, &sizes)?;
         replacements.push((value, program.add(Evaluate { sizes, shape, bindings }, inputs)?));
     }
-    for (assumption, origin) in program.take_assumptions() {
-        if guarded.insert(assumption.clone()) {
-            program.origin = origin;
-            let (bindings, inputs) = bind(program, &[assumption.0.clone(), assumption.1.clone()])?;
-            Box::new(Guard { assumption, bindings }).lower(program, &inputs.into_iter().collect())?;
-        }
+    for (assumption, origin) in program.take_assumptions().into_iter().unique_by(|(made, _)| made.clone()) {
+        program.origin = origin;
+        let (bindings, inputs) = bind(program, &[assumption.0.clone(), assumption.1.clone()])?;
+        Box::new(Guard { assumption, bindings }).lower(program, &inputs.into_iter().collect())?;
     }
     // A replacement removes unused nodes, so the new values are held as outputs until all are in place.
     let held = program.outputs().len();
@@ -57,10 +52,8 @@ fn defines_a_symbol(program: &Program, value: ValueId) -> bool {
 fn bind(program: &mut Program, dims: &[Dim]) -> Result<(Bindings, Vec<ValueId>)> {
     let mut symbols = Vec::new();
     dims.iter().for_each(|dim| dim.visit_symbols(&mut |symbol| symbols.push(symbol.clone())));
-    symbols.sort();
-    symbols.dedup();
     let (mut bindings, mut shapes, user) = (Bindings::default(), Vec::new(), program.origin.clone());
-    for symbol in symbols {
+    for symbol in symbols.into_iter().sorted().dedup() {
         let (value, axis) =
             program.definition(&symbol).ok_or_else(|| err!(Invalid, "nothing defines {symbol:?}"))?;
         // The Shape node runs right after the value's producer, so that it does not keep the value alive.

@@ -54,20 +54,17 @@ impl Packer {
         // The largest weights are packed first, while there is most memory for their unpacked copies.
         jobs.sort_by_key(|(node, _)| Reverse(node.inputs.present().filter_map(size).max()));
         let total = jobs.iter().flat_map(|(node, _)| node.inputs.present().filter_map(size)).sum();
-        in_turn(program.cpu, total, jobs.len(), |index| {
+        run_in_order(program.cpu, total, jobs.len(), |index| {
             let (node, slot) = &jobs[index];
             let replacement = program.ask(node, |op, cx| op.prepack(cx, program.cpu.serial()));
-            replacement
-                .map_err(|error| node.origin.locate(error))?
-                .into_iter()
-                .for_each(|replacement| _ = slot.set(replacement));
+            if let Some(replacement) = replacement.map_err(|error| node.origin.locate(error))? {
+                _ = slot.set(replacement);
+            }
             Ok(())
         })?;
 
         for (id, replacement) in users {
-            let Some((replacement, node)) =
-                replacement.get().and_then(|replacement| Some((replacement, program.node(id)?.clone())))
-            else {
+            let (Some(replacement), Some(node)) = (replacement.get(), program.node(id).cloned()) else {
                 continue;
             };
             program.origin = node.origin.clone();
@@ -102,7 +99,7 @@ fn is_worth_packing(program: &Program, inputs: &Inputs) -> bool {
 }
 
 /// Runs jobs on the pool in index order. A plain parallel loop would give each thread a contiguous range instead.
-fn in_turn(cpu: Cpu, work: usize, count: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+fn run_in_order(cpu: Cpu, work: usize, count: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
     let (threads, next) = (cpu.threads.for_work(work / 8), AtomicUsize::new(0));
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < count);
     threads.try_for_each(threads.count(), |_| std::iter::from_fn(take).try_for_each(&job))

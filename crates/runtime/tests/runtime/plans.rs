@@ -35,7 +35,7 @@ fn assumptions_that_can_never_hold_leave_the_fallback_plan() {
     // The default has three elements, and only an override of two can be added to x.
     let engine = engine("input x 2; input w n; weight w 3; y = Add x w");
     let ones = || Value::from(Tensor::vector(vec![1f32; 2]));
-    let outputs = engine.run(vec![ones()], vec![(0, ones())], &Cancellation::default()).unwrap();
+    let outputs = engine.run(vec![ones()], vec![(0, ones())], None, &Cancellation::default(), None).unwrap();
     assert_eq!((outputs, engine.fallback_count()), (vec![Tensor::vector(vec![2f32; 2]).into()], 1));
 }
 
@@ -55,8 +55,9 @@ fn a_default_can_be_overridden_for_one_run() {
     let engine = engine("input x 1,2; input w 2,2; weight w 2,2; y = MatMul x w");
     let (x, identity) = (noise(&[1, 2], 9), Tensor::new(&[2, 2], vec![1f32, 0.0, 0.0, 1.0]).unwrap());
     let default = run(&engine, std::slice::from_ref(&x));
-    let overridden =
-        engine.run(vec![(&x).into()], vec![(0, identity.into())], &Cancellation::default()).unwrap();
+    let overridden = engine
+        .run(vec![(&x).into()], vec![(0, identity.into())], None, &Cancellation::default(), None)
+        .unwrap();
     assert_eq!(overridden, [Value::from(&x)]);
     assert_ne!(default, x);
     assert_eq!(run(&engine, &[x]), default);
@@ -69,7 +70,9 @@ fn outputs_share_nothing_and_outlive_later_runs() {
     let engine =
         Engine::new(&model("input x n; weight w 1; y = Add x w"), &Options { outputs, ..Options::default() })
             .unwrap();
-    let go = |input: &Tensor| engine.run(vec![input.into()], Vec::new(), &Cancellation::default()).unwrap();
+    let go = |input: &Tensor| {
+        engine.run(vec![input.into()], Vec::new(), None, &Cancellation::default(), None).unwrap()
+    };
     let input = noise(&[1 << 16], 0);
     let first = go(&input);
     assert!(first.iter().all(|output| !output.as_tensor().unwrap().is_shared()));
@@ -80,10 +83,8 @@ fn outputs_share_nothing_and_outlive_later_runs() {
 #[test]
 fn concurrent_runs_give_the_same_bits_as_one_thread() {
     let text = "input x n,300; weight w 300,300; a = MatMul x w; b = Softmax a; y = MatMul b w";
-    let (shared, serial) = (
-        engine(text),
-        Engine::new(&model(text), &Options { threads: Some(1), ..Options::default() }).unwrap(),
-    );
+    let (shared, serial) =
+        (engine(text), Engine::new(&model(text), &Options { threads: 1, ..Options::default() }).unwrap());
     let caller = |seed: usize| {
         for rows in 0..30 {
             let inputs = [noise(&[rows * seed, 300], seed)];
@@ -97,7 +98,7 @@ fn concurrent_runs_give_the_same_bits_as_one_thread() {
 fn a_run_that_fails_or_is_stopped_leaves_the_engine_whole() {
     let engine = engine("input a n; input b m; c = Exp a; y = Add c b");
     let go = |len: usize, control: Cancellation| {
-        engine.run(vec![noise(&[2], 0).into(), noise(&[len], 1).into()], Vec::new(), &control)
+        engine.run(vec![noise(&[2], 0).into(), noise(&[len], 1).into()], Vec::new(), None, &control, None)
     };
     let before = go(2, Cancellation::default()).unwrap();
     let misfit = go(3, Cancellation::default()).unwrap_err();

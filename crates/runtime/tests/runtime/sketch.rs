@@ -90,7 +90,13 @@ pub fn engine(text: &str) -> Engine {
 }
 
 pub fn run(engine: &Engine, inputs: &[Tensor]) -> Tensor {
-    let outputs = engine.run(inputs.iter().map(Value::from).collect(), Vec::new(), &Cancellation::default());
+    let outputs = engine.run(
+        inputs.iter().map(Value::from).collect(),
+        Vec::new(),
+        None,
+        &Cancellation::default(),
+        None,
+    );
     outputs.unwrap().remove(0).into_tensor().unwrap()
 }
 
@@ -121,7 +127,7 @@ pub fn kernels(text: &str, sizes: &[&[(&str, usize)]]) -> Vec<String> {
     }
     let inputs = inputs_at(sizes[0]).into_iter().map(Value::from).collect();
     let mut steps = Vec::new();
-    fast.run_with(inputs, Vec::new(), None, &Cancellation::default(), Some(&mut steps)).unwrap();
+    fast.run(inputs, Vec::new(), None, &Cancellation::default(), Some(&mut steps)).unwrap();
     let moves_data = |kernel: &str| !["Shape", "Evaluate"].contains(&kernel);
     steps
         .into_iter()

@@ -1,3 +1,14 @@
+/// Implements `From` for a newtype, with one line for each source type.
+macro_rules! conversions {
+    ($target:ty; $($type:ty: $value:ident => $inner:expr;)*) => {$(
+        impl From<$type> for $target {
+            fn from($value: $type) -> Self {
+                Self($inner.into())
+            }
+        }
+    )*};
+}
+
 mod node;
 mod var;
 

@@ -21,17 +21,8 @@ pub struct NodeBuilder {
 #[derive(Clone, Debug)]
 pub struct AttributeValue(ir::AttributeValue);
 
-macro_rules! attribute_values {
-    ($($type:ty: $value:ident => $result:expr;)*) => {$(
-        impl From<$type> for AttributeValue {
-            fn from($value: $type) -> Self {
-                Self($result.into())
-            }
-        }
-    )*};
-}
-
-attribute_values! {
+conversions! {
+    AttributeValue;
     i32: value => value;
     i64: value => value;
     bool: value => value;

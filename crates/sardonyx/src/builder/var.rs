@@ -40,17 +40,8 @@ impl Operand {
     }
 }
 
-macro_rules! operands {
-    ($($type:ty: $value:ident => $source:expr;)*) => {$(
-        impl From<$type> for Operand {
-            fn from($value: $type) -> Self {
-                Self($source)
-            }
-        }
-    )*};
-}
-
-operands! {
+conversions! {
+    Operand;
     Var: var => Source::Var(var);
     &Var: var => Source::Var(var.clone());
     Tensor: tensor => Source::Other(Arg::Constant(tensor));

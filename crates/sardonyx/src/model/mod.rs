@@ -10,7 +10,7 @@ use std::io::Read;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use sardonyx_format::{self as format, WeightPlacement};
+use sardonyx_format::{self as format, SaveOptions};
 use sardonyx_graph as ir;
 use sardonyx_session::ModelData;
 use sardonyx_tensor::Result;
@@ -25,29 +25,6 @@ use crate::{Node, OperatorUse, Port, SessionOptions, Weight};
 /// saving it loses nothing.
 #[derive(Clone)]
 pub struct Model(pub(crate) ModelData);
-
-/// How [`Model::save_with`] writes a model.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct SaveOptions {
-    placement: WeightPlacement,
-}
-
-impl SaveOptions {
-    /// What [`Model::save`] does.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Whether the weights go to a second file, which has `.data` added to the model's name. If another
-    /// model needs the file of that name, it is `.1.data`, and so on.
-    ///
-    /// Unless this is set, they do when the model would otherwise pass the format's limit of 2 GB.
-    pub fn external_data(mut self, external: bool) -> Self {
-        self.placement = if external { WeightPlacement::External } else { WeightPlacement::Embedded };
-        self
-    }
-}
 
 impl Model {
     /// Loads a model, and finds its external data in its folder.
@@ -81,7 +58,7 @@ impl Model {
 
     /// Like [`save`](Self::save), with a choice of where the weights go.
     pub fn save_with(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
-        format::save_model(self.ir(), path, options.placement)
+        format::save_model(self.ir(), path, options)
     }
 
     /// Saves the model at `path`, or under a numbered name if that is taken, and with no wider permissions

@@ -9,12 +9,14 @@ use sardonyx_tensor::{DType, Result, Tensor, Value, ensure, err};
 use super::promise::{Labels, Promise};
 use super::{CustomOperator, Operands};
 
-pub fn op_of(operator: Arc<dyn CustomOperator>) -> Arc<dyn Op> {
-    Arc::new(Unasked(operator.into()))
+/// The op for the operator that `build` makes.
+pub fn op_of<T: CustomOperator>(build: impl FnOnce() -> Result<T>) -> Result<Arc<dyn Op>> {
+    let operator: Arc<dyn CustomOperator> = Arc::new(guarded(build)?);
+    Ok(Arc::new(Uninferred(operator.into())))
 }
 
 /// Calls a user's code, and turns a panic into an error.
-pub fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         Err(err!(Invalid, "its custom operator panicked: {}", message.unwrap_or("it gave no message")))
@@ -24,9 +26,9 @@ pub fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Calls the shape rule once, as the node is added, and is replaced by a [`Custom`]. The rule is not called again as
 /// sizes become known, so it cannot contradict itself.
 #[derive(Debug, PartialEq)]
-struct Unasked(Shared<dyn CustomOperator>);
+struct Uninferred(Shared<dyn CustomOperator>);
 
-impl Op for Unasked {
+impl Op for Uninferred {
     fn infer(&self, _: &mut Infer) -> Result<()> {
         Ok(())
     }

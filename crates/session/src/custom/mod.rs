@@ -1,16 +1,11 @@
 //! Operators that a user supplies.
 
-mod kernel;
+pub(crate) mod kernel;
 mod promise;
 
-use std::fmt;
-use std::sync::Arc;
-
-use sardonyx_graph::{self as ir, canonical_domain};
-use sardonyx_ops::import::CustomOperators;
 use sardonyx_tensor::{Result, Value, err};
 
-use crate::{Node, Type};
+use crate::Type;
 
 /// A shape rule and a kernel for one node, registered with
 /// [`SessionOptions::custom_operator`](crate::SessionOptions::custom_operator).
@@ -90,27 +85,5 @@ impl<T> Operands<T> {
 impl<T> FromIterator<Option<T>> for Operands<T> {
     fn from_iter<I: IntoIterator<Item = Option<T>>>(inputs: I) -> Self {
         Self(inputs.into_iter().collect())
-    }
-}
-
-/// The custom operators of a session.
-#[derive(Clone, Default)]
-pub(crate) struct Registry(pub CustomOperators);
-
-impl Registry {
-    pub fn insert<T: CustomOperator>(
-        &mut self,
-        domain: &str,
-        name: &str,
-        build: impl Fn(Node) -> Result<T> + Send + Sync + 'static,
-    ) {
-        let read = move |node: &ir::Node| Ok(kernel::op_of(Arc::new(kernel::guarded(|| build(Node(node)))?)));
-        self.0.insert((canonical_domain(domain).into(), name.into()), Arc::new(read));
-    }
-}
-
-impl fmt::Debug for Registry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
     }
 }

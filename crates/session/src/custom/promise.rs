@@ -1,7 +1,7 @@
 //! The types that a custom shape rule is given and returns, and the check of the kernel's results against them.
 
-use sardonyx_graph::fits;
-use sardonyx_graph::{self as ir, Dims, TypeKind};
+use itertools::Itertools;
+use sardonyx_graph::{self as ir, Dims, TypeKind, fits};
 use sardonyx_ir::Fact;
 use sardonyx_tensor::{Result, Tensor, Value, bail, err};
 
@@ -45,7 +45,7 @@ impl Labels {
         if !is_complete(&ty) {
             bail!(Invalid, "its shape rule gave the type {ty}, which does not say what the elements are");
         }
-        let axes = ty.as_tensor().and_then(|tensor| tensor.shape.as_deref()).unwrap_or_default();
+        let axes = ty.shape().unwrap_or_default();
         let places = || self.0.iter().map(|&(_, place)| place);
         let sources =
             axes.iter().map(|axis| places().find(|&place| axis.name() == Some(&label(place)))).collect();
@@ -128,9 +128,7 @@ fn describe(value: &Value) -> String {
         Value::Tensor(tensor) => format!("{}{:?}", tensor.dtype(), tensor.shape()),
         Value::Map(map) => format!("map<{}, {}>", map.keys().dtype(), map.values().dtype()),
         Value::Sequence(sequence) => {
-            let mut items: Vec<_> = sequence.items().iter().map(describe).collect();
-            items.dedup();
-            format!("sequence<{}>", items.join(" or "))
+            format!("sequence<{}>", sequence.items().iter().map(describe).dedup().join(" or "))
         }
         other => other.describe().into(),
     }

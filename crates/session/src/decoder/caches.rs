@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use sardonyx_graph::{self as ir, Axis, Node, ValueInfo};
-use sardonyx_tensor::{DType, Result, Tensor, Value, err};
+use sardonyx_graph::{Node, ValueInfo};
+use sardonyx_tensor::{DType, Result, Tensor, Value, bail, err};
 
-use crate::{Dim, ModelData, Port, names};
+use crate::{Dim, ModelData, Port, Type, names};
 
 /// A cache input, and the output that feeds it in the next step.
 ///
@@ -39,10 +39,8 @@ pub fn pairs_by_name(model: &ModelData) -> Result<Vec<(String, String)>> {
     let pair = |input: &Port| {
         let name = input.name();
         let wanted = [name.replacen("past_key_values", "present", 1), name.replacen("past", "present", 1)];
-        let found = wanted
-            .into_iter()
-            .find(|own| own != name && model.outputs().iter().any(|port| port.name() == own));
-        Some((name.to_owned(), found?))
+        let is_output = |own: &String| own != name && model.outputs().iter().any(|port| port.name() == own);
+        Some((name.to_owned(), wanted.into_iter().find(is_output)?))
     };
     match model.inputs().iter().filter_map(pair).collect::<Vec<_>>() {
         pairs if pairs.is_empty() => {
@@ -64,17 +62,14 @@ pub fn with_positions_first(model: &ModelData, pairs: &[(String, String)]) -> Re
     let mut taken: HashSet<String> = graph.defined_names().map(str::to_owned).collect();
     for (input, output) in pairs {
         if !seen.insert(input) || !seen.insert(output) {
-            return Err(err!(Input, "the pair of {input:?} and {output:?} repeats a name"));
+            bail!(Input, "the pair of {input:?} and {output:?} repeats a name");
         }
         let port = model.inputs().iter().find(|port| port.name() == input);
         let port = port.ok_or_else(|| names::unknown_input(input, model.inputs(), &[]))?;
         let (Some(dtype), Some(mut axes)) =
             (port.dtype().filter(|&dtype| dtype != DType::String), port.shape())
         else {
-            return Err(err!(
-                Input,
-                "the input {port} is no tensor of numbers with a known rank, as a cache is"
-            ));
+            bail!(Input, "the input {port} is no tensor of numbers with a known rank, as a cache is");
         };
         let declared = graph.outputs.iter_mut().find(|port| port.name == *output).ok_or_else(|| {
             err!(Input, "the model has no output named {output:?}")
@@ -107,16 +102,15 @@ pub fn with_positions_first(model: &ModelData, pairs: &[(String, String)]) -> Re
             forward[..=axis].rotate_right(1);
             back[..=axis].rotate_left(1);
             axes[..=axis].rotate_right(1);
+            let transpose = |from: &str, to: &str, permutation: Vec<i64>| {
+                Node::new("Transpose", vec![from.into()], vec![to.into()]).with_attribute("perm", permutation)
+            };
             graph.nodes.insert(0, transpose(&kept, &input, back));
             graph.nodes.push(transpose(&output, &given, forward));
             *declared = ValueInfo::new(&given, None);
-            let shape = Some(axes.iter().map(|size| Axis::from(size.clone().into_size())).collect());
-            let ty = ir::Type::from(ir::TypeKind::Tensor(ir::TensorType { dtype: Some(dtype), shape }));
-            graph
-                .inputs
-                .iter_mut()
-                .filter(|port| port.name == input)
-                .for_each(|port| *port = ValueInfo::new(&kept, ty.clone()));
+            for port in graph.inputs.iter_mut().filter(|port| port.name == input) {
+                *port = ValueInfo::new(&kept, Type::tensor(dtype, axes.clone()).0);
+            }
             (input, output) = (kept, given);
         }
         let positions = if kind == Kind::SelfAttention { Some(0) } else { positions };
@@ -137,12 +131,6 @@ fn growing_axis(axes: &[Dim], batches: &[Dim]) -> Option<Option<usize>> {
         [axis] | [0, axis] => Some(Some(axis)),
         _ => None,
     }
-}
-
-fn transpose(from: &str, to: &str, permutation: Vec<i64>) -> Node {
-    let mut node = Node::new("Transpose", vec![from.into()], vec![to.into()]);
-    node.set_attribute("perm", permutation);
-    node
 }
 
 impl Slot {

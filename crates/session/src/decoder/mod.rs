@@ -3,6 +3,7 @@
 mod caches;
 
 use std::fmt;
+use std::iter::zip;
 use std::sync::Arc;
 
 use sardonyx_tensor::{Result, Tensor, Value, bail, err};
@@ -71,10 +72,9 @@ impl Decoder {
         let pairs: Vec<_> = pairs.into_iter().map(|(input, output)| (input.into(), output.into())).collect();
         let (model, slots) = with_positions_first(model.model_data(), &pairs)?;
         let mut options = options.clone();
-        options
-            .outputs
-            .iter_mut()
-            .for_each(|names| names.extend(slots.iter().map(|slot| slot.output.clone())));
+        if let Some(names) = &mut options.engine.outputs {
+            names.extend(slots.iter().map(|slot| slot.output.clone()));
+        }
         let session = Session::with_options(&model, &options)?;
         let destination = |port: &Port| slots.iter().position(|slot| slot.output == port.name());
         let is_callers = |port: &&Port| slots.iter().all(|slot| slot.input != port.name());
@@ -133,19 +133,12 @@ impl Decoder {
             Some(_) => bail!(Input, "the cache was filled by another decoder"),
             None => self.slots.iter().map(|slot| slot.blank(&own)).collect::<Result<_>>()?,
         };
-        for (_, tensor) in self
-            .slots
-            .iter()
-            .zip(&mut tensors)
-            .filter(|(slot, past)| slot.kind == Kind::SelfAttention && !past.is_append_only())
-        {
-            *tensor = tensor.appended(&[], tensor.shape())?;
+        for (slot, past) in zip(&*self.slots, &mut tensors) {
+            if slot.kind == Kind::SelfAttention && !past.is_append_only() {
+                *past = past.appended(&[], past.shape())?;
+            }
         }
-        let pasts = self
-            .slots
-            .iter()
-            .zip(&tensors)
-            .map(|(slot, past)| (slot.input.as_str(), Value::from(past.clone())));
+        let pasts = zip(&*self.slots, &tensors).map(|(slot, past)| (slot.input.as_str(), Value::from(past)));
         let all = own.iter().map(|(port, value)| (port.name(), Value::clone(value))).chain(pasts);
 
         let (results, mut outputs, mut len) = (self.session.run_with(all, options)?, Vec::new(), 0);

@@ -1,11 +1,11 @@
 //! A graph's values, with their producers and consumers.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use sardonyx_graph as ir;
-use sardonyx_ir::Fact;
+use itertools::Itertools;
+use sardonyx_graph::{self as ir, GraphView, UseDef};
 
 use super::{Node, Weight};
 use crate::Port;
@@ -13,14 +13,8 @@ use crate::Port;
 /// A model's main graph, a subgraph such as the body of a `Loop`, or the body of a function.
 #[derive(Clone)]
 pub struct Graph<'a> {
-    body: Body<'a>,
-    wiring: Arc<OnceLock<Wiring>>,
-}
-
-#[derive(Clone, Copy)]
-enum Body<'a> {
-    Graph(&'a ir::Graph),
-    Function(&'a ir::Function),
+    view: GraphView<'a>,
+    table: Arc<OnceLock<ValueTable>>,
 }
 
 /// A value of a [`Graph`]: what it is, and which nodes give and take it.
@@ -44,13 +38,12 @@ pub enum ValueKind {
     Outer,
 }
 
-#[derive(Default)]
-pub(super) struct Wiring {
-    values: Vec<Wire>,
+pub(super) struct ValueTable {
+    values: Vec<Entry>,
     by_name: HashMap<String, usize>,
 }
 
-struct Wire {
+struct Entry {
     port: Port,
     kind: ValueKind,
     is_output: bool,
@@ -59,151 +52,108 @@ struct Wire {
 }
 
 impl<'a> Graph<'a> {
-    pub(super) fn new(graph: &'a ir::Graph, wiring: Arc<OnceLock<Wiring>>) -> Self {
-        Self { body: Body::Graph(graph), wiring }
+    pub(super) fn new(graph: &'a ir::Graph, table: Arc<OnceLock<ValueTable>>) -> Self {
+        Self { view: GraphView::Graph(graph), table }
     }
 
     #[doc(hidden)]
     pub fn of_function(function: &'a ir::Function) -> Self {
-        Self { body: Body::Function(function), wiring: Arc::default() }
+        Self { view: GraphView::Function(function), table: Arc::default() }
     }
 
     /// Its name. That of a function is the [`op_type`](Node::op_type) of its calls.
     pub fn name(&self) -> &'a str {
-        match self.body {
-            Body::Graph(graph) => &graph.name,
-            Body::Function(function) => &function.name,
-        }
+        self.view.name()
     }
 
     /// The [`domain`](Node::domain) of its calls, if it is a function.
     pub fn domain(&self) -> Option<&'a str> {
-        if let Body::Function(function) = self.body {
-            Some(ir::canonical_domain(&function.domain))
-        } else {
-            None
-        }
+        let GraphView::Function(function) = self.view else { return None };
+        Some(ir::canonical_domain(&function.domain))
     }
 
     /// The names of its inputs, those with a default included.
     pub fn inputs(&self) -> Vec<&'a str> {
-        match self.body {
-            Body::Graph(graph) => graph.inputs.iter().map(|input| input.name.as_str()).collect(),
-            Body::Function(function) => function.inputs.iter().map(String::as_str).collect(),
-        }
+        self.view.inputs()
     }
 
     /// The names of its outputs.
     pub fn outputs(&self) -> Vec<&'a str> {
-        match self.body {
-            Body::Graph(graph) => graph.outputs.iter().map(|output| output.name.as_str()).collect(),
-            Body::Function(function) => function.outputs.iter().map(String::as_str).collect(),
-        }
+        self.view.outputs()
     }
 
     /// Its own nodes.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = Node<'a>> + use<'a> {
-        self.all_nodes().iter().map(Node)
+        self.view.nodes().iter().map(Node)
     }
 
     /// The node at this position among [`nodes`](Self::nodes).
     pub fn node(&self, position: usize) -> Option<Node<'a>> {
-        self.all_nodes().get(position).map(Node)
+        self.view.nodes().get(position).map(Node)
     }
 
     /// Its dense weights.
     pub fn weights(&self) -> impl ExactSizeIterator<Item = Weight<'a>> + use<'a> {
-        let stored = if let Body::Graph(graph) = self.body { &graph.initializers[..] } else { &[] };
-        stored.iter().map(Weight)
+        self.view.initializers().iter().map(Weight)
     }
 
     /// Its inputs, its weights, what its nodes compute, and what it uses from outside, in that order.
     pub fn values(&self) -> impl ExactSizeIterator<Item = ValueInfo<'a>> + use<'a> {
         let graph = self.clone();
-        (0..self.wiring().values.len()).map(move |position| ValueInfo { graph: graph.clone(), position })
+        (0..self.table().values.len()).map(move |position| ValueInfo { graph: graph.clone(), position })
     }
 
     /// The value of this name.
     pub fn value(&self, name: &str) -> Option<ValueInfo<'a>> {
-        self.wiring().by_name.get(name).map(|&position| ValueInfo { graph: self.clone(), position })
+        self.table().by_name.get(name).map(|&position| ValueInfo { graph: self.clone(), position })
     }
 
-    fn all_nodes(&self) -> &'a [ir::Node] {
-        match self.body {
-            Body::Graph(graph) => &graph.nodes,
-            Body::Function(function) => &function.nodes,
-        }
-    }
-
-    /// The known type of each value. If a value has two, the later one counts.
-    fn types(&self) -> HashMap<&'a str, ir::Type> {
-        let declared = |value: &'a ir::ValueInfo| Some((value.name.as_str(), value.ty.clone()?));
-        let stored =
-            self.weights().map(|weight| (weight.name(), Fact::constant(weight.0.weight.clone()).to_type()));
-        match self.body {
-            Body::Graph(graph) => graph
-                .value_infos
-                .iter()
-                .chain(&graph.outputs)
-                .chain(&graph.inputs)
-                .filter_map(declared)
-                .chain(stored)
-                .collect(),
-            Body::Function(function) => function.value_infos.iter().filter_map(declared).collect(),
-        }
-    }
-
-    fn wiring(&self) -> &Wiring {
-        self.wiring.get_or_init(|| {
-            let (mut wiring, types) = (Wiring::default(), self.types());
-            let weights =
-                if let Body::Graph(graph) = self.body { graph.weight_names().collect() } else { Vec::new() };
-            for (names, kind) in [(self.inputs(), ValueKind::Input), (weights, ValueKind::Weight)] {
-                names.into_iter().for_each(|name| wiring.wire(name, &types).kind = kind);
-            }
-            for (position, node) in self.all_nodes().iter().enumerate() {
-                for name in node.named_outputs() {
-                    let wire = wiring.wire(name, &types);
-                    (wire.kind, wire.producer) = (ValueKind::Computed, Some(position));
-                }
-            }
-            for (position, node) in self.all_nodes().iter().enumerate() {
-                for name in node.used_names() {
-                    let consumers = &mut wiring.wire(name, &types).consumers;
-                    consumers.extend((consumers.last() != Some(&position)).then_some(position));
-                }
-            }
-            self.outputs().into_iter().for_each(|name| wiring.wire(name, &types).is_output = true);
-            wiring
-        })
+    fn table(&self) -> &ValueTable {
+        self.table.get_or_init(|| ValueTable::of(self.view))
     }
 }
 
-impl Wiring {
-    fn wire(&mut self, name: &str, types: &HashMap<&str, ir::Type>) -> &mut Wire {
-        let position = *self.by_name.entry(name.into()).or_insert_with(|| {
-            let port = Port::new(name, types.get(name));
-            self.values.push(Wire {
-                port,
-                kind: ValueKind::Outer,
-                is_output: false,
-                producer: None,
-                consumers: Vec::new(),
-            });
-            self.values.len() - 1
-        });
-        &mut self.values[position]
+impl ValueTable {
+    fn of(view: GraphView) -> Self {
+        // If a value has two types, the later one counts.
+        let declared = view.declarations().filter_map(|value| Some((value.name.as_str(), value.ty.clone()?)));
+        let stored = view.initializers().iter().map(|stored| (stored.name.as_str(), stored.weight.ty()));
+        let types: HashMap<_, _> = declared.chain(stored).collect();
+
+        let (nodes, outputs) = (view.nodes(), view.outputs());
+        let defined = [
+            (view.inputs(), ValueKind::Input),
+            (view.weight_names(), ValueKind::Weight),
+            (nodes.iter().flat_map(ir::Node::named_outputs).collect(), ValueKind::Computed),
+        ];
+        let defined = defined.iter().flat_map(|(names, kind)| names.iter().map(|&name| (name, *kind)));
+        let kinds: HashMap<_, _> = defined.clone().collect();
+        let used = nodes.iter().flat_map(ir::Node::used_names).chain(outputs.clone());
+        let names = defined.map(|(name, _)| name).chain(used).unique().collect_vec();
+
+        let (index, outputs) = (UseDef::new(nodes), HashSet::<&str>::from_iter(outputs));
+        let entry = |&name: &&str| Entry {
+            port: Port::new(name, types.get(name)),
+            kind: kinds.get(name).copied().unwrap_or(ValueKind::Outer),
+            is_output: outputs.contains(name),
+            producer: index.producer(name),
+            consumers: index.consumers(name).to_vec(),
+        };
+        Self {
+            values: names.iter().map(entry).collect(),
+            by_name: names.into_iter().map(String::from).zip(0..).collect(),
+        }
     }
 }
 
 impl<'a> ValueInfo<'a> {
-    fn wire(&self) -> &Wire {
-        &self.graph.wiring().values[self.position]
+    fn entry(&self) -> &Entry {
+        &self.graph.table().values[self.position]
     }
 
     /// Its name and type.
     pub fn port(&self) -> &Port {
-        &self.wire().port
+        &self.entry().port
     }
 
     /// The name by which nodes use it.
@@ -213,28 +163,28 @@ impl<'a> ValueInfo<'a> {
 
     /// Whether the value is an input, a weight or a node's output.
     pub fn kind(&self) -> ValueKind {
-        self.wire().kind
+        self.entry().kind
     }
 
     /// Whether its graph gives it as an output.
     pub fn is_output(&self) -> bool {
-        self.wire().is_output
+        self.entry().is_output
     }
 
     /// The node that computes it.
     pub fn producer(&self) -> Option<Node<'a>> {
-        self.graph.node(self.wire().producer?)
+        self.graph.node(self.entry().producer?)
     }
 
     /// The nodes that take it, or in whose subgraphs it is used. Each comes once.
     pub fn consumers(&self) -> Vec<Node<'a>> {
-        self.wire().consumers.iter().filter_map(|&position| self.graph.node(position)).collect()
+        self.entry().consumers.iter().filter_map(|&position| self.graph.node(position)).collect()
     }
 
     /// The positions of the producer and the consumers in their graph.
     #[doc(hidden)]
     pub fn positions(&self) -> (Option<usize>, &[usize]) {
-        (self.wire().producer, &self.wire().consumers)
+        (self.entry().producer, &self.entry().consumers)
     }
 }
 

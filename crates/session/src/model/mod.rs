@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 
 pub use attributes::{Attribute, AttributeType};
 pub use graph::{Graph, ValueInfo, ValueKind};
+use itertools::Itertools;
 pub use parts::{Node, Weight};
 use sardonyx_graph::{self as ir, canonical_domain};
 
@@ -48,7 +49,7 @@ struct Contents {
     outputs: Vec<Port>,
     /// The model with the types that shape inference finds, and the index of its main graph.
     #[cfg(feature = "tools")]
-    described: (OnceLock<ir::Model>, Arc<OnceLock<graph::Wiring>>),
+    described: (OnceLock<ir::Model>, Arc<OnceLock<graph::ValueTable>>),
 }
 
 #[doc(hidden)]
@@ -84,10 +85,7 @@ impl ModelData {
 
     pub fn parameter_count(&self) -> u64 {
         let main = &self.ir().graph;
-        let graphs = main.all_nodes().flat_map(ir::Node::subgraphs).chain([main]);
-        let initializers = graphs.flat_map(|graph| {
-            graph.initializers.iter().chain(graph.sparse_initializers.iter().map(|sparse| &sparse.values))
-        });
+        let initializers = main.all_graphs().flat_map(ir::Graph::weights);
         let constants = main.all_nodes().filter_map(|node| match node.attribute("value") {
             Some(ir::AttributeValue::Tensor(value)) if node.op_type == "Constant" => Some(&**value),
             _ => None,
@@ -97,9 +95,8 @@ impl ModelData {
     }
 
     pub fn opsets(&self) -> Vec<(&str, i64)> {
-        let mut seen = HashSet::new();
         let imported = self.ir().opsets.iter().map(|import| canonical_domain(&import.domain));
-        let domains = imported.chain([""]).filter(|domain| seen.insert(*domain));
+        let domains = imported.chain([""]).unique();
         domains.filter_map(|domain| Some((domain, self.ir().opset(domain)?))).collect()
     }
 

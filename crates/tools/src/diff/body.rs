@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use sardonyx_graph::{self as ir, AttributeValue, Node, canonical_domain};
+use sardonyx_graph::{self as ir, AttributeValue, GraphView, Node};
 use sardonyx_render::words;
 
 /// A graph, or the body of a function.
@@ -27,27 +27,11 @@ pub enum Origin<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn of_graph(graph: &'a ir::Graph) -> Self {
-        let dense = graph.initializers.iter().map(|dense| (&*dense.name, Stored::Dense(dense)));
-        let sparse =
-            graph.sparse_initializers.iter().map(|sparse| (&*sparse.values.name, Stored::Sparse(sparse)));
-        let inputs = graph.required_inputs().map(|input| &*input.name).collect();
-        let outputs = graph.outputs.iter().map(|output| &*output.name).collect();
-        Self::new(inputs, outputs, &graph.nodes, dense.chain(sparse).collect())
-    }
-
-    pub fn of_function(function: &'a ir::Function) -> Self {
-        let names = |names: &'a [String]| names.iter().map(String::as_str).collect();
-        Self::new(names(&function.inputs), names(&function.outputs), &function.nodes, Vec::new())
-    }
-
-    fn new(
-        inputs: Vec<&'a str>,
-        outputs: Vec<&'a str>,
-        all: &'a [Node],
-        mut stored: Vec<(&'a str, Stored<'a>)>,
-    ) -> Self {
-        stored.extend(all.iter().filter_map(Self::stored_by));
+    pub fn new(view: GraphView<'a>) -> Self {
+        let (inputs, outputs, all) = (view.required_inputs(), view.outputs(), view.nodes());
+        let dense = view.initializers().iter().map(|dense| (&*dense.name, Stored::Dense(dense)));
+        let sparse = view.sparse_initializers().iter().map(|each| (&*each.values.name, Stored::Sparse(each)));
+        let stored: Vec<_> = dense.chain(sparse).chain(all.iter().filter_map(Self::stored_by)).collect();
         let nodes: Vec<_> = all.iter().filter(|node| Self::stored_by(node).is_none()).collect();
         let mut origins: HashMap<_, _> = inputs.iter().map(|&input| (input, Origin::Input)).collect();
         origins.extend(stored.iter().map(|&(name, stored)| (name, Origin::Stored(stored))));
@@ -60,9 +44,8 @@ impl<'a> Body<'a> {
 
     /// The tensor of a `Constant` node, and the name that it gets.
     pub fn stored_by(node: &Node) -> Option<(&str, Stored<'_>)> {
-        let is_constant = node.op_type == "Constant" && canonical_domain(&node.domain).is_empty();
         match (&node.outputs[..], &node.attributes[..]) {
-            ([name], [ir::Attribute { value: AttributeValue::Tensor(dense), .. }]) if is_constant => {
+            ([name], [ir::Attribute { value: AttributeValue::Tensor(dense), .. }]) if node.is("Constant") => {
                 Some((name, Stored::Dense(dense)))
             }
             _ => None,

@@ -1,8 +1,9 @@
 //! The differences that need no matching of nodes: inputs, outputs, opsets and operator counts.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use sardonyx_graph::{self as ir, canonical_domain};
+use itertools::Itertools;
+use sardonyx_graph::{self as ir, canonical_domain, domain_name, version_in};
 use sardonyx_render::words;
 
 use super::body::Body;
@@ -41,39 +42,26 @@ fn ports(kind: ChangeKind, qualifier: &str, first: &[Port], second: &[Port]) -> 
 }
 
 pub fn opsets(around: &str, first: &[ir::OpsetImport], second: &[ir::OpsetImport]) -> Vec<Change> {
-    let domains: BTreeSet<_> =
-        first.iter().chain(second).map(|import| canonical_domain(&import.domain)).collect();
+    let domains = first.iter().chain(second).map(|import| canonical_domain(&import.domain));
     let change = |domain: &str| {
-        let [ours, theirs] = [first, second].map(|imports| {
-            let imports = imports.iter().filter(|import| canonical_domain(&import.domain) == domain);
-            imports.map(|import| import.version).max().map(|version| version.to_string())
-        });
-        let name = crate::domain_name(domain);
+        let [ours, theirs] = [first, second].map(|imports| Some(version_in(imports, domain)?.to_string()));
+        let name = domain_name(domain);
         Change::new(ChangeKind::Opset, name, format!("{around}{}", words::name(name)))
             .unless_equal(ours, theirs)
     };
-    domains.into_iter().filter_map(change).collect()
+    domains.sorted().dedup().filter_map(change).collect()
 }
 
 fn operators(first: &ir::Model, second: &ir::Model) -> Vec<Change> {
     let [ours, theirs] = [first, second].map(counts);
-    let all: BTreeMap<_, _> = ours.iter().chain(&theirs).collect();
     let change = |name: &String| {
         let [ours, theirs] = [&ours, &theirs].map(|counts| counts.get(name).map(usize::to_string));
         Change::new(ChangeKind::Operator, name, name.clone()).unless_equal(ours, theirs)
     };
-    all.into_keys().filter_map(change).collect()
+    ours.keys().chain(theirs.keys()).sorted().dedup().filter_map(change).collect()
 }
 
 /// Counts the nodes of each operator. Constant nodes count as weights instead.
 fn counts(model: &ir::Model) -> HashMap<String, usize> {
-    let functions = model.functions.iter().flat_map(|function| &function.nodes);
-    let inner = functions.clone().flat_map(ir::Node::subgraphs).flat_map(ir::Graph::all_nodes);
-    let mut counts = HashMap::new();
-    for node in model.graph.all_nodes().chain(functions).chain(inner) {
-        if Body::stored_by(node).is_none() {
-            *counts.entry(words::operator(node)).or_default() += 1;
-        }
-    }
-    counts
+    model.all_nodes().filter(|node| Body::stored_by(node).is_none()).counts_by(words::operator)
 }

@@ -11,8 +11,8 @@ mod values;
 pub use report::{Change, ChangeKind, Diff, Gap, RunDiff};
 use sardonyx_tensor::{Result, Value, bail};
 
-use crate::verify::{Limits, Tolerance};
-use crate::{ModelData, RunOptions, SessionOptions};
+use crate::ModelData;
+use crate::verify::CommonOptions;
 
 /// The default tolerances for a run. They are looser than verify's, because an inner value near zero carries the
 /// rounding error of much larger sums.
@@ -23,15 +23,13 @@ const VALUE_ATOL: f64 = 1e-5;
 ///
 /// Two numbers agree if `|second - first| <= atol + rtol * |first|`, and a NaN agrees with a NaN. Unless a
 /// tolerance is set here, weights and integers must be equal, and computed floats have an `rtol` of 1e-3
-/// and an `atol` of 1e-5.
+/// and an `atol` of 1e-5. A tolerance that is set applies to weights too.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct DiffOptions {
     inputs: Option<Vec<(String, Value)>>,
     outputs_only: bool,
-    limits: Limits,
-    session: SessionOptions,
-    run: RunOptions,
+    pub(crate) common: CommonOptions,
 }
 
 impl DiffOptions {
@@ -55,42 +53,12 @@ impl DiffOptions {
         self.outputs_only = outputs_only;
         self
     }
-
-    /// The relative tolerance, of weights too.
-    pub fn rtol(mut self, rtol: f64) -> Self {
-        self.limits.rtol = Some(rtol);
-        self
-    }
-
-    /// The absolute tolerance, of weights too.
-    pub fn atol(mut self, atol: f64) -> Self {
-        self.limits.atol = Some(atol);
-        self
-    }
-
-    /// Asks for a difference under `1.5 * 10^-decimal`, in place of `rtol` and `atol`.
-    pub fn decimal(mut self, decimal: i32) -> Self {
-        self.limits.decimal = Some(decimal);
-        self
-    }
-
-    /// How both models are prepared. Their choice of outputs is ignored.
-    pub fn session(mut self, session: SessionOptions) -> Self {
-        self.session = session;
-        self
-    }
-
-    /// Limits on each of the two runs.
-    pub fn run(mut self, run: RunOptions) -> Self {
-        self.run = run;
-        self
-    }
 }
 
 /// Compares two models, as `Model::diff_with` documents.
 pub fn diff(first: &ModelData, second: &ModelData, options: &DiffOptions) -> Result<Diff> {
-    let Limits { rtol, atol, decimal } = options.limits;
-    options.limits.check()?;
+    let CommonOptions { rtol, atol, decimal, .. } = options.common;
+    options.common.check()?;
     if options.outputs_only && options.inputs.is_none() {
         bail!(Input, "comparing only the outputs needs inputs to run the models on");
     }
@@ -98,12 +66,12 @@ pub fn diff(first: &ModelData, second: &ModelData, options: &DiffOptions) -> Res
     let mut changes = Vec::new();
     if !options.outputs_only {
         let is_exact = rtol.or(atol).is_none() && decimal.is_none();
-        let tolerance = (!is_exact).then(|| Tolerance::new(options.limits, (Some(0.0), Some(0.0))));
+        let tolerance = (!is_exact).then(|| options.common.tolerance((0.0, 0.0)));
         changes = interface::changes(first, second);
         changes.extend(structure::changes(first.ir(), second.ir(), &main, tolerance)?);
         changes.sort_by_key(|change| change.kind);
     }
-    let tolerance = Tolerance::new(options.limits, (Some(VALUE_RTOL), Some(VALUE_ATOL)));
+    let tolerance = options.common.tolerance((VALUE_RTOL, VALUE_ATOL));
     let run = |inputs: &Vec<_>| values::compare([first, second], &main, inputs, tolerance, options);
     Ok(Diff { changes, run: options.inputs.as_ref().map(run).transpose()? })
 }

@@ -7,7 +7,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::iter::zip;
 
-use sardonyx_graph::{self as ir, canonical_domain};
+use itertools::Itertools;
+use sardonyx_graph::{self as ir, GraphView, canonical_domain};
 use sardonyx_render::words;
 
 use super::body::{Body, Origin, Stored};
@@ -40,8 +41,7 @@ pub fn by_name_or_position(first: &[&str], second: &[&str]) -> Vec<(Option<usize
     let mut free: HashMap<&str, VecDeque<usize>> = HashMap::new();
     second.iter().enumerate().for_each(|(index, name)| free.entry(name).or_default().push_back(index));
     let mut partners: Vec<_> = first.iter().map(|name| free.get_mut(name)?.pop_front()).collect();
-    let mut rest: Vec<usize> = free.into_values().flatten().collect();
-    rest.sort_unstable();
+    let mut rest = free.into_values().flatten().sorted().collect_vec();
     if first.len() == second.len() {
         zip(partners.iter_mut().filter(|partner| partner.is_none()), rest.drain(..))
             .for_each(|(a, b)| *a = Some(b));
@@ -53,12 +53,10 @@ pub fn by_name_or_position(first: &[&str], second: &[&str]) -> Vec<(Option<usize
 impl<'a> Pairing<'a> {
     /// Matches the main graphs, whose inputs and outputs are paired by name.
     pub fn of_models(first: &'a ir::Model, second: &'a ir::Model) -> Self {
-        let [first, second] = [first, second].map(|model| Body::of_graph(&model.graph));
+        let [first, second] = [first, second].map(|model| Body::new(GraphView::Graph(&model.graph)));
         let both = |ours: &[&'a str], theirs: &[&'a str]| -> Vec<_> {
-            by_name_or_position(ours, theirs)
-                .into_iter()
-                .filter_map(|(a, b)| Some((ours[a?], theirs[b?])))
-                .collect()
+            let pairs = by_name_or_position(ours, theirs).into_iter();
+            pairs.filter_map(|(a, b)| Some((ours[a?], theirs[b?]))).collect()
         };
         let (inputs, outputs) = (both(&first.inputs, &second.inputs), both(&first.outputs, &second.outputs));
         Self::new([first, second], inputs, outputs, None)
@@ -128,9 +126,7 @@ impl<'a> Pairing<'a> {
 
     /// Pairs each unpaired node of the first body with the first unpaired node that shares all the clues of some rule.
     fn pair_forwards(&mut self, rules: &[&[Clue]]) {
-        let free = |partners: &[Option<usize>]| -> Vec<_> {
-            (0..partners.len()).filter(|&at| partners[at].is_none()).collect()
-        };
+        let free = |partners: &[Option<usize>]| partners.iter().positions(Option::is_none).collect_vec();
         let mut candidates: HashMap<(usize, u64), VecDeque<usize>> = HashMap::new();
         for theirs in free(&self.partners[1]) {
             for (rule, clues) in rules.iter().enumerate() {
@@ -181,7 +177,7 @@ impl<'a> Pairing<'a> {
                 Clue::Operator => (canonical_domain(&node.domain), &node.op_type).hash(&mut hasher),
                 Clue::Wiring => node.inputs.iter().map(wire).collect::<Option<Vec<_>>>()?.hash(&mut hasher),
                 Clue::InputNames => node.inputs.hash(&mut hasher),
-                Clue::OutputName => node.outputs.iter().find(|name| !name.is_empty()).hash(&mut hasher),
+                Clue::OutputName => node.named_outputs().next().hash(&mut hasher),
                 Clue::NodeName => Some(&node.name).filter(|name| !name.is_empty())?.hash(&mut hasher),
                 Clue::WeightNames => {
                     node.inputs.iter().find(is_stored)?;

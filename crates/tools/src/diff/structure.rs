@@ -3,14 +3,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::iter::zip;
 
-use sardonyx_graph::{self as ir, Attribute, AttributeValue, Node};
+use itertools::Itertools;
+use sardonyx_graph::{self as ir, Attribute, AttributeValue, GraphView, Node};
 use sardonyx_render::words::{self, name};
 use sardonyx_tensor::{Result, Tensor};
 
 use super::body::{Body, Stored};
 use super::pairing::{Pairing, by_name_or_position};
 use super::{Change, ChangeKind, interface};
-use crate::verify::{Limits, Tolerance};
+use crate::verify::Tolerance;
 
 /// Lists the structural changes. Without a tolerance, weights must have the same bits.
 pub fn changes(
@@ -49,13 +50,14 @@ impl Differ {
                 let around = format!("function {title} > ");
                 self.changes.extend(interface::opsets(&around, &a.opsets, &b.opsets));
                 self.attributes(&change, &a.default_attributes, &b.default_attributes, None)?;
-                self.inner_bodies(&around, [a, b].map(Body::of_function), None)?;
+                self.inner_bodies(&around, [a, b].map(GraphView::Function), None)?;
             }
         }
         Ok(())
     }
 
-    fn inner_bodies(&mut self, around: &str, bodies: [Body; 2], outer: Option<&Pairing>) -> Result<()> {
+    fn inner_bodies(&mut self, around: &str, views: [GraphView; 2], outer: Option<&Pairing>) -> Result<()> {
+        let bodies = views.map(Body::new);
         let count = bodies[0].outputs.len().min(bodies[1].outputs.len());
         self.bodies(around, &Pairing::of_bodies(bodies, outer), zip(0..count, 0..count))
     }
@@ -68,8 +70,8 @@ impl Differ {
     ) -> Result<()> {
         let [first, second] = &pairing.bodies;
         let about = |node: &Node| {
-            let output = node.outputs.iter().find(|output| !output.is_empty());
-            Change::new(ChangeKind::Node, output.map_or("", |output| output), format!("{around}{node}"))
+            let output = node.named_outputs().next().unwrap_or_default();
+            Change::new(ChangeKind::Node, output, format!("{around}{node}"))
         };
         for (&node, partner) in zip(&first.nodes, &pairing.partners[0]) {
             match partner {
@@ -176,7 +178,7 @@ impl Differ {
         let [ours, theirs] = graphs.map(|graph| Some(arity(graph.inputs.len(), graph.outputs.len())));
         let around = format!("{} > ", change.place);
         self.changes.extend(change.unless_equal(ours, theirs));
-        self.inner_bodies(&around, graphs.map(Body::of_graph), outer)
+        self.inner_bodies(&around, graphs.map(GraphView::Graph), outer)
     }
 
     /// Compares, by name, the weights that no paired nodes use.
@@ -238,9 +240,8 @@ impl Differ {
         if first == second {
             return Ok(());
         }
-        let exact = Tolerance::new(Limits { rtol: Some(0.0), atol: Some(0.0), decimal: None }, (None, None));
-        let found =
-            change.clone().unless_close(&first.into(), &second.into(), self.tolerance.unwrap_or(exact))?;
+        let tolerance = self.tolerance.unwrap_or(Tolerance::exact());
+        let found = change.clone().unless_close(&first.into(), &second.into(), tolerance)?;
         let in_bits =
             || change.between(Some("its zeros or NaNs".into()), Some("ones with other bits".into()));
         self.changes.extend(found.or_else(|| self.tolerance.is_none().then(in_bits)));
@@ -254,8 +255,7 @@ fn part(whole: &Change, part: impl std::fmt::Display) -> Change {
 
 /// Reads `Add(a, b)`.
 fn call(node: &Node) -> String {
-    let inputs: Vec<_> = node.inputs.iter().map(|input| name(input)).collect();
-    format!("{}({})", words::operator(node), inputs.join(", "))
+    format!("{}({})", words::operator(node), node.inputs.iter().map(|input| name(input)).join(", "))
 }
 
 fn arity(inputs: usize, outputs: usize) -> String {
@@ -263,7 +263,6 @@ fn arity(inputs: usize, outputs: usize) -> String {
 }
 
 fn signature(function: &ir::Function) -> String {
-    let attributes: BTreeSet<_> =
-        function.attributes.iter().map(|each| format!(", attribute {}", name(each))).collect();
-    arity(function.inputs.len(), function.outputs.len()) + &attributes.into_iter().collect::<String>()
+    let attributes = function.attributes.iter().map(|each| format!(", attribute {}", name(each)));
+    arity(function.inputs.len(), function.outputs.len()) + &attributes.sorted().dedup().join("")
 }

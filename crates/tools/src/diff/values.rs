@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::iter::zip;
 
+use itertools::Itertools;
 use sardonyx_render::words;
 use sardonyx_tensor::{DType, Result, Value};
 
@@ -90,8 +91,7 @@ fn needed<'a>(body: &Body<'a>) -> Vec<&'a str> {
     let (mut pending, mut needed) = (body.outputs.clone(), HashSet::new());
     while let Some(value) = pending.pop() {
         if let Some(index) = body.producer(value).filter(|_| needed.insert(value)) {
-            let node = body.nodes[index];
-            pending.extend(node.inputs.iter().map(String::as_str).chain(node.captures()));
+            pending.extend(body.nodes[index].used_names());
         }
     }
     let computed = body.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str);
@@ -135,10 +135,9 @@ fn run<'a>(
     names: impl Iterator<Item = &'a str>,
     options: &DiffOptions,
 ) -> Result<HashMap<&'a str, Value>> {
-    let mut seen = HashSet::new();
-    let names: Vec<&str> = names.filter(|name| seen.insert(*name)).collect();
-    let session = Session::with_options(model, &options.session.clone().outputs(&names))?;
-    Ok(zip(names, session.run_with(inputs, &options.run)?.into_values()).collect())
+    let names = names.unique().collect_vec();
+    let session = Session::with_options(model, &options.common.session.clone().outputs(&names))?;
+    Ok(zip(names, session.run_with(inputs, &options.common.run)?.into_values()).collect())
 }
 
 /// Casts floats of different precision to one type, so that a float16 model can be compared with its original.

@@ -2,6 +2,7 @@ mod random;
 
 use std::path::Path;
 
+use itertools::Itertools;
 use sardonyx_data::zoo;
 use sardonyx_data::{Contents, Normalization, Reading, TableOptions};
 use sardonyx_graph::{Axis, ValueInfo};
@@ -44,10 +45,9 @@ impl<'m> Inputs<'m> {
 
     /// Gives a named axis the size that later pictures and random values will have.
     pub fn set_dim(&mut self, name: &str, size: usize) -> Result<()> {
-        let mut known: Vec<&str> = self.declared().iter().flat_map(axes).filter_map(Axis::name).collect();
+        let named = self.declared().iter().flat_map(ValueInfo::axes).filter_map(Axis::name);
+        let known = named.sorted().dedup().collect_vec();
         if !known.contains(&name) {
-            known.sort_unstable();
-            known.dedup();
             let error = err!(Input, "no input of the model has an axis named {name:?}")
                 .with_detail(names::its("named axes", &known));
             return Err(names::suggest(error, name, known.into_iter()));
@@ -196,14 +196,10 @@ impl<'m> Inputs<'m> {
         let chosen = self.sizes.iter().map(|(name, size)| (name.as_str(), *size));
         let given = self.values.iter().flat_map(|(input, value)| {
             let shape = if let Value::Tensor(tensor) = value { tensor.shape() } else { &[] };
-            axes(input).iter().zip(shape).filter_map(|(axis, &size)| Some((axis.name()?, size)))
+            input.axes().iter().zip(shape).filter_map(|(axis, &size)| Some((axis.name()?, size)))
         });
         let by_name =
             || chosen.chain(given).find(|(name, _)| Some(*name) == axis.name()).map(|found| found.1);
         axis.fixed().or_else(by_name).unwrap_or(1)
     }
-}
-
-fn axes(input: &ValueInfo) -> &[Axis] {
-    input.ty.as_ref().and_then(|ty| ty.as_tensor()?.shape.as_deref()).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use sardonyx_tensor::DType;
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
@@ -29,7 +29,7 @@ pub struct InspectReport<'a> {
     #[serde(serialize_with = "as_object")]
     pub operators: Vec<(String, usize)>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub weights: Option<Vec<WeightReport<'a>>>,
+    pub weights: Option<Vec<TensorReport<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Vec<NodeReport<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,14 +48,14 @@ pub struct PortReport {
     pub r#type: String,
     dtype: Option<&'static str>,
     /// A number, a name or null for each axis.
-    shape: Option<Vec<Json>>,
+    shape: Option<Vec<Dim>>,
 }
 
 #[derive(Serialize)]
-pub struct WeightReport<'a> {
-    name: &'a str,
-    dtype: &'static str,
-    shape: &'a [usize],
+pub struct TensorReport<'a> {
+    pub name: &'a str,
+    pub dtype: &'static str,
+    pub shape: &'a [usize],
 }
 
 #[derive(Serialize)]
@@ -77,7 +77,7 @@ impl<'a> InspectReport<'a> {
             PortReport::new(better.as_ref().filter(|port| port.dtype().is_some()).unwrap_or(declared))
         };
         let weight =
-            |w: Weight<'a>| WeightReport { name: w.name(), dtype: w.dtype().name(), shape: w.shape() };
+            |w: Weight<'a>| TensorReport { name: w.name(), dtype: w.dtype().name(), shape: w.shape() };
         let node = |node: Node<'a>| NodeReport {
             name: node.name(),
             domain: node.domain(),
@@ -85,20 +85,15 @@ impl<'a> InspectReport<'a> {
             inputs: node.inputs().collect(),
             outputs: node.outputs().filter_map(inferred).map(|port| PortReport::new(&port)).collect(),
         };
-        let mut counts = BTreeMap::new();
-        ir.graph.all_nodes().for_each(|node| *counts.entry(operator(Node(node))).or_default() += 1);
-        let mut operators: Vec<_> = counts.into_iter().collect();
-        operators.sort_by_key(|&(_, count)| Reverse(count));
+        let counts = ir.graph.all_nodes().map(Node).counts_by(operator).into_iter();
+        let operators = counts.sorted_by_key(|(name, count)| (Reverse(*count), name.clone())).collect();
+        let opsets = model.opsets().into_iter().map(|(domain, version)| (domain_name(domain), version));
         Self {
             name: &ir.graph.name,
             description: &ir.annotations.doc,
             producer: Producer { name: &ir.producer_name, version: &ir.producer_version },
             ir_version: ir.ir_version,
-            opsets: model
-                .opsets()
-                .into_iter()
-                .map(|(domain, version)| (domain_name(domain), version))
-                .collect(),
+            opsets: opsets.collect(),
             parameters: model.parameter_count(),
             node_count: ir.graph.all_nodes().count(),
             metadata: &ir.annotations.metadata,
@@ -115,16 +110,11 @@ impl<'a> InspectReport<'a> {
 
 impl PortReport {
     fn new(port: &Port) -> Self {
-        let dim = |dim| match dim {
-            Dim::Fixed(size) => json!(size),
-            Dim::Named(name) => json!(name),
-            _ => Json::Null,
-        };
         Self {
             name: port.name().into(),
             r#type: port.ty().to_string(),
             dtype: port.dtype().map(DType::name),
-            shape: port.shape().map(|shape| shape.into_iter().map(dim).collect()),
+            shape: port.shape(),
         }
     }
 }

@@ -7,8 +7,11 @@ mod inspect;
 mod ops;
 mod profile;
 
-pub use check::{CheckReport, ProblemReport};
-pub use inspect::{InspectReport, PortReport};
+pub use check::CheckReport;
+pub use inspect::{InspectReport, PortReport, TensorReport};
 pub use ops::{NeededOperators, SupportedOperators};
 pub use profile::{Cost, ProfileReport};
-pub use sardonyx_session::domain_name;
+pub use sardonyx_data::to_json;
+pub use sardonyx_graph::domain_name;
+
+pub use crate::verify::as_real;

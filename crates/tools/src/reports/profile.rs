@@ -1,6 +1,6 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::Step;
@@ -46,19 +46,17 @@ impl ProfileReport {
         // A model with random numbers can take different steps in each run.
         let alike: Vec<_> = runs.iter().filter(|run| run.len() == steps.len()).collect();
         for (position, step) in steps.iter_mut().enumerate() {
-            let mut times: Vec<_> = alike.iter().map(|run| run[position].time).collect();
-            times.sort();
+            let times = alike.iter().map(|run| run[position].time).sorted().collect_vec();
             step.time = times[times.len() / 2];
         }
-        let mut by_kernel = BTreeMap::<&str, Vec<&Step>>::new();
-        steps.iter().for_each(|step| by_kernel.entry(&step.kernel).or_default().push(step));
+        let by_kernel = steps.iter().into_group_map_by(|step| step.kernel.as_str());
         let kernel = |(kernel, steps): (&str, Vec<_>)| KernelCost {
             kernel: kernel.into(),
             steps: steps.len(),
             cost: Cost::of(steps),
         };
         let mut kernels: Vec<_> = by_kernel.into_iter().map(kernel).collect();
-        kernels.sort_by(|a, b| b.cost.ms.total_cmp(&a.cost.ms));
+        kernels.sort_by(|a, b| b.cost.ms.total_cmp(&a.cost.ms).then_with(|| a.kernel.cmp(&b.kernel)));
         let step = |step: Step| StepCost {
             cost: Cost::of([&step]),
             kernel: step.kernel,

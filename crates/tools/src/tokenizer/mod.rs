@@ -54,24 +54,18 @@ pub fn from_bytes(json: impl AsRef<[u8]>, options: &TokenizerOptions) -> Result<
     let inputs = &["text", "text_pair"][..1 + usize::from(options.pairs)];
     let outputs = &["input_ids", "attention_mask", "token_type_ids"];
     let names = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
-    let declared = |names: &[&str], ty: Type| {
-        let value =
-            |&name: &&str| ir::ValueInfo { name: name.into(), ty: Some(ty.0.clone()), ..Default::default() };
-        names.iter().map(value).collect()
-    };
+    let declared =
+        |names: &[&str], ty: Type| names.iter().map(|&name| ir::ValueInfo::new(name, ty.0.clone())).collect();
     let node = ir::Node {
         name: "tokenizer".into(),
         domain: DOMAIN.into(),
-        op_type: NAME.into(),
-        inputs: names(inputs),
-        outputs: names(outputs),
         attributes,
-        ..Default::default()
+        ..ir::Node::new(NAME, names(inputs), names(outputs))
     };
     let model = ModelData::new(ir::Model {
         ir_version: 7,
         // With no standard opset, it can be composed with a model of any.
-        opsets: vec![ir::OpsetImport { domain: DOMAIN.into(), version: 1 }],
+        opsets: vec![ir::OpsetImport::new(DOMAIN, 1)],
         producer_name: "sardonyx".into(),
         producer_version: env!("CARGO_PKG_VERSION").into(),
         graph: ir::Graph {

@@ -1,19 +1,30 @@
 use std::str::FromStr;
 
+use derive_setters::Setters;
 use sardonyx_tensor::{Error, Result, err};
 
 /// How `tokenizer_with` makes a model. What is not set here comes from
 /// the tokenizer's files.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Setters)]
+#[setters(strip_option)]
 #[must_use]
 pub struct TokenizerOptions {
+    /// Whether the model takes a second input, `text_pair`, and joins each of its strings to one of `text`.
     pub(super) pairs: bool,
+    /// The most tokens in a row, special ones included. Zero means that nothing is truncated.
     pub(super) max_length: Option<usize>,
+    /// Which text of a pair is truncated.
     pub(super) truncation: Option<Truncation>,
+    /// The end from which tokens are dropped.
     pub(super) truncation_side: Option<Side>,
+    /// Whether every row has `max_length` tokens, rather than as many as the longest of its batch.
     pub(super) pad_to_max_length: bool,
+    /// The token that fills up short rows.
+    #[setters(into)]
     pub(super) pad_token: Option<String>,
+    /// The end at which short rows are filled up.
     pub(super) padding_side: Option<Side>,
+    #[setters(skip)]
     pub(super) omits_special_tokens: bool,
 }
 
@@ -44,48 +55,6 @@ impl TokenizerOptions {
         Self::default()
     }
 
-    /// Whether the model takes a second input, `text_pair`, and joins each of its strings to one of `text`.
-    pub fn pairs(mut self, pairs: bool) -> Self {
-        self.pairs = pairs;
-        self
-    }
-
-    /// The most tokens in a row, special ones included. Zero means that nothing is truncated.
-    pub fn max_length(mut self, max_length: usize) -> Self {
-        self.max_length = Some(max_length);
-        self
-    }
-
-    /// Which text of a pair is truncated.
-    pub fn truncation(mut self, truncation: Truncation) -> Self {
-        self.truncation = Some(truncation);
-        self
-    }
-
-    /// The end from which tokens are dropped.
-    pub fn truncation_side(mut self, side: Side) -> Self {
-        self.truncation_side = Some(side);
-        self
-    }
-
-    /// Whether every row has `max_length` tokens, rather than as many as the longest of its batch.
-    pub fn pad_to_max_length(mut self, fixed: bool) -> Self {
-        self.pad_to_max_length = fixed;
-        self
-    }
-
-    /// The token that fills up short rows.
-    pub fn pad_token(mut self, token: impl Into<String>) -> Self {
-        self.pad_token = Some(token.into());
-        self
-    }
-
-    /// The end at which short rows are filled up.
-    pub fn padding_side(mut self, side: Side) -> Self {
-        self.padding_side = Some(side);
-        self
-    }
-
     /// Whether tokens such as `[CLS]` and `[SEP]` are put around the texts, as they are by default.
     pub fn add_special_tokens(mut self, add: bool) -> Self {
         self.omits_special_tokens = !add;
@@ -113,9 +82,8 @@ impl FromStr for Truncation {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let found = [Self::LongestFirst, Self::OnlyFirst, Self::OnlySecond]
-            .into_iter()
-            .find(|each| each.name() == text);
+        let all = [Self::LongestFirst, Self::OnlyFirst, Self::OnlySecond];
+        let found = all.into_iter().find(|each| each.name() == text);
         found.ok_or_else(|| {
             err!(Input, "truncation is longest_first, only_first or only_second, not {text:?}")
         })

@@ -68,10 +68,8 @@ impl Trainer {
         };
         let mut entries: HashMap<String, Value> = entries.into_iter().collect();
         let mut take = |name: &str| {
-            entries
-                .remove(name)
-                .ok_or_else(|| err!(Input, "it has no {name:?}, so it is not from this training"))?
-                .into_tensor()
+            let missing = || err!(Input, "it has no {name:?}, so it is not from this training");
+            entries.remove(name).ok_or_else(missing)?.into_tensor()
         };
         if take("format")? != Tensor::scalar(FORMAT) {
             bail!(Unsupported, "it is from a newer release; update sardonyx");
@@ -88,22 +86,15 @@ impl Trainer {
         self.history = take("history")?.as_slice::<f64>()?.as_chunks().0.iter().map(epoch).collect();
         for (name, own) in self.named_state() {
             let saved = take(&name)?;
-            if (saved.dtype(), saved.shape()) != (own.dtype(), own.shape()) {
-                bail!(
-                    Input,
-                    "its {name:?} is {}{:?}, not {}{:?}",
-                    saved.dtype(),
-                    saved.shape(),
-                    own.dtype(),
-                    own.shape()
-                );
+            let [found, wanted] =
+                [&saved, own].map(|tensor| format!("{}{:?}", tensor.dtype(), tensor.shape()));
+            if found != wanted {
+                bail!(Input, "its {name:?} is {found}, not {wanted}");
             }
             *own = saved;
         }
         self.parameters.iter_mut().for_each(|parameter| parameter.other = parameter.value.clone());
-        entries
-            .into_keys()
-            .min()
-            .map_or(Ok(()), |name| Err(err!(Input, "it has {name:?}, which is not being trained")))
+        let unused = entries.into_keys().min();
+        unused.map_or(Ok(()), |name| Err(err!(Input, "it has {name:?}, which is not being trained")))
     }
 }

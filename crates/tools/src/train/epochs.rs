@@ -5,8 +5,7 @@ use std::path::Path;
 use sardonyx_tensor::{Result, Tensor, bail, err};
 
 use super::examples::Examples;
-use super::{MEASURE, Trainer, files, number};
-use crate::Dim;
+use super::{EVALUATION, Trainer, files, number};
 
 const USUAL_BATCH: usize = 32;
 
@@ -55,15 +54,11 @@ impl Trainer {
         let (held_out, kept) = order.split_at((self.options.validation * all.rows as f64).ceil() as usize);
 
         // A model that is fixed at one size cannot take a short last batch.
-        let fixed = self.layout.ports[0]
-            .shape()
-            .and_then(|shape| if let Some(&Dim::Fixed(rows)) = shape.first() { Some(rows) } else { None });
+        let fixed = self.layout.ports[0].ty().0.shape().and_then(|axes| axes.first()?.fixed());
         let size = self.options.batch_size.or(fixed).unwrap_or(USUAL_BATCH).max(1);
         let batches = |rows: &[usize]| -> Vec<Vec<usize>> {
-            rows.chunks(size)
-                .filter(|rows| fixed.is_none() || rows.len() == size)
-                .map(<[usize]>::to_vec)
-                .collect()
+            let whole = rows.chunks(size).filter(|rows| fixed.is_none() || rows.len() == size);
+            whole.map(<[usize]>::to_vec).collect()
         };
         if batches(kept).is_empty() || (!held_out.is_empty() && batches(held_out).is_empty()) {
             bail!(Input, "{} rows are too few for a batch to train on and one to hold out", all.rows);
@@ -126,7 +121,7 @@ impl Trainer {
                 return Err(err!(Input, "epoch {epoch} has no batches")
                     .with_hint("give something that can be gone through again"));
             }
-            let [validation_loss, validation_accuracy] = self.measure(held_out())?;
+            let [validation_loss, validation_accuracy] = self.evaluate(held_out())?;
             progress.finished = Some(Epoch { loss: progress.loss, validation_loss, validation_accuracy });
             self.history.extend(progress.finished);
             self.reseed();
@@ -137,11 +132,11 @@ impl Trainer {
     }
 
     /// The means of the loss and of the accuracy.
-    fn measure(&mut self, batches: impl Iterator<Item = Result<Examples>>) -> Result<[Option<f64>; 2]> {
+    fn evaluate(&mut self, batches: impl Iterator<Item = Result<Examples>>) -> Result<[Option<f64>; 2]> {
         let (mut sums, mut rows) = ([None; 2], 0.0);
         for batch in batches {
             let batch = batch?;
-            for (sum, value) in sums.iter_mut().zip(self.run(MEASURE, &batch)?) {
+            for (sum, value) in sums.iter_mut().zip(self.run(EVALUATION, &batch)?) {
                 *sum.get_or_insert(0.0) += number(&value)? * batch.rows as f64;
             }
             rows += batch.rows as f64;

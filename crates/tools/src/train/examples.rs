@@ -1,8 +1,9 @@
 //! Matching the arrays of a batch, or of a whole file, to a model's inputs and the target.
 
+use sardonyx_graph::Axis;
 use sardonyx_tensor::{DType, Error, Result, Tensor, bail, err};
 
-use crate::{Dim, Port, names};
+use crate::{Port, names};
 
 /// An array or a column of one of these names is the target, unless an input has that name.
 pub const TARGET_NAMES: [&str; 7] = ["target", "targets", "label", "labels", "y", "class", "classes"];
@@ -75,14 +76,9 @@ impl Layout {
 
         let rows = columns.first().and_then(|column| column.shape().first()).copied().unwrap_or(0);
         for (port, column) in self.ports.iter().zip(&columns).filter(|(_, column)| column.rank() > 0) {
-            if column.shape()[0] != rows {
-                bail!(
-                    Input,
-                    "{:?} has {} rows, but {:?} has {rows}",
-                    port.name(),
-                    column.shape()[0],
-                    self.ports[0].name()
-                );
+            let (name, own, first) = (port.name(), column.shape()[0], self.ports[0].name());
+            if own != rows {
+                bail!(Input, "{name:?} has {own} rows, but {first:?} has {rows}");
             }
         }
         if let Some(labels) = columns.get(self.input_count).and_then(|labels| labels.as_slice::<i64>().ok())
@@ -99,11 +95,7 @@ impl Layout {
 
 /// The elements in one row of a port, if that is fixed.
 pub fn row_shape(port: &Port) -> Option<Vec<usize>> {
-    port.shape()?
-        .iter()
-        .skip(1)
-        .map(|size| if let Dim::Fixed(size) = size { Some(*size) } else { None })
-        .collect()
+    port.ty().0.shape()?.iter().skip(1).map(Axis::fixed).collect()
 }
 
 /// Casts a tensor to the port's type if only precision is lost, and reshapes flat rows to the port's shape.
@@ -138,10 +130,8 @@ impl Examples {
             let shape = [&[rows.len()], row_shape].concat();
             if let Ok(strings) = column.as_strings() {
                 let len = strings.len() / self.rows;
-                return Tensor::from_strings(
-                    &shape,
-                    rows.iter().flat_map(|row| &strings[row * len..][..len]).cloned().collect(),
-                );
+                let picked = rows.iter().flat_map(|row| &strings[row * len..][..len]);
+                return Tensor::from_strings(&shape, picked.cloned().collect());
             }
             let (mut picked, len) =
                 (Tensor::zeros(column.dtype(), &shape)?, column.bytes().len() / self.rows);

@@ -3,17 +3,14 @@
 use std::path::Path;
 
 use sardonyx_data::{Contents, Origin, Reading, TableOptions};
-use sardonyx_graph::{TensorType, Type, TypeKind, ValueInfo};
+use sardonyx_graph::{Type, ValueInfo};
 use sardonyx_tensor::{DType, Result, Tensor, bail, err};
 
 use super::examples::{Layout, TARGET_NAMES, row_shape, unclear_target, usual_target};
 use crate::{Port, names};
 
 pub fn read(path: &Path, layout: &Layout, table: TableOptions) -> Result<Vec<(String, Tensor)>> {
-    let numbers = ValueInfo::new(
-        "data",
-        Type::from(TypeKind::Tensor(TensorType { dtype: Some(DType::F64), shape: None })),
-    );
+    let numbers = ValueInfo::new("data", Type::tensor(DType::F64, None));
     let mut reading = Reading { targets: &[&numbers], table, ..Reading::default() };
     let arrays = match reading.file(path)? {
         Contents::Named(values) => {

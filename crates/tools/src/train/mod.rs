@@ -8,12 +8,13 @@ mod options;
 mod parameters;
 
 use std::fmt;
+use std::iter::zip;
 
 pub use epochs::{Epoch, Progress};
 use examples::{Examples, Layout};
-pub use options::{Loss, Optimizer, TrainOptions};
+pub use options::{Optimizer, TrainOptions};
 use parameters::Parameter;
-use sardonyx_passes::train::{self as graphs, chosen_weights, objective, with_new_head};
+use sardonyx_passes::train::{Loss, chosen_weights, objective, with_new_head};
 use sardonyx_tensor::{DType, Error, Result, Tensor, Value, bail, err};
 
 use crate::{ModelData, Port, Session, names};
@@ -35,29 +36,22 @@ pub struct Trainer {
 }
 
 const GRADIENTS: usize = 0;
-const MEASURE: usize = 1;
+const EVALUATION: usize = 1;
 
 impl Trainer {
     /// Adds the loss and its gradients to the model, and reads a checkpoint that is to be resumed.
     pub fn new(model: &ModelData, options: &TrainOptions) -> Result<Self> {
         options.check()?;
-        let (output, loss) = match (&options.loss, &options.output, model.outputs()) {
-            (Loss::Value(name), ..) => (name.as_str(), graphs::Loss::Itself),
-            (loss, name, outputs) if name.is_some() || outputs.len() == 1 => (
-                name.as_deref().unwrap_or_else(|| outputs[0].name()),
-                if *loss == Loss::CrossEntropy {
-                    graphs::Loss::CrossEntropy
-                } else {
-                    graphs::Loss::MeanSquaredError
-                },
-            ),
+        let output = match (&options.loss, &options.output, model.outputs()) {
+            (Loss::Value(name), ..) | (_, Some(name), _) => name,
+            (.., [only]) => only.name(),
             (.., outputs) => {
                 return Err(err!(Input, "name the output to compare with the targets")
                     .with_detail(names::its("outputs", outputs)));
             }
         };
         let (mut ir, mut patterns) = (model.ir().clone(), options.patterns.clone());
-        if let Some(classes) = options.classes {
+        if let Some(classes) = options.new_head {
             let (mut generator, head) =
                 (fastrand::Rng::with_seed(options.seed), options.output.as_deref().unwrap_or(output));
             let (with_head, names) = with_new_head(&ir, head, classes, &mut || generator.f64())?;
@@ -71,16 +65,13 @@ impl Trainer {
         let parameters =
             stored.map(|stored| Parameter::new(&stored.name, stored.weight.tensor()?, options.optimizer));
         let (parameters, objective) =
-            (parameters.collect::<Result<_>>()?, objective(&ir, output, loss, &chosen)?);
-        let flat = chosen
-            .iter()
-            .zip(&objective.is_differentiable)
-            .find(|(name, is_differentiable)| !**is_differentiable && patterns.contains(name));
-        if let Some(name) = flat
-            .map(|(name, _)| name)
-            .or(chosen.first().filter(|_| !objective.is_differentiable.contains(&true)))
-        {
-            bail!(Input, "the loss has no slope by {name:?}, so that cannot be trained");
+            (parameters.collect::<Result<_>>()?, objective(&ir, output, &options.loss, &chosen)?);
+        let is_differentiable = objective.is_differentiable;
+        let named = zip(&chosen, &is_differentiable)
+            .find(|&(name, has_gradient)| !has_gradient && patterns.contains(name));
+        let first = chosen.first().filter(|_| !is_differentiable.contains(&true));
+        if let Some(name) = named.map(|(name, _)| name).or(first) {
+            bail!(Input, "the loss has no slope with respect to {name:?}, so that weight cannot be trained");
         }
 
         let model = ModelData::new(ir);
@@ -90,8 +81,8 @@ impl Trainer {
             layout: Layout { ports, input_count: model.inputs().len(), target: options.target.clone() },
             model,
             parameters,
-            is_differentiable: objective.is_differentiable,
-            graphs: [objective.gradients, objective.measure].map(|graph| (ModelData::new(graph), None)),
+            is_differentiable,
+            graphs: [objective.gradients, objective.evaluation].map(|graph| (ModelData::new(graph), None)),
             steps: 0,
             history: Vec::new(),
             has_diverged: false,
@@ -122,11 +113,8 @@ impl Trainer {
 
     /// The names of the weights that it trains.
     pub fn weights(&self) -> impl Iterator<Item = &str> {
-        self.parameters
-            .iter()
-            .zip(&self.is_differentiable)
-            .filter(|(_, is_differentiable)| **is_differentiable)
-            .map(|(parameter, _)| parameter.name.as_str())
+        let all = zip(&self.parameters, &self.is_differentiable);
+        all.filter_map(|(parameter, is_trained)| is_trained.then_some(parameter.name.as_str()))
     }
 
     /// Each finished epoch, with those of a checkpoint that was resumed.
@@ -158,11 +146,8 @@ impl Trainer {
             self.parameters.iter_mut().for_each(Parameter::swap);
             return Err(self.diverged(format!("the loss is {loss} at step {step}")));
         }
-        let trainable = self
-            .parameters
-            .iter_mut()
-            .zip(&self.is_differentiable)
-            .filter(|(_, is_differentiable)| **is_differentiable);
+        let trainable =
+            zip(&mut self.parameters, &self.is_differentiable).filter(|(_, is_trained)| **is_trained);
         for ((parameter, _), gradient) in trainable.zip(outputs.into_iter().skip(1)) {
             if !parameter.prepare_step(gradient.as_tensor()?, step, &self.options)? {
                 let problem = format!("step {step} makes {:?} NaN or infinite", parameter.name);
@@ -184,10 +169,10 @@ impl Trainer {
         let seed = self.seed_of_epoch(self.history.len());
         let session = match &mut self.graphs[graph] {
             (_, Some(session)) => session,
-            (model, session) => session.insert(Session::with_options(
-                model,
-                &self.options.session.with_declared_outputs().seed(seed),
-            )?),
+            (model, session) => {
+                let options = self.options.session.with_declared_outputs().seed(seed);
+                session.insert(Session::with_options(model, &options)?)
+            }
         };
         let data = self.layout.ports.iter().map(Port::name).zip(&batch.columns);
         let weights = self.parameters.iter().map(|parameter| (parameter.name.as_str(), &parameter.value));

@@ -1,21 +1,9 @@
 use std::path::PathBuf;
 
+use derive_setters::Setters;
 use sardonyx_tensor::{Result, bail};
 
-use crate::{SessionOptions, TableOptions};
-
-/// The loss function.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Loss {
-    /// The targets are class indices. The output is treated as logits. If the model ends in Softmax, that node's input
-    /// is used.
-    CrossEntropy,
-    /// The targets have the output's shape.
-    MeanSquaredError,
-    /// The mean of this value of the model. There are no targets but its own inputs.
-    Value(String),
-}
+use crate::{Loss, SessionOptions, TableOptions};
 
 /// The optimiser. Both follow PyTorch's definitions.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,36 +19,46 @@ pub enum Optimizer {
 }
 
 /// What a [`Trainer`](crate::Trainer) does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Setters)]
+#[setters(strip_option)]
 #[must_use]
 pub struct TrainOptions {
+    #[setters(skip)]
     pub(super) loss: Loss,
+    /// The value that is compared with the targets, if the model has several outputs.
+    #[setters(into)]
     pub(super) output: Option<String>,
+    /// The array or column of the data that holds the targets. By default it is the one that names no input.
+    #[setters(into)]
     pub(super) target: Option<String>,
+    /// How a table of examples is read.
     pub(super) table: TableOptions,
+    #[setters(skip)]
     pub(super) patterns: Vec<String>,
-    pub(super) classes: Option<usize>,
+    /// Replaces the last layer with a new one for so many classes. Only that is trained, and any [`weights`](Self::weights).
+    pub(super) new_head: Option<usize>,
+    /// By default, AdamW.
     pub(super) optimizer: Optimizer,
+    /// By default, 0.001.
     pub(super) learning_rate: f64,
+    /// By default, none.
     pub(super) weight_decay: f64,
+    /// The number of epochs, including those of a checkpoint that is resumed.
     pub(super) epochs: usize,
+    /// By default 32, or the size that the model is fixed at.
     pub(super) batch_size: Option<usize>,
+    /// The share of the rows to hold out for validation after each epoch.
     pub(super) validation: f64,
+    /// Seeds a new head, the split, the order of the rows and the model's random operators.
     pub(super) seed: u64,
+    /// A `.safetensors` file to keep the state in after each epoch. It must not exist, unless it is [resumed](Self::resume).
+    #[setters(into)]
     pub(super) checkpoint: Option<PathBuf>,
+    /// Whether to resume from the checkpoint, if it exists. With the same data, the result equals that of an
+    /// uninterrupted run.
     pub(super) resume: bool,
+    /// The session options, for threads and custom operators.
     pub(super) session: SessionOptions,
-}
-
-impl Loss {
-    /// `cross_entropy` or `mse`, or else the name of a value.
-    pub fn named(name: &str) -> Self {
-        match name.replace('-', "_").as_str() {
-            "cross_entropy" => Self::CrossEntropy,
-            "mse" | "mean_squared_error" => Self::MeanSquaredError,
-            _ => Self::Value(name.into()),
-        }
-    }
 }
 
 impl TrainOptions {
@@ -72,7 +70,7 @@ impl TrainOptions {
             target: None,
             table: TableOptions::new(),
             patterns: Vec::new(),
-            classes: None,
+            new_head: None,
             optimizer: Optimizer::AdamW,
             learning_rate: 1e-3,
             weight_decay: 0.0,
@@ -86,94 +84,9 @@ impl TrainOptions {
         }
     }
 
-    /// The value that is compared with the targets, if the model has several outputs.
-    pub fn output(mut self, name: &str) -> Self {
-        self.output = Some(name.into());
-        self
-    }
-
-    /// The array or column of the data that holds the targets. By default it is the one that names no input.
-    pub fn target(mut self, name: &str) -> Self {
-        self.target = Some(name.into());
-        self
-    }
-
-    /// How a table of examples is read.
-    pub fn table(mut self, options: TableOptions) -> Self {
-        self.table = options;
-        self
-    }
-
     /// Trains only the weights that match one of these, in which `*` is any text and `?` any character.
     pub fn weights(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.patterns = patterns.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Replaces the last layer with a new one for so many classes. Only that is trained, and any [`weights`](Self::weights).
-    pub fn new_head(mut self, classes: usize) -> Self {
-        self.classes = Some(classes);
-        self
-    }
-
-    /// By default, AdamW.
-    pub fn optimizer(mut self, optimizer: Optimizer) -> Self {
-        self.optimizer = optimizer;
-        self
-    }
-
-    /// By default, 0.001.
-    pub fn learning_rate(mut self, rate: f64) -> Self {
-        self.learning_rate = rate;
-        self
-    }
-
-    /// By default, none.
-    pub fn weight_decay(mut self, decay: f64) -> Self {
-        self.weight_decay = decay;
-        self
-    }
-
-    /// The number of epochs, including those of a checkpoint that is resumed.
-    pub fn epochs(mut self, epochs: usize) -> Self {
-        self.epochs = epochs;
-        self
-    }
-
-    /// By default 32, or the size that the model is fixed at.
-    pub fn batch_size(mut self, rows: usize) -> Self {
-        self.batch_size = Some(rows);
-        self
-    }
-
-    /// The share of the rows to hold out for validation after each epoch.
-    pub fn validation(mut self, share: f64) -> Self {
-        self.validation = share;
-        self
-    }
-
-    /// Seeds a new head, the split, the order of the rows and the model's random operators.
-    pub fn seed(mut self, seed: u64) -> Self {
-        self.seed = seed;
-        self
-    }
-
-    /// A `.safetensors` file to keep the state in after each epoch. It must not exist, unless it is [resumed](Self::resume).
-    pub fn checkpoint(mut self, path: impl Into<PathBuf>) -> Self {
-        self.checkpoint = Some(path.into());
-        self
-    }
-
-    /// Whether to resume from the checkpoint, if it exists. With the same data, the result equals that of an
-    /// uninterrupted run.
-    pub fn resume(mut self, resume: bool) -> Self {
-        self.resume = resume;
-        self
-    }
-
-    /// The session options, for threads and custom operators.
-    pub fn session(mut self, options: SessionOptions) -> Self {
-        self.session = options;
         self
     }
 
@@ -189,7 +102,7 @@ impl TrainOptions {
                 bail!(Input, "the {what} cannot be {value}");
             }
         }
-        if self.batch_size == Some(0) || self.classes == Some(0) {
+        if self.batch_size == Some(0) || self.new_head == Some(0) {
             bail!(Input, "neither a batch nor a head can have the size 0");
         }
         if self.resume && self.checkpoint.is_none() {

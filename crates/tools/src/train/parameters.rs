@@ -20,16 +20,12 @@ pub struct Parameter {
 
 impl Parameter {
     pub fn new(name: &str, value: Tensor, optimizer: Optimizer) -> Result<Self> {
-        if !matches!(value.dtype(), DType::F32 | DType::F64) {
-            bail!(
-                Unsupported,
-                "the weight {name:?} is {}, and only float32 and float64 can be trained",
-                value.dtype()
-            );
+        let dtype = value.dtype();
+        if !matches!(dtype, DType::F32 | DType::F64) {
+            bail!(Unsupported, "the weight {name:?} is {dtype}, and only float32 and float64 can be trained");
         }
         let count = if optimizer == Optimizer::AdamW { 2 } else { 1 };
-        let moments =
-            (0..count).map(|_| Tensor::zeros(value.dtype(), value.shape())).collect::<Result<_>>()?;
+        let moments = (0..count).map(|_| Tensor::zeros(dtype, value.shape())).collect::<Result<_>>()?;
         Ok(Self { name: name.into(), other: value.clone(), value, moments })
     }
 

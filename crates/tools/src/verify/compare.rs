@@ -113,13 +113,17 @@ fn float_gap((got, expected): (f64, f64)) -> Gap {
 
 /// The elements, or the real and imaginary parts of complex ones.
 fn floats(tensor: &Tensor) -> Result<Vec<f64>> {
-    let parts = |dtype| Tensor::from_bytes(dtype, &[2 * tensor.len()], tensor.bytes());
-    let real = match tensor.dtype() {
-        DType::Complex64 => parts(DType::F32)?,
-        DType::Complex128 => parts(DType::F64)?,
-        _ => tensor.clone(),
-    };
-    Ok(real.cast(DType::F64)?.as_slice()?.to_vec())
+    Ok(as_real(tensor)?.cast(DType::F64)?.as_slice()?.to_vec())
+}
+
+/// A complex tensor's real and imaginary parts, along a further axis. Any other tensor is unchanged.
+pub fn as_real(tensor: &Tensor) -> Result<Tensor> {
+    let parts = |dtype| Tensor::from_bytes(dtype, &[tensor.shape(), &[2]].concat(), tensor.bytes());
+    match tensor.dtype() {
+        DType::Complex64 => parts(DType::F32),
+        DType::Complex128 => parts(DType::F64),
+        _ => Ok(tensor.clone()),
+    }
 }
 
 fn integers(tensor: &Tensor) -> Result<Vec<i128>> {

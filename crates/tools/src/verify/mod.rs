@@ -6,13 +6,14 @@ mod tolerance;
 use std::path::{Path, PathBuf};
 
 pub(crate) use compare::Comparison;
+pub use compare::as_real;
 pub use report::{Difference, Mismatch, ModelReport, Report, SetReport};
-use sardonyx_data::zoo::{self, Unpacked};
+use sardonyx_data::zoo::{self, Unpacked, set_name};
 use sardonyx_tensor::{Error, Result, Value};
-pub(crate) use tolerance::{Limits, Tolerance};
+pub(crate) use tolerance::{CommonOptions, Tolerance};
 
-use crate::test_data::{load_found, set_name};
-use crate::{ModelData, RunOptions, Session, SessionOptions};
+use crate::test_data::load_found;
+use crate::{ModelData, RunOptions, Session};
 
 /// How [`verify_with`] runs models and compares their outputs.
 ///
@@ -22,45 +23,13 @@ use crate::{ModelData, RunOptions, Session, SessionOptions};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct VerifyOptions {
-    limits: Limits,
-    session: SessionOptions,
-    run: RunOptions,
+    common: CommonOptions,
 }
 
 impl VerifyOptions {
     /// What [`verify`] does.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// The relative tolerance.
-    pub fn rtol(mut self, rtol: f64) -> Self {
-        self.limits.rtol = Some(rtol);
-        self
-    }
-
-    /// The absolute tolerance.
-    pub fn atol(mut self, atol: f64) -> Self {
-        self.limits.atol = Some(atol);
-        self
-    }
-
-    /// Asks for a difference under `1.5 * 10^-decimal` instead, as NumPy's `assert_almost_equal` does.
-    pub fn decimal(mut self, decimal: i32) -> Self {
-        self.limits.decimal = Some(decimal);
-        self
-    }
-
-    /// How each model is prepared. Its declared outputs are computed, whatever these options name.
-    pub fn session(mut self, options: SessionOptions) -> Self {
-        self.session = options;
-        self
-    }
-
-    /// The limits on each run.
-    pub fn run(mut self, options: RunOptions) -> Self {
-        self.run = options;
-        self
     }
 }
 
@@ -86,7 +55,7 @@ pub fn verify_with(path: impl AsRef<Path>, options: &VerifyOptions) -> Report {
         true => verify_archive(found, options).unwrap_or_else(|error| vec![failure(found, error)]),
         false => vec![verify_model(found, options)],
     };
-    let models = match options.limits.check().and_then(|()| zoo::find(path)) {
+    let models = match options.common.check().and_then(|()| zoo::find(path)) {
         Ok(found) => found.iter().flat_map(verify_found).collect(),
         Err(error) => vec![failure(path, error)],
     };
@@ -118,20 +87,17 @@ fn verify_model(path: &Path, options: &VerifyOptions) -> ModelReport {
 fn verify_sets(path: &Path, options: &VerifyOptions) -> Result<ModelReport> {
     let model = load_found(path)?;
     let sets = zoo::find_test_sets(path)?;
-    let tolerance = Tolerance::new(options.limits, zoo::stated_tolerance(path)?);
-    let session = Session::with_options(&model, &options.session.with_declared_outputs())?;
+    let (rtol, atol) = zoo::stated_tolerance(path)?;
+    let tolerance = options.common.tolerance((rtol.unwrap_or(1e-3), atol.unwrap_or(1e-7)));
+    let session = Session::with_options(&model, &options.common.session.with_declared_outputs())?;
     let reports = sets.iter().map(|set| {
         let mut report =
             SetReport { name: set_name(set), mismatches: Vec::new(), notes: Vec::new(), error: None };
-        report.error = verify_set(set, &model, &session, &options.run, tolerance, &mut report).err();
+        report.error = verify_set(set, &model, &session, &options.common.run, tolerance, &mut report).err();
         report
     });
-    Ok(ModelReport {
-        path: path.to_owned(),
-        sets: reports.collect(),
-        warnings: session.warnings().to_vec(),
-        error: None,
-    })
+    let warnings = session.warnings().to_vec();
+    Ok(ModelReport { path: path.to_owned(), sets: reports.collect(), warnings, error: None })
 }
 
 fn verify_set(

@@ -21,9 +21,9 @@ fn is_uniform(rewriter: &GraphRewriter, name: &str, axis: usize) -> bool {
 impl FreeAxis {
     /// A copy of the node whose constants scale with the freed axis, if that can be proved to work.
     pub(super) fn with_dynamic_constants(&self, rewriter: &mut GraphRewriter, node: &Node) -> Option<Node> {
-        let mended =
+        let rewritten =
             self.expanding_one_slice(rewriter, node).or_else(|| self.following_an_input(rewriter, node))?;
-        self.prove(rewriter, &mended).is_ok().then_some(mended)
+        self.prove(rewriter, &rewritten).is_ok().then_some(rewritten)
     }
 
     /// Handles an Expand to a dynamic shape, whose constant input is already tiled to the old size.
@@ -33,9 +33,9 @@ impl FreeAxis {
         let from_end = asked.iter().rev().position(|size| self.varies(size))?;
         let axis =
             rewriter.rank(x).ok()?.checked_sub(from_end + 1).filter(|&axis| is_uniform(rewriter, x, axis))?;
-        let mut mended = node.clone();
-        mended.inputs[0] = first_slice(rewriter, x, axis).ok()?;
-        rewriter.env.infer_node(&mended, None).is_ok().then_some(mended)
+        let mut rewritten = node.clone();
+        rewritten.inputs[0] = first_slice(rewriter, x, axis).ok()?;
+        rewriter.env.infer_node(&rewritten, None).is_ok().then_some(rewritten)
     }
 
     /// Handles a node that has the freed axis in one input, and the old size hard-coded in others.
@@ -45,8 +45,8 @@ impl FreeAxis {
             .iter()
             .find_map(|name| Some((name, self.varying_axes(rewriter, name).into_iter().next()?)))?;
         let (old, rank) = (self.exactly_at(&size, self.old)?, rewriter.rank(source).ok()?);
-        let mut mended = node.clone();
-        for (index, name) in mended.inputs.iter_mut().enumerate() {
+        let mut rewritten = node.clone();
+        for (index, name) in rewritten.inputs.iter_mut().enumerate() {
             let Some(shape) =
                 rewriter.dims(name).ok().filter(|_| self.varying_axes(rewriter, name).is_empty())
             else {
@@ -72,10 +72,11 @@ impl FreeAxis {
                 *name = now(rewriter).and_then(|now| repeated(rewriter, name, place, &now)).ok()?;
             }
         }
-        rewriter.env.infer_node(&mended, None).ok()?;
-        let keeps_axis =
-            mended.named_outputs().any(|name| rewriter.dims(name).is_ok_and(|shape| shape.contains(&size)));
-        keeps_axis.then_some(mended)
+        rewriter.env.infer_node(&rewritten, None).ok()?;
+        let keeps_axis = rewritten
+            .named_outputs()
+            .any(|name| rewriter.dims(name).is_ok_and(|shape| shape.contains(&size)));
+        keeps_axis.then_some(rewritten)
     }
 }
 

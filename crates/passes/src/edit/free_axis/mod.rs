@@ -110,11 +110,8 @@ impl FreeAxis {
             } else {
                 Layout { outer: 1, size: before }
             };
-            Some((
-                axis,
-                size,
-                traced.iter().find(|(own, _)| *own == axis).map_or(whole, |(_, layout)| *layout),
-            ))
+            let layout = traced.iter().find(|(own, _)| *own == axis).map_or(whole, |(_, layout)| *layout);
+            Some((axis, size, layout))
         };
         sizes.filter(|(_, size)| self.varies(size)).filter_map(describe).collect()
     }
@@ -185,10 +182,10 @@ impl Pass for FreeAxis {
             layouts = self.rewrite_reshape(rewriter, &mut node)?;
         }
         let callee = rewriter.env.definitions.callee(&node);
-        if let Some(callee) = callee.filter(|_| is_reached) {
-            if !rewriter.rewrite_call(self, callee, &node)?.initializers.is_empty() {
-                return Err(refusal(&node, "calls a function that has the old size hard-coded"));
-            }
+        if let Some(callee) = callee.filter(|_| is_reached)
+            && !rewriter.rewrite_call(self, callee, &node)?.initializers.is_empty()
+        {
+            return Err(refusal(&node, "calls a function that has the old size hard-coded"));
         }
         rewriter.visit(self, &mut node)?;
         if is_reached {

@@ -94,13 +94,10 @@ impl FreeAxis {
             *name = format!("\0input {index}");
             let shape = fact.shape.as_ref().map(|shape| shape.iter().map(fixed).collect());
             let elements = || {
-                let sizes = fact
-                    .sizes()?
-                    .iter()
-                    .map(|size| self.exactly_at(size, freed))
-                    .collect::<Option<Vec<_>>>()?;
-                Tensor::new(&fact.shape.as_ref()?.iter().map(Dim::size).collect::<Option<Vec<_>>>()?, sizes)
-                    .ok()
+                let sizes: Option<_> =
+                    fact.sizes()?.iter().map(|size| self.exactly_at(size, freed)).collect();
+                let shape: Option<Vec<_>> = fact.shape.as_ref()?.iter().map(Dim::size).collect();
+                Tensor::new::<i64>(&shape?, sizes?).ok()
             };
             match elements() {
                 Some(tensor) => rewriter.env.define_constant(name, tensor.into()),

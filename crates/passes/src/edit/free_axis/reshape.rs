@@ -30,12 +30,9 @@ impl FreeAxis {
         let (x, output) = (node.input(0)?, rewriter.dims(node.output(0)?).ok()?);
         let (old, new) = (self.old_shape(&rewriter.dims(x).ok()?)?, self.old_shape(&output)?);
         let [(axis, _, layout)] = self.varying_axes(rewriter, x)[..] else { return None };
-        Some(
-            holders(&old, axis, layout, &new)?
-                .into_iter()
-                .filter(|&(place, _)| self.varies(&output[place]))
-                .collect(),
-        )
+        let mut layouts = holders(&old, axis, layout, &new)?;
+        layouts.retain(|&(place, _)| self.varies(&output[place]));
+        Some(layouts)
     }
 
     /// Rewrites a Reshape's target shape to scale with the freed axis, and returns the layouts of the output.
@@ -46,14 +43,10 @@ impl FreeAxis {
     ) -> Result<Option<Vec<(usize, Layout)>>> {
         let [x, shape] = [0, 1].map(|input| node.input(input).unwrap_or_default().to_owned());
         let unclear = || refusal(node, "has the old size hard-coded in its shape, and it is not clear where");
-        let asked = match node.attribute("shape").and_then(AttributeValue::as_ints) {
-            Some(_) => {
-                return Err(
-                    refusal(node, "has its shape as an attribute").with_hint("convert the model first")
-                );
-            }
-            None => rewriter.fact(&shape).and_then(Fact::sizes),
-        };
+        if node.attribute("shape").and_then(AttributeValue::as_ints).is_some() {
+            return Err(refusal(node, "has its shape as an attribute").with_hint("convert the model first"));
+        }
+        let asked = rewriter.fact(&shape).and_then(Fact::sizes);
         // A shape that inference cannot follow is computed at run time, so it has no hard-coded size.
         let Some(asked) = asked.filter(|asked| !asked.iter().any(Dim::is_unknown)) else { return Ok(None) };
         let varying = self.varying_axes(rewriter, &x);
