@@ -6,6 +6,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import sardonyx as sx
+from samples import normal, parse
 from test_conformance import ALL_CASES, as_value
 from test_real_models import LIGHT, LIGHT_NAMES
 
@@ -59,3 +60,19 @@ def test_a_fallback_is_counted_and_logged_with_its_cause(capfd):
     assert 'axis 0 of "a" and axis 0 of "b" have the same name' in capfd.readouterr().err
     session.run(None, feed)
     assert (sx.fallback_count(session), capfd.readouterr().err) == (2, "")
+
+
+def test_a_fallback_plan_that_ran_out_of_memory_is_built_again():
+    # The optimiser cancels the two transposes, and so needs memory for a transposed copy of `w`.
+    graph = """g (float[512, 512] x, float[n] a, float[n] b) => (float[512, 512] y, float[m] z) {
+        t = Transpose(x)  s = Add(t, w)  y = Transpose(s)  z = Add(a, b) }"""
+    w = normal(512, 512)
+    session = sx.InferenceSession(parse(graph, w=w))
+    feed = {"x": normal(512, 512), "a": normal(1), "b": normal(3)}
+    sx.set_limits(memory=1 << 20)
+    try:
+        with pytest.raises(sx.OutOfMemoryError):
+            session.run(None, feed)
+    finally:
+        sx.set_limits(memory=None)
+    np.testing.assert_array_equal(session.run(None, feed)[0], feed["x"] + w.T)
