@@ -3,10 +3,7 @@
 //! A method that needs a rank, size or constant that is not yet known fails with `Undetermined`, which defers the
 //! lowering until it is known. That is slower, so prefer a lowering that needs less where it costs no more code.
 
-use std::sync::Arc;
-
-use sardonyx_kernels::Cpu;
-use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
+use sardonyx_kernels::pointwise::BinaryFn;
 
 use crate::convert::Cast;
 use crate::elementwise::{Binary, Unary, Where};
@@ -14,8 +11,8 @@ use crate::generate::Range;
 use crate::indexing::Gather;
 use crate::movement::{Concat, Expand, Slice, Transpose};
 use crate::prelude::*;
-use crate::reduce::{Reduce, Reduction};
-use crate::shape::{Require, Reshape, Shape, Squeeze, Unsqueeze};
+use crate::reduce::Reduce;
+use crate::shape::{Reshape, Shape, Squeeze, Unsqueeze};
 
 /// An operand: a value, or a literal that takes the type of the other operand.
 #[derive(Clone, Copy, Debug)]
@@ -59,12 +56,8 @@ pub impl Program {
         shape[resolve_axis(axis, shape.len())?].size().ok_or_else(undetermined)
     }
 
-    fn known_tensor(&self, value: ValueId) -> Result<Tensor> {
-        self.fact(value).weight().ok_or_else(undetermined)?.tensor()
-    }
-
     fn known_ints(&self, value: ValueId) -> Result<Ints> {
-        Ok(self.known_tensor(value)?.cast(DType::I64)?.as_slice::<i64>()?.into())
+        ints_of(&self.fact(value).weight().ok_or_else(undetermined)?.tensor()?)
     }
 
     fn plus(&mut self, a: impl Into<Term>, b: impl Into<Term>) -> Result<ValueId> {
@@ -119,6 +112,36 @@ pub impl Program {
         self.equal(x, 0)
     }
 
+    /// `x * factor`, with no op for a factor of 1.
+    fn scale(&mut self, x: ValueId, factor: f32) -> Result<ValueId> {
+        if factor == 1.0 { Ok(x) } else { self.times(x, factor) }
+    }
+
+    /// Adds a bias, if there is one, once its shape meets `requirement`.
+    fn add_bias(&mut self, x: ValueId, bias: Option<ValueId>, requirement: Require) -> Result<ValueId> {
+        let Some(bias) = bias else { return Ok(x) };
+        let bias = self.widen(bias)?;
+        let x = self.add(requirement, [x, bias])?;
+        self.plus(x, bias)
+    }
+
+    /// `function(x)`, or 0 where `x` is 0. There `function` gets 1, as even an unselected NaN would reach the gradient.
+    fn unless_zero(
+        &mut self,
+        x: ValueId,
+        function: impl FnOnce(&mut Self, ValueId) -> Result<ValueId>,
+    ) -> Result<ValueId> {
+        let is_zero = self.equal(x, 0)?;
+        let nonzero = self.select(is_zero, 1, x)?;
+        let result = function(self, nonzero)?;
+        self.select(is_zero, 0, result)
+    }
+
+    /// Casts to float32, unless `x` is float64.
+    fn to_real(&mut self, x: ValueId) -> Result<ValueId> {
+        if self.dtype(x) == DType::F64 { Ok(x) } else { self.cast(x, DType::F32) }
+    }
+
     fn map(&mut self, function: UnaryFn, x: ValueId) -> Result<ValueId> {
         self.add(Unary(function), [x])
     }
@@ -136,6 +159,11 @@ pub impl Program {
         axes: impl IntoIterator<Item = i64>,
     ) -> Result<ValueId> {
         let axes = self.ints(axes);
+        self.reduce_over(kind, x, axes)
+    }
+
+    /// Like [`reduce`](Self::reduce), for axes that may be known only at run time.
+    fn reduce_over(&mut self, kind: Reduction, x: ValueId, axes: ValueId) -> Result<ValueId> {
         self.add(Reduce { kind, keep_dims: true, noop_with_empty_axes: true }, [x, axes])
     }
 

@@ -1,9 +1,9 @@
 //! The ONNX operators. Everything about an operator is in one file or folder, `<family>/<operator>`.
 //!
-//! An operator's struct is the same for every opset version: [`Read`](operator::Read) parses a node of any version into
-//! it. The struct is then either a primitive [`Op`](sardonyx_ir::Op), with shape inference and a kernel, or implements
-//! [`Lower`](sardonyx_ir::Lower) and is decomposed into other ops. Its [`Operator`](operator::Operator) record adds
-//! its version adapters, gradient, peephole rules and properties.
+//! An operator is the same for every opset version: its [`Reader`](operator::Reader) parses a node of any version. The
+//! result is either a primitive [`Op`](sardonyx_ir::Op), with shape inference and a kernel, or a
+//! [lowering](sardonyx_ir::Lower) to other ops. Its [`Operator`](operator::Operator) record adds its version adapters,
+//! gradient, peephole rules and properties.
 
 mod arithmetic;
 mod attention;

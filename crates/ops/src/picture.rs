@@ -1,8 +1,6 @@
 //! The ImageDecoder operator.
 #![cfg(feature = "images")]
 
-use sardonyx_tensor::ErrorKind;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<ImageDecoder>("ImageDecoder")];

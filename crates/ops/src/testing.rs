@@ -1,8 +1,7 @@
 //! Runs one node on tensors, for the tests beside each operator.
 
-use sardonyx_graph::{Attribute, AttributeValue, Initializer, Model, Node, OpsetImport, Symbol};
-use sardonyx_kernels::Cpu;
-use sardonyx_tensor::{Element, Value};
+use sardonyx_graph::{Initializer, Model, OpsetImport, Symbol};
+use sardonyx_tensor::Element;
 
 use crate::import::Import;
 pub use crate::prelude::*;

@@ -105,8 +105,13 @@ macro_rules! with_number {
 }
 
 /// Type dispatch: evaluates `$body` with `$T` as the listed type that matches a [`DType`], or else the `_` arm.
+/// Without that arm, any other type returns an error.
 #[macro_export]
 macro_rules! with_type {
+    ($dtype:expr, $T:ident in [$($type:ty),+] => $body:expr) => {
+        $crate::with_type!($dtype, $T in [$($type),+] => $body,
+            _ => $crate::bail!(Unsupported, "it does not take {}", $dtype))
+    };
     ($dtype:expr, $T:ident in [$($type:ty),+] => $body:expr, _ => $other:expr) => {
         match $dtype {
             $(<$type as $crate::Element>::DTYPE => {

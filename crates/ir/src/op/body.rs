@@ -34,9 +34,7 @@ impl Body {
 
     /// The body's explicit inputs `own`, followed by its implicit inputs.
     pub fn arguments(&self, cx: &Run, own: impl IntoIterator<Item = Value>) -> Result<Vec<Value>> {
-        let captured =
-            (cx.input_count() - self.captures..cx.input_count()).map(|input| cx.value(input).cloned());
-        own.into_iter().map(Ok).chain(captured).collect()
+        Ok(own.into_iter().chain(cx.values(cx.input_count() - self.captures..cx.input_count())?).collect())
     }
 
     pub fn run(&self, arguments: &[Value], control: &Cancellation) -> Result<Vec<Value>> {
@@ -44,6 +42,12 @@ impl Body {
             Some(plan) => plan.run(arguments, control),
             None => self.program.evaluate(arguments, control),
         }
+    }
+
+    /// Runs one iteration of a loop, unless the run is cancelled. `place` names the iteration in an error.
+    pub fn iterate(&self, cx: &Run, arguments: &[Value], place: fmt::Arguments) -> Result<Vec<Value>> {
+        cx.control.check()?;
+        self.run(arguments, cx.control).map_err(|error| error.at(place))
     }
 
     /// An output's shape for these arguments, without running the body. A data-dependent size is as declared, or 0.

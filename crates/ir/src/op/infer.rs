@@ -41,7 +41,8 @@ pub fn missing_input(index: usize) -> Error {
     err!(Invalid, "it lacks input {index}")
 }
 
-pub(super) fn ints_of(tensor: &Tensor) -> Result<Ints> {
+/// A tensor's elements as integers.
+pub fn ints_of(tensor: &Tensor) -> Result<Ints> {
     // Shape rules copy the elements into a few lists of `Dim`.
     ensure_memory(tensor.len(), 4 * size_of::<Dim>())?;
     Ok(tensor.cast(DType::I64)?.as_slice::<i64>()?.into())
@@ -121,11 +122,15 @@ impl<'a> Infer<'a> {
 
     /// The one element of an input, as a symbolic integer. The name is for messages.
     pub fn one_dim(&self, input: usize, name: &str) -> Result<Dim> {
-        match self.fact(input)?.count() {
-            Some(1) => Ok(self.dims(input)?[0].clone()),
-            Some(count) => bail!(Invalid, "{name} has {count} elements, not one"),
-            None => Ok(Dim::Unknown),
-        }
+        self.check_one_element(input, name)?;
+        if self.fact(input)?.count().is_some() { Ok(self.dims(input)?[0].clone()) } else { Ok(Dim::Unknown) }
+    }
+
+    /// Fails if an input is there, and is known not to have exactly one element.
+    pub fn check_one_element(&self, input: usize, name: &str) -> Result<()> {
+        let count = self.fact(input).ok().and_then(Fact::count).unwrap_or(1);
+        ensure!(count == 1, "{name} has {count} elements, not one");
+        Ok(())
     }
 
     /// Whether `low <= high`. If neither answer can be proved, assumes so where assumptions are allowed.

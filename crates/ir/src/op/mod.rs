@@ -21,9 +21,8 @@ pub use axes::{around_axis, broadcast_shapes, resolve_axes, resolve_axis, transp
 pub use body::{Body, BodyPlan};
 pub use evaluate::{InferredOutputs, evaluate, evaluate_until};
 pub use fact::{Contents, Fact};
-pub use infer::{Assumption, Infer, Ints, missing_input, undetermined};
-pub use run::Movable;
-pub use run::{Allocator, OutputType, Run};
+pub use infer::{Assumption, Infer, Ints, ints_of, missing_input, undetermined};
+pub use run::{Allocator, Movable, OutputType, Run};
 
 pub use crate::with_movable;
 use sardonyx_graph::{Dim, Dims};
@@ -39,6 +38,12 @@ use crate::program::{Program, ValueId};
 
 /// The outputs of a node.
 pub type Values = SmallVec<[ValueId; 2]>;
+
+impl From<ValueId> for Values {
+    fn from(only: ValueId) -> Self {
+        smallvec::smallvec![only]
+    }
+}
 
 /// Lowers an operator into a program. An [`Op`] adds itself; any other operator adds the ops that it lowers to.
 pub trait Lower {

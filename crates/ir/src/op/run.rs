@@ -1,5 +1,6 @@
 //! Kernel execution: the context that [`Op::run`] reads its inputs from and allocates its outputs through.
 
+use std::ops::Range;
 use std::sync::Weak;
 
 use bytemuck::Pod;
@@ -65,7 +66,7 @@ impl<'a> Run<'a> {
 
     #[inline]
     pub fn value(&self, input: usize) -> Result<&'a Value> {
-        self.inputs.get(input).copied().flatten().ok_or_else(|| super::infer::missing_input(input))
+        self.inputs.get(input).copied().flatten().ok_or_else(|| missing_input(input))
     }
 
     #[inline]
@@ -80,7 +81,16 @@ impl<'a> Run<'a> {
 
     /// An input's elements as integers.
     pub fn ints(&self, input: usize) -> Result<Ints> {
-        super::infer::ints_of(self.input(input)?)
+        ints_of(self.input(input)?)
+    }
+
+    pub fn optional_ints(&self, input: usize) -> Result<Option<Ints>> {
+        self.optional(input).map(ints_of).transpose()
+    }
+
+    /// Clones of a range of inputs.
+    pub fn values(&self, inputs: Range<usize>) -> Result<Vec<Value>> {
+        inputs.map(|input| self.value(input).cloned()).collect()
     }
 
     #[inline]
@@ -141,6 +151,11 @@ impl<'a> Run<'a> {
     pub fn set(&mut self, output: usize, value: impl Into<Value>) -> Result<()> {
         self.outputs[output] = Some(value.into());
         Ok(())
+    }
+
+    /// Sets every output, in order.
+    pub fn set_all(&mut self, outputs: impl IntoIterator<Item: Into<Value>>) -> Result<()> {
+        outputs.into_iter().enumerate().try_for_each(|(index, output)| self.set(index, output))
     }
 
     /// Makes the one output a view of the first input, from the element at `start` on.

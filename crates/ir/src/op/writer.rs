@@ -60,16 +60,19 @@ impl<T: ToArg + ?Sized> ToArg for &T {
 /// Emits a node, given in its form at the newest opset, and returns the name of its output.
 ///
 /// Example: `op!(to, Gather(x, [0, 2]; axis = 1))`. `..list` passes a whole list of inputs, and a computed
-/// operator name goes in parentheses.
+/// operator name goes in parentheses. `op!(to, Split(..list) => count)` returns the names of several outputs.
 #[macro_export]
 macro_rules! op {
     (@name ($name:expr)) => { $name };
     (@name $name:ident) => { stringify!($name) };
-    ($to:expr, $op:tt(..$inputs:expr $(; $($key:ident = $value:expr),+)?)) => {{
+    ($to:expr, $op:tt(..$inputs:expr $(; $($key:ident = $value:expr),+)?) => $count:expr) => {{
         let inputs = $inputs.iter().map($crate::ToArg::to_arg).collect();
         let attributes = vec![$($(::sardonyx_graph::Attribute::new(stringify!($key), $value.into())),+)?];
-        $to.write($crate::op!(@name $op), inputs, attributes, 1).map(|mut outputs| outputs.remove(0))
+        $to.write($crate::op!(@name $op), inputs, attributes, $count)
     }};
+    ($to:expr, $op:tt(..$($arguments:tt)+)) => {
+        $crate::op!($to, $op(..$($arguments)+) => 1).map(|mut outputs| outputs.remove(0))
+    };
     ($to:expr, $op:tt($($input:expr),+ $(; $($key:ident = $value:expr),+)?)) => {
         $crate::op!($to, $op(..[$($crate::ToArg::to_arg(&$input)),+] $(; $($key = $value),+)?))
     };

@@ -14,6 +14,10 @@ pub(super) type ConstantKey = (DType, Shape, SmallVec<[u8; 32]>);
 /// Equal constants up to this many bytes are interned, so that CSE can merge the nodes that use them.
 const SMALL_CONSTANT: usize = 64;
 
+/// A list of values, or of optional values.
+pub trait IntoInputs: IntoIterator<Item: Into<Option<ValueId>>> {}
+impl<I: IntoIterator<Item: Into<Option<ValueId>>>> IntoInputs for I {}
+
 impl Program {
     pub fn add_input(&mut self, fact: Fact) -> ValueId {
         let value = self.add_value(fact, None);
@@ -54,13 +58,14 @@ impl Program {
         self.constant(Tensor::vector(values.into_iter().collect()))
     }
 
-    /// Lowers an operator into the program, and returns its first output.
-    pub fn add<I>(&mut self, operator: impl Lower, inputs: I) -> Result<ValueId>
-    where
-        I: IntoIterator<Item: Into<Option<ValueId>>>,
-    {
-        let outputs = Box::new(operator).lower(self, &inputs.into_iter().collect())?;
-        outputs.first().copied().ok_or_else(|| err!(Invalid, "it has no output"))
+    /// Lowers an operator into the program, and returns its outputs.
+    pub fn add_all(&mut self, op: impl Lower, inputs: impl IntoInputs) -> Result<Values> {
+        Box::new(op).lower(self, &inputs.into_iter().collect())
+    }
+
+    /// Like [`add_all`](Self::add_all), but returns only the first output.
+    pub fn add(&mut self, op: impl Lower, inputs: impl IntoInputs) -> Result<ValueId> {
+        self.add_all(op, inputs)?.first().copied().ok_or_else(|| err!(Invalid, "it has no output"))
     }
 
     pub fn cast(&mut self, value: ValueId, dtype: DType) -> Result<ValueId> {
@@ -73,6 +78,10 @@ impl Program {
     /// Casts a float16 or bfloat16 value to float32. Any other value is returned unchanged.
     pub fn widen(&mut self, value: ValueId) -> Result<ValueId> {
         if self.dtype(value).is_half() { self.cast(value, DType::F32) } else { Ok(value) }
+    }
+
+    pub fn widen_all(&mut self, inputs: &Inputs) -> Result<Inputs> {
+        inputs.0.iter().map(|input| input.map(|input| self.widen(input)).transpose()).collect()
     }
 
     pub fn add_node(&mut self, op: Arc<dyn Op>, mut inputs: Inputs) -> Result<Values> {
@@ -103,13 +112,9 @@ impl Program {
         if changes_nothing {
             Ok(smallvec![inputs.get(0)?])
         } else if widens {
-            let wide = inputs.0.iter().map(|input| input.map(|input| self.widen(input)).transpose());
-            let wide = wide.collect::<Result<_>>()?;
-            self.add_node(op, wide)?
-                .into_iter()
-                .zip(outputs)
-                .map(|(wide, fact)| self.cast(wide, fact.dtype))
-                .collect()
+            let wide = self.widen_all(&inputs)?;
+            let results = self.add_node(op, wide)?.into_iter().zip(outputs);
+            results.map(|(wide, fact)| self.cast(wide, fact.dtype)).collect()
         } else if !outputs.is_empty() && outputs.iter().all(|fact| fact.weight().is_some()) {
             let constants: Values =
                 outputs.iter().filter_map(|fact| Some(self.constant(fact.weight()?.clone()))).collect();

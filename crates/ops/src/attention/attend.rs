@@ -1,13 +1,10 @@
 //! The steps of scaled dot-product attention. All values are `[batch, head, position, feature]`.
 
-use sardonyx_kernels::pointwise::UnaryFn;
-
 use super::heads;
 use crate::linear::MatMul;
 use crate::movement::Transpose;
 use crate::normalize::softmax_along;
 use crate::prelude::*;
-use crate::shape::Require;
 
 /// `Q K^T` times `scale`, which defaults to `1 / sqrt(head size)`.
 pub fn scores(to: &mut Program, queries: ValueId, keys: ValueId, scale: Option<f32>) -> Result<ValueId> {
@@ -34,9 +31,7 @@ pub fn capped(to: &mut Program, scores: ValueId, cap: f32) -> Result<ValueId> {
 }
 
 pub fn biased(to: &mut Program, scores: ValueId, bias: Option<ValueId>) -> Result<ValueId> {
-    let Some(bias) = bias else { return Ok(scores) };
-    let scores = to.add(Require::Broadcasts("its mask"), [scores, bias])?;
-    to.plus(scores, bias)
+    to.add_bias(scores, bias, Require::Broadcasts("its mask"))
 }
 
 pub fn probabilities(to: &mut Program, scores: ValueId) -> Result<ValueId> {

@@ -1,10 +1,9 @@
 use super::cache::Append;
 use super::mask::{AttentionWindow, lengthened, padding_bias};
 use super::rotary::{look_up, positions_from, rotate};
-use super::{attend, count, heads, narrowed, nonzero_scale, refuse, widened};
+use super::{attend, count, heads, narrowed, nonzero_scale, refuse};
 use crate::normalize::root_mean_square_norm;
 use crate::prelude::*;
-use crate::sizes;
 
 pub(crate) const OPERATORS: &[Operator] =
     &[operator::<GroupQueryAttention>("GroupQueryAttention").in_domain(MICROSOFT).mixes(mixes_all_but_batch)];
@@ -140,7 +139,7 @@ impl GroupQueryAttention {
 
 impl Lower for GroupQueryAttention {
     fn lower(self: Box<Self>, to: &mut Program, narrow: &Inputs) -> Result<Values> {
-        let (dtype, inputs) = (to.dtype(narrow.get(0)?), widened(to, narrow)?);
+        let (dtype, inputs) = (to.dtype(narrow.get(0)?), to.widen_all(narrow)?);
         let [queries, keys, values] = self.parts(to, &inputs)?;
         let (count, last, longest) = (
             to.size_of(queries, 2)?,

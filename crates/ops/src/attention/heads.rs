@@ -1,9 +1,6 @@
 //! Splits `[batch, position, heads * features]` into `[batch, head, position, feature]`, and merges it back.
 
-use crate::Term;
 use crate::prelude::*;
-use crate::shape::Require;
-use crate::sizes;
 
 /// The sizes of a value that must have `N` axes.
 pub fn sizes_of<const N: usize>(to: &mut Program, x: ValueId, name: &'static str) -> Result<[ValueId; N]> {

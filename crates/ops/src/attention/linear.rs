@@ -1,70 +1,48 @@
 use std::iter::zip;
 use std::sync::{Mutex, PoisonError};
 
-use sardonyx_graph::Attribute;
-use sardonyx_kernels::pointwise::UnaryFn;
-use smallvec::smallvec;
-
 use super::{count, heads, nonzero_scale};
 use crate::prelude::*;
-use crate::sizes;
 
 pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<LinearAttention>("LinearAttention").mixes(mixes_all_but_batch)];
+    &[composite("LinearAttention", linear_attention).mixes(mixes_all_but_batch)];
 
 /// Linear attention: each head has a state matrix, which every token decays and then adds to.
 /// Inputs: Q, K, V, and optionally the initial state, the logarithm of the decay, and the update rate `beta`.
-pub struct LinearAttention {
-    /// The numbers of query heads, of key heads, and of value (and state) heads.
-    heads: [i64; 3],
-    scale: Option<f32>,
-    keeps_all_states: bool,
-}
-
-impl Read for LinearAttention {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let rules = [
-            ("gated_delta", [true, true]),
-            ("linear", [false, false]),
-            ("gated", [true, false]),
-            ("delta", [false, true]),
-        ];
-        let needs = node.choice("update_rule", &rules)?;
-        for ((input, name), needed) in zip([(4, "decay"), (5, "beta")], needs) {
-            ensure!(
-                node.has_input(input) == needed,
-                "its update_rule {} {name}",
-                if needed { "needs" } else { "takes no" }
-            );
-        }
-        // `chunk_size` is a tuning hint that changes no result.
-        node.int("chunk_size")?;
-        let (queries, keys) = (node.required("q_num_heads", count)?, node.required("kv_num_heads", count)?);
-        let values = node.int("v_num_heads")?.unwrap_or(0);
-        let fits = if values == 0 {
-            queries % keys == 0
-        } else {
-            queries == keys && values > 0 && values % keys == 0
-        };
-        ensure!(fits, "it cannot have {queries} heads of queries, {keys} of keys and {values} of values");
-        Ok(Self {
-            heads: [queries, keys, values.max(keys)],
-            scale: nonzero_scale(node)?,
-            keeps_all_states: node.has_output(2),
-        })
+fn linear_attention(node: &mut NodeReader) -> Result<Lowering> {
+    let rules = [
+        ("gated_delta", [true, true]),
+        ("linear", [false, false]),
+        ("gated", [true, false]),
+        ("delta", [false, true]),
+    ];
+    let needs = node.choice("update_rule", &rules)?;
+    for ((input, name), needed) in zip([(4, "decay"), (5, "beta")], needs) {
+        ensure!(
+            node.has_input(input) == needed,
+            "its update_rule {} {name}",
+            if needed { "needs" } else { "takes no" }
+        );
     }
-}
-
-impl Lower for LinearAttention {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+    // `chunk_size` is a tuning hint that changes no result.
+    node.int("chunk_size")?;
+    let (queries, keys) = (node.required("q_num_heads", count)?, node.required("kv_num_heads", count)?);
+    let values = node.int("v_num_heads")?.unwrap_or(0);
+    let fits =
+        if values == 0 { queries % keys == 0 } else { queries == keys && values > 0 && values % keys == 0 };
+    ensure!(fits, "it cannot have {queries} heads of queries, {keys} of keys and {values} of values");
+    let (query_heads, key_heads, value_heads) = (queries, keys, values.max(keys));
+    let scale = nonzero_scale(node)?;
+    let keeps_all_states = node.has_output(2);
+    lowering(move |to, inputs| {
         let mut by_heads = |input: usize, count: i64| {
             to.cast(inputs.get(input)?, DType::F32).and_then(|x| heads::split(to, x, count))
         };
         let (mut queries, keys, values) =
-            (by_heads(0, self.heads[0])?, by_heads(1, self.heads[1])?, by_heads(2, self.heads[2])?);
-        let decay = inputs.optional(4).map(|_| by_heads(4, self.heads[2])).transpose()?;
+            (by_heads(0, query_heads)?, by_heads(1, key_heads)?, by_heads(2, value_heads)?);
+        let decay = inputs.optional(4).map(|_| by_heads(4, value_heads)).transpose()?;
         let keys = heads::repeat(to, keys, values)?;
-        if self.heads[2] > self.heads[0] {
+        if value_heads > query_heads {
             queries = heads::repeat(to, queries, values)?;
         }
         let ([batch, count, time, features], width) =
@@ -81,12 +59,11 @@ impl Lower for LinearAttention {
         });
         let operands =
             [Some(queries), Some(keys), Some(values), Some(state), Some(decay), rates.transpose()?];
-        let results = Box::new(Recur { keeps_all_states: self.keeps_all_states })
-            .lower(to, &operands.into_iter().collect())?;
+        let results = to.add_all(Recur { keeps_all_states }, operands)?;
 
         let features = to.cast(features, DType::F32)?;
         let root = to.map(UnaryFn::Sqrt, features)?;
-        let scaled = match self.scale {
+        let scaled = match scale {
             Some(scale) => to.times(results[0], scale)?,
             None => to.over(results[0], root)?,
         };
@@ -98,7 +75,7 @@ impl Lower for LinearAttention {
             to.cast(results[1], state_dtype)?,
             to.cast(all_states, state_dtype)?
         ])
-    }
+    })
 }
 
 /// The primitive op of [`LinearAttention`], on inputs split into heads and with a decay per key feature. Several
@@ -146,7 +123,7 @@ impl Op for Recur {
         threads.try_for_each(parts.len(), |head| {
             run_head(cx, head, parts.len(), &mut parts[head].lock().unwrap_or_else(PoisonError::into_inner))
         })?;
-        outputs.into_iter().enumerate().try_for_each(|(index, output)| cx.set(index, output))
+        cx.set_all(outputs)
     }
 
     fn output_count(&self) -> usize {
@@ -164,15 +141,14 @@ impl Op for Recur {
             .into_iter()
             .chain([keys, values, decays].map(|x| (x.clone(), vec![2, 0, 1, 3])))
             .chain(rates.iter().map(|x| (x.clone(), vec![2, 0, 1])));
-        let mut operands = vec![state.to_arg()];
+        let mut operands = vec![state.clone()];
         let mut facts = vec![Fact::tensor(DType::F32, Some(Dims::from_elem(Dim::Unknown, 4)))];
         for (x, permutation) in by_time {
             facts.push(Fact::tensor(DType::F32, Some(Dims::from_elem(Dim::Unknown, permutation.len() - 1))));
-            operands.push(op!(to, Transpose(x; perm = permutation))?.to_arg());
+            operands.push(op!(to, Transpose(x; perm = permutation))?);
         }
         let body = to.subgraph(&facts, &mut write_token)?;
-        let scanned = Attribute::new("num_scan_inputs", (facts.len() as i64 - 1).into());
-        let outputs = to.write("Scan", operands, vec![Attribute::new("body", body.into()), scanned], 3)?;
+        let outputs = op!(to, Scan(..operands; body = body, num_scan_inputs = facts.len() as i64 - 1) => 3)?;
         let results = op!(to, Transpose(outputs[1]; perm = vec![1i64, 2, 3, 0, 4]))?;
         let shape = op!(to, Concat(op!(to, Gather(shape, [0, 1, 2]))?, op!(to, Shape(values; start = 3))?; axis = 0))?;
         let all_states = op!(to, Transpose(outputs[2]; perm = vec![1i64, 2, 0, 3, 4]))?;
@@ -231,11 +207,9 @@ fn run_head(
             let (query, result) = (&queries[token * features..], &mut results[token * width..][..width]);
             zip(state.chunks_exact(width), query).for_each(|(row, query)| add(result, *query, row));
         }
-        all_states
-            .chunks_exact_mut(state.len())
-            .nth(token)
-            .into_iter()
-            .for_each(|kept| kept.copy_from_slice(state));
+        if let Some(kept) = all_states.chunks_exact_mut(state.len()).nth(token) {
+            kept.copy_from_slice(state);
+        }
     }
     Ok(())
 }

@@ -1,9 +1,7 @@
 //! Attention masks (causal, sliding window and padding), as additive biases on the scores.
 
-use crate::Term;
 use crate::movement::Pad;
 use crate::prelude::*;
-use crate::sizes;
 
 /// How many keys before and after its own position a query sees. `None` is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! ONNX Runtime's Attention and QAttention.
 
 use super::multi_head::Settings;
-use super::{heads, narrowed, refuse, widened};
+use super::{heads, narrowed, refuse};
 use crate::linear::{MatMul, MatMulInteger};
 use crate::prelude::*;
 
@@ -60,7 +60,7 @@ impl MergedAttention {
 impl Lower for MergedAttention {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let dtype = to.dtype(inputs.get(if self.is_quantized { 2 } else { 0 })?);
-        let inputs = widened(to, inputs)?;
+        let inputs = to.widen_all(inputs)?;
         let columns = to.known_size(inputs.get(1)?, 1)? as i64;
         let [q, k, v] = self.widths.unwrap_or([columns / 3; 3]);
         ensure!(

@@ -38,11 +38,6 @@ fn refuse(is_used: bool, what: &str) -> Result<()> {
     if is_used { Err(err!(Unsupported, "{what} is not supported")) } else { Ok(()) }
 }
 
-/// The inputs, with 16-bit floats as `f32`.
-fn widened(to: &mut Program, inputs: &Inputs) -> Result<Inputs> {
-    inputs.0.iter().map(|input| input.map(|input| to.widen(input)).transpose()).collect()
-}
-
 fn narrowed(to: &mut Program, outputs: impl IntoIterator<Item = ValueId>, dtype: DType) -> Result<Values> {
     outputs.into_iter().map(|output| to.cast(output, dtype)).collect()
 }

@@ -1,5 +1,5 @@
 use super::mask::{AttentionWindow, padding_bias, positions};
-use super::{attend, count, heads, narrowed, nonzero_scale, refuse, widened};
+use super::{attend, count, heads, narrowed, nonzero_scale, refuse};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] =
@@ -94,7 +94,7 @@ impl MultiHeadAttention {
 
 impl Lower for MultiHeadAttention {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (dtype, inputs) = (to.dtype(inputs.get(0)?), widened(to, inputs)?);
+        let (dtype, inputs) = (to.dtype(inputs.get(0)?), to.widen_all(inputs)?);
         let (mut parts, mut start) = ([inputs.get(0)?; 3], to.scalar(0.0, DType::I64)?);
         for (index, part) in parts.iter_mut().enumerate() {
             let (x, lacks_bias) = self.part(to, &inputs, index)?;
@@ -104,7 +104,7 @@ impl Lower for MultiHeadAttention {
             *part = x;
             if let Some(bias) = inputs.optional(3).filter(|_| lacks_bias) {
                 let own = to.slice(bias, 0, start, end)?;
-                let own = to.reshape(own, crate::sizes![self.0.heads, 1, features])?;
+                let own = to.reshape(own, sizes![self.0.heads, 1, features])?;
                 *part = to.plus(x, own)?;
             }
             start = end;

@@ -1,9 +1,5 @@
-use smallvec::smallvec;
-
-use super::{heads, refuse, widened};
+use super::{heads, refuse};
 use crate::prelude::*;
-use crate::shape::Require;
-use crate::sizes;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<RotaryEmbedding>("RotaryEmbedding"),
@@ -91,7 +87,7 @@ impl RotaryEmbedding {
 
 impl Lower for RotaryEmbedding {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (dtype, inputs) = (to.dtype(inputs.get(0)?), widened(to, inputs)?);
+        let (dtype, inputs) = (to.dtype(inputs.get(0)?), to.widen_all(inputs)?);
         let given = inputs.get(0)?;
         let count = to.size_of(given, -2)?;
         let [mut cos, sin] = self.angles(to, &inputs, count)?;

@@ -1,9 +1,6 @@
-use smallvec::smallvec;
-
 use super::mask::{self, AttentionWindow};
-use super::{attend, count, heads, widened};
+use super::{attend, count, heads};
 use crate::prelude::*;
-use crate::reduce::Reduction;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Attention>("Attention")
     .mixes(mixes_all_but_batch)
@@ -90,7 +87,7 @@ fn given_bias(to: &mut Program, mask: ValueId, scores: ValueId) -> Result<ValueI
 
 impl Lower for Attention {
     fn lower(self: Box<Self>, to: &mut Program, narrow: &Inputs) -> Result<Values> {
-        let (dtype, inputs) = (to.dtype(narrow.get(0)?), widened(to, narrow)?);
+        let (dtype, inputs) = (to.dtype(narrow.get(0)?), to.widen_all(narrow)?);
         let queries = self.by_heads(to, inputs.get(0)?, 0)?;
         let (keys, values) = (self.by_heads(to, narrow.get(1)?, 1)?, self.by_heads(to, narrow.get(2)?, 1)?);
         let present =

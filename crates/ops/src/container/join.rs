@@ -1,5 +1,4 @@
-use sardonyx_kernels::Cpu;
-use sardonyx_tensor::{Shape, Value};
+use sardonyx_tensor::Shape;
 
 use super::items_of;
 use crate::movement::Concat;

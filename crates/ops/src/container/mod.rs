@@ -9,7 +9,6 @@ pub(crate) mod sequence;
 pub(crate) mod split;
 
 pub(crate) use join::join;
-use sardonyx_tensor::Value;
 
 use crate::prelude::*;
 
@@ -18,4 +17,10 @@ pub(crate) fn items_of(value: &Value) -> Result<&[Value]> {
         Value::Sequence(sequence) => Ok(sequence.items()),
         other => bail!(Invalid, "it takes a sequence, not {}", other.describe()),
     }
+}
+
+/// The one element of an input. The name is for messages.
+pub(crate) fn only_element<T: Copy>(elements: &[T], name: &str) -> Result<T> {
+    ensure!(elements.len() == 1, "its {name} has {} elements, but needs one", elements.len());
+    Ok(elements[0])
 }

@@ -1,7 +1,4 @@
-use std::borrow::Cow;
-
-use sardonyx_graph::{AttributeValue, Type};
-use sardonyx_tensor::Value;
+use sardonyx_graph::Type;
 
 use crate::prelude::*;
 
@@ -54,10 +51,6 @@ impl Op for Optional {
             (Self::GetElement, None) => bail!(Invalid, "its optional is empty"),
             _ => cx.set(0, held.unwrap_or(&Value::None)),
         }
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "Optional".into()
     }
 }
 

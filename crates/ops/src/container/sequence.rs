@@ -1,8 +1,4 @@
-use std::borrow::Cow;
-
-use sardonyx_tensor::Value;
-
-use super::items_of;
+use super::{items_of, only_element};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -41,11 +37,8 @@ impl Read for Sequence {
 
 /// Resolves the position given by `input`. `last` is both the default and the highest valid position.
 fn position(cx: &Run, input: usize, len: usize, last: Option<usize>) -> Result<usize> {
-    let asked = match cx.optional(input).map(|_| cx.ints(input)).transpose()?.as_deref() {
-        None => last.map_or(-1, |last| last as i64),
-        Some(&[position]) => position,
-        Some(all) => bail!(Invalid, "its position has {} elements, but needs one", all.len()),
-    };
+    let asked = cx.optional_ints(input)?.map(|all| only_element(&all, "position")).transpose()?;
+    let asked = asked.unwrap_or(last.map_or(-1, |last| last as i64));
     let position = usize::try_from(if asked < 0 { asked.saturating_add(len as i64) } else { asked }).ok();
     position
         .filter(|&position| Some(position) <= last)
@@ -77,11 +70,9 @@ impl Op for Sequence {
             Self::Length => return cx.set(0, Tensor::scalar(len as i64)),
             Self::At => return cx.set(0, &items[position(cx, 1, len, last)?]),
             Self::Empty(_) => Vec::new(),
-            Self::Construct => {
-                (0..cx.input_count()).map(|input| cx.value(input).cloned()).collect::<Result<_>>()?
-            }
+            Self::Construct => cx.values(0..cx.input_count())?,
             Self::Insert => {
-                ensure_memory(len, size_of::<sardonyx_tensor::Value>())?;
+                ensure_memory(len, size_of::<Value>())?;
                 let (before, after) = items.split_at(position(cx, 2, len, Some(len))?);
                 [before, std::slice::from_ref(cx.value(1)?), after].concat()
             }

@@ -1,4 +1,4 @@
-use sardonyx_tensor::{Sequence, Shape, Value};
+use sardonyx_tensor::{Sequence, Shape};
 
 use crate::movement::Split;
 use crate::prelude::*;

@@ -2,9 +2,6 @@
 
 use std::ops::Range;
 
-use sardonyx_graph::TypeKind;
-use sardonyx_tensor::Value;
-
 use crate::container::join;
 use crate::prelude::*;
 
@@ -31,13 +28,10 @@ pub fn read_body(
         }
         if is_settled {
             // A value that enters as an optional may leave as the optional's element.
-            let result = |(index, fact): (usize, &Fact)| match body
-                .output(first_output + index)
-                .container
-                .as_deref()
+            let result = |(index, fact): (usize, &Fact)| match body.output(first_output + index).is_optional()
             {
-                Some(ty) if matches!(ty.kind, TypeKind::Optional(_)) => fact.clone(),
-                _ => fact.unwrapped(),
+                true => fact.clone(),
+                false => fact.unwrapped(),
             };
             let results = inputs[carried].iter().enumerate().map(result).collect();
             return Ok((body, results));
@@ -48,7 +42,7 @@ pub fn read_body(
 
 /// The fact of a scan output: `count` items stacked along a new axis.
 pub fn scan_output_fact(item: &Fact, count: Dim, axis: i64) -> Result<Fact> {
-    ensure!(item.container.is_none(), "only tensors can be piled up, not {}", item.to_type());
+    ensure!(item.container.is_none(), "a scan output must be a tensor, not {}", item.to_type());
     let mut fact = item.portable();
     if let Some(shape) = &mut fact.shape {
         shape.insert(resolve_axis(axis, shape.len() + 1)?, count);
@@ -57,7 +51,7 @@ pub fn scan_output_fact(item: &Fact, count: Dim, axis: i64) -> Result<Fact> {
 }
 
 /// Stacks the per-iteration values of a body's output into a scan output. There may have been no iterations.
-pub fn pile(
+pub fn stack(
     cx: &Run,
     body: &Body,
     output: usize,

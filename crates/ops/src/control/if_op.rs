@@ -1,11 +1,7 @@
 //! If, and its gradient.
 
-use std::sync::Arc;
-
-use sardonyx_tensor::ErrorKind;
-
 use super::gradient::{body, captures_requiring_grad};
-use super::{set_all, truth_of};
+use super::truth_of;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<If>("If").gradient(backward)];
@@ -55,7 +51,7 @@ impl Op for If {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let body = self.taken(truth_of(cx.value(0)?)?)?;
         let outputs = body.run(&body.arguments(cx, [])?, cx.control)?;
-        set_all(cx, outputs)
+        cx.set_all(outputs)
     }
 
     fn output_count(&self) -> usize {
@@ -82,13 +78,10 @@ impl Op for If {
 fn backward(cx: &mut Backward) -> Result<()> {
     let (node, wrt) = (cx.node, captures_requiring_grad(cx));
     let seeds: Vec<_> = (0..node.outputs.len()).map(|output| cx.nonzero_output_grad(output)).collect();
-    let mut attributes = Vec::new();
-    for name in ["then_branch", "else_branch"] {
-        let graph = cx.subgraph(&[], &mut |to, _| to.differentiate(body(node, name)?, &[], &seeds, &wrt))?;
-        attributes.push(Attribute::new(name, graph.into()));
-    }
-    let condition = cx.input(0).to_arg();
-    let gradients = cx.write("If", vec![condition], attributes, wrt.len())?;
+    let mut branch =
+        |name| cx.subgraph(&[], &mut |to, _| to.differentiate(body(node, name)?, &[], &seeds, &wrt));
+    let (yes, no) = (branch("then_branch")?, branch("else_branch")?);
+    let gradients = op!(cx, If(..[cx.input(0)]; then_branch = yes, else_branch = no) => wrt.len())?;
     wrt.into_iter()
         .zip(gradients)
         .try_for_each(|(name, term)| cx.reshape_like(&term, name).map(|term| cx.add_grad(name, term)))

@@ -1,11 +1,10 @@
 //! The Loop operator.
 
-use std::sync::Arc;
+use sardonyx_tensor::Shape;
 
-use sardonyx_tensor::{Shape, Value};
-
-use super::carried::{pile, read_body, scan_output_fact};
-use super::{set_all, truth_of};
+use super::carried::{read_body, scan_output_fact, stack};
+use super::truth_of;
+use crate::container::only_element;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Loop>("Loop")
@@ -52,50 +51,39 @@ impl Read for Loop {
 impl Op for Loop {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         for output in 0..self.output_count() {
-            let piled = || scan_output_fact(self.body.output(output + 1), Dim::Unknown, 0);
-            cx.set_fact(output, self.carried.get(output).cloned().map_or_else(piled, Ok)?);
+            let stacked = || scan_output_fact(self.body.output(output + 1), Dim::Unknown, 0);
+            cx.set_fact(output, self.carried.get(output).cloned().map_or_else(stacked, Ok)?);
         }
         Ok(())
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let most = match cx.optional(0).map(|_| cx.ints(0)).transpose()?.as_deref() {
-            None => None,
-            Some(&[most]) => Some(most),
-            Some(all) => bail!(Invalid, "its trip count has {} elements, but needs one", all.len()),
-        };
+        let most = cx.optional_ints(0)?.map(|all| only_element(&all, "trip count")).transpose()?;
         let mut condition = cx.value(1).map_or(Ok(true), truth_of)?;
         let count = self.carried.len();
-        let first = (2..2 + count).map(|input| cx.value(input).cloned()).collect::<Result<Vec<_>>>()?;
+        let first = cx.values(2..2 + count)?;
         let mut arguments = self.body.arguments(cx, [Value::None, Value::None].into_iter().chain(first))?;
-        let mut piles = vec![Vec::new(); self.output_count() - count];
-        for turn in 0..most.unwrap_or(i64::MAX) {
+        let mut scanned = vec![Vec::new(); self.output_count() - count];
+        for iteration in 0..most.unwrap_or(i64::MAX) {
             // The standard ignores the body's condition if the node has no condition input. ONNX Runtime does not,
             // and exporters rely on that for `break`.
             if !condition {
                 break;
             }
-            cx.control.check()?;
-            arguments[0] = Tensor::new(&self.shapes[0], vec![turn])?.into();
+
+            arguments[0] = Tensor::new(&self.shapes[0], vec![iteration])?.into();
             arguments[1] = Tensor::new(&self.shapes[1], vec![condition])?.into();
-            let outputs = self
-                .body
-                .run(&arguments, cx.control)
-                .map_err(|error| error.at(format_args!("turn {turn}")))?;
+            let outputs = self.body.iterate(cx, &arguments, format_args!("iteration {iteration}"))?;
             condition = truth_of(&outputs[0])?;
             let mut outputs = outputs.into_iter().skip(1);
-            arguments[2..2 + count]
-                .iter_mut()
-                .zip(&mut outputs)
-                .for_each(|(argument, output)| *argument = output);
-            piles.iter_mut().zip(outputs).try_for_each(|(pile, output)| push_value(pile, output))?;
+            arguments[2..2 + count].iter_mut().zip(&mut outputs).for_each(|(old, new)| *old = new);
+            scanned.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }
-        let piled = piles
-            .iter()
-            .enumerate()
-            .map(|(index, items)| pile(cx, &self.body, 1 + count + index, &arguments, items, 0));
-        let piled = piled.collect::<Result<Vec<_>>>()?;
-        set_all(cx, arguments.drain(2..2 + count).chain(piled.into_iter().map(Value::from)))
+        let mut results = arguments[2..2 + count].to_vec();
+        for (index, items) in scanned.iter().enumerate() {
+            results.push(stack(cx, &self.body, 1 + count + index, &arguments, items, 0)?.into());
+        }
+        cx.set_all(results)
     }
 
     fn output_count(&self) -> usize {

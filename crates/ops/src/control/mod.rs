@@ -7,19 +7,11 @@ pub(crate) mod loop_op;
 pub(crate) mod scan;
 pub(crate) mod sequence_map;
 
-use sardonyx_tensor::Value;
-
+use crate::container::only_element;
 use crate::prelude::*;
 
 fn truth_of(condition: &Value) -> Result<bool> {
-    match condition.as_tensor()?.as_slice::<bool>()? {
-        [truth] => Ok(*truth),
-        all => bail!(Invalid, "its condition has {} elements, but needs one", all.len()),
-    }
-}
-
-fn set_all(cx: &mut Run, outputs: impl IntoIterator<Item = Value>) -> Result<()> {
-    outputs.into_iter().enumerate().try_for_each(|(index, output)| cx.set(index, output))
+    only_element(condition.as_tensor()?.as_slice()?, "condition")
 }
 
 fn facts(cx: &Rewrite, names: &[String]) -> Result<Vec<Fact>> {

@@ -1,8 +1,5 @@
-use std::sync::Arc;
+use sardonyx_tensor::Sequence;
 
-use sardonyx_tensor::{Sequence, Value};
-
-use super::set_all;
 use crate::container::items_of;
 use crate::prelude::*;
 
@@ -35,16 +32,10 @@ impl Op for SequenceMap {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let given = (0..cx.input_count() - self.body.captures)
-            .map(|input| cx.value(input))
-            .collect::<Result<Vec<_>>>()?;
-        let (count, mut arguments) =
-            (items_of(cx.value(0)?)?.len(), self.body.arguments(cx, given.iter().copied().cloned())?);
-        let sequences: Vec<_> = given
-            .iter()
-            .enumerate()
-            .filter_map(|(input, value)| Some((input, items_of(value).ok()?)))
-            .collect();
+        let given = cx.values(0..cx.input_count() - self.body.captures)?;
+        let (count, mut arguments) = (items_of(cx.value(0)?)?.len(), self.body.arguments(cx, given.clone())?);
+        let sequence = |(input, value)| Some((input, items_of(value).ok()?));
+        let sequences: Vec<(usize, _)> = given.iter().enumerate().filter_map(sequence).collect();
         for (input, items) in &sequences {
             ensure!(
                 items.len() == count,
@@ -54,15 +45,11 @@ impl Op for SequenceMap {
         }
         let mut results = vec![Vec::new(); self.output_count()];
         for index in 0..count {
-            cx.control.check()?;
             sequences.iter().for_each(|&(input, items)| arguments[input] = items[index].clone());
-            let outputs = self
-                .body
-                .run(&arguments, cx.control)
-                .map_err(|error| error.at(format_args!("item {index}")))?;
+            let outputs = self.body.iterate(cx, &arguments, format_args!("item {index}"))?;
             results.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }
-        set_all(cx, results.into_iter().map(|items| Value::Sequence(Sequence::new(items))))
+        cx.set_all(results.into_iter().map(|items| Value::Sequence(Sequence::new(items))))
     }
 
     fn output_count(&self) -> usize {
@@ -104,6 +91,6 @@ fn map_as_loop(cx: &mut Rewrite) -> Result<()> {
             carried[2..].iter().zip(&mapped).map(|(sequence, item)| op!(to, SequenceInsert(sequence, item)));
         [Ok(carried[1].clone())].into_iter().chain(grown).collect()
     })?;
-    let sequences = cx.write("Loop", operands, vec![Attribute::new("body", body.into())], outputs.len())?;
+    let sequences = op!(cx, Loop(..operands; body = body) => outputs.len())?;
     cx.replace_with(sequences)
 }

@@ -1,7 +1,4 @@
-use sardonyx_graph::AttributeValue;
-use sardonyx_kernels::Threads;
-use sardonyx_tensor::{PowerRounding, Rounding, TypeClass};
-use smallvec::smallvec;
+use sardonyx_tensor::PowerRounding;
 
 use crate::prelude::*;
 
@@ -12,7 +9,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
         .that(Properties::FIXES_TYPES)
         .simplifications(&[merge_casts])
         .that(Properties::IS_POINTWISE),
-    operator::<CastLike>("CastLike")
+    composite("CastLike", cast_like)
         .adapters(FLOAT8_ATTRIBUTES)
         .gradient(backward)
         .that(Properties::FIXES_TYPES),
@@ -106,20 +103,12 @@ pub(crate) fn cast_into(
 }
 
 /// Casts its first input to the type of its second.
-#[derive(Clone, Debug, PartialEq)]
-pub struct CastLike(pub Rounding);
-
-impl Read for CastLike {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        read_rounding(node).map(Self)
-    }
-}
-
-impl Lower for CastLike {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let cast = Cast { to: to.dtype(inputs.get(1)?), rounding: self.0, is_explicit: true };
-        Ok(smallvec![to.add(cast, [inputs.get(0)?])?])
-    }
+fn cast_like(node: &mut NodeReader) -> Result<Lowering> {
+    let rounding = read_rounding(node)?;
+    lowering(move |to, inputs| {
+        let cast = Cast { to: to.dtype(inputs.get(1)?), rounding, is_explicit: true };
+        to.add(cast, [inputs.get(0)?])
+    })
 }
 
 /// `saturate` and `round_mode` affect only the float8 types introduced with them, which older versions reject.

@@ -3,5 +3,5 @@
 pub(crate) mod bit_cast;
 pub(crate) mod cast;
 
-pub use cast::{Cast, CastLike};
+pub use cast::Cast;
 pub(crate) use cast::{cast_back, cast_into};

@@ -1,19 +1,15 @@
 //! Activations that are lowered to a few element-wise ops.
 
-use sardonyx_kernels::pointwise::UnaryFn;
-use smallvec::smallvec;
-
 use crate::prelude::*;
-use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Activation>("Celu").gradient(celu_backward),
     operator::<Activation>("Selu").adapters(&[up(6, spell_out_constants)]),
     operator::<Activation>("Shrink"),
     operator::<Activation>("Swish"),
-    operator::<Gated>("GeGLU"),
-    operator::<Gated>("SwiGLU"),
-    operator::<PRelu>("PRelu").adapters(&[up(7, without_slopes_by_channel)]).gradient(prelu_backward),
+    composite("GeGLU", gated),
+    composite("SwiGLU", gated),
+    composite("PRelu", prelu).adapters(&[up(7, without_slopes_by_channel)]).gradient(prelu_backward),
 ];
 
 #[derive(Clone, Copy)]
@@ -69,14 +65,17 @@ impl Activation {
                 to.select(is_low, raised, otherwise)
             }
             Self::Swish { alpha: 1.0 } => to.map(UnaryFn::Silu, x),
-            Self::Swish { alpha } => {
-                let scaled = to.times(x, alpha)?;
-                let gate = to.map(UnaryFn::Sigmoid, scaled)?;
-                to.times(x, gate)
-            }
+            Self::Swish { alpha } => swish(to, x, alpha),
             Self::Gelu(function) => to.map(function, x),
         }
     }
+}
+
+/// `x * sigmoid(alpha * x)`.
+pub fn swish(to: &mut Program, x: ValueId, alpha: f32) -> Result<ValueId> {
+    let scaled = to.scale(x, alpha)?;
+    let gate = to.map(UnaryFn::Sigmoid, scaled)?;
+    to.times(x, gate)
 }
 
 impl Lower for Activation {
@@ -89,52 +88,31 @@ impl Lower for Activation {
 }
 
 /// A gated linear unit: the activation of the first input, times the second input.
-pub struct Gated(Activation);
-
-impl Read for Gated {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Activation::read(node).map(Self)
-    }
-}
-
-impl Lower for Gated {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (gate, value) = (to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?);
-        let gate = to.add(Require::SameShape("its second input"), [gate, value])?;
-        let gate = self.0.apply(to, gate)?;
-        let result = to.times(gate, value)?;
-        Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
-    }
+fn gated(node: &mut NodeReader) -> Result<Lowering> {
+    let activation = Activation::read(node)?;
+    lowering_in_f32(move |to, inputs| {
+        let gate = to.add(Require::SameShape("its second input"), [inputs.get(0)?, inputs.get(1)?])?;
+        let gate = activation.apply(to, gate)?;
+        to.times(gate, inputs.get(1)?)
+    })
 }
 
 /// Inputs: the data, and the `slope` that multiplies its negative elements.
-pub struct PRelu {
-    /// Before opset 7, a vector of slopes runs along the channels.
-    is_per_channel: bool,
-}
-
-impl Read for PRelu {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self { is_per_channel: node.version() < 7 })
-    }
-}
-
-impl Lower for PRelu {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (x, mut slope) = (to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?);
-        if self.is_per_channel && to.rank(slope)? == 1 {
+fn prelu(node: &mut NodeReader) -> Result<Lowering> {
+    // Before opset 7, a vector of slopes runs along the channels.
+    let is_per_channel = node.version() < 7;
+    lowering_in_f32(move |to, inputs| {
+        let (x, mut slope) = (inputs.get(0)?, inputs.get(1)?);
+        if is_per_channel && to.rank(slope)? == 1 {
             slope = to.unsqueeze(slope, 1..to.rank(x)? as i64 - 1)?;
         }
         let x = to.add(Require::Broadcasts("its slope"), [x, slope])?;
-        let result = match to.fact(slope).scalar().filter(|_| to.dtype(x) == DType::F32) {
-            Some(alpha) => to.map(UnaryFn::LeakyRelu { alpha: alpha as f32 }, x)?,
-            None => {
-                let (is_negative, scaled) = (to.less(x, 0)?, to.times(x, slope)?);
-                to.select(is_negative, scaled, x)?
-            }
-        };
-        Ok(smallvec![to.cast(result, to.dtype(inputs.get(0)?))?])
-    }
+        if let Some(alpha) = to.fact(slope).scalar().filter(|_| to.dtype(x) == DType::F32) {
+            return to.map(UnaryFn::LeakyRelu { alpha: alpha as f32 }, x);
+        }
+        let (is_negative, scaled) = (to.less(x, 0)?, to.times(x, slope)?);
+        to.select(is_negative, scaled, x)
+    })
 }
 
 /// Selu's defaults gained digits in opset 6.

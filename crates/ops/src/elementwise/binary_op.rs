@@ -1,10 +1,6 @@
-use std::borrow::Cow;
-
 use sardonyx_kernels::pointwise::{BinaryFn, Formula, Step};
-use sardonyx_tensor::with_type;
 
 use super::zip::zip;
-use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
 /// The primitive op for an element-wise function of two inputs of one type, with broadcasting.
@@ -100,7 +96,7 @@ impl Op for Binary {
             DType::Bool => self.compute::<u8>(cx, &mut output),
             dtype => with_type!(dtype, T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
                 self.compute::<T>(cx, &mut output)
-            }, _ => bail!(Unsupported, "it does not take {dtype}")),
+            }),
         }?;
         cx.set(0, output)
     }

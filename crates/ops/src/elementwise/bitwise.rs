@@ -1,8 +1,3 @@
-use std::borrow::Cow;
-
-use sardonyx_tensor::{Number, TypeClass, with_type};
-use smallvec::smallvec;
-
 use super::zip::zip;
 use crate::prelude::*;
 
@@ -11,7 +6,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Bitwise>("BitwiseAnd"),
     operator::<Bitwise>("BitwiseOr"),
     operator::<Bitwise>("BitwiseXor"),
-    operator::<BitwiseNot>("BitwiseNot").adapters(&[down(18, subtract_from_ones)]),
+    composite("BitwiseNot", |_| lowering(bitwise_not)).adapters(&[down(18, subtract_from_ones)]),
 ];
 
 /// A function of the bits of two integers, which broadcast.
@@ -64,7 +59,7 @@ impl Op for Bitwise {
         let (a, b, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
         with_type!(a.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => {
             zip::<T, T>(cx, a.as_slice()?, b.as_slice()?, output.as_mut_slice()?, |a, b| self.of(*a, *b))?;
-        }, _ => bail!(Unsupported, "it does not take {}", a.dtype()));
+        });
         cx.set(0, output)
     }
 
@@ -77,20 +72,10 @@ impl Op for Bitwise {
     }
 }
 
-pub struct BitwiseNot;
-
-impl Read for BitwiseNot {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
-impl Lower for BitwiseNot {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let x = inputs.get(0)?;
-        let ones = to.constant(Tensor::scalar(-1i64).cast(to.dtype(x))?);
-        Ok(smallvec![to.add(Bitwise::Xor, [x, ones])?])
-    }
+fn bitwise_not(to: &mut Program, inputs: &Inputs) -> Result<ValueId> {
+    let x = inputs.get(0)?;
+    let ones = to.constant(Tensor::scalar(-1i64).cast(to.dtype(x))?);
+    to.add(Bitwise::Xor, [x, ones])
 }
 
 /// Older versions take no signed integers, and do not say what a shift by the whole width gives.

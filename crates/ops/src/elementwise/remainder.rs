@@ -1,7 +1,5 @@
 //! The Mod operator.
 
-use sardonyx_tensor::{Number, with_type};
-
 use super::zip::zip;
 use crate::prelude::*;
 
@@ -58,7 +56,7 @@ impl Op for Mod {
         let mut output = cx.allocate(0)?;
         with_type!(output.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
             self.compute::<T>(cx, output.as_mut_slice()?)?;
-        }, _ => bail!(Unsupported, "it does not take {}", output.dtype()));
+        });
         cx.set(0, output)
     }
 

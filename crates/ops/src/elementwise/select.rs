@@ -4,17 +4,11 @@ use super::zip::for_stretches;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<Where>("Where").gradient(backward).simplifications(&[decided]).that(Properties::SELECTS)];
+    &[plain::<Where>("Where").gradient(backward).simplifications(&[decided]).that(Properties::SELECTS)];
 
 /// Inputs: a condition, the values where it is true, and the values where it is false.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Where;
-
-impl Read for Where {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for Where {
     fn infer(&self, cx: &mut Infer) -> Result<()> {

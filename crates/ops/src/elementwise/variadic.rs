@@ -1,52 +1,33 @@
-use smallvec::smallvec;
-
 use super::Binary;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Variadic>("Max")
+    composite("Max", variadic)
         .adapters(&[BROADCASTING, down(12, extreme_of_integers)])
         .gradient(extreme_backward)
         .that(Properties::SELECTS),
-    operator::<Variadic>("Mean").adapters(&[BROADCASTING]),
-    operator::<Variadic>("Min")
+    composite("Mean", variadic).adapters(&[BROADCASTING]),
+    composite("Min", variadic)
         .adapters(&[BROADCASTING, down(12, extreme_of_integers)])
         .gradient(extreme_backward)
         .that(Properties::SELECTS),
-    operator::<Variadic>("Sum").adapters(&[BROADCASTING]).gradient(super::binary::sum_backward),
+    composite("Sum", variadic).adapters(&[BROADCASTING]).gradient(super::binary::sum_backward),
 ];
 
 /// The sum, mean, minimum or maximum of any number of inputs.
-pub struct Variadic {
-    combine: Binary,
-    averages: bool,
-}
-
-impl Read for Variadic {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let combine = match node.op_type() {
-            "Min" => Binary::MIN,
-            "Max" => Binary::MAX,
-            _ => Binary::ADD,
-        };
-        Ok(Self { combine, averages: node.op_type() == "Mean" })
-    }
-}
-
-impl Lower for Variadic {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let first = inputs.get(0)?;
-        let mut result = to.widen(first)?;
-        for index in 1..inputs.0.len() {
-            let next = to.widen(inputs.get(index)?)?;
-            result = to.add(self.combine, [result, next])?;
-        }
-        if self.averages {
-            let count = to.scalar(inputs.0.len() as f64, to.dtype(result))?;
-            result = to.add(Binary::DIV, [result, count])?;
-        }
-        Ok(smallvec![to.cast(result, to.dtype(first))?])
-    }
+fn variadic(node: &mut NodeReader) -> Result<Lowering> {
+    let combine = match node.op_type() {
+        "Min" => Binary::MIN,
+        "Max" => Binary::MAX,
+        _ => Binary::ADD,
+    };
+    let averages = node.op_type() == "Mean";
+    lowering_in_f32(move |to, inputs| {
+        let count = inputs.0.len();
+        let result = (1..count)
+            .try_fold(inputs.get(0)?, |result, next| to.add(combine, [result, inputs.get(next)?]))?;
+        if averages { to.over(result, count as f64) } else { Ok(result) }
+    })
 }
 
 const BROADCASTING: Adapter = down(8, |cx| {

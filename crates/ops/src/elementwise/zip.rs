@@ -1,8 +1,5 @@
 //! Broadcasting loops for any element type. `f32` uses `Formula` in the kernels crate instead.
 
-use sardonyx_kernels::Threads;
-use sardonyx_kernels::strided::{self, Walk};
-
 use crate::prelude::*;
 
 /// Fills a contiguous run of the output, given each input's offset and whether its stride is 1 (or else 0).

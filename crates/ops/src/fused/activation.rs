@@ -1,5 +1,3 @@
-use sardonyx_kernels::pointwise::UnaryFn;
-
 use crate::elementwise::function_named;
 use crate::prelude::*;
 

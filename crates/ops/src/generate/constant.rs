@@ -1,46 +1,34 @@
-use sardonyx_graph::{AttributeValue, SparseInitializer, Weight};
-use smallvec::smallvec;
+use sardonyx_graph::{SparseInitializer, Weight};
 
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<Constant>("Constant")
+pub(crate) const OPERATORS: &[Operator] = &[composite("Constant", constant)
     .adapters(&[down(12, constant_as_tensor)])
     .that(Properties::FIXES_TYPES)];
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Constant(pub Weight);
-
-impl Read for Constant {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let strings = |shape: &[usize], all: &[&str]| {
-            Tensor::from_strings(shape, all.iter().map(|text| text.to_string()).collect())
-        };
-        let tensors = [
-            node.float("value_float")?.map(Tensor::scalar),
-            node.floats("value_floats")?.map(|all| Tensor::vector(all.to_vec())),
-            node.int("value_int")?.map(Tensor::scalar),
-            node.ints("value_ints")?.map(|all| Tensor::vector(all.to_vec())),
-            node.string("value_string")?.map(|text| strings(&[], &[text])).transpose()?,
-            node.strings("value_strings")?.map(|all| strings(&[all.len()], &all)).transpose()?,
-        ];
-        let mut values: Vec<Weight> = tensors.into_iter().flatten().map(Weight::from).collect();
-        for name in ["value", "sparse_value"] {
-            match node.attribute(name) {
-                None => {}
-                Some(AttributeValue::Tensor(dense)) => values.push(dense.weight.clone()),
-                Some(AttributeValue::SparseTensor(sparse)) => values.push(densify(sparse)?.into()),
-                Some(other) => bail!(Invalid, "its attribute {name:?} is {}, not a tensor", other.describe()),
-            }
+fn constant(node: &mut NodeReader) -> Result<Lowering> {
+    let strings = |shape: &[usize], all: &[&str]| {
+        Tensor::from_strings(shape, all.iter().map(|text| text.to_string()).collect())
+    };
+    let tensors = [
+        node.float("value_float")?.map(Tensor::scalar),
+        node.floats("value_floats")?.map(|all| Tensor::vector(all.to_vec())),
+        node.int("value_int")?.map(Tensor::scalar),
+        node.ints("value_ints")?.map(|all| Tensor::vector(all.to_vec())),
+        node.string("value_string")?.map(|text| strings(&[], &[text])).transpose()?,
+        node.strings("value_strings")?.map(|all| strings(&[all.len()], &all)).transpose()?,
+    ];
+    let mut values: Vec<Weight> = tensors.into_iter().flatten().map(Weight::from).collect();
+    for name in ["value", "sparse_value"] {
+        match node.attribute(name) {
+            None => {}
+            Some(AttributeValue::Tensor(dense)) => values.push(dense.weight.clone()),
+            Some(AttributeValue::SparseTensor(sparse)) => values.push(densify(sparse)?.into()),
+            Some(other) => bail!(Invalid, "its attribute {name:?} is {}, not a tensor", other.describe()),
         }
-        ensure!(values.len() == 1, "it needs exactly one attribute with a value, but has {}", values.len());
-        Ok(Self(values.remove(0)))
     }
-}
-
-impl Lower for Constant {
-    fn lower(self: Box<Self>, to: &mut Program, _: &Inputs) -> Result<Values> {
-        Ok(smallvec![to.constant(self.0)])
-    }
+    ensure!(values.len() == 1, "it needs exactly one attribute with a value, but has {}", values.len());
+    lowering(move |to, _| Ok(to.constant(values.remove(0))))
 }
 
 /// Converts a sparse tensor to a dense one.

@@ -6,7 +6,6 @@ pub(crate) mod diagonal;
 pub(crate) mod one_hot;
 pub(crate) mod range;
 
-pub use constant::Constant;
 pub use constant::densify;
 pub use constant_of_shape::ConstantOfShape;
 pub use range::Range;

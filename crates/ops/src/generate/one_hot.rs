@@ -1,41 +1,29 @@
-use smallvec::smallvec;
-
 use crate::prelude::*;
-use crate::shape::Require;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<OneHot>("OneHot")
+pub(crate) const OPERATORS: &[Operator] = &[composite("OneHot", one_hot)
     .adapters(&[up(11, adapt_negative_indices), down(11, adapt_negative_indices)])];
 
 /// Inputs: the indices, the depth (the size of the new axis), and `[off_value, on_value]`.
-pub struct OneHot {
-    axis: i64,
-    /// Before opset 11, a negative index is simply out of range.
-    counts_from_end: bool,
-}
-
-impl Read for OneHot {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self { axis: node.int("axis")?.unwrap_or(-1), counts_from_end: node.version() >= 11 })
-    }
-}
-
-impl Lower for OneHot {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn one_hot(node: &mut NodeReader) -> Result<Lowering> {
+    let axis = node.int("axis")?.unwrap_or(-1);
+    // Before opset 11, a negative index is simply out of range.
+    let counts_from_end = node.version() >= 11;
+    lowering(move |to, inputs| {
         let indices = to.cast(inputs.get(0)?, DType::I64)?;
-        let mut indices = to.unsqueeze(indices, [self.axis])?;
+        let mut indices = to.unsqueeze(indices, [axis])?;
         let depth = to.to_scalar(inputs.get(1)?, "its depth")?;
         let depth = to.cast(depth, DType::I64)?;
-        if self.counts_from_end {
+        if counts_from_end {
             let (is_negative, wrapped) = (to.less(indices, 0)?, to.plus(indices, depth)?);
             indices = to.select(is_negative, wrapped, indices)?;
         }
-        let rank = if self.axis == -1 { 1 } else { to.rank(indices)? };
-        let classes = to.positions(depth, rank - 1 - resolve_axis(self.axis, rank)?)?;
+        let rank = if axis == -1 { 1 } else { to.rank(indices)? };
+        let classes = to.positions(depth, rank - 1 - resolve_axis(axis, rank)?)?;
         let values = to.add(Require::Shape("its list of values", vec![Some(2)]), [inputs.get(2)?])?;
         let (is_on, off, on) =
             (to.equal(indices, classes)?, to.gather(values, 0, 0)?, to.gather(values, 1, 0)?);
-        Ok(smallvec![to.select(is_on, on, off)?])
-    }
+        to.select(is_on, on, off)
+    })
 }
 
 /// A negative index counts from the end since opset 11, and was out of range before.

@@ -1,5 +1,3 @@
-use sardonyx_tensor::{Number, with_type};
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Range>("Range")
@@ -61,9 +59,8 @@ fn count_integers(cx: &mut Infer) -> Result<Dim> {
 impl Op for Range {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_rank(0, 1);
-        for (input, name) in ["start", "limit", "step"].into_iter().enumerate() {
-            let count = cx.fact(input)?.count().unwrap_or(1);
-            ensure!(count == 1, "its {name} has {count} elements, not one");
+        for (input, name) in ["its start", "its limit", "its step"].into_iter().enumerate() {
+            cx.check_one_element(input, name)?;
         }
         let count = if cx.dtype(0)?.is_float() { self.count_floats(cx)? } else { count_integers(cx)? };
         cx.set_shape(0, Dims::from_elem(count, 1))

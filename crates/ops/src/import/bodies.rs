@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use sardonyx_graph::{Graph, Node};
-
 use super::Import;
 use crate::prelude::*;
 

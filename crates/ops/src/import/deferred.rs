@@ -1,10 +1,5 @@
 //! Deferred lowering, for operators whose input ranks or constants are not known at load time.
 
-use std::borrow::Cow;
-
-use sardonyx_graph::Node;
-use sardonyx_tensor::{ErrorKind, Value};
-
 use crate::prelude::*;
 use crate::schema::Schema;
 

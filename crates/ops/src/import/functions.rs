@@ -1,6 +1,6 @@
 //! Model-local functions, which are inlined at each call.
 
-use sardonyx_graph::{Function, Node};
+use sardonyx_graph::Function;
 
 use super::Import;
 use crate::prelude::*;

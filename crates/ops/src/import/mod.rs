@@ -9,15 +9,13 @@ mod single_node;
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
-use std::sync::Arc;
 
 pub(crate) use bodies::Enclosing;
 use deferred::DeferredLowering;
 pub use needs::{Need, Support, built_in, needs};
 use sardonyx_graph::{
-    Function, FunctionIndex, Graph, Model, Node, OpsetImport, Unfolding, UseDef, canonical_domain, version_in,
+    Function, FunctionIndex, Model, OpsetImport, Unfolding, UseDef, canonical_domain, version_in,
 };
-use sardonyx_tensor::ErrorKind;
 pub use single_node::{BodyInputs, Definitions};
 
 use crate::generate::densify;

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use sardonyx_graph::{Model, Node, OpsetImport, canonical_domain};
-use sardonyx_tensor::Error;
+use sardonyx_graph::{Model, OpsetImport, canonical_domain};
 
 use super::{Context, CustomOperators};
 use crate::prelude::*;

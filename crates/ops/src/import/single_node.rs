@@ -1,9 +1,8 @@
 //! Imports one node at a time, for callers that keep their own map from names to values.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use sardonyx_graph::{Function, FunctionIndex, Model, Node, OpsetImport};
+use sardonyx_graph::{Function, FunctionIndex, Model, OpsetImport};
 
 use super::{Context, Import};
 use crate::prelude::*;

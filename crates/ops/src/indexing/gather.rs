@@ -1,5 +1,3 @@
-use sardonyx_kernels::Threads;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Gather>("Gather")

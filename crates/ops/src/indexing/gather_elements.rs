@@ -1,5 +1,3 @@
-use sardonyx_kernels::strided::{self, Walk};
-
 use super::resolve_index;
 use crate::prelude::*;
 

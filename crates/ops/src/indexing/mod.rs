@@ -18,7 +18,6 @@ pub use gather_elements::GatherElements;
 pub use gather_nd::GatherND;
 pub(crate) use gradient::{add_along, grad_by_tracing, grad_from_sources, scatter_back};
 pub use non_zero::NonZero;
-use sardonyx_kernels::Scratch;
 pub use scatter_elements::ScatterElements;
 pub use scatter_nd::ScatterND;
 pub use update::ScatterReduction;

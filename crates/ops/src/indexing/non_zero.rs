@@ -1,19 +1,11 @@
-use smallvec::SmallVec;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<NonZero>("NonZero").that(Properties::REDUCES).that(Properties::FINDS_POSITIONS)];
+    &[plain::<NonZero>("NonZero").that(Properties::REDUCES).that(Properties::FINDS_POSITIONS)];
 
 /// The coordinates of the elements that are not zero, with a row for each axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct NonZero;
-
-impl Read for NonZero {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for NonZero {
     fn infer(&self, cx: &mut Infer) -> Result<()> {

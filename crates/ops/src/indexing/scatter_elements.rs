@@ -1,6 +1,3 @@
-use sardonyx_kernels::Scratch;
-use sardonyx_kernels::strided::{self, Walk};
-
 use super::gather_elements::check_fit;
 use super::gradient::scatter_backward;
 use super::resolve_index;

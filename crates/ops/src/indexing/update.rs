@@ -1,6 +1,6 @@
 //! The kernel that all scatters share: it writes updates into a copy of the data.
 
-use sardonyx_tensor::{Number, TypeClass, with_number};
+use sardonyx_tensor::with_number;
 
 use crate::prelude::*;
 

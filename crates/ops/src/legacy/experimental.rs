@@ -1,73 +1,48 @@
 //! The experimental operators that opset 10 dropped. Models converted from Core ML and Keras at that time use them.
 
-use sardonyx_kernels::pointwise::UnaryFn;
-use smallvec::smallvec;
-
 use crate::prelude::*;
-use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Crop>("Crop"),
-    operator::<ImageScaler>("ImageScaler"),
-    operator::<ParametricSoftplus>("ParametricSoftplus"),
-    operator::<ImageScaler>("Scale"),
+    composite("Crop", crop),
+    composite("ImageScaler", image_scaler),
+    composite("ParametricSoftplus", parametric_softplus),
+    composite("Scale", image_scaler),
 ];
 
 /// `scale * x`, plus optionally a bias for each channel of an image.
-pub struct ImageScaler {
-    scale: f32,
-    bias: Vec<f32>,
-}
-
-impl Read for ImageScaler {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let bias = node.floats("bias")?.unwrap_or_default().to_vec();
-        Ok(Self { scale: node.float("scale")?.unwrap_or(1.0), bias })
-    }
-}
-
-impl Lower for ImageScaler {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let x = to.widen(inputs.get(0)?)?;
-        let mut y = to.times(x, self.scale)?;
-        if let channels @ 1.. = self.bias.len() {
+fn image_scaler(node: &mut NodeReader) -> Result<Lowering> {
+    let bias = node.floats("bias")?.unwrap_or_default().to_vec();
+    let scale = node.float("scale")?.unwrap_or(1.0);
+    lowering_in_f32(move |to, inputs| {
+        let x = inputs.get(0)?;
+        let mut y = to.times(x, scale)?;
+        if let channels @ 1.. = bias.len() {
             y = to.add(Require::Shape("its input", vec![None, Some(channels), None, None]), [y])?;
-            let bias = to.constant(Tensor::new(&[channels, 1, 1], self.bias)?.cast(to.dtype(x))?);
+            let bias = to.constant(Tensor::new(&[channels, 1, 1], bias)?.cast(to.dtype(x))?);
             y = to.plus(y, bias)?;
         }
-        Ok(smallvec![to.cast(y, to.dtype(inputs.get(0)?))?])
-    }
+        Ok(y)
+    })
 }
 
 /// Crops the borders of an image. If `size` is given, that many pixels are kept, starting at the top left border.
-pub struct Crop {
-    /// `[[top, bottom], [left, right]]`.
-    borders: [[i64; 2]; 2],
-    size: Option<[i64; 2]>,
-}
+fn crop(node: &mut NodeReader) -> Result<Lowering> {
+    let is_size = |size: &i64| (0..1 << 31).contains(size);
 
-impl Read for Crop {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let is_size = |size: &i64| (0..1 << 31).contains(size);
-        let borders = match node.required("border", NodeReader::ints)? {
-            all @ &[left, top, right, bottom] if all.iter().all(is_size) => [[top, bottom], [left, right]],
-            other => bail!(Invalid, "its border is {other:?}, but must be four sizes"),
-        };
-        let size = match node.ints("scale")?.unwrap_or_default() {
-            [] => None,
-            all @ &[height, width] if all.iter().all(is_size) => Some([height, width]),
-            other => bail!(Invalid, "its scale is {other:?}, but must be a height and a width"),
-        };
-        Ok(Self { borders, size })
-    }
-}
-
-impl Lower for Crop {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+    let borders = match node.required("border", NodeReader::ints)? {
+        all @ &[left, top, right, bottom] if all.iter().all(is_size) => [[top, bottom], [left, right]],
+        other => bail!(Invalid, "its border is {other:?}, but must be four sizes"),
+    };
+    let size = match node.ints("scale")?.unwrap_or_default() {
+        [] => None,
+        all @ &[height, width] if all.iter().all(is_size) => Some([height, width]),
+        other => bail!(Invalid, "its scale is {other:?}, but must be a height and a width"),
+    };
+    lowering(move |to, inputs| {
         let mut x = to.add(Require::Shape("its input", vec![None; 4]), [inputs.get(0)?])?;
-        for (side, [before, after]) in self.borders.into_iter().enumerate() {
+        for (side, [before, after]) in borders.into_iter().enumerate() {
             let axis = 2 + side as i64;
-            let length = match self.size {
+            let length = match size {
                 Some(size) => to.constant(Tensor::scalar(size[side])),
                 None => to.size_of(x, axis).and_then(|size| to.minus(size, before + after))?,
             };
@@ -76,31 +51,17 @@ impl Lower for Crop {
             let positions = to.plus(positions, before)?;
             x = to.gather(x, positions, axis)?;
         }
-        Ok(smallvec![x])
-    }
+        Ok(x)
+    })
 }
 
 /// `alpha * softplus(beta * x)`.
-pub struct ParametricSoftplus {
-    alpha: f32,
-    beta: f32,
-}
-
-impl Read for ParametricSoftplus {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self {
-            alpha: node.required("alpha", NodeReader::float)?,
-            beta: node.required("beta", NodeReader::float)?,
-        })
-    }
-}
-
-impl Lower for ParametricSoftplus {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let x = to.widen(inputs.get(0)?)?;
-        let scaled = to.times(x, self.beta)?;
+fn parametric_softplus(node: &mut NodeReader) -> Result<Lowering> {
+    let alpha = node.required("alpha", NodeReader::float)?;
+    let beta = node.required("beta", NodeReader::float)?;
+    lowering_in_f32(move |to, inputs| {
+        let scaled = to.times(inputs.get(0)?, beta)?;
         let curve = to.map(UnaryFn::Softplus, scaled)?;
-        let y = to.times(curve, self.alpha)?;
-        Ok(smallvec![to.cast(y, to.dtype(inputs.get(0)?))?])
-    }
+        to.times(curve, alpha)
+    })
 }

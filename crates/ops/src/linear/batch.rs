@@ -1,7 +1,5 @@
 //! Batched MatMul with NumPy's broadcasting rules.
 
-use sardonyx_kernels::strided::{self, Walk};
-
 use crate::prelude::*;
 
 /// MatMul's output shape. A vector counts as a row on the left or a column on the right, and adds no output axis.

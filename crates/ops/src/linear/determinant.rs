@@ -1,16 +1,10 @@
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<Det>("Det")];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<Det>("Det")];
 
 /// The determinant of each matrix, in double precision.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Det;
-
-impl Read for Det {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 /// Checks that `shape` is a batch of square matrices, and returns the batch axes.
 pub(super) fn stack_of_squares(shape: &[Dim]) -> Result<&[Dim]> {
@@ -57,7 +51,7 @@ impl Op for Det {
             1,
             size.saturating_pow(3),
             |range, results| {
-                let mut matrix = sardonyx_kernels::Scratch::new(size * size)?;
+                let mut matrix = Scratch::new(size * size)?;
                 for (index, result) in range.zip(results) {
                     matrix.copy_from_slice(&matrices[index * size * size..][..size * size]);
                     *result = determinant(&mut matrix, size)?;

@@ -1,5 +1,3 @@
-use sardonyx_tensor::{Number, with_type};
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<CDist>("CDist").in_domain(MICROSOFT)];
@@ -57,8 +55,7 @@ impl Op for CDist {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        with_type!(output.dtype(), T in [f32, f64] => self.compute::<T>(cx, output.as_mut_slice()?)?,
-            _ => bail!(Unsupported, "it does not take {}", output.dtype()));
+        with_type!(output.dtype(), T in [f32, f64] => self.compute::<T>(cx, output.as_mut_slice()?)?);
         cx.set(0, output)
     }
 

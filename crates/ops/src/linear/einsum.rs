@@ -1,14 +1,9 @@
 //! Einsum, lowered to transposes and one batched MatMul for each operand after the first.
 
-use smallvec::smallvec;
-
 use super::MatMul;
-use crate::Term;
 use crate::prelude::*;
-use crate::reduce::Reduction;
-use crate::shape::Require;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<Einsum>("Einsum").that(Properties::REDUCES)];
+pub(crate) const OPERATORS: &[Operator] = &[composite("Einsum", einsum).that(Properties::REDUCES)];
 
 /// An axis label: a letter, or an axis under the ellipsis, numbered from the ellipsis's end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,41 +41,30 @@ impl Pattern {
     }
 }
 
-pub struct Einsum {
-    inputs: Vec<Pattern>,
-    output: Pattern,
-}
-
-impl Read for Einsum {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let equation = node.required("equation", NodeReader::string)?.replace(' ', "");
-        let (left, right) =
-            equation.split_once("->").map_or((&*equation, None), |(left, right)| (left, Some(right)));
-        let inputs = left.split(',').map(Pattern::parse).collect::<Result<Vec<_>>>()?;
-        let (terms, given) = (inputs.len(), node.input_count());
-        ensure!(terms == given, "its equation has {terms} terms for {given} inputs");
-        let count = |letter: char| left.matches(letter).count();
-        let output = match right {
-            Some(right) => {
-                for letter in right.chars().filter(char::is_ascii_alphabetic) {
-                    ensure!(count(letter) > 0, "its equation gives the axis {letter}, which no input has");
-                    ensure!(right.matches(letter).count() == 1, "its equation gives the axis {letter} twice");
-                }
-                Pattern::parse(right)?
+fn einsum(node: &mut NodeReader) -> Result<Lowering> {
+    let equation = node.required("equation", NodeReader::string)?.replace(' ', "");
+    let (left, right) =
+        equation.split_once("->").map_or((&*equation, None), |(left, right)| (left, Some(right)));
+    let patterns = left.split(',').map(Pattern::parse).collect::<Result<Vec<_>>>()?;
+    let (terms, given) = (patterns.len(), node.input_count());
+    ensure!(terms == given, "its equation has {terms} terms for {given} inputs");
+    let count = |letter: char| left.matches(letter).count();
+    let output = match right {
+        Some(right) => {
+            for letter in right.chars().filter(char::is_ascii_alphabetic) {
+                ensure!(count(letter) > 0, "its equation gives the axis {letter}, which no input has");
+                ensure!(right.matches(letter).count() == 1, "its equation gives the axis {letter} twice");
             }
-            None => {
-                let lone = ('A'..='Z').chain('a'..='z').filter(|&letter| count(letter) == 1);
-                Pattern { letters: lone.map(Label::Letter).collect(), ellipsis: Some(0) }
-            }
-        };
-        Ok(Self { inputs, output })
-    }
-}
-
-impl Lower for Einsum {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+            Pattern::parse(right)?
+        }
+        None => {
+            let lone = ('A'..='Z').chain('a'..='z').filter(|&letter| count(letter) == 1);
+            Pattern { letters: lone.map(Label::Letter).collect(), ellipsis: Some(0) }
+        }
+    };
+    lowering(move |to, inputs| {
         let (dtype, mut operands, mut most_hidden) = (to.dtype(inputs.get(0)?), Vec::new(), 0);
-        for (index, pattern) in self.inputs.iter().enumerate() {
+        for (index, pattern) in patterns.iter().enumerate() {
             let x = inputs.get(index)?;
             let x = if dtype.is_integer() { to.cast(x, DType::I64)? } else { to.widen(x)? };
             let hidden = if pattern.ellipsis.is_some() {
@@ -93,7 +77,7 @@ impl Lower for Einsum {
             operands.push(Labelled { value, labels }.diagonals(to)?);
             most_hidden = most_hidden.max(hidden);
         }
-        let output = self.output.labels(most_hidden);
+        let output = output.labels(most_hidden);
         let mut result = operands.remove(0);
         while !operands.is_empty() {
             let next = operands.remove(0);
@@ -102,8 +86,8 @@ impl Lower for Einsum {
             result = contract(to, result, next, &needed)?;
         }
         let result = result.summed(to, |label| output.contains(label))?.arranged(to, output)?;
-        Ok(smallvec![to.cast(result.value, dtype)?])
-    }
+        to.cast(result.value, dtype)
+    })
 }
 
 struct Labelled {

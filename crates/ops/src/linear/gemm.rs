@@ -1,12 +1,8 @@
-use smallvec::smallvec;
-
 use super::MatMul;
-use crate::elementwise::Binary;
 use crate::elementwise::LEGACY_BROADCAST;
 use crate::movement::Transpose;
 use crate::movement::transpose::permutation;
 use crate::prelude::*;
-use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Gemm>("Gemm")
     .adapters(&[LEGACY_BROADCAST, down(11, with_bias), down(29, of_matrices)])
@@ -54,14 +50,13 @@ impl Lower for Gemm {
             && [self.alpha, self.beta].iter().any(|scale| scale.fract() != 0.0 || *scale < 0.0);
         let working = if has_fractions { DType::F64 } else { to.dtype(product) };
         let scaled = |to: &mut Program, term: ValueId, scale: f32| {
-            let operands = [to.cast(term, working)?, to.scalar(scale.into(), working)?];
-            if scale == 1.0 { Ok(operands[0]) } else { to.add(Binary::MUL, operands) }
+            to.cast(term, working).and_then(|term| to.scale(term, scale))
         };
         let mut sum = scaled(to, product, self.alpha)?;
         if let Some(c) = inputs.optional(2).filter(|_| self.beta != 0.0) {
             sum = to.add(Require::Broadcasts("C"), [sum, c])?;
             let term = scaled(to, c, self.beta)?;
-            sum = to.add(Binary::ADD, [sum, term])?;
+            sum = to.plus(sum, term)?;
         }
         Ok(smallvec![to.cast(sum, dtype)?])
     }

@@ -1,8 +1,6 @@
 use sardonyx_kernels::gemm::{self, Epilogue, Matrix};
-use sardonyx_kernels::{Cpu, Scratch};
 
 use super::naive_gemm;
-use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<GroupedMatMul>("GroupedMatMul")];

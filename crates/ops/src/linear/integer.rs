@@ -1,24 +1,17 @@
-use sardonyx_kernels::Cpu;
 use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix, PackedInt8, Sums, gemm_int8};
 
+use super::Layer;
 use super::batch::{GemmBatch, product_shape};
 use super::mat_mul::multiplications;
-use super::{Layer, Weights};
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulInteger>("MatMulInteger")];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<MatMulInteger>("MatMulInteger")];
 
 /// The exact `i32` product of two 8-bit inputs, each minus its optional zero points.
 /// A has one zero point, one per row of a matrix, or one per row of every matrix in the batch.
 /// B has the same choices, per column.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct MatMulInteger;
-
-impl Read for MatMulInteger {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for MatMulInteger {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
@@ -29,29 +22,14 @@ impl Op for MatMulInteger {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (left, right, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
         let stack = GemmBatch::new(left.shape(), right.shape(), output.shape());
-        cx.cpu.divide_chunks(
-            output.as_mut_slice()?,
-            stack.rows * stack.columns,
-            |product, cpu, output| {
-                let ([a, b], numbers) =
-                    (stack.matrices(product, left.bits()?, right.bits()?), stack.pair(product));
-                let a = bytes(
-                    left,
-                    Matrix::row_major(a, stack.rows, stack.depth),
-                    cx.optional(2),
-                    stack.rows,
-                    numbers[0],
-                )?;
-                let b = bytes(
-                    right,
-                    Matrix::row_major(b, stack.depth, stack.columns),
-                    cx.optional(3),
-                    stack.columns,
-                    numbers[1],
-                )?;
-                gemm_int8(cpu, a, &PackedInt8::new(cpu.isa, b)?, Sums::Exact(output))
-            },
-        )?;
+        let GemmBatch { rows, depth, columns, .. } = stack;
+        cx.cpu.divide_chunks(output.as_mut_slice()?, rows * columns, |product, cpu, output| {
+            let ([a, b], numbers) =
+                (stack.matrices(product, left.bits()?, right.bits()?), stack.pair(product));
+            let a = bytes(left, Matrix::row_major(a, rows, depth), cx.optional(2), rows, numbers[0])?;
+            let b = bytes(right, Matrix::row_major(b, depth, columns), cx.optional(3), columns, numbers[1])?;
+            gemm_int8(cpu, a, &PackedInt8::new(cpu.isa, b)?, Sums::Exact(output))
+        })?;
         cx.set(0, output)
     }
 
@@ -62,11 +40,18 @@ impl Op for MatMulInteger {
             return Ok(None);
         }
         let (right, zero_points) = (cx.constant(1)?, cx.has(3).then(|| cx.constant(3)).transpose()?);
-        let matrix = Matrix::row_major(right.bits()?, right.shape()[0], right.shape()[1]);
-        let packed =
-            PackedInt8::new(cpu.isa, bytes(&right, matrix, zero_points.as_ref(), matrix.columns, 0)?)?;
+        let shape @ [depth, columns] = [right.shape()[0], right.shape()[1]];
+        let matrix = Matrix::row_major(right.bits()?, depth, columns);
+        let packed = PackedInt8::new(cpu.isa, bytes(&right, matrix, zero_points.as_ref(), columns, 0)?)?;
+        let mut layer = Layer::dense("DenseInteger", shape, depth * columns, move |cx, epilogue, output| {
+            let (left, rows) = (cx.input(0)?, output.len() / columns);
+            let matrix = Matrix::row_major(left.bits()?, rows, depth);
+            let left = bytes(left, matrix, cx.optional(Layer::ZERO_POINT), rows, 0)?;
+            gemm_int8(cx.cpu, left, &packed, sums_in(output, epilogue)?)
+        });
+        layer.dtype = DType::I32;
         let terms = [Operand::Input(0), Operand::Absent, Operand::Absent, Operand::Absent, Operand::Input(2)];
-        Ok(Replacement::new(Layer::new(packed, DType::I32), terms))
+        Ok(Replacement::new(layer, terms))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -102,34 +87,4 @@ pub(crate) fn sums_in<'a>(output: &'a mut Tensor, epilogue: Epilogue<'a>) -> Res
         DType::I32 => Sums::Exact(output.as_mut_slice()?),
         _ => Sums::Scaled(epilogue, output.as_mut_slice()?),
     })
-}
-
-impl Weights for PackedInt8 {
-    fn name(&self) -> &'static str {
-        "DenseInteger"
-    }
-
-    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        product_shape(cx.shape(0)?, &dims_of(&[self.rows(), self.columns()]))
-    }
-
-    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
-        let (left, rows) = (cx.input(0)?, output.len() / self.columns());
-        let left = bytes(
-            left,
-            Matrix::row_major(left.bits()?, rows, self.rows()),
-            cx.optional(Layer::ZERO_POINT),
-            rows,
-            0,
-        )?;
-        gemm_int8(cx.cpu, left, self, sums_in(output, epilogue)?)
-    }
-
-    fn multiplications(&self, cx: &Run) -> Result<usize> {
-        multiplications(cx)
-    }
-
-    fn bytes(&self) -> usize {
-        self.rows() * self.columns()
-    }
 }

@@ -1,18 +1,10 @@
-use sardonyx_kernels::Scratch;
-
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<Inverse>("Inverse").in_domain(MICROSOFT)];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<Inverse>("Inverse").in_domain(MICROSOFT)];
 
 /// The inverse of each matrix, in double precision.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inverse;
-
-impl Read for Inverse {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 /// Inverts a matrix in place, by Gauss-Jordan elimination with partial pivoting.
 fn invert(matrix: &mut [f64], size: usize) -> Result<()> {

@@ -1,27 +1,18 @@
 use sardonyx_kernels::gemm::{self, Epilogue, Matrix, PackedHalf, PackedMatrix};
-use sardonyx_kernels::{Cpu, Threads};
-use sardonyx_tensor::with_type;
 
+use super::Layer;
 use super::batch::{GemmBatch, product_shape};
-use super::{Layer, Weights};
-use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<MatMul>("MatMul").gradient(backward).that(Properties::WRAPS).that(Properties::REDUCES)];
+    &[plain::<MatMul>("MatMul").gradient(backward).that(Properties::WRAPS).that(Properties::REDUCES)];
 
 /// Weights are prepacked in 16 bits only for a memory-bound GEMM: small ones stay in cache, and many rows hide loads.
 const FEWEST_NARROWED: usize = 32 << 10;
 const MANY_ROWS: usize = 64;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct MatMul;
-
-impl Read for MatMul {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for MatMul {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
@@ -39,7 +30,7 @@ impl Op for MatMul {
                 multiply_each::<T>(cx, &stack, &mut output, |cpu, left, right, output| {
                     naive_gemm(cpu.threads, left, right.elements, right.columns, output)
                 })
-            }, _ => bail!(Unsupported, "it does not take {dtype}")),
+            }),
         }?;
         cx.set(0, output)
     }
@@ -53,13 +44,27 @@ impl Op for MatMul {
             return Ok(None);
         }
         let right = cx.constant(1)?;
-        let right = Matrix::row_major(right.as_slice()?, right.shape()[0], right.shape()[1]);
+        let shape @ [depth, columns] = [right.shape()[0], right.shape()[1]];
+        let right = Matrix::row_major(right.as_slice()?, depth, columns);
         let has_many_rows =
             cx.shape(0).is_ok_and(|left| left.iter().rev().skip(1).any(|size| size.size() > Some(MANY_ROWS)));
         let may_narrow = !has_many_rows && right.elements.len() >= FEWEST_NARROWED;
-        let layer = match may_narrow.then(|| PackedHalf::new(cpu, right)).transpose()?.flatten() {
-            Some(narrow) => Layer::new(narrow, DType::F32),
-            None => Layer::new(PackedMatrix::new(cpu, right)?, DType::F32),
+        let layer = if let Some(half) = may_narrow.then(|| PackedHalf::new(cpu, right)).transpose()?.flatten()
+        {
+            Layer::dense("DenseNarrow", shape, half.size_in_bytes(), move |cx, epilogue, output| {
+                half.multiply(cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
+            })
+        } else {
+            let packed = PackedMatrix::new(cpu, right)?;
+            Layer::dense("Dense", shape, packed.size_in_bytes(), move |cx, epilogue, output| {
+                gemm::multiply_packed(
+                    cx.cpu,
+                    cx.input(0)?.as_slice()?,
+                    &packed,
+                    epilogue,
+                    output.as_mut_slice()?,
+                )
+            })
         };
         Ok(Replacement::new(layer, [Operand::Input(0)]))
     }
@@ -119,50 +124,6 @@ pub(crate) fn naive_gemm<T: Arithmetic>(
         }
         Ok(())
     })
-}
-
-impl Weights for PackedMatrix {
-    fn name(&self) -> &'static str {
-        "Dense"
-    }
-
-    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        product_shape(cx.shape(0)?, &dims_of(&[self.rows(), self.columns()]))
-    }
-
-    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
-        gemm::multiply_packed(cx.cpu, cx.input(0)?.as_slice()?, self, epilogue, output.as_mut_slice()?)
-    }
-
-    fn multiplications(&self, cx: &Run) -> Result<usize> {
-        multiplications(cx)
-    }
-
-    fn bytes(&self) -> usize {
-        self.size_in_bytes()
-    }
-}
-
-impl Weights for PackedHalf {
-    fn name(&self) -> &'static str {
-        "DenseNarrow"
-    }
-
-    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        product_shape(cx.shape(0)?, &dims_of(&[self.rows(), self.columns()]))
-    }
-
-    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
-        self.multiply(cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
-    }
-
-    fn multiplications(&self, cx: &Run) -> Result<usize> {
-        multiplications(cx)
-    }
-
-    fn bytes(&self) -> usize {
-        self.size_in_bytes()
-    }
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {

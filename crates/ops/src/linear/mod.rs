@@ -15,6 +15,6 @@ pub(crate) use batch::product_shape;
 pub(crate) use gemm::Gemm;
 pub(crate) use integer::{MatMulInteger, sums_in};
 pub use mat_mul::MatMul;
-pub(crate) use mat_mul::{multiplications, naive_gemm};
+pub(crate) use mat_mul::naive_gemm;
 pub use prepacked::Layer;
 pub(crate) use prepacked::Weights;

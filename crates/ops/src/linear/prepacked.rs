@@ -1,12 +1,9 @@
 //! Weight packing: the op that a GEMM or convolution becomes once its constant weights are prepacked.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
-use sardonyx_kernels::Scratch;
 use sardonyx_kernels::gemm::Epilogue;
-use sardonyx_kernels::pointwise::UnaryFn;
 
+use super::batch::product_shape;
+use super::mat_mul::multiplications;
 use crate::prelude::*;
 
 /// Constant weights, prepacked for a GEMM or for a convolution with NHWC output.
@@ -20,6 +17,36 @@ pub(crate) trait Weights: Send + Sync + 'static {
     fn multiplications(&self, cx: &Run) -> Result<usize>;
 
     fn bytes(&self) -> usize;
+}
+
+/// The weights of a [`Layer::dense`].
+struct Dense<F> {
+    name: &'static str,
+    shape: [usize; 2],
+    bytes: usize,
+    apply: F,
+}
+
+impl<F: Fn(&Run, Epilogue, &mut Tensor) -> Result<()> + Send + Sync + 'static> Weights for Dense<F> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
+        product_shape(cx.shape(0)?, &dims_of(&self.shape))
+    }
+
+    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        (self.apply)(cx, epilogue, output)
+    }
+
+    fn multiplications(&self, cx: &Run) -> Result<usize> {
+        multiplications(cx)
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
 /// A prepacked GEMM or convolution with a fused epilogue: `activation(weights(data) * scale + bias + residual)`.
@@ -44,6 +71,16 @@ impl Layer {
     pub(crate) fn new(weights: impl Weights, dtype: DType) -> Self {
         let weights = Shared::from(Arc::new(weights) as Arc<dyn Weights>);
         Self { weights, dtype, activation: None, strict: false }
+    }
+
+    /// A GEMM layer. `apply` holds a prepacked matrix of this shape and size, and multiplies the first input by it.
+    pub(crate) fn dense(
+        name: &'static str,
+        shape: [usize; 2],
+        bytes: usize,
+        apply: impl Fn(&Run, Epilogue, &mut Tensor) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(Dense { name, shape, bytes, apply }, DType::F32)
     }
 }
 

@@ -1,15 +1,13 @@
 //! Categorical encoders: LabelEncoder, CategoryMapper and OneHotEncoder.
 
-use smallvec::smallvec;
-
 use super::lookup::{Lookup, Positions};
 use super::{read_list, read_one_of};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<LabelEncoder>("CategoryMapper").in_domain(ML),
-    operator::<LabelEncoder>("LabelEncoder").in_domain(ML).adapters(&[up(2, keys_and_values)]),
-    operator::<OneHotEncoder>("OneHotEncoder").in_domain(ML),
+    composite("CategoryMapper", label_encoder).in_domain(ML),
+    composite("LabelEncoder", label_encoder).in_domain(ML).adapters(&[up(2, keys_and_values)]),
+    composite("OneHotEncoder", one_hot_encoder).in_domain(ML),
 ];
 
 /// Replaces each key with its value, and anything else with a default.
@@ -38,63 +36,46 @@ impl Encoder {
         Ok(Self { keys, values, default })
     }
 
-    fn apply(self, to: &mut Program, x: ValueId) -> Result<Values> {
+    fn apply(self, to: &mut Program, x: ValueId) -> Result<ValueId> {
         let lookup = Lookup { positions: Shared::new(Positions::new(&self.keys)?), refuses_others: false };
         let choices = [to.constant(self.values), to.constant(self.default)];
         let (choices, positions) = (to.concat(choices, 0)?, to.add(lookup, [x])?);
-        Ok(smallvec![to.gather(choices, positions, 0)?])
+        to.gather(choices, positions, 0)
     }
 }
 
 /// `LabelEncoder` and `CategoryMapper`.
-pub struct LabelEncoder {
-    encoder: Encoder,
-    /// The encoder for string inputs, in the versions that map in both directions.
-    of_strings: Option<Encoder>,
-}
-
-impl Read for LabelEncoder {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let empty = |dtype| Tensor::zeros(dtype, &[0]);
-        let (strings, integers) = if node.op_type() == "CategoryMapper" {
-            let strings = read_list(node, "cats_strings")?.unwrap_or(empty(DType::String)?);
-            (strings, read_list(node, "cats_int64s")?.unwrap_or(empty(DType::I64)?))
-        } else if node.version() == 1 {
-            let strings = read_list(node, "classes_strings")?.unwrap_or(empty(DType::String)?);
-            let numbers = Tensor::vector((0..strings.len() as i64).collect());
-            (strings, numbers)
-        } else {
-            let keys = read_one_of(node, &["keys_floats", "keys_int64s", "keys_strings", "keys_tensor"])?;
-            let values = ["values_floats", "values_int64s", "values_strings", "values_tensor"];
-            let values = read_one_of(node, &values)?;
-            return Ok(Self { encoder: Encoder::new(node, keys, values)?, of_strings: None });
-        };
-        Ok(Self {
-            of_strings: Some(Encoder::new(node, strings.clone(), integers.clone())?),
-            encoder: Encoder::new(node, integers, strings)?,
-        })
-    }
-}
-
-impl Lower for LabelEncoder {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn label_encoder(node: &mut NodeReader) -> Result<Lowering> {
+    let empty = |dtype| Tensor::zeros(dtype, &[0]);
+    let (strings, integers) = if node.op_type() == "CategoryMapper" {
+        let strings = read_list(node, "cats_strings")?.unwrap_or(empty(DType::String)?);
+        (strings, read_list(node, "cats_int64s")?.unwrap_or(empty(DType::I64)?))
+    } else if node.version() == 1 {
+        let strings = read_list(node, "classes_strings")?.unwrap_or(empty(DType::String)?);
+        let numbers = Tensor::vector((0..strings.len() as i64).collect());
+        (strings, numbers)
+    } else {
+        let keys = read_one_of(node, &["keys_floats", "keys_int64s", "keys_strings", "keys_tensor"])?;
+        let values = ["values_floats", "values_int64s", "values_strings", "values_tensor"];
+        let values = read_one_of(node, &values)?;
+        let encoder = Encoder::new(node, keys, values)?;
+        return lowering(|to, inputs| encoder.apply(to, inputs.get(0)?));
+    };
+    // These versions map in both directions.
+    let of_strings = Encoder::new(node, strings.clone(), integers.clone())?;
+    let of_integers = Encoder::new(node, integers, strings)?;
+    lowering(move |to, inputs| {
         let x = inputs.get(0)?;
-        self.of_strings.filter(|_| to.dtype(x) == DType::String).unwrap_or(self.encoder).apply(to, x)
-    }
+        let encoder = if to.dtype(x) == DType::String { of_strings } else { of_integers };
+        encoder.apply(to, x)
+    })
 }
 
 /// One-hot encodes each element along a new last axis.
-pub struct OneHotEncoder(Lookup);
-
-impl Read for OneHotEncoder {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let positions = Positions::new(&read_one_of(node, &["cats_int64s", "cats_strings"])?)?;
-        Ok(Self(Lookup { positions: Shared::new(positions), refuses_others: !node.flag("zeros", true)? }))
-    }
-}
-
-impl Lower for OneHotEncoder {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn one_hot_encoder(node: &mut NodeReader) -> Result<Lowering> {
+    let positions = Positions::new(&read_one_of(node, &["cats_int64s", "cats_strings"])?)?;
+    let lookup = Lookup { positions: Shared::new(positions), refuses_others: !node.flag("zeros", true)? };
+    lowering(move |to, inputs| {
         let mut x = inputs.get(0)?;
         if to.dtype(x).is_float() {
             // NaN would otherwise become the category 0.
@@ -102,12 +83,12 @@ impl Lower for OneHotEncoder {
             x = to.select(is_number, x, f64::NEG_INFINITY)?;
             x = to.cast(x, DType::I64)?;
         }
-        let places = to.arange(self.0.positions.len() as i64)?;
-        let positions = to.add(self.0, [x])?;
+        let places = to.arange(lookup.positions.len() as i64)?;
+        let positions = to.add(lookup, [x])?;
         let positions = to.unsqueeze(positions, [-1])?;
         let hot = to.equal(positions, places)?;
-        Ok(smallvec![to.cast(hot, DType::F32)?])
-    }
+        to.cast(hot, DType::F32)
+    })
 }
 
 /// Upgrades LabelEncoder-1, which maps between `classes_strings` and their indices, to explicit keys and values.

@@ -1,15 +1,12 @@
-use sardonyx_kernels::pointwise::UnaryFn;
-use smallvec::smallvec;
-
+use super::read_labels;
 use super::rows::{Rows, best_labels};
 use super::transform::Transform;
-use super::{read_labels, real};
 use crate::linear::MatMul;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<LinearClassifier>("LinearClassifier").in_domain(ML),
-    operator::<LinearRegressor>("LinearRegressor").in_domain(ML),
+    composite("LinearRegressor", linear_regressor).in_domain(ML),
 ];
 
 /// A weighted sum of the features for each score.
@@ -33,7 +30,7 @@ impl Affine {
 
     pub fn apply(self, to: &mut Program, x: ValueId) -> Result<ValueId> {
         let rows = to.add(Rows(self.weights.shape()[1]), [x])?;
-        let rows = real(to, rows)?;
+        let rows = to.to_real(rows)?;
         let weights = to.constant(self.weights.cast(to.dtype(rows))?);
         let weights = to.permute(weights, &[1, 0])?;
         let sums = to.add(MatMul, [rows, weights])?;
@@ -80,24 +77,14 @@ impl Lower for LinearClassifier {
     }
 }
 
-pub struct LinearRegressor {
-    affine: Affine,
-    transform: Transform,
-}
-
-impl Read for LinearRegressor {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let targets = node.int("targets")?.unwrap_or(1);
-        ensure!(targets > 0, "it has {targets} targets");
-        let intercepts = node.floats("intercepts")?.unwrap_or_default();
-        let transform = node.choice("post_transform", &Transform::NAMES)?;
-        Ok(Self { affine: Affine::read(node, intercepts, targets as usize)?, transform })
-    }
-}
-
-impl Lower for LinearRegressor {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let sums = self.affine.apply(to, inputs.get(0)?)?;
-        Ok(smallvec![to.add(self.transform, [sums])?])
-    }
+fn linear_regressor(node: &mut NodeReader) -> Result<Lowering> {
+    let targets = node.int("targets")?.unwrap_or(1);
+    ensure!(targets > 0, "it has {targets} targets");
+    let intercepts = node.floats("intercepts")?.unwrap_or_default();
+    let transform = node.choice("post_transform", &Transform::NAMES)?;
+    let affine = Affine::read(node, intercepts, targets as usize)?;
+    lowering(move |to, inputs| {
+        let sums = affine.apply(to, inputs.get(0)?)?;
+        to.add(transform, [sums])
+    })
 }

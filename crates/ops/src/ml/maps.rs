@@ -1,14 +1,14 @@
 //! CastMap and DictVectorizer, which turn a map into one row.
 
 use sardonyx_graph::TypeKind;
-use sardonyx_tensor::{Map, Value};
+use sardonyx_tensor::Map;
 
 use super::{Positions, read_one_of};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<CastMap>("CastMap").in_domain(ML),
-    operator::<DictVectorizer>("DictVectorizer").in_domain(ML),
+    composite("DictVectorizer", dict_vectorizer).in_domain(ML),
 ];
 
 /// The declared types of a map's keys and values.
@@ -42,20 +42,13 @@ fn set_row(cx: &mut Run, width: usize, places: &[usize]) -> Result<()> {
 }
 
 /// Puts each value of a map at its key's index in the vocabulary. Other keys are ignored.
-pub struct DictVectorizer(Positions);
-
-impl Read for DictVectorizer {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Positions::new(&read_one_of(node, &["int64_vocabulary", "string_vocabulary"])?).map(Self)
-    }
-}
-
-impl Lower for DictVectorizer {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn dict_vectorizer(node: &mut NodeReader) -> Result<Lowering> {
+    let vocabulary = Positions::new(&read_one_of(node, &["int64_vocabulary", "string_vocabulary"])?)?;
+    lowering(move |to, inputs| {
         let (key, dtype) = map_types(to.fact(inputs.get(0)?))?;
-        self.0.check(key)?;
-        Box::new(Vectorize { vocabulary: Shared::new(self.0), dtype }).lower(to, inputs)
-    }
+        vocabulary.check(key)?;
+        to.add(Vectorize { vocabulary: Shared::new(vocabulary), dtype }, [inputs.get(0)?])
+    })
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -48,11 +48,6 @@ fn read_labels(node: &mut NodeReader) -> Result<Tensor> {
     )
 }
 
-/// Casts to float32, unless `x` is float64.
-fn real(to: &mut Program, x: ValueId) -> Result<ValueId> {
-    if to.dtype(x) == DType::F64 { Ok(x) } else { to.cast(x, DType::F32) }
-}
-
 /// The number of rows and their length. A vector is one row.
 fn as_rows(shape: &[Dim]) -> Result<(Dim, &Dim)> {
     match shape {

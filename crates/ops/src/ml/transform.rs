@@ -1,7 +1,6 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
-use sardonyx_kernels::Threads;
-use sardonyx_tensor::{Number, f16, with_type};
+use sardonyx_tensor::f16;
 
 use crate::prelude::*;
 

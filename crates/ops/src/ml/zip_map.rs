@@ -1,5 +1,5 @@
 use sardonyx_graph::{TensorType, Type, TypeKind};
-use sardonyx_tensor::{Map, Sequence, Value};
+use sardonyx_tensor::{Map, Sequence};
 
 use super::{as_rows, read_labels};
 use crate::prelude::*;

@@ -1,53 +1,38 @@
 //! DepthToSpace and SpaceToDepth (pixel shuffle).
 
-use smallvec::smallvec;
-
 use crate::prelude::*;
-use crate::shape::Require;
-use crate::sizes;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Blocks>("DepthToSpace").that(Properties::SELECTS),
-    operator::<Blocks>("SpaceToDepth").that(Properties::SELECTS),
+    composite("DepthToSpace", blocks).that(Properties::SELECTS),
+    composite("SpaceToDepth", blocks).that(Properties::SELECTS),
 ];
 
 /// Moves data between channels and square blocks of pixels, in either direction.
-pub struct Blocks {
-    side: i64,
-    to_space: bool,
-    /// Mode CRD: whether the pixels of one block are adjacent channels.
-    is_channel_major: bool,
-}
-
-impl Read for Blocks {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let side = node.required("blocksize", NodeReader::int)?;
-        ensure!((1..1 << 30).contains(&side), "its blocksize cannot be {side}");
-        let is_channel_major = node.choice("mode", &[("DCR", false), ("CRD", true)])?;
-        Ok(Self { side, to_space: node.op_type() == "DepthToSpace", is_channel_major })
-    }
-}
-
-impl Lower for Blocks {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (x, side) = (to.add(Require::Shape("its input", vec![None; 4]), [inputs.get(0)?])?, self.side);
+fn blocks(node: &mut NodeReader) -> Result<Lowering> {
+    let side = node.required("blocksize", NodeReader::int)?;
+    ensure!((1..1 << 30).contains(&side), "its blocksize cannot be {side}");
+    // Mode CRD: whether the pixels of one block are adjacent channels.
+    let is_channel_major = node.choice("mode", &[("DCR", false), ("CRD", true)])?;
+    let to_space = node.op_type() == "DepthToSpace";
+    lowering(move |to, inputs| {
+        let x = to.add(Require::Shape("its input", vec![None; 4]), [inputs.get(0)?])?;
         let batch = to.size_of(x, 0)?;
         let [channels, height, width] = [to.size_of(x, 1)?, to.size_of(x, 2)?, to.size_of(x, 3)?];
-        let (split, order, shape) = if self.to_space {
+        let (split, order, shape) = if to_space {
             let channels = to.share_of(x, 1, side * side)?;
-            let (split, order) = match self.is_channel_major {
+            let (split, order) = match is_channel_major {
                 true => (sizes![batch, channels, side, side, height, width], [0, 1, 4, 2, 5, 3]),
                 false => (sizes![batch, side, side, channels, height, width], [0, 3, 4, 1, 5, 2]),
             };
             (split, order, [batch, channels, to.times(height, side)?, to.times(width, side)?])
         } else {
             let (height, width) = (to.share_of(x, 2, side)?, to.share_of(x, 3, side)?);
-            let order = if self.is_channel_major { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
+            let order = if is_channel_major { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
             let shape = [batch, to.times(channels, side * side)?, height, width];
             (sizes![batch, channels, height, side, width, side], order, shape)
         };
         let split = to.reshape(x, split)?;
         let moved = to.permute(split, &order)?;
-        Ok(smallvec![to.reshape(moved, shape)?])
-    }
+        to.reshape(moved, shape)
+    })
 }

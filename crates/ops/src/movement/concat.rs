@@ -1,6 +1,3 @@
-use sardonyx_kernels::Threads;
-use smallvec::SmallVec;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Concat>("Concat")

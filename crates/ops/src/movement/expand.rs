@@ -1,20 +1,12 @@
-use sardonyx_kernels::strided;
-
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<Expand>("Expand")
+pub(crate) const OPERATORS: &[Operator] = &[plain::<Expand>("Expand")
     .gradient(|cx| cx.set_broadcast_grad(0, |cx| cx.output_grad(0)))
     .that(Properties::SELECTS)];
 
 /// Broadcasts the data against the shape that the second input gives.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expand;
-
-impl Read for Expand {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for Expand {
     fn infer(&self, cx: &mut Infer) -> Result<()> {

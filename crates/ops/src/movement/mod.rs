@@ -13,7 +13,6 @@ pub(crate) mod transpose;
 pub use concat::Concat;
 pub use expand::Expand;
 pub use pad::{Pad, PadMode};
-use sardonyx_kernels::strided;
 pub use slice::Slice;
 pub use split::Split;
 pub use transpose::{Permutation, Transpose};
@@ -29,18 +28,12 @@ fn set_strided(cx: &mut Run, start: usize, strides: &[isize]) -> Result<()> {
         return cx.set_view(start);
     }
     let mut output = cx.allocate(0)?;
+    let threads = cx.cpu.threads;
     if input.dtype().size() == size_of::<u32>() {
-        sardonyx_kernels::transpose::copy(
-            cx.cpu.threads,
-            input.bits()?,
-            start,
-            shape,
-            strides,
-            output.bits_mut()?,
-        )?;
+        sardonyx_kernels::transpose::copy(threads, input.bits()?, start, shape, strides, output.bits_mut()?)?;
     } else {
         with_movable!(input.dtype(), T => {
-            strided::copy(cx.cpu.threads, T::of(input)?, start, shape, strides, T::of_mut(&mut output)?)?;
+            strided::copy(threads, T::of(input)?, start, shape, strides, T::of_mut(&mut output)?)?;
         });
     }
     cx.set(0, output)

@@ -1,6 +1,3 @@
-use sardonyx_graph::Attribute;
-use sardonyx_kernels::strided;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Split>("Split")

@@ -1,10 +1,7 @@
-use smallvec::smallvec;
-
 use super::{inverse_deviation, moments};
-use crate::elementwise::Binary;
 use crate::movement::Transpose;
 use crate::prelude::*;
-use crate::shape::{Flatten, Require, Squeeze};
+use crate::shape::{Flatten, Squeeze};
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<BatchNormalization>("BatchNormalization")
     .adapters(ADAPTERS)
@@ -50,11 +47,11 @@ impl BatchNormalization {
 
     fn running(&self, to: &mut Program, old: ValueId, new: ValueId) -> Result<ValueId> {
         let mut weighted = |value: ValueId, weight: f64| {
-            let operands = [to.cast(value, to.dtype(new))?, to.scalar(weight, to.dtype(new))?];
-            to.add(Binary::MUL, operands)
+            to.cast(value, to.dtype(new)).and_then(|value| to.times(value, weight))
         };
-        let terms = [weighted(old, self.momentum.into())?, weighted(new, 1.0 - f64::from(self.momentum))?];
-        let sum = to.add(Binary::ADD, terms)?;
+        let (kept, added) =
+            (weighted(old, self.momentum.into())?, weighted(new, 1.0 - f64::from(self.momentum))?);
+        let sum = to.plus(kept, added)?;
         to.cast(sum, to.dtype(old))
     }
 }
@@ -68,10 +65,8 @@ impl Lower for BatchNormalization {
         }
         let mut parameter = |input: usize, name| {
             let values = inputs.get(input)?;
-            x = to.add(
-                if has_channels { Require::OnePerChannel(name) } else { Require::Broadcasts(name) },
-                [x, values],
-            )?;
+            let requirement = if has_channels { Require::OnePerChannel } else { Require::Broadcasts };
+            x = to.add(requirement(name), [x, values])?;
             to.cast(values, to.dtype(x))
         };
         let (scale, bias) = (parameter(1, "its scale")?, parameter(2, "its bias")?);

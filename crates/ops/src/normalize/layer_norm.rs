@@ -1,11 +1,7 @@
-use sardonyx_kernels::pointwise::UnaryFn;
-use smallvec::smallvec;
-
-use super::{inverse_deviation, reduce};
+use super::inverse_deviation;
 use crate::elementwise::Binary;
 use crate::prelude::*;
-use crate::reduce::{Reduction, axes_from};
-use crate::shape::Require;
+use crate::reduce::axes_from;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<LayerNormalization>("LayerNormalization").mixes(mixes),
@@ -40,8 +36,7 @@ pub(crate) fn root_mean_square_norm(
 
 impl Read for LayerNormalization {
     fn read(node: &mut NodeReader) -> Result<Self> {
-        let stash_type = node.dtype("stash_type")?.unwrap_or(DType::F32);
-        ensure!(stash_type.is_float(), "its stash_type is {stash_type}, which is no float");
+        let stash_type = super::read_stash_type(node)?;
         Ok(Self {
             axis: node.int("axis")?.unwrap_or(-1),
             epsilon: node.float("epsilon")?.unwrap_or(1e-5),
@@ -56,12 +51,12 @@ impl Lower for LayerNormalization {
         let x = to.widen(inputs.get(0)?)?;
         let mut x = to.add(Require::Axis(self.axis), [x])?;
         let axes = axes_from(to, x, self.axis)?;
-        let mean = self.centres.then(|| reduce(to, Reduction::Mean, x, axes)).transpose()?;
+        let mean = self.centres.then(|| to.reduce_over(Reduction::Mean, x, axes)).transpose()?;
         if let Some(mean) = mean {
             x = to.minus(x, mean)?;
         }
         let squares = to.map(UnaryFn::Square, x)?;
-        let variance = reduce(to, Reduction::Mean, squares, axes)?;
+        let variance = to.reduce_over(Reduction::Mean, squares, axes)?;
         let inverse = inverse_deviation(to, variance, self.epsilon)?;
         x = to.times(x, inverse)?;
         for (input, name, combine) in [(1, "Scale", Binary::MUL), (2, "B", Binary::ADD)] {

@@ -1,5 +1,3 @@
-use sardonyx_tensor::{Number, with_type};
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<LocalResponseNorm>("LRN").mixes(mixes_all_but_batch)];
@@ -73,21 +71,15 @@ impl Op for LocalResponseNorm {
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         const MOST_TERMS: usize = 64;
         if self.size > MOST_TERMS {
-            bail!(Unsupported, "it is too wide to be written out of other operators");
+            bail!(Unsupported, "it has no decomposition for a size over {MOST_TERMS}");
         }
         let (x, size) = (&inputs[0], self.size as i64);
         let squares = op!(to, Pad(op!(to, Mul(x, x))?, [(size - 1) / 2, size / 2], "", [1]))?;
-        let term = |first: i64| {
-            op!(
-                to,
-                Slice(squares, [first], [if first + 1 < size { first + 1 - size } else { i64::MAX }], [1])
-            )
-        };
+        let end = |first: i64| if first + 1 < size { first + 1 - size } else { i64::MAX };
+        let term = |first: i64| op!(to, Slice(squares, [first], [end(first)], [1]));
         let terms = (0..size).map(term).collect::<Result<Vec<_>>>()?;
-        let base = op!(
-            to,
-            Add(op!(to, Mul(op!(to, Sum(..terms))?, f64::from(self.alpha) / size as f64))?, self.bias)
-        )?;
+        let scaled = op!(to, Mul(op!(to, Sum(..terms))?, f64::from(self.alpha) / size as f64))?;
+        let base = op!(to, Add(scaled, self.bias))?;
         Ok(vec![op!(to, Div(x, op!(to, Pow(base, self.beta))?))?])
     }
 }

@@ -10,31 +10,27 @@ pub(crate) mod softmax;
 pub(crate) mod transformer;
 
 pub(crate) use layer_norm::root_mean_square_norm;
-use sardonyx_kernels::pointwise::UnaryFn;
 pub use softmax::SoftmaxRows;
-pub(crate) use softmax::log_softmax;
-pub(crate) use softmax::softmax_along;
+pub(crate) use softmax::{log_softmax, softmax_along, softmax_over};
 
-use crate::elementwise::{Binary, Unary};
 use crate::prelude::*;
-use crate::reduce::{Reduce, Reduction};
-
-/// Reduces `axes`, and keeps them with size 1.
-fn reduce(to: &mut Program, kind: Reduction, x: ValueId, axes: ValueId) -> Result<ValueId> {
-    to.add(Reduce { kind, keep_dims: true, noop_with_empty_axes: true }, [x, axes])
-}
 
 /// The mean and the variance.
 fn moments(to: &mut Program, x: ValueId, axes: ValueId) -> Result<[ValueId; 2]> {
-    let mean = reduce(to, Reduction::Mean, x, axes)?;
-    let centred = to.add(Binary::SUB, [x, mean])?;
-    let squares = to.add(Unary(UnaryFn::Square), [centred])?;
-    Ok([mean, reduce(to, Reduction::Mean, squares, axes)?])
+    let mean = to.reduce_over(Reduction::Mean, x, axes)?;
+    let centred = to.minus(x, mean)?;
+    let squares = to.map(UnaryFn::Square, centred)?;
+    Ok([mean, to.reduce_over(Reduction::Mean, squares, axes)?])
 }
 
 fn inverse_deviation(to: &mut Program, variance: ValueId, epsilon: f32) -> Result<ValueId> {
-    let epsilon = to.scalar(epsilon.into(), to.dtype(variance))?;
-    let positive = to.add(Binary::ADD, [variance, epsilon])?;
-    let deviation = to.add(Unary(UnaryFn::Sqrt), [positive])?;
-    to.add(Unary(UnaryFn::Reciprocal), [deviation])
+    let positive = to.plus(variance, epsilon)?;
+    let deviation = to.map(UnaryFn::Sqrt, positive)?;
+    to.map(UnaryFn::Reciprocal, deviation)
+}
+
+fn read_stash_type(node: &mut NodeReader) -> Result<DType> {
+    let stash_type = node.dtype("stash_type")?.unwrap_or(DType::F32);
+    ensure!(stash_type.is_float(), "its stash_type is {stash_type}, which is no float");
+    Ok(stash_type)
 }

@@ -1,100 +1,71 @@
 //! ONNX Runtime's SkipLayerNormalization and EmbedLayerNormalization, which fuse a sum with the LayerNorm after it.
 
-use smallvec::smallvec;
-
 use super::layer_norm::LayerNormalization;
 use crate::prelude::*;
 use crate::quant::qdq::{DequantizeLinear, Granularity};
-use crate::reduce::Reduction;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<EmbedLayerNormalization>("EmbedLayerNormalization")
-        .in_domain(MICROSOFT)
-        .mixes(mixes_all_but_batch),
-    operator::<EmbedLayerNormalization>("QEmbedLayerNormalization")
-        .in_domain(MICROSOFT)
-        .mixes(mixes_all_but_batch),
-    operator::<SkipLayerNormalization>("SkipLayerNormalization")
-        .in_domain(MICROSOFT)
-        .mixes(mixes_all_but_batch),
-    operator::<SkipLayerNormalization>("SkipSimplifiedLayerNormalization")
-        .in_domain(MICROSOFT)
-        .mixes(mixes_all_but_batch),
+    fused_norm("EmbedLayerNormalization", embed_layer_normalization),
+    fused_norm("QEmbedLayerNormalization", embed_layer_normalization),
+    fused_norm("SkipLayerNormalization", skip_layer_normalization),
+    fused_norm("SkipSimplifiedLayerNormalization", skip_layer_normalization),
 ];
+
+const fn fused_norm(name: &'static str, reader: Reader) -> Operator {
+    composite(name, reader).in_domain(MICROSOFT).mixes(mixes_all_but_batch)
+}
 
 fn epsilon(node: &mut NodeReader) -> Result<f32> {
     Ok(node.float("epsilon")?.unwrap_or(1e-12))
 }
 
 /// Normalises the sum of its first two inputs and an optional bias. Its fourth output is that sum.
-pub struct SkipLayerNormalization {
-    epsilon: f32,
-    /// Whether the mean is subtracted. The simplified (RMS) variant does not subtract it, and has no `beta`.
-    centres: bool,
-}
-
-impl Read for SkipLayerNormalization {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self { epsilon: epsilon(node)?, centres: node.op_type() == "SkipLayerNormalization" })
-    }
-}
-
-impl Lower for SkipLayerNormalization {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn skip_layer_normalization(node: &mut NodeReader) -> Result<Lowering> {
+    let epsilon = epsilon(node)?;
+    // Whether the mean is subtracted. The simplified (RMS) variant does not subtract it, and has no `beta`.
+    let centres = node.op_type() == "SkipLayerNormalization";
+    lowering(move |to, inputs| {
         let (offset, bias) =
-            if self.centres { (inputs.optional(3), inputs.optional(4)) } else { (None, inputs.optional(3)) };
+            if centres { (inputs.optional(3), inputs.optional(4)) } else { (None, inputs.optional(3)) };
         let mut sum = to.widen(inputs.get(0)?)?;
         for term in [bias, inputs.optional(1)].into_iter().flatten() {
             let term = to.widen(term)?;
             sum = to.plus(sum, term)?;
         }
-        let norm = Box::new(LayerNormalization::of_last_axis(self.epsilon, self.centres));
-        let outputs = norm.lower(to, &[Some(sum), inputs.optional(2), offset].into_iter().collect())?;
+        let norm = LayerNormalization::of_last_axis(epsilon, centres);
+        let outputs = to.add_all(norm, [Some(sum), inputs.optional(2), offset])?;
         let (zero, inverse) = (to.scalar(0.0, DType::F32)?, outputs[outputs.len() - 1]);
         let shape = to.shape_of(inverse)?;
-        let mean = if self.centres { outputs[1] } else { to.expand(zero, [shape])? };
+        let mean = if centres { outputs[1] } else { to.expand(zero, [shape])? };
         Ok(smallvec![outputs[0], mean, inverse, to.cast(sum, to.dtype(inputs.get(0)?))?])
-    }
+    })
 }
 
 /// BERT's first layer: the norm of the sum of a word's, a position's and a segment's embeddings.
 /// The further outputs are the number of unmasked tokens in each sequence, and the sum of the embeddings.
-pub struct EmbedLayerNormalization {
-    epsilon: f32,
-    /// Whether the three tables, gamma and beta are 8-bit. Their scales and then zero points follow the mask input.
-    is_quantized: bool,
-}
-
-impl EmbedLayerNormalization {
-    /// Dequantises `stored`, which is the input `input` or rows gathered from it, if the operator is quantised.
-    fn real(&self, to: &mut Program, inputs: &Inputs, input: usize, stored: ValueId) -> Result<ValueId> {
-        if !self.is_quantized {
-            return Ok(stored);
-        }
-        let scale = to.to_scalar(inputs.get(input + 6)?, "a scale")?;
-        let zero_point = to.to_scalar(inputs.get(input + 11)?, "a zero point")?;
-        let granularity = Granularity { axis: 0, block_size: None };
-        to.add(DequantizeLinear { granularity, output: None }, [stored, scale, zero_point])
-    }
-}
-
-impl Read for EmbedLayerNormalization {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        // `mask_index_type` only tells shape inference whether there is a second output.
-        node.int("mask_index_type")?;
-        Ok(Self { epsilon: epsilon(node)?, is_quantized: node.op_type() == "QEmbedLayerNormalization" })
-    }
-}
-
-impl Lower for EmbedLayerNormalization {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn embed_layer_normalization(node: &mut NodeReader) -> Result<Lowering> {
+    // `mask_index_type` only tells shape inference whether there is a second output.
+    node.int("mask_index_type")?;
+    let epsilon = epsilon(node)?;
+    // Whether the three tables, gamma and beta are 8-bit. Their scales and then zero points follow the mask input.
+    let is_quantized = node.op_type() == "QEmbedLayerNormalization";
+    lowering(move |to, inputs| {
+        // Dequantises `stored`, which is the input `input` or rows gathered from it.
+        let real = |to: &mut Program, input: usize, stored: ValueId| {
+            if !is_quantized {
+                return Ok(stored);
+            }
+            let scale = to.to_scalar(inputs.get(input + 6)?, "a scale")?;
+            let zero_point = to.to_scalar(inputs.get(input + 11)?, "a zero point")?;
+            let granularity = Granularity { axis: 0, block_size: None };
+            to.add(DequantizeLinear { granularity, output: None }, [stored, scale, zero_point])
+        };
         let words = inputs.get(0)?;
         let (batch, length) = (to.size_of(words, 0)?, to.size_of(words, 1)?);
-        let positions =
-            inputs.optional(8).filter(|_| !self.is_quantized).map_or_else(|| to.arange(length), Ok)?;
+        let positions = inputs.optional(8).filter(|_| !is_quantized).map_or_else(|| to.arange(length), Ok)?;
         let embed = |to: &mut Program, table: usize, ids: ValueId| {
             let rows = to.gather(inputs.get(table)?, ids, 0)?;
-            self.real(to, inputs, table, rows).and_then(|rows| to.widen(rows))
+            real(to, table, rows).and_then(|rows| to.widen(rows))
         };
         let mut sum = embed(to, 2, words)?;
         for (table, ids) in [(3, Some(positions)), (4, inputs.optional(1))] {
@@ -103,9 +74,8 @@ impl Lower for EmbedLayerNormalization {
                 sum = to.plus(sum, rows)?;
             }
         }
-        let (scale, bias) =
-            (self.real(to, inputs, 5, inputs.get(5)?)?, self.real(to, inputs, 6, inputs.get(6)?)?);
-        let result = to.add(LayerNormalization::of_last_axis(self.epsilon, true), [sum, scale, bias])?;
+        let (scale, bias) = (real(to, 5, inputs.get(5)?)?, real(to, 6, inputs.get(6)?)?);
+        let result = to.add(LayerNormalization::of_last_axis(epsilon, true), [sum, scale, bias])?;
         let lengths = match inputs.optional(7) {
             Some(mask) => {
                 let is_real = to.equal(mask, 1)?;
@@ -119,5 +89,5 @@ impl Lower for EmbedLayerNormalization {
             }
         };
         Ok(smallvec![result, lengths, to.cast(sum, to.dtype(scale))?])
-    }
+    })
 }

@@ -42,21 +42,16 @@ impl<'a> Backward<'a> {
         gradients: Vec<Option<String>>,
         varying: &'a HashSet<String>,
     ) -> Result<Vec<(String, String)>> {
-        let hint = "differentiate by values that come after it, or replace the node";
+        let hint = "differentiate with respect to values that come after it, or replace the node";
         let Gradient::Rule(rule) = Gradient::of(node) else {
             return Err(err!(Unsupported, "{} has no gradient", node.op_type).with_hint(hint));
         };
         let mut backward = Self { to, node, gradients, varying, terms: Vec::new(), settled: Vec::new() };
         rule(&mut backward)?;
-        match (0..node.inputs.len())
-            .find(|input| backward.needs_grad(*input) && !backward.settled.contains(input))
-        {
-            Some(input) => {
-                Err(err!(Unsupported, "it has no gradient by its input {:?}", node.inputs[input])
-                    .with_hint(hint))
-            }
-            None => Ok(backward.terms),
-        }
+        let is_missing = |input: &usize| backward.needs_grad(*input) && !backward.settled.contains(input);
+        let Some(input) = (0..node.inputs.len()).find(is_missing) else { return Ok(backward.terms) };
+        let name = &node.inputs[input];
+        Err(err!(Unsupported, "it has no gradient with respect to its input {name:?}").with_hint(hint))
     }
 
     /// An input's name, which is empty if the input is omitted.
@@ -168,10 +163,7 @@ impl<'a> Backward<'a> {
     /// Emits a copy of the node with some inputs replaced.
     pub fn reapply(&mut self, inputs: &[(usize, &str)]) -> Result<String> {
         let (mut node, opset) = (self.node.clone(), self.opset("").unwrap_or_default());
-        for &(index, name) in inputs {
-            node.inputs.resize(node.inputs.len().max(index + 1), String::new());
-            node.inputs[index] = name.into();
-        }
+        inputs.iter().for_each(|&(index, name)| super::rewrite::set_input(&mut node, index, name.into()));
         Ok(self.add(node, opset)?.remove(0))
     }
 }

@@ -13,7 +13,7 @@ mod rewrite;
 pub use backward::{Backward, Gradient, add_second_output};
 pub use peephole::{Match, Simplification, idempotent, involution};
 pub use properties::{AxisTest, Properties, is_listed_axis, mixes_all_but_batch, mixes_nothing, settings};
-pub use read::{NodeReader, Read, Reader, parse};
+pub use read::{Lowering, NodeReader, Read, Reader, lowering, lowering_in_f32, parse};
 pub use registry::{all, find, find_for};
 pub use rewrite::{Adapter, Direction, Rewrite, Rule, axes_from_front, axis_from_front, down, up};
 
@@ -61,10 +61,20 @@ pub struct Operator {
 
 /// An operator of the default domain, whose nodes `T` reads.
 pub const fn operator<T: Read + Lower + 'static>(name: &'static str) -> Operator {
+    composite(name, |node| Ok(Box::new(T::read(node)?)))
+}
+
+/// A primitive op that has no attributes.
+pub const fn plain<T: Op + Default>(name: &'static str) -> Operator {
+    composite(name, |_| Ok(Box::new(T::default())))
+}
+
+/// An operator that needs no type of its own: `reader` reads the attributes, and returns a [`lowering`] to other ops.
+pub const fn composite(name: &'static str, reader: Reader) -> Operator {
     Operator {
         domain: "",
         name,
-        reader: |node| Ok(Box::new(T::read(node)?)),
+        reader,
         schemas: &[],
         adapters: &[],
         gradient: Gradient::OfLowering,

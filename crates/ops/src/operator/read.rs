@@ -1,9 +1,6 @@
 //! Attribute parsing: [`NodeReader`] checks a node's attributes, and [`Read`] turns them into an operator's struct.
 
-use std::sync::Arc;
-
 use sardonyx_graph::canonical_domain;
-use sardonyx_tensor::Error;
 
 use crate::import::Enclosing;
 use crate::prelude::*;
@@ -15,8 +12,33 @@ pub trait Read: Sized {
     fn read(node: &mut NodeReader) -> Result<Self>;
 }
 
-/// A type-erased [`Read::read`].
-pub type Reader = fn(&mut NodeReader) -> Result<Box<dyn Lower>>;
+/// Reads a node's attributes, as [`Read::read`] does, with the result's type erased.
+pub type Reader = fn(&mut NodeReader) -> Result<Lowering>;
+
+pub type Lowering = Box<dyn Lower>;
+
+/// A lowering by a function that gives one output or several. Never fails: the `Result` lets it end a [`Reader`].
+pub fn lowering<R: Into<Values>>(
+    lower: impl FnOnce(&mut Program, &Inputs) -> Result<R> + 'static,
+) -> Result<Lowering> {
+    struct FromFn<F>(F);
+    impl<R: Into<Values>, F: FnOnce(&mut Program, &Inputs) -> Result<R>> Lower for FromFn<F> {
+        fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+            self.0(to, inputs).map(Into::into)
+        }
+    }
+    Ok(Box::new(FromFn(lower)))
+}
+
+/// A [`lowering`] that sees 16-bit floats as `f32`, and whose output is rounded once, to the first input's type.
+pub fn lowering_in_f32(
+    lower: impl FnOnce(&mut Program, &Inputs) -> Result<ValueId> + 'static,
+) -> Result<Lowering> {
+    lowering(|to, inputs| {
+        let (dtype, wide) = (to.dtype(inputs.get(0)?), to.widen_all(inputs)?);
+        lower(to, &wide).and_then(|output| to.cast(output, dtype))
+    })
+}
 
 /// The parsed attributes of a node of a graph.
 pub fn parse<T: Read>(graph: &dyn Writer, node: &Node) -> Result<T> {
@@ -34,7 +56,7 @@ pub struct NodeReader<'a> {
 
 /// A parsed node, ready to be lowered.
 pub(crate) struct Reading {
-    operator: Box<dyn Lower>,
+    operator: Lowering,
     /// Inputs that newer versions have in place of attributes.
     supplied: Vec<(usize, Tensor)>,
 }

@@ -99,9 +99,7 @@ impl<'a> Rewrite<'a> {
             Arg::Real(number) => self.like_first(Tensor::scalar(number))?,
             Arg::Integer(number) => self.like_first(Tensor::scalar(number))?,
         };
-        let count = self.node.inputs.len().max(index + 1);
-        self.node.inputs.resize(count, String::new());
-        self.node.inputs[index] = name;
+        set_input(self.node, index, name);
         Ok(())
     }
 
@@ -118,9 +116,7 @@ impl<'a> Rewrite<'a> {
     }
 
     pub fn take_ints(&mut self, index: usize) -> Result<Option<Vec<i64>>> {
-        self.take_input(index)?
-            .map(|tensor| Ok(tensor.cast(DType::I64)?.as_slice::<i64>()?.to_vec()))
-            .transpose()
+        self.take_input(index)?.map(|tensor| Ok(ints_of(&tensor)?.into_vec())).transpose()
     }
 
     /// Turns a list of integers from an input into an attribute.
@@ -231,4 +227,10 @@ pub fn axes_from_front(cx: &mut Rewrite, extra_rank: usize) -> Result<()> {
         cx.set("axes", axes);
     }
     Ok(())
+}
+
+/// Sets a node's input, and omits any earlier ones that it lacks.
+pub(super) fn set_input(node: &mut Node, index: usize, name: String) {
+    node.inputs.resize(node.inputs.len().max(index + 1), String::new());
+    node.inputs[index] = name;
 }

@@ -1,10 +1,5 @@
 //! ArgMax and ArgMin.
 
-use std::borrow::Cow;
-
-use sardonyx_kernels::Threads;
-use sardonyx_tensor::{Number, with_type};
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -75,7 +70,7 @@ impl Op for ArgExtreme {
         ensure!(!input.is_empty(), "axis {} is empty, so no element of it can be chosen", self.axis);
         with_type!(input.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
             self.search::<T>(cx.cpu.threads, input, output.as_mut_slice()?)?;
-        }, _ => bail!(Unsupported, "it does not take {}", input.dtype()));
+        });
         cx.set(0, output)
     }
 

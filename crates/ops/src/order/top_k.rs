@@ -1,22 +1,29 @@
-use std::borrow::Cow;
-
-use sardonyx_kernels::Threads;
-use sardonyx_tensor::{Number, with_type};
-use smallvec::smallvec;
-
 use super::sort_key;
-use crate::indexing::GatherElements;
-use crate::indexing::scatter_back;
+use crate::indexing::{GatherElements, scatter_back};
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<TopK>("TopK")
+pub(crate) const OPERATORS: &[Operator] = &[composite("TopK", top_k)
     .adapters(ADAPTERS)
-    .gradient(|cx| cx.set_grad(0, |cx| scatter_back(cx, cx.output(1), cx.parse::<TopK>()?.0.axis)))
+    .gradient(|cx| cx.set_grad(0, |cx| scatter_back(cx, cx.output(1), cx.parse::<TopK>()?.axis)))
     .that(Properties::SELECTS)
     .that(Properties::FINDS_POSITIONS)];
 
 /// Inputs: the data and `k`. Outputs: the `k` largest or smallest elements, and their indices.
-pub struct TopK(Ranking);
+fn top_k(node: &mut NodeReader) -> Result<Lowering> {
+    let ranking = TopK::read(node)?;
+    lowering(|to, inputs| {
+        let (x, axis) = (inputs.get(0)?, ranking.axis);
+        let indices = to.add(ranking, [x, inputs.get(1)?])?;
+        Ok([to.add(GatherElements { axis }, [x, indices])?, indices])
+    })
+}
+
+/// The primitive op, which outputs only the indices. Ties keep their input order.
+#[derive(Clone, Debug, PartialEq)]
+struct TopK {
+    axis: i64,
+    largest: bool,
+}
 
 impl Read for TopK {
     fn read(node: &mut NodeReader) -> Result<Self> {
@@ -26,26 +33,11 @@ impl Read for TopK {
         }
         // The output is always sorted, which `sorted = 0` also allows.
         node.flag("sorted", true)?;
-        Ok(Self(Ranking { axis: node.int("axis")?.unwrap_or(-1), largest: node.flag("largest", true)? }))
+        Ok(Self { axis: node.int("axis")?.unwrap_or(-1), largest: node.flag("largest", true)? })
     }
 }
 
-impl Lower for TopK {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (x, axis) = (inputs.get(0)?, self.0.axis);
-        let indices = to.add(self.0, [x, inputs.get(1)?])?;
-        Ok(smallvec![to.add(GatherElements { axis }, [x, indices])?, indices])
-    }
-}
-
-/// The primitive op of TopK, which outputs only the indices. Ties keep their input order.
-#[derive(Clone, Debug, PartialEq)]
-struct Ranking {
-    axis: i64,
-    largest: bool,
-}
-
-impl Ranking {
+impl TopK {
     fn rank<T: Number>(&self, threads: Threads, input: &Tensor, output: &mut Tensor) -> Result<()> {
         let axis = resolve_axis(self.axis, input.rank())?;
         let ([_, size, inner], count) = (around_axis(input.shape(), axis), output.shape()[axis]);
@@ -90,7 +82,7 @@ fn keep_least(candidates: &mut Vec<(u64, usize)>, count: usize) -> u64 {
     highest
 }
 
-impl Op for Ranking {
+impl Op for TopK {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(0, DType::I64);
         let mut shape = Dims::from(cx.shape(0)?);
@@ -107,12 +99,8 @@ impl Op for Ranking {
         let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
         with_type!(input.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
             self.rank::<T>(cx.cpu.threads, input, &mut output)?;
-        }, _ => bail!(Unsupported, "it does not take {}", input.dtype()));
+        });
         cx.set(0, output)
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "TopK".into()
     }
 
     fn computes_in_f32(&self) -> bool {

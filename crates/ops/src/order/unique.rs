@@ -1,6 +1,4 @@
-use std::borrow::Cow;
-
-use sardonyx_tensor::{Number, with_number};
+use sardonyx_tensor::with_number;
 
 use super::sort_key;
 use crate::prelude::*;
@@ -28,7 +26,7 @@ impl Lower for Unique {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let x = if self.flattens { to.reshape(inputs.get(0)?, [-1])? } else { inputs.get(0)? };
         let axis = self.groups.axis;
-        let mut outputs = Box::new(self.groups).lower(to, &Inputs::from_iter([x]))?;
+        let mut outputs = to.add_all(self.groups, [x])?;
         outputs.insert(0, to.gather(x, outputs[0], axis)?);
         Ok(outputs)
     }

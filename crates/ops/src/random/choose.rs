@@ -1,40 +1,25 @@
 //! Bernoulli and Multinomial, which sample with probabilities that come from an input.
 
-use smallvec::smallvec;
-
 use super::generator::Generator;
 use super::{Distribution, Sample};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Bernoulli>("Bernoulli").that(Properties::IS_RANDOM),
+    composite("Bernoulli", bernoulli).that(Properties::IS_RANDOM),
     operator::<Multinomial>("Multinomial").that(Properties::IS_RANDOM),
 ];
 
 /// Each output element is 1 with the probability that the input element gives, and otherwise 0.
-pub struct Bernoulli {
-    dtype: Option<DType>,
-    uniform: Sample,
-}
-
-impl Read for Bernoulli {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let (dtype, distribution) = (node.dtype("dtype")?, Distribution::Uniform { low: 0.0, high: 1.0 });
-        ensure!(dtype != Some(DType::String), "it cannot give strings");
-        Ok(Self {
-            dtype,
-            uniform: Sample { distribution, dtype: None, shape: None, generator: Generator::read(node)? },
-        })
-    }
-}
-
-impl Lower for Bernoulli {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn bernoulli(node: &mut NodeReader) -> Result<Lowering> {
+    let (dtype, distribution) = (node.dtype("dtype")?, Distribution::Uniform { low: 0.0, high: 1.0 });
+    ensure!(dtype != Some(DType::String), "it cannot give strings");
+    let uniform = Sample { distribution, dtype: None, shape: None, generator: Generator::read(node)? };
+    lowering(move |to, inputs| {
         let probabilities = to.cast(inputs.get(0)?, DType::F64)?;
-        let draws = to.add(self.uniform, [probabilities])?;
+        let draws = to.add(uniform, [probabilities])?;
         let is_hit = to.less(draws, probabilities)?;
-        Ok(smallvec![to.cast(is_hit, self.dtype.unwrap_or(to.dtype(inputs.get(0)?)))?])
-    }
+        to.cast(is_hit, dtype.unwrap_or(to.dtype(inputs.get(0)?)))
+    })
 }
 
 /// Draws classes from each row of logits.

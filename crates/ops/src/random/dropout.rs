@@ -1,13 +1,10 @@
-use sardonyx_tensor::Rounding;
-use smallvec::smallvec;
-
 use super::generator::Generator;
 use crate::convert::cast_into;
 use crate::generate::ConstantOfShape;
 use crate::prelude::*;
 use crate::shape::Shape;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<Dropout>("Dropout")
+pub(crate) const OPERATORS: &[Operator] = &[composite("Dropout", dropout)
     .adapters(ADAPTERS)
     .gradient(backward)
     .save_for_backward(add_second_output)
@@ -17,42 +14,31 @@ const RATIO: usize = 1;
 const IS_TRAINING: usize = 2;
 
 /// Inputs: the data, and optionally the ratio and `training_mode`. Outside training, Dropout is the identity.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Dropout {
-    generator: Generator,
-    has_mask: bool,
-    /// Before opset 10 the mask has the type of the data.
-    mask_is_bool: bool,
-}
-
-impl Read for Dropout {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        if let Some(ratio) = node.float("ratio")? {
-            node.supply_input(RATIO, Tensor::scalar(ratio));
-        }
-        if node.version() < 7 && !node.flag("is_test", false)? {
-            node.supply_input(IS_TRAINING, Tensor::scalar(true));
-        }
-        let generator = Generator::new(node.int("seed")?);
-        Ok(Self { generator, has_mask: node.has_output(1), mask_is_bool: node.version() >= 10 })
+fn dropout(node: &mut NodeReader) -> Result<Lowering> {
+    if let Some(ratio) = node.float("ratio")? {
+        node.supply_input(RATIO, Tensor::scalar(ratio));
     }
-}
-
-impl Lower for Dropout {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+    if node.version() < 7 && !node.flag("is_test", false)? {
+        node.supply_input(IS_TRAINING, Tensor::scalar(true));
+    }
+    let generator = Generator::new(node.int("seed")?);
+    let has_mask = node.has_output(1);
+    // Before opset 10 the mask has the type of the data.
+    let mask_is_bool = node.version() >= 10;
+    lowering(move |to, inputs| {
         let data = inputs.get(0)?;
         let mut outputs: Values = smallvec![data];
         if inputs.optional(IS_TRAINING).is_some_and(|flag| to.fact(flag).scalar() != Some(0.0)) {
-            outputs = Box::new(RandomDropout(self.generator)).lower(to, inputs)?;
-        } else if self.has_mask {
+            outputs = to.add_all(RandomDropout(generator), inputs.0.clone())?;
+        } else if has_mask {
             let shape = to.add(Shape::default(), [data])?;
             outputs.push(to.add(ConstantOfShape { value: Tensor::scalar(true) }, [shape])?);
         }
-        if self.has_mask && !self.mask_is_bool {
+        if has_mask && !mask_is_bool {
             outputs[1] = to.cast(outputs[1], to.dtype(data))?;
         }
         Ok(outputs)
-    }
+    })
 }
 
 /// The primitive op for a Dropout whose `training_mode` is not known to be false.
@@ -62,10 +48,8 @@ struct RandomDropout(Generator);
 impl Op for RandomDropout {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(1, DType::Bool);
-        for (input, name) in [(RATIO, "ratio"), (IS_TRAINING, "training mode")] {
-            let count = cx.fact(input).ok().and_then(Fact::count).unwrap_or(1);
-            ensure!(count == 1, "its {name} has {count} elements, not one");
-        }
+        cx.check_one_element(RATIO, "its ratio")?;
+        cx.check_one_element(IS_TRAINING, "its training mode")?;
         cx.set_shape(0, cx.shape(0)?)?;
         cx.set_shape(1, cx.shape(0)?)
     }
@@ -90,8 +74,7 @@ impl Op for RandomDropout {
             *x *= f64::from(*is_kept) / (1.0 - ratio);
         }
         cast_into(cx.cpu.threads, &wide, Rounding::default(), &mut output)?;
-        cx.set(0, output)?;
-        cx.set(1, mask)
+        cx.set_all([output, mask])
     }
 
     fn output_count(&self) -> usize {

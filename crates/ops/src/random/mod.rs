@@ -5,6 +5,5 @@ pub(crate) mod dropout;
 mod generator;
 pub(crate) mod sample;
 
-pub use dropout::Dropout;
 pub use generator::with_seed;
 pub use sample::{Distribution, Sample};

@@ -1,22 +1,18 @@
-use std::borrow::Cow;
-
-use sardonyx_tensor::{Number, bf16, f16, with_type};
+use sardonyx_tensor::{bf16, f16};
 
 use super::generator::Generator;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Sample>("RandomNormal").that(Properties::IS_RANDOM),
-    operator::<Sample>("RandomNormalLike")
-        .that(Properties::IS_RANDOM)
-        .zero_gradient()
-        .that(Properties::FIXES_TYPES),
-    operator::<Sample>("RandomUniform").that(Properties::IS_RANDOM),
-    operator::<Sample>("RandomUniformLike")
-        .that(Properties::IS_RANDOM)
-        .zero_gradient()
-        .that(Properties::FIXES_TYPES),
+    random("RandomNormal"),
+    random("RandomNormalLike").zero_gradient().that(Properties::FIXES_TYPES),
+    random("RandomUniform"),
+    random("RandomUniformLike").zero_gradient().that(Properties::FIXES_TYPES),
 ];
+
+const fn random(name: &'static str) -> Operator {
+    operator::<Sample>(name).that(Properties::IS_RANDOM)
+}
 
 /// RandomNormal, RandomUniform and their `Like` forms, which take the shape and the default type from their input.
 #[derive(Clone, Debug, PartialEq)]

@@ -27,11 +27,11 @@ impl Real for f64 {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Plain,
-    /// `linear_before_reset` is `linear_before_reset`: the reset gate scales `H R^T`, rather than `H` before the GEMM.
+    /// With `linear_before_reset`, the reset gate scales `H R^T`, rather than `H` before the GEMM.
     Gru {
         linear_before_reset: bool,
     },
-    /// `input_forget` is `input_forget`: the forget gate is one minus the input gate.
+    /// With `input_forget`, the forget gate is one minus the input gate.
     Lstm {
         input_forget: bool,
     },

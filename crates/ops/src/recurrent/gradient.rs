@@ -7,11 +7,8 @@ use crate::elementwise::Unary;
 use crate::prelude::*;
 
 const BIAS: usize = 3;
-
 const LENGTHS: usize = 4;
-
 const FIRST_STATES: [usize; 2] = [5, 6];
-
 const PEEPHOLES: usize = 7;
 
 /// The nodes of one time step, in one direction.
@@ -39,13 +36,8 @@ pub fn as_scans(cx: &mut Rewrite) -> Result<()> {
     };
     let (mut x, state_count) =
         (swapped(to, input(0))?, 1 + usize::from(matches!(steps.kind, Kind::Lstm { .. })));
-    let blank = op!(
-        to,
-        Expand(
-            Tensor::zeros(dtype, &[])?,
-            op!(to, Concat(op!(to, Shape(x; start = 1i64, end = 2i64))?, [size]; axis = 0i64))?
-        )
-    )?;
+    let state_shape = op!(to, Concat(op!(to, Shape(x; start = 1i64, end = 2i64))?, [size]; axis = 0i64))?;
+    let blank = op!(to, Expand(Tensor::zeros(dtype, &[])?, state_shape))?;
     let lengths = node
         .input(LENGTHS)
         .map(|lengths| op!(to, Unsqueeze(to.cast(lengths, DType::I64)?, [1])))
@@ -99,22 +91,15 @@ pub fn as_scans(cx: &mut Rewrite) -> Result<()> {
             if let Some(lengths) = &lengths {
                 let goes_on = op!(to, Less(time, lengths))?;
                 for (index, value) in next.iter_mut().enumerate() {
-                    *value = op!(
-                        to,
-                        Where(goes_on, *value, states.get(index).map_or(0.0.to_arg(), ToArg::to_arg))
-                    )?;
+                    let old = states.get(index).map_or(0.0.to_arg(), ToArg::to_arg);
+                    *value = op!(to, Where(goes_on, *value, old))?;
                 }
             }
             Ok(next)
         })?;
-        let attributes = vec![
-            Attribute::new("body", body.into()),
-            Attribute::new("num_scan_inputs", 2i64.into()),
-            Attribute::new("scan_input_directions", vec![i64::from(is_backwards); 2].into()),
-            Attribute::new("scan_output_directions", vec![i64::from(is_backwards)].into()),
-        ];
-        let mut outputs =
-            to.write("Scan", inputs.iter().map(ToArg::to_arg).collect(), attributes, state_count + 1)?;
+        let direction = i64::from(is_backwards);
+        let mut outputs = op!(to, Scan(..inputs; body = body, num_scan_inputs = 2i64,
+            scan_input_directions = vec![direction; 2], scan_output_directions = vec![direction]) => state_count + 1)?;
         outputs.rotate_right(1);
         for (index, (all, output)) in results.iter_mut().zip(outputs).enumerate() {
             all.push(op!(to, Unsqueeze(output, [i64::from(index == 0)]))?);
@@ -177,10 +162,8 @@ impl Step {
             };
             let candidate = op!(to, Add(self.gate(to, projected, 2)?, remembered))
                 .and_then(|sums| self.activate(to, 1, sums))?;
-            return Ok(vec![op!(
-                to,
-                Add(op!(to, Mul(op!(to, Sub(1.0, update))?, candidate))?, op!(to, Mul(update, hidden))?)
-            )?]);
+            let added = op!(to, Mul(op!(to, Sub(1.0, update))?, candidate))?;
+            return Ok(vec![op!(to, Add(added, op!(to, Mul(update, hidden))?))?]);
         }
         let input = open(to, 0, &states[1])?;
         let forget = if self.cell.kind == (Kind::Lstm { input_forget: true }) {

@@ -1,15 +1,11 @@
-use sardonyx_kernels::pointwise::UnaryFn;
-
 use super::cell::{Cell, Kind};
-use super::steps::{Direction, Steps};
+use super::steps::{Direction, Recurrence};
 use crate::elementwise::function_named;
 use crate::linear::{MatMul, MatMulInteger};
 use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::quant::qdq::DynamicQuantizeLinear;
-use crate::reduce::Reduction;
-use crate::shape::{Flatten, Require};
-use crate::sizes;
+use crate::shape::Flatten;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     recurrent("GRU"),
@@ -22,7 +18,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
 /// The inputs of all time steps are projected in one GEMM, which leaves only R to the loop. The quantised
 /// LSTM has both matrices transposed, and takes the scales and zero points of each too.
 pub struct Recurrent {
-    pub(super) steps: Steps,
+    pub(super) steps: Recurrence,
     pub(super) batch_first: bool,
 }
 
@@ -50,7 +46,7 @@ impl Read for Recurrent {
             });
         // `output_sequence` is a hint of the first version, and the node's outputs already say the same.
         node.int("output_sequence")?;
-        let steps = Steps {
+        let steps = Recurrence {
             kind,
             directions: directions.collect(),
             hidden_size: node.int("hidden_size")?,
@@ -125,7 +121,7 @@ impl Recurrent {
         };
         let (scales, zero_points) = (by_column(8)?, by_column(9)?);
         let columns = to.add(Flatten { axis: 1 }, [by_depth])?;
-        let quantized = Box::new(DynamicQuantizeLinear).lower(to, &Inputs::from_iter([x]))?;
+        let quantized = to.add_all(DynamicQuantizeLinear, [x])?;
         let sums = to.add(MatMulInteger, [quantized[0], columns, quantized[2], zero_points])?;
         let (sums, scales) = (to.cast(sums, DType::F32)?, to.times(scales, quantized[1])?);
         to.times(sums, scales)
@@ -151,8 +147,7 @@ impl Recurrent {
         }
         let sum = to.reduce(Reduction::Sum, both, [1])?;
         let sum = to.reshape(sum, [-1])?;
-        let gates = to.add(Require::OnePerChannel("half of B"), [gates, sum])?;
-        Ok((to.plus(gates, sum)?, held_back))
+        Ok((to.add_bias(gates, Some(sum), Require::OnePerChannel("half of B"))?, held_back))
     }
 }
 
@@ -177,7 +172,7 @@ impl Lower for Recurrent {
             [4, 5, 6, 7, 10, 11].map(|input| wide.optional(input));
         let operands =
             [Some(gates), Some(weights), scales, zero_points, lengths, hidden, cell, peepholes.or(held_back)];
-        let mut outputs = Box::new(self.steps).lower(to, &operands.into_iter().collect())?;
+        let mut outputs = to.add_all(self.steps, operands)?;
         for (index, output) in outputs.iter_mut().enumerate() {
             if self.batch_first {
                 *output = to.permute(*output, if index == 0 { &[2, 0, 1, 3] } else { &[1, 0, 2] })?;

@@ -1,11 +1,7 @@
 //! The primitive op that runs a recurrent layer's loop over time.
 
-use std::borrow::Cow;
 use std::iter::zip;
 use std::sync::{Mutex, PoisonError};
-
-use sardonyx_kernels::{Cpu, Scratch};
-use smallvec::smallvec;
 
 use super::cell::{Cell, Kind, Real, Row};
 use super::weights::{Weights, pack};
@@ -27,7 +23,7 @@ pub struct Direction {
 /// Inputs start with the projections, `[time, batch, gates]`. Outputs: all hidden states, the final hidden state, and
 /// the final cell state, which is meaningful only for an LSTM.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Steps {
+pub struct Recurrence {
     pub kind: Kind,
     pub directions: Vec<Direction>,
     pub hidden_size: Option<i64>,
@@ -44,12 +40,11 @@ struct Task<'a, T> {
     states: [&'a mut [T]; 2],
 }
 
-impl Steps {
+impl Recurrence {
     fn run_all<T: Real>(&self, cx: &Run, outputs: &mut [Tensor; 3], weights: &[[Weights; 2]]) -> Result<()> {
         let [time, count, batch, size] = std::array::from_fn(|axis| outputs[0].shape()[axis]);
         ensure_memory(time * count + batch, 2 * size_of::<&[T]>())?;
-        let lengths =
-            if cx.optional(LENGTHS).is_some() { cx.ints(LENGTHS)? } else { smallvec![time as i64; batch] };
+        let lengths = cx.optional_ints(LENGTHS)?.unwrap_or_else(|| smallvec![time as i64; batch]);
         let in_range = lengths.iter().all(|length| (0..=time as i64).contains(length));
         ensure!(in_range, "its sequence lengths {lengths:?} must be from 0 to {time}");
 
@@ -141,7 +136,7 @@ impl Steps {
     }
 }
 
-impl Op for Steps {
+impl Op for Recurrence {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let any = || Dim::Unknown;
         let axis =
@@ -173,15 +168,8 @@ impl Op for Steps {
         let pack_now =
             || self.pack(cx.cpu, |input| cx.input(input).cloned(), cx.optional(QUANTIZATION[0]).is_some());
         let weights = self.packed.clone().map_or_else(pack_now, Ok)?;
-        match outputs[0].dtype() {
-            DType::F32 => self.run_all::<f32>(cx, &mut outputs, &weights)?,
-            _ => self.run_all::<f64>(cx, &mut outputs, &weights)?,
-        }
-        outputs.into_iter().enumerate().try_for_each(|(index, output)| cx.set(index, output))
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "Recurrence".into()
+        with_type!(outputs[0].dtype(), T in [f32, f64] => self.run_all::<T>(cx, &mut outputs, &weights)?);
+        cx.set_all(outputs)
     }
 
     fn output_count(&self) -> usize {

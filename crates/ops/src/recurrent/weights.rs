@@ -7,7 +7,6 @@ use sardonyx_kernels::gemm::{
     Bytes, Epilogue, Matrix, PackedInt8, PackedMatrix, Sums, gemm_int8, multiply_in_turn,
 };
 use sardonyx_kernels::quantize::quantize_dynamically;
-use sardonyx_kernels::{Cpu, Scratch, strided};
 
 use super::cell::{Kind, Real};
 use crate::linear::naive_gemm;

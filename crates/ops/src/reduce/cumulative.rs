@@ -1,18 +1,12 @@
-use std::borrow::Cow;
-
-use sardonyx_kernels::Threads;
-use sardonyx_tensor::Number;
-
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Cumulative>("CumProd")
-        .mixes(|graph, node, axis, rank| is_listed_axis(graph, node.input(1), axis, rank)),
-    operator::<Cumulative>("CumSum")
+pub(crate) const OPERATORS: &[Operator] =
+    &[cumulative("CumProd"), cumulative("CumSum").gradient(sum_backward).that(Properties::WRAPS)];
+
+const fn cumulative(name: &'static str) -> Operator {
+    operator::<Cumulative>(name)
         .mixes(|graph, node, axis, rank| is_listed_axis(graph, node.input(1), axis, rank))
-        .gradient(sum_backward)
-        .that(Properties::WRAPS),
-];
+}
 
 /// CumSum and CumProd. Inputs: the data and the axis.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,8 +66,7 @@ impl Cumulative {
 
 impl Op for Cumulative {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        let count = cx.fact(1)?.count().unwrap_or(1);
-        ensure!(count == 1, "its axis has {count} elements, not one");
+        cx.check_one_element(1, "its axis")?;
         cx.set_shape(0, cx.shape(0)?)?;
         resolve_axis(cx.ints(1)?[0], cx.rank(0)?).map(drop)
     }
@@ -104,8 +97,7 @@ impl Op for Cumulative {
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
-        let name = if self.multiplies { "CumProd" } else { "CumSum" };
-        Ok(vec![op!(to, (name)(..inputs; exclusive = self.exclusive, reverse = self.reverse))?])
+        Ok(vec![op!(to, (&self.name())(..inputs; exclusive = self.exclusive, reverse = self.reverse))?])
     }
 }
 

@@ -1,9 +1,6 @@
-use smallvec::smallvec;
-
-use super::{Reduce, Reduction};
 use crate::generate::Range;
 use crate::prelude::*;
-use crate::shape::{Require, Shape, Size};
+use crate::shape::{Shape, Size};
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<GlobalPool>("GlobalAveragePool").that(Properties::REDUCES),
@@ -27,9 +24,7 @@ impl Lower for GlobalPool {
             Some(2) => to.ints([]),
             _ => axes_from(to, data, 2)?,
         };
-        Ok(smallvec![
-            to.add(Reduce { kind: self.0, keep_dims: true, noop_with_empty_axes: true }, [data, axes])?
-        ])
+        Ok(smallvec![to.reduce_over(self.0, data, axes)?])
     }
 }
 

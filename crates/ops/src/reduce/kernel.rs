@@ -1,8 +1,7 @@
 //! The reduction kernels: SIMD for float32, and a generic path that widens other types to 64 bits.
 
 use sardonyx_kernels::reduce::{Fold, mean};
-use sardonyx_kernels::{Cpu, strided};
-use sardonyx_tensor::{Shape, TypeClass};
+use sardonyx_tensor::Shape;
 
 use super::Reduction::{self, *};
 use crate::prelude::*;

@@ -1,21 +1,17 @@
-use smallvec::smallvec;
-
 use super::{Aspect, Coordinates, Filter, Method, Nearest, Resize, gradient, versions};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<AnyResize>("Resize")
-        .quirk(versions::scales_to_the_same_shape)
-        .settings_from(1)
-        .that(Properties::IS_SIZED_BY_FLOATS)
-        .adapters(versions::RESIZE)
-        .gradient(|cx| cx.set_grad(0, gradient::input_grad)),
-    operator::<AnyResize>("Upsample")
-        .quirk(versions::scales_to_the_same_shape)
-        .settings_from(1)
-        .that(Properties::IS_SIZED_BY_FLOATS)
-        .adapters(versions::UPSAMPLE),
+    resize("Resize").adapters(versions::RESIZE).gradient(|cx| cx.set_grad(0, gradient::input_grad)),
+    resize("Upsample").adapters(versions::UPSAMPLE),
 ];
+
+const fn resize(name: &'static str) -> Operator {
+    operator::<AnyResize>(name)
+        .quirk(versions::scales_to_the_same_shape)
+        .settings_from(1)
+        .that(Properties::IS_SIZED_BY_FLOATS)
+}
 
 pub struct AnyResize {
     pub resize: Resize,

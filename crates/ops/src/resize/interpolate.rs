@@ -4,8 +4,7 @@ use std::ops::{Add, Mul};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_kernels::resample::Taps;
-use sardonyx_kernels::{Cpu, Scratch};
-use sardonyx_tensor::{Number, Rounding, Shape};
+use sardonyx_tensor::Shape;
 
 use super::{Filter, ResizedAxis};
 use crate::convert::cast_into;

@@ -11,7 +11,6 @@ mod versions;
 
 use attributes::AnyResize;
 use axis::{ResizedAxis, Scale};
-use smallvec::SmallVec;
 
 use crate::prelude::*;
 

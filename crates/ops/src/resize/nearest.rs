@@ -1,7 +1,5 @@
 //! Nearest-neighbour resizing, which only copies elements and so works for every type.
 
-use sardonyx_kernels::{Scratch, Threads};
-
 use super::{Nearest, ResizedAxis};
 use crate::prelude::*;
 

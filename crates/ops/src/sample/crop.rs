@@ -1,34 +1,23 @@
-use sardonyx_tensor::{Number, with_type};
-
 use super::{check_bins, image_at, infer_regions};
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<CropAndResize>("CropAndResize").in_domain(MICROSOFT)];
+pub(crate) const OPERATORS: &[Operator] = &[composite("CropAndResize", crop_and_resize).in_domain(MICROSOFT)];
 
 /// TensorFlow's `crop_and_resize`. Inputs: images, boxes, each box's batch index, and the crop size.
 /// A box is its top, left, bottom and right, where 0 and 1 are the centres of the outermost pixels.
-pub struct CropAndResize(SampleBoxes);
+fn crop_and_resize(node: &mut NodeReader) -> Result<Lowering> {
+    let op = SampleBoxes {
+        interpolates: node.choice("mode", &[("bilinear", true), ("nearest", false)])?,
+        outside: node.float("extrapolation_value")?.unwrap_or(0.0),
+    };
+    lowering(move |to, inputs| super::on_channels_last(to, op, inputs))
+}
 
 #[derive(Clone, Debug, PartialEq)]
 struct SampleBoxes {
     interpolates: bool,
     /// The value of a sample that lies outside the image.
     outside: f32,
-}
-
-impl Read for CropAndResize {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self(SampleBoxes {
-            interpolates: node.choice("mode", &[("bilinear", true), ("nearest", false)])?,
-            outside: node.float("extrapolation_value")?.unwrap_or(0.0),
-        }))
-    }
-}
-
-impl Lower for CropAndResize {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        super::on_channels_last(to, self.0, inputs)
-    }
 }
 
 impl SampleBoxes {
@@ -91,8 +80,7 @@ impl Op for SampleBoxes {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        with_type!(output.dtype(), T in [f32, f64] => self.sample::<T>(cx, output.as_mut_slice()?)?,
-            _ => bail!(Unsupported, "it does not take {}", output.dtype()));
+        with_type!(output.dtype(), T in [f32, f64] => self.sample::<T>(cx, output.as_mut_slice()?)?);
         cx.set(0, output)
     }
 

@@ -1,21 +1,40 @@
-use std::borrow::Cow;
-
-use sardonyx_tensor::TypeClass;
-
 use super::{Blend, linear_taps};
-use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<GridSample>("GridSample").in_domain(MICROSOFT),
-    operator::<GridSample>("GridSample").adapters(ADAPTERS),
+    composite("GridSample", grid_sample).in_domain(MICROSOFT),
+    composite("GridSample", grid_sample).adapters(ADAPTERS),
 ];
 
 /// Inputs: images, and a grid of points whose coordinates run from -1 to 1, last axis first (x, then y).
-pub struct GridSample(SamplePoints);
+fn grid_sample(node: &mut NodeReader) -> Result<Lowering> {
+    let [linear, cubic] = if node.version() < 20 { ["bilinear", "bicubic"] } else { ["linear", "cubic"] };
+    let outsides = [
+        ("zeros", PaddingMode::Zeros),
+        ("border", PaddingMode::Border),
+        ("reflection", PaddingMode::Reflection),
+    ];
+    let op = GridSample {
+        mode: node
+            .choice("mode", &[(linear, Mode::Linear), ("nearest", Mode::Nearest), (cubic, Mode::Cubic)])?,
+        padding_mode: node.choice("padding_mode", &outsides)?,
+        aligns_corners: node.flag("align_corners", false)?,
+    };
+    lowering(move |to, inputs| {
+        let (mut image, dtype) = (inputs.get(0)?, to.dtype(inputs.get(0)?));
+        if op.mode != Mode::Nearest {
+            ensure!(dtype != DType::String, "strings cannot be interpolated");
+            if !matches!(dtype.class(), TypeClass::Float | TypeClass::Complex) {
+                image = to.cast(image, DType::F64)?;
+            }
+        }
+        let sampled = super::on_channels_last(to, op, &Inputs::from_iter([image, inputs.get(1)?]))?;
+        to.cast(sampled, dtype)
+    })
+}
 
 #[derive(Clone, Debug, PartialEq)]
-struct SamplePoints {
+struct GridSample {
     mode: Mode,
     padding_mode: PaddingMode,
     /// Whether -1 and 1 are the centres of the outermost pixels, and not their edges.
@@ -36,40 +55,6 @@ enum PaddingMode {
     Reflection,
 }
 
-impl Read for GridSample {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let [linear, cubic] = if node.version() < 20 { ["bilinear", "bicubic"] } else { ["linear", "cubic"] };
-        let outsides = [
-            ("zeros", PaddingMode::Zeros),
-            ("border", PaddingMode::Border),
-            ("reflection", PaddingMode::Reflection),
-        ];
-        Ok(Self(SamplePoints {
-            mode: node.choice(
-                "mode",
-                &[(linear, Mode::Linear), ("nearest", Mode::Nearest), (cubic, Mode::Cubic)],
-            )?,
-            padding_mode: node.choice("padding_mode", &outsides)?,
-            aligns_corners: node.flag("align_corners", false)?,
-        }))
-    }
-}
-
-impl Lower for GridSample {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (mut image, dtype) = (inputs.get(0)?, to.dtype(inputs.get(0)?));
-        if self.0.mode != Mode::Nearest {
-            ensure!(dtype != DType::String, "strings cannot be interpolated");
-            if !matches!(dtype.class(), TypeClass::Float | TypeClass::Complex) {
-                image = to.cast(image, DType::F64)?;
-            }
-        }
-        let mut outputs = super::on_channels_last(to, self.0, &Inputs::from_iter([image, inputs.get(1)?]))?;
-        outputs[0] = to.cast(outputs[0], dtype)?;
-        Ok(outputs)
-    }
-}
-
 /// Keys' cubic convolution, with the parameter -0.75.
 fn cubic_taps(position: f64) -> [(i64, f64); 4] {
     let [(below, to_above), (_, to_below)] = linear_taps(position);
@@ -83,7 +68,7 @@ fn cubic_taps(position: f64) -> [(i64, f64); 4] {
     ]
 }
 
-impl SamplePoints {
+impl GridSample {
     /// Unnormalises a coordinate to pixels, in the grid's own type, whose rounding decides ties between nearest pixels.
     fn position<T: Arithmetic>(&self, coordinate: T, size: usize) -> f64 {
         let [one, size] = [1, size as i64].map(T::from_i64);
@@ -169,7 +154,7 @@ fn copy_nearest<T: Movable>(blend: &Blend, image: &[T], output: &mut [T]) {
     }
 }
 
-impl Op for SamplePoints {
+impl Op for GridSample {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let image = cx.shape(0)?;
         let (rank, mut wanted) = (image.len(), Dims::from_elem(Dim::Unknown, image.len()));
@@ -192,10 +177,6 @@ impl Op for SamplePoints {
             _ => self.interpolate::<f64>(cx, &mut output)?,
         }
         cx.set(0, output)
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "GridSample".into()
     }
 
     fn computes_in_f32(&self) -> bool {

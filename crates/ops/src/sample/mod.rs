@@ -15,11 +15,11 @@ use crate::movement::Transpose;
 use crate::prelude::*;
 
 /// Adds `op` in NHWC, with transposes of the image (the first input) and of the result.
-fn on_channels_last(to: &mut Program, op: impl Op, inputs: &Inputs) -> Result<Values> {
+fn on_channels_last(to: &mut Program, op: impl Op, inputs: &Inputs) -> Result<ValueId> {
     let mut inputs = inputs.clone();
     inputs.0[0] = Some(to.add(Transpose::ChannelsLast, [inputs.get(0)?])?);
     let result = to.add(op, inputs.0)?;
-    Ok(smallvec::smallvec![to.add(Transpose::ChannelsFirst, [result])?])
+    to.add(Transpose::ChannelsFirst, [result])
 }
 
 /// Shape inference for an op that pools each RoI, a row of `columns` numbers, to `bins` rows and columns.
@@ -39,7 +39,7 @@ fn check_bins(bins: &[i64]) -> Result<[usize; 2]> {
 }
 
 /// The elements of one image of a batch.
-fn image_at<T: sardonyx_tensor::Number>(batch: &Tensor, index: i64) -> Result<&[T]> {
+fn image_at<T: Number>(batch: &Tensor, index: i64) -> Result<&[T]> {
     let count = batch.shape()[0];
     ensure!((0..count as i64).contains(&index), "a region is in image {index}, but there are {count} images");
     let len = batch.len() / count;

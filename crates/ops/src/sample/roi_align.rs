@@ -1,21 +1,29 @@
 //! RoiAlign.
 
-use std::borrow::Cow;
-
 use super::{Blend, linear_taps};
-use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<RoiAlign>("RoiAlign").adapters(ADAPTERS)];
+pub(crate) const OPERATORS: &[Operator] = &[composite("RoiAlign", roi_align).adapters(ADAPTERS)];
 
 /// The limit on samples along one side of a bin, which bounds the running time.
 const MOST_SAMPLES: f64 = 4096.0;
 
 /// Pools evenly spaced samples in each bin of each RoI. Inputs: images, RoIs, and each RoI's batch index.
-pub struct RoiAlign(AlignRegions);
+fn roi_align(node: &mut NodeReader) -> Result<Lowering> {
+    let bins = [node.int("output_height")?.unwrap_or(1), node.int("output_width")?.unwrap_or(1)];
+    let origins = [("half_pixel", true), ("output_half_pixel", false)];
+    let op = RoiAlign {
+        bins: super::check_bins(&bins)?,
+        samples: node.int("sampling_ratio")?.unwrap_or(0),
+        scale: node.float("spatial_scale")?.unwrap_or(1.0),
+        is_half_pixel: node.version() >= 16 && node.choice("coordinate_transformation_mode", &origins)?,
+        takes_max: node.choice("mode", &[("avg", false), ("max", true)])?,
+    };
+    lowering(move |to, inputs| super::on_channels_last(to, op, inputs))
+}
 
 #[derive(Clone, Debug, PartialEq)]
-struct AlignRegions {
+struct RoiAlign {
     bins: [usize; 2],
     /// `sampling_ratio`: the samples along one side of a bin. Zero means one per pixel.
     samples: i64,
@@ -25,33 +33,13 @@ struct AlignRegions {
     takes_max: bool,
 }
 
-impl Read for RoiAlign {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let bins = [node.int("output_height")?.unwrap_or(1), node.int("output_width")?.unwrap_or(1)];
-        let origins = [("half_pixel", true), ("output_half_pixel", false)];
-        Ok(Self(AlignRegions {
-            bins: super::check_bins(&bins)?,
-            samples: node.int("sampling_ratio")?.unwrap_or(0),
-            scale: node.float("spatial_scale")?.unwrap_or(1.0),
-            is_half_pixel: node.version() >= 16 && node.choice("coordinate_transformation_mode", &origins)?,
-            takes_max: node.choice("mode", &[("avg", false), ("max", true)])?,
-        }))
-    }
-}
-
-impl Lower for RoiAlign {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        super::on_channels_last(to, self.0, inputs)
-    }
-}
-
 /// A sample within one pixel of the image moves to its edge, and one further out is zero.
 fn taps(position: f64, size: usize) -> impl Iterator<Item = (i64, f64)> {
     let is_near = (-1.0..=size as f64).contains(&position);
     linear_taps(position.min(size as f64 - 1.0).max(0.0)).into_iter().filter(move |_| is_near)
 }
 
-impl AlignRegions {
+impl RoiAlign {
     /// The positions of the samples along one side of a bin, for a region from `start` to `end`.
     fn positions<T: Arithmetic>(
         &self,
@@ -122,7 +110,7 @@ fn raise_to_terms<T: Arithmetic>(blend: &Blend, image: &[T], highest: &mut [T]) 
     }
 }
 
-impl Op for AlignRegions {
+impl Op for RoiAlign {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         super::infer_regions(cx, 4, self.bins)?;
         check_shape(cx.shape(2)?, &cx.shape(1)?[..1], "its list of batch indices")
@@ -130,15 +118,8 @@ impl Op for AlignRegions {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        match output.dtype() {
-            DType::F32 => self.pool::<f32>(cx, output.as_mut_slice()?)?,
-            _ => self.pool::<f64>(cx, output.as_mut_slice()?)?,
-        }
+        with_type!(output.dtype(), T in [f32, f64] => self.pool::<T>(cx, output.as_mut_slice()?)?);
         cx.set(0, output)
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "RoiAlign".into()
     }
 
     fn computes_in_f32(&self) -> bool {

@@ -1,37 +1,25 @@
 //! MaxRoiPool (RoI pooling).
 
-use std::borrow::Cow;
 use std::ops::Range;
-
-use sardonyx_tensor::Number;
 
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<MaxRoiPool>("MaxRoiPool")];
+pub(crate) const OPERATORS: &[Operator] = &[composite("MaxRoiPool", max_roi_pool)];
 
 /// Inputs: images, and RoIs that each start with a batch index. Outputs each bin's maximum, or zero for an empty bin.
-pub struct MaxRoiPool(PoolRegions);
+fn max_roi_pool(node: &mut NodeReader) -> Result<Lowering> {
+    let bins = super::check_bins(node.required("pooled_shape", NodeReader::ints)?)?;
+    let op = MaxRoiPool { bins, scale: node.float("spatial_scale")?.unwrap_or(1.0) };
+    lowering(move |to, inputs| super::on_channels_last(to, op, inputs))
+}
 
 #[derive(Clone, Debug, PartialEq)]
-struct PoolRegions {
+struct MaxRoiPool {
     bins: [usize; 2],
     scale: f32,
 }
 
-impl Read for MaxRoiPool {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let bins = super::check_bins(node.required("pooled_shape", NodeReader::ints)?)?;
-        Ok(Self(PoolRegions { bins, scale: node.float("spatial_scale")?.unwrap_or(1.0) }))
-    }
-}
-
-impl Lower for MaxRoiPool {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        super::on_channels_last(to, self.0, inputs)
-    }
-}
-
-impl PoolRegions {
+impl MaxRoiPool {
     /// The pixel range along one side of a bin. It is computed in `f32`, as when networks with this op were trained.
     fn pixels<T: Number>(&self, edges: [T; 2], bin: usize, bins: usize, size: usize) -> Range<usize> {
         let [first, last] = edges.map(|edge| (edge.cast::<f32>() * self.scale).round());
@@ -67,22 +55,15 @@ impl PoolRegions {
     }
 }
 
-impl Op for PoolRegions {
+impl Op for MaxRoiPool {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         super::infer_regions(cx, 5, self.bins)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        match output.dtype() {
-            DType::F32 => self.pool::<f32>(cx, output.as_mut_slice()?)?,
-            _ => self.pool::<f64>(cx, output.as_mut_slice()?)?,
-        }
+        with_type!(output.dtype(), T in [f32, f64] => self.pool::<T>(cx, output.as_mut_slice()?)?);
         cx.set(0, output)
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "MaxRoiPool".into()
     }
 
     fn computes_in_f32(&self) -> bool {

@@ -6,7 +6,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Shape>("Shape").zero_gradient().that(Properties::REDUCES).adapters(&[down(15, whole_shape)]),
-    operator::<Size>("Size").zero_gradient().that(Properties::REDUCES),
+    plain::<Size>("Size").zero_gradient().that(Properties::REDUCES),
 ];
 
 /// The sizes of the axes from `start` to `end`, which count from the back if negative and are clamped.
@@ -63,14 +63,8 @@ impl Op for Shape {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Size;
-
-impl Read for Size {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for Size {
     fn infer(&self, cx: &mut Infer) -> Result<()> {

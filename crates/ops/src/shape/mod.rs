@@ -9,7 +9,7 @@ mod reshaping;
 pub(crate) mod squeeze;
 
 pub use flatten::Flatten;
-pub use identity::Identity;
+
 pub use measure::{Shape, Size};
 pub use require::Require;
 pub use reshape::Reshape;

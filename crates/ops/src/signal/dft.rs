@@ -1,9 +1,5 @@
-use std::borrow::Cow;
-
 use rustfft::num_complex::Complex64;
 use rustfft::{FftDirection, FftPlannerScalar};
-use sardonyx_kernels::Threads;
-use sardonyx_tensor::Number;
 
 use crate::prelude::*;
 
@@ -128,10 +124,7 @@ impl Op for Dft {
             bail!(Unsupported, "a transform of length {length} is too long: the limit is {LONGEST}");
         }
         let mut output = cx.allocate(0)?;
-        match input.dtype() {
-            DType::F32 => self.transform::<f32>(cx.cpu.threads, input, (axis, length), &mut output)?,
-            _ => self.transform::<f64>(cx.cpu.threads, input, (axis, length), &mut output)?,
-        }
+        with_type!(input.dtype(), T in [f32, f64] => self.transform::<T>(cx.cpu.threads, input, (axis, length), &mut output)?);
         cx.set(0, output)
     }
 

@@ -1,24 +1,13 @@
-use sardonyx_kernels::strided;
-use smallvec::smallvec;
-
 use super::dft::Dft;
 use crate::prelude::*;
-use crate::shape::Require;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<Stft>("STFT")];
+pub(crate) const OPERATORS: &[Operator] = &[composite("STFT", stft)];
 
 /// The short-time Fourier transform. Inputs: signals, the frame step, and optionally a window and a frame length.
-pub struct Stft(Dft);
-
-impl Read for Stft {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        Ok(Self(Dft { inverse: false, one_sided: node.flag("onesided", true)? }))
-    }
-}
-
-impl Lower for Stft {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let mut signal = to.widen(inputs.get(0)?)?;
+fn stft(node: &mut NodeReader) -> Result<Lowering> {
+    let dft = Dft { inverse: false, one_sided: node.flag("onesided", true)? };
+    lowering_in_f32(move |to, inputs| {
+        let mut signal = inputs.get(0)?;
         // PyTorch leaves out the last axis of a real signal.
         if to.rank(signal)? == 2 {
             signal = to.unsqueeze(signal, [2])?;
@@ -30,15 +19,13 @@ impl Lower for Stft {
         };
         let mut frames = to.add(Frames, [signal, inputs.get(1)?, length])?;
         if let Some(window) = inputs.optional(2) {
-            let window = to.widen(window)?;
             frames = to.add(Require::OnePer("its window", 2), [frames, window])?;
             let window = to.unsqueeze(window, [1])?;
             frames = to.times(frames, window)?;
         }
         let axis = to.constant(Tensor::scalar(2i64));
-        let spectra = to.add(self.0, [Some(frames), None, Some(axis)])?;
-        Ok(smallvec![to.cast(spectra, to.dtype(inputs.get(0)?))?])
-    }
+        to.add(dft, [Some(frames), None, Some(axis)])
+    })
 }
 
 /// Splits the time axis into frames and their samples. Inputs: signals, the frame step and the frame length.

@@ -11,19 +11,55 @@ use crate::schema::Presence::{Needed, Text};
 use crate::schema::{self, Parameter, Schema, int, one, only, opt, string, unofficial};
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<BertTokenizer>("BertTokenizer")
-        .in_domain("ai.onnx.contrib")
-        .schemas(&[schema_in("ai.onnx.contrib")]),
-    operator::<BertTokenizer>("BertTokenizer")
-        .in_domain("com.microsoft.extensions")
-        .schemas(&[schema_in("com.microsoft.extensions")]),
+    composite("BertTokenizer", bert_tokenizer).in_domain(CONTRIB).schemas(&[schema_in(CONTRIB)]),
+    composite("BertTokenizer", bert_tokenizer).in_domain(EXTENSIONS).schemas(&[schema_in(EXTENSIONS)]),
 ];
+
+const CONTRIB: &str = "ai.onnx.contrib";
+const EXTENSIONS: &str = "com.microsoft.extensions";
 
 /// The maximum word length in characters. A longer word becomes the unknown token.
 const LONGEST_WORD: usize = 100;
 
 /// Outputs: the ids, the type ids, the attention mask and the offsets of one text, or of one pair of texts.
-pub struct BertTokenizer(WordPieces);
+fn bert_tokenizer(node: &mut NodeReader) -> Result<Lowering> {
+    let lines = node.required("vocab_file", NodeReader::string)?.split(['\r', '\n']);
+    let vocabulary: HashMap<_, _> =
+        zip(lines.filter(|line| !line.is_empty()).map(str::to_owned), 0..).collect();
+    let mut token = |attribute, default| {
+        let token = node.string(attribute)?.unwrap_or(default);
+        let missing = || err!(Invalid, "its vocabulary lacks the {attribute} {token:?}");
+        vocabulary.get(token).map(|&id| (token, id)).ok_or_else(missing)
+    };
+    let unknown = token("unk_token", "[UNK]")?.0.to_owned();
+    let frame = [token("cls_token", "[CLS]")?.1, token("sep_token", "[SEP]")?.1];
+    token("pad_token", "[PAD]")?;
+    token("mask_token", "[MASK]")?;
+    let rules = Rules {
+        lowers: node.flag("do_lower_case", true)?,
+        strips_accents: node.flag("strip_accents", false)?,
+        splits_chinese: node.flag("tokenize_chinese_chars", true)?,
+    };
+    let rules = node.flag("do_basic_tokenize", true)?.then_some(rules);
+    ensure!(rules.is_some() || !node.has_output(3), "it has no offsets without do_basic_tokenize");
+    // This attribute chooses how pairs are truncated, but pairs are never truncated.
+    node.string("truncation_strategy_name")?;
+    let max_length = node.int("max_length")?.filter(|&length| length > 2);
+    let op = WordPieces {
+        vocabulary: Shared::new(vocabulary),
+        rules,
+        continuation: node.string("suffix_indicator")?.unwrap_or("##").to_owned(),
+        unknown,
+        frame,
+        most_pieces: max_length.map_or(usize::MAX, |length| length as usize - 2),
+    };
+    lowering(move |to, inputs| {
+        let (stack, offset_rows) = (to.add(op, [inputs.get(0)?])?, to.ints([3, 4]));
+        let (mut outputs, offsets) = (unstack(to, stack, 3)?, to.gather(stack, offset_rows, 0)?);
+        outputs.push(to.permute(offsets, &[1, 0])?);
+        Ok(outputs)
+    })
+}
 
 /// The WordPiece op. Its output has five rows: the ids, type ids and mask, and the offsets' starts and ends.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,50 +80,6 @@ struct Rules {
     lowers: bool,
     strips_accents: bool,
     splits_chinese: bool,
-}
-
-impl Read for BertTokenizer {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let lines = node.required("vocab_file", NodeReader::string)?.split(['\r', '\n']);
-        let vocabulary: HashMap<_, _> =
-            zip(lines.filter(|line| !line.is_empty()).map(str::to_owned), 0..).collect();
-        let mut token = |attribute, default| {
-            let token = node.string(attribute)?.unwrap_or(default);
-            let missing = || err!(Invalid, "its vocabulary lacks the {attribute} {token:?}");
-            vocabulary.get(token).map(|&id| (token, id)).ok_or_else(missing)
-        };
-        let unknown = token("unk_token", "[UNK]")?.0.to_owned();
-        let frame = [token("cls_token", "[CLS]")?.1, token("sep_token", "[SEP]")?.1];
-        token("pad_token", "[PAD]")?;
-        token("mask_token", "[MASK]")?;
-        let rules = Rules {
-            lowers: node.flag("do_lower_case", true)?,
-            strips_accents: node.flag("strip_accents", false)?,
-            splits_chinese: node.flag("tokenize_chinese_chars", true)?,
-        };
-        let rules = node.flag("do_basic_tokenize", true)?.then_some(rules);
-        ensure!(rules.is_some() || !node.has_output(3), "it has no offsets without do_basic_tokenize");
-        // This attribute chooses how pairs are truncated, but pairs are never truncated.
-        node.string("truncation_strategy_name")?;
-        let max_length = node.int("max_length")?.filter(|&length| length > 2);
-        Ok(Self(WordPieces {
-            vocabulary: Shared::new(vocabulary),
-            rules,
-            continuation: node.string("suffix_indicator")?.unwrap_or("##").to_owned(),
-            unknown,
-            frame,
-            most_pieces: max_length.map_or(usize::MAX, |length| length as usize - 2),
-        }))
-    }
-}
-
-impl Lower for BertTokenizer {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (stack, offset_rows) = (to.add(self.0, [inputs.get(0)?])?, to.ints([3, 4]));
-        let (mut outputs, offsets) = (unstack(to, stack, 3)?, to.gather(stack, offset_rows, 0)?);
-        outputs.push(to.permute(offsets, &[1, 0])?);
-        Ok(outputs)
-    }
 }
 
 impl Op for WordPieces {

@@ -16,17 +16,43 @@ use crate::schema::Presence::{Needed, Text};
 use crate::schema::{self, Schema, int, one, only, opt, string, unofficial};
 
 pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<Tokenize>(NAME).in_domain(DOMAIN).schemas(&[VERSION_1])];
+    &[composite(NAME, tokenize).in_domain(DOMAIN).schemas(&[VERSION_1])];
 
 pub const DOMAIN: &str = "sardonyx";
 pub const NAME: &str = "Tokenize";
 
 /// Outputs: the ids, the attention mask and the type ids of each text, or of each pair of texts.
-pub struct Tokenize(Encode);
+fn tokenize(node: &mut NodeReader) -> Result<Lowering> {
+    let mut tokenizer = parse(node.required("tokenizer_json", NodeReader::string)?.as_bytes())?;
+    let adds_special_tokens = node.flag("add_special_tokens", true)?;
+    let processor = tokenizer.get_post_processor().filter(|_| adds_special_tokens);
+    let special_count = processor.map_or(0, |processor| processor.added_tokens(node.has_input(1)));
+    let truncation = truncation(node, special_count)?;
+    let max_length = truncation.as_ref().map(|truncation| truncation.max_length);
+    let is_fixed = node.flag("pad_to_max_length", false)?;
+    ensure!(!is_fixed || max_length.is_some(), "it pads to its max_length, but has none");
 
-/// The primitive op of [`Tokenize`], which stacks the three outputs in one tensor.
+    // The crate's setter subtracts the special tokens even if they are not added, so it gets a placeholder.
+    let stand_in =
+        truncation.as_ref().map(|_| TruncationParams { max_length: usize::MAX, ..Default::default() });
+    tokenizer.with_padding(None).with_truncation(stand_in).map_err(|error| err!(Invalid, "{error}"))?;
+    zip(tokenizer.get_truncation_mut(), truncation).for_each(|(slot, truncation)| *slot = truncation);
+    let op = Tokenize {
+        tokenizer: Shared::new(tokenizer),
+        adds_special_tokens,
+        length: max_length.filter(|_| is_fixed),
+        pads_left: node.choice("padding_side", &[("right", false), ("left", true)])?,
+        padding: [node.int("pad_id")?.unwrap_or(0), 0, node.int("pad_type_id")?.unwrap_or(0)],
+    };
+    lowering(move |to, inputs| {
+        let stack = to.add(op, inputs.present())?;
+        unstack(to, stack, 3)
+    })
+}
+
+/// The primitive op, which stacks the three outputs in one tensor.
 #[derive(Clone, Debug, PartialEq)]
-struct Encode {
+struct Tokenize {
     /// The tokenizer, configured to truncate but not to pad.
     tokenizer: Shared<Tokenizer>,
     adds_special_tokens: bool,
@@ -56,32 +82,6 @@ fn guarded<T>(work: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, String>
     }
 }
 
-impl Read for Tokenize {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let mut tokenizer = parse(node.required("tokenizer_json", NodeReader::string)?.as_bytes())?;
-        let adds_special_tokens = node.flag("add_special_tokens", true)?;
-        let processor = tokenizer.get_post_processor().filter(|_| adds_special_tokens);
-        let special_count = processor.map_or(0, |processor| processor.added_tokens(node.has_input(1)));
-        let truncation = truncation(node, special_count)?;
-        let max_length = truncation.as_ref().map(|truncation| truncation.max_length);
-        let is_fixed = node.flag("pad_to_max_length", false)?;
-        ensure!(!is_fixed || max_length.is_some(), "it pads to its max_length, but has none");
-
-        // The crate's setter subtracts the special tokens even if they are not added, so it gets a placeholder.
-        let stand_in =
-            truncation.as_ref().map(|_| TruncationParams { max_length: usize::MAX, ..Default::default() });
-        tokenizer.with_padding(None).with_truncation(stand_in).map_err(|error| err!(Invalid, "{error}"))?;
-        zip(tokenizer.get_truncation_mut(), truncation).for_each(|(slot, truncation)| *slot = truncation);
-        Ok(Self(Encode {
-            tokenizer: Shared::new(tokenizer),
-            adds_special_tokens,
-            length: max_length.filter(|_| is_fixed),
-            pads_left: node.choice("padding_side", &[("right", false), ("left", true)])?,
-            padding: [node.int("pad_id")?.unwrap_or(0), 0, node.int("pad_type_id")?.unwrap_or(0)],
-        }))
-    }
-}
-
 fn truncation(node: &mut NodeReader, special_count: usize) -> Result<Option<TruncationParams>> {
     use TruncationStrategy::{LongestFirst, OnlyFirst, OnlySecond};
     let strategies =
@@ -103,21 +103,13 @@ fn truncation(node: &mut NodeReader, special_count: usize) -> Result<Option<Trun
     }
 }
 
-impl Lower for Tokenize {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let stack = to.add(self.0, inputs.present())?;
-        unstack(to, stack, 3)
-    }
-}
-
-impl Op for Encode {
+impl Op for Tokenize {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(0, DType::I64);
         let shape = cx.shape(0)?;
         if cx.has(1) {
             let other = cx.shape(1)?;
-            let is_alike =
-                shape.len() == other.len() && zip(shape, other).all(|(a, b)| a.equals(b) != Some(false));
+            let is_alike = may_be_equal(shape, other);
             let (shape, other) = (ShowDims(shape), ShowDims(other));
             ensure!(is_alike, "its texts have shape {shape}, but those to pair them with have {other}");
         }
@@ -152,13 +144,9 @@ impl Op for Encode {
         }
         cx.set(0, stack)
     }
-
-    fn name(&self) -> std::borrow::Cow<'static, str> {
-        NAME.into()
-    }
 }
 
-impl Encode {
+impl Tokenize {
     fn encode(&self, text: &str, pair: Option<&str>) -> Result<Encoding, String> {
         let mut encoding = guarded(|| match pair {
             Some(pair) => self.tokenizer.encode_fast((text, pair), self.adds_special_tokens),

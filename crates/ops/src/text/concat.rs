@@ -1,16 +1,10 @@
 use crate::elementwise::{broadcast_inputs, zip};
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<StringConcat>("StringConcat")];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<StringConcat>("StringConcat")];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct StringConcat;
-
-impl Read for StringConcat {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for StringConcat {
     fn infer(&self, cx: &mut Infer) -> Result<()> {

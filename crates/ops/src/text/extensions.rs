@@ -1,20 +1,18 @@
 //! The string operators of onnxruntime-extensions, which tf2onnx emits for TensorFlow's string ops.
 
-use smallvec::smallvec;
-
 use super::check_room_for_pieces;
 use super::pattern::Pattern;
 use crate::prelude::*;
 use crate::schema::{self, Parameter, Parameters, Schema, int, one, only, unofficial};
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<StringEqual>("StringEqual").in_domain(DOMAIN).schemas(&[extension(
+    composite("StringEqual", |_| lowering(string_equal)).in_domain(DOMAIN).schemas(&[extension(
         "StringEqual",
         &[TEXT, one("other", 0, STRINGS)],
         &[one("equal", 0, BOOLS)],
         &[],
     )]),
-    operator::<StringJoin>("StringJoin").in_domain(DOMAIN).schemas(&[extension(
+    plain::<StringJoin>("StringJoin").in_domain(DOMAIN).schemas(&[extension(
         "StringJoin",
         &[TEXT, one("separator", 0, STRINGS), one("axis", 0, IDS)],
         &[TEXT],
@@ -26,13 +24,13 @@ pub(crate) const OPERATORS: &[Operator] = &[
         &[TEXT],
         &[int("global_replace", 1)],
     )]),
-    operator::<SparseStringSplit>("StringSplit").in_domain(DOMAIN).schemas(&[extension(
+    plain::<SparseStringSplit>("StringSplit").in_domain(DOMAIN).schemas(&[extension(
         "StringSplit",
         &[TEXT, one("separators", 0, STRINGS), one("skip_empty", 0, BOOLS)],
         &[one("indices", 0, IDS), one("values", 0, STRINGS), one("shape", 0, IDS)],
         &[],
     )]),
-    operator::<StringToHashBucketFast>("StringToHashBucketFast").in_domain(DOMAIN).schemas(&[extension(
+    plain::<StringToHashBucketFast>("StringToHashBucketFast").in_domain(DOMAIN).schemas(&[extension(
         "StringToHashBucketFast",
         &[TEXT, one("num_buckets", 0, IDS)],
         &[one("buckets", 0, IDS)],
@@ -55,29 +53,13 @@ fn one_int(ints: &[i64], name: &str) -> Result<i64> {
     }
 }
 
-pub struct StringEqual;
-
-impl Read for StringEqual {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
-impl Lower for StringEqual {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        Ok(smallvec![to.equal(inputs.get(0)?, inputs.get(1)?)?])
-    }
+fn string_equal(to: &mut Program, inputs: &Inputs) -> Result<ValueId> {
+    to.equal(inputs.get(0)?, inputs.get(1)?)
 }
 
 /// Each string's FarmHash fingerprint, modulo the number of buckets that the second input gives.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct StringToHashBucketFast;
-
-impl Read for StringToHashBucketFast {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for StringToHashBucketFast {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
@@ -96,14 +78,8 @@ impl Op for StringToHashBucketFast {
 }
 
 /// Inputs: strings, a separator and the axis to join along. The result has at least one axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct StringJoin;
-
-impl Read for StringJoin {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for StringJoin {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
@@ -163,14 +139,8 @@ impl Op for StringRegexReplace {
 /// Inputs: a vector of strings, the separator characters, and whether to skip empty parts.
 /// Outputs a sparse matrix with a row per string, as indices, values and shape. Without separators,
 /// each character is a part.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SparseStringSplit;
-
-impl Read for SparseStringSplit {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for SparseStringSplit {
     fn infer(&self, cx: &mut Infer) -> Result<()> {

@@ -1,49 +1,28 @@
-use sardonyx_kernels::pointwise::UnaryFn;
-use smallvec::smallvec;
-
 use crate::indexing::GatherElements;
 use crate::normalize::log_softmax;
 use crate::prelude::*;
-use crate::reduce::{Reduce, Reduction};
-use crate::shape::Require;
+use crate::reduce::Reduce;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Loss>("NegativeLogLikelihoodLoss").that(Properties::REDUCES),
-    operator::<Loss>("SoftmaxCrossEntropyLoss").that(Properties::REDUCES),
+    composite("NegativeLogLikelihoodLoss", loss).that(Properties::REDUCES),
+    composite("SoftmaxCrossEntropyLoss", loss).that(Properties::REDUCES),
 ];
 
 /// Inputs: scores with the classes on axis 1, the target classes, and optionally a weight per class.
 /// Outputs: the negative log-likelihood loss, and the log-probabilities.
-pub struct Loss {
-    /// Whether the scores are logits. Otherwise they are log-probabilities already.
-    takes_logits: bool,
-    ignored_class: Option<i64>,
-    reduction: Option<Reduction>,
-}
-
-impl Read for Loss {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let reductions = [("mean", Some(Reduction::Mean)), ("sum", Some(Reduction::Sum)), ("none", None)];
-        Ok(Self {
-            takes_logits: node.op_type() == "SoftmaxCrossEntropyLoss",
-            ignored_class: node.int("ignore_index")?,
-            reduction: node.choice("reduction", &reductions)?,
-        })
-    }
-}
-
-fn total(to: &mut Program, x: ValueId) -> Result<ValueId> {
-    to.add(Reduce { kind: Reduction::Sum, keep_dims: false, noop_with_empty_axes: false }, [x])
-}
-
-impl Lower for Loss {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn loss(node: &mut NodeReader) -> Result<Lowering> {
+    let reductions = [("mean", Some(Reduction::Mean)), ("sum", Some(Reduction::Sum)), ("none", None)];
+    // Whether the scores are logits. Otherwise they are log-probabilities already.
+    let takes_logits = node.op_type() == "SoftmaxCrossEntropyLoss";
+    let ignored_class = node.int("ignore_index")?;
+    let reduction = node.choice("reduction", &reductions)?;
+    lowering(move |to, inputs| {
         let (dtype, scores) = (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?);
         let scores = to.add(Require::Image, [scores])?;
-        let logarithms = if self.takes_logits { log_softmax(to, scores, 1)? } else { scores };
+        let logarithms = if takes_logits { log_softmax(to, scores, 1)? } else { scores };
         let (targets, one_class) = (to.cast(inputs.get(1)?, DType::I64)?, to.gather(scores, 0, 1)?);
         let targets = to.add(Require::SameShape("each class of its scores"), [targets, one_class])?;
-        let is_ignored = match self.ignored_class {
+        let is_ignored = match ignored_class {
             Some(class) => to.equal(targets, class)?,
             None => to.less(targets, targets)?,
         };
@@ -61,7 +40,7 @@ impl Lower for Loss {
         let (picked, negated) = (to.squeeze(picked, [1])?, to.map(UnaryFn::Neg, weights)?);
         let losses = to.times(picked, negated)?;
         let losses = to.select(is_ignored, 0, losses)?;
-        let loss = match self.reduction {
+        let loss = match reduction {
             None => losses,
             Some(Reduction::Sum) => total(to, losses)?,
             Some(_) => {
@@ -71,5 +50,9 @@ impl Lower for Loss {
             }
         };
         Ok(smallvec![to.cast(loss, dtype)?, to.cast(logarithms, dtype)?])
-    }
+    })
+}
+
+fn total(to: &mut Program, x: ValueId) -> Result<ValueId> {
+    to.add(Reduce { kind: Reduction::Sum, keep_dims: false, noop_with_empty_axes: false }, [x])
 }

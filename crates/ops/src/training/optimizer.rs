@@ -1,21 +1,63 @@
-use sardonyx_kernels::pointwise::UnaryFn;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Optimizer>("Adagrad").in_domain("ai.onnx.preview.training"),
-    operator::<Optimizer>("Adam").in_domain("ai.onnx.preview.training"),
-    operator::<Optimizer>("Momentum").in_domain("ai.onnx.preview.training"),
+    composite("Adagrad", optimizer).in_domain("ai.onnx.preview.training"),
+    composite("Adam", optimizer).in_domain("ai.onnx.preview.training"),
+    composite("Momentum", optimizer).in_domain("ai.onnx.preview.training"),
 ];
 
 /// One step of Adagrad, Adam or Momentum on any number of tensors.
 /// Inputs: the learning rate, the step count, all the tensors, all their gradients, and then all of each
 /// kind of state. Outputs: the new tensors and the new states, in the same order.
-pub struct Optimizer {
-    rule: Rule,
-    /// `norm_coefficient`: the L2 penalty, which adds this multiple of a tensor to its gradient.
-    penalty: f64,
-    tensors: usize,
+fn optimizer(node: &mut NodeReader) -> Result<Lowering> {
+    let name = node.op_type();
+    let mut number =
+        |name: &str, default: f32| node.float(name).map(|given| f64::from(given.unwrap_or(default)));
+    // `norm_coefficient`: the L2 penalty, which adds this multiple of a tensor to its gradient.
+    let (penalty, epsilon) = (number("norm_coefficient", 0.0)?, number("epsilon", 1e-6)?);
+    let rule = match name {
+        "Adagrad" => Rule::Adagrad { decay: number("decay_factor", 0.0)?, epsilon },
+        "Adam" => Rule::Adam {
+            alpha: number("alpha", 0.9)?,
+            beta: number("beta", 0.999)?,
+            epsilon,
+            shrinkage: number("norm_coefficient_post", 0.0)?,
+        },
+        _ => Rule::Momentum {
+            alpha: node.required("alpha", NodeReader::float)?.into(),
+            beta: node.required("beta", NodeReader::float)?.into(),
+            is_nesterov: node.choice("mode", &[("standard", false), ("nesterov", true)])?,
+        },
+    };
+    let (given, each) = (node.input_count().saturating_sub(2), 2 + rule.state_count());
+    ensure!(
+        given.is_multiple_of(each),
+        "it has {given} inputs after the first two, but takes {each} for each tensor"
+    );
+    let (tensors, outputs) = (given / each, node.output_count());
+    ensure!(outputs == given - tensors, "it has {outputs} outputs, but gives {}", given - tensors);
+    lowering(move |to, inputs| {
+        let rate = to.to_scalar(inputs.get(0)?, "its rate")?;
+        let steps = to.to_scalar(inputs.get(1)?, "its count of steps")?;
+        let (rate, steps) = (to.cast(rate, DType::F64)?, to.cast(steps, DType::F64)?);
+        let (rate, mut updated) = (rule.adjust(to, rate, steps)?, Vec::new());
+        for tensor in 0..tensors {
+            let own = |kind: usize| inputs.get(2 + kind * tensors + tensor);
+            let mut states = (2..2 + rule.state_count()).map(own).collect::<Result<Vec<_>>>()?;
+            let (x, gradient) = (own(0)?, mix(to, penalty, own(0)?, 1.0, own(1)?)?);
+            let (direction, rate) =
+                (rule.direction(to, gradient, &mut states, steps)?, to.cast(rate, to.dtype(x))?);
+            let change = to.times(direction, rate)?;
+            let mut moved = to.minus(x, change)?;
+            if let Rule::Adam { shrinkage, .. } = rule {
+                moved = to.times(moved, 1.0 - shrinkage)?;
+            }
+            updated.push([vec![moved], states].concat());
+        }
+        Ok((0..=rule.state_count())
+            .flat_map(|kind| updated.iter().map(move |own| own[kind]))
+            .collect::<Values>())
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -23,37 +65,6 @@ enum Rule {
     Adagrad { decay: f64, epsilon: f64 },
     Adam { alpha: f64, beta: f64, epsilon: f64, shrinkage: f64 },
     Momentum { alpha: f64, beta: f64, is_nesterov: bool },
-}
-
-impl Read for Optimizer {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let name = node.op_type();
-        let mut number =
-            |name: &str, default: f32| node.float(name).map(|given| f64::from(given.unwrap_or(default)));
-        let (penalty, epsilon) = (number("norm_coefficient", 0.0)?, number("epsilon", 1e-6)?);
-        let rule = match name {
-            "Adagrad" => Rule::Adagrad { decay: number("decay_factor", 0.0)?, epsilon },
-            "Adam" => Rule::Adam {
-                alpha: number("alpha", 0.9)?,
-                beta: number("beta", 0.999)?,
-                epsilon,
-                shrinkage: number("norm_coefficient_post", 0.0)?,
-            },
-            _ => Rule::Momentum {
-                alpha: node.required("alpha", NodeReader::float)?.into(),
-                beta: node.required("beta", NodeReader::float)?.into(),
-                is_nesterov: node.choice("mode", &[("standard", false), ("nesterov", true)])?,
-            },
-        };
-        let (given, each) = (node.input_count().saturating_sub(2), 2 + rule.state_count());
-        ensure!(
-            given.is_multiple_of(each),
-            "it has {given} inputs after the first two, but takes {each} for each tensor"
-        );
-        let (tensors, outputs) = (given / each, node.output_count());
-        ensure!(outputs == given - tensors, "it has {outputs} outputs, but gives {}", given - tensors);
-        Ok(Self { rule, penalty, tensors })
-    }
 }
 
 /// `a * x + b * y`
@@ -120,28 +131,5 @@ impl Rule {
                 if is_nesterov { mix(to, alpha, states[0], 1.0, gradient) } else { Ok(states[0]) }
             }
         }
-    }
-}
-
-impl Lower for Optimizer {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (rate, steps) =
-            (to.to_scalar(inputs.get(0)?, "its rate")?, to.to_scalar(inputs.get(1)?, "its count of steps")?);
-        let (rate, steps) = (to.cast(rate, DType::F64)?, to.cast(steps, DType::F64)?);
-        let (rate, mut updated) = (self.rule.adjust(to, rate, steps)?, Vec::new());
-        for tensor in 0..self.tensors {
-            let own = |kind: usize| inputs.get(2 + kind * self.tensors + tensor);
-            let mut states = (2..2 + self.rule.state_count()).map(own).collect::<Result<Vec<_>>>()?;
-            let (x, gradient) = (own(0)?, mix(to, self.penalty, own(0)?, 1.0, own(1)?)?);
-            let (direction, rate) =
-                (self.rule.direction(to, gradient, &mut states, steps)?, to.cast(rate, to.dtype(x))?);
-            let change = to.times(direction, rate)?;
-            let mut moved = to.minus(x, change)?;
-            if let Rule::Adam { shrinkage, .. } = self.rule {
-                moved = to.times(moved, 1.0 - shrinkage)?;
-            }
-            updated.push([vec![moved], states].concat());
-        }
-        Ok((0..=self.rule.state_count()).flat_map(|kind| updated.iter().map(move |own| own[kind])).collect())
     }
 }

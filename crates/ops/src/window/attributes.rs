@@ -1,8 +1,7 @@
 //! The attributes that convolutions and pools share: kernel shape, strides, dilations and padding.
 
 use sardonyx_kernels::conv::WindowAxis;
-use sardonyx_tensor::{Error, Shape};
-use smallvec::SmallVec;
+use sardonyx_tensor::Shape;
 
 use crate::prelude::*;
 

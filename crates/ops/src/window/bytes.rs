@@ -1,15 +1,12 @@
 //! Integer convolution of 8-bit images, for ConvInteger, QLinearConv and QDQ fusion.
 
-use sardonyx_kernels::Cpu;
 use sardonyx_kernels::conv::Int8Filters;
 use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix};
 use sardonyx_tensor::Shape;
-use smallvec::smallvec;
 
 use super::conv::ConvNhwc;
 use crate::linear::{Layer, Weights, sums_in};
 use crate::prelude::*;
-use crate::shape::Require;
 
 /// The largest K for which a sum of K products of two bytes is exact in float32.
 const MAX_EXACT_K: usize = (1 << 24) / (255 * 255);
@@ -33,8 +30,7 @@ impl Lower for ByteConv {
         let axes = 0..to.rank(weights)? as i64;
         let shape: Shape = axes.map(|axis| to.known_size(weights, axis)).collect::<Result<_>>()?;
         sardonyx_tensor::element_count(&shape)?;
-        let unknown = Dims::from_elem(Dim::Unknown, shape.len());
-        self.0.output_shape(to.shape(image).unwrap_or(&unknown), &dims_of(&shape))?;
+        self.0.output_shape(to.shape(image), &dims_of(&shape))?;
 
         let zero = inputs.optional(2).map_or_else(|| to.scalar(0.0, to.dtype(image)), Ok)?;
         let zeros = inputs.optional(3).map_or_else(|| to.scalar(0.0, to.dtype(weights)), Ok)?;
@@ -113,12 +109,8 @@ impl Op for ConvolveBytes {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        self.pack(cx.cpu, cx.input(1)?, cx.input(3)?)?.convolve(
-            cx,
-            cx.input(2)?,
-            Epilogue::default(),
-            &mut output,
-        )?;
+        let packed = self.pack(cx.cpu, cx.input(1)?, cx.input(3)?)?;
+        packed.convolve(cx, cx.input(2)?, Epilogue::default(), &mut output)?;
         cx.set(0, output)
     }
 
@@ -150,11 +142,8 @@ impl Packed {
     fn convolve(&self, cx: &Run, zero_point: &Tensor, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
         let image = cx.input(0)?;
         let window_axes = self.op.window.window_axes(image.shape(), &self.shape[2..], output.shape());
-        let matrix = Matrix::row_major(
-            image.bytes(),
-            image.shape()[..=window_axes.len()].iter().product(),
-            self.shape[1],
-        );
+        let count = image.shape()[..=window_axes.len()].iter().product();
+        let matrix = Matrix::row_major(image.bytes(), count, self.shape[1]);
         let pixels = Bytes { matrix, signed: image.dtype() == DType::I8, zero_points: zero_point.bytes() };
         self.filters.apply(cx.cpu, image.shape()[0], &window_axes, pixels, sums_in(output, epilogue)?)
     }
@@ -166,8 +155,7 @@ impl Weights for Packed {
     }
 
     fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        let unknown = Dims::from_elem(Dim::Unknown, self.shape.len());
-        self.op.output_shape(cx.shape(0).unwrap_or(&unknown), &dims_of(&self.shape))
+        self.op.output_shape(cx.shape(0).ok(), &dims_of(&self.shape))
     }
 
     fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {

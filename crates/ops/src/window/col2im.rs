@@ -1,7 +1,6 @@
 //! Col2Im, which is PyTorch's `fold`.
 
 use bytemuck::Pod;
-use sardonyx_kernels::Scratch;
 use sardonyx_tensor::Shape;
 
 use super::attributes::{WindowAttributes, tap_indices};

@@ -1,37 +1,20 @@
-use smallvec::smallvec;
-
 use super::attributes::{WindowAttributes, tap_indices};
-use crate::arithmetic::Arithmetic;
 use crate::linear::MatMul;
 use crate::movement::Transpose;
 use crate::prelude::*;
-use crate::reduce::Reduction;
 use crate::sample::{Blend, linear_taps};
-use crate::shape::Require;
-use crate::sizes;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<DeformConv>("DeformConv")];
+pub(crate) const OPERATORS: &[Operator] = &[composite("DeformConv", deform_conv)];
 
 /// Deformable convolution. Inputs: the image, weights, offsets, and optionally a bias and a mask.
-pub struct DeformConv(DeformedWindows);
-
-impl Read for DeformConv {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let (groups, offset_groups) =
-            (node.int("group")?.unwrap_or(1), node.int("offset_group")?.unwrap_or(1));
-        ensure!(
-            groups > 0 && offset_groups > 0,
-            "it has {groups} groups and {offset_groups} groups of offsets"
-        );
-        Ok(Self(DeformedWindows { window: WindowAttributes::read(node)?, groups, offset_groups }))
-    }
-}
-
-impl Lower for DeformConv {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (image, weights, groups) = (to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?, self.0.groups);
+fn deform_conv(node: &mut NodeReader) -> Result<Lowering> {
+    let (groups, offset_groups) = (node.int("group")?.unwrap_or(1), node.int("offset_group")?.unwrap_or(1));
+    ensure!(groups > 0 && offset_groups > 0, "it has {groups} groups and {offset_groups} groups of offsets");
+    let im2col = DeformedWindows { window: WindowAttributes::read(node)?, groups, offset_groups };
+    lowering_in_f32(move |to, inputs| {
+        let (image, weights) = (inputs.get(0)?, inputs.get(1)?);
         let image = to.add(Transpose::ChannelsLast, [image])?;
-        let windows = to.add(self.0, [Some(image), Some(weights), inputs.optional(2), inputs.optional(4)])?;
+        let windows = to.add(im2col, [Some(image), Some(weights), inputs.optional(2), inputs.optional(4)])?;
         let (shape, depth) = (to.shape_of(windows)?, to.share_of(windows, -1, groups)?);
         let (pixels, filters) = (to.slice(shape, 0, 0, -1)?, to.share_of(weights, 0, groups)?);
         let (rows, channels) = (to.reduce(Reduction::Prod, pixels, [0])?, to.size_of(weights, 0)?);
@@ -43,15 +26,10 @@ impl Lower for DeformConv {
         let operands = [to.permute(left, &[1, 0, 2])?, to.permute(right, &[0, 2, 1])?];
         let product = to.add(MatMul, operands)?;
         let product = to.permute(product, &[1, 0, 2])?;
-        let mut output = to.reshape(product, [pixels, channels])?;
-        if let Some(bias) = inputs.optional(3) {
-            let bias = to.widen(bias)?;
-            output = to.add(Require::OnePerChannel("its bias"), [output, bias])?;
-            output = to.plus(output, bias)?;
-        }
-        output = to.add(Transpose::ChannelsFirst, [output])?;
-        Ok(smallvec![to.cast(output, to.dtype(inputs.get(0)?))?])
-    }
+        let output = to.reshape(product, [pixels, channels])?;
+        let output = to.add_bias(output, inputs.optional(3), Require::OnePerChannel("its bias"))?;
+        to.add(Transpose::ChannelsFirst, [output])
+    })
 }
 
 /// Deformable im2col. Inputs: an NHWC image, the weights (for their shape only), the offsets and optionally the mask.
@@ -139,10 +117,7 @@ impl Op for DeformedWindows {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        match output.dtype() {
-            DType::F32 => self.gather::<f32>(cx, &mut output)?,
-            _ => self.gather::<f64>(cx, &mut output)?,
-        }
+        with_type!(output.dtype(), T in [f32, f64] => self.gather::<T>(cx, &mut output)?);
         cx.set(0, output)
     }
 

@@ -1,12 +1,7 @@
 mod gradient;
 mod versions;
 
-use std::sync::Arc;
-
-use sardonyx_tensor::Value;
-
-use super::carried::{pile, read_body, scan_output_fact};
-use super::set_all;
+use super::carried::{read_body, scan_output_fact, stack};
 use crate::container::join;
 use crate::indexing::Gather;
 use crate::prelude::*;
@@ -53,11 +48,8 @@ fn read_scan_axes(
     };
     let (axes, directions) = (list(axes)?, list(directions)?);
     ensure!(directions.iter().all(|direction| matches!(direction, 0 | 1)), "a direction must be 0 or 1");
-    Ok(axes
-        .into_iter()
-        .zip(directions)
-        .map(|(axis, direction)| ScanAxis { axis, reversed: direction == 1 })
-        .collect())
+    let scan_axis = |(axis, direction)| ScanAxis { axis, reversed: direction == 1 };
+    Ok(axes.into_iter().zip(directions).map(scan_axis).collect())
 }
 
 fn without_axis(fact: &Fact, axis: i64) -> Result<Fact> {
@@ -72,11 +64,14 @@ impl Read for Scan {
     fn read(node: &mut NodeReader) -> Result<Self> {
         let batched = node.version() < 9;
         let given = node.input_count().saturating_sub(batched.into());
-        let walked = node.required("num_scan_inputs", NodeReader::int)?;
-        ensure!((1..=given as i64).contains(&walked), "it cannot walk {walked} of its {given} inputs");
-        let states = given - walked as usize;
+        let count = node.required("num_scan_inputs", NodeReader::int)?;
+        ensure!(
+            (1..=given as i64).contains(&count),
+            "its num_scan_inputs is {count}, but it has {given} inputs"
+        );
+        let states = given - count as usize;
         let directions = if batched { "directions" } else { "scan_input_directions" };
-        let inputs = read_scan_axes(node, "scan_input_axes", directions, walked as usize)?;
+        let inputs = read_scan_axes(node, "scan_input_axes", directions, count as usize)?;
 
         let mut facts = Vec::new();
         for input in 0..given {
@@ -85,12 +80,8 @@ impl Read for Scan {
             facts.push(if input < states { fact } else { without_axis(&fact, inputs[input - states].axis)? });
         }
         let (body, states) = read_body(node, facts, 0..states, 0)?;
-        let outputs = read_scan_axes(
-            node,
-            "scan_output_axes",
-            "scan_output_directions",
-            body.output_count() - states.len(),
-        )?;
+        let count = body.output_count() - states.len();
+        let outputs = read_scan_axes(node, "scan_output_axes", "scan_output_directions", count)?;
         Ok(Self { body, states, inputs, outputs, batched })
     }
 }
@@ -123,26 +114,21 @@ fn common_size(values: &[Value], axes: impl IntoIterator<Item = i64>) -> Result<
 
 impl Scan {
     /// Runs the first `length` iterations, or all. The scan outputs are zero-padded to the full length.
-    fn walk(&self, cx: &Run, given: &[Value], length: Option<i64>) -> Result<Vec<Value>> {
+    fn scan(&self, cx: &Run, given: &[Value], length: Option<i64>) -> Result<Vec<Value>> {
         let count = self.states.len();
         let (steps, axes) = common_size(&given[count..], self.inputs.iter().map(|scan_axis| scan_axis.axis))?;
         let length = length.unwrap_or(steps as i64);
         ensure!((0..=steps as i64).contains(&length), "a sequence cannot have {length} of {steps} steps");
         let mut arguments = self.body.arguments(cx, given.iter().cloned())?;
-        let mut piles = vec![Vec::new(); self.outputs.len()];
+        let mut scanned = vec![Vec::new(); self.outputs.len()];
         for step in 0..length as usize {
-            cx.control.check()?;
             for (input, (scan_axis, &axis)) in self.inputs.iter().zip(&axes).enumerate() {
                 let index = if scan_axis.reversed { length as usize - 1 - step } else { step };
                 arguments[count + input] = pick(cx, &given[count + input], axis, index)?;
             }
-            let mut outputs = self
-                .body
-                .run(&arguments, cx.control)
-                .map_err(|error| error.at(format_args!("step {step}")))?
-                .into_iter();
+            let mut outputs = self.body.iterate(cx, &arguments, format_args!("step {step}"))?.into_iter();
             arguments[..count].iter_mut().zip(&mut outputs).for_each(|(state, output)| *state = output);
-            piles.iter_mut().zip(outputs).try_for_each(|(pile, output)| push_value(pile, output))?;
+            scanned.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }
         if length == 0 {
             // Placeholder inputs of the right shapes, from which the outputs' shapes can be inferred.
@@ -154,7 +140,7 @@ impl Scan {
             }
         }
         let mut results = arguments[..count].to_vec();
-        for (index, (mut items, scan_axis)) in piles.into_iter().zip(&self.outputs).enumerate() {
+        for (index, (mut items, scan_axis)) in scanned.into_iter().zip(&self.outputs).enumerate() {
             if scan_axis.reversed {
                 items.reverse();
             }
@@ -166,46 +152,46 @@ impl Scan {
                 ensure_memory(steps, VALUE_OVERHEAD)?;
                 items.resize(steps, Tensor::zeros(self.body.output(count + index).dtype, &shape)?.into());
             }
-            results.push(pile(cx, &self.body, count + index, &arguments, &items, scan_axis.axis)?.into());
+            results.push(stack(cx, &self.body, count + index, &arguments, &items, scan_axis.axis)?.into());
         }
         Ok(results)
     }
 
-    fn walk_batch(&self, cx: &Run, given: &[Value]) -> Result<Vec<Value>> {
+    fn scan_batch(&self, cx: &Run, given: &[Value]) -> Result<Vec<Value>> {
         let (batch, _) = common_size(given, std::iter::repeat(0))?;
-        let lengths = cx.optional(0).map(|_| cx.ints(0)).transpose()?;
+        let lengths = cx.optional_ints(0)?;
         ensure!(
             lengths.as_ref().is_none_or(|all| all.len() == batch),
             "it needs a length for each of {batch} sequences"
         );
         if batch == 0 {
-            return self.walk_none(cx, given);
+            return self.scan_empty_batch(cx, given);
         }
-        let mut piles = vec![Vec::new(); self.output_count()];
+        let mut scanned = vec![Vec::new(); self.output_count()];
         for row in 0..batch {
             let own = given.iter().map(|value| pick(cx, value, 0, row)).collect::<Result<Vec<_>>>()?;
-            let results = self.walk(cx, &own, lengths.as_ref().map(|all| all[row]))?;
-            piles.iter_mut().zip(results).try_for_each(|(pile, result)| push_value(pile, result))?;
+            let results = self.scan(cx, &own, lengths.as_ref().map(|all| all[row]))?;
+            scanned.iter_mut().zip(results).try_for_each(|(items, result)| push_value(items, result))?;
         }
-        piles.iter().map(|items| join(cx.cpu, items, 0, true).map(Value::from)).collect()
+        scanned.iter().map(|items| join(cx.cpu, items, 0, true).map(Value::from)).collect()
     }
 
     /// Runs an empty batch, whose outputs take their shapes from a scan of zero iterations.
-    fn walk_none(&self, cx: &Run, given: &[Value]) -> Result<Vec<Value>> {
+    fn scan_empty_batch(&self, cx: &Run, given: &[Value]) -> Result<Vec<Value>> {
         let zeros = |value: &Value, skipped: usize, added: &[usize]| {
             let tensor = value.as_tensor()?;
             Tensor::zeros(tensor.dtype(), &[added, &tensor.shape()[skipped..]].concat()).map(Value::from)
         };
         let one = given.iter().map(|value| zeros(value, 1, &[])).collect::<Result<Vec<_>>>()?;
-        self.walk(cx, &one, Some(0))?.iter().map(|result| zeros(result, 0, &[0])).collect()
+        self.scan(cx, &one, Some(0))?.iter().map(|result| zeros(result, 0, &[0])).collect()
     }
 }
 
 impl Op for Scan {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        let first_walked = self.states.len() + usize::from(self.batched);
+        let first_scanned = self.states.len() + usize::from(self.batched);
         let size = |axis: i64| {
-            let shape = cx.shape(first_walked).ok()?;
+            let shape = cx.shape(first_scanned).ok()?;
             Some(shape[resolve_axis(axis, shape.len()).ok()?].clone())
         };
         let steps = size(if self.batched { 1 } else { self.inputs[0].axis }).unwrap_or(Dim::Unknown);
@@ -224,11 +210,10 @@ impl Op for Scan {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let inputs = (0..self.states.len() + self.inputs.len())
-            .map(|input| cx.value(input + usize::from(self.batched)).cloned());
-        let given = inputs.collect::<Result<Vec<_>>>()?;
-        let results = if self.batched { self.walk_batch(cx, &given)? } else { self.walk(cx, &given, None)? };
-        set_all(cx, results)
+        let first = usize::from(self.batched);
+        let given = cx.values(first..first + self.states.len() + self.inputs.len())?;
+        let results = if self.batched { self.scan_batch(cx, &given)? } else { self.scan(cx, &given, None)? };
+        cx.set_all(results)
     }
 
     fn output_count(&self) -> usize {

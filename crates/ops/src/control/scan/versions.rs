@@ -32,11 +32,7 @@ fn scan_each_of_batch(cx: &mut Rewrite) -> Result<()> {
     let body = cx.subgraph(&items, &mut |to, items| {
         to.write("Scan", items.iter().map(ToArg::to_arg).collect(), attributes.clone(), count)
     })?;
-    let attributes = vec![
-        Attribute::new("body", body.into()),
-        Attribute::new("num_scan_inputs", (batches.len() as i64).into()),
-    ];
-    let outputs = cx.write("Scan", batches.iter().map(ToArg::to_arg).collect(), attributes, count)?;
+    let outputs = op!(cx, Scan(..batches; body = body, num_scan_inputs = batches.len() as i64) => count)?;
     cx.replace_with(outputs)
 }
 
@@ -47,10 +43,9 @@ fn scan_as_batch_of_one(cx: &mut Rewrite) -> Result<()> {
         }
         cx.remove(name);
     }
-    cx.node
-        .remove_attribute("scan_input_directions")
-        .into_iter()
-        .for_each(|directions| cx.set("directions", directions));
+    if let Some(directions) = cx.node.remove_attribute("scan_input_directions") {
+        cx.set("directions", directions);
+    }
     let batches = cx.node.inputs.clone().into_iter().map(|input| op!(cx, Unsqueeze(input, [0])));
     let inputs = [Ok(String::new())].into_iter().chain(batches).collect::<Result<_>>()?;
     cx.node.inputs = inputs;

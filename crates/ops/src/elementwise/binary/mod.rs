@@ -1,13 +1,10 @@
 mod gradient;
 mod versions;
 
-use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
-use smallvec::smallvec;
+use sardonyx_kernels::pointwise::BinaryFn;
 
-use super::logic::Not;
 use super::{Binary, Unary};
 use crate::prelude::*;
-use crate::shape::Unsqueeze;
 
 pub(super) use gradient::sum as sum_backward;
 pub(crate) use versions::LEGACY_BROADCAST;
@@ -32,7 +29,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
 ];
 
 const fn binary(name: &'static str) -> Operator {
-    operator::<BinaryOperator>(name).adapters(&[LEGACY_BROADCAST])
+    composite(name, binary_operator).adapters(&[LEGACY_BROADCAST])
 }
 
 const fn arithmetic(name: &'static str) -> Operator {
@@ -44,49 +41,38 @@ const fn comparison(name: &'static str) -> Operator {
 }
 
 /// A binary arithmetic, comparison or logical operator.
-pub struct BinaryOperator {
-    function: BinaryFn,
-    /// "Greater" is "less" with the inputs swapped, and "xor" is "equal" negated.
-    swaps: bool,
-    negates: bool,
-    /// Before opset 7: the axis of the first input at which the second one's axes begin.
-    axis: Option<i64>,
-}
-
-impl Read for BinaryOperator {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let name = node.op_type();
-        let function = match name {
-            "Add" => BinaryFn::Add,
-            "Sub" => BinaryFn::Sub,
-            "Mul" => BinaryFn::Mul,
-            "Div" => BinaryFn::Div,
-            "Pow" => BinaryFn::Pow,
-            "And" => BinaryFn::Min,
-            "Or" => BinaryFn::Max,
-            "Equal" | "Xor" => BinaryFn::Equal,
-            "Less" | "Greater" => BinaryFn::Less,
-            "LessOrEqual" | "GreaterOrEqual" => BinaryFn::AtMost,
-            other => bail!(Unsupported, "{other} is no binary operator"),
-        };
-        let broadcasts = node.flag("broadcast", false)?;
-        let axis = node.int("axis")?.filter(|_| broadcasts);
-        Ok(Self { function, swaps: name.starts_with("Greater"), negates: name == "Xor", axis })
-    }
-}
-
-impl Lower for BinaryOperator {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
+fn binary_operator(node: &mut NodeReader) -> Result<Lowering> {
+    let name = node.op_type();
+    let function = match name {
+        "Add" => BinaryFn::Add,
+        "Sub" => BinaryFn::Sub,
+        "Mul" => BinaryFn::Mul,
+        "Div" => BinaryFn::Div,
+        "Pow" => BinaryFn::Pow,
+        "And" => BinaryFn::Min,
+        "Or" => BinaryFn::Max,
+        "Equal" | "Xor" => BinaryFn::Equal,
+        "Less" | "Greater" => BinaryFn::Less,
+        "LessOrEqual" | "GreaterOrEqual" => BinaryFn::AtMost,
+        other => bail!(Unsupported, "{other} is no binary operator"),
+    };
+    let broadcasts = node.flag("broadcast", false)?;
+    // Before opset 7, this is the axis of the first input at which the second one's axes begin.
+    let axis = node.int("axis")?.filter(|_| broadcasts);
+    // "Greater" is "less" with the inputs swapped, and "xor" is "equal" negated.
+    let swaps = name.starts_with("Greater");
+    let negates = name == "Xor";
+    lowering(move |to, inputs| {
         let (a, mut b) = (inputs.get(0)?, inputs.get(1)?);
-        if let Some(axis) = self.axis {
+        if let Some(axis) = axis {
             b = align(to, a, b, axis)?;
         }
-        let result = match self.function {
+        let result = match function {
             BinaryFn::Pow => power(to, a, b)?,
-            function => to.add(Binary(function), if self.swaps { [b, a] } else { [a, b] })?,
+            function => to.add(Binary(function), if swaps { [b, a] } else { [a, b] })?,
         };
-        Ok(smallvec![if self.negates { to.add(Not, [result])? } else { result }])
-    }
+        if negates { to.not(result) } else { Ok(result) }
+    })
 }
 
 /// Legacy broadcasting: appends axes of size 1 to `b`, so that its axes line up with those of `a` from `axis` on.
@@ -97,8 +83,7 @@ fn align(to: &mut Program, a: ValueId, b: ValueId, axis: i64) -> Result<ValueId>
     }
     let axis = resolve_axis(axis, outer)?;
     ensure!(axis + inner <= outer, "an input of rank {inner} does not fit from axis {axis} of rank {outer}");
-    let trailing = to.ints(inner as i64..(outer - axis) as i64);
-    to.add(Unsqueeze, [b, trailing])
+    to.unsqueeze(b, inner as i64..(outer - axis) as i64)
 }
 
 /// The result has the base's type, whatever the exponent's is.

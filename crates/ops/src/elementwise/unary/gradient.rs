@@ -2,8 +2,6 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI};
 
-use sardonyx_kernels::pointwise::UnaryFn;
-
 use super::Function;
 use crate::elementwise::norm::guard_norm;
 use crate::prelude::*;

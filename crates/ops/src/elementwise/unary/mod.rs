@@ -1,11 +1,7 @@
 mod gradient;
 mod versions;
 
-use std::borrow::Cow;
-
-use sardonyx_kernels::pointwise::{Formula, Step, UnaryFn};
-use sardonyx_tensor::TypeClass;
-use smallvec::smallvec;
+use sardonyx_kernels::pointwise::{Formula, Step};
 
 use super::Binary;
 use crate::prelude::*;

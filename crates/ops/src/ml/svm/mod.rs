@@ -5,7 +5,6 @@ mod pairs;
 
 use decisions::{Decisions, Sum, SupportVectors};
 use pairs::{Probabilities, Votes, pairs};
-use smallvec::smallvec;
 
 use super::linear::{Affine, LinearClassifier, both_sides};
 use super::read_labels;
@@ -14,8 +13,8 @@ use super::transform::Transform;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<SvmClassifier>("SVMClassifier").in_domain(ML),
-    operator::<SvmRegressor>("SVMRegressor").in_domain(ML),
+    composite("SVMClassifier", classifier).in_domain(ML),
+    composite("SVMRegressor", regressor).in_domain(ML),
 ];
 
 /// A list of floats that must have this length.
@@ -36,114 +35,78 @@ fn read_linear(node: &mut NodeReader, scores: usize) -> Result<Affine> {
 }
 
 /// Outputs: each row's label, and its class probabilities or else its one-vs-one decision values.
-pub enum SvmClassifier {
-    Linear(LinearClassifier),
-    Pairwise {
-        decisions: Decisions,
-        probabilities: Option<Probabilities>,
-        labels: Tensor,
-        transform: Transform,
-    },
-}
+fn classifier(node: &mut NodeReader) -> Result<Lowering> {
+    let (labels, transform) = (read_labels(node)?, node.choice("post_transform", &Transform::NAMES)?);
+    let (classes, counts) = (labels.len(), node.ints("vectors_per_class")?.unwrap_or_default());
+    if counts.iter().all(|&count| count == 0) {
+        return Ok(Box::new(LinearClassifier { affine: read_linear(node, classes)?, labels, transform }));
+    }
+    let fits = classes > 1 && counts.len() == classes;
+    ensure!(
+        fits,
+        "it has {classes} labels and vectors for {} classes, but needs two or more of both",
+        counts.len()
+    );
+    let mut starts = vec![0usize];
+    for &count in counts {
+        ensure!(count >= 0, "one of its classes has {count} vectors");
+        starts.push(starts[starts.len() - 1].saturating_add(count as usize));
+    }
+    let (total, pair_count) = (starts[classes], classes * (classes - 1) / 2);
+    let vectors = SupportVectors::read(node, total)?;
+    let coefficients = read_exactly(node, "coefficients", total.saturating_mul(classes - 1))?;
+    // Each vector has a coefficient against each class but its own.
+    let sum = |class: usize, rival: usize| {
+        let row = &coefficients[(rival - usize::from(rival > class)) * total..];
+        Sum::new(starts[class], &row[starts[class]..starts[class + 1]])
+    };
+    let offsets = read_exactly(node, "rho", pair_count)?;
+    let terms = pairs(classes).zip(offsets).map(|((a, b), &offset)| (offset, vec![sum(a, b), sum(b, a)]));
+    let decisions = Decisions::new(vectors, terms);
 
-impl Read for SvmClassifier {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let (labels, transform) = (read_labels(node)?, node.choice("post_transform", &Transform::NAMES)?);
-        let (classes, counts) = (labels.len(), node.ints("vectors_per_class")?.unwrap_or_default());
-        if counts.iter().all(|&count| count == 0) {
-            return Ok(Self::Linear(LinearClassifier {
-                affine: read_linear(node, classes)?,
-                labels,
-                transform,
-            }));
-        }
-        let fits = classes > 1 && counts.len() == classes;
-        ensure!(
-            fits,
-            "it has {classes} labels and vectors for {} classes, but needs two or more of both",
-            counts.len()
-        );
-        let mut starts = vec![0usize];
-        for &count in counts {
-            ensure!(count >= 0, "one of its classes has {count} vectors");
-            starts.push(starts[starts.len() - 1].saturating_add(count as usize));
-        }
-        let (total, pair_count) = (starts[classes], classes * (classes - 1) / 2);
-        let vectors = SupportVectors::read(node, total)?;
-        let coefficients = read_exactly(node, "coefficients", total.saturating_mul(classes - 1))?;
-        // Each vector has a coefficient against each class but its own.
-        let sum = |class: usize, rival: usize| {
-            let row = &coefficients[(rival - usize::from(rival > class)) * total..];
-            Sum::new(starts[class], &row[starts[class]..starts[class + 1]])
+    let given = if node.floats("prob_a")?.unwrap_or_default().is_empty() { 0 } else { pair_count };
+    let (slopes, shifts) = (read_exactly(node, "prob_a", given)?, read_exactly(node, "prob_b", given)?);
+    let probabilities =
+        (given > 0).then(|| Probabilities { classes, slopes: slopes.into(), shifts: shifts.into() });
+    lowering(move |to, inputs| {
+        let decisions = decisions.apply(to, inputs.get(0)?)?;
+        let votes = to.add(Votes { classes }, [decisions])?;
+        let scores = match probabilities {
+            Some(probabilities) => to.add(probabilities, [decisions])?,
+            None if classes == 2 => both_sides(to, decisions)?,
+            None => decisions,
         };
-        let offsets = read_exactly(node, "rho", pair_count)?;
-        let terms = pairs(classes).zip(offsets).map(|((a, b), &offset)| (offset, vec![sum(a, b), sum(b, a)]));
-        let decisions = Decisions::new(vectors, terms);
-
-        let given = if node.floats("prob_a")?.unwrap_or_default().is_empty() { 0 } else { pair_count };
-        let (slopes, shifts) = (read_exactly(node, "prob_a", given)?, read_exactly(node, "prob_b", given)?);
-        let probabilities =
-            (given > 0).then(|| Probabilities { classes, slopes: slopes.into(), shifts: shifts.into() });
-        Ok(Self::Pairwise { decisions, probabilities, labels, transform })
-    }
-}
-
-impl Lower for SvmClassifier {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        match *self {
-            Self::Linear(linear) => Box::new(linear).lower(to, inputs),
-            Self::Pairwise { decisions, probabilities, labels, transform } => {
-                let (classes, decisions) = (labels.len(), decisions.apply(to, inputs.get(0)?)?);
-                let votes = to.add(Votes { classes }, [decisions])?;
-                let scores = match probabilities {
-                    Some(probabilities) => to.add(probabilities, [decisions])?,
-                    None if classes == 2 => both_sides(to, decisions)?,
-                    None => decisions,
-                };
-                Ok(smallvec![best_labels(to, votes, labels)?, to.add(transform, [scores])?])
-            }
-        }
-    }
+        Ok([best_labels(to, votes, labels)?, to.add(transform, [scores])?])
+    })
 }
 
 /// Outputs one number per row. For a one-class SVM, that is 1 for an inlier and -1 for an outlier.
-pub struct SvmRegressor {
-    machine: Machine,
-    is_one_class: bool,
-    transform: Transform,
+fn regressor(node: &mut NodeReader) -> Result<Lowering> {
+    let machine = match node.int("n_supports")?.unwrap_or(0) {
+        0 => Machine::Linear(read_linear(node, 1)?),
+        count @ ..0 => bail!(Invalid, "it has {count} support vectors"),
+        count => {
+            let vectors = SupportVectors::read(node, count as usize)?;
+            let sum = Sum::new(0, read_exactly(node, "coefficients", count as usize)?);
+            Machine::Kernel(Decisions::new(vectors, [(read_exactly(node, "rho", 1)?[0], vec![sum])]))
+        }
+    };
+    let transform = node.choice("post_transform", &Transform::NAMES)?;
+    let is_one_class = node.flag("one_class", false)?;
+    lowering(move |to, inputs| {
+        let mut y = match machine {
+            Machine::Linear(affine) => affine.apply(to, inputs.get(0)?)?,
+            Machine::Kernel(decisions) => decisions.apply(to, inputs.get(0)?)?,
+        };
+        if is_one_class {
+            let is_inside = to.less(0, y)?;
+            y = to.select(is_inside, 1.0, -1.0)?;
+        }
+        to.add(transform, [y])
+    })
 }
 
 enum Machine {
     Linear(Affine),
     Kernel(Decisions),
-}
-
-impl Read for SvmRegressor {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let machine = match node.int("n_supports")?.unwrap_or(0) {
-            0 => Machine::Linear(read_linear(node, 1)?),
-            count @ ..0 => bail!(Invalid, "it has {count} support vectors"),
-            count => {
-                let vectors = SupportVectors::read(node, count as usize)?;
-                let sum = Sum::new(0, read_exactly(node, "coefficients", count as usize)?);
-                Machine::Kernel(Decisions::new(vectors, [(read_exactly(node, "rho", 1)?[0], vec![sum])]))
-            }
-        };
-        let transform = node.choice("post_transform", &Transform::NAMES)?;
-        Ok(Self { machine, is_one_class: node.flag("one_class", false)?, transform })
-    }
-}
-
-impl Lower for SvmRegressor {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let mut y = match self.machine {
-            Machine::Linear(affine) => affine.apply(to, inputs.get(0)?)?,
-            Machine::Kernel(decisions) => decisions.apply(to, inputs.get(0)?)?,
-        };
-        if self.is_one_class {
-            let is_inside = to.less(0, y)?;
-            y = to.select(is_inside, 1.0, -1.0)?;
-        }
-        Ok(smallvec![to.add(self.transform, [y])?])
-    }
 }

@@ -1,18 +1,27 @@
 use sardonyx_kernels::forest::{Aggregate, Votes};
 
-use super::{Description, Trees, check_len, numbered, reals};
+use super::{Trees, check_len, numbered, reals};
 use crate::ml::read_labels;
 use crate::ml::rows::best;
 use crate::ml::transform::Transform;
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<Classification>("TreeEnsembleClassifier").in_domain(ML)];
+pub(crate) const OPERATORS: &[Operator] = &[composite("TreeEnsembleClassifier", classifier).in_domain(ML)];
 
 /// `TreeEnsembleClassifier`, which gives the label of each row's best class, and the scores of all.
-pub struct Classification {
-    description: Description,
-    classes: Classes,
+fn classifier(node: &mut NodeReader) -> Result<Lowering> {
+    let (labels, transform) = (read_labels(node)?, node.choice("post_transform", &Transform::NAMES)?);
+    let description = numbered::read(node, "class", labels.len())?;
+    let binary = BinaryCase::of(&description.votes, transform).filter(|_| labels.len() == 2);
+    let base = reals(node, "base_values")?;
+    if base.len() > usize::from(binary.is_some()) {
+        check_len("base_values", base.len(), labels.len())?;
+    }
+    let classes = Classes { labels, base, binary, transform };
+    lowering(move |to, inputs| {
+        let (trees, features) = description.compile(to, inputs.get(0)?)?;
+        to.add_all(TreeClassifier { trees, classes }, [features])
+    })
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,26 +51,6 @@ impl BinaryCase {
             _ => transform == Transform::Probit,
         };
         Some(Self { named: named as usize, total: u8::from(is_probability).into() })
-    }
-}
-
-impl Read for Classification {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let (labels, transform) = (read_labels(node)?, node.choice("post_transform", &Transform::NAMES)?);
-        let description = numbered::read(node, "class", labels.len())?;
-        let binary = BinaryCase::of(&description.votes, transform).filter(|_| labels.len() == 2);
-        let base = reals(node, "base_values")?;
-        if base.len() > usize::from(binary.is_some()) {
-            check_len("base_values", base.len(), labels.len())?;
-        }
-        Ok(Self { description, classes: Classes { labels, base, binary, transform } })
-    }
-}
-
-impl Lower for Classification {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (trees, features) = self.description.compile(to, inputs.get(0)?)?;
-        Box::new(TreeClassifier { trees, classes: self.classes }).lower(to, &Inputs::from_iter([features]))
     }
 }
 
@@ -100,8 +89,7 @@ impl Op for TreeClassifier {
             T::of_mut(&mut chosen)?.iter_mut().zip(winners).for_each(|(label, winner)| label.clone_from(winner));
         });
         transform.write_into(cx.cpu.threads, &mut scores, labels.len(), &mut output)?;
-        cx.set(0, chosen)?;
-        cx.set(1, output)
+        cx.set_all([chosen, output])
     }
 
     fn output_count(&self) -> usize {

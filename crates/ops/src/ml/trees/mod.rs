@@ -7,7 +7,6 @@ pub(crate) mod regressor;
 #[cfg(test)]
 mod tests;
 
-use sardonyx_kernels::Scratch;
 use sardonyx_kernels::forest::{Aggregate, Branch, Forest, Link, Test, Votes};
 
 use super::as_rows;
@@ -42,17 +41,12 @@ impl Description {
     fn compile(self, to: &mut Program, features: ValueId) -> Result<(Trees, ValueId)> {
         let Self { branches, roots, votes, has_double_thresholds } = self;
         let dtype = to.dtype(features);
-        Ok(if dtype == DType::F64 || (dtype.is_integer() && has_double_thresholds) {
-            (
-                Trees::Double(Shared::new(Forest::new(branches, &roots, votes)?)),
-                to.cast(features, DType::F64)?,
-            )
+        let (trees, dtype) = if dtype == DType::F64 || (dtype.is_integer() && has_double_thresholds) {
+            (Trees::Double(Shared::new(Forest::new(branches, &roots, votes)?)), DType::F64)
         } else {
-            (
-                Trees::Single(Shared::new(Forest::new(branches, &roots, votes)?)),
-                to.cast(features, DType::F32)?,
-            )
-        })
+            (Trees::Single(Shared::new(Forest::new(branches, &roots, votes)?)), DType::F32)
+        };
+        Ok((trees, to.cast(features, dtype)?))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use sardonyx_graph::AttributeValue;
 use sardonyx_kernels::forest::{Branch, Link, Test, Votes};
 
 use super::{Description, TESTS, check_len, column, index_under, reals, routes_of_missing};

@@ -1,21 +1,43 @@
 use sardonyx_kernels::forest::Aggregate;
-use smallvec::smallvec;
 
-use super::{Description, Trees, check_len, indexed, numbered, reals};
+use super::{Trees, check_len, indexed, numbered, reals};
 use crate::ml::transform::Transform;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Regression>("TreeEnsemble").in_domain(ML),
-    operator::<Regression>("TreeEnsembleRegressor").in_domain(ML).quirk(repeats_votes),
+    composite("TreeEnsemble", regressor).in_domain(ML),
+    composite("TreeEnsembleRegressor", regressor).in_domain(ML).quirk(repeats_votes),
 ];
 
 /// `TreeEnsembleRegressor`, or `TreeEnsemble`, which replaced it.
-pub struct Regression {
-    description: Description,
-    scoring: Scoring,
-    /// Whether the scores have the type of the features. Otherwise they are float32.
-    keeps_type: bool,
+fn regressor(node: &mut NodeReader) -> Result<Lowering> {
+    let targets = node.int("n_targets")?.unwrap_or(1);
+    ensure!((1..=u32::MAX.into()).contains(&targets), "its attribute \"n_targets\" is {targets}");
+    let (targets, is_indexed) = (targets as usize, node.op_type() == "TreeEnsemble");
+    let (average, sum, min, max) = (None, Some(Aggregate::Sum), Some(Aggregate::Min), Some(Aggregate::Max));
+    let (description, aggregate, transform) = if is_indexed {
+        let aggregate = by_number(node, "aggregate_function", 1, &[average, sum, min, max])?;
+        let (_, transform) = by_number(node, "post_transform", 0, &Transform::NAMES)?;
+        (indexed::read(node, targets)?, aggregate, transform)
+    } else {
+        let names = [("SUM", sum), ("AVERAGE", average), ("MIN", min), ("MAX", max)];
+        let aggregate = node.choice("aggregate_function", &names)?;
+        let description = numbered::read(node, "target", targets)?;
+        (description, aggregate, node.choice("post_transform", &Transform::NAMES)?)
+    };
+    let base = reals(node, "base_values")?;
+    if !base.is_empty() {
+        check_len("base_values", base.len(), targets)?;
+    }
+    let divisor = if aggregate == average { description.roots.len().max(1) as f64 } else { 1.0 };
+    let scoring =
+        Scoring { targets, aggregate: aggregate.unwrap_or(Aggregate::Sum), divisor, base, transform };
+
+    lowering(move |to, inputs| {
+        let dtype = if is_indexed { to.dtype(inputs.get(0)?) } else { DType::F32 };
+        let (trees, features) = description.compile(to, inputs.get(0)?)?;
+        to.add(TreeRegressor { trees, scoring, dtype }, [features])
+    })
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,47 +50,8 @@ struct Scoring {
     transform: Transform,
 }
 
-impl Read for Regression {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let targets = node.int("n_targets")?.unwrap_or(1);
-        ensure!((1..=u32::MAX.into()).contains(&targets), "its attribute \"n_targets\" is {targets}");
-        let (targets, is_indexed) = (targets as usize, node.op_type() == "TreeEnsemble");
-        let (average, sum, min, max) =
-            (None, Some(Aggregate::Sum), Some(Aggregate::Min), Some(Aggregate::Max));
-        let (description, aggregate, transform) = if is_indexed {
-            let aggregate = by_number(node, "aggregate_function", 1, &[average, sum, min, max])?;
-            let (_, transform) = by_number(node, "post_transform", 0, &Transform::NAMES)?;
-            (indexed::read(node, targets)?, aggregate, transform)
-        } else {
-            let names = [("SUM", sum), ("AVERAGE", average), ("MIN", min), ("MAX", max)];
-            let aggregate = node.choice("aggregate_function", &names)?;
-            (
-                numbered::read(node, "target", targets)?,
-                aggregate,
-                node.choice("post_transform", &Transform::NAMES)?,
-            )
-        };
-        let base = reals(node, "base_values")?;
-        if !base.is_empty() {
-            check_len("base_values", base.len(), targets)?;
-        }
-        let divisor = if aggregate == average { description.roots.len().max(1) as f64 } else { 1.0 };
-        let scoring =
-            Scoring { targets, aggregate: aggregate.unwrap_or(Aggregate::Sum), divisor, base, transform };
-        Ok(Self { description, scoring, keeps_type: is_indexed })
-    }
-}
-
 fn by_number<T: Copy>(node: &mut NodeReader, name: &str, default: i64, choices: &[T]) -> Result<T> {
     Ok(choices[super::index_under(choices.len(), name, node.int(name)?.unwrap_or(default))? as usize])
-}
-
-impl Lower for Regression {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let dtype = if self.keeps_type { to.dtype(inputs.get(0)?) } else { DType::F32 };
-        let (trees, features) = self.description.compile(to, inputs.get(0)?)?;
-        Ok(smallvec![to.add(TreeRegressor { trees, scoring: self.scoring, dtype }, [features])?])
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,8 +1,5 @@
 mod versions;
 
-use sardonyx_kernels::Threads;
-use smallvec::SmallVec;
-
 use super::axes_or_first;
 use crate::indexing::grad_by_tracing;
 use crate::prelude::*;
@@ -74,7 +71,7 @@ impl Op for Pad {
         let (input, pads) = (cx.input(0)?, cx.ints(1)?);
         let mut output =
             if self.mode == PadMode::Edge { cx.allocate_for_repeats()? } else { cx.allocate(0)? };
-        let listed = if cx.optional(3).is_some() { cx.ints(3)? } else { (0..input.rank() as i64).collect() };
+        let listed = cx.optional_ints(3)?.unwrap_or_else(|| (0..input.rank() as i64).collect());
         let mut axes: SmallVec<[PaddedAxis; 6]> =
             input.shape().iter().map(|&size| PaddedAxis { size: size as i64, before: 0, after: 0 }).collect();
         for (index, &axis) in listed.iter().enumerate() {
@@ -96,10 +93,8 @@ impl Op for Pad {
     fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         use Operand::{Input, Transposed};
         let Ok(axes) = axes_or_first(cx, 3, permutation.len()) else { return Ok(None) };
-        Ok(Replacement::new(
-            self.clone(),
-            [Transposed(0), Input(1), Input(2), transposed_axes(axes, permutation)?],
-        ))
+        let axes = transposed_axes(axes, permutation)?;
+        Ok(Replacement::new(self.clone(), [Transposed(0), Input(1), Input(2), axes]))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

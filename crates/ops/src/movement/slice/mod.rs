@@ -1,8 +1,6 @@
 mod gradient;
 mod versions;
 
-use sardonyx_kernels::strided;
-
 use super::axes_or_first;
 use crate::prelude::*;
 
@@ -59,8 +57,7 @@ impl Op for Slice {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (shape, sliced) = (cx.input(0)?.shape(), cx.output_shape(0)?);
-        let [axes, steps] = [3, 4].map(|input| cx.optional(input).map(|_| cx.ints(input)).transpose());
-        let (axes, steps) = (axes?, steps?);
+        let (axes, steps) = (cx.optional_ints(3)?, cx.optional_ints(4)?);
         let (mut strides, mut first) = (strided::contiguous(shape), 0);
         for (index, start) in cx.ints(1)?.into_iter().enumerate() {
             let axis = resolve_axis(axes.as_ref().map_or(index as i64, |axes| axes[index]), shape.len())?;
@@ -89,10 +86,8 @@ impl Op for Slice {
         let Ok(axes) = cx.dims(1).and_then(|starts| axes_or_first(cx, 3, starts.len())) else {
             return Ok(None);
         };
-        Ok(Replacement::new(
-            Self,
-            [Transposed(0), Input(1), Input(2), transposed_axes(axes, permutation)?, Input(4)],
-        ))
+        let axes = transposed_axes(axes, permutation)?;
+        Ok(Replacement::new(Self, [Transposed(0), Input(1), Input(2), axes, Input(4)]))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

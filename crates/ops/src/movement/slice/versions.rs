@@ -2,13 +2,11 @@
 
 use crate::prelude::*;
 
+/// The attributes that became inputs in opset 10, and their places.
+const BOUNDS: [(&str, usize); 3] = [("starts", 1), ("ends", 2), ("axes", 3)];
+
 pub const ADAPTERS: &[Adapter] = &[
-    up(10, |cx| {
-        ["starts", "ends", "axes"]
-            .into_iter()
-            .zip(1..)
-            .try_for_each(|(name, index)| cx.list_to_input(name, index))
-    }),
+    up(10, |cx| BOUNDS.into_iter().try_for_each(|(name, index)| cx.list_to_input(name, index))),
     down(10, slice_by_attributes),
     down(11, |cx| match cx.ints(&cx.input(3)) {
         Ok(axes) if axes.iter().any(|&axis| axis < 0) => {
@@ -22,10 +20,7 @@ fn slice_by_attributes(cx: &mut Rewrite) -> Result<()> {
     if cx.take_ints(4)?.is_some_and(|steps| steps.iter().any(|&step| step != 1)) {
         return cx.lacks("steps");
     }
-    ["starts", "ends", "axes"]
-        .into_iter()
-        .zip(1..)
-        .try_for_each(|(name, index)| cx.input_to_list(index, name))
+    BOUNDS.into_iter().try_for_each(|(name, index)| cx.input_to_list(index, name))
 }
 
 fn runs_back_to_the_largest_integer(end: i64, step: i64) -> bool {

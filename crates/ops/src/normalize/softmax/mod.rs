@@ -1,14 +1,10 @@
 mod versions;
 
-use sardonyx_kernels::pointwise::UnaryFn;
 use sardonyx_kernels::softmax::softmax;
-use smallvec::smallvec;
 
-use super::reduce;
-use crate::elementwise::{Binary, Unary};
 use crate::prelude::*;
-use crate::reduce::{Cumulative, Reduction};
-use crate::shape::{Flatten, Require, Reshape, Shape};
+use crate::reduce::Cumulative;
+use crate::shape::{Flatten, Reshape, Shape};
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Softmax>("Hardmax").adapters(versions::ADAPTERS).mixes(mixes).zero_gradient(),
@@ -60,11 +56,16 @@ pub(crate) fn softmax_along(to: &mut Program, x: ValueId, axis: i64) -> Result<V
         return to.add(SoftmaxRows, [x]);
     }
     let axes = to.ints([axis]);
-    let highest = reduce(to, Reduction::Max, x, axes)?;
-    let shifted = to.add(Binary::SUB, [x, highest])?;
-    let powers = to.add(Unary(UnaryFn::Exp), [shifted])?;
-    let sum = reduce(to, Reduction::Sum, powers, axes)?;
-    to.add(Binary::DIV, [powers, sum])
+    softmax_over(to, x, axes)
+}
+
+/// One softmax over all of `axes` together.
+pub(crate) fn softmax_over(to: &mut Program, x: ValueId, axes: ValueId) -> Result<ValueId> {
+    let highest = to.reduce_over(Reduction::Max, x, axes)?;
+    let shifted = to.minus(x, highest)?;
+    let powers = to.map(UnaryFn::Exp, shifted)?;
+    let sum = to.reduce_over(Reduction::Sum, powers, axes)?;
+    to.over(powers, sum)
 }
 
 /// The largest exponential is exactly 1, so summing the rest and taking `log1p` keeps a result near zero accurate.

@@ -1,7 +1,5 @@
 //! Pack and Unpack: small codes as a bit stream, least significant bit first, restarted for each line along an axis.
 
-use sardonyx_tensor::Number;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Pack>("Pack"), operator::<Unpack>("Unpack")];

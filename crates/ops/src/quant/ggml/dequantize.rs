@@ -1,12 +1,8 @@
-use std::borrow::Cow;
-
-use smallvec::smallvec;
-
 use super::fields::Block;
 use super::{lattices, scaled};
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<DequantizePacked>("DequantizePacked")];
+pub(crate) const OPERATORS: &[Operator] = &[composite("DequantizePacked", dequantize_packed)];
 
 /// A GGUF block quantisation format.
 #[derive(Clone, Copy, Debug)]
@@ -60,50 +56,40 @@ formats! {
 }
 
 /// Dequantises the raw bytes of a tensor in a GGUF block format.
-pub struct DequantizePacked {
-    blocks: DecodeBlocks,
-    dtype: DType,
+fn dequantize_packed(node: &mut NodeReader) -> Result<Lowering> {
+    let (name, shape) =
+        (node.required("format", NodeReader::string)?, node.required("shape", NodeReader::ints)?);
+    let format = node.choice("format", FORMATS)?;
+    let fits = shape.last().is_some_and(|size| size % format.elements as i64 == 0);
+    ensure!(fits, "its shape {shape:?} does not end in whole blocks of {} elements", format.elements);
+    let dtype = node.dtype("output_dtype")?.unwrap_or(DType::F32);
+    ensure!(
+        dtype.is_float() && dtype.size() > 1,
+        "its output_dtype is {dtype}, not a float of 16 bits or more"
+    );
+    let shape = shape.iter().map(|&size| size.into()).collect();
+    let blocks = DequantizePacked { name: name.into(), format, shape };
+    lowering(move |to, inputs| {
+        let decoded = to.add(blocks, [inputs.get(0)?])?;
+        to.cast(decoded, dtype)
+    })
 }
 
-impl Read for DequantizePacked {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let (name, shape) =
-            (node.required("format", NodeReader::string)?, node.required("shape", NodeReader::ints)?);
-        let format = node.choice("format", FORMATS)?;
-        let fits = shape.last().is_some_and(|size| size % format.elements as i64 == 0);
-        ensure!(fits, "its shape {shape:?} does not end in whole blocks of {} elements", format.elements);
-        let dtype = node.dtype("output_dtype")?.unwrap_or(DType::F32);
-        ensure!(
-            dtype.is_float() && dtype.size() > 1,
-            "its output_dtype is {dtype}, not a float of 16 bits or more"
-        );
-        let shape = shape.iter().map(|&size| size.into()).collect();
-        Ok(Self { blocks: DecodeBlocks { name: name.into(), format, shape }, dtype })
-    }
-}
-
-impl Lower for DequantizePacked {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let decoded = to.add(self.blocks, [inputs.get(0)?])?;
-        Ok(smallvec![to.cast(decoded, self.dtype)?])
-    }
-}
-
-/// The primitive op of [`DequantizePacked`], whose output is always `f32`.
+/// The primitive op, whose output is always `f32`.
 #[derive(Debug)]
-struct DecodeBlocks {
+struct DequantizePacked {
     name: String,
     format: Format,
     shape: Dims,
 }
 
-impl PartialEq for DecodeBlocks {
+impl PartialEq for DequantizePacked {
     fn eq(&self, other: &Self) -> bool {
         (&self.name, &self.shape) == (&other.name, &other.shape)
     }
 }
 
-impl Op for DecodeBlocks {
+impl Op for DequantizePacked {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(0, DType::F32);
         cx.set_shape(0, self.shape.clone())?;
@@ -128,9 +114,5 @@ impl Op for DecodeBlocks {
             },
         )?;
         cx.set(0, output)
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "DequantizePacked".into()
     }
 }

@@ -1,12 +1,10 @@
 //! The 4-bit floats of bitsandbytes.
 
-use smallvec::smallvec;
-
 use crate::linear::MatMul;
 use crate::movement::Transpose;
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulBnb4>("MatMulBnb4").in_domain(MICROSOFT)];
+pub(crate) const OPERATORS: &[Operator] = &[composite("MatMulBnb4", mat_mul_bnb4).in_domain(MICROSOFT)];
 
 /// The values of the first eight FP4 codes, in twelfths. The other eight are their negatives.
 const FP4_TWELFTHS: [f32; 8] = [0.0, 0.0625, 8.0, 12.0, 4.0, 6.0, 2.0, 3.0];
@@ -32,36 +30,25 @@ const NF4: [f32; 16] = [
 ];
 
 /// Inputs: the data, the 4-bit codes of an `N` by `K` weight matrix, and each block's `absmax`.
-pub struct MatMulBnb4 {
-    weights: DecodeBnb4,
-    transposes: bool,
-}
-
-impl Read for MatMulBnb4 {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        // `training_mode` only tells ONNX Runtime's GPU kernel what to keep for a gradient.
-        node.int("training_mode")?;
-        let values = match node.required("quant_type", NodeReader::int)? {
-            0 => std::array::from_fn(|code| FP4_TWELFTHS[code % 8] / if code < 8 { 12.0 } else { -12.0 }),
-            1 => NF4,
-            other => bail!(Invalid, "its quant_type is {other}, but must be 0 for FP4 or 1 for NF4"),
-        };
-        let [depth, columns, block] = super::read_sizes(node)?;
-        let weights = DecodeBnb4 { values, shape: [columns, depth], block };
-        Ok(Self { weights, transposes: node.flag("transB", true)? })
-    }
-}
-
-impl Lower for MatMulBnb4 {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (x, scales) = (to.widen(inputs.get(0)?)?, to.widen(inputs.get(2)?)?);
-        let mut weights = to.add(self.weights, [inputs.get(1)?, scales])?;
-        if self.transposes {
+fn mat_mul_bnb4(node: &mut NodeReader) -> Result<Lowering> {
+    // `training_mode` only tells ONNX Runtime's GPU kernel what to keep for a gradient.
+    node.int("training_mode")?;
+    let values = match node.required("quant_type", NodeReader::int)? {
+        0 => std::array::from_fn(|code| FP4_TWELFTHS[code % 8] / if code < 8 { 12.0 } else { -12.0 }),
+        1 => NF4,
+        other => bail!(Invalid, "its quant_type is {other}, but must be 0 for FP4 or 1 for NF4"),
+    };
+    let [depth, columns, block] = super::read_sizes(node)?;
+    let weights = DecodeBnb4 { values, shape: [columns, depth], block };
+    let transposes = node.flag("transB", true)?;
+    lowering_in_f32(move |to, inputs| {
+        let (x, scales) = (inputs.get(0)?, inputs.get(2)?);
+        let mut weights = to.add(weights, [inputs.get(1)?, scales])?;
+        if transposes {
             weights = to.add(Transpose::LastTwo, [weights])?;
         }
-        let product = to.add(MatMul, [x, weights])?;
-        Ok(smallvec![to.cast(product, to.dtype(inputs.get(0)?))?])
-    }
+        to.add(MatMul, [x, weights])
+    })
 }
 
 /// Dequantises the weights. Blocks may span rows, and the high nibble of a byte comes first.

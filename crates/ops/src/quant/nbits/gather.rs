@@ -1,5 +1,3 @@
-use sardonyx_kernels::Cpu;
-use sardonyx_kernels::strided::{self, Walk};
 use sardonyx_tensor::Shape;
 
 use super::code;

@@ -1,57 +1,39 @@
-use std::borrow::Cow;
-
-use sardonyx_kernels::Cpu;
 use sardonyx_kernels::gemm::{Blocks, Epilogue, PackedNBits};
-use smallvec::smallvec;
 
 use super::code;
-use crate::linear::{Layer, Weights, multiplications, product_shape};
+use crate::linear::{Layer, product_shape};
 use crate::prelude::*;
-use crate::shape::Require;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<MatMulNBits>("MatMulNBits").in_domain(MICROSOFT)];
+pub(crate) const OPERATORS: &[Operator] = &[composite("MatMulNBits", mat_mul_n_bits).in_domain(MICROSOFT)];
 
 /// Inputs: the data, the weights' codes and scales, and optionally zero points, `g_idx` and a bias.
-pub struct MatMulNBits(Multiply);
-
-impl Read for MatMulNBits {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        // `accuracy_level` permits a less exact product but does not require one, so it is ignored.
-        node.int("accuracy_level")?;
-        if node.flag("weight_prepacked", false)? {
-            bail!(Unsupported, "its weights are laid out for a GPU");
-        }
-        let [depth, columns, block] = super::read_sizes(node)?;
-        match node.int("bits")?.unwrap_or(4) {
-            bits @ (2 | 4 | 8) => Ok(Self(Multiply { depth, columns, block, bits: bits as usize })),
-            bits => bail!(Unsupported, "its weights have {bits} bits, and only 2, 4 and 8 are supported"),
-        }
+fn mat_mul_n_bits(node: &mut NodeReader) -> Result<Lowering> {
+    // `accuracy_level` permits a less exact product but does not require one, so it is ignored.
+    node.int("accuracy_level")?;
+    if node.flag("weight_prepacked", false)? {
+        bail!(Unsupported, "its weights are laid out for a GPU");
     }
-}
-
-impl Lower for MatMulNBits {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let operands = (0..5).map(|input| inputs.optional(input).map(|input| to.widen(input)).transpose());
-        let operands = operands.collect::<Result<Vec<_>>>()?;
-        let mut product = to.add(self.0, operands)?;
-        if let Some(bias) = inputs.optional(5) {
-            let bias = to.widen(bias)?;
-            product = to.add(Require::OnePerChannel("its bias"), [product, bias])?;
-            product = to.plus(product, bias)?;
-        }
-        Ok(smallvec![to.cast(product, to.dtype(inputs.get(0)?))?])
-    }
+    let [depth, columns, block] = super::read_sizes(node)?;
+    let bits = match node.int("bits")?.unwrap_or(4) {
+        bits @ (2 | 4 | 8) => bits as usize,
+        bits => bail!(Unsupported, "its weights have {bits} bits, and only 2, 4 and 8 are supported"),
+    };
+    let op = MatMulNBits { depth, columns, block, bits };
+    lowering_in_f32(move |to, inputs| {
+        let product = to.add(op, (0..5).map(|input| inputs.optional(input)))?;
+        to.add_bias(product, inputs.optional(5), Require::OnePerChannel("its bias"))
+    })
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Multiply {
+struct MatMulNBits {
     depth: usize,
     columns: usize,
     block: usize,
     bits: usize,
 }
 
-impl Multiply {
+impl MatMulNBits {
     /// `None` for weights that are empty, which stand for zeros.
     fn pack(&self, cpu: Cpu, input: impl Fn(usize) -> Result<Option<Tensor>>) -> Result<Option<PackedNBits>> {
         let Self { depth, columns, block, bits } = *self;
@@ -99,7 +81,7 @@ impl Multiply {
     }
 }
 
-impl Op for Multiply {
+impl Op for MatMulNBits {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_shape(0, product_shape(cx.shape(0)?, &dims_of(&[self.depth, self.columns]))?)
     }
@@ -107,14 +89,10 @@ impl Op for Multiply {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
         match self.pack(cx.cpu, |input| Ok(cx.optional(input).cloned()))? {
-            Some(packed) => packed.apply(cx, Epilogue::default(), &mut output)?,
+            Some(packed) => multiply(cx, &packed, Epilogue::default(), &mut output)?,
             None => output.as_mut_slice::<f32>()?.fill(0.0),
         }
         cx.set(0, output)
-    }
-
-    fn name(&self) -> Cow<'static, str> {
-        "MatMulNBits".into()
     }
 
     fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
@@ -122,28 +100,15 @@ impl Op for Multiply {
             return Ok(None);
         }
         let packed = self.pack(cpu, |input| cx.has(input).then(|| cx.constant(input)).transpose())?;
-        Ok(packed.and_then(|packed| Replacement::new(Layer::new(packed, DType::F32), [Operand::Input(0)])))
+        let Some(packed) = packed else { return Ok(None) };
+        let (shape, bytes) = ([self.depth, self.columns], packed.size_in_bytes());
+        let layer = Layer::dense("DenseBlocks", shape, bytes, move |cx, epilogue, output| {
+            multiply(cx, &packed, epilogue, output)
+        });
+        Ok(Replacement::new(layer, [Operand::Input(0)]))
     }
 }
 
-impl Weights for PackedNBits {
-    fn name(&self) -> &'static str {
-        "DenseBlocks"
-    }
-
-    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        product_shape(cx.shape(0)?, &dims_of(&[self.rows(), self.columns()]))
-    }
-
-    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
-        self.multiply(cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
-    }
-
-    fn multiplications(&self, cx: &Run) -> Result<usize> {
-        multiplications(cx)
-    }
-
-    fn bytes(&self) -> usize {
-        self.size_in_bytes()
-    }
+fn multiply(cx: &Run, packed: &PackedNBits, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+    packed.multiply(cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
 }

@@ -1,5 +1,4 @@
 use sardonyx_kernels::quantize::Parameters;
-use sardonyx_tensor::{Rounding, with_type};
 
 use super::versions::{FIRST, OTHER_TYPES, PER_AXIS};
 use super::{Granularity, optional_dtype, zero_points};

@@ -2,17 +2,11 @@ use sardonyx_kernels::quantize::quantize_dynamically;
 
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<DynamicQuantizeLinear>("DynamicQuantizeLinear")];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<DynamicQuantizeLinear>("DynamicQuantizeLinear")];
 
 /// Quantises the input to uint8, and also outputs the scale and zero point that it chose from the input's range.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct DynamicQuantizeLinear;
-
-impl Read for DynamicQuantizeLinear {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Op for DynamicQuantizeLinear {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
@@ -27,9 +21,7 @@ impl Op for DynamicQuantizeLinear {
         let (mut output, mut scale, mut zero) = (cx.allocate(0)?, cx.allocate(1)?, cx.allocate(2)?);
         (scale.as_mut_slice()?[0], zero.as_mut_slice()?[0]) =
             quantize_dynamically(cx.cpu, cx.input(0)?.as_slice()?, output.as_mut_slice()?)?;
-        cx.set(0, output)?;
-        cx.set(1, scale)?;
-        cx.set(2, zero)
+        cx.set_all([output, scale, zero])
     }
 
     fn output_count(&self) -> usize {

@@ -1,5 +1,4 @@
 use sardonyx_kernels::quantize::{Grouping, Parameters};
-use sardonyx_tensor::{Rounding, TypeClass};
 
 use super::versions::{FIRST, OTHER_TYPES, PER_AXIS};
 use super::{Granularity, optional_dtype, zero_points};

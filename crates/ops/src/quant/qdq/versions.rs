@@ -1,7 +1,5 @@
 //! The version adapters that QuantizeLinear and DequantizeLinear share.
 
-use sardonyx_tensor::TypeClass;
-
 use crate::prelude::*;
 
 pub const OTHER_TYPES: Adapter = down(23, in_type_of_scale);

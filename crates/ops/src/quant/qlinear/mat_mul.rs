@@ -1,17 +1,14 @@
-use smallvec::smallvec;
-
 use super::{requantize, single};
 use crate::linear::{MatMul, MatMulInteger};
 use crate::movement::Transpose;
 use crate::prelude::*;
 use crate::quant::qdq::DynamicQuantizeLinear;
-use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<QLinearMatMul>("QLinearMatMul"),
-    operator::<DynamicQuantizeMatMul>("DynamicQuantizeMatMul").in_domain(MICROSOFT),
-    operator::<MatMulIntegerToFloat>("MatMulIntegerToFloat").in_domain(MICROSOFT),
-    operator::<QGemm>("QGemm").in_domain(MICROSOFT),
+    composite("QLinearMatMul", |_| lowering(q_linear_mat_mul)),
+    composite("DynamicQuantizeMatMul", |_| lowering(dynamic_quantize_mat_mul)).in_domain(MICROSOFT),
+    composite("MatMulIntegerToFloat", |_| lowering(mat_mul_integer_to_float)).in_domain(MICROSOFT),
+    composite("QGemm", q_gemm).in_domain(MICROSOFT),
 ];
 
 /// One quantised operand of a MatMul.
@@ -73,99 +70,47 @@ fn multiply_to_float(to: &mut Program, a: Factor, b: Factor, bias: Option<ValueI
     let [sums, unit] = multiply(to, a, b)?;
     let sums = to.cast(sums, DType::F32)?;
     let product = to.times(sums, unit)?;
-    let Some(bias) = bias else { return Ok(product) };
-    let bias = to.widen(bias)?;
-    let product = to.add(Require::Broadcasts("its bias"), [product, bias])?;
-    to.plus(product, bias)
+    to.add_bias(product, bias, Require::Broadcasts("its bias"))
 }
 
-pub struct QLinearMatMul;
-
-impl Read for QLinearMatMul {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
+fn q_linear_mat_mul(to: &mut Program, inputs: &Inputs) -> Result<ValueId> {
+    let [sums, unit] = multiply(to, Factor::at(inputs, [0, 1, 2])?, Factor::at(inputs, [3, 4, 5])?)?;
+    requantize(to, sums, unit, inputs.get(6)?, inputs.get(7)?)
 }
 
-impl Lower for QLinearMatMul {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let [sums, unit] = multiply(to, Factor::at(inputs, [0, 1, 2])?, Factor::at(inputs, [3, 4, 5])?)?;
-        Ok(smallvec![requantize(to, sums, unit, inputs.get(6)?, inputs.get(7)?)?])
-    }
-}
-
-pub struct MatMulIntegerToFloat;
-
-impl Read for MatMulIntegerToFloat {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
-impl Lower for MatMulIntegerToFloat {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (a, b) = (Factor::at(inputs, [0, 2, 4])?, Factor::at(inputs, [1, 3, 5])?);
-        let product = multiply_to_float(to, a, b, inputs.optional(6))?;
-        Ok(smallvec![to.cast(product, to.dtype(a.scale))?])
-    }
+fn mat_mul_integer_to_float(to: &mut Program, inputs: &Inputs) -> Result<ValueId> {
+    let (a, b) = (Factor::at(inputs, [0, 2, 4])?, Factor::at(inputs, [1, 3, 5])?);
+    let product = multiply_to_float(to, a, b, inputs.optional(6))?;
+    to.cast(product, to.dtype(a.scale))
 }
 
 /// Quantises A dynamically, from its own range, and multiplies it by quantised weights.
-pub struct DynamicQuantizeMatMul;
-
-impl Read for DynamicQuantizeMatMul {
-    fn read(_: &mut NodeReader) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
-impl Lower for DynamicQuantizeMatMul {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let quantized = Box::new(DynamicQuantizeLinear).lower(to, &Inputs::from_iter([inputs.get(0)?]))?;
-        let a = Factor::at(&Inputs::from_iter(quantized), [0, 1, 2])?;
-        Ok(smallvec![multiply_to_float(to, a, Factor::at(inputs, [1, 2, 3])?, inputs.optional(4))?])
-    }
+fn dynamic_quantize_mat_mul(to: &mut Program, inputs: &Inputs) -> Result<ValueId> {
+    let quantized = to.add_all(DynamicQuantizeLinear, [inputs.get(0)?])?;
+    let a = Factor::at(&Inputs::from_iter(quantized), [0, 1, 2])?;
+    multiply_to_float(to, a, Factor::at(inputs, [1, 2, 3])?, inputs.optional(4))
 }
 
 /// `alpha * (A * B + C)`, where C has the accumulators' scale. Without an output scale, the result is float32.
-pub struct QGemm {
-    alpha: f32,
-    transposes: [bool; 2],
-}
-
-impl Read for QGemm {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let transposes = [node.flag("transA", false)?, node.flag("transB", false)?];
-        Ok(Self { alpha: node.float("alpha")?.unwrap_or(1.0), transposes })
-    }
-}
-
-impl QGemm {
-    fn matrix(&self, to: &mut Program, inputs: &Inputs, side: usize) -> Result<ValueId> {
-        let matrix = to.add(Require::Shape(["A", "B"][side], vec![None; 2]), [inputs.get(3 * side)?])?;
-        if self.transposes[side] { to.add(Transpose::LastTwo, [matrix]) } else { Ok(matrix) }
-    }
-}
-
-impl Lower for QGemm {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (a, b) = (self.matrix(to, inputs, 0)?, self.matrix(to, inputs, 1)?);
-        let mut sums = to.add(MatMulInteger, [a, b, inputs.get(2)?, inputs.get(5)?])?;
-        if let Some(c) = inputs.optional(6) {
-            sums = to.add(Require::Broadcasts("C"), [sums, c])?;
-            sums = to.plus(sums, c)?;
-        }
+fn q_gemm(node: &mut NodeReader) -> Result<Lowering> {
+    let transposes = [node.flag("transA", false)?, node.flag("transB", false)?];
+    let alpha = node.float("alpha")?.unwrap_or(1.0);
+    lowering(move |to, inputs| {
+        let mut matrix = |side: usize| {
+            let matrix = to.add(Require::Shape(["A", "B"][side], vec![None; 2]), [inputs.get(3 * side)?])?;
+            if transposes[side] { to.add(Transpose::LastTwo, [matrix]) } else { Ok(matrix) }
+        };
+        let operands = [matrix(0)?, matrix(1)?, inputs.get(2)?, inputs.get(5)?];
+        let sums = to.add(MatMulInteger, operands)?;
+        let sums = to.add_bias(sums, inputs.optional(6), Require::Broadcasts("C"))?;
         let unit = single(to, inputs.get(1)?)?;
-        let unit = to.times(self.alpha, unit)?;
+        let unit = to.times(alpha, unit)?;
         let unit = to.times(unit, inputs.get(4)?)?;
         let sums = to.add(Require::Broadcasts("b_scale"), [sums, unit])?;
-        Ok(smallvec![match (inputs.optional(7), inputs.optional(8)) {
-            (Some(scale), Some(zero)) => requantize(to, sums, unit, scale, zero)?,
-            (None, None) => {
-                let sums = to.cast(sums, DType::F32)?;
-                to.times(sums, unit)?
-            }
+        match (inputs.optional(7), inputs.optional(8)) {
+            (Some(scale), Some(zero)) => requantize(to, sums, unit, scale, zero),
+            (None, None) => to.cast(sums, DType::F32).and_then(|sums| to.times(sums, unit)),
             _ => bail!(Invalid, "it needs both y_scale and y_zero_point, or neither"),
-        }])
-    }
+        }
+    })
 }

@@ -17,7 +17,7 @@ const WHOLE: Granularity = Granularity { axis: 0, block_size: None };
 
 /// A per-tensor scale or zero point, as a scalar.
 fn single(to: &mut Program, value: ValueId) -> Result<ValueId> {
-    to.reshape(value, [0i64; 0]).map_err(|error| error.at("a scale or zero point must be one number"))
+    to.to_scalar(value, "a scale or zero point")
 }
 
 /// `round(x / scale) + zero`, saturated to `dtype`.

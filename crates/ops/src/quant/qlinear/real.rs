@@ -1,36 +1,70 @@
 //! QLinearAdd, QLinearSoftmax and the other QLinear contrib operators that compute in floats.
 
-use sardonyx_kernels::pointwise::UnaryFn;
-use smallvec::smallvec;
-
 use super::{WHOLE, quantize, single};
 use crate::elementwise::{Binary, Unary, Where};
 use crate::movement::{Concat, Transpose};
+use crate::normalize::softmax_over;
 use crate::prelude::*;
 use crate::quant::qdq::DequantizeLinear;
-use crate::reduce::{GlobalPool, Reduce, Reduction, axes_from};
-use crate::shape::Require;
+use crate::reduce::{GlobalPool, Reduce, axes_from};
 use crate::window::Pool;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<QLinear>("QLinearAdd").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearAveragePool").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearConcat").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearGlobalAveragePool").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearLeakyRelu").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearMul").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearReduceMean").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearSigmoid").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearSoftmax").in_domain(MICROSOFT),
-    operator::<QLinear>("QLinearWhere").in_domain(MICROSOFT),
+    composite("QLinearAdd", q_linear).in_domain(MICROSOFT),
+    composite("QLinearAveragePool", q_linear).in_domain(MICROSOFT),
+    composite("QLinearConcat", q_linear).in_domain(MICROSOFT),
+    composite("QLinearGlobalAveragePool", q_linear).in_domain(MICROSOFT),
+    composite("QLinearLeakyRelu", q_linear).in_domain(MICROSOFT),
+    composite("QLinearMul", q_linear).in_domain(MICROSOFT),
+    composite("QLinearReduceMean", q_linear).in_domain(MICROSOFT),
+    composite("QLinearSigmoid", q_linear).in_domain(MICROSOFT),
+    composite("QLinearSoftmax", q_linear).in_domain(MICROSOFT),
+    composite("QLinearWhere", q_linear).in_domain(MICROSOFT),
 ];
 
 /// An operator that is lowered to DequantizeLinear, a float op and QuantizeLinear.
-pub struct QLinear {
-    operator: Box<dyn Lower>,
-    layout: Layout,
-    axes: Option<Vec<i64>>,
-    channels_last: bool,
+fn q_linear(node: &mut NodeReader) -> Result<Lowering> {
+    let one = Layout::OutputLast(1);
+    let (operator, layout): (Lowering, _) = match node.op_type() {
+        "QLinearAdd" => (Box::new(Binary::ADD), Layout::OutputLast(2)),
+        "QLinearAveragePool" => (Box::new(Pool::read(node)?), one),
+        "QLinearConcat" => {
+            (Box::new(Concat { axis: node.required("axis", NodeReader::int)? }), Layout::OutputFirst)
+        }
+        "QLinearGlobalAveragePool" => (Box::new(GlobalPool(Reduction::Mean)), one),
+        "QLinearLeakyRelu" => {
+            (Box::new(Unary(UnaryFn::LeakyRelu { alpha: node.float("alpha")?.unwrap_or(0.01) })), one)
+        }
+        "QLinearMul" => (Box::new(Binary::MUL), Layout::OutputLast(2)),
+        "QLinearReduceMean" => {
+            let keep_dims = node.flag("keepdims", true)?;
+            (Box::new(Reduce { kind: Reduction::Mean, keep_dims, noop_with_empty_axes: false }), one)
+        }
+        "QLinearSigmoid" => (Box::new(Unary(UnaryFn::Sigmoid)), one),
+        "QLinearSoftmax" => (softmax(node)?, one),
+        "QLinearWhere" => (Box::new(Where), Layout::Condition),
+        other => bail!(Unsupported, "{other} is no quantized operator"),
+    };
+    let axes = node.ints("axes")?.map(<[i64]>::to_vec);
+    let channels_last = node.flag("channels_last", false)?;
+    lowering(move |to, inputs| {
+        let (mut operands, quantized, output) = match layout {
+            Layout::OutputLast(count) => (Vec::new(), 0..3 * count, 3 * count),
+            Layout::Condition => (vec![inputs.get(0)?], 1..7, 7),
+            Layout::OutputFirst => (Vec::new(), 2..inputs.0.len().max(3), 0),
+        };
+        let dtype = to.dtype(inputs.optional(output + 1).map_or_else(|| inputs.get(quantized.start), Ok)?);
+        for first in quantized.step_by(3) {
+            let real = dequantize(to, inputs, first)?;
+            operands.push(if channels_last { to.add(Transpose::ChannelsFirst, [real])? } else { real });
+        }
+        operands.extend(axes.map(|axes| to.ints(axes)));
+        let mut y = operator.lower(to, &Inputs::from_iter(operands))?[0];
+        if channels_last {
+            y = to.add(Transpose::ChannelsLast, [y])?;
+        }
+        quantize(to, y, inputs.get(output)?, inputs.optional(output + 1), dtype)
+    })
 }
 
 /// The order of the inputs. Each quantized input is followed by its scale and its zero point.
@@ -42,58 +76,6 @@ enum Layout {
     Condition,
     /// The output's scale and zero point, and then any number of inputs.
     OutputFirst,
-}
-
-impl Read for QLinear {
-    fn read(node: &mut NodeReader) -> Result<Self> {
-        let one = Layout::OutputLast(1);
-        let (operator, layout): (Box<dyn Lower>, _) = match node.op_type() {
-            "QLinearAdd" => (Box::new(Binary::ADD), Layout::OutputLast(2)),
-            "QLinearAveragePool" => (Box::new(Pool::read(node)?), one),
-            "QLinearConcat" => {
-                (Box::new(Concat { axis: node.required("axis", NodeReader::int)? }), Layout::OutputFirst)
-            }
-            "QLinearGlobalAveragePool" => (Box::new(GlobalPool(Reduction::Mean)), one),
-            "QLinearLeakyRelu" => {
-                (Box::new(Unary(UnaryFn::LeakyRelu { alpha: node.float("alpha")?.unwrap_or(0.01) })), one)
-            }
-            "QLinearMul" => (Box::new(Binary::MUL), Layout::OutputLast(2)),
-            "QLinearReduceMean" => {
-                let keep_dims = node.flag("keepdims", true)?;
-                (Box::new(Reduce { kind: Reduction::Mean, keep_dims, noop_with_empty_axes: false }), one)
-            }
-            "QLinearSigmoid" => (Box::new(Unary(UnaryFn::Sigmoid)), one),
-            "QLinearSoftmax" => {
-                let flattens = node.required("opset", NodeReader::int)? < 13;
-                (Box::new(Softmax { axis: node.int("axis")?.unwrap_or(-1), flattens }), one)
-            }
-            "QLinearWhere" => (Box::new(Where), Layout::Condition),
-            other => bail!(Unsupported, "{other} is no quantized operator"),
-        };
-        let axes = node.ints("axes")?.map(<[i64]>::to_vec);
-        Ok(Self { operator, layout, axes, channels_last: node.flag("channels_last", false)? })
-    }
-}
-
-impl Lower for QLinear {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (mut operands, quantized, output) = match self.layout {
-            Layout::OutputLast(count) => (Vec::new(), 0..3 * count, 3 * count),
-            Layout::Condition => (vec![inputs.get(0)?], 1..7, 7),
-            Layout::OutputFirst => (Vec::new(), 2..inputs.0.len().max(3), 0),
-        };
-        let dtype = to.dtype(inputs.optional(output + 1).map_or_else(|| inputs.get(quantized.start), Ok)?);
-        for first in quantized.step_by(3) {
-            let real = dequantize(to, inputs, first)?;
-            operands.push(if self.channels_last { to.add(Transpose::ChannelsFirst, [real])? } else { real });
-        }
-        operands.extend(self.axes.map(|axes| to.ints(axes)));
-        let mut y = self.operator.lower(to, &Inputs::from_iter(operands))?[0];
-        if self.channels_last {
-            y = to.add(Transpose::ChannelsLast, [y])?;
-        }
-        Ok(smallvec![quantize(to, y, inputs.get(output)?, inputs.optional(output + 1), dtype)?])
-    }
 }
 
 fn dequantize(to: &mut Program, inputs: &Inputs, first: usize) -> Result<ValueId> {
@@ -108,20 +90,12 @@ fn dequantize(to: &mut Program, inputs: &Inputs, first: usize) -> Result<ValueId
 }
 
 /// QLinearSoftmax's float op. The attribute `opset`, not the model's, says whether it spans all axes from `axis` on.
-struct Softmax {
-    axis: i64,
-    flattens: bool,
-}
-
-impl Lower for Softmax {
-    fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let x = to.add(Require::Axis(self.axis), [inputs.get(0)?])?;
-        let axes = if self.flattens { axes_from(to, x, self.axis)? } else { to.ints([self.axis]) };
-        let reduce = |kind| Reduce { kind, keep_dims: true, noop_with_empty_axes: true };
-        let highest = to.add(reduce(Reduction::Max), [x, axes])?;
-        let shifted = to.minus(x, highest)?;
-        let powers = to.map(UnaryFn::Exp, shifted)?;
-        let sum = to.add(reduce(Reduction::Sum), [powers, axes])?;
-        Ok(smallvec![to.over(powers, sum)?])
-    }
+fn softmax(node: &mut NodeReader) -> Result<Lowering> {
+    let flattens = node.required("opset", NodeReader::int)? < 13;
+    let axis = node.int("axis")?.unwrap_or(-1);
+    lowering(move |to, inputs| {
+        let x = to.add(Require::Axis(axis), [inputs.get(0)?])?;
+        let axes = if flattens { axes_from(to, x, axis)? } else { to.ints([axis]) };
+        softmax_over(to, x, axes)
+    })
 }

@@ -1,9 +1,5 @@
 mod gradient;
 
-use std::borrow::Cow;
-
-use smallvec::SmallVec;
-
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -109,7 +105,7 @@ impl Op for Reduce {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
-        let listed = if cx.optional(1).is_some() { cx.ints(1)? } else { Ints::new() };
+        let listed = cx.optional_ints(1)?.unwrap_or_default();
         super::kernel::reduce(cx.cpu, self.kind, input, &self.resolve(&listed, input.rank())?, &mut output)?;
         cx.set(0, output)
     }

@@ -1,18 +1,13 @@
 mod gradient;
 
-use sardonyx_kernels::Cpu;
 use sardonyx_kernels::conv::{self, ConvParams, Filters};
 use sardonyx_kernels::gemm::Epilogue;
 use sardonyx_tensor::Shape;
-use smallvec::smallvec;
 
 use super::attributes::WindowAttributes;
-use crate::elementwise::Binary;
 use crate::linear::{Layer, Weights};
-use crate::movement::Pad;
-use crate::movement::Transpose;
+use crate::movement::{Pad, Transpose};
 use crate::prelude::*;
-use crate::shape::Require;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Conv>("Conv").gradient(gradient::backward).simplifications(&[absorb_padding]),
@@ -39,13 +34,9 @@ impl Lower for Conv {
         let (dtype, image, weights) =
             (to.dtype(inputs.get(0)?), to.widen(inputs.get(0)?)?, to.widen(inputs.get(1)?)?);
         let image = to.add(Transpose::ChannelsLast, [image])?;
-        let mut output = to.add(self.0, [image, weights])?;
-        if let Some(bias) = inputs.optional(2) {
-            let bias = to.widen(bias)?;
-            output = to.add(Require::OnePerChannel("its bias"), [output, bias])?;
-            output = to.add(Binary::ADD, [output, bias])?;
-        }
-        output = to.add(Transpose::ChannelsFirst, [output])?;
+        let sums = to.add(self.0, [image, weights])?;
+        let sums = to.add_bias(sums, inputs.optional(2), Require::OnePerChannel("its bias"))?;
+        let output = to.add(Transpose::ChannelsFirst, [sums])?;
         Ok(smallvec![to.cast(output, dtype)?])
     }
 }
@@ -83,7 +74,10 @@ impl ConvNhwc {
         Ok(if self.window.transposed { (all.clone(), grouped) } else { (grouped, all.clone()) })
     }
 
-    pub fn output_shape(&self, image: &[Dim], weights: &[Dim]) -> Result<Dims> {
+    /// `image` is `None` if even its rank is unknown.
+    pub fn output_shape(&self, image: Option<&[Dim]>, weights: &[Dim]) -> Result<Dims> {
+        let unknown = Dims::from_elem(Dim::Unknown, weights.len());
+        let image = image.unwrap_or(&unknown);
         let (taken, given) = self.channels(weights)?;
         let shape = self.window.output_shape(image, &weights[2..], given)?;
         let channels = &image[image.len() - 1];
@@ -123,7 +117,7 @@ impl Op for ConvNhwc {
         let rank = cx.rank(0).or_else(|_| cx.rank(1))?;
         cx.set_rank(0, rank);
         let unknown = Dims::from_elem(Dim::Unknown, rank);
-        cx.set_shape(0, self.output_shape(cx.shape(0).unwrap_or(&unknown), cx.shape(1).unwrap_or(&unknown))?)
+        cx.set_shape(0, self.output_shape(cx.shape(0).ok(), cx.shape(1).unwrap_or(&unknown))?)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
@@ -199,8 +193,7 @@ impl Weights for Packed {
     }
 
     fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        let unknown = Dims::from_elem(Dim::Unknown, self.shape.len());
-        self.op.output_shape(cx.shape(0).unwrap_or(&unknown), &dims_of(&self.shape))
+        self.op.output_shape(cx.shape(0).ok(), &dims_of(&self.shape))
     }
 
     fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {

@@ -1,8 +1,6 @@
 mod gradient;
 pub(super) mod versions;
 
-use std::borrow::Cow;
-
 use sardonyx_kernels::conv::{self, Pooling, Window, WindowAxis};
 
 use super::attributes::WindowAttributes;
@@ -10,17 +8,17 @@ use crate::movement::Transpose;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    pool::<Pool>("AveragePool").gradient(|cx| cx.set_grad(0, gradient::average_pool)),
-    pool::<Pool>("MaxPool")
+    pool(operator::<Pool>("AveragePool")).gradient(|cx| cx.set_grad(0, gradient::average_pool)),
+    pool(operator::<Pool>("MaxPool"))
         .gradient(|cx| cx.set_grad(0, gradient::max_pool))
         .save_for_backward(gradient::save_indices)
         .that(Properties::SELECTS),
 ];
 
-pub(super) const fn pool<T: Read + Lower + 'static>(name: &'static str) -> Operator {
+pub(super) const fn pool(operator: Operator) -> Operator {
     const ADAPTERS: &[Adapter] =
         &[down(10, versions::pad_for_ceiling), down(22, versions::drop_empty_windows)];
-    operator::<T>(name)
+    operator
         .adapters(ADAPTERS)
         .quirk(versions::overhangs)
         .standardization(versions::ceil_mode, versions::avoid_empty_windows)
@@ -49,7 +47,7 @@ impl Lower for Pool {
         let is_plain = dtype == DType::F64 || self.0.indices == Some(Order::ColumnMajor);
         let image = to.cast(inputs.get(0)?, if is_plain { DType::F64 } else { DType::F32 })?;
         let image = to.add(Transpose::ChannelsLast, [image])?;
-        let mut outputs = Box::new(self.0).lower(to, &Inputs::from_iter([image]))?;
+        let mut outputs = to.add_all(self.0, [image])?;
         for output in &mut outputs {
             *output = to.add(Transpose::ChannelsFirst, [*output])?;
         }
@@ -144,38 +142,20 @@ impl Op for PoolNhwc {
         let (image, mut output) = (cx.input(0)?, cx.allocate(0)?);
         let window_axes = self.window.window_axes(image.shape(), &self.window.kernel, output.shape());
         let channels = image.shape()[window_axes.len() + 1];
+        let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
+        let places = indices.as_mut().map(Tensor::as_mut_slice).transpose()?;
         if image.dtype() == DType::F32 {
-            conv::pool(
-                cx.cpu,
-                self.pooling,
-                &window_axes,
-                channels,
-                image.as_slice()?,
-                output.as_mut_slice()?,
-            )?;
-            if self.indices.is_some() {
-                ensure!(
-                    image.len() / image.shape()[0] / channels <= u32::MAX as usize,
-                    "its images are too large to index"
-                );
-                let mut places = cx.allocate(1)?;
-                conv::max_pool_indices(
-                    cx.cpu,
-                    &window_axes,
-                    channels,
-                    image.as_slice()?,
-                    output.as_slice()?,
-                    places.as_mut_slice()?,
-                )?;
-                cx.set(1, places)?;
+            let (input, results) = (image.as_slice()?, output.as_mut_slice()?);
+            conv::pool(cx.cpu, self.pooling, &window_axes, channels, input, results)?;
+            if let Some(places) = places {
+                let pixels = image.len() / image.shape()[0] / channels;
+                ensure!(pixels <= u32::MAX as usize, "its images are too large to index");
+                conv::max_pool_indices(cx.cpu, &window_axes, channels, input, results, places)?;
             }
         } else {
-            let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
-            let places = indices.as_mut().map(Tensor::as_mut_slice).transpose()?;
             self.pool_doubles(&window_axes, channels, image.as_slice()?, output.as_mut_slice()?, places);
-            indices.map(|indices| cx.set(1, indices)).transpose()?;
         }
-        cx.set(0, output)
+        cx.set_all([output].into_iter().chain(indices))
     }
 
     fn name(&self) -> Cow<'static, str> {

@@ -23,6 +23,11 @@ fn sweeps(cx: &Rewrite) -> Result<Option<Vec<PoolAxis>>> {
     Ok((window.ceil_mode && !window.is_same()).then(|| window.kernel.iter().enumerate().map(sweep).collect()))
 }
 
+/// The attribute `pads` for these axes.
+fn pads_of(sweeps: &[PoolAxis]) -> Vec<i64> {
+    [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect()
+}
+
 fn known_size(cx: &Rewrite, axis: usize) -> Option<i64> {
     cx.dims(&cx.input(0)).ok()?.get(axis + 2)?.known().filter(|&size| size < 1 << 40)
 }
@@ -68,8 +73,7 @@ pub fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
 /// Replaces `ceil_mode` with extra padding at the end, which gives the same windows.
 pub fn pad_for_ceiling(cx: &mut Rewrite) -> Result<()> {
     if let Some(sweeps) = sweeps(cx)? {
-        let mut pads: Vec<i64> =
-            [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect();
+        let mut pads = pads_of(&sweeps);
         for (axis, sweep) in sweeps.iter().enumerate().filter(|(_, sweep)| sweep.stride > 1) {
             let Some(size) = known_size(cx, axis) else { return cx.lacks("ceil_mode") };
             let needed = sweep.end_padding(size);
@@ -109,8 +113,7 @@ pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
         return Ok(true);
     }
     // Another axis needs `ceil_mode`, so each overrun axis is padded or cropped to end with its last window.
-    let mut pads: Vec<i64> =
-        [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect();
+    let mut pads = pads_of(&sweeps);
     for (axis, padding) in overruns {
         pads[sweeps.len() + axis] = padding.max(0);
         if padding < 0 {
