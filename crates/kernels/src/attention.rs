@@ -128,14 +128,14 @@ impl Task<'_> {
     fn run_packed(&self, cpu: Cpu, part: Range<usize>) -> Result<()> {
         let Attention { sizes, query, key, value, .. } = *self.attention;
         let Sizes { group, keys, key_features, value_features, .. } = sizes;
-        let mut key_room = Scratch::new(Panels::len(cpu.isa, key_features, keys))?;
-        let mut value_room = Scratch::new(Panels::len(cpu.isa, keys, value_features))?;
+        let mut key_scratch = Scratch::new(Panels::len(cpu.isa, key_features, keys))?;
+        let mut value_scratch = Scratch::new(Panels::len(cpu.isa, keys, value_features))?;
         let key = key
             .matrix(self.batch, self.key_head, keys, key_features)
             .transposed()
-            .pack_into(cpu, &mut key_room);
+            .pack_into(cpu, &mut key_scratch);
         let value =
-            value.matrix(self.batch, self.key_head, keys, value_features).pack_into(cpu, &mut value_room);
+            value.matrix(self.batch, self.key_head, keys, value_features).pack_into(cpu, &mut value_scratch);
 
         const MOST_ROWS: usize = 48;
         let block = (BLOCK_SCORES / keys / 6 * 6).clamp(12, MOST_ROWS);

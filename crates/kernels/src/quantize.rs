@@ -30,7 +30,7 @@ pub enum Grouping {
 }
 
 /// A run of elements that either share one scale and zero point, or use consecutive ones.
-struct Stretch {
+struct Run {
     len: usize,
     first_parameter: usize,
     is_uniform: bool,
@@ -38,7 +38,7 @@ struct Stretch {
 
 impl Grouping {
     #[inline(always)]
-    fn stretch_from(self, start: usize) -> Stretch {
+    fn run_from(self, start: usize) -> Run {
         let (len, first_parameter, is_uniform) = match self {
             Self::Whole => (usize::MAX, 0, true),
             Self::Axis { size, inner: 1 } => (size - start % size, start % size, false),
@@ -53,7 +53,7 @@ impl Grouping {
                 }
             }
         };
-        Stretch { len, first_parameter, is_uniform }
+        Run { len, first_parameter, is_uniform }
     }
 }
 
@@ -110,7 +110,7 @@ impl<P: Copy + Sync> Parameters<'_, P> {
     ) {
         let mut done = 0;
         while done < output.len() {
-            let Stretch { len, first_parameter, is_uniform } = self.grouping.stretch_from(start + done);
+            let Run { len, first_parameter, is_uniform } = self.grouping.run_from(start + done);
             let len = len.min(output.len() - done);
             let (from, to) = (&input[done..][..len], &mut output[done..][..len]);
             let (scales, zeros) = (&self.scales[first_parameter..], &self.zeros[first_parameter..]);

@@ -54,9 +54,9 @@ pub(crate) fn exponentiate<V: Vector>(row: &mut [f32], factor: f32, bias: Bias) 
     let highest = V::splat(last.max(highest[0].max(highest[1])).greatest());
 
     let mut total = 0.0;
-    for stretch in head.chunks_mut(256 * V::LANES) {
+    for block in head.chunks_mut(256 * V::LANES) {
         let mut sums = V::zero();
-        for values in stretch.chunks_exact_mut(V::LANES) {
+        for values in block.chunks_exact_mut(V::LANES) {
             let powers = math::exp_of_negative(V::load(values) - highest);
             powers.store(values);
             sums = sums + powers;

@@ -63,7 +63,7 @@ fn by_tiles(source: &[u32], step: usize, width: usize, target: &mut [u32]) {
                 let lines: [&[[u32; 4]]; 4] =
                     from_fn(|line| source[(first + 4 * group + line) * step..][..TILE].as_chunks().0);
                 for (part, rows) in tile.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-                    zip(rows, turned(from_fn(|line| lines[line][part])))
+                    zip(rows, transpose_4x4(from_fn(|line| lines[line][part])))
                         .for_each(|(row, four)| row[group] = four);
                 }
             }
@@ -87,7 +87,7 @@ fn by_tiles(source: &[u32], step: usize, width: usize, target: &mut [u32]) {
 
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-pub(crate) fn turned(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
+pub(crate) fn transpose_4x4(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     use std::arch::x86_64::{__m128, _MM_TRANSPOSE4_PS};
     let [mut a, mut b, mut c, mut d]: [__m128; 4] = bytemuck::cast(rows);
     // SAFETY: every x86-64 processor has SSE.
@@ -97,7 +97,7 @@ pub(crate) fn turned(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
 
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
-pub(crate) fn turned(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
+pub(crate) fn transpose_4x4(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     from_fn(|column| from_fn(|row| rows[row][column]))
 }
 

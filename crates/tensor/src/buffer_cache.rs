@@ -39,10 +39,10 @@ mod tests {
 
     #[test]
     fn passes_over_a_slot_that_stays_locked() {
-        let shelf = BufferCache::<i32, 2>::default();
-        std::mem::forget(shelf.0[0].lock());
-        shelf.put(1);
-        shelf.put(2);
-        assert_eq!([shelf.take(), shelf.take()], [Some(1), None]);
+        let cache = BufferCache::<i32, 2>::default();
+        std::mem::forget(cache.0[0].lock());
+        cache.put(1);
+        cache.put(2);
+        assert_eq!([cache.take(), cache.take()], [Some(1), None]);
     }
 }

@@ -411,11 +411,11 @@ mod tests {
 
     #[test]
     fn a_dropped_tensor_returns_its_buffer_home() {
-        let shelf = Arc::new(BufferCache::default());
+        let cache = Arc::new(BufferCache::default());
         let buffer = Buffer::zeroed(8).unwrap();
-        let tensor = Tensor::from_buffer(DType::F32, &[2], buffer, Arc::downgrade(&shelf)).unwrap();
-        assert!(shelf.take().is_none());
+        let tensor = Tensor::from_buffer(DType::F32, &[2], buffer, Arc::downgrade(&cache)).unwrap();
+        assert!(cache.take().is_none());
         drop(tensor);
-        assert_eq!(shelf.take().unwrap().len(), 8);
+        assert_eq!(cache.take().unwrap().len(), 8);
     }
 }

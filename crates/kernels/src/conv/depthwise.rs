@@ -92,10 +92,10 @@ impl<'a> DepthwiseConv<'a> {
             let whole = channels - channels % V::LANES;
             for first in (0..self.across.output).step_by(TILE_PIXELS) {
                 for channel in (0..whole).step_by(V::LANES) {
-                    self.stretch::<V, TAPS, STRIDE, true>(&mut row, first, channel);
+                    self.tile::<V, TAPS, STRIDE, true>(&mut row, first, channel);
                 }
                 if whole < channels {
-                    self.stretch::<V, TAPS, STRIDE, false>(&mut row, first, whole);
+                    self.tile::<V, TAPS, STRIDE, false>(&mut row, first, whole);
                 }
                 if let Some(activation) = row.epilogue.late_activation() {
                     let end = self.across.output.min(first + TILE_PIXELS);
@@ -107,7 +107,7 @@ impl<'a> DepthwiseConv<'a> {
 
     /// Computes the tile that starts at pixel `first`, for one vector of channels, which is partial unless `WHOLE`.
     #[inline(always)]
-    fn stretch<V: Vector, const TAPS: usize, const STRIDE: usize, const WHOLE: bool>(
+    fn tile<V: Vector, const TAPS: usize, const STRIDE: usize, const WHOLE: bool>(
         &self,
         row: &mut Row,
         first: usize,

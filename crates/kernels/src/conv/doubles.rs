@@ -8,26 +8,26 @@ use crate::Threads;
 /// Convolves NHWC images. The weights are in ONNX's layout.
 pub fn convolve_doubles(
     threads: Threads,
-    form: ConvParams,
+    params: ConvParams,
     window_axes: &[WindowAxis],
     input: &[f64],
     weights: &[f64],
     shape: &[usize],
     output: &mut [f64],
 ) -> Result<()> {
-    let (taps, major, minor) = (shape[2..].iter().product::<usize>(), shape[0] / form.groups, shape[1]);
-    let (inputs, outputs) = if form.transposed { (major, minor) } else { (minor, major) };
-    threads.for_rows(output, outputs * form.groups, weights.len(), |pixels, output| {
+    let (taps, major, minor) = (shape[2..].iter().product::<usize>(), shape[0] / params.groups, shape[1]);
+    let (inputs, outputs) = if params.transposed { (major, minor) } else { (minor, major) };
+    threads.for_rows(output, outputs * params.groups, weights.len(), |pixels, output| {
         output.fill(0.0);
-        for (pixel, sums) in pixels.zip(output.chunks_exact_mut(outputs * form.groups)) {
+        for (pixel, sums) in pixels.zip(output.chunks_exact_mut(outputs * params.groups)) {
             for tap in 0..if weights.is_empty() { 0 } else { taps } {
-                let Some(source) = source_pixel(window_axes, form.transposed, pixel, tap) else { continue };
+                let Some(source) = source_pixel(window_axes, params.transposed, pixel, tap) else { continue };
                 for (channel, sum) in sums.iter_mut().enumerate() {
                     let (group, to) = (channel / outputs, channel % outputs);
                     for (from, value) in
-                        input[(source * form.groups + group) * inputs..][..inputs].iter().enumerate()
+                        input[(source * params.groups + group) * inputs..][..inputs].iter().enumerate()
                     {
-                        let filter = if form.transposed {
+                        let filter = if params.transposed {
                             (group * inputs + from) * outputs + to
                         } else {
                             channel * inputs + from
@@ -49,20 +49,20 @@ fn source_pixel(
     mut tap: usize,
 ) -> Option<usize> {
     let mut positions = Shape::new();
-    for window_axis in window_axes.iter().rev() {
-        let (at, stride) = ((pixel % window_axis.output) as isize, window_axis.stride as isize);
-        let reach = (tap % window_axis.kernel * window_axis.dilation) as isize - window_axis.padding[0];
+    for axis in window_axes.iter().rev() {
+        let (at, stride) = ((pixel % axis.output) as isize, axis.stride as isize);
+        let reach = (tap % axis.kernel * axis.dilation) as isize - axis.padding[0];
         let position = match transposed {
             true => Some((at - reach) / stride).filter(|position| position * stride == at - reach)?,
             false => at * stride + reach,
         };
-        positions.push(usize::try_from(position).ok().filter(|position| *position < window_axis.input)?);
-        (pixel, tap) = (pixel / window_axis.output, tap / window_axis.kernel);
+        positions.push(usize::try_from(position).ok().filter(|position| *position < axis.input)?);
+        (pixel, tap) = (pixel / axis.output, tap / axis.kernel);
     }
     Some(
         window_axes
             .iter()
             .zip(positions.iter().rev())
-            .fold(pixel, |outer, (window_axis, position)| outer * window_axis.input + position),
+            .fold(pixel, |outer, (axis, position)| outer * axis.input + position),
     )
 }

@@ -51,10 +51,10 @@ struct Phase {
 impl Filters {
     /// Packs weights in ONNX's layout: `[outputs, inputs / groups, kernel..]`, or, if transposed,
     /// `[inputs, outputs / groups, kernel..]`.
-    pub fn new(cpu: Cpu, weights: &[f32], shape: &[usize], form: ConvParams) -> Result<Self> {
-        let (kernel, groups) = (&shape[2..], form.groups);
+    pub fn new(cpu: Cpu, weights: &[f32], shape: &[usize], params: ConvParams) -> Result<Self> {
+        let (kernel, groups) = (&shape[2..], params.groups);
         let (tap_count, major, minor) = (kernel.iter().product::<usize>(), shape[0] / groups, shape[1]);
-        let (inputs, outputs, [input_stride, output_stride]) = match form.transposed {
+        let (inputs, outputs, [input_stride, output_stride]) = match params.transposed {
             true => (major, minor, [minor * tap_count, tap_count]),
             false => (minor, major, [tap_count, minor * tap_count]),
         };
@@ -64,12 +64,12 @@ impl Filters {
         let mut taps_by_phase = BTreeMap::<Shape, Vec<(usize, Shape)>>::new();
         let mut taps: Vec<_> =
             if weights.is_empty() { Vec::new() } else { taps_of(kernel).enumerate().collect() };
-        if form.transposed {
+        if params.transposed {
             taps.reverse();
         }
         for (number, tap) in taps {
             let remainder = |axis: usize| {
-                if form.transposed { tap[axis] * form.dilations[axis] % form.strides[axis] } else { 0 }
+                if params.transposed { tap[axis] * params.dilations[axis] % params.strides[axis] } else { 0 }
             };
             taps_by_phase.entry((0..kernel.len()).map(remainder).collect()).or_default().push((number, tap));
         }
@@ -89,10 +89,10 @@ impl Filters {
             Ok(Phase { remainders, taps, groups })
         });
         let phases: Vec<_> = phases.collect::<Result<_>>()?;
-        let dense = phases.first().filter(|_| !cpu.strict && Winograd::applies(kernel, form, inputs));
+        let dense = phases.first().filter(|_| !cpu.strict && Winograd::applies(kernel, params, inputs));
         Ok(Self {
             winograd: dense.and_then(|phase| Guard::new(phase.groups[0].panels(), inputs)),
-            transposed: form.transposed,
+            transposed: params.transposed,
             depthwise,
             input_channels: inputs * groups,
             output_channels: outputs * groups,
@@ -115,19 +115,15 @@ impl Filters {
         if let (true, [Phase { groups, .. }]) = (is_plain, &self.phases[..])
             && let [weights] = &groups[..]
         {
-            let plain = |window_axis: &WindowAxis| match ((window_axis.kernel - 1) * window_axis.dilation)
-                as isize
-            {
-                span if self.transposed => {
-                    WindowAxis { padding: window_axis.padding.map(|padding| span - padding), ..*window_axis }
-                }
-                _ => *window_axis,
+            let plain = |&axis: &WindowAxis| match self.transposed {
+                true => WindowAxis { padding: axis.padding.map(|padding| axis.span() - padding), ..axis },
+                false => axis,
             };
             let window_axes = &window_axes.iter().map(plain).collect::<SmallVec<[_; 3]>>();
             let (weights, channels) = (weights.panels(), self.input_channels);
             if self.depthwise {
-                if let Some(sweep) = DepthwiseConv::new(weights, batch, window_axes) {
-                    return sweep.run(cpu, input, epilogue, output);
+                if let Some(conv) = DepthwiseConv::new(weights, batch, window_axes) {
+                    return conv.run(cpu, input, epilogue, output);
                 }
             } else if let Some(guard) = self.winograd.as_ref().filter(|_| !cpu.strict)
                 && let Some(winograd) = Winograd::new(weights, batch, window_axes, channels)
@@ -238,8 +234,8 @@ impl PackedB for Depthwise<'_> {
         width: usize,
         row: usize,
         count: usize,
-        room: &'s mut [f32],
+        scratch: &'s mut [f32],
     ) -> &'s [f32] {
-        self.0.words::<V>(column, width, row, count, room)
+        self.0.words::<V>(column, width, row, count, scratch)
     }
 }

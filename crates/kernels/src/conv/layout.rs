@@ -61,8 +61,7 @@ impl<'a> Layout<'a> {
 
     /// How far the windows extend outside the input, before and after it.
     fn border(transposed: bool, window_axis: &WindowAxis) -> [usize; 2] {
-        let (span, last) =
-            (((window_axis.kernel - 1) * window_axis.dilation) as isize, window_axis.output as isize - 1);
+        let (span, last) = (window_axis.span(), window_axis.output as isize - 1);
         let (stride, padding) = (window_axis.stride as isize, window_axis.padding[0]);
         let (lowest, highest) = match transposed {
             true => (-(span - padding).div_euclid(stride), (last + padding).div_euclid(stride)),

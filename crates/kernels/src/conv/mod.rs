@@ -31,6 +31,16 @@ pub struct WindowAxis {
 }
 
 impl WindowAxis {
+    /// The distance from the first tap to the last.
+    fn span(&self) -> isize {
+        ((self.kernel - 1) * self.dilation) as isize
+    }
+
+    /// The number of an output's taps that fall in the input or its padding.
+    fn padded_taps(&self, output: usize) -> usize {
+        self.covered(output, -self.padding[0]..self.input as isize + self.padding[1]).1
+    }
+
     /// The first input inside `bounds` that an output's window reads, and the number of its taps inside `bounds`.
     fn covered(&self, output: usize, bounds: std::ops::Range<isize>) -> (isize, usize) {
         let start = (output * self.stride) as isize - self.padding[0];
@@ -56,26 +66,21 @@ impl Window {
     /// Moves the window to the output pixel with this row-major index.
     pub fn move_to(&mut self, window_axes: &[WindowAxis], mut output: usize) {
         let mut index = SmallVec::<[usize; 4]>::from_elem(0, window_axes.len());
-        for (index, window_axis) in index.iter_mut().zip(window_axes).rev() {
-            (output, *index) = (output / window_axis.output, output % window_axis.output);
+        for (index, axis) in index.iter_mut().zip(window_axes).rev() {
+            (output, *index) = (output / axis.output, output % axis.output);
         }
         self.pixels.clear();
         self.pixels.push(0);
         self.padded_count = 1;
-        for (window_axis, &index) in window_axes.iter().zip(&index) {
-            let (first, count) = window_axis.covered(index, 0..window_axis.input as isize);
+        for (axis, &index) in window_axes.iter().zip(&index) {
+            let (first, count) = axis.covered(index, 0..axis.input as isize);
             std::mem::swap(&mut self.pixels, &mut self.spare);
             self.pixels.clear();
             for outer in &self.spare {
-                self.pixels.extend(
-                    (0..count)
-                        .map(|tap| outer * window_axis.input + first as usize + tap * window_axis.dilation),
-                );
+                self.pixels
+                    .extend((0..count).map(|tap| outer * axis.input + first as usize + tap * axis.dilation));
             }
-            let padded = window_axis
-                .covered(index, -window_axis.padding[0]..window_axis.input as isize + window_axis.padding[1])
-                .1;
-            self.padded_count = self.padded_count.saturating_mul(padded);
+            self.padded_count = self.padded_count.saturating_mul(axis.padded_taps(index));
         }
     }
 }

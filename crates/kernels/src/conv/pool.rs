@@ -32,12 +32,11 @@ pub fn pool(
     let mut reaches = Scratch::<[usize; 3]>::new(across.output)?;
     for (at, reach) in reaches.iter_mut().enumerate() {
         let (first, count) = across.covered(at, 0..across.input as isize);
-        let padded = across.covered(at, -across.padding[0]..across.input as isize + across.padding[1]).1;
-        *reach = [first.max(0) as usize, count, padded];
+        *reach = [first.max(0) as usize, count, across.padded_taps(at)];
     }
     // Above this many taps one row can take long, so cancellation is checked at each pixel.
     const MANY_TAPS: usize = 256;
-    let stretch = taps.isqrt().max(64);
+    let block_len = taps.isqrt().max(64);
     let (row_len, reaches) = (across.output * channels, &reaches[..]);
     cpu.threads.for_rows(output, row_len, taps.saturating_mul(row_len), |own, output| {
         let mut lines = Window::default();
@@ -60,7 +59,7 @@ pub fn pool(
                                 let value = V::load(&image[pixel * channels + vector * V::LANES..]);
                                 if pooling == Pooling::Max {
                                     result = V::select(value.equals(value), value.max(result), value);
-                                } else if summed < stretch {
+                                } else if summed < block_len {
                                     (result, summed) = (result + value, summed + 1);
                                 } else {
                                     (earlier, result, summed) = (earlier + result, value, 1);

@@ -79,12 +79,8 @@ impl PackedNBits {
         })
     }
 
-    pub fn rows(&self) -> usize {
+    fn rows(&self) -> usize {
         self.row_blocks.len()
-    }
-
-    pub fn columns(&self) -> usize {
-        self.columns
     }
 
     pub fn size_in_bytes(&self) -> usize {
@@ -170,7 +166,7 @@ impl Strips for PackedNBits {
         strip: usize,
         vectors: usize,
         rows: Range<usize>,
-        room: &mut [f32],
+        scratch: &mut [f32],
         stride: usize,
     ) {
         let (per_word, mask) = (32 / self.bits, V::splat(f32::from_bits((1 << self.bits) - 1)));
@@ -186,7 +182,7 @@ impl Strips for PackedNBits {
                 V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD));
                 let mut codes = V::load(words).shift_right((next % per_word * self.bits) as u32);
                 for row in next - rows.start..next - rows.start + together {
-                    let target = &mut room[row * stride + vector * V::LANES..][..V::LANES];
+                    let target = &mut scratch[row * stride + vector * V::LANES..][..V::LANES];
                     (((codes & mask).i32_to_f32() - zero_points) * scales).store(target);
                     codes = codes.shift_right(self.bits as u32);
                 }

@@ -67,8 +67,14 @@ pub(crate) trait PackedB: Sync {
         width: usize,
         row: usize,
         count: usize,
-        room: &'s mut [f32],
+        scratch: &'s mut [f32],
     ) -> &'s [f32];
+
+    /// The rows of a GEMM whose A and `output` are both row-major.
+    fn dense_rows(&self, output: &[f32]) -> Rows {
+        let (_, depth, columns) = self.layout();
+        Rows::dense(output.len() / columns.max(1), depth, columns)
+    }
 
     fn ending(&self) -> StoreMode {
         StoreMode::Epilogue
@@ -122,15 +128,16 @@ impl<R: PackedB> Gemm<'_, R> {
             let rows = if blocks == 1 { 0..count } else { tiles.start * MR..count.min(tiles.end * MR) };
             let mut starts = SmallVec::<[_; MC_RANGE.end]>::new();
             self.rows.starts.list(rows, &mut starts);
-            let mut room = self.right.unpacks().then(|| Scratch::new(KC * isa.tile_width())).transpose()?;
-            let room = room.as_deref_mut().unwrap_or_default();
+            let mut scratch =
+                self.right.unpacks().then(|| Scratch::new(KC * isa.tile_width())).transpose()?;
+            let scratch = scratch.as_deref_mut().unwrap_or_default();
             with_vector!(isa, V => {
                 let own = share(panels, parts, part);
-                for turn in 0..own.len() {
+                for index in 0..own.len() {
                     check_cancelled(starts.len() * depth * isa.tile_width() / MULTIPLICATIONS_PER_STEP)?;
-                    let panel = if self.rows.backwards { own.end - 1 - turn } else { own.start + turn };
+                    let panel = if self.rows.backwards { own.end - 1 - index } else { own.start + index };
                     // SAFETY: `check` found every row in bounds, and no other task has these rows and panel.
-                    unsafe { self.run_panel::<V>(&starts, panel * V::TILE_VECTORS * V::LANES, room) };
+                    unsafe { self.run_panel::<V>(&starts, panel * V::TILE_VECTORS * V::LANES, scratch) };
                 }
                 Ok(())
             })
@@ -153,7 +160,7 @@ impl<R: PackedB> Gemm<'_, R> {
     /// # Safety
     /// As for [`KBlock::run`].
     #[inline(always)]
-    unsafe fn run_panel<V: Vector>(&self, starts: &[[isize; 2]], column: usize, room: &mut [f32]) {
+    unsafe fn run_panel<V: Vector>(&self, starts: &[[isize; 2]], column: usize, scratch: &mut [f32]) {
         let (_, depth, all_columns) = self.right.layout();
         let (runs, run_len) = (&self.rows.runs[..], self.rows.run_len);
         let columns = (all_columns - column).min(V::TILE_VECTORS * V::LANES);
@@ -171,7 +178,7 @@ impl<R: PackedB> Gemm<'_, R> {
             let (runs, run_len) =
                 (&runs[run..runs.len().min(run + runs_per_k_block)], piece.min(run_len - within));
             let count = runs.len() * run_len;
-            let right = self.right.words::<V>(column, width, done, count, room);
+            let right = self.right.words::<V>(column, width, done, count, scratch);
             assert!(right.len() >= count * width);
             let pass = KBlock {
                 left: left.wrapping_add(within),

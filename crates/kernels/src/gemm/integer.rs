@@ -247,7 +247,7 @@ impl PackedB for Operand<'_> {
         width: usize,
         row: usize,
         count: usize,
-        room: &'s mut [f32],
+        scratch: &'s mut [f32],
     ) -> &'s [f32] {
         let first = column * self.layout().1 + row * width;
         if !self.unpacks() {
@@ -255,7 +255,7 @@ impl PackedB for Operand<'_> {
         }
         let bytes = &self.packed.bytes.as_slice::<i8>()[2 * first..][..2 * count * width];
         let zero_points = &self.packed.zero_points[2 * column..][..2 * width];
-        for (target, source) in room.chunks_exact_mut(width).zip(bytes.chunks_exact(2 * width)) {
+        for (target, source) in scratch.chunks_exact_mut(width).zip(bytes.chunks_exact(2 * width)) {
             let sources = source.chunks_exact(2 * V::LANES).zip(zero_points.chunks_exact(2 * V::LANES));
             for (target, (source, zero_points)) in target.chunks_exact_mut(V::LANES).zip(sources) {
                 V::prefetch(source.as_ptr().wrapping_add(4096).cast());
@@ -264,7 +264,7 @@ impl PackedB for Operand<'_> {
                     .store(target);
             }
         }
-        room
+        scratch
     }
 
     fn ending(&self) -> StoreMode {

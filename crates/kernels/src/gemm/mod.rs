@@ -39,24 +39,18 @@ pub fn multiply_packed(
     multiply_panels(cpu, left, right.panels(), epilogue, output)
 }
 
-/// Like [`multiply_packed`], for iteration `turn` of a loop that reuses one B, as an RNN does. Odd iterations read the
+/// Like [`multiply_packed`], for iteration `step` of a loop that reuses one B, as an RNN does. Odd iterations read the
 /// panels in reverse, so each starts with the panels that are still in cache.
-pub fn multiply_in_turn(
+pub fn multiply_recurrent(
     cpu: Cpu,
-    turn: usize,
+    step: usize,
     left: &[f32],
     right: &PackedMatrix,
     output: &mut [f32],
 ) -> Result<()> {
-    let rows = Rows::dense(output.len() / right.columns().max(1), right.rows(), right.columns());
-    multiply_rows(
-        cpu,
-        left,
-        &Rows { backwards: turn % 2 == 1, ..rows },
-        &right.panels(),
-        Epilogue::default(),
-        output,
-    )
+    let right = right.panels();
+    let rows = Rows { backwards: step % 2 == 1, ..right.dense_rows(output) };
+    multiply_rows(cpu, left, &rows, &right, Epilogue::default(), output)
 }
 
 /// Like [`multiply_packed`], but packs B into scratch memory for a single use.
@@ -78,8 +72,7 @@ pub(crate) fn multiply_panels(
     epilogue: Epilogue,
     output: &mut [f32],
 ) -> Result<()> {
-    let rows = Rows::dense(output.len() / right.columns.max(1), right.depth, right.columns);
-    multiply_rows(cpu, left, &rows, &right, epilogue, output)
+    multiply_rows(cpu, left, &right.dense_rows(output), &right, epilogue, output)
 }
 
 /// Runs a GEMM over `rows`, which must be dense in the output.

@@ -94,14 +94,6 @@ impl PackedHalf {
         Ok(Some(Self { words, format, depth, columns, isa }))
     }
 
-    pub fn rows(&self) -> usize {
-        self.depth
-    }
-
-    pub fn columns(&self) -> usize {
-        self.columns
-    }
-
     pub fn size_in_bytes(&self) -> usize {
         self.words.len()
     }
@@ -165,12 +157,12 @@ impl Strips for PackedHalf {
         strip: usize,
         vectors: usize,
         rows: Range<usize>,
-        room: &mut [f32],
+        scratch: &mut [f32],
         stride: usize,
     ) {
         let width = STRIP * V::LANES;
         let source = self.strip::<V>(strip)[rows.start * width..rows.end * width].chunks_exact(width);
-        for (words, target) in source.zip(room.chunks_mut(stride)) {
+        for (words, target) in source.zip(scratch.chunks_mut(stride)) {
             V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD).cast());
             for (words, target) in
                 words.chunks_exact(V::LANES).zip(target.chunks_exact_mut(V::LANES)).take(vectors)

@@ -6,7 +6,7 @@ use sardonyx_tensor::{Buffer, Result};
 use super::driver::PackedB;
 use crate::simd::{Vector, with_vector};
 use crate::threads::Disjoint;
-use crate::transpose::turned;
+use crate::transpose::transpose_4x4;
 use crate::{Cpu, Isa};
 
 /// A strided view of a matrix.
@@ -32,15 +32,8 @@ impl<'a, T> Matrix<'a, T> {
 
 impl Matrix<'_, f32> {
     pub(crate) fn pack_into<'t>(&self, cpu: Cpu, target: &'t mut [f32]) -> Panels<'t> {
-        pack(
-            cpu,
-            self.elements,
-            self.rows,
-            |row| row * self.strides[0],
-            self.columns,
-            self.strides[1],
-            target,
-        )
+        let Self { elements, rows, columns, strides } = *self;
+        pack(cpu, elements, rows, |row| row * strides[0], columns, strides[1], target)
     }
 }
 
@@ -123,18 +116,18 @@ fn pack<'t>(
                 std::array::from_fn(|row| row_start((band * BAND + row).min(depth - 1)));
             // Contiguous columns, such as those of attention's K', are transposed in 4x4 blocks.
             let is_contiguous = starts.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-            let turned_columns = if is_contiguous { used - used % 4 } else { 0 };
-            for column in (0..turned_columns).step_by(4) {
+            let blocked_columns = if is_contiguous { used - used % 4 } else { 0 };
+            for column in (0..blocked_columns).step_by(4) {
                 let lines: [&[[u32; 4]]; 4] = std::array::from_fn(|line| {
                     cast_slice(&source[(first + column + line) * column_stride + starts[0]..][..BAND])
                 });
                 for part in 0..BAND / 4 {
-                    for (row, four) in turned(lines.map(|line| line[part])).iter().enumerate() {
+                    for (row, four) in transpose_4x4(lines.map(|line| line[part])).iter().enumerate() {
                         target[(4 * part + row) * width + column..][..4].copy_from_slice(cast_slice(four));
                     }
                 }
             }
-            for column in turned_columns..used {
+            for column in blocked_columns..used {
                 let source = &source[(first + column) * column_stride..];
                 target
                     .chunks_exact_mut(width)
@@ -172,14 +165,6 @@ impl PackedMatrix {
         let mut buffer = Buffer::zeroed_for::<f32>(Panels::len(cpu.isa, depth, columns))?;
         pack(cpu, source, depth, row_start, columns, column_stride, buffer.as_mut_slice());
         Ok(Self { buffer, depth, columns, isa: cpu.isa })
-    }
-
-    pub fn rows(&self) -> usize {
-        self.depth
-    }
-
-    pub fn columns(&self) -> usize {
-        self.columns
     }
 
     pub fn size_in_bytes(&self) -> usize {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use sardonyx_tensor::Result;
 
-use super::driver::{PackedB, Rows};
+use super::driver::PackedB;
 use super::{Epilogue, EpilogueRegisters, multiply_rows};
 use crate::simd::{Vector, with_vector};
 use crate::threads::{Disjoint, share};
@@ -36,7 +36,7 @@ pub trait Strips: Sync {
         strip: usize,
         vectors: usize,
         rows: Range<usize>,
-        room: &mut [f32],
+        scratch: &mut [f32],
         stride: usize,
     );
 }
@@ -51,8 +51,8 @@ pub fn multiply(
 ) -> Result<()> {
     let (isa, depth, columns) = right.layout();
     if output.len() != columns || !right.has_gemv() {
-        let rows = Rows::dense(output.len() / columns.max(1), depth, columns);
-        return multiply_rows(cpu, left, &rows, &Unpacked(right), epilogue, output);
+        let right = Unpacked(right);
+        return multiply_rows(cpu, left, &right.dense_rows(output), &right, epilogue, output);
     }
     epilogue.check(columns, columns);
     let (width, left, output) = (STRIP * isa.lanes(), &left[..depth], Disjoint::new(output));
@@ -94,12 +94,12 @@ impl<S: Strips> PackedB for Unpacked<'_, S> {
         width: usize,
         row: usize,
         count: usize,
-        room: &'s mut [f32],
+        scratch: &'s mut [f32],
     ) -> &'s [f32] {
         for at in (0..width).step_by(STRIP * V::LANES) {
             let (strip, vectors) = ((column + at) / (STRIP * V::LANES), STRIP.min((width - at) / V::LANES));
-            self.0.unpack::<V>(strip, vectors, row..row + count, &mut room[at..], width);
+            self.0.unpack::<V>(strip, vectors, row..row + count, &mut scratch[at..], width);
         }
-        room
+        scratch
     }
 }

@@ -100,9 +100,9 @@ fn mean<V: Vector>(values: &[f32]) -> f32 {
 #[inline(always)]
 fn sum<V: Vector>(values: &[f32]) -> f32 {
     let mut total = 0.0;
-    for stretch in values.chunks(128 * V::LANES) {
+    for block in values.chunks(128 * V::LANES) {
         let (mut even, mut odd) = (V::zero(), V::zero());
-        let mut pairs = stretch.chunks_exact(2 * V::LANES);
+        let mut pairs = block.chunks_exact(2 * V::LANES);
         for pair in &mut pairs {
             (even, odd) = (even + V::load(pair), odd + V::load(&pair[V::LANES..]));
         }
@@ -127,8 +127,8 @@ impl Area {
     #[inline(always)]
     fn flattened<const N: usize>(self, operands: [Block; N]) -> (Self, [Block; N]) {
         if !self.wide {
-            let turned = operands.map(|operand| Block { wide: operand.row_stride != 0, ..operand });
-            (Self { rows: 1, columns: self.rows, ..self }, turned)
+            let transposed = operands.map(|operand| Block { wide: operand.row_stride != 0, ..operand });
+            (Self { rows: 1, columns: self.rows, ..self }, transposed)
         } else if operands
             .iter()
             .all(|operand| operand.row_stride == if operand.wide { self.columns } else { 0 })

@@ -9,8 +9,8 @@ use crate::prelude::*;
 /// `Q K^T` times `scale`, which defaults to `1 / sqrt(head size)`.
 pub fn scores(to: &mut Program, queries: ValueId, keys: ValueId, scale: Option<f32>) -> Result<ValueId> {
     let keys = heads::repeat(to, keys, queries)?;
-    let turned = to.add(Transpose::LastTwo, [keys])?;
-    let products = to.add(MatMul, [queries, turned])?;
+    let transposed = to.add(Transpose::LastTwo, [keys])?;
+    let products = to.add(MatMul, [queries, transposed])?;
     if let Some(scale) = scale {
         return to.times(products, scale);
     }

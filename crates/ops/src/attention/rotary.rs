@@ -55,12 +55,12 @@ pub fn rotate(to: &mut Program, x: ValueId, [cos, sin]: [ValueId; 2], interleave
     let ([batch, heads, positions, _], [_, _, pairs]) =
         (heads::sizes_of(to, x, "its input")?, heads::sizes_of(to, cos, "its cosines")?);
     let (count, cos, sin) = (to.times(pairs, 2)?, to.unsqueeze(cos, [1])?, to.unsqueeze(sin, [1])?);
-    let (turning, rest) = (to.slice(x, 3, 0, count)?, to.slice(x, 3, count, i64::MAX)?);
+    let (leading, rest) = (to.slice(x, 3, 0, count)?, to.slice(x, 3, count, i64::MAX)?);
     let (real, imaginary) = if interleaved {
-        let paired = to.reshape(turning, sizes![batch, heads, positions, pairs, 2])?;
+        let paired = to.reshape(leading, sizes![batch, heads, positions, pairs, 2])?;
         (to.gather(paired, 0, 4)?, to.gather(paired, 1, 4)?)
     } else {
-        (to.slice(turning, 3, 0, pairs)?, to.slice(turning, 3, pairs, count)?)
+        (to.slice(leading, 3, 0, pairs)?, to.slice(leading, 3, pairs, count)?)
     };
     let products =
         [to.times(real, cos)?, to.times(imaginary, sin)?, to.times(real, sin)?, to.times(imaginary, cos)?];
@@ -68,9 +68,9 @@ pub fn rotate(to: &mut Program, x: ValueId, [cos, sin]: [ValueId; 2], interleave
     if interleaved {
         parts = [to.unsqueeze(parts[0], [4])?, to.unsqueeze(parts[1], [4])?];
     }
-    let turned = to.concat(parts, -1)?;
-    let turned = to.reshape(turned, [batch, heads, positions, count])?;
-    to.concat([turned, rest], 3)
+    let rotated = to.concat(parts, -1)?;
+    let rotated = to.reshape(rotated, [batch, heads, positions, count])?;
+    to.concat([rotated, rest], 3)
 }
 
 impl RotaryEmbedding {

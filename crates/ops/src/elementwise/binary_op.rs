@@ -15,7 +15,6 @@ impl Binary {
     pub const DIV: Self = Self(BinaryFn::Div);
     pub const MIN: Self = Self(BinaryFn::Min);
     pub const MAX: Self = Self(BinaryFn::Max);
-    pub const EQUAL: Self = Self(BinaryFn::Equal);
 
     fn compares(self) -> bool {
         matches!(self.0, BinaryFn::Less | BinaryFn::AtMost | BinaryFn::Equal)

@@ -1,6 +1,6 @@
 //! The Where operator.
 
-use super::zip::for_stretches;
+use super::zip::for_runs;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] =
@@ -42,7 +42,7 @@ impl Op for Where {
 fn select<T: Movable>(cx: &Run, output: &mut [T]) -> Result<()> {
     let inputs = [cx.input(0)?, cx.input(1)?, cx.input(2)?];
     let (conditions, yes, no) = (inputs[0].bits::<u8>()?, T::of(inputs[1])?, T::of(inputs[2])?);
-    for_stretches(
+    for_runs(
         cx.cpu.threads,
         inputs.map(Tensor::shape),
         cx.output_shape(0)?,

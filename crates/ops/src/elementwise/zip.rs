@@ -3,15 +3,15 @@
 use crate::prelude::*;
 
 /// Fills a contiguous run of the output, given each input's offset and whether its stride is 1 (or else 0).
-type Stretch<'a, T, const N: usize> = dyn Fn([usize; N], [bool; N], &mut [T]) + Sync + 'a;
+type Fill<'a, T, const N: usize> = dyn Fn([usize; N], [bool; N], &mut [T]) + Sync + 'a;
 
 /// Splits the output into runs along which each input is either contiguous or broadcast.
-pub fn for_stretches<T: Send, const N: usize>(
+pub fn for_runs<T: Send, const N: usize>(
     threads: Threads,
     inputs: [&[usize]; N],
     shape: &[usize],
     output: &mut [T],
-    fill: &Stretch<T, N>,
+    fill: &Fill<T, N>,
 ) -> Result<()> {
     let strides = inputs.map(|input| strided::broadcast(input, shape.len()));
     let mut rows = Walk::<N>::new(shape, std::array::from_fn(|n| &strides[n][..]));
@@ -21,11 +21,11 @@ pub fn for_stretches<T: Send, const N: usize>(
         let mut skipped = range.start % row.size;
         for starts in rows.from(range.start / row.size) {
             let len = rest.len().min(row.size - skipped);
-            let Some(stretch) = rest.split_off_mut(..len).filter(|_| len > 0) else { break };
+            let Some(run) = rest.split_off_mut(..len).filter(|_| len > 0) else { break };
             fill(
                 std::array::from_fn(|n| starts[n] as usize + if advances[n] { skipped } else { 0 }),
                 advances,
-                stretch,
+                run,
             );
             skipped = 0;
         }
@@ -42,7 +42,7 @@ pub fn zip<T: Sync, U: Send>(
     function: impl Fn(&T, &T) -> U + Sync,
 ) -> Result<()> {
     let shapes = [cx.input(0)?.shape(), cx.input(1)?.shape()];
-    for_stretches(cx.cpu.threads, shapes, cx.output_shape(0)?, output, &|starts, advances, output| {
+    for_runs(cx.cpu.threads, shapes, cx.output_shape(0)?, output, &|starts, advances, output| {
         let (a, b, output) = (&a[starts[0]..], &b[starts[1]..], output.iter_mut());
         match advances {
             [true, true] => output.zip(a.iter().zip(b)).for_each(|(to, (a, b))| *to = function(a, b)),

@@ -106,10 +106,6 @@ impl<'m> Import<'m> {
         self.names.get(name).copied()
     }
 
-    pub fn named_values(&self) -> impl Iterator<Item = (&'m str, ValueId)> {
-        self.names.iter().map(|(name, value)| (*name, *value))
-    }
-
     /// The positions of the nodes that `wanted` depends on, in topological order.
     pub fn nodes_for<'w>(&self, wanted: impl IntoIterator<Item = &'w str>) -> Result<Vec<usize>> {
         let mut defined = HashSet::with_capacity(self.nodes.len());

@@ -25,10 +25,10 @@ impl Op for TensorScatter {
         ensure!(axis > 0, "its axis is that of the batch");
         wanted[axis] = Dim::Unknown;
         check_shape(cx.shape(1)?, &wanted, "its update")?;
-        let (length, room) = (&cx.shape(1)?[axis], &cache[axis]);
+        let (length, capacity) = (&cx.shape(1)?[axis], &cache[axis]);
         ensure!(
-            length.at_most(room) != Some(false),
-            "its update has {length} entries, but its cache only {room}"
+            length.at_most(capacity) != Some(false),
+            "its update has {length} entries, but its cache only {capacity}"
         );
         if cx.has(2) { check_shape(cx.shape(2)?, &cache[..1], "its list of write indices") } else { Ok(()) }
     }
@@ -36,18 +36,18 @@ impl Op for TensorScatter {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (cache, update) = (cx.input(0)?, cx.input(1)?);
         let axis = resolve_axis(self.axis, cache.rank())?;
-        let ([outer, room, width], length) = (around_axis(cache.shape(), axis), update.shape()[axis]);
+        let ([outer, capacity, width], length) = (around_axis(cache.shape(), axis), update.shape()[axis]);
         let starts = cx.optional(2).map(Tensor::as_slice::<i64>).transpose()?;
         ensure_memory(outer * length, size_of::<usize>())?;
         let mut places = Vec::with_capacity(outer * length);
         for line in 0..outer {
             let start = starts.map_or(0, |starts| starts[line / (outer / starts.len())]);
             ensure!(
-                self.is_circular || (0..=(room - length) as i64).contains(&start),
-                "{length} entries from index {start} on do not fit a cache of {room}"
+                self.is_circular || (0..=(capacity - length) as i64).contains(&start),
+                "{length} entries from index {start} on do not fit a cache of {capacity}"
             );
-            let start = start.rem_euclid(room as i64) as usize;
-            places.extend((start..start + length).map(|entry| (line * room + entry % room) * width));
+            let start = start.rem_euclid(capacity as i64) as usize;
+            places.extend((start..start + length).map(|entry| (line * capacity + entry % capacity) * width));
         }
         update::set_updated(cx, ScatterReduction::Replace, &places, width, update)
     }

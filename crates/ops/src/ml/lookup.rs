@@ -77,8 +77,8 @@ impl Op for Lookup {
         if self.refuses_others
             && let Some(index) = found.iter().position(|&position| position == self.positions.len())
         {
-            let stranger = input.window(index, &[1])?.cast(DType::String)?;
-            bail!(Invalid, "{:?} is not among its categories", stranger.as_strings()?[0]);
+            let unknown = input.window(index, &[1])?.cast(DType::String)?;
+            bail!(Invalid, "{:?} is not among its categories", unknown.as_strings()?[0]);
         }
         output.as_mut_slice()?.iter_mut().zip(found).for_each(|(to, position)| *to = position as i64);
         cx.set(0, output)

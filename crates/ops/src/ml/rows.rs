@@ -41,10 +41,10 @@ pub fn map_rows(
     let (input, mut output) = (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?);
     let (elements, taken, given) = (input.as_slice::<f64>()?, input.shape()[1], output.shape()[1]);
     cx.cpu.threads.for_rows(output.as_mut_slice()?, given, work_per_row, |rows, output| {
-        let mut room = Vec::new();
+        let mut scratch = Vec::new();
         for (row, results) in rows.zip(output.chunks_exact_mut(given)) {
             cx.control.check()?;
-            fill(&elements[row * taken..][..taken], results, &mut room);
+            fill(&elements[row * taken..][..taken], results, &mut scratch);
         }
         Ok(())
     })?;

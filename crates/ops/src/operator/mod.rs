@@ -26,6 +26,9 @@ pub const ML: &str = "ai.onnx.ml";
 /// Says how a node departs from the standard, where sardonyx follows ONNX Runtime.
 pub type Quirk = fn(&dyn Writer, &Node) -> Option<&'static str>;
 
+/// Adds to a node the extra outputs that its gradient needs.
+pub type SaveForBackward = fn(&mut dyn Writer, &mut Node) -> Result<()>;
+
 /// Edits a node that relies on a [`Quirk`], so that every engine reads it alike.
 #[derive(Clone, Copy)]
 pub struct Standardization {
@@ -46,8 +49,7 @@ pub struct Operator {
     /// The version adapters, which `convert` applies where two versions differ by more than their schemas show.
     pub adapters: &'static [Adapter],
     pub gradient: Gradient,
-    /// Adds to a node the extra outputs that its gradient needs.
-    pub save_for_backward: Option<fn(&mut dyn Writer, &mut Node) -> Result<()>>,
+    pub save_for_backward: Option<SaveForBackward>,
     /// The peephole rules that `simplify` tries on a node, in order.
     pub simplifications: &'static [Simplification],
     pub quirk: Option<Quirk>,
@@ -107,7 +109,7 @@ setters! {
     gradient(rule: fn(&mut Backward) -> Result<()>) => gradient: Gradient::Rule(rule);
     gradient_of(decomposition: Rule) => gradient: Gradient::OfDecomposition(decomposition);
     zero_gradient() => gradient: Gradient::Zero;
-    save_for_backward(save: fn(&mut dyn Writer, &mut Node) -> Result<()>) => save_for_backward: Some(save);
+    save_for_backward(save: SaveForBackward) => save_for_backward: Some(save);
     simplifications(rules: &'static [Simplification]) => simplifications: rules;
     quirk(describe: Quirk) => quirk: Some(describe);
     standardization(may_apply: fn(&Node) -> bool, apply: fn(&mut Rewrite) -> Result<bool>) =>

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_kernels::gemm::{
-    Bytes, Epilogue, Matrix, PackedInt8, PackedMatrix, Sums, gemm_int8, multiply_in_turn,
+    Bytes, Epilogue, Matrix, PackedInt8, PackedMatrix, Sums, gemm_int8, multiply_recurrent,
 };
 use sardonyx_kernels::quantize::quantize_dynamically;
 
@@ -59,16 +59,16 @@ pub fn pack(
             )
             .map(Weights::Floats);
         }
-        let mut turned = vec![0.0; own.len()];
+        let mut transposed = vec![0.0; own.len()];
         strided::copy(
             cpu.threads,
             own.as_slice()?,
             0,
             &[size, range.len()],
             &[1, size as isize],
-            &mut turned,
+            &mut transposed,
         )?;
-        Ok(Weights::Doubles(turned, range.len()))
+        Ok(Weights::Doubles(transposed, range.len()))
     };
     let direct = kind.direct_gates() * size;
     (0..directions)
@@ -78,10 +78,10 @@ pub fn pack(
 
 impl Weights {
     /// `T` must be `f64` for doubles, and otherwise `f32`.
-    pub fn multiply<T: Real>(&self, cpu: Cpu, turn: usize, states: &[T], sums: &mut [T]) -> Result<()> {
+    pub fn multiply<T: Real>(&self, cpu: Cpu, time: usize, states: &[T], sums: &mut [T]) -> Result<()> {
         match self {
             Self::Floats(packed) => {
-                multiply_in_turn(cpu, turn, cast_slice(states), packed, cast_slice_mut(sums))
+                multiply_recurrent(cpu, time, cast_slice(states), packed, cast_slice_mut(sums))
             }
             Self::Doubles(rows, columns) => {
                 naive_gemm(cpu.threads, cast_slice(states), rows, *columns, cast_slice_mut(sums))

@@ -79,7 +79,7 @@ impl GridSample {
     }
 
     /// Applies `padding_mode`: maps an index outside the image to the pixel that replaces it.
-    fn stand_in(&self, index: i64, size: i64) -> i64 {
+    fn padded_index(&self, index: i64, size: i64) -> i64 {
         match self.padding_mode {
             _ if size == 0 || (0..size).contains(&index) => index,
             PaddingMode::Zeros => index,
@@ -96,7 +96,7 @@ impl GridSample {
         blend.restart(1.0);
         for (&coordinate, &size) in point.iter().rev().zip(sizes) {
             let position = self.position(coordinate, size);
-            let moved = |(index, weight)| (self.stand_in(index, size as i64), weight);
+            let moved = |(index, weight)| (self.padded_index(index, size as i64), weight);
             match self.mode {
                 Mode::Linear => blend.along(size, linear_taps(position).map(moved)),
                 Mode::Cubic => blend.along(size, cubic_taps(position).map(moved)),

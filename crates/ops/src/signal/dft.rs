@@ -124,7 +124,9 @@ impl Op for Dft {
             bail!(Unsupported, "a transform of length {length} is too long: the limit is {LONGEST}");
         }
         let mut output = cx.allocate(0)?;
-        with_type!(input.dtype(), T in [f32, f64] => self.transform::<T>(cx.cpu.threads, input, (axis, length), &mut output)?);
+        with_type!(input.dtype(), T in [f32, f64] => {
+            self.transform::<T>(cx.cpu.threads, input, (axis, length), &mut output)?;
+        });
         cx.set(0, output)
     }
 

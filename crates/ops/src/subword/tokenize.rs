@@ -33,9 +33,9 @@ fn tokenize(node: &mut NodeReader) -> Result<Lowering> {
     ensure!(!is_fixed || max_length.is_some(), "it pads to its max_length, but has none");
 
     // The crate's setter subtracts the special tokens even if they are not added, so it gets a placeholder.
-    let stand_in =
+    let placeholder =
         truncation.as_ref().map(|_| TruncationParams { max_length: usize::MAX, ..Default::default() });
-    tokenizer.with_padding(None).with_truncation(stand_in).map_err(|error| err!(Invalid, "{error}"))?;
+    tokenizer.with_padding(None).with_truncation(placeholder).map_err(|error| err!(Invalid, "{error}"))?;
     zip(tokenizer.get_truncation_mut(), truncation).for_each(|(slot, truncation)| *slot = truncation);
     let op = Tokenize {
         tokenizer: Shared::new(tokenizer),

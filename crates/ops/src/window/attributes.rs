@@ -201,7 +201,7 @@ impl WindowAttributes {
         kernel: &[usize],
         output: &[usize],
     ) -> SmallVec<[WindowAxis; 3]> {
-        let slide = |(axis, &kernel): (usize, &usize)| {
+        let window_axis = |(axis, &kernel): (usize, &usize)| {
             let (input, output) = (input[axis + 1], output[axis + 1]);
             let (stride, dilation) = (self.stride(axis), self.dilation(axis));
             let mut padding = self.pads(axis);
@@ -214,17 +214,17 @@ impl WindowAttributes {
             }
             WindowAxis { input, output, kernel, stride, dilation, padding: padding.map(|pad| pad as isize) }
         };
-        kernel.iter().enumerate().map(slide).collect()
+        kernel.iter().enumerate().map(window_axis).collect()
     }
 }
 
 /// The image coordinates of a window's tap, which may lie in the padding. `window` and `tap` are row-major indices.
 pub fn tap_indices(window_axes: &[WindowAxis], mut window: usize, mut tap: usize) -> SmallVec<[isize; 4]> {
     let mut indices = SmallVec::from_elem(0, window_axes.len());
-    for (index, slide) in indices.iter_mut().zip(window_axes).rev() {
-        *index = (window % slide.output * slide.stride + tap % slide.kernel * slide.dilation) as isize
-            - slide.padding[0];
-        (window, tap) = (window / slide.output, tap / slide.kernel);
+    for (index, axis) in indices.iter_mut().zip(window_axes).rev() {
+        *index = (window % axis.output * axis.stride + tap % axis.kernel * axis.dilation) as isize
+            - axis.padding[0];
+        (window, tap) = (window / axis.output, tap / axis.kernel);
     }
     indices
 }

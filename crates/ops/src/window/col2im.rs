@@ -36,8 +36,8 @@ impl Col2Im {
         for (element, pixel) in pixels.iter_mut().enumerate() {
             let mut indices =
                 window_axes.iter().zip(tap_indices(&window_axes, element % count, element / count));
-            let inside = indices.try_fold(0, |outer, (slide, index)| {
-                ((index as usize) < slide.input).then(|| outer * slide.input + index as usize)
+            let inside = indices.try_fold(0, |outer, (axis, index)| {
+                ((index as usize) < axis.input).then(|| outer * axis.input + index as usize)
             });
             *pixel = inside.unwrap_or(usize::MAX);
         }

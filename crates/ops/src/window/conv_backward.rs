@@ -102,9 +102,10 @@ impl ConvGeometry {
             // Every size is explicit, since a -1 cannot be inferred for an empty batch.
             let apart = op!(cx, Concat(batch, [self.groups], each, pixels; axis = 0i64))?;
             let order = [vec![2, 1, 0], signed(3..3 + self.kernel.len())].concat();
-            let turned = op!(cx, Transpose(op!(cx, Reshape(input, apart; allowzero = 1i64))?; perm = order))?;
+            let transposed =
+                op!(cx, Transpose(op!(cx, Reshape(input, apart; allowzero = 1i64))?; perm = order))?;
             let joined = op!(cx, Concat(each, op!(cx, Mul(batch, self.groups))?, pixels; axis = 0i64))?;
-            op!(cx, Reshape(turned, joined; allowzero = 1i64))?
+            op!(cx, Reshape(transposed, joined; allowzero = 1i64))?
         };
         let (strides, dilations) = (self.dilations.clone(), self.strides.clone());
         let sums = op!(cx, Conv(by_channel, swapped(cx, output)?; group = self.groups, strides = strides, dilations = dilations, pads = pads))?;

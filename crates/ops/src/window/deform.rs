@@ -51,7 +51,7 @@ impl DeformedWindows {
             (kernel.len(), kernel.iter().product::<usize>(), self.offset_groups as usize);
         let (channels, image_len) = (images.shape()[axes + 1], images.len() / images.shape()[0]);
         let (pixels, images) =
-            (window_axes.iter().map(|slide| slide.output).product::<usize>(), images.as_slice::<T>()?);
+            (window_axes.iter().map(|along| along.output).product::<usize>(), images.as_slice::<T>()?);
         cx.cpu.threads.for_rows(
             output.as_mut_slice::<T>()?,
             channels * taps,
@@ -63,11 +63,11 @@ impl DeformedWindows {
                     for (group, tap) in (0..groups).flat_map(|group| (0..taps).map(move |tap| (group, tap))) {
                         let (plane, first) = ((item * groups + group) * taps + tap, group * sums.len());
                         blend.restart(mask.map_or(1.0, |mask| mask[plane * pixels + pixel].to_f64()));
-                        for (axis, (slide, index)) in
+                        for (axis, (along, index)) in
                             window_axes.iter().zip(tap_indices(&window_axes, pixel, tap)).enumerate()
                         {
                             let offset = offsets[(plane * axes + axis) * pixels + pixel].to_f64();
-                            blend.along(slide.input, linear_taps(index as f64 + offset));
+                            blend.along(along.input, linear_taps(index as f64 + offset));
                         }
                         sums.fill(T::default());
                         blend.add_to(

@@ -24,10 +24,10 @@ impl Source {
         fn made_by<T: Op>(program: &Program, value: ValueId) -> Option<(&T, &Inputs)> {
             program.produced_by(value).or_else(|| program.folded_from(value))
         }
-        let turned = made_by::<Transpose>(program, value);
+        let transposed = made_by::<Transpose>(program, value);
         let (op, inputs) = made_by::<DequantizeLinear>(
             program,
-            turned.map_or(Some(value), |(_, inputs)| inputs.optional(0))?,
+            transposed.map_or(Some(value), |(_, inputs)| inputs.optional(0))?,
         )?;
         let (codes, scales, rank) = (inputs.optional(0)?, inputs.optional(1)?, program.fact(value).rank()?);
         let is_usual = matches!(program.dtype(codes), DType::U8 | DType::I8)
@@ -37,10 +37,10 @@ impl Source {
             .then(|| resolve_axis(op.granularity.axis, rank))
             .transpose()
             .ok()?;
-        if let Some(((transpose, _), before)) = turned.zip(axis) {
+        if let Some(((transpose, _), before)) = transposed.zip(axis) {
             axis = transpose.permutation(rank).ok()?.iter().position(|&source| source == before);
         }
-        let transpose = turned.map(|(transpose, _)| transpose.clone());
+        let transpose = transposed.map(|(transpose, _)| transpose.clone());
         is_usual.then_some(Self { codes, scales, zero_points: inputs.optional(2), axis, transpose })
     }
 

@@ -102,7 +102,8 @@ impl ConvNhwc {
 
     fn pack(&self, cpu: Cpu, weights: &Tensor) -> Result<Packed> {
         let shape = weights.shape();
-        let filters = self.with_params(shape, |form| Filters::new(cpu, weights.as_slice()?, shape, form))?;
+        let filters =
+            self.with_params(shape, |params| Filters::new(cpu, weights.as_slice()?, shape, params))?;
         Ok(Packed { op: self.clone(), shape: shape.into(), filters })
     }
 
@@ -127,10 +128,10 @@ impl Op for ConvNhwc {
         } else {
             let (shape, threads) = (weights.shape(), cx.cpu.threads);
             let window_axes = self.window.window_axes(image.shape(), &shape[2..], output.shape());
-            self.with_params(shape, |form| {
+            self.with_params(shape, |params| {
                 conv::convolve_doubles(
                     threads,
-                    form,
+                    params,
                     &window_axes,
                     image.as_slice()?,
                     weights.as_slice()?,

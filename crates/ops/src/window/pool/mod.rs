@@ -80,8 +80,8 @@ impl PoolNhwc {
         output: &mut [f64],
         mut indices: Option<&mut [i64]>,
     ) {
-        let inputs: usize = window_axes.iter().map(|slide| slide.input).product();
-        let outputs: usize = window_axes.iter().map(|slide| slide.output).product();
+        let inputs: usize = window_axes.iter().map(|axis| axis.input).product();
+        let outputs: usize = window_axes.iter().map(|axis| axis.output).product();
         let mut window = Window::default();
         for (at, result) in output.iter_mut().enumerate() {
             let (image, channel) = (at / channels / outputs, at % channels);
@@ -114,9 +114,8 @@ impl PoolNhwc {
     }
 
     fn renumber(&self, window_axes: &[WindowAxis], pixel: usize) -> usize {
-        let reverse = |(number, rest), slide: &WindowAxis| {
-            (number * slide.input + rest % slide.input, rest / slide.input)
-        };
+        let reverse =
+            |(number, rest), axis: &WindowAxis| (number * axis.input + rest % axis.input, rest / axis.input);
         if self.indices == Some(Order::ColumnMajor) {
             window_axes.iter().rev().fold((0, pixel), reverse).0
         } else {

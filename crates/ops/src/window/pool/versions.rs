@@ -12,20 +12,20 @@ struct PoolAxis {
 }
 
 /// The geometry of each axis, or `None` unless `ceil_mode` takes effect.
-fn sweeps(cx: &Rewrite) -> Result<Option<Vec<PoolAxis>>> {
+fn pool_axes(cx: &Rewrite) -> Result<Option<Vec<PoolAxis>>> {
     let window: WindowAttributes = cx.parse()?;
     window.check(&dims_of(&window.kernel))?;
-    let sweep = |(axis, &size)| PoolAxis {
+    let along = |(axis, &size)| PoolAxis {
         extent: window.extent(axis, size),
         stride: window.stride(axis) as i64,
         pads: window.pads(axis),
     };
-    Ok((window.ceil_mode && !window.is_same()).then(|| window.kernel.iter().enumerate().map(sweep).collect()))
+    Ok((window.ceil_mode && !window.is_same()).then(|| window.kernel.iter().enumerate().map(along).collect()))
 }
 
 /// The attribute `pads` for these axes.
-fn pads_of(sweeps: &[PoolAxis]) -> Vec<i64> {
-    [0, 1].iter().flat_map(|&end| sweeps.iter().map(move |sweep| sweep.pads[end])).collect()
+fn pads_of(pool_axes: &[PoolAxis]) -> Vec<i64> {
+    [0, 1].iter().flat_map(|&end| pool_axes.iter().map(move |along| along.pads[end])).collect()
 }
 
 fn known_size(cx: &Rewrite, axis: usize) -> Option<i64> {
@@ -48,21 +48,21 @@ impl PoolAxis {
 
 /// Before opset 22, `ceil_mode` may add a window that starts after the data, so this slices that window off.
 pub fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
-    let sweeps = sweeps(cx)?.unwrap_or_default();
+    let pool_axes = pool_axes(cx)?.unwrap_or_default();
     let may_overrun =
-        |&(axis, sweep): &(usize, &PoolAxis)| match known_size(cx, axis).map(|size| sweep.counts(size)) {
+        |&(axis, along): &(usize, &PoolAxis)| match known_size(cx, axis).map(|size| along.counts(size)) {
             Some([rounded, filled]) => rounded > filled,
-            None => sweep.pads[1] + sweep.stride > sweep.extent,
+            None => along.pads[1] + along.stride > along.extent,
         };
-    let overrun: Vec<_> = sweeps.iter().enumerate().filter(may_overrun).collect();
+    let overrun: Vec<_> = pool_axes.iter().enumerate().filter(may_overrun).collect();
     if overrun.is_empty() {
         return Ok(());
     }
     let (x, mut outputs) = (cx.input(0), cx.emit()?);
-    for (axis, sweep) in overrun {
+    for (axis, along) in overrun {
         let axis = axis as i64 + 2;
-        let reach = op!(cx, Add(cx.size(&x, axis)?, [sweep.pads[0] + sweep.stride - 1]))?;
-        let filled = op!(cx, Div(reach, sweep.stride))?;
+        let reach = op!(cx, Add(cx.size(&x, axis)?, [along.pads[0] + along.stride - 1]))?;
+        let filled = op!(cx, Div(reach, along.stride))?;
         for output in outputs.iter_mut().filter(|output| !output.is_empty()) {
             *output = op!(cx, Slice(output.as_str(), [0], filled, [axis]))?;
         }
@@ -72,15 +72,15 @@ pub fn drop_empty_windows(cx: &mut Rewrite) -> Result<()> {
 
 /// Replaces `ceil_mode` with extra padding at the end, which gives the same windows.
 pub fn pad_for_ceiling(cx: &mut Rewrite) -> Result<()> {
-    if let Some(sweeps) = sweeps(cx)? {
-        let mut pads = pads_of(&sweeps);
-        for (axis, sweep) in sweeps.iter().enumerate().filter(|(_, sweep)| sweep.stride > 1) {
+    if let Some(pool_axes) = pool_axes(cx)? {
+        let mut pads = pads_of(&pool_axes);
+        for (axis, along) in pool_axes.iter().enumerate().filter(|(_, along)| along.stride > 1) {
             let Some(size) = known_size(cx, axis) else { return cx.lacks("ceil_mode") };
-            let needed = sweep.end_padding(size);
-            if needed > sweep.pads[1] && cx.int("count_include_pad").is_ok_and(|counts| counts != 0) {
+            let needed = along.end_padding(size);
+            if needed > along.pads[1] && cx.int("count_include_pad").is_ok_and(|counts| counts != 0) {
                 return cx.lacks("ceil_mode");
             }
-            pads[sweeps.len() + axis] = needed.max(sweep.pads[1]);
+            pads[pool_axes.len() + axis] = needed.max(along.pads[1]);
         }
         cx.remove("auto_pad");
         cx.set("pads", pads);
@@ -95,27 +95,27 @@ pub fn avoid_empty_windows(cx: &mut Rewrite) -> Result<bool> {
     if cx.opset("") >= Some(22) {
         return Ok(false);
     }
-    let sweeps = sweeps(cx).ok().flatten().unwrap_or_default();
-    let sizes: Vec<_> = (0..sweeps.len()).map(|axis| known_size(cx, axis)).collect();
-    let overrun = |(axis, sweep): (usize, &PoolAxis)| {
-        let [rounded, filled] = sweep.counts(sizes[axis]?);
-        (rounded > filled).then_some((axis, sweep.end_padding(sizes[axis]?)))
+    let pool_axes = pool_axes(cx).ok().flatten().unwrap_or_default();
+    let sizes: Vec<_> = (0..pool_axes.len()).map(|axis| known_size(cx, axis)).collect();
+    let overrun = |(axis, along): (usize, &PoolAxis)| {
+        let [rounded, filled] = along.counts(sizes[axis]?);
+        (rounded > filled).then_some((axis, along.end_padding(sizes[axis]?)))
     };
-    let overruns: Vec<_> = sweeps.iter().enumerate().filter_map(overrun).collect();
+    let overruns: Vec<_> = pool_axes.iter().enumerate().filter_map(overrun).collect();
     if overruns.is_empty() {
         return Ok(false);
     }
-    let rounds_down = |(sweep, size): (&PoolAxis, &Option<i64>)| {
-        size.is_some_and(|size| sweep.end_padding(size) <= sweep.pads[1])
+    let rounds_down = |(along, size): (&PoolAxis, &Option<i64>)| {
+        size.is_some_and(|size| along.end_padding(size) <= along.pads[1])
     };
-    if sweeps.iter().zip(&sizes).all(rounds_down) {
+    if pool_axes.iter().zip(&sizes).all(rounds_down) {
         cx.remove("ceil_mode");
         return Ok(true);
     }
     // Another axis needs `ceil_mode`, so each overrun axis is padded or cropped to end with its last window.
-    let mut pads = pads_of(&sweeps);
+    let mut pads = pads_of(&pool_axes);
     for (axis, padding) in overruns {
-        pads[sweeps.len() + axis] = padding.max(0);
+        pads[pool_axes.len() + axis] = padding.max(0);
         if padding < 0 {
             if cx.node.output(1).is_some() {
                 bail!(
