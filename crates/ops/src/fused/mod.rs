@@ -2,5 +2,6 @@
 
 mod activation;
 pub(crate) mod gelu;
+pub(crate) mod layer_norm;
 pub(crate) mod pool;
 pub(crate) mod products;

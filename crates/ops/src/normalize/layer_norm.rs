@@ -20,7 +20,7 @@ pub struct LayerNormalization {
 }
 
 impl LayerNormalization {
-    pub(super) fn of_last_axis(epsilon: f32, centres: bool) -> Self {
+    pub(crate) fn of_last_axis(epsilon: f32, centres: bool) -> Self {
         Self { axis: -1, epsilon, centres, stash_type: DType::F32 }
     }
 }

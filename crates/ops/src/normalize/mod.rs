@@ -7,7 +7,6 @@ pub(crate) mod local_response;
 pub(crate) mod lp_norm;
 pub(crate) mod mean_variance;
 pub(crate) mod softmax;
-pub(crate) mod transformer;
 
 pub(crate) use layer_norm::root_mean_square_norm;
 pub use softmax::SoftmaxRows;

@@ -1,6 +1,6 @@
 //! ONNX Runtime's SkipLayerNormalization and EmbedLayerNormalization, which fuse a sum with the LayerNorm after it.
 
-use super::layer_norm::LayerNormalization;
+use crate::normalize::layer_norm::LayerNormalization;
 use crate::prelude::*;
 use crate::quant::qdq::{DequantizeLinear, Granularity};
 
