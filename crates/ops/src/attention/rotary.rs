@@ -1,9 +1,5 @@
-use smallvec::smallvec;
-
-use super::{heads, refuse, widened};
+use super::{heads, refuse};
 use crate::prelude::*;
-use crate::shape::Require;
-use crate::sizes;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<RotaryEmbedding>("RotaryEmbedding"),
@@ -59,12 +55,12 @@ pub fn rotate(to: &mut Program, x: ValueId, [cos, sin]: [ValueId; 2], interleave
     let ([batch, heads, positions, _], [_, _, pairs]) =
         (heads::sizes_of(to, x, "its input")?, heads::sizes_of(to, cos, "its cosines")?);
     let (count, cos, sin) = (to.times(pairs, 2)?, to.unsqueeze(cos, [1])?, to.unsqueeze(sin, [1])?);
-    let (turning, rest) = (to.slice(x, 3, 0, count)?, to.slice(x, 3, count, i64::MAX)?);
+    let (leading, rest) = (to.slice(x, 3, 0, count)?, to.slice(x, 3, count, i64::MAX)?);
     let (real, imaginary) = if interleaved {
-        let paired = to.reshape(turning, sizes![batch, heads, positions, pairs, 2])?;
+        let paired = to.reshape(leading, sizes![batch, heads, positions, pairs, 2])?;
         (to.gather(paired, 0, 4)?, to.gather(paired, 1, 4)?)
     } else {
-        (to.slice(turning, 3, 0, pairs)?, to.slice(turning, 3, pairs, count)?)
+        (to.slice(leading, 3, 0, pairs)?, to.slice(leading, 3, pairs, count)?)
     };
     let products =
         [to.times(real, cos)?, to.times(imaginary, sin)?, to.times(real, sin)?, to.times(imaginary, cos)?];
@@ -72,9 +68,9 @@ pub fn rotate(to: &mut Program, x: ValueId, [cos, sin]: [ValueId; 2], interleave
     if interleaved {
         parts = [to.unsqueeze(parts[0], [4])?, to.unsqueeze(parts[1], [4])?];
     }
-    let turned = to.concat(parts, -1)?;
-    let turned = to.reshape(turned, [batch, heads, positions, count])?;
-    to.concat([turned, rest], 3)
+    let rotated = to.concat(parts, -1)?;
+    let rotated = to.reshape(rotated, [batch, heads, positions, count])?;
+    to.concat([rotated, rest], 3)
 }
 
 impl RotaryEmbedding {
@@ -91,7 +87,7 @@ impl RotaryEmbedding {
 
 impl Lower for RotaryEmbedding {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
-        let (dtype, inputs) = (to.dtype(inputs.get(0)?), widened(to, inputs)?);
+        let (dtype, inputs) = (to.dtype(inputs.get(0)?), to.widen_all(inputs)?);
         let given = inputs.get(0)?;
         let count = to.size_of(given, -2)?;
         let [mut cos, sin] = self.angles(to, &inputs, count)?;

@@ -1,10 +1,6 @@
-use std::borrow::Cow;
-
 use sardonyx_kernels::pointwise::{BinaryFn, Formula, Step};
-use sardonyx_tensor::with_type;
 
 use super::zip::zip;
-use crate::arithmetic::Arithmetic;
 use crate::prelude::*;
 
 /// The primitive op for an element-wise function of two inputs of one type, with broadcasting.
@@ -19,7 +15,6 @@ impl Binary {
     pub const DIV: Self = Self(BinaryFn::Div);
     pub const MIN: Self = Self(BinaryFn::Min);
     pub const MAX: Self = Self(BinaryFn::Max);
-    pub const EQUAL: Self = Self(BinaryFn::Equal);
 
     fn compares(self) -> bool {
         matches!(self.0, BinaryFn::Less | BinaryFn::AtMost | BinaryFn::Equal)
@@ -100,7 +95,7 @@ impl Op for Binary {
             DType::Bool => self.compute::<u8>(cx, &mut output),
             dtype => with_type!(dtype, T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
                 self.compute::<T>(cx, &mut output)
-            }, _ => bail!(Unsupported, "it does not take {dtype}")),
+            }),
         }?;
         cx.set(0, output)
     }

@@ -13,7 +13,7 @@ mod rewrite;
 pub use backward::{Backward, Gradient, add_second_output};
 pub use peephole::{Match, Simplification, idempotent, involution};
 pub use properties::{AxisTest, Properties, is_listed_axis, mixes_all_but_batch, mixes_nothing, settings};
-pub use read::{NodeReader, Read, Reader, parse};
+pub use read::{Lowering, NodeReader, Read, Reader, lowering, lowering_in_f32, parse};
 pub use registry::{all, find, find_for};
 pub use rewrite::{Adapter, Direction, Rewrite, Rule, axes_from_front, axis_from_front, down, up};
 
@@ -25,6 +25,9 @@ pub const ML: &str = "ai.onnx.ml";
 
 /// Says how a node departs from the standard, where sardonyx follows ONNX Runtime.
 pub type Quirk = fn(&dyn Writer, &Node) -> Option<&'static str>;
+
+/// Adds to a node the extra outputs that its gradient needs.
+pub type SaveForBackward = fn(&mut dyn Writer, &mut Node) -> Result<()>;
 
 /// Edits a node that relies on a [`Quirk`], so that every engine reads it alike.
 #[derive(Clone, Copy)]
@@ -46,8 +49,7 @@ pub struct Operator {
     /// The version adapters, which `convert` applies where two versions differ by more than their schemas show.
     pub adapters: &'static [Adapter],
     pub gradient: Gradient,
-    /// Adds to a node the extra outputs that its gradient needs.
-    pub save_for_backward: Option<fn(&mut dyn Writer, &mut Node) -> Result<()>>,
+    pub save_for_backward: Option<SaveForBackward>,
     /// The peephole rules that `simplify` tries on a node, in order.
     pub simplifications: &'static [Simplification],
     pub quirk: Option<Quirk>,
@@ -61,10 +63,20 @@ pub struct Operator {
 
 /// An operator of the default domain, whose nodes `T` reads.
 pub const fn operator<T: Read + Lower + 'static>(name: &'static str) -> Operator {
+    composite(name, |node| Ok(Box::new(T::read(node)?)))
+}
+
+/// A primitive op that has no attributes.
+pub const fn plain<T: Op + Default>(name: &'static str) -> Operator {
+    composite(name, |_| Ok(Box::new(T::default())))
+}
+
+/// An operator that needs no type of its own: `reader` reads the attributes, and returns a [`lowering`] to other ops.
+pub const fn composite(name: &'static str, reader: Reader) -> Operator {
     Operator {
         domain: "",
         name,
-        reader: |node| Ok(Box::new(T::read(node)?)),
+        reader,
         schemas: &[],
         adapters: &[],
         gradient: Gradient::OfLowering,
@@ -97,7 +109,7 @@ setters! {
     gradient(rule: fn(&mut Backward) -> Result<()>) => gradient: Gradient::Rule(rule);
     gradient_of(decomposition: Rule) => gradient: Gradient::OfDecomposition(decomposition);
     zero_gradient() => gradient: Gradient::Zero;
-    save_for_backward(save: fn(&mut dyn Writer, &mut Node) -> Result<()>) => save_for_backward: Some(save);
+    save_for_backward(save: SaveForBackward) => save_for_backward: Some(save);
     simplifications(rules: &'static [Simplification]) => simplifications: rules;
     quirk(describe: Quirk) => quirk: Some(describe);
     standardization(may_apply: fn(&Node) -> bool, apply: fn(&mut Rewrite) -> Result<bool>) =>
