@@ -7,6 +7,9 @@ use std::path::Path;
 /// The frame that every family builds on, and that gathers them all.
 const FRAME: [&str; 3] = ["import", "operator", "prelude"];
 
+/// The types that the prelude passes on from a family, whose use is an import of that family.
+const IN_PRELUDE: [(&str, &str); 2] = [("Reduction::", "reduce"), ("Require::", "shape")];
+
 fn add_imports(folder: &Path, imports: &mut BTreeSet<String>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
@@ -15,6 +18,8 @@ fn add_imports(folder: &Path, imports: &mut BTreeSet<String>) {
             let source = fs::read_to_string(path).unwrap();
             let module = |rest: &str| rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
             imports.extend(source.split("crate::").skip(1).map(module));
+            let used = IN_PRELUDE.iter().filter(|(name, _)| source.contains(name));
+            imports.extend(used.map(|(_, family)| family.to_string()));
         }
     }
 }
