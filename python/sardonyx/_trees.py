@@ -8,12 +8,12 @@ from typing import Any
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
-    """A tree without its leaves. None is a tree that has none."""
+class TreeDef:
+    """A pytree's structure, without its leaves. `None` is a tree with no leaves."""
 
     container: type[Any] | None = None
     keys: tuple[Any, ...] = ()
-    children: tuple[Layout, ...] = ()
+    children: tuple[TreeDef, ...] = ()
 
     def paths(self) -> list[tuple[Any, ...]]:
         if self.container is None:
@@ -46,10 +46,10 @@ class Layout:
         return f"{self.container.__name__}({listed})"
 
 
-def flatten(tree: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> tuple[list[Any], Layout]:
+def flatten(tree: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> tuple[list[Any], TreeDef]:
     container: type[Any] = type(tree)
     if is_leaf(tree):
-        return [tree], Layout()
+        return [tree], TreeDef()
     if tree is None:
         parts = {}
     elif isinstance(tree, dict):
@@ -61,9 +61,9 @@ def flatten(tree: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> tupl
     elif dataclasses.is_dataclass(tree):
         parts = {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
     else:
-        return [tree], Layout()
+        return [tree], TreeDef()
     flat = [flatten(part, is_leaf) for part in parts.values()]
-    layout = Layout(container, tuple(parts), tuple(layout for _, layout in flat))
+    layout = TreeDef(container, tuple(parts), tuple(layout for _, layout in flat))
     return [leaf for leaves, _ in flat for leaf in leaves], layout
 
 

@@ -137,11 +137,11 @@ impl Task<'_> {
         let value =
             value.matrix(self.batch, self.key_head, keys, value_features).pack_into(cpu, &mut value_scratch);
 
-        const MOST_ROWS: usize = 48;
-        let block = (BLOCK_SCORES / keys / 6 * 6).clamp(12, MOST_ROWS);
+        const MAX_ROWS: usize = 48;
+        let block = (BLOCK_SCORES / keys / 6 * 6).clamp(12, MAX_ROWS);
         // An odd number of cache lines per row avoids cache set conflicts.
         let stride = (keys.div_ceil(16) | 1) * 16;
-        let (mut scores, mut factors) = (Scratch::new(block * stride)?, [0.0; MOST_ROWS]);
+        let (mut scores, mut factors) = (Scratch::new(block * stride)?, [0.0; MAX_ROWS]);
         let epilogue = Epilogue::default();
         for head in self.key_head * group..(self.key_head + 1) * group {
             for first in part.clone().step_by(block) {

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use sardonyx_tensor::{Buffer, Result};
 
 /// Larger buffers are freed, so that one huge run does not pin memory in a thread for good.
-const LARGEST_KEPT: usize = 64 << 20;
+const MAX_KEPT: usize = 64 << 20;
 
 thread_local! {
     static SPARE: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
@@ -50,7 +50,7 @@ impl<T: Pod> DerefMut for Scratch<T> {
 
 impl<T> Drop for Scratch<T> {
     fn drop(&mut self) {
-        if let Some(buffer) = self.buffer.take().filter(|buffer| buffer.len() <= LARGEST_KEPT) {
+        if let Some(buffer) = self.buffer.take().filter(|buffer| buffer.len() <= MAX_KEPT) {
             // This fails only while the thread is ending, and then the buffer is simply freed.
             let _ = SPARE.try_with(|spare| spare.borrow_mut().push(buffer));
         }

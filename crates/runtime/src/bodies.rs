@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sardonyx_tensor::Value;
 
-use crate::plans::{FallbackCount, Given, OptLevel, Plans};
+use crate::plans::{FallbackCount, OptLevel, PlanInput, Plans};
 use crate::prelude::*;
 
 /// Replaces each subgraph of each op with what `replacement` makes of it.
@@ -29,7 +29,7 @@ pub fn plan_bodies(program: &mut Program, level: OptLevel, fallback_count: &Fall
         let inner = &body.program;
         let fallback: Vec<_> = inner.inputs().iter().map(|&input| inner.fact(input).portable()).collect();
         // By now more may be known of the captured values than when the body was read.
-        let mut specialized: Vec<_> = fallback.iter().cloned().map(Given::Input).collect();
+        let mut specialized: Vec<_> = fallback.iter().cloned().map(PlanInput::Variable).collect();
         let mut symbols = HashMap::new();
         for (given, value) in
             specialized.iter_mut().rev().zip(node.inputs.0.iter().rev().flatten()).take(body.captures)
@@ -42,8 +42,10 @@ pub fn plan_bodies(program: &mut Program, level: OptLevel, fallback_count: &Fall
                     *size = symbols.entry(outer).or_insert(name).clone();
                 }
             }
-            *given =
-                outer.fact(*value).weight().map_or(Given::Input(fact), |weight| Given::Fixed(weight.clone()));
+            *given = outer
+                .fact(*value)
+                .weight()
+                .map_or(PlanInput::Variable(fact), |weight| PlanInput::Fixed(weight.clone()));
         }
         let plans = Plans::new(inner.clone(), level, &specialized, fallback, fallback_count.clone())?;
         Ok(Body { plan: Some(Arc::new(plans)), ..body.clone() })

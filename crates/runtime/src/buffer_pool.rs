@@ -12,9 +12,9 @@ use crate::prelude::*;
 const SMALLEST: usize = 256;
 
 /// A value takes no buffer more than this many times its size, which a larger value may soon need.
-const MOST_SLACK: usize = 4;
+const MAX_SLACK: usize = 4;
 
-/// A buffer that so many runs have had no use for goes back to the system.
+/// A buffer that is unused for this many runs is freed.
 const MAX_IDLE_RUNS: u64 = 4;
 
 /// Below this, the system's allocator reuses an output's memory as well as a `BufferCache` does.
@@ -31,14 +31,14 @@ impl Pool {
     fn take(&mut self, bytes: usize) -> Result<Buffer> {
         let bytes = bytes.max(SMALLEST);
         let lens = || self.free.iter().map(|(buffer, _)| buffer.len()).enumerate().rev();
-        let fitting = lens().filter(|(_, len)| (bytes..=bytes.saturating_mul(MOST_SLACK)).contains(len));
+        let fitting = lens().filter(|(_, len)| (bytes..=bytes.saturating_mul(MAX_SLACK)).contains(len));
         // Of equal ones, the latest is the likeliest to be in a cache.
         if let Some((index, _)) = fitting.min_by_key(|(_, len)| *len) {
             return Ok(self.free.remove(index).0);
         }
-        // The new buffer can do the work of a smaller one.
+        // The new buffer makes a smaller free one redundant.
         let replaced =
-            lens().filter(|(_, len)| (bytes / MOST_SLACK..bytes).contains(len)).max_by_key(|(_, len)| *len);
+            lens().filter(|(_, len)| (bytes / MAX_SLACK..bytes).contains(len)).max_by_key(|(_, len)| *len);
         if let Some((index, _)) = replaced {
             self.free.remove(index);
         }

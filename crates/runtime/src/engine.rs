@@ -9,7 +9,7 @@ use sardonyx_tensor::{Sequence, Value};
 use crate::StepProfile;
 use crate::load::{Loaded, load};
 use crate::plan::{Plan, PlanStep};
-use crate::plans::{Given, OptLevel, Plans};
+use crate::plans::{OptLevel, PlanInput, Plans};
 use crate::prelude::*;
 
 #[derive(Clone, Debug)]
@@ -61,8 +61,8 @@ pub struct Engine {
 impl Engine {
     pub fn new(model: &Model, options: &Options) -> Result<Self> {
         let loaded = with_seed(options.seed, || load(model, options))?;
-        let required = loaded.inputs.iter().map(|input| declared_fact(input, true).map(Given::Input));
-        let defaults = loaded.default_values.iter().map(|value| Ok(Given::Fixed(value.clone().into())));
+        let required = loaded.inputs.iter().map(|input| declared_fact(input, true).map(PlanInput::Variable));
+        let defaults = loaded.default_values.iter().map(|value| Ok(PlanInput::Fixed(value.clone().into())));
         let level = if options.optimize { OptLevel::Specialized } else { OptLevel::Unoptimized };
         let specialized: Vec<_> = required.chain(defaults).collect::<Result<_>>()?;
         let fallback = loaded.inputs.iter().chain(&loaded.defaults).map(|input| declared_fact(input, false));

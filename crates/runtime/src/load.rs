@@ -69,19 +69,19 @@ pub fn load(model: &Model, options: &Options) -> Result<Loaded> {
         outputs.push(output);
     }
     let mut program = import.program;
-    detach(&mut program, &mut Packer::default())?;
+    materialize_weights(&mut program, &mut Packer::default())?;
     Ok(Loaded { program: program.into(), inputs, defaults, default_values, outputs })
 }
 
 /// Packs or reads every weight, in the program's bodies too.
-fn detach(program: &mut Program, packer: &mut Packer) -> Result<()> {
+fn materialize_weights(program: &mut Program, packer: &mut Packer) -> Result<()> {
     prepack(program, packer)?;
     let mut sensitive = None;
     replace_bodies(program, |outer, node, body| {
         let mut inner = Program::clone(&body.program);
         inner.has_sensitive_outputs =
             sensitive.get_or_insert_with(|| Sensitive::of(outer)).covers_body(node, body);
-        detach(&mut inner, packer)?;
+        materialize_weights(&mut inner, packer)?;
         Ok(Body { program: inner.into(), ..body.clone() })
     })?;
     packer.read(program)

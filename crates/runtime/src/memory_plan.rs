@@ -4,7 +4,7 @@ use crate::optimize::view_source;
 use crate::plan::{Place, Step};
 use crate::prelude::*;
 
-/// Has the last step that reads each slot release it. The slots of outputs are never released.
+/// Releases each slot after the last step that uses it. The slots of outputs are never released.
 pub fn assign_releases(steps: &mut [Step], outputs: &[Place], slot_count: usize) {
     let mut is_live = vec![false; slot_count];
     outputs.iter().filter_map(Place::slot).for_each(|slot| is_live[slot] = true);

@@ -131,7 +131,7 @@ impl Plan {
 
 /// The nodes in the order in which they run: each guard with what it needs, and then the rest.
 ///
-/// Guards were added in the order in which the assumptions were made, so what one needs relies only on earlier ones.
+/// Guards keep the order of their assumptions, so a guard's inputs depend only on assumptions already checked.
 /// No step therefore runs on a false assumption, and an error from any other step is a real one.
 fn guards_first(program: &Program) -> Vec<&Node> {
     let mut nodes: Vec<_> =

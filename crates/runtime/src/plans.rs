@@ -16,8 +16,8 @@ use crate::prelude::*;
 const LOG_TARGET: &str = "sardonyx::fallback";
 
 /// What a plan assumes of one of the program's inputs.
-pub enum Given {
-    Input(Fact),
+pub enum PlanInput {
+    Variable(Fact),
     /// The input is this constant, and the plan ignores the value that a run passes for it.
     Fixed(Weight),
 }
@@ -50,7 +50,7 @@ impl Plans {
     pub fn new(
         program: Arc<Program>,
         level: OptLevel,
-        specialized_inputs: &[Given],
+        specialized_inputs: &[PlanInput],
         fallback_inputs: Vec<Fact>,
         fallback_count: FallbackCount,
     ) -> Result<Self> {
@@ -105,22 +105,22 @@ impl Plans {
             if self.level == OptLevel::Unoptimized {
                 return self.planned(Program::clone(&self.program), self.level);
             }
-            let inputs: Vec<_> = self.fallback_inputs.iter().cloned().map(Given::Input).collect();
+            let inputs: Vec<_> = self.fallback_inputs.iter().cloned().map(PlanInput::Variable).collect();
             self.optimized(&inputs, OptLevel::Fallback)
         };
         // A failure is not kept, as its cause may pass: a lack of memory, or the cancellation of this run.
         self.fallback.get_or_try_init(|| build().map(Box::new))
     }
 
-    fn optimized(&self, inputs: &[Given], level: OptLevel) -> Result<Plan> {
+    fn optimized(&self, inputs: &[PlanInput], level: OptLevel) -> Result<Plan> {
         let mut program = sardonyx_ops::new_program(self.program.cpu);
         program.has_sensitive_outputs = self.program.has_sensitive_outputs;
         if level == OptLevel::Specialized {
             program.allow_assumptions();
         }
-        let mut add = |given: &Given| match given {
-            Given::Input(fact) => program.add_input(fact.clone()),
-            Given::Fixed(weight) => {
+        let mut add = |given: &PlanInput| match given {
+            PlanInput::Variable(fact) => program.add_input(fact.clone()),
+            PlanInput::Fixed(weight) => {
                 program.add_input(Fact::tensor(weight.dtype(), None));
                 program.constant(weight.clone())
             }

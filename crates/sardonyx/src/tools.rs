@@ -85,7 +85,7 @@ pub fn tokenizer(path: impl AsRef<Path>) -> Result<Model> {
     tokenizer_with(path, &TokenizerOptions::new())
 }
 
-/// Like [`tokenizer`], with a choice of pairs, truncation and padding.
+/// Like [`tokenizer()`], with a choice of pairs, truncation and padding.
 #[cfg(feature = "tokenizers")]
 pub fn tokenizer_with(path: impl AsRef<Path>, options: &TokenizerOptions) -> Result<Model> {
     tokenizer::from_path(path, options).map(Model)

@@ -12,10 +12,10 @@ use crate::feed::Feed;
 use crate::text::{print, print_json, warn};
 
 /// The fewest runs whose median means anything.
-const LEAST_RUNS: usize = 5;
+const MIN_RUNS: usize = 5;
 
 /// The most profiled runs that are kept.
-const MOST_PROFILES: usize = 200;
+const MAX_PROFILES: usize = 200;
 
 #[derive(Args)]
 pub struct Bench {
@@ -58,7 +58,7 @@ impl Bench {
         times.sort();
         let quantile = |share: f64| times[((times.len() - 1) as f64 * share).round() as usize];
         let profiles =
-            self.profile.then(|| self.repeat(MOST_PROFILES, || Ok(session.profile(inputs(), &options)?.1)));
+            self.profile.then(|| self.repeat(MAX_PROFILES, || Ok(session.profile(inputs(), &options)?.1)));
         let profile = profiles.transpose()?.map(ProfileReport::of_runs);
 
         let tensors = values.iter().filter_map(|(name, value)| {
@@ -86,7 +86,7 @@ impl Bench {
         let (start, mut results) = (Instant::now(), Vec::new());
         let goes_on = |done: usize| match self.runs {
             Some(runs) => done < runs,
-            None => done < LEAST_RUNS || start.elapsed() < self.time,
+            None => done < MIN_RUNS || start.elapsed() < self.time,
         };
         while results.len() < most && goes_on(results.len()) {
             results.push(run()?);

@@ -111,8 +111,8 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
     }
 
     /// Data propagation: the op's result on small integer tensors that hold symbolic dimensions.
-    fn propagate_shape_values(&self, _cx: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Lost)
+    fn propagate_shape_values(&self, _cx: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Unknown)
     }
 
     /// Sinks a transpose: an op that takes data transposed by `permutation`, and gives outputs transposed likewise.
@@ -161,8 +161,8 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
 }
 
 /// The result of [`Op::propagate_shape_values`].
-pub enum Sizes {
-    Lost,
+pub enum ShapeValues {
+    Unknown,
     /// The op only moves elements of these inputs to its outputs. Running the kernel on indices shows where.
     Moved(Range<usize>),
     /// The elements of the one output. A boolean is 0 or 1.

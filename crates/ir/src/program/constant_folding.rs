@@ -10,17 +10,17 @@ use sardonyx_tensor::{ErrorKind, Limit, Shape, Value, element_count};
 use crate::prelude::*;
 
 /// The most elements in a tensor of symbolic dimensions.
-const MOST_SIZES: usize = 64;
+const MAX_SHAPE_VALUES: usize = 64;
 
 /// Larger constants are folded lazily, when they are read. Transposing or widening all of a
 /// model's weights then needs memory for only one weight at a time.
-const LARGEST_EAGER: usize = 16 << 10;
+const MAX_EAGER_ELEMENTS: usize = 16 << 10;
 
 /// The most ops behind a lazily folded constant, since all of them run again on each read.
-const MOST_DEFERRED_WORK: usize = 6;
+const MAX_DEFERRED_OPS: usize = 6;
 
 /// The arithmetic steps that folding one op may take, per element of [`Limit::Folding`].
-const STEPS_PER_FOLDED: usize = 16;
+const FOLD_COST_FACTOR: usize = 16;
 
 impl Program {
     /// Fills in the outputs' contents where they can be known. Returns the number of ops behind a lazy result.
@@ -39,13 +39,13 @@ impl Program {
         };
         let steps = op.steps_per_element(cx).unwrap_or(1);
         let most =
-            self.largest_folded.min(Limit::Folding.get().saturating_mul(STEPS_PER_FOLDED) / steps.max(1));
+            self.largest_folded.min(Limit::Folding.get().saturating_mul(FOLD_COST_FACTOR) / steps.max(1));
         if cx.outputs.iter().any(|fact| fact.container.is_some() || fact.count() > Some(most)) {
             return Ok(0);
         }
         let work = 1 + inputs.present().filter_map(|input| self.deferred_work.get(&input)).sum::<usize>();
-        if let ([fact], ..=MOST_DEFERRED_WORK) = (&mut cx.outputs[..], work)
-            && let Some(shape) = known_shape(fact).filter(|_| fact.count() > Some(LARGEST_EAGER))
+        if let ([fact], ..=MAX_DEFERRED_OPS) = (&mut cx.outputs[..], work)
+            && let Some(shape) = known_shape(fact).filter(|_| fact.count() > Some(MAX_EAGER_ELEMENTS))
         {
             let deferred =
                 Deferred { op: op.clone(), inputs: weights, dtype: fact.dtype, shape, cpu: self.cpu };
@@ -101,13 +101,13 @@ fn propagate_shapes(op: &dyn Op, cx: &mut Infer, cpu: Cpu) -> Result<()> {
         return Ok(());
     }
     let outputs = match if op.only_reshapes(cx) {
-        Sizes::Computed(cx.dims(0)?.into_vec())
+        ShapeValues::Computed(cx.dims(0)?.into_vec())
     } else {
         op.propagate_shape_values(cx)?
     } {
-        Sizes::Lost => return Ok(()),
-        Sizes::Computed(sizes) => vec![sizes],
-        Sizes::Moved(data) => trace_moves(op, cx, data, cpu)?,
+        ShapeValues::Unknown => return Ok(()),
+        ShapeValues::Computed(sizes) => vec![sizes],
+        ShapeValues::Moved(data) => trace_moves(op, cx, data, cpu)?,
     };
     for (fact, sizes) in cx.outputs.iter_mut().zip(outputs) {
         let shape = known_shape(fact).ok_or_else(undetermined)?;
@@ -125,7 +125,7 @@ fn propagate_shapes(op: &dyn Op, cx: &mut Infer, cpu: Cpu) -> Result<()> {
 
 fn can_hold_sizes(fact: &Fact) -> bool {
     matches!(fact.dtype, DType::I64 | DType::I32 | DType::Bool)
-        && fact.count().is_some_and(|count| count <= MOST_SIZES)
+        && fact.count().is_some_and(|count| count <= MAX_SHAPE_VALUES)
 }
 
 /// Numbers the elements of the `data` inputs, and runs the kernel on the numbers to see where each goes.

@@ -41,7 +41,7 @@ impl Program {
     }
 
     /// Dead-code elimination: removes the nodes that no output depends on, and frees unused constants.
-    pub fn sweep(&mut self) {
+    pub fn eliminate_dead_code(&mut self) {
         self.remove_unused((0..self.nodes.len()).map(NodeId));
         self.folded_sources.clear();
         self.small_constants.retain(|_, value| self.values[value.0].uses > 0);

@@ -78,7 +78,7 @@ pub struct Program {
     small_constants: HashMap<build::ConstantKey, ValueId>,
     /// For each lazily folded constant, the number of ops that reading it runs.
     deferred_work: HashMap<ValueId, usize>,
-    /// The op and inputs that each folded constant came from, kept until the next [`sweep`](Self::sweep).
+    /// The op and inputs that each folded constant came from, kept until the next [dead-code elimination](Self::eliminate_dead_code).
     folded_sources: HashMap<ValueId, (Arc<dyn Op>, Inputs)>,
 }
 
@@ -160,7 +160,7 @@ impl Program {
         self.producer(value).and_then(|node| Some((node.op.downcast()?, &node.inputs)))
     }
 
-    /// Like [`produced_by`](Self::produced_by), for a constant folded since the last [`sweep`](Self::sweep).
+    /// Like [`produced_by`](Self::produced_by), for a constant folded since the last [dead-code elimination](Self::eliminate_dead_code).
     pub fn folded_from<T: Op>(&self, constant: ValueId) -> Option<(&T, &Inputs)> {
         self.folded_sources.get(&constant).and_then(|(op, inputs)| Some((op.downcast()?, inputs)))
     }

@@ -1,9 +1,9 @@
 //! Convolution and pooling of channels-last (NHWC) images, with any number of spatial axes.
 
-mod bytes;
 mod depthwise;
-mod doubles;
 mod filters;
+mod float64;
+mod int8;
 mod layout;
 mod padding;
 mod pool;
@@ -11,9 +11,9 @@ mod pool;
 mod tests;
 mod winograd;
 
-pub use bytes::Int8Filters;
-pub use doubles::convolve_doubles;
 pub use filters::{ConvParams, Filters};
+pub use float64::convolve_doubles;
+pub use int8::Int8Filters;
 pub use pool::{Pooling, max_pool_indices, pool};
 use smallvec::SmallVec;
 

@@ -15,7 +15,7 @@ const LANES: usize = 8;
 const BLOCK_BYTES: usize = 16 << 10;
 
 /// The fewest groups of rows in a block, even if they overflow L1, to amortise fetching each tree.
-const LEAST_GROUPS: usize = 8;
+const MIN_GROUPS: usize = 8;
 
 /// Trees are seldom complete beyond this depth, so deeper traversals check whether all lanes are at a leaf.
 const BLIND_STEPS: u32 = 10;
@@ -71,7 +71,7 @@ impl<F: Feature> Forest<F> {
         let leaf_at = |place: u32| self.nodes[place as usize].low.into() as usize;
         let (columns, groups) = (self.features.len(), rows.len() / width / LANES);
         let group_len = columns * LANES;
-        let block_groups = (BLOCK_BYTES / (group_len * size_of::<F>())).max(LEAST_GROUPS).min(groups).max(1);
+        let block_groups = (BLOCK_BYTES / (group_len * size_of::<F>())).max(MIN_GROUPS).min(groups).max(1);
         let mut keys = Scratch::<F::Key>::new(block_groups * group_len)?;
         let (grouped, single) = rows.split_at(groups * LANES * width);
         let (of_grouped, of_single) = scores.split_at_mut(groups * LANES * targets);

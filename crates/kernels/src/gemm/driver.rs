@@ -18,7 +18,8 @@ const KC: usize = 384;
 /// The elements of A that a task keeps in L2 and reuses for all its panels of B.
 const BLOCK_ELEMENTS: usize = 64 << 10;
 
-/// The range of rows in an M block (MC in BLIS): enough to amortise fetching a panel, and few enough to list inline.
+/// The range of rows in an M block (MC in BLIS): enough to amortise fetching a panel, and few enough to keep the row
+/// offsets on the stack.
 const MC_RANGE: Range<usize> = 8 * MR..32 * MR;
 
 /// A vector unit does about this many multiplications in the time of one element-wise step.
@@ -76,7 +77,7 @@ pub(crate) trait PackedB: Sync {
         Rows::dense(output.len() / columns.max(1), depth, columns)
     }
 
-    fn ending(&self) -> StoreMode {
+    fn store_mode(&self) -> StoreMode {
         StoreMode::Epilogue
     }
 
@@ -187,9 +188,9 @@ impl<R: PackedB> Gemm<'_, R> {
                 right: right.as_ptr(),
                 output: self.output.as_ptr().wrapping_add(column),
                 columns,
-                resumes: done > 0,
+                accumulates: done > 0,
                 initial_accumulators: self.right.initial_accumulators().map(|sums| &sums[column..][..width]),
-                ending: if done + count == depth { self.right.ending() } else { StoreMode::Raw },
+                store_mode: if done + count == depth { self.right.store_mode() } else { StoreMode::Raw },
                 epilogue: self.epilogue.from(column, column),
                 // Between them, the tiles prefetch the next K block of B, which follows this one in memory.
                 prefetch_step: if unpacks { 0 } else { width.div_ceil(starts.len().div_ceil(MR)) },

@@ -158,11 +158,12 @@ impl PackedInt8 {
             .iter_mut()
             .zip(&self.totals)
             .for_each(|(sum, total)| *sum = total.wrapping_mul(-zero_point));
-        let (ending, epilogue, output) = match sums {
+        let (store_mode, epilogue, output) = match sums {
             Sums::Exact(output) => (StoreMode::Raw, Epilogue::default(), cast_slice_mut(output)),
             Sums::Scaled(epilogue, output) => (StoreMode::Epilogue, epilogue, output),
         };
-        let right = Operand { packed: self, ending, initial_accumulators: cast_slice(&initial_accumulators) };
+        let right =
+            Operand { packed: self, store_mode, initial_accumulators: cast_slice(&initial_accumulators) };
         multiply_rows(cpu, words, rows, &right, epilogue, output)
     }
 }
@@ -222,7 +223,7 @@ fn column_totals(isa: Isa, quads: &[[i8; 4]], padded: usize) -> Vec<i32> {
 
 struct Operand<'a> {
     packed: &'a PackedInt8,
-    ending: StoreMode,
+    store_mode: StoreMode,
     initial_accumulators: &'a [f32],
 }
 
@@ -267,8 +268,8 @@ impl PackedB for Operand<'_> {
         scratch
     }
 
-    fn ending(&self) -> StoreMode {
-        self.ending
+    fn store_mode(&self) -> StoreMode {
+        self.store_mode
     }
 
     fn initial_accumulators(&self) -> Option<&[f32]> {

@@ -40,6 +40,7 @@ pub enum StoreMode {
 
 /// The micro-kernel's arguments for one K block of one panel of B. All the tiles of rows share them.
 pub struct KBlock<'a> {
+    /// A.
     pub left: *const f32,
     /// The offset of each contiguous run within a row of A.
     pub runs: &'a [usize],
@@ -50,17 +51,17 @@ pub struct KBlock<'a> {
     pub output: *mut f32,
     pub columns: usize,
     /// Whether C holds the partial sums of an earlier K block.
-    pub resumes: bool,
+    pub accumulates: bool,
     /// The initial integer accumulators for the first K block, in whole vectors.
     pub initial_accumulators: Option<&'a [f32]>,
-    pub ending: StoreMode,
+    pub store_mode: StoreMode,
     pub epilogue: Epilogue<'a>,
     /// How many elements the prefetch address advances in each step of K.
     pub prefetch_step: usize,
 }
 
 /// A micro-kernel. `rows` holds the offset of each row of its tile in A and in C.
-type Tile = unsafe fn(&KBlock, rows: &[[isize; 2]], prefetch: *const f32);
+type Microkernel = unsafe fn(&KBlock, rows: &[[isize; 2]], prefetch: *const f32);
 
 impl KBlock<'_> {
     /// Runs the micro-kernel over `rows` in tiles of nearly equal height, and prefetches from `upcoming` on.
@@ -78,11 +79,12 @@ impl KBlock<'_> {
         let vectors = self.columns.div_ceil(V::LANES);
         let count = rows.len().div_ceil(MR);
         let (height, taller) = (rows.len() / count, rows.len() % count);
-        let tiles = [height, (height + 1).min(MR)].map(|height| choose::<V>(arithmetic, height, vectors));
+        let tiles =
+            [height, (height + 1).min(MR)].map(|height| select_kernel::<V>(arithmetic, height, vectors));
         for index in 0..count {
             let extra = usize::from(index < taller);
             let (own, rest) = rows.split_at(height + extra);
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller meets the conditions of `KBlock::run`.
             unsafe { tiles[extra](self, own, upcoming) };
             (rows, upcoming) =
                 (rest, upcoming.wrapping_add(self.prefetch_step * self.runs.len() * self.run_len));
@@ -91,56 +93,58 @@ impl KBlock<'_> {
 }
 
 #[inline(always)]
-fn choose<V: Vector>(arithmetic: Arithmetic, height: usize, vectors: usize) -> Tile {
-    macro_rules! choose {
+fn select_kernel<V: Vector>(arithmetic: Arithmetic, height: usize, vectors: usize) -> Microkernel {
+    macro_rules! select_kernel {
         ($($height:literal),*) => {
             match (height, vectors) {
-                $(($height, 1) => of_size::<V, $height, 1>(arithmetic),
-                ($height, 2) => of_size::<V, $height, 2>(arithmetic),
-                ($height, 3) if const { V::TILE_VECTORS > 2 } => of_size::<V, $height, 3>(arithmetic),
-                ($height, 4) if const { V::TILE_VECTORS > 2 } => of_size::<V, $height, 4>(arithmetic),)*
+                $(($height, 1) => kernel_for_tile::<V, $height, 1>(arithmetic),
+                ($height, 2) => kernel_for_tile::<V, $height, 2>(arithmetic),
+                ($height, 3) if const { V::TILE_VECTORS > 2 } => kernel_for_tile::<V, $height, 3>(arithmetic),
+                ($height, 4) if const { V::TILE_VECTORS > 2 } => kernel_for_tile::<V, $height, 4>(arithmetic),)*
                 _ => unreachable!("no tile is {height} by {vectors}"),
             }
         };
     }
-    choose!(1, 2, 3, 4, 5, 6)
+    select_kernel!(1, 2, 3, 4, 5, 6)
 }
 
 #[inline(always)]
-fn of_size<V: Vector, const ROWS: usize, const VECTORS: usize>(arithmetic: Arithmetic) -> Tile {
+fn kernel_for_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    arithmetic: Arithmetic,
+) -> Microkernel {
     match arithmetic {
-        Arithmetic::Float => microkernel::<V, ROWS, VECTORS, { Arithmetic::Float as u8 }>,
-        Arithmetic::S16S16 => microkernel::<V, ROWS, VECTORS, { Arithmetic::S16S16 as u8 }>,
-        Arithmetic::Columnwise => microkernel::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
+        Arithmetic::Float => entry_point::<V, ROWS, VECTORS, { Arithmetic::Float as u8 }>,
+        Arithmetic::S16S16 => entry_point::<V, ROWS, VECTORS, { Arithmetic::S16S16 as u8 }>,
+        Arithmetic::Columnwise => entry_point::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
         Arithmetic::U8S8 if const { V::HAS_U8S8 } => {
-            microkernel::<V, ROWS, VECTORS, { Arithmetic::U8S8 as u8 }>
+            entry_point::<V, ROWS, VECTORS, { Arithmetic::U8S8 as u8 }>
         }
         Arithmetic::Vnni if const { V::HAS_U8S8 } => {
-            microkernel::<V, ROWS, VECTORS, { Arithmetic::Vnni as u8 }>
+            entry_point::<V, ROWS, VECTORS, { Arithmetic::Vnni as u8 }>
         }
-        Arithmetic::U8S8 | Arithmetic::Vnni => unreachable!("nothing is packed in quads here"),
+        Arithmetic::U8S8 | Arithmetic::Vnni => unreachable!("this instruction set has no U8S8 dot product"),
     }
 }
 
 /// # Safety
 /// As for [`KBlock::run`].
-unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
-    pass: &KBlock,
+unsafe fn entry_point<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
+    block: &KBlock,
     rows: &[[isize; 2]],
     prefetch: *const f32,
 ) {
-    // SAFETY: the caller's promise, and B is packed for `Vnni` only on a processor that has it.
+    // SAFETY: the caller meets the conditions of `KBlock::run`, and B is packed for `Vnni` only on a processor that has it.
     unsafe {
         let rows: &[[isize; 2]; ROWS] = &*rows.as_ptr().cast();
         if const { ARITHMETIC == Arithmetic::Vnni as u8 } {
             V::outlined_with_vnni(
                 #[inline(always)]
-                move || compute::<V, ROWS, VECTORS, ARITHMETIC>(pass, rows, prefetch),
+                move || microkernel::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
             );
         } else {
             V::outlined(
                 #[inline(always)]
-                move || compute::<V, ROWS, VECTORS, ARITHMETIC>(pass, rows, prefetch),
+                move || microkernel::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
             );
         }
     }
@@ -149,13 +153,13 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
 /// # Safety
 /// As for [`KBlock::run`].
 #[inline(always)]
-unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
-    pass: &KBlock,
+unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
+    block: &KBlock,
     rows: &[[isize; 2]; ROWS],
     mut prefetch: *const f32,
 ) {
     let arithmetic = const { Arithmetic::ALL[ARITHMETIC as usize] };
-    let last_lanes = pass.columns - (VECTORS - 1) * V::LANES;
+    let last_lanes = block.columns - (VECTORS - 1) * V::LANES;
     let mut sums = [[V::zero(); VECTORS]; ROWS];
     macro_rules! update {
         (|$sum:ident, $row:ident, $vector:ident| $new:expr) => {
@@ -176,27 +180,27 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
         }};
     }
 
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller meets the conditions of `KBlock::run`.
     unsafe {
-        if arithmetic.is_integer() && pass.resumes {
-            update!(|_sum, row, vector| read!(pass.output.offset(rows[row][1]), vector));
-        } else if let Some(first) = pass.initial_accumulators.filter(|_| arithmetic.is_integer()) {
+        if arithmetic.is_integer() && block.accumulates {
+            update!(|_sum, row, vector| read!(block.output.offset(rows[row][1]), vector));
+        } else if let Some(first) = block.initial_accumulators.filter(|_| arithmetic.is_integer()) {
             update!(|_sum, row, vector| V::read(first.as_ptr().add(vector * V::LANES)));
         }
-        if pass.ending == StoreMode::Epilogue {
+        if block.store_mode == StoreMode::Epilogue {
             for start in
-                [pass.output.cast_const()].into_iter().chain(pass.epilogue.residual.map(<[f32]>::as_ptr))
+                [block.output.cast_const()].into_iter().chain(block.epilogue.residual.map(<[f32]>::as_ptr))
             {
                 unrolled!(row < ROWS => unrolled!(vector < VECTORS => if (vector * V::LANES).is_multiple_of(MAX_LANES) {
                     V::prefetch(start.wrapping_offset(rows[row][1]).wrapping_add(vector * V::LANES));
                 }));
             }
         }
-        let mut right = pass.right;
-        for &run in pass.runs {
-            let mut left = [pass.left; ROWS];
-            unrolled!(row < ROWS => left[row] = pass.left.wrapping_add(run).wrapping_offset(rows[row][0]));
-            for at in 0..pass.run_len {
+        let mut right = block.right;
+        for &run in block.runs {
+            let mut left = [block.left; ROWS];
+            unrolled!(row < ROWS => left[row] = block.left.wrapping_add(run).wrapping_offset(rows[row][0]));
+            for at in 0..block.run_len {
                 let mut weights = [V::zero(); VECTORS];
                 unrolled!(vector < VECTORS => weights[vector] = V::read(right.add(vector * V::LANES)));
                 right = right.add(VECTORS * V::LANES);
@@ -206,7 +210,7 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
                     continue;
                 }
                 V::prefetch(prefetch);
-                prefetch = prefetch.wrapping_add(pass.prefetch_step);
+                prefetch = prefetch.wrapping_add(block.prefetch_step);
                 unrolled!(row < ROWS => {
                     let word = V::splat(*left[row].add(at));
                     unrolled!(vector < VECTORS => {
@@ -223,28 +227,28 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
         }
 
         // Each K block of floats is summed from zero and then added, so rounding error grows slowly with K.
-        if pass.resumes && !arithmetic.is_integer() {
-            update!(|sum, row, vector| sum + read!(pass.output.offset(rows[row][1]), vector));
+        if block.accumulates && !arithmetic.is_integer() {
+            update!(|sum, row, vector| sum + read!(block.output.offset(rows[row][1]), vector));
         }
 
         let mut activation = None;
-        if pass.ending == StoreMode::Epilogue {
+        if block.store_mode == StoreMode::Epilogue {
             if arithmetic.is_integer() {
                 update!(|sum, row, vector| sum.i32_to_f32());
             }
             let mut each = [V::zero(); VECTORS];
-            if let Some(scale) = pass.epilogue.scale {
+            if let Some(scale) = block.epilogue.scale {
                 unrolled!(vector < VECTORS => each[vector] = read!(scale.as_ptr(), vector));
                 update!(|sum, row, vector| sum * each[vector]);
             }
-            if let Some(bias) = pass.epilogue.bias {
+            if let Some(bias) = block.epilogue.bias {
                 unrolled!(vector < VECTORS => each[vector] = read!(bias.as_ptr(), vector));
                 update!(|sum, row, vector| sum + each[vector]);
             }
-            if let Some(residual) = pass.epilogue.residual {
+            if let Some(residual) = block.epilogue.residual {
                 update!(|sum, row, vector| sum + read!(residual.as_ptr().offset(rows[row][1]), vector));
             }
-            match pass.epilogue.activation {
+            match block.epilogue.activation {
                 Some(UnaryFn::Clamp { low, high }) => {
                     update!(|sum, row, vector| V::splat(high).min(V::splat(low).max(sum)))
                 }
@@ -252,9 +256,9 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
             }
         }
 
-        let mut outputs = [(pass.output.cast_const(), pass.output); ROWS];
+        let mut outputs = [(block.output.cast_const(), block.output); ROWS];
         unrolled!(row < ROWS => {
-            let start = pass.output.offset(rows[row][1]);
+            let start = block.output.offset(rows[row][1]);
             outputs[row] = (start, start);
             unrolled!(vector < VECTORS => match vector + 1 < VECTORS || last_lanes == V::LANES {
                 true => sums[row][vector].write(start.add(vector * V::LANES)),
@@ -262,7 +266,7 @@ unsafe fn compute<V: Vector, const ROWS: usize, const VECTORS: usize, const ARIT
             });
         });
         if let Some(activation) = activation {
-            activation.map_rows::<V>(&outputs, pass.columns);
+            activation.map_rows::<V>(&outputs, block.columns);
         }
     }
 }

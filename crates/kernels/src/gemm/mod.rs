@@ -4,23 +4,23 @@
 //! row of A is a start offset plus a list of contiguous runs that all rows share. A window of an NHWC image has that
 //! form too (indirect convolution), so there is no im2col.
 
-mod blocks;
 mod driver;
 mod epilogue;
+mod half_weights;
 mod integer;
 pub(crate) mod microkernel;
-mod narrow;
+mod nbits;
 mod pack;
 mod strips;
 #[cfg(test)]
 mod tests;
 
-pub use blocks::{Blocks, PackedNBits};
 pub(crate) use driver::{Gemm, PackedB, Rows};
 pub use epilogue::Epilogue;
 pub(crate) use epilogue::EpilogueRegisters;
+pub use half_weights::PackedHalf;
 pub use integer::{Bytes, PackedInt8, Sums, gemm_int8};
-pub use narrow::PackedHalf;
+pub use nbits::{Blocks, PackedNBits};
 pub(crate) use pack::Panels;
 pub use pack::{Matrix, PackedMatrix};
 use sardonyx_tensor::Result;

@@ -17,7 +17,7 @@ use sardonyx_tensor::Result;
 const GRAIN_SIZE: usize = 8 << 10;
 
 /// The most work in one task of a loop over rows. Cancellation is checked between tasks.
-const MOST_WORK: usize = 8 << 20;
+const MAX_WORK: usize = 8 << 20;
 
 /// Several tasks for each thread let the other threads steal work from one that is delayed.
 const TASKS_PER_THREAD: usize = 4;
@@ -90,7 +90,7 @@ impl Threads {
         let Some(rows @ 1..) = output.len().checked_div(row_len) else { return Ok(()) };
         let work = rows.saturating_mul(work_per_row);
         let threads = self.for_work(work);
-        let parts = threads.task_count().max(work / MOST_WORK).min(rows);
+        let parts = threads.task_count().max(work / MAX_WORK).min(rows);
         let output = Disjoint::new(output);
         threads.try_for_each(parts, |part| {
             let rows = share(rows, parts, part);

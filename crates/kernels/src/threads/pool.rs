@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::{self, null_mut};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
@@ -163,7 +163,7 @@ fn forget_workers_on_fork() {
     #[cfg(unix)]
     {
         extern "C" fn forget() {
-            WORKERS.store(null_mut(), Release);
+            WORKERS.store(null_mut(), SeqCst);
         }
         // SAFETY: the handler makes one atomic store, which is allowed after a fork.
         unsafe { libc::pthread_atfork(None, None, Some(forget)) };

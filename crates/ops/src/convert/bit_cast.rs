@@ -1,6 +1,7 @@
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[operator::<BitCast>("BitCast").that(Properties::FIXES_TYPES)];
+pub(crate) const OPERATORS: &[Operator] =
+    &[operator::<BitCast>("BitCast").with_properties(Properties::FIXES_TYPES)];
 
 /// Reinterprets the bits as another type of the same width.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,13 +6,13 @@ pub(crate) const OPERATORS: &[Operator] = &[
     operator::<Cast>("Cast")
         .adapters(FLOAT8_ATTRIBUTES)
         .gradient(backward)
-        .that(Properties::FIXES_TYPES)
+        .with_properties(Properties::FIXES_TYPES)
         .simplifications(&[merge_casts])
-        .that(Properties::IS_POINTWISE),
+        .with_properties(Properties::IS_POINTWISE),
     composite("CastLike", cast_like)
         .adapters(FLOAT8_ATTRIBUTES)
         .gradient(backward)
-        .that(Properties::FIXES_TYPES),
+        .with_properties(Properties::FIXES_TYPES),
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -116,7 +116,7 @@ const FLOAT8_ATTRIBUTES: &[Adapter] =
     &[down(19, |cx| cx.discard("saturate")), down(24, |cx| cx.discard("round_mode"))];
 
 fn backward(cx: &mut Backward) -> Result<()> {
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     cx.skip_grad(1);
     cx.set_grad(0, |cx| cx.dtype(x).and_then(|dtype| cast_back(cx, &g, dtype)))
 }

@@ -125,7 +125,7 @@ fn without_slopes_by_channel(cx: &mut Rewrite) -> Result<()> {
 }
 
 fn celu_backward(cx: &mut Backward) -> Result<()> {
-    let (Activation::Celu { alpha }, (x, y, g)) = (cx.parse()?, cx.input_output_grad()?) else {
+    let (Activation::Celu { alpha }, (x, y, g)) = (cx.parse()?, cx.input_output_and_grad()?) else {
         return Ok(());
     };
     cx.set_grad(0, |cx| {
@@ -135,7 +135,7 @@ fn celu_backward(cx: &mut Backward) -> Result<()> {
 }
 
 fn prelu_backward(cx: &mut Backward) -> Result<()> {
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     let is_positive = op!(cx, Greater(x, 0.0))?;
     cx.set_grad(0, |cx| op!(cx, Where(is_positive, g, op!(cx, Mul(g, cx.input(1)))?)))?;
     cx.set_broadcast_grad(1, |cx| op!(cx, Where(is_positive, 0.0, op!(cx, Mul(g, x))?)))

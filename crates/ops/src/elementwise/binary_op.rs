@@ -108,10 +108,10 @@ impl Op for Binary {
         true
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
         match cx.dtype(0)? {
             DType::I64 => super::zip_sizes(cx, |[a, b]| self.of_sizes(a, b)),
-            _ => Ok(Sizes::Lost),
+            _ => Ok(ShapeValues::Unknown),
         }
     }
 

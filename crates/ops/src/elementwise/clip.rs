@@ -6,7 +6,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[composite("Clip", clip)
     .adapters(&[up(11, clip_by_inputs), down(11, clip_by_attributes), down(12, without_int32)])
     .gradient(backward)
-    .that(Properties::SELECTS)];
+    .with_properties(Properties::SELECTS)];
 
 /// Inputs: the data, and optionally `min` and `max`. If `min > max`, the result is `max`.
 fn clip(node: &mut NodeReader) -> Result<Lowering> {
@@ -89,7 +89,7 @@ fn without_int32(cx: &mut Rewrite) -> Result<()> {
 
 /// A value that is at a bound keeps its gradient.
 fn backward(cx: &mut Backward) -> Result<()> {
-    let (x, y, g) = cx.input_output_grad()?;
+    let (x, y, g) = cx.input_output_and_grad()?;
     let is_kept = op!(cx, Equal(x, y))?;
     cx.set_grad(0, |cx| op!(cx, Where(is_kept, g, 0.0)))?;
     let mut rest = op!(cx, Where(is_kept, 0.0, g))?;

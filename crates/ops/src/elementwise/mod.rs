@@ -34,12 +34,12 @@ fn on_transposed_inputs(op: impl Op, cx: &Infer) -> Result<Option<Replacement>> 
 }
 
 /// Applies `function` element-wise to symbolic shape values. Each input has one element, or as many as the output.
-fn zip_sizes<const N: usize>(cx: &Infer, function: impl Fn([&Dim; N]) -> Dim) -> Result<Sizes> {
+fn zip_sizes<const N: usize>(cx: &Infer, function: impl Fn([&Dim; N]) -> Dim) -> Result<ShapeValues> {
     let count = cx.output(0).count().ok_or_else(undetermined)?;
     let inputs = (0..N).map(|input| cx.dims(input)).collect::<Result<Vec<_>>>()?;
     if inputs.iter().any(|sizes| sizes.len() != 1 && sizes.len() != count) {
-        return Ok(Sizes::Lost);
+        return Ok(ShapeValues::Unknown);
     }
     let operands = |index: usize| std::array::from_fn(|n| &inputs[n][index % inputs[n].len()]);
-    Ok(Sizes::Computed((0..count).map(|index| function(operands(index))).collect()))
+    Ok(ShapeValues::Computed((0..count).map(|index| function(operands(index))).collect()))
 }

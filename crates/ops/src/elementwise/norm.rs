@@ -5,14 +5,14 @@
 use crate::prelude::*;
 
 /// How many nodes may lie between a root and its powers.
-const MOST_STEPS: usize = 12;
+const MAX_STEPS: usize = 12;
 
 /// Operators that may lie between the root and the powers: they keep a zero sum at zero, whatever their constants.
 const KEEP_ZERO: &str = "Cast Clip Div Max Mul ReduceMean ReduceSum Relu Reshape Squeeze Unsqueeze";
 
 /// `values` are a root's input, output and output gradient. Where a norm is zero, they are replaced by 1, 1 and 0.
 pub fn guard_norm(cx: &mut Backward, values: &mut [String; 3]) -> Result<()> {
-    if sums_powers(cx, &values[0], &mut { MOST_STEPS }) {
+    if sums_powers(cx, &values[0], &mut { MAX_STEPS }) {
         let is_zero = op!(cx, Equal(values[0], 0.0))?;
         for (value, harmless) in values.iter_mut().zip([1.0, 1.0, 0.0]) {
             *value = op!(cx, Where(is_zero, harmless, *value))?;

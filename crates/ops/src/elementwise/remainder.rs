@@ -64,9 +64,9 @@ impl Op for Mod {
         true
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
         if cx.dtype(0)? != DType::I64 {
-            return Ok(Sizes::Lost);
+            return Ok(ShapeValues::Unknown);
         }
         super::zip_sizes(cx, |[a, b]| match (a.is_negative(), Dim::ONE.at_most(b)) {
             (Some(false), Some(true)) => a - a.div_floor(b) * b,
@@ -104,7 +104,7 @@ fn floored_remainder(cx: &mut Rewrite) -> Result<()> {
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {
-    let (x, y, g) = cx.input_output_grad()?;
+    let (x, y, g) = cx.input_output_and_grad()?;
     cx.set_broadcast_grad(0, |_| Ok(g.clone()))?;
     cx.set_broadcast_grad(1, |cx| {
         op!(cx, Mul(g, op!(cx, Round(op!(cx, Div(op!(cx, Sub(y, x))?, cx.input(1)))?))?))

@@ -3,8 +3,10 @@
 use super::zip::for_runs;
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] =
-    &[plain::<Where>("Where").gradient(backward).simplifications(&[decided]).that(Properties::SELECTS)];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<Where>("Where")
+    .gradient(backward)
+    .simplifications(&[decided])
+    .with_properties(Properties::SELECTS)];
 
 /// Inputs: a condition, the values where it is true, and the values where it is false.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -22,7 +24,7 @@ impl Op for Where {
         cx.set(0, output)
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
         super::zip_sizes(cx, |[condition, yes, no]| match condition {
             Dim::Known(0) => no.clone(),
             Dim::Known(_) => yes.clone(),
@@ -57,7 +59,7 @@ fn select<T: Movable>(cx: &Run, output: &mut [T]) -> Result<()> {
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {
-    let (condition, _, g) = cx.input_output_grad()?;
+    let (condition, _, g) = cx.input_output_and_grad()?;
     cx.set_broadcast_grad(1, |cx| op!(cx, Where(condition, g, 0.0)))?;
     cx.set_broadcast_grad(2, |cx| op!(cx, Where(condition, 0.0, g)))
 }

@@ -5,12 +5,12 @@ pub(crate) const OPERATORS: &[Operator] = &[
     composite("Max", variadic)
         .adapters(&[BROADCASTING, down(12, extreme_of_integers)])
         .gradient(extreme_backward)
-        .that(Properties::SELECTS),
+        .with_properties(Properties::SELECTS),
     composite("Mean", variadic).adapters(&[BROADCASTING]),
     composite("Min", variadic)
         .adapters(&[BROADCASTING, down(12, extreme_of_integers)])
         .gradient(extreme_backward)
-        .that(Properties::SELECTS),
+        .with_properties(Properties::SELECTS),
     composite("Sum", variadic).adapters(&[BROADCASTING]).gradient(super::binary::sum_backward),
 ];
 
@@ -51,7 +51,7 @@ fn extreme_of_integers(cx: &mut Rewrite) -> Result<()> {
 
 /// Inputs that tie share the gradient equally.
 fn extreme_backward(cx: &mut Backward) -> Result<()> {
-    let (_, y, g) = cx.input_output_grad()?;
+    let (_, y, g) = cx.input_output_and_grad()?;
     let (node, dtype) = (cx.node, cx.dtype(y)?);
     let chosen = node.inputs.iter().map(|x| is_extreme(cx, x, y)).collect::<Result<Vec<_>>>()?;
     let counts = chosen.iter().map(|chosen| cx.cast(chosen, dtype)).collect::<Result<Vec<_>>>()?;

@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[composite("Constant", constant)
     .adapters(&[down(12, constant_as_tensor)])
-    .that(Properties::FIXES_TYPES)];
+    .with_properties(Properties::FIXES_TYPES)];
 
 fn constant(node: &mut NodeReader) -> Result<Lowering> {
     let strings = |shape: &[usize], all: &[&str]| {

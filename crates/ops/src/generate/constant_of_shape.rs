@@ -1,7 +1,8 @@
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<ConstantOfShape>("ConstantOfShape").adapters(ADAPTERS).that(Properties::FIXES_TYPES)];
+pub(crate) const OPERATORS: &[Operator] = &[operator::<ConstantOfShape>("ConstantOfShape")
+    .adapters(ADAPTERS)
+    .with_properties(Properties::FIXES_TYPES)];
 
 /// A tensor of the shape that the input gives, filled with `value`.
 #[derive(Clone, Debug, PartialEq)]

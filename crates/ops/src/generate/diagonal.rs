@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    composite("EyeLike", eye_like).zero_gradient().that(Properties::FIXES_TYPES),
+    composite("EyeLike", eye_like).zero_gradient().with_properties(Properties::FIXES_TYPES),
     composite("Trilu", trilu)
         .gradient(|cx| cx.set_grad(0, |cx| cx.output_grad(0).and_then(|g| cx.reapply(&[(0, &g)]))))
         .mixes(|_, _, axis, rank| Ok(axis + 2 >= rank)),

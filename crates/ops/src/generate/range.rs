@@ -3,8 +3,8 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Range>("Range")
     .adapters(&[down(11, by_counting)])
     .settings_from(0)
-    .that(Properties::FINDS_POSITIONS)
-    .that(Properties::IS_SIZED_BY_FLOATS)];
+    .with_properties(Properties::FINDS_POSITIONS)
+    .with_properties(Properties::IS_SIZED_BY_FLOATS)];
 
 /// Inputs: the start, the limit and the step.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,10 +75,10 @@ impl Op for Range {
         cx.set(0, output)
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
         let (start, step) = (integer(cx, 0)?, integer(cx, 2)?);
         let count = cx.output(0).count().ok_or_else(undetermined)? as i64;
-        Ok(Sizes::Computed((0..count).map(|index| &start + &step * index).collect()))
+        Ok(ShapeValues::Computed((0..count).map(|index| &start + &step * index).collect()))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

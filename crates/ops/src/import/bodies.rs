@@ -69,7 +69,7 @@ impl<'a> Enclosing<'a> {
         for output in body.compute(graph.outputs.iter().map(|output| output.name.as_str()))? {
             body.program.add_output(output);
         }
-        body.program.sweep();
+        body.program.eliminate_dead_code();
         Ok(body.program)
     }
 }

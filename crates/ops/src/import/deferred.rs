@@ -4,7 +4,7 @@ use crate::prelude::*;
 use crate::schema::Schema;
 
 /// At run time, inputs of up to this many elements are passed to the lowering as constants.
-const LARGEST_KNOWN: usize = 1024;
+const MAX_KNOWN: usize = 1024;
 
 /// An operator that cannot be lowered until more is known, such as a rank or a list of axes.
 /// The operator is lowered as soon as that is known, at the latest during each run. So [`Lower`] may ask for
@@ -44,7 +44,7 @@ impl Op for DeferredLowering {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (mut program, mut given) = (crate::new_program(cx.cpu), Vec::new());
         let mut operand = |value: &Value| match value {
-            Value::Tensor(tensor) if tensor.len() <= LARGEST_KNOWN => program.constant(tensor.clone()),
+            Value::Tensor(tensor) if tensor.len() <= MAX_KNOWN => program.constant(tensor.clone()),
             _ => {
                 given.push(value.clone());
                 program.add_input(Fact::of(value).portable())
@@ -55,7 +55,7 @@ impl Op for DeferredLowering {
             .into_iter()
             .take(self.output_count())
             .for_each(|output| program.add_output(output));
-        program.sweep();
+        program.eliminate_dead_code();
         for (output, value) in program.evaluate(&given, cx.control)?.into_iter().enumerate() {
             let (found, expected) = (value.as_tensor()?.dtype(), cx.output_dtype(output));
             if found != expected {

@@ -4,7 +4,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[composite("Compress", compress)
     .adapters(&[down(11, axis_from_front)])
     .gradient(|cx| cx.set_grad(0, grad_by_tracing))
-    .that(Properties::SELECTS)];
+    .with_properties(Properties::SELECTS)];
 
 /// Keeps the slices along `axis` where the condition is true. Without an axis, the data is flattened first.
 fn compress(node: &mut NodeReader) -> Result<Lowering> {

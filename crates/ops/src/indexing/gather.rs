@@ -3,7 +3,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Gather>("Gather")
     .adapters(&[down(11, super::versions::indices_from_front)])
     .gradient(|cx| cx.set_grad(0, input_grad))
-    .that(Properties::SELECTS)];
+    .with_properties(Properties::SELECTS)];
 
 /// Inputs: the data and the indices. In the output's shape, the indices' axes replace `axis`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,8 +44,8 @@ impl Op for Gather {
         size == Ok(&Dim::ONE) && cx.fact(1).is_ok_and(|index| matches!(index.scalar(), Some(0.0 | -1.0)))
     }
 
-    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Moved(0..1))
+    fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Moved(0..1))
     }
 
     fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
@@ -94,7 +94,7 @@ pub(super) fn pick<T: Movable>(
 }
 
 fn input_grad(cx: &mut Backward) -> Result<String> {
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     let axis = resolve_axis(cx.parse::<Gather>()?.axis, cx.rank(x)?)?;
     let count = op!(cx, Unsqueeze(op!(cx, Size(cx.input(1)))?, [0]))?;
     let (before, after) =

@@ -15,7 +15,7 @@ pub fn grad_by_tracing(cx: &mut Backward) -> Result<String> {
 
 /// The gradient of the first input, given the flat index in that input of each output element.
 pub fn grad_from_sources(cx: &mut Backward, sources: &str) -> Result<String> {
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     let zeros = cx.zeros_like(x)?;
     let flat = [&zeros, sources, &g].map(|value| op!(cx, Reshape(value, [-1])));
     let sums = op!(cx, ScatterElements(..flat.into_iter().collect::<Result<Vec<_>>>()?; reduction = "add"))?;
@@ -23,7 +23,7 @@ pub fn grad_from_sources(cx: &mut Backward, sources: &str) -> Result<String> {
 }
 
 pub fn scatter_back(cx: &mut Backward, indices: &str, axis: i64) -> Result<String> {
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     op!(cx, ScatterElements(cx.zeros_like(x)?, indices, g; axis = axis, reduction = "add"))
 }
 

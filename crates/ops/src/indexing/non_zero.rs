@@ -1,7 +1,8 @@
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] =
-    &[plain::<NonZero>("NonZero").that(Properties::REDUCES).that(Properties::FINDS_POSITIONS)];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<NonZero>("NonZero")
+    .with_properties(Properties::REDUCES)
+    .with_properties(Properties::FINDS_POSITIONS)];
 
 /// The coordinates of the elements that are not zero, with a row for each axis.
 #[derive(Clone, Debug, Default, PartialEq)]

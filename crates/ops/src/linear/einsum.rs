@@ -3,7 +3,7 @@
 use super::MatMul;
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] = &[composite("Einsum", einsum).that(Properties::REDUCES)];
+pub(crate) const OPERATORS: &[Operator] = &[composite("Einsum", einsum).with_properties(Properties::REDUCES)];
 
 /// An axis label: a letter, or an axis under the ellipsis, numbered from the ellipsis's end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

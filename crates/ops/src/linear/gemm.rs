@@ -7,7 +7,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Gemm>("Gemm")
     .adapters(&[LEGACY_BROADCAST, down(11, with_bias), down(29, of_matrices)])
     .simplifications(&[absorb_transposes])
-    .that(Properties::REDUCES)];
+    .with_properties(Properties::REDUCES)];
 
 /// `alpha * A * B + beta * C`, where A and B may first be transposed.
 pub struct Gemm {

@@ -4,11 +4,13 @@ use super::Layer;
 use super::batch::{GemmBatch, product_shape};
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] =
-    &[plain::<MatMul>("MatMul").gradient(backward).that(Properties::WRAPS).that(Properties::REDUCES)];
+pub(crate) const OPERATORS: &[Operator] = &[plain::<MatMul>("MatMul")
+    .gradient(backward)
+    .with_properties(Properties::WRAPS_AROUND)
+    .with_properties(Properties::REDUCES)];
 
 /// Weights are prepacked in 16 bits only for a memory-bound GEMM: small ones stay in cache, and many rows hide loads.
-const FEWEST_NARROWED: usize = 32 << 10;
+const MIN_NARROWED: usize = 32 << 10;
 const MANY_ROWS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,7 +50,7 @@ impl Op for MatMul {
         let right = Matrix::row_major(right.as_slice()?, depth, columns);
         let has_many_rows =
             cx.shape(0).is_ok_and(|left| left.iter().rev().skip(1).any(|size| size.size() > Some(MANY_ROWS)));
-        let may_narrow = !has_many_rows && right.elements.len() >= FEWEST_NARROWED;
+        let may_narrow = !has_many_rows && right.elements.len() >= MIN_NARROWED;
         let layer = if let Some(half) = may_narrow.then(|| PackedHalf::new(cpu, right)).transpose()?.flatten()
         {
             Layer::dense("DenseNarrow", shape, half.size_in_bytes(), move |cx, epilogue, output| {

@@ -3,8 +3,8 @@
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    composite("DepthToSpace", blocks).that(Properties::SELECTS),
-    composite("SpaceToDepth", blocks).that(Properties::SELECTS),
+    composite("DepthToSpace", blocks).with_properties(Properties::SELECTS),
+    composite("SpaceToDepth", blocks).with_properties(Properties::SELECTS),
 ];
 
 /// Moves data between channels and square blocks of pixels, in either direction.

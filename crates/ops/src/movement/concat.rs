@@ -4,7 +4,7 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Concat>("Concat")
     .adapters(&[down(11, axis_from_front)])
     .gradient(backward)
     .simplifications(&[merge_concats])
-    .that(Properties::REARRANGES)];
+    .with_properties(Properties::REARRANGES)];
 
 /// Rows up to this long are filled column by column, as their parts are too short to be worth a `memcpy` each.
 const NARROW_ROW: usize = 8;
@@ -74,8 +74,8 @@ impl Op for Concat {
                 .all(|input| cx.shape(input).is_ok_and(|shape| shape.contains(&Dim::ZERO)))
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Moved(0..cx.input_count()))
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Moved(0..cx.input_count()))
     }
 
     fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {

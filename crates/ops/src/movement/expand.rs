@@ -2,7 +2,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[plain::<Expand>("Expand")
     .gradient(|cx| cx.set_broadcast_grad(0, |cx| cx.output_grad(0)))
-    .that(Properties::SELECTS)];
+    .with_properties(Properties::SELECTS)];
 
 /// Broadcasts the data against the shape that the second input gives.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,8 +30,8 @@ impl Op for Expand {
             .all(|asked| (sizes.next() == Some(asked) && !asked.is_unknown()) || *asked == Dim::ONE)
     }
 
-    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Moved(0..1))
+    fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Moved(0..1))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

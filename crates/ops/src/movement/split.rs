@@ -3,7 +3,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Split>("Split")
     .adapters(ADAPTERS)
     .gradient(|cx| cx.set_grad(0, input_grad))
-    .that(Properties::REARRANGES)];
+    .with_properties(Properties::REARRANGES)];
 
 /// Inputs: the data, and optionally the length of each part. Without lengths, the parts are equal.
 #[derive(Clone, Debug, PartialEq)]
@@ -99,8 +99,8 @@ impl Op for Split {
         self.parts == 1 && cx.keeps_shape(0, 0)
     }
 
-    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Moved(0..1))
+    fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Moved(0..1))
     }
 
     fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {

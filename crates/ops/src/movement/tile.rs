@@ -3,7 +3,7 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[composite("Tile", |_| lowering(tile))
     .gradient(|cx| cx.set_grad(0, grad_by_tracing))
-    .that(Properties::SELECTS)];
+    .with_properties(Properties::SELECTS)];
 
 /// Inputs: the data, and the number of repeats along each axis. Opset 1 takes one count and its axis instead.
 fn tile(to: &mut Program, inputs: &Inputs) -> Result<ValueId> {

@@ -3,7 +3,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Transpose>("Transpose")
     .gradient(|cx| cx.set_grad(0, input_grad))
     .simplifications(&[merge_transposes, crate::shape::merge_reshapes])
-    .that(Properties::REARRANGES)];
+    .with_properties(Properties::REARRANGES)];
 
 /// ONNX's `perm`: output axis `i` is input axis `perm[i]`.
 pub type Permutation = SmallVec<[usize; 6]>;
@@ -72,8 +72,8 @@ impl Op for Transpose {
         })
     }
 
-    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Moved(0..1))
+    fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Moved(0..1))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

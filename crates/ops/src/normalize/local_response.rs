@@ -69,9 +69,9 @@ impl Op for LocalResponseNorm {
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
-        const MOST_TERMS: usize = 64;
-        if self.size > MOST_TERMS {
-            bail!(Unsupported, "it has no decomposition for a size over {MOST_TERMS}");
+        const MAX_TERMS: usize = 64;
+        if self.size > MAX_TERMS {
+            bail!(Unsupported, "it has no decomposition for a size over {MAX_TERMS}");
         }
         let (x, size) = (&inputs[0], self.size as i64);
         let squares = op!(to, Pad(op!(to, Mul(x, x))?, [(size - 1) / 2, size / 2], "", [1]))?;

@@ -74,7 +74,7 @@ impl<'a> Backward<'a> {
     }
 
     /// The first input, the first output, and that output's gradient.
-    pub fn input_output_grad(&mut self) -> Result<(&'a str, &'a str, String)> {
+    pub fn input_output_and_grad(&mut self) -> Result<(&'a str, &'a str, String)> {
         Ok((self.input(0), self.output(0), self.output_grad(0)?))
     }
 

@@ -121,7 +121,7 @@ setters! {
 impl Operator {
     /// Adds properties to the record.
     #[must_use]
-    pub const fn that(self, properties: Properties) -> Self {
+    pub const fn with_properties(self, properties: Properties) -> Self {
         Self { properties: self.properties.union(properties), ..self }
     }
 }

@@ -14,7 +14,7 @@ bitflags::bitflags! {
         /// The operator keeps the elements in order, and changes only the shape.
         const RESHAPES = 1 << 3 | Self::REARRANGES.bits();
         /// Computing in a wider integer type gives the same low bits.
-        const WRAPS = 1 << 4;
+        const WRAPS_AROUND = 1 << 4;
         /// The operator computes in floats even when its inputs are integers.
         const COMPUTES_IN_FLOATS = 1 << 5;
         /// The output's type is not the input's, or the operator reads bits, so it cannot run in a wider type.
@@ -28,7 +28,7 @@ bitflags::bitflags! {
         /// The output's shape depends on the values of float inputs, such as Resize's scales.
         const IS_SIZED_BY_FLOATS = 1 << 10;
         /// The operator is a recurrent layer, whose inputs 5 and 6 are the initial states.
-        const RECURS = 1 << 11;
+        const IS_RECURRENT = 1 << 11;
     }
 }
 

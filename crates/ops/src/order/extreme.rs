@@ -3,8 +3,8 @@
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<ArgExtreme>("ArgMax").adapters(ADAPTERS).that(PROPERTIES),
-    operator::<ArgExtreme>("ArgMin").adapters(ADAPTERS).that(PROPERTIES),
+    operator::<ArgExtreme>("ArgMax").adapters(ADAPTERS).with_properties(PROPERTIES),
+    operator::<ArgExtreme>("ArgMin").adapters(ADAPTERS).with_properties(PROPERTIES),
 ];
 
 /// The index of the largest or smallest element along an axis. A NaN counts as both.

@@ -9,7 +9,7 @@ use super::sort_key;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<NonMaxSuppression>("NonMaxSuppression").that(Properties::FINDS_POSITIONS)];
+    &[operator::<NonMaxSuppression>("NonMaxSuppression").with_properties(Properties::FINDS_POSITIONS)];
 
 /// Picks the best boxes of each image and class, leaving out those that overlap a better one.
 /// Inputs: boxes, scores, and optionally the maximum per class, the IoU threshold and the score threshold.

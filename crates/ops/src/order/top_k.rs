@@ -5,8 +5,8 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[composite("TopK", top_k)
     .adapters(ADAPTERS)
     .gradient(|cx| cx.set_grad(0, |cx| scatter_back(cx, cx.output(1), cx.parse::<TopK>()?.axis)))
-    .that(Properties::SELECTS)
-    .that(Properties::FINDS_POSITIONS)];
+    .with_properties(Properties::SELECTS)
+    .with_properties(Properties::FINDS_POSITIONS)];
 
 /// Inputs: the data and `k`. Outputs: the `k` largest or smallest elements, and their indices.
 fn top_k(node: &mut NodeReader) -> Result<Lowering> {

@@ -5,8 +5,8 @@ use super::{Distribution, Sample};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    composite("Bernoulli", bernoulli).that(Properties::IS_RANDOM),
-    operator::<Multinomial>("Multinomial").that(Properties::IS_RANDOM),
+    composite("Bernoulli", bernoulli).with_properties(Properties::IS_RANDOM),
+    operator::<Multinomial>("Multinomial").with_properties(Properties::IS_RANDOM),
 ];
 
 /// Each output element is 1 with the probability that the input element gives, and otherwise 0.

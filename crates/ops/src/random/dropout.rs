@@ -8,7 +8,7 @@ pub(crate) const OPERATORS: &[Operator] = &[composite("Dropout", dropout)
     .adapters(ADAPTERS)
     .gradient(backward)
     .save_for_backward(add_second_output)
-    .that(Properties::IS_RANDOM)];
+    .with_properties(Properties::IS_RANDOM)];
 
 const RATIO: usize = 1;
 const IS_TRAINING: usize = 2;
@@ -134,7 +134,7 @@ fn dropout_in_inference(cx: &mut Rewrite) -> Result<()> {
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     cx.set_grad(0, |cx| {
         let Some(is_training) = cx.node.input(2) else { return Ok(g) };
         let ratio = cx.node.input(1).map_or_else(|| cx.constant(Tensor::scalar(0.5)), String::from);

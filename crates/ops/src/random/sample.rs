@@ -5,13 +5,13 @@ use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     random("RandomNormal"),
-    random("RandomNormalLike").zero_gradient().that(Properties::FIXES_TYPES),
+    random("RandomNormalLike").zero_gradient().with_properties(Properties::FIXES_TYPES),
     random("RandomUniform"),
-    random("RandomUniformLike").zero_gradient().that(Properties::FIXES_TYPES),
+    random("RandomUniformLike").zero_gradient().with_properties(Properties::FIXES_TYPES),
 ];
 
 const fn random(name: &'static str) -> Operator {
-    operator::<Sample>(name).that(Properties::IS_RANDOM)
+    operator::<Sample>(name).with_properties(Properties::IS_RANDOM)
 }
 
 /// RandomNormal, RandomUniform and their `Like` forms, which take the shape and the default type from their input.

@@ -189,7 +189,7 @@ const fn recurrent(name: &'static str) -> Operator {
         .adapters(ADAPTERS)
         .gradient_of(super::gradient::as_scans)
         .mixes(|graph, node, axis, _| Ok(axis != usize::from(!parse::<Recurrent>(graph, node)?.batch_first)))
-        .that(Properties::RECURS)
+        .with_properties(Properties::IS_RECURRENT)
 }
 
 fn with_time_first(cx: &mut Rewrite) -> Result<()> {

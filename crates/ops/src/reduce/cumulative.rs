@@ -1,7 +1,9 @@
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] =
-    &[cumulative("CumProd"), cumulative("CumSum").gradient(sum_backward).that(Properties::WRAPS)];
+pub(crate) const OPERATORS: &[Operator] = &[
+    cumulative("CumProd"),
+    cumulative("CumSum").gradient(sum_backward).with_properties(Properties::WRAPS_AROUND),
+];
 
 const fn cumulative(name: &'static str) -> Operator {
     operator::<Cumulative>(name)

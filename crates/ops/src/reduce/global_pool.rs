@@ -3,8 +3,8 @@ use crate::prelude::*;
 use crate::shape::{Shape, Size};
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<GlobalPool>("GlobalAveragePool").that(Properties::REDUCES),
-    operator::<GlobalPool>("GlobalMaxPool").that(Properties::REDUCES),
+    operator::<GlobalPool>("GlobalAveragePool").with_properties(Properties::REDUCES),
+    operator::<GlobalPool>("GlobalMaxPool").with_properties(Properties::REDUCES),
 ];
 
 /// Reduces every axis after those of the batch and the channels.

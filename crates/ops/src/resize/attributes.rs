@@ -10,7 +10,7 @@ const fn resize(name: &'static str) -> Operator {
     operator::<AnyResize>(name)
         .quirk(versions::scales_to_the_same_shape)
         .settings_from(1)
-        .that(Properties::IS_SIZED_BY_FLOATS)
+        .with_properties(Properties::IS_SIZED_BY_FLOATS)
 }
 
 pub struct AnyResize {

@@ -5,7 +5,7 @@ use crate::indexing::add_along;
 use crate::prelude::*;
 
 pub fn input_grad(cx: &mut Backward) -> Result<String> {
-    let (x, y, mut g) = cx.input_output_grad()?;
+    let (x, y, mut g) = cx.input_output_and_grad()?;
     let (before, after, dtype) = (cx.dims(x)?, cx.dims(y)?, cx.dtype(x)?);
     let resize = cx.parse::<AnyResize>()?.resize;
     let (rank, crops) = (before.len(), resize.coordinates == Coordinates::Crop);

@@ -6,7 +6,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[composite("RoiAlign", roi_align).adapters(ADAPTERS)];
 
 /// The limit on samples along one side of a bin, which bounds the running time.
-const MOST_SAMPLES: f64 = 4096.0;
+const MAX_SAMPLES: f64 = 4096.0;
 
 /// Pools evenly spaced samples in each bin of each RoI. Inputs: images, RoIs, and each RoI's batch index.
 fn roi_align(node: &mut NodeReader) -> Result<Lowering> {
@@ -53,8 +53,8 @@ impl RoiAlign {
         let side = if self.is_half_pixel { span } else { span.max(1.0) } / bins as f64;
         let count = if self.samples > 0 { self.samples as f64 } else { side.ceil() };
         ensure!(
-            count <= MOST_SAMPLES,
-            "a bin would have {count} samples to a side, but at most {MOST_SAMPLES} can be"
+            count <= MAX_SAMPLES,
+            "a bin would have {count} samples to a side, but at most {MAX_SAMPLES} can be"
         );
         let position = move |sample| start.to_f64() + side * (bin as f64 + (sample as f64 + 0.5) / count);
         Ok((0..count as usize).map(position))

@@ -3,7 +3,7 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[composite("Identity", |_| lowering(|_, inputs| inputs.get(0)))
     .adapters(&[down(14, copy_sequence)])
     .gradient(|cx| cx.set_grad(0, |cx| op!(cx, Identity(cx.output_grad(0)?))))
-    .that(Properties::REARRANGES)];
+    .with_properties(Properties::REARRANGES)];
 
 /// Before opset 14, Identity takes no sequence.
 fn copy_sequence(cx: &mut Rewrite) -> Result<()> {

@@ -5,8 +5,11 @@ use std::ops::Range;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Shape>("Shape").zero_gradient().that(Properties::REDUCES).adapters(&[down(15, whole_shape)]),
-    plain::<Size>("Size").zero_gradient().that(Properties::REDUCES),
+    operator::<Shape>("Shape")
+        .zero_gradient()
+        .with_properties(Properties::REDUCES)
+        .adapters(&[down(15, whole_shape)]),
+    plain::<Size>("Size").zero_gradient().with_properties(Properties::REDUCES),
 ];
 
 /// The sizes of the axes from `start` to `end`, which count from the back if negative and are clamped.
@@ -46,9 +49,9 @@ impl Op for Shape {
         cx.set(0, output)
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
         let shape = cx.shape(0)?;
-        Ok(Sizes::Computed(shape[self.axes(shape.len())].to_vec()))
+        Ok(ShapeValues::Computed(shape[self.axes(shape.len())].to_vec()))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
@@ -78,8 +81,8 @@ impl Op for Size {
         cx.set(0, output)
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Computed(vec![Dim::product(cx.shape(0)?)]))
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Computed(vec![Dim::product(cx.shape(0)?)]))
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

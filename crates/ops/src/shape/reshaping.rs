@@ -3,11 +3,14 @@
 use crate::prelude::*;
 
 pub const fn reshaping<T: Read + Lower + 'static>(name: &'static str) -> Operator {
-    operator::<T>(name).gradient(backward).simplifications(&[merge_reshapes]).that(Properties::RESHAPES)
+    operator::<T>(name)
+        .gradient(backward)
+        .simplifications(&[merge_reshapes])
+        .with_properties(Properties::RESHAPES)
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     cx.set_grad(0, |cx| cx.reshape_like(&g, x))
 }
 

@@ -4,8 +4,8 @@ use crate::prelude::*;
 use crate::reduce::Reduce;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    composite("NegativeLogLikelihoodLoss", loss).that(Properties::REDUCES),
-    composite("SoftmaxCrossEntropyLoss", loss).that(Properties::REDUCES),
+    composite("NegativeLogLikelihoodLoss", loss).with_properties(Properties::REDUCES),
+    composite("SoftmaxCrossEntropyLoss", loss).with_properties(Properties::REDUCES),
 ];
 
 /// Inputs: scores with the classes on axis 1, the target classes, and optionally a weight per class.

@@ -12,7 +12,7 @@ use crate::prelude::*;
 const MAX_EXACT_K: usize = (1 << 24) / (255 * 255);
 
 /// Each group is a GEMM of its own, so a convolution with more groups uses the naive float64 kernel instead.
-const MOST_PRODUCTS: usize = 256;
+const MAX_PRODUCTS: usize = 256;
 
 /// An integer convolution with `i32` NHWC output. Inputs: an NHWC image, weights in ONNX's layout, and
 /// optionally the image's scalar zero point and the weights' zero points, per tensor or per output channel.
@@ -42,7 +42,7 @@ impl Lower for ByteConv {
             ([image, weights, zero, zeros], shape[1..].iter().product::<usize>() <= MAX_EXACT_K);
         Ok(smallvec![match self.0.groups {
             2.. if is_shallow => self.in_floats(to, operands, DType::F32)?,
-            ..=MOST_PRODUCTS => self.in_products(to, operands, &shape)?,
+            ..=MAX_PRODUCTS => self.in_products(to, operands, &shape)?,
             _ => self.in_floats(to, operands, DType::F64)?,
         }])
     }

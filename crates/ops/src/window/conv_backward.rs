@@ -11,7 +11,7 @@ pub struct ConvGeometry {
     dilations: Vec<i64>,
     groups: i64,
     /// The effective `pads`: how far the windows reach past each start and end of the input. They may be negative.
-    reach: String,
+    effective_pads: String,
 }
 
 impl ConvGeometry {
@@ -35,8 +35,14 @@ impl ConvGeometry {
         } else {
             cx.constant(Tensor::vector(each(&|axis| window.pads(axis)[0])))
         };
-        let reach = op!(cx, Concat(before, op!(cx, Sub(excess, before))?; axis = 0i64))?;
-        Ok(Self { kernel: signed(kernel.iter().copied()), strides, dilations, groups: groups as i64, reach })
+        let effective_pads = op!(cx, Concat(before, op!(cx, Sub(excess, before))?; axis = 0i64))?;
+        Ok(Self {
+            kernel: signed(kernel.iter().copied()),
+            strides,
+            dilations,
+            groups: groups as i64,
+            effective_pads,
+        })
     }
 
     pub fn axes(&self) -> Vec<i64> {
@@ -44,26 +50,30 @@ impl ConvGeometry {
     }
 
     /// The input and the `pads` for a Conv over it. Pads that are negative or not constant become a Pad node instead.
-    fn covered(&self, cx: &mut Backward, input: &str) -> Result<(String, Vec<i64>)> {
-        match cx.ints(&self.reach) {
+    fn padded_input(&self, cx: &mut Backward, input: &str) -> Result<(String, Vec<i64>)> {
+        match cx.ints(&self.effective_pads) {
             Ok(pads) if pads.iter().all(|&pad| pad >= 0) => Ok((input.into(), pads)),
-            _ => Ok((op!(cx, Pad(input, self.reach, "", self.axes()))?, vec![0; 2 * self.kernel.len()])),
+            _ => Ok((
+                op!(cx, Pad(input, self.effective_pads, "", self.axes()))?,
+                vec![0; 2 * self.kernel.len()],
+            )),
         }
     }
 
     pub fn forward(&self, cx: &mut Backward, input: &str, weights: &str) -> Result<String> {
         let ((input, pads), strides, dilations) =
-            (self.covered(cx, input)?, self.strides.clone(), self.dilations.clone());
+            (self.padded_input(cx, input)?, self.strides.clone(), self.dilations.clone());
         op!(cx, Conv(input, weights; group = self.groups, strides = strides, dilations = dilations, pads = pads))
     }
 
     /// Conv cannot produce an empty image or take one as its kernel. So this pads each empty axis of `output` with one
-    /// zero, and extends `reach` by one window to match.
-    pub fn at_least_one(&mut self, cx: &mut Backward, output: &str) -> Result<String> {
+    /// zero, and extends the effective pads by one window to match.
+    pub fn pad_empty_axes(&mut self, cx: &mut Backward, output: &str) -> Result<String> {
         let is_empty = op!(cx, Equal(op!(cx, Shape(output; start = 2i64))?, 0))?;
         let added =
             op!(cx, Concat(vec![0i64; self.kernel.len()], cx.cast(&is_empty, DType::I64)?; axis = 0i64))?;
-        self.reach = op!(cx, Add(self.reach, op!(cx, Mul(added, self.strides.repeat(2)))?))?;
+        self.effective_pads =
+            op!(cx, Add(self.effective_pads, op!(cx, Mul(added, self.strides.repeat(2)))?))?;
         op!(cx, Pad(output, added, "", self.axes()))
     }
 
@@ -77,7 +87,7 @@ impl ConvGeometry {
                     && before.saturating_add(after) <= (self.kernel[axis] - 1) * self.dilations[axis]
             })
         };
-        let known = cx.ints(&self.reach).ok().filter(fits);
+        let known = cx.ints(&self.effective_pads).ok().filter(fits);
         let reach = known.clone().unwrap_or_else(|| vec![0; 2 * count]);
         let pads: Vec<i64> = reach.iter().map(|&reach| reach.max(0)).collect();
         let missed: Vec<i64> = reach[count..].iter().map(|&reach| (-reach).max(0)).collect();
@@ -86,14 +96,14 @@ impl ConvGeometry {
         if known.is_some() {
             Ok(input)
         } else {
-            op!(cx, Pad(input, op!(cx, Neg(self.reach))?, "", self.axes()))
+            op!(cx, Pad(input, op!(cx, Neg(self.effective_pads))?, "", self.axes()))
         }
     }
 
     /// The weights' gradient: the input convolved with `output` as the kernel, summed over the batch.
     pub fn backward_weights(&self, cx: &mut Backward, output: &str, input: &str) -> Result<String> {
         let swapped = |cx: &mut Backward, image: &str| op!(cx, Transpose(image; perm = [vec![1, 0], self.axes()].concat()));
-        let (input, pads) = self.covered(cx, input)?;
+        let (input, pads) = self.padded_input(cx, input)?;
         let by_channel = if self.groups == 1 {
             swapped(cx, &input)?
         } else {

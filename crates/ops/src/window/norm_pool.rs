@@ -5,7 +5,7 @@ use crate::prelude::*;
 use crate::reduce::GlobalPool;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    composite("GlobalLpPool", lp_pool).adapters(&[WHOLE_ORDER]).that(Properties::REDUCES),
+    composite("GlobalLpPool", lp_pool).adapters(&[WHOLE_ORDER]).with_properties(Properties::REDUCES),
     pool(composite("LpPool", lp_pool)).adapters(&[
         WHOLE_ORDER,
         down(18, versions::pad_for_ceiling),

@@ -9,7 +9,7 @@ use super::retype::{push_typed, push_unchanged};
 use crate::prelude::*;
 
 /// As a last resort, a node is constant-folded if its outputs have at most this many elements.
-const LARGEST_STORED: usize = 1 << 20;
+const MAX_STORED: usize = 1 << 20;
 
 /// Converts a node from `opset` to the rewriter's target opset, pushes the new nodes, and returns their outputs.
 ///
@@ -51,7 +51,7 @@ pub fn convert_node(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<V
             }
             false => obstacle,
         };
-        to.as_constants(node, LARGEST_STORED).ok_or(error)
+        to.as_constants(node, MAX_STORED).ok_or(error)
     })
 }
 

@@ -3,15 +3,15 @@
 use crate::prelude::*;
 
 /// Constant folding stops at this many elements: larger weights are kept, and larger constants are computed.
-const LARGEST_FOLDED: usize = 256;
+const MAX_FOLDED: usize = 256;
 
 pub fn decompose(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<Vec<String>> {
     let mut program = sardonyx_ops::new_program(to.env.cpu());
-    program.largest_folded = LARGEST_FOLDED;
+    program.largest_folded = MAX_FOLDED;
     let (mut values, mut names) = (HashMap::new(), HashMap::new());
     for name in node.used_names() {
         let fact = to.fact(name).ok_or_else(|| err!(Unsupported, "the type of {name:?} is not known"))?;
-        let value = match fact.weight().filter(|weight| weight.len() <= LARGEST_FOLDED) {
+        let value = match fact.weight().filter(|weight| weight.len() <= MAX_FOLDED) {
             Some(weight) => program.constant(weight.clone()),
             None => program.add_input(fact.portable()),
         };
@@ -22,7 +22,7 @@ pub fn decompose(to: &mut GraphRewriter, node: &Node, opset: i64) -> Result<Vec<
     let (results, _) = to.env.definitions.add_node(&mut program, node, &opsets, values)?;
     let wanted = |index: usize| node.output(index).map(|_| results[index]);
     (0..node.outputs.len()).filter_map(wanted).for_each(|result| program.add_output(result));
-    program.sweep();
+    program.eliminate_dead_code();
 
     for value in program.values().filter(|&value| program.uses(value) > 0) {
         if let Some(weight) = program.fact(value).weight() {

@@ -82,6 +82,6 @@ fn wider_type(node: &Node, parameter: &Parameter, fact: &Fact) -> Option<DType> 
     let is_filled = fact.shape.as_ref().is_some_and(|shape| shape.iter().all(is_positive));
     let may_give_extreme = it(Properties::REDUCES) && !it(Properties::FINDS_POSITIONS) && !is_filled;
     let selects = it(Properties::SELECTS) && (fact.dtype == Bool || !may_give_extreme);
-    let is_exact = |wider: DType| selects || (it(Properties::WRAPS) && wider.is_integer());
+    let is_exact = |wider: DType| selects || (it(Properties::WRAPS_AROUND) && wider.is_integer());
     exact.iter().copied().find(|&wider| parameter.allows(wider) && is_exact(wider))
 }

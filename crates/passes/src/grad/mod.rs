@@ -18,7 +18,7 @@ use crate::prelude::*;
 use crate::wiring::{elide_identities, eliminate_dead_code, inline_functions, uniquify_value_names};
 
 /// Gradient rules expect nodes in their form at this opset or later.
-const LEAST_OPSET: i64 = 21;
+const MIN_OPSET: i64 = 21;
 
 /// A model that outputs the value `of`, and then the gradient of its sum with respect to each value in `wrt`.
 pub fn grad(source: &Model, of: &str, wrt: &[&str]) -> Result<Model> {
@@ -67,7 +67,7 @@ pub fn with_gradients(source: &Model, of: &str, wrt: &[&str]) -> Result<(Model, 
 }
 
 pub fn normalize_for_grad(source: &Model) -> Result<Model> {
-    let mut model = convert(source, source.opset("").unwrap_or_default().max(LEAST_OPSET))?;
+    let mut model = convert(source, source.opset("").unwrap_or_default().max(MIN_OPSET))?;
     inline_functions(&mut model)?;
     uniquify_value_names(&mut model.graph);
     Ok(model)

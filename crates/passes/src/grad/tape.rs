@@ -11,7 +11,7 @@ use crate::rewriter::Keep;
 use crate::wiring::{splice, topological_sort};
 
 /// The depth limit of decomposition. A part may be decomposed again, like a Gemm inside a recurrent layer.
-const MOST_EXPANSIONS: usize = 2;
+const MAX_EXPANSIONS: usize = 2;
 
 /// The nodes of one graph that a gradient flows through.
 pub struct Tape {
@@ -43,7 +43,7 @@ impl Pass for Tape {
 
     fn node(&mut self, rewriter: &mut GraphRewriter, node: Node) -> Result<()> {
         let label = node.to_string();
-        self.record(rewriter, node, &label, MOST_EXPANSIONS)
+        self.record(rewriter, node, &label, MAX_EXPANSIONS)
     }
 }
 
@@ -78,7 +78,7 @@ impl Tape {
         for mut node in copy.nodes {
             let label = node.to_string();
             node.name.clear();
-            self.record(to, node, &label, MOST_EXPANSIONS)?;
+            self.record(to, node, &label, MAX_EXPANSIONS)?;
         }
         Ok(())
     }

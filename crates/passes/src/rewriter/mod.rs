@@ -151,7 +151,7 @@ impl GraphRewriter {
                 _ if is_new && !renaming.contains_key(value) => {
                     _ = renaming.insert(value.clone(), output.clone())
                 }
-                Some(weight) if weight.len() <= write::LARGEST_FOLDED || old.is("Constant") => {
+                Some(weight) if weight.len() <= write::MAX_FOLDED || old.is("Constant") => {
                     self.store(Initializer::new(output, weight.clone()));
                 }
                 _ => self.copy(value, output)?,

@@ -18,7 +18,8 @@ pub enum Trust {
     Ranks,
     /// Symbolic dimensions of one name are equal, and a Reshape's computed sizes are not zero.
     ///
-    /// This level and the next serve to describe values. No rewrite may rely on them.
+    /// This level and the next serve to describe values. No rewrite relies on them, except that freeing an axis
+    /// follows a name that it has introduced itself.
     Names,
     /// Shapes that cannot be inferred.
     Shapes,

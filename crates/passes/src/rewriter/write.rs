@@ -10,7 +10,7 @@ use crate::prelude::*;
 use crate::wiring::splice;
 
 /// A new node is constant-folded if its outputs have at most this many elements.
-pub const LARGEST_FOLDED: usize = 64;
+pub const MAX_FOLDED: usize = 64;
 
 impl GraphRewriter {
     /// Folds a node into new initializers, if its outputs are constant and none has over `largest` elements.
@@ -121,7 +121,7 @@ impl Writer for GraphRewriter {
             Err(error) if node.subgraphs().next().is_none() => return Err(in_context(error)),
             _ => {}
         }
-        match self.as_constants(&node, LARGEST_FOLDED) {
+        match self.as_constants(&node, MAX_FOLDED) {
             Some(constants) => Ok(constants),
             None => convert_node(self, &node, version).map_err(in_context),
         }

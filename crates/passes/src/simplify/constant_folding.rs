@@ -8,7 +8,7 @@ use crate::prelude::*;
 const ALWAYS_STORED: usize = 64;
 
 /// Folds a node into initializers, and returns whether it did.
-pub(super) fn store(rewriter: &mut GraphRewriter, node: &Node) -> bool {
+pub(super) fn try_fold(rewriter: &mut GraphRewriter, node: &Node) -> bool {
     if must_stay(node) {
         return false;
     }
@@ -17,8 +17,9 @@ pub(super) fn store(rewriter: &mut GraphRewriter, node: &Node) -> bool {
     let Some(weights) = weights.collect::<Option<Vec<_>>>().filter(|weights| !weights.is_empty()) else {
         return false;
     };
-    let needed: usize = weights.iter().map(|stored| room(&stored.weight)).fold(0, usize::saturating_add);
-    if !node.is("Constant") && needed > freed(rewriter, node) {
+    let needed: usize =
+        weights.iter().map(|stored| stored_bytes(&stored.weight)).fold(0, usize::saturating_add);
+    if !node.is("Constant") && needed > bytes_freed(rewriter, node) {
         return false;
     }
     // Not every runtime accepts an initializer as a graph output.
@@ -62,7 +63,7 @@ pub(super) fn fold_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
             let large = node
                 .used_names()
                 .chain(node.named_outputs())
-                .filter(|name| weight(name).is_some_and(|weight| room(weight) > ALWAYS_STORED));
+                .filter(|name| weight(name).is_some_and(|weight| stored_bytes(weight) > ALWAYS_STORED));
             large.for_each(|name| neighbours.entry(name).or_default().push(position));
         } else {
             needed.extend(node.used_names());
@@ -75,7 +76,7 @@ pub(super) fn fold_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
         while let Some(name) = pending.pop() {
             let Some(nodes) = neighbours.remove(name) else { continue };
             if own.contains(name) && !needed.contains(name) {
-                freed = freed.saturating_add(weight(name).map_or(0, room));
+                freed = freed.saturating_add(weight(name).map_or(0, stored_bytes));
             }
             for position in nodes.into_iter().filter(|&position| members.insert(position)) {
                 let node = &graph.nodes[position];
@@ -86,7 +87,7 @@ pub(super) fn fold_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
         let results: Vec<_> =
             results.filter_map(|name| Some(Initializer::new(name, weight(name)?.clone()))).collect();
         let kept = results.iter().filter(|result| needed.contains(result.name.as_str()));
-        if kept.map(|result| room(&result.weight)).fold(0, usize::saturating_add) <= freed {
+        if kept.map(|result| stored_bytes(&result.weight)).fold(0, usize::saturating_add) <= freed {
             folded.extend(members);
             stored.extend(results);
         }
@@ -96,7 +97,7 @@ pub(super) fn fold_groups(rewriter: &GraphRewriter, graph: &mut Graph) {
     graph.initializers.append(&mut stored);
 }
 
-fn room(weight: &Weight) -> usize {
+fn stored_bytes(weight: &Weight) -> usize {
     if weight.dtype() != DType::String {
         return weight.byte_count();
     }
@@ -105,11 +106,11 @@ fn room(weight: &Weight) -> usize {
 }
 
 /// The bytes of the node, and of the weights that only it uses.
-fn freed(rewriter: &GraphRewriter, node: &Node) -> usize {
+fn bytes_freed(rewriter: &GraphRewriter, node: &Node) -> usize {
     let own =
         node.op_type.len() + node.name.len() + node.inputs.iter().map(|name| name.len() + 2).sum::<usize>();
     let is_sole = |name: &&String| rewriter.is_used_once(name) && rewriter.producer(name).is_none();
     let weights = node.inputs.iter().filter(is_sole).filter_map(|name| rewriter.fact(name)?.weight());
 
-    weights.map(room).fold(own, usize::saturating_add).max(ALWAYS_STORED)
+    weights.map(stored_bytes).fold(own, usize::saturating_add).max(ALWAYS_STORED)
 }

@@ -55,7 +55,7 @@ pub fn find(
     scopes: &[CseTable],
     rewriter: &GraphRewriter,
     node: &Node,
-    is_plain: bool,
+    is_ordinary: bool,
 ) -> Option<Vec<(String, String)>> {
     if let ([input], [output], true) = (&node.inputs[..], &node.outputs[..], node.is("Identity")) {
         return Some(vec![(output.clone(), input.clone())]);
@@ -71,7 +71,7 @@ pub fn find(
         used.iter().map(|&name| Some((name.into(), earlier(name)?.clone()))).collect();
     by_facts.filter(|_| !used.is_empty()).or_else(|| {
         let is_known = !schema::versions(canonical_domain(&node.domain), &node.op_type).is_empty();
-        let is_pure = is_plain
+        let is_pure = is_ordinary
             && is_known
             && !Properties::IS_RANDOM.hold_for(node)
             && node.subgraphs().next().is_none();
@@ -102,7 +102,7 @@ fn has_same_attributes(a: &Node, b: &Node) -> bool {
 /// Pairs each duplicate initializer with the earlier one that it equals. Only two are in memory at a time.
 ///
 /// Large weights that have been `compared` in an earlier round are not read again.
-#[allow(clippy::mutable_key_type, reason = "an identity is an address")]
+#[allow(clippy::mutable_key_type, reason = "a weight's identity hashes by address, which never changes")]
 pub fn duplicate_initializers(
     rewriter: &GraphRewriter,
     graph: &Graph,

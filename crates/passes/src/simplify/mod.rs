@@ -23,7 +23,7 @@ use crate::wiring::{
 };
 
 /// One round can enable more rewrites in the next, but real models reach a fixed point after two or three.
-const MOST_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 8;
 
 pub fn simplify(source: &Model) -> Result<Model> {
     let mut model = source.clone();
@@ -32,7 +32,7 @@ pub fn simplify(source: &Model) -> Result<Model> {
     }
     uniquify_value_names(&mut model.graph);
     let mut pass = Simplify::default();
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         if !round(&mut model, &mut pass)? {
             break;
         }
@@ -92,7 +92,7 @@ fn drop_zero_states(to: &mut GraphRewriter, node: &mut Node) -> bool {
     let found = Match { to, node };
     let is_zero = |&input: &usize| node.input(input).is_some_and(|state| found.is_all(state, 0.0));
     let zeros: Vec<usize> =
-        (5..7).filter(|input| Properties::RECURS.hold_for(node) && is_zero(input)).collect();
+        (5..7).filter(|input| Properties::IS_RECURRENT.hold_for(node) && is_zero(input)).collect();
     zeros.iter().for_each(|&input| node.inputs[input].clear());
     while !zeros.is_empty() && node.inputs.pop_if(|name| name.is_empty()).is_some() {}
     !zeros.is_empty()
@@ -132,23 +132,24 @@ impl Simplify {
 
     /// Simplifies one node, and pushes its replacement, if any.
     fn settle(&mut self, rewriter: &mut GraphRewriter, mut node: Node) -> Result<()> {
-        let is_plain = !node.has_references() && rewriter.env.definitions.callee(&node).is_none();
+        // An ordinary node is no function call, and has no attribute references.
+        let is_ordinary = !node.has_references() && rewriter.env.definitions.callee(&node).is_none();
         let can_stand_in = |(name, value): &(String, String)| {
             !rewriter.is_output(name) || rewriter.check_copyable(value).is_ok()
         };
         if let Some(values) =
-            cse::find(&self.scopes, rewriter, &node, is_plain).filter(|all| all.iter().all(can_stand_in))
+            cse::find(&self.scopes, rewriter, &node, is_ordinary).filter(|all| all.iter().all(can_stand_in))
         {
             values.into_iter().for_each(|(name, value)| self.alias(rewriter, &name, value));
             return Ok(());
         }
-        let Some(earlier) = self.scopes.last().filter(|_| is_plain) else {
+        let Some(earlier) = self.scopes.last().filter(|_| is_ordinary) else {
             rewriter.push(node);
             return Ok(());
         };
         let first = rewriter.nodes().len();
         self.has_changed |= drop_zero_states(rewriter, &mut node);
-        if constant_folding::store(rewriter, &node) {
+        if constant_folding::try_fold(rewriter, &node) {
             self.has_changed = true;
             return Ok(());
         }

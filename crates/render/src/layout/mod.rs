@@ -13,9 +13,9 @@ mod tests;
 pub use layers::layers;
 
 /// The gap between layers, where edges bend. It grows with the horizontal distance that an edge covers there.
-const LEAST_GAP: f64 = 20.0;
+const MIN_GAP: f64 = 20.0;
 const GAP_PER_SHIFT: f64 = 0.08;
-const MOST_GAP: f64 = 120.0;
+const MAX_GAP: f64 = 120.0;
 
 /// The size of a box, measured from the middle of its top, where its edges attach.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,7 +74,7 @@ pub fn arrange(boxes: &[Extent], layers: &[usize], edges: &[Edge]) -> Layout {
         let steps = row.iter().flat_map(|&slot| slots.below[slot].iter().map(move |step| (slot, step.slot)));
         let shift = greatest(steps.map(|(from, to)| (xs[from] - xs[to]).abs()));
         bands.push((top, bottom));
-        top = bottom + (LEAST_GAP + GAP_PER_SHIFT * shift).min(MOST_GAP).round();
+        top = bottom + (MIN_GAP + GAP_PER_SHIFT * shift).min(MAX_GAP).round();
     }
     Layout {
         width: greatest(xs.iter().zip(&slots.extents).map(|(x, extent)| x + extent.right)),

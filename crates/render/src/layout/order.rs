@@ -62,10 +62,10 @@ fn follow(row: &mut [usize], neighbours: &[Vec<Step>], places: &mut [usize]) {
 /// The transpose heuristic: swaps adjacent slots wherever that removes a crossing.
 fn swap_neighbours(row: &mut [usize], slots: &Slots, places: &mut [usize]) {
     /// Two slots with more pairs of edges than this are left to the barycentre sweeps.
-    const MOST_PAIRS: usize = 64;
+    const MAX_PAIRS: usize = 64;
     for right in (1..row.len()).chain((1..row.len()).rev()) {
         let sides = [&slots.above, &slots.below].map(|side| (&side[row[right - 1]], &side[row[right]]));
-        let pairs = sides.into_iter().filter(|(ours, theirs)| ours.len() * theirs.len() <= MOST_PAIRS);
+        let pairs = sides.into_iter().filter(|(ours, theirs)| ours.len() * theirs.len() <= MAX_PAIRS);
         let pairs = pairs
             .flat_map(|(ours, theirs)| ours.iter().flat_map(move |a| theirs.iter().map(move |b| (a, b))));
         if pairs.map(|(a, b)| places[a.slot].cmp(&places[b.slot]) as i32).sum::<i32>() > 0 {

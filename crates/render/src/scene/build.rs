@@ -176,7 +176,7 @@ fn drawn<'a>(uses: &[Use<'a>], layers: &[usize], cards: &[Card]) -> Vec<bool> {
     /// Edge lengths are measured in layers.
     const NEAR: usize = 8;
     const LONGEST: usize = 96;
-    const MOST_LONG_LINES_OF_A_VALUE: usize = 2;
+    const MAX_LONG_LINES_OF_A_VALUE: usize = 2;
     /// The budget for the mean edge length in a huge graph, which keeps the layout's work linear.
     const MEAN_LENGTH: usize = 4;
 
@@ -189,7 +189,7 @@ fn drawn<'a>(uses: &[Use<'a>], layers: &[usize], cards: &[Card]) -> Vec<bool> {
     let budget = MEAN_LENGTH * uses.len().max(10_000);
     let longest = (1..=LONGEST).rfind(|&limit| total_within(limit) <= budget).unwrap_or(1);
     let limit = |each| match long_lines.get(&bundle(each)) {
-        Some(&count) if count > MOST_LONG_LINES_OF_A_VALUE => NEAR.min(longest),
+        Some(&count) if count > MAX_LONG_LINES_OF_A_VALUE => NEAR.min(longest),
         _ => longest,
     };
     uses.iter().map(|each| (1..=limit(each)).contains(&length(each))).collect()

@@ -9,8 +9,8 @@ use crate::words::{self, name};
 
 /// The most characters in a title or caption, and roughly in a row. The details hold the full text.
 const WIDEST: usize = 48;
-const MOST_ROWS: usize = 10;
-const MOST_CAPTIONS: usize = 4;
+const MAX_ROWS: usize = 10;
+const MAX_CAPTIONS: usize = 4;
 
 impl Card {
     /// The card of an input, an output or a captured value, as `role` says.
@@ -35,8 +35,8 @@ impl Card {
         if card.captions.iter().all_equal() {
             card.captions.truncate(1);
         }
-        if card.captions.len() > MOST_CAPTIONS {
-            card.captions.splice(MOST_CAPTIONS - 1.., ["…".to_owned()]);
+        if card.captions.len() > MAX_CAPTIONS {
+            card.captions.splice(MAX_CAPTIONS - 1.., ["…".to_owned()]);
         }
         card.captions.retain(|caption| !caption.is_empty());
         card
@@ -60,9 +60,9 @@ impl Card {
     }
 
     pub(super) fn drop_excess_rows(&mut self) {
-        if self.rows.len() > MOST_ROWS {
-            let rest = Row::new("", &format!("and {} more", self.rows.len() - MOST_ROWS + 1));
-            self.rows.splice(MOST_ROWS - 1.., [rest]);
+        if self.rows.len() > MAX_ROWS {
+            let rest = Row::new("", &format!("and {} more", self.rows.len() - MAX_ROWS + 1));
+            self.rows.splice(MAX_ROWS - 1.., [rest]);
         }
     }
 }

@@ -42,8 +42,8 @@ impl Op for Evaluate {
         cx.set(0, output)
     }
 
-    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Computed(self.sizes.clone()))
+    fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Computed(self.sizes.clone()))
     }
 }
 

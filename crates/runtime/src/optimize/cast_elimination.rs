@@ -16,7 +16,7 @@ use super::{Sensitive, rewrite_all};
 use crate::prelude::*;
 
 /// A constant with more elements is not worth twice its memory.
-const LARGEST_WIDENED: usize = 1 << 16;
+const MAX_WIDENED: usize = 1 << 16;
 
 pub fn run(program: &mut Program) -> Result<()> {
     let rounded = needed_narrow(program);
@@ -46,7 +46,7 @@ pub fn run(program: &mut Program) -> Result<()> {
 fn needed_narrow(program: &Program) -> HashSet<ValueId> {
     let mut needed: HashSet<ValueId> = program.outputs().iter().copied().collect();
     let is_costly = |value: ValueId| {
-        let is_small = program.fact(value).weight().is_some_and(|weight| weight.len() <= LARGEST_WIDENED);
+        let is_small = program.fact(value).weight().is_some_and(|weight| weight.len() <= MAX_WIDENED);
         program.dtype(value).is_half() && program.producer(value).is_none() && !is_small
     };
     // `sources` holds the ancestors of each rounded value that is used again. An ancestor with a second user may be

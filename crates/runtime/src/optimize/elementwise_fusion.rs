@@ -12,7 +12,7 @@ use crate::fused::Pointwise;
 use crate::prelude::*;
 
 /// Longer formulas would gain little, and their working blocks would outgrow the cache.
-const MOST_STEPS: usize = 32;
+const MAX_STEPS: usize = 32;
 
 pub fn run(program: &mut Program) -> Result<()> {
     let nodes = program.schedule().into_iter().filter_map(|id| program.node(id));
@@ -30,7 +30,7 @@ pub fn run(program: &mut Program) -> Result<()> {
             super::replace(program, root, fused);
         }
     }
-    program.sweep();
+    program.eliminate_dead_code();
     Ok(())
 }
 
@@ -86,7 +86,7 @@ fn gather(
     let (mut members, mut inner_uses) = (Vec::new(), HashMap::from([(root, program.uses(root))]));
     // Visit the latest value first, so that all its users have been decided before it.
     let mut pending = BinaryHeap::from([(order.get(&root)?, root)]);
-    while let Some((_, value)) = pending.pop().filter(|_| members.len() < MOST_STEPS) {
+    while let Some((_, value)) = pending.pop().filter(|_| members.len() < MAX_STEPS) {
         let Some((step, inputs)) =
             step_of(program, value).filter(|_| inner_uses[&value] == program.uses(value))
         else {

@@ -99,16 +99,16 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
 
 /// Whether a transpose by `permutation` follows within a few ops, all of which a transpose can pass through.
 fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bool {
-    const MOST_VISITS: usize = 24;
+    const MAX_VISITS: usize = 24;
     let mut pending = VecDeque::from([start]);
-    for _ in 0..MOST_VISITS {
+    for _ in 0..MAX_VISITS {
         let Some(node) = pending.pop_front() else { break };
         if is_transpose_by(node, permutation) {
             return true;
         } else if matches!(program.ask(node, |op, cx| op.propagate_layout(cx, permutation)), Ok(Some(_))) {
             let outputs =
                 node.outputs.iter().filter(|&&output| program.fact(output).rank() == Some(permutation.len()));
-            pending.extend(outputs.flat_map(|&output| program.sample_users(output)).take(MOST_VISITS));
+            pending.extend(outputs.flat_map(|&output| program.sample_users(output)).take(MAX_VISITS));
         }
     }
     false

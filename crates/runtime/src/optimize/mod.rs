@@ -1,6 +1,6 @@
 //! The optimiser: named passes that make a program faster and keep its results, up to rounding.
 //!
-//! Constant folding and CSE are no passes: `Program::add` does both for every node that a pass creates.
+//! Constant folding and CSE are not separate passes: `Program::add` does both for every node that a pass creates.
 
 mod activation_fusion;
 mod attention_fusion;
@@ -24,12 +24,11 @@ pub use weight_packing::Packer;
 
 use crate::prelude::*;
 
-/// At `info` it gets a line for each pass. At `debug` it also gets each rewrite, and why a fusion was declined.
+/// The optimiser's log target: `info` logs each pass, and `debug` each rewrite and each declined fusion.
 const LOG_TARGET: &str = "sardonyx::optimize";
 
 /// The passes that run once as a model is loaded, while the weights are still unpacked.
 pub fn prepack(program: &mut Program, packer: &mut Packer) -> Result<()> {
-    // A layer between DequantizeLinear and QuantizeLinear nodes becomes an integer one.
     pass("qdq_fusion", program, |program| {
         rewrite_inexactly(program, sardonyx_ops::quant::qlinear::fuse_qdq)
     })?;
@@ -109,7 +108,7 @@ fn rewrite_all(
             replace(program, old, new);
         }
     }
-    program.sweep();
+    program.eliminate_dead_code();
     Ok(())
 }
 

@@ -34,7 +34,7 @@ pub fn run(program: &mut Program) -> Result<()> {
     replacements.iter().for_each(|&(_, new)| program.add_output(new));
     replacements.into_iter().for_each(|(old, new)| super::replace(program, old, new));
     program.truncate_outputs(held);
-    program.sweep();
+    program.eliminate_dead_code();
     Ok(())
 }
 

@@ -28,7 +28,7 @@ pub struct Packer {
 impl Packer {
     /// Packs several weights at a time. One thread reads, packs and frees each.
     pub fn pack(&mut self, program: &mut Program) -> Result<()> {
-        program.sweep();
+        program.eliminate_dead_code();
         let size = |input: ValueId| program.fact(input).weight().map(Weight::len);
         let key_of = |input: ValueId| {
             let fact = program.fact(input);
@@ -72,7 +72,7 @@ impl Packer {
                 .map_err(|error| node.origin.locate(error))?;
             node.outputs.iter().zip(outputs).for_each(|(&old, new)| super::replace(program, old, new));
         }
-        program.sweep();
+        program.eliminate_dead_code();
         Ok(())
     }
 
@@ -92,7 +92,7 @@ impl Packer {
     }
 }
 
-/// An empty matrix has nothing to pack, and can claim any number of rows or columns.
+/// Skips empty matrices, whose other dimension may be arbitrarily large.
 fn is_worth_packing(program: &Program, inputs: &Inputs) -> bool {
     let weights = || inputs.present().filter_map(|input| program.fact(input).weight());
     weights().next().is_some() && weights().all(|weight| !weight.is_empty() || weight.shape().len() < 2)

@@ -4,7 +4,7 @@ use sardonyx_tensor::{DType, Result, Tensor, bail};
 use super::{Builder, Operand, Subgraph, Var};
 
 /// More outputs than this are surely a mistake.
-const MOST_OUTPUTS: usize = 1 << 20;
+const MAX_OUTPUTS: usize = 1 << 20;
 
 /// A node that has not been added yet. It comes from [`Builder::op`].
 #[derive(Clone, Debug)]
@@ -99,7 +99,7 @@ impl NodeBuilder {
 
     /// Adds the node, with so many outputs.
     pub fn add_with_outputs(mut self, count: usize) -> Result<Vec<Var>> {
-        if !(1..=MOST_OUTPUTS).contains(&count) {
+        if !(1..=MAX_OUTPUTS).contains(&count) {
             bail!(Input, "a node cannot have {count} outputs");
         }
         self.node.outputs = vec![String::new(); count];

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sardonyx_ir::{Fact, Infer, Inputs, Op, Program, Run, Shared, Values};
 use sardonyx_tensor::{DType, Result, Tensor, Value, ensure, err};
 
-use super::promise::{Labels, Promise};
+use super::declared_output::{DeclaredOutput, InputDims};
 use super::{CustomOperator, Operands};
 
 /// The op for the operator that `build` makes.
@@ -38,13 +38,13 @@ impl Op for Uninferred {
     }
 
     fn inline(&self, to: &mut Program, inputs: &Inputs) -> Result<Option<Values>> {
-        let mut labels = Labels::default();
+        let mut dims = InputDims::default();
         let facts = inputs.0.iter().enumerate().map(|(input, value)| Some((input, to.fact((*value)?))));
-        let types = facts.map(|given| given.map(|(input, fact)| labels.type_of(input, fact))).collect();
+        let types = facts.map(|given| given.map(|(input, fact)| dims.type_of(input, fact))).collect();
         let promised = guarded(|| self.0.infer(&types))?;
-        let promises = promised.into_iter().map(|ty| labels.promise(ty)).collect::<Result<_>>()?;
+        let declared_outputs = promised.into_iter().map(|ty| dims.declare(ty)).collect::<Result<_>>()?;
         let mut outputs =
-            to.add_node(Arc::new(Custom { operator: self.0.clone(), promises }), inputs.clone())?;
+            to.add_node(Arc::new(Custom { operator: self.0.clone(), declared_outputs }), inputs.clone())?;
         to.add_node(Arc::new(Keep), Inputs::from_iter(outputs.pop()))?;
         Ok(Some(outputs))
     }
@@ -57,15 +57,15 @@ impl Op for Uninferred {
 #[derive(Debug, PartialEq)]
 struct Custom {
     operator: Shared<dyn CustomOperator>,
-    promises: Vec<Promise>,
+    declared_outputs: Vec<DeclaredOutput>,
 }
 
 impl Op for Custom {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        for (output, promise) in self.promises.iter().enumerate() {
-            cx.set_fact(output, promise.fact(|input, axis| cx.shape(input).ok()?.get(axis).cloned()));
+        for (output, declared) in self.declared_outputs.iter().enumerate() {
+            cx.set_fact(output, declared.fact(|input, axis| cx.shape(input).ok()?.get(axis).cloned()));
         }
-        cx.set_fact(self.promises.len(), Fact::tensor(DType::Bool, Some(Default::default())));
+        cx.set_fact(self.declared_outputs.len(), Fact::tensor(DType::Bool, Some(Default::default())));
         Ok(())
     }
 
@@ -73,17 +73,17 @@ impl Op for Custom {
         let inputs: Operands<Value> =
             (0..cx.input_count()).map(|input| cx.value(input).ok().cloned()).collect();
         let outputs = guarded(|| self.operator.run(&inputs))?;
-        let (given, promised) = (outputs.len(), self.promises.len());
+        let (given, promised) = (outputs.len(), self.declared_outputs.len());
         ensure!(given == promised, "its kernel gave {given} outputs, but its shape rule promised {promised}");
-        for (output, (value, promise)) in outputs.into_iter().zip(&self.promises).enumerate() {
-            promise.check(&value, &inputs).map_err(|error| error.at(format_args!("output {output}")))?;
+        for (output, (value, declared)) in outputs.into_iter().zip(&self.declared_outputs).enumerate() {
+            declared.check(&value, &inputs).map_err(|error| error.at(format_args!("output {output}")))?;
             cx.set(output, value)?;
         }
         cx.set(promised, Tensor::scalar(true))
     }
 
     fn output_count(&self) -> usize {
-        self.promises.len() + 1
+        self.declared_outputs.len() + 1
     }
 
     fn is_pure(&self) -> bool {

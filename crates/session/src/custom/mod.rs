@@ -1,7 +1,7 @@
 //! Operators that a user supplies.
 
+mod declared_output;
 pub(crate) mod kernel;
-mod promise;
 
 use sardonyx_tensor::{Result, Value, err};
 

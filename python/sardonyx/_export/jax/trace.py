@@ -28,7 +28,7 @@ from . import rules  # noqa: F401
 from .axes import evaluate, missing_bound
 from .lower import Lowering, Unavailable, available, is_key
 
-_MOST_BOUNDS = 12
+_MAX_BOUNDS = 12
 _RESERVED = {*keyword.kwlist, "floordiv"}
 
 
@@ -114,7 +114,7 @@ def _from_function(
             jaxpr, outputs = jax.make_jaxpr(flat, return_shape=True)(*types)
         except Exception as error:
             bound = missing_bound(error, {own[name]: size for name, size in sizes.items()})
-            if bound is None or bound in bounds or len(bounds) == _MOST_BOUNDS:
+            if bound is None or bound in bounds or len(bounds) == _MAX_BOUNDS:
                 raise located(_explained(error, list(symbols.values())), raised_at(error)) from error
             bounds.append(bound)
         else:

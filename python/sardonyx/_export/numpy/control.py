@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..._model import Model
-from ..._trees import Layout, flatten
+from ..._trees import TreeDef, flatten
 from .. import inline, ops
 from ..graph import Tensor, refusal
 from .arguments import tensor
@@ -19,11 +19,11 @@ def returned(value: Any) -> Result:
     return [tensor(leaf) for leaf in leaves], layout
 
 
-def _given(layout: Layout, tensors: Sequence[Tensor]) -> Any:
+def _given(layout: TreeDef, tensors: Sequence[Tensor]) -> Any:
     return layout.filled(map(result, tensors))
 
 
-def _check_layouts(what: str, first: Layout, second: Layout) -> None:
+def _check_layouts(what: str, first: TreeDef, second: TreeDef) -> None:
     if first != second:
         raise refusal(f"{what} are {first} and {second}", "make them alike")
 
@@ -33,7 +33,7 @@ class Tracer:
         self, condition: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], operands: Any
     ) -> Any:
         tensors, layout = returned(operands)
-        layouts: list[Layout] = []
+        layouts: list[TreeDef] = []
 
         def branch(function: Callable[..., Any]) -> Sequence[Tensor]:
             outputs, found = explore(lambda: returned(function(*_given(layout, tensors))))
@@ -48,7 +48,7 @@ class Tracer:
         start, layout = returned(state)
 
         def goes_on(*tensors: Tensor) -> Tensor:
-            return explore(lambda: ([tensor(test(_given(layout, tensors)), bool)], Layout()))[0][0]
+            return explore(lambda: ([tensor(test(_given(layout, tensors)), bool)], TreeDef()))[0][0]
 
         def turn(*tensors: Tensor) -> Sequence[Tensor]:
             outputs, found = explore(lambda: returned(step(_given(layout, tensors))))
@@ -63,7 +63,7 @@ class Tracer:
         (start, layout), (arrays, rows_layout) = returned(state), returned(sequences)
         if not arrays or not all(each.ndim for each in arrays):
             raise ValueError("scan needs sequences, each with at least one axis")
-        layouts: list[Layout] = []
+        layouts: list[TreeDef] = []
 
         def turn(carried: list[Tensor], rows: list[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
             outputs, found = explore(

@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from ..._trees import Layout
+from ..._trees import TreeDef
 from ...errors import Error
 from .. import ops
 from ..graph import Body, Refusal, Scope, Tensor, inside, recording, refusal, shared
 
-MOST_PATHS = 64
+MAX_PATHS = 64
 # Protobuf parsers stop at 100 levels of messages, and each branch takes three.
-MOST_NESTED = 24
+MAX_NESTED = 24
 # The limit on data-dependent conditions along one path, including checks that raise.
-MOST_DECISIONS = 128
+MAX_DECISIONS = 128
 _HINT = "choose with np.where or sardonyx.cond, and repeat with sardonyx.while_loop"
 
-Result = tuple[Sequence[Tensor], Layout]
+Result = tuple[Sequence[Tensor], TreeDef]
 
 
 @dataclass(eq=False)
@@ -47,8 +47,8 @@ class Run:
     def decide(self, condition: Tensor, usual: bool | None) -> bool:
         if (condition := shared(condition)) in self.decided:
             return self.decided[condition]
-        if len(self.decided) == MOST_DECISIONS:
-            raise refusal(f"more than {MOST_DECISIONS} tests of the data follow each other", _HINT)
+        if len(self.decided) == MAX_DECISIONS:
+            raise refusal(f"more than {MAX_DECISIONS} tests of the data follow each other", _HINT)
         path = self.path
         if path.condition is None:
             path.condition, path.unusual = condition, None if usual is None else not usual
@@ -83,8 +83,8 @@ def explore(function: Callable[[], Result]) -> Result:
             raise swallowed
         if run.path.forks:
             raise refusal("the function takes another course each time it is called", "keep no state in it")
-        if results > MOST_PATHS:
-            raise refusal(f"the function has more than {MOST_PATHS} paths that depend on the data", _HINT)
+        if results > MAX_PATHS:
+            raise refusal(f"the function has more than {MAX_PATHS} paths that depend on the data", _HINT)
         run.path.end = end
     if isinstance(result := _joined(start, 0), Exception):
         raise result
@@ -112,8 +112,8 @@ def _joined(path: Path, depth: int) -> Result | Exception:
         assert path.end is not None
         return path.end
     is_check = any(isinstance(fork.end, Exception) for fork in path.forks.values())
-    if depth > MOST_NESTED:
-        raise refusal(f"tests of the data are nested more than {MOST_NESTED} deep", _HINT)
+    if depth > MAX_NESTED:
+        raise refusal(f"tests of the data are nested more than {MAX_NESTED} deep", _HINT)
     ends = {truth: _joined(fork, depth + (not is_check)) for truth, fork in path.forks.items()}
     yes, no = ends[True], ends[False]
     with inside(path.scope):

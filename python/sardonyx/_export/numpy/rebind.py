@@ -151,7 +151,7 @@ class Rebinder:
                     {"signature": value.signature, "excluded": value.excluded},
                 )
             case np.random.Generator() | np.random.RandomState():
-                return _Noise()
+                return _ForbiddenGenerator()
             case _ if _is_plain_container(value):
                 return self._container(value)
         if module == "math":
@@ -280,7 +280,7 @@ class Rebinder:
             raise refusal(_NOISE, _NOISE_HINT)
 
 
-class _Noise:
+class _ForbiddenGenerator:
     """Replaces a random generator that was made outside the function, and refuses any use of it."""
 
     def __getattr__(self, name: str) -> Any:

@@ -19,7 +19,9 @@ from .arithmetic import (
 )
 from .bits import reinterpret
 from .complex import conjugate, imag, make_complex, real
+from .complex_parts import all_parts, by_parts, parts
 from .control import checked, cond, join, scan, while_loop
+from .eigen import descending, eigenvalues, eigenvectors, singular, singular_vectors
 from .elementwise import (
     apply,
     arange,
@@ -91,7 +93,6 @@ from .indexing import (
 from .linalg import cholesky, lu, qr, solve_factored, solve_triangular
 from .measure import as_size, known, scalar, vector
 from .order import argsort, searchsorted, sort, top_k
-from .parts import all_parts, by_parts, parts
 from .products import contract, matmul, tensordot
 from .reduce import (
     accumulate,
@@ -145,7 +146,6 @@ from .special import (
     scaled_bessel,
     zeta,
 )
-from .spectra import descending, eigenvalues, eigenvectors, singular, singular_vectors
 
 # fmt: off
 __all__ = [

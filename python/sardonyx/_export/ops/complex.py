@@ -2,9 +2,9 @@
 
 from ..graph import Tensor, refusal
 from . import functions
+from .complex_parts import joined, parts
 from .elementwise import apply as apply_real
 from .elementwise import equal, is_all, where
-from .parts import joined, parts
 from .shapes import broadcast, full
 
 

@@ -19,8 +19,8 @@ from ..graph import (
     shared,
 )
 from ..sizes import Size, common, sources
+from .complex_parts import all_parts, by_parts, rejoined
 from .elementwise import cast
-from .parts import all_parts, by_parts, rejoined
 from .shapes import number, reshape, unsqueeze
 
 Tensors = Sequence[Tensor]

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from ..graph import Operand, Tensor, constant, node, refusal
 from ..sizes import Size, fixed, larger, product
+from .complex_parts import joined, parts
 from .measure import scalar
-from .parts import joined, parts
 from .shapes import broadcast_shapes, broadcast_to, full, inverse, number, transpose, unexpanded, unsqueeze
 
 _TESTS = {"Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual"}

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..graph import Tensor, constant, node
 from ..sizes import Size, fixed, larger, smaller
+from .complex_parts import by_parts, joined, parts
 from .elementwise import arange, cast, equal, isnan, maximum, minimum, where
 from .measure import scalar
-from .parts import by_parts, joined, parts
 from .shapes import (
     along,
     broadcast,

@@ -7,9 +7,9 @@ import numpy as np
 from ..graph import Tensor, node
 from ..sizes import Size, common, product
 from .complex import make_complex
+from .complex_parts import parts
 from .elementwise import cast, is_all
 from .indexing import diagonal
-from .parts import parts
 from .reduce import reduce_sum
 from .shapes import broadcast_shapes, broadcast_to, full, reshape, transpose, unsqueeze
 

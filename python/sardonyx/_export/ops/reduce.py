@@ -6,11 +6,11 @@ import numpy as np
 
 from ..graph import Tensor, constant, integers, node
 from ..sizes import is_at_most, product
+from .complex_parts import by_parts
 from .control import scan
 from .elementwise import apply, as_number, cast, isnan, where
 from .indexing import pick
 from .measure import scalar
-from .parts import by_parts
 from .shapes import as_rows, broadcast_to, full, inverse, moveaxis, reshape, transpose, without
 from .slices import concat, slice_axis
 

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from ..graph import Tensor, constant, derived, integers, node, recording
 from ..sizes import Size, fixed, is_at_most, product
+from .complex_parts import by_parts
 from .measure import vector
-from .parts import by_parts
 
 RESHAPING = ("Reshape", "Squeeze", "Unsqueeze")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..graph import Tensor, constant, integers, node, nodes
 from ..sizes import Size, ceiling, common, is_at_most, larger, smaller, total
+from .complex_parts import by_parts, joined, parts
 from .measure import vector
-from .parts import by_parts, joined, parts
 from .shapes import broadcast, broadcast_to, full, inverse, number, replaced, reshape, transpose, unsqueeze
 
 _END = np.iinfo(np.int64).max

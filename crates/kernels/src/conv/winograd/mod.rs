@@ -28,7 +28,7 @@ const TILE: usize = 4;
 const POINTS: usize = 6;
 
 /// The most transformed weights that stay in cache from one block of tiles to the next.
-const MOST_SHARED: usize = 320 << 10;
+const MAX_SHARED: usize = 320 << 10;
 
 /// The most tiles in a block: few if blocks share transformed weights, or else enough to amortise the transform.
 const SMALL_BLOCK: usize = 4 * MR;
@@ -87,7 +87,7 @@ impl<'a> Winograd<'a> {
         let window_axes: [WindowAxis; 2] = window_axes.try_into().ok()?;
         let (isa, pixels) = (weights.isa, batch * window_axes[0].output * window_axes[1].output);
         let tiles = batch * window_axes[0].output.div_ceil(TILE) * window_axes[1].output.div_ceil(TILE);
-        let shares_weights = 4 * weights.depth * weights.columns <= MOST_SHARED && tiles > LARGE_BLOCK;
+        let shares_weights = 4 * weights.depth * weights.columns <= MAX_SHARED && tiles > LARGE_BLOCK;
         let blocks = tiles.div_ceil(if shares_weights { SMALL_BLOCK } else { LARGE_BLOCK });
         let chunk = (8192 / isa.tile_width()).min(256).min(channels.next_multiple_of(isa.lanes()));
 
@@ -289,9 +289,9 @@ impl<'a> Winograd<'a> {
                         right: weights.as_ptr(),
                         output: sums[point * sum_plane..][..sum_plane].as_mut_ptr(),
                         columns: width,
-                        resumes: chunk > 0,
+                        accumulates: chunk > 0,
                         initial_accumulators: None,
-                        ending: StoreMode::Raw,
+                        store_mode: StoreMode::Raw,
                         epilogue: Epilogue::default(),
                         prefetch_step: len.div_ceil(count.div_ceil(MR)),
                     };

@@ -19,7 +19,7 @@ pub fn multiply(cx: &mut Backward) -> Result<()> {
 }
 
 pub fn divide(cx: &mut Backward) -> Result<()> {
-    let (_, y, g) = cx.input_output_grad()?;
+    let (_, y, g) = cx.input_output_and_grad()?;
     let share = op!(cx, Div(g, cx.input(1)))?;
     cx.set_broadcast_grad(0, |_| Ok(share.clone()))?;
     cx.set_broadcast_grad(1, |cx| op!(cx, Neg(op!(cx, Mul(share, y))?)))
@@ -27,7 +27,7 @@ pub fn divide(cx: &mut Backward) -> Result<()> {
 
 /// The gradients of `x^0` with respect to x and of `0^p` with respect to p are 0, where the formulas give NaN.
 pub fn power(cx: &mut Backward) -> Result<()> {
-    let mut values = cx.input_output_grad().map(|(x, y, g)| [x.into(), y.into(), g])?;
+    let mut values = cx.input_output_and_grad().map(|(x, y, g)| [x.into(), y.into(), g])?;
     if !cx.needs_grad(1) {
         guard_norm(cx, &mut values)?;
     }

@@ -33,11 +33,11 @@ const fn binary(name: &'static str) -> Operator {
 }
 
 const fn arithmetic(name: &'static str) -> Operator {
-    binary(name).that(Properties::WRAPS).simplifications(&[neutral])
+    binary(name).with_properties(Properties::WRAPS_AROUND).simplifications(&[neutral])
 }
 
 const fn comparison(name: &'static str) -> Operator {
-    binary(name).that(Properties::SELECTS)
+    binary(name).with_properties(Properties::SELECTS)
 }
 
 /// A binary arithmetic, comparison or logical operator.

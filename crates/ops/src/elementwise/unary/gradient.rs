@@ -8,7 +8,7 @@ use crate::prelude::*;
 
 pub fn backward(cx: &mut Backward) -> Result<()> {
     let (Function(function), mut values) =
-        (cx.parse()?, cx.input_output_grad().map(|(x, y, g)| [x.into(), y.into(), g])?);
+        (cx.parse()?, cx.input_output_and_grad().map(|(x, y, g)| [x.into(), y.into(), g])?);
     cx.set_grad(0, |cx| {
         if function == UnaryFn::Sqrt {
             guard_norm(cx, &mut values)?;

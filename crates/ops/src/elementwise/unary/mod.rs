@@ -7,7 +7,7 @@ use super::Binary;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    smooth("Abs").that(Properties::WRAPS).simplifications(&[idempotent]),
+    smooth("Abs").with_properties(Properties::WRAPS_AROUND).simplifications(&[idempotent]),
     smooth("Acos"),
     smooth("Acosh"),
     smooth("Asin"),
@@ -18,7 +18,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     smooth("Cos"),
     smooth("Cosh"),
     smooth("Elu"),
-    smooth("Erf").that(Properties::COMPUTES_IN_FLOATS),
+    smooth("Erf").with_properties(Properties::COMPUTES_IN_FLOATS),
     smooth("Exp"),
     smooth("Expm1").adapters(&[down(29, |cx| cx.in_single_precision(versions::expm1))]),
     step("Floor"),
@@ -29,9 +29,9 @@ pub(crate) const OPERATORS: &[Operator] = &[
     smooth("Log"),
     smooth("Log1p").adapters(&[down(29, |cx| cx.in_single_precision(versions::log1p))]),
     smooth("Mish").adapters(&[down(18, versions::mish)]),
-    smooth("Neg").that(Properties::WRAPS).simplifications(&[involution]),
+    smooth("Neg").with_properties(Properties::WRAPS_AROUND).simplifications(&[involution]),
     smooth("Reciprocal"),
-    smooth("Relu").that(Properties::SELECTS).simplifications(&[idempotent]),
+    smooth("Relu").with_properties(Properties::SELECTS).simplifications(&[idempotent]),
     step("Round").adapters(&[down(11, versions::round)]),
     smooth("Sigmoid"),
     step("Sign"),
@@ -48,7 +48,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
 ];
 
 const fn smooth(name: &'static str) -> Operator {
-    operator::<Function>(name).that(Properties::IS_POINTWISE).gradient(gradient::backward)
+    operator::<Function>(name).with_properties(Properties::IS_POINTWISE).gradient(gradient::backward)
 }
 
 const fn step(name: &'static str) -> Operator {

@@ -4,8 +4,10 @@ use super::axes_or_first;
 use crate::indexing::grad_by_tracing;
 use crate::prelude::*;
 
-pub(crate) const OPERATORS: &[Operator] =
-    &[operator::<Pad>("Pad").adapters(versions::ADAPTERS).gradient(backward).that(Properties::SELECTS)];
+pub(crate) const OPERATORS: &[Operator] = &[operator::<Pad>("Pad")
+    .adapters(versions::ADAPTERS)
+    .gradient(backward)
+    .with_properties(Properties::SELECTS)];
 
 /// Inputs: the data, the pads, and optionally the constant value and the axes.
 /// Negative pads remove elements, and do so before any are added.
@@ -192,7 +194,7 @@ fn backward(cx: &mut Backward) -> Result<()> {
         cx.skip_grad(2);
         return cx.set_grad(0, grad_by_tracing);
     }
-    let (x, _, g) = cx.input_output_grad()?;
+    let (x, _, g) = cx.input_output_and_grad()?;
     cx.set_grad(0, |cx| {
         op!(cx, Pad(g, op!(cx, Neg(cx.input(1)))?, "", cx.input(3)))
             .and_then(|inner| cx.reshape_like(&inner, x))

@@ -4,7 +4,7 @@ use crate::indexing::grad_by_tracing;
 use crate::prelude::*;
 
 pub fn input_grad(cx: &mut Backward) -> Result<String> {
-    let ((x, y, g), starts) = (cx.input_output_grad()?, cx.input(1));
+    let ((x, y, g), starts) = (cx.input_output_and_grad()?, cx.input(1));
     let is_dense = cx
         .node
         .input(4)

@@ -13,7 +13,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
         .quirk(versions::open_end)
         .standardization(|node| node.input(4).is_some(), versions::end_at_the_start)
         .mixes(|graph, node, axis, rank| is_listed_axis(graph, node.input(3), axis, rank))
-        .that(Properties::SELECTS),
+        .with_properties(Properties::SELECTS),
 ];
 
 /// A constant index this far from zero is an exporter's way to say "to the end".
@@ -77,8 +77,8 @@ impl Op for Slice {
             && (!cx.has(4) || cx.ints(4).is_ok_and(|steps| steps.iter().all(|&step| step > 0)))
     }
 
-    fn propagate_shape_values(&self, _: &Infer) -> Result<Sizes> {
-        Ok(Sizes::Moved(0..1))
+    fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
+        Ok(ShapeValues::Moved(0..1))
     }
 
     fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {

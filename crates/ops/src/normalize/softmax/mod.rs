@@ -117,7 +117,7 @@ impl Op for SoftmaxRows {
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {
-    let ((_, y, g), axes) = (cx.input_output_grad()?, [cx.parse::<Softmax>()?.axis]);
+    let ((_, y, g), axes) = (cx.input_output_and_grad()?, [cx.parse::<Softmax>()?.axis]);
     cx.set_grad(0, |cx| match cx.node.is("Softmax") {
         true => {
             // PyTorch exports attention as a Softmax whose fully masked rows, which are NaN, are then replaced.

@@ -10,7 +10,7 @@ use crate::window::{ByteConv, ConvNhwc};
 const MAX_K: usize = i32::MAX as usize / (255 * 255);
 
 /// The inputs of a DequantizeLinear from 8 bits to float32, and the Transpose that follows it, if any.
-struct Source {
+struct QuantizedOperand {
     codes: ValueId,
     scales: ValueId,
     zero_points: Option<ValueId>,
@@ -19,7 +19,7 @@ struct Source {
     transpose: Option<Transpose>,
 }
 
-impl Source {
+impl QuantizedOperand {
     fn of(program: &Program, value: ValueId) -> Option<Self> {
         fn made_by<T: Op>(program: &Program, value: ValueId) -> Option<(&T, &Inputs)> {
             program.produced_by(value).or_else(|| program.folded_from(value))
@@ -30,7 +30,7 @@ impl Source {
             transposed.map_or(Some(value), |(_, inputs)| inputs.optional(0))?,
         )?;
         let (codes, scales, rank) = (inputs.optional(0)?, inputs.optional(1)?, program.fact(value).rank()?);
-        let is_usual = matches!(program.dtype(codes), DType::U8 | DType::I8)
+        let is_supported = matches!(program.dtype(codes), DType::U8 | DType::I8)
             && [value, scales].map(|each| program.dtype(each)) == [DType::F32; 2]
             && op.granularity.block_size.is_none();
         let mut axis = (program.fact(scales).count()? != 1)
@@ -41,7 +41,7 @@ impl Source {
             axis = transpose.permutation(rank).ok()?.iter().position(|&source| source == before);
         }
         let transpose = transposed.map(|(transpose, _)| transpose.clone());
-        is_usual.then_some(Self { codes, scales, zero_points: inputs.optional(2), axis, transpose })
+        is_supported.then_some(Self { codes, scales, zero_points: inputs.optional(2), axis, transpose })
     }
 
     /// The quantised data, transposed if need be, and the scales and zero points reshaped to `shape`.
@@ -53,7 +53,7 @@ impl Source {
 }
 
 /// Recomputes `value` with integer accumulation, if it is a MatMul or Conv of dequantised 8-bit inputs.
-/// [`Program::sweep`] must not have run since constant folding, as it drops the weights' folded DequantizeLinear.
+/// Dead-code elimination must not have run since constant folding, as it drops the weights' folded DequantizeLinear.
 pub fn fuse_qdq(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let Some((data, weights, conv)) = find(to, value) else { return Ok(None) };
     let ((data, scale, zero), (weights, scales, zeros)) =
@@ -63,21 +63,23 @@ pub fn fuse_qdq(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
         Some(conv) => to.add(ByteConv(conv), operands)?,
         None => to.add(MatMulInteger, operands)?,
     };
-    let (sums, unit) = (to.cast(sums, DType::F32)?, to.times(scale, scales)?);
-    to.times(sums, unit).map(Some)
+    let (sums, output_scale) = (to.cast(sums, DType::F32)?, to.times(scale, scales)?);
+    to.times(sums, output_scale).map(Some)
 }
 
-fn find(program: &Program, value: ValueId) -> Option<(Source, Source, Option<ConvNhwc>)> {
+fn find(program: &Program, value: ValueId) -> Option<(QuantizedOperand, QuantizedOperand, Option<ConvNhwc>)> {
     let node = program.producer(value)?;
-    let conv = node.op.downcast::<ConvNhwc>().filter(|conv| conv.is_plain());
+    let conv = node.op.downcast::<ConvNhwc>().filter(|conv| conv.is_ungrouped_forward());
     let shape = program.fact(node.inputs.optional(1)?).weight()?.shape();
     let (channel_axis, depth) = match (conv, shape) {
         (Some(_), [_, filter @ ..]) => (0, filter.iter().product()),
         (None, &[depth, _]) if node.op.is::<MatMul>() => (1, depth),
         _ => return None,
     };
-    let (data, weights) =
-        (Source::of(program, node.inputs.optional(0)?)?, Source::of(program, node.inputs.optional(1)?)?);
+    let (data, weights) = (
+        QuantizedOperand::of(program, node.inputs.optional(0)?)?,
+        QuantizedOperand::of(program, node.inputs.optional(1)?)?,
+    );
     let fits = depth <= MAX_K && data.axis.is_none() && weights.axis.is_none_or(|axis| axis == channel_axis);
     fits.then(|| (data, weights, conv.cloned()))
 }

@@ -5,7 +5,7 @@ use crate::elementwise::is_extreme;
 use crate::prelude::*;
 
 pub fn input_grad(cx: &mut Backward) -> Result<String> {
-    let (x, y, g) = cx.input_output_grad()?;
+    let (x, y, g) = cx.input_output_and_grad()?;
     let (axes, Reduce { kind, keep_dims, noop_with_empty_axes: is_noop }) = (cx.input(1), cx.parse()?);
     let lists_axes = !axes.is_empty() && cx.fact(axes).and_then(Fact::count) != Some(0);
     let needs_axes_back = lists_axes && !keep_dims;

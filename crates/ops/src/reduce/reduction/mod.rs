@@ -5,15 +5,15 @@ use crate::prelude::*;
 pub(crate) const OPERATORS: &[Operator] = &[
     reduction("ReduceL1"),
     reduction("ReduceL2"),
-    reduction("ReduceLogSum").that(Properties::COMPUTES_IN_FLOATS),
-    reduction("ReduceLogSumExp").that(Properties::COMPUTES_IN_FLOATS),
-    reduction("ReduceMax").that(Properties::SELECTS),
+    reduction("ReduceLogSum").with_properties(Properties::COMPUTES_IN_FLOATS),
+    reduction("ReduceLogSumExp").with_properties(Properties::COMPUTES_IN_FLOATS),
+    reduction("ReduceMax").with_properties(Properties::SELECTS),
     reduction("ReduceMean"),
-    reduction("ReduceMin").that(Properties::SELECTS),
+    reduction("ReduceMin").with_properties(Properties::SELECTS),
     reduction("ReduceProd"),
     reduction("ReduceSum")
         .adapters(&[FROM_FRONT, up(13, axes_as_input), down(13, axes_as_attribute)])
-        .that(Properties::WRAPS),
+        .with_properties(Properties::WRAPS_AROUND),
     reduction("ReduceSumSquare"),
 ];
 
@@ -22,7 +22,7 @@ const fn reduction(name: &'static str) -> Operator {
     operator::<Reduce>(name)
         .adapters(ADAPTERS)
         .gradient(|cx| cx.set_grad(0, gradient::input_grad))
-        .that(Properties::REDUCES)
+        .with_properties(Properties::REDUCES)
 }
 
 /// The Reduce operators, such as ReduceSum. Inputs: the data, and optionally the axes.
@@ -124,16 +124,22 @@ impl Op for Reduce {
         matches!(self.kind, Sum | Mean | Max | Min | Prod) && axes.iter().all(|&axis| shape[axis] == Dim::ONE)
     }
 
-    fn propagate_shape_values(&self, cx: &Infer) -> Result<Sizes> {
+    fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
         let combine: fn(Dim, Dim) -> Dim = match self.kind {
-            _ if cx.dtype(0)? != DType::I64 || cx.output(0).count() != Some(1) => return Ok(Sizes::Lost),
+            _ if cx.dtype(0)? != DType::I64 || cx.output(0).count() != Some(1) => {
+                return Ok(ShapeValues::Unknown);
+            }
             Reduction::Sum => |a, b| a + b,
             Reduction::Prod => |a, b| a * b,
             Reduction::Max => |a, b| a.max(&b),
             Reduction::Min => |a, b| a.min(&b),
-            _ => return Ok(Sizes::Lost),
+            _ => return Ok(ShapeValues::Unknown),
         };
-        Ok(cx.dims(0)?.into_iter().reduce(combine).map_or(Sizes::Lost, |size| Sizes::Computed(vec![size])))
+        Ok(cx
+            .dims(0)?
+            .into_iter()
+            .reduce(combine)
+            .map_or(ShapeValues::Unknown, |size| ShapeValues::Computed(vec![size])))
     }
 
     fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {

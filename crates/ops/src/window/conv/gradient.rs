@@ -8,7 +8,7 @@ use crate::window::conv_backward::ConvGeometry;
 
 pub fn backward(cx: &mut Backward) -> Result<()> {
     let ((x, y, g), weights, ConvNhwc { window, groups }) =
-        (cx.input_output_grad()?, cx.input(1), cx.parse()?);
+        (cx.input_output_and_grad()?, cx.input(1), cx.parse()?);
     let kernel: Option<Shape> = cx.dims(weights)?.iter().skip(2).map(Dim::size).collect();
     let (kernel, is_transposed) = (kernel.unwrap_or(window.kernel.clone()), window.transposed);
     if kernel.is_empty() {
@@ -17,7 +17,7 @@ pub fn backward(cx: &mut Backward) -> Result<()> {
     let mut geometry =
         ConvGeometry::of(cx, &window, &kernel, groups, if is_transposed { [x, y] } else { [y, x] })?;
     let may_be_empty = is_transposed && !cx.dims(x)?.iter().skip(2).all(|size| size.known() > Some(0));
-    let image = if may_be_empty { geometry.at_least_one(cx, x)? } else { x.into() };
+    let image = if may_be_empty { geometry.pad_empty_axes(cx, x)? } else { x.into() };
     cx.set_grad(0, |cx| {
         let mut gradient = if is_transposed {
             geometry.forward(cx, &g, weights)

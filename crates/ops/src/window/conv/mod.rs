@@ -58,7 +58,7 @@ impl Read for ConvNhwc {
 
 impl ConvNhwc {
     /// Whether the convolution has one group, and is not transposed.
-    pub fn is_plain(&self) -> bool {
+    pub fn is_ungrouped_forward(&self) -> bool {
         self.groups == 1 && !self.window.transposed
     }
 

@@ -22,7 +22,7 @@ pub fn max_pool(cx: &mut Backward) -> Result<String> {
 
 /// A ConvTranspose of each channel with a kernel of ones. Pooling an image of ones reveals each window's divisor.
 pub fn average_pool(cx: &mut Backward) -> Result<String> {
-    let (x, y, g) = cx.input_output_grad()?;
+    let (x, y, g) = cx.input_output_and_grad()?;
     let window = cx.parse::<Pool>()?.0.window;
     let geometry = ConvGeometry::of(cx, &window, &window.kernel, 1, [y, x])?;
     let one = Tensor::scalar(1.0).cast(cx.dtype(x)?)?;

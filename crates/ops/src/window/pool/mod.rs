@@ -12,7 +12,7 @@ pub(crate) const OPERATORS: &[Operator] = &[
     pool(operator::<Pool>("MaxPool"))
         .gradient(|cx| cx.set_grad(0, gradient::max_pool))
         .save_for_backward(gradient::save_indices)
-        .that(Properties::SELECTS),
+        .with_properties(Properties::SELECTS),
 ];
 
 pub(super) const fn pool(operator: Operator) -> Operator {

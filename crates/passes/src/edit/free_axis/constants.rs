@@ -56,7 +56,7 @@ impl FreeAxis {
             let lists_sizes =
                 (node.is("Expand") && index == 1) || (node.is("Resize") && index == 3 && axis < 2);
             // Of a recurrent layer's constants, only the initial states have a batch axis.
-            let is_weight = Properties::RECURS.hold_for(node) && !(5..7).contains(&index);
+            let is_weight = Properties::IS_RECURRENT.hold_for(node) && !(5..7).contains(&index);
             let length = if lists_sizes { shape.first()?.size()? } else { shape.len() };
             let Some(place) = (axis + length).checked_sub(rank) else { continue };
             let now = |rewriter: &mut GraphRewriter| {

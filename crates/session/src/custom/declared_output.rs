@@ -13,13 +13,13 @@ type Place = (usize, usize);
 
 /// The symbolic sizes of a node's inputs, each with the first input and axis that has it.
 #[derive(Default)]
-pub struct Labels(Vec<(ir::Dim, Place)>);
+pub struct InputDims(Vec<(ir::Dim, Place)>);
 
 fn label((input, axis): Place) -> String {
     format!("input{input}_axis{axis}")
 }
 
-impl Labels {
+impl InputDims {
     pub fn type_of(&mut self, input: usize, fact: &Fact) -> Type {
         let Some(shape) = fact.shape.as_ref().filter(|_| fact.container.is_none()) else {
             return Type(fact.to_type());
@@ -41,7 +41,7 @@ impl Labels {
         })
     }
 
-    pub fn promise(&self, Type(ty): Type) -> Result<Promise> {
+    pub fn declare(&self, Type(ty): Type) -> Result<DeclaredOutput> {
         if !is_complete(&ty) {
             bail!(Invalid, "its shape rule gave the type {ty}, which does not say what the elements are");
         }
@@ -49,7 +49,7 @@ impl Labels {
         let places = || self.0.iter().map(|&(_, place)| place);
         let sources =
             axes.iter().map(|axis| places().find(|&place| axis.name() == Some(&label(place)))).collect();
-        Ok(Promise { ty, sources })
+        Ok(DeclaredOutput { ty, sources })
     }
 }
 
@@ -64,13 +64,13 @@ fn is_complete(ty: &ir::Type) -> bool {
 
 /// The type of one output.
 #[derive(Debug, PartialEq)]
-pub struct Promise {
+pub struct DeclaredOutput {
     ty: ir::Type,
     /// For each axis of a tensor, the input axis that has the same size, if any.
     sources: Vec<Option<Place>>,
 }
 
-impl Promise {
+impl DeclaredOutput {
     pub fn fact(&self, size_of: impl Fn(usize, usize) -> Option<ir::Dim>) -> Fact {
         let mut fact = Fact::of_type(&self.ty, false).unwrap_or_else(|| Fact::container(self.ty.clone()));
         for (size, source) in fact.shape.iter_mut().flat_map(Dims::as_mut_slice).zip(&self.sources) {
