@@ -91,13 +91,14 @@ def resnet18_batch8(path: Path) -> Feeds:
     return image_model(timm.create_model("resnet18.a1_in1k", pretrained=True), path, None, (8, 1))
 
 
-def with_fitted_norms(net: Module) -> Module:
+def with_fitted_norms(net: Module, sample: Array | None = None) -> Module:
     """Random weights need batch-norm statistics that keep the activations in range."""
     for layer in net.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
             layer.momentum = 1.0
+            torch.nn.init.ones_(layer.weight)
     with torch.no_grad():
-        net.train()(torch.from_numpy(photos(8)))
+        net.train()(torch.from_numpy(photos(8) if sample is None else sample))
     return net
 
 
@@ -313,13 +314,13 @@ def normalize_rows(path: Path) -> Feeds:
     return [{"X": normal(rows, 64)} for rows in (100_000, 5)]
 
 
-def main(home: str, *names: str) -> None:
+def build(builders: dict[str, Builder], home: str, *names: str) -> None:
     for name in names:
         print(f"building {name}", flush=True)
         folder = Path(home, name)
         folder.mkdir(parents=True, exist_ok=True)
-        write_test_data(folder, BUILDERS[name](folder / "model.onnx"))
+        write_test_data(folder, builders[name](folder / "model.onnx"))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    build(BUILDERS, *sys.argv[1:])

@@ -19,7 +19,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from contestant import ENGINES
-from suite import ALLOWED_ERROR, OTHERS, SUITE, build_missing
+from suite import ALLOWED_ERROR, OTHERS, SUITE, WIDE, build_missing
 
 HERE = Path(__file__).parent
 
@@ -96,7 +96,7 @@ def race(folder: Path, args: argparse.Namespace) -> list[dict[str, float] | None
     ours = results[0] if results[0] and results[0].error <= allowed else None
     ratios = [ours.against(peer) if ours and peer else None for peer in results[1:]]
     for engine, result, ratio in zip(args.engines, results, [None, *ratios], strict=True):
-        row = f"{folder.name:17}{engine:12}"
+        row = f"{folder.name:19}{engine:12}"
         if result:
             row += f"{median(result.slices):11.4f}{result.first_ms:10.1f}{result.mib:7.0f}{result.error:8.0e}"
             row += f"{ratio['speed']:9.2f}x" if ratio else ""
@@ -129,13 +129,14 @@ def main() -> int:
     parser.add_argument("--engines", type=some_of(ENGINES), default=list(ENGINES), help="default: all three")
     parser.add_argument("--models", type=some_of(ALLOWED_ERROR), default=SUITE)
     parser.add_argument("--others", dest="models", action="store_const", const=OTHERS, help="ten other kinds")
+    parser.add_argument("--wide", dest="models", action="store_const", const=WIDE, help="the wide set")
     parser.add_argument("--threads", type=int, default=2, help="default: 2")
     parser.add_argument("--heats", type=int, default=4, help="fresh processes for each engine")
     parser.add_argument("--turns", type=int, default=4, help="slices in each heat")
     args = parser.parse_args()
     build_missing(args.suite, args.models)
 
-    print(f"{'model':17}{'engine':12}{'run, ms':>11}{'first, ms':>10}{'MiB':>7}{'error':>8}{'speed-up':>10}")
+    print(f"{'model':19}{'engine':12}{'run, ms':>11}{'first, ms':>10}{'MiB':>7}{'error':>8}{'speed-up':>10}")
     right = {name: ratios for name in args.models if (ratios := race(args.suite / name, args)) is not None}
     print(f"\n{args.engines[0]} is right on {len(right)} of {len(args.models)} models")
     for place, peer in enumerate(args.engines[1:]):

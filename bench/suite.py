@@ -41,7 +41,21 @@ OTHERS = [
     *["detector", "segmenter", "text_reader", "convnext", "efficientnet", "shufflenet", "densenet"],
     *["smollm2_prompt", "gru", "boosted_trees"],
 ]
-ALLOWED_ERROR |= dict.fromkeys(OTHERS, _USUAL)
+# One model of each common architecture and workload that the suite lacks.
+WIDE = [
+    *["box_detector", "swin_tiny", "mobilevit", "regnet", "ghostnet", "inception", "diffusion_decoder"],
+    *[
+        "style_transfer",
+        "super_resolution",
+        "video_3d",
+        "wav2vec2",
+        "t5_encoder",
+        "deberta",
+        "minilm_batch16",
+    ],
+    *["minilm_one_query", "minilm_half", "recommender", "nearest_neighbours"],
+]
+ALLOWED_ERROR |= dict.fromkeys(OTHERS + WIDE, _USUAL) | {"minilm_half": 1e-2}
 
 
 def is_built(folder: Path) -> bool:
@@ -51,9 +65,10 @@ def is_built(folder: Path) -> bool:
 
 def build_missing(suite: Path, names: list[str]) -> None:
     """In a process of its own, which takes PyTorch's memory and threads with it."""
-    if missing := [name for name in names if not is_built(suite / name)]:
-        script = Path(__file__).with_name("models.py")
-        subprocess.run([sys.executable, script, suite, *missing], stdout=sys.stderr, check=True)
+    for script, own in [("models.py", SUITE + OTHERS), ("wide_models.py", WIDE)]:
+        if missing := [name for name in names if name in own and not is_built(suite / name)]:
+            command = [sys.executable, Path(__file__).with_name(script), suite, *missing]
+            subprocess.run(command, stdout=sys.stderr, check=True)
 
 
 def write_test_data(folder: Path, feeds: list[Feed]) -> None:
