@@ -91,5 +91,5 @@ def test_a_shuffle_of_channels_stays_channels_last(kernels, order, is_shuffle):
         a = Conv(x, w)  b = Reshape(a, split)  c = Transpose <perm = {order}> (b)  d = Reshape(c, whole)
         y = Conv(d, w) }}"""
     model = parse(graph, w=normal(6, 6, 1, 1))
-    assert (kernels(model) == ["Transpose", "Conv", "Gather", "Conv", "Transpose"]) == is_shuffle
+    assert (kernels(model) == ["Conv", "Gather", "Conv"]) == is_shuffle
     assert_runs_alike(model, normal(1, 6, 4, 5))

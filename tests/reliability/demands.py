@@ -160,9 +160,9 @@ SLOW = {
         ),
         1000,
     ),
-    "MaxPool": (
+    "MaxPool's indices": (
         greedy(
-            f"{SQUARE}  i = Unsqueeze(x, axes)  y = MaxPool <kernel_shape = [300, 300]> (i)",
+            f"{SQUARE}  i = Unsqueeze(x, axes)  m, y = MaxPool <kernel_shape = [300, 300]> (i)",
             axes=np.int64([0, 1]),
         ),
         2000,

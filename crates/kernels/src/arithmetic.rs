@@ -4,17 +4,43 @@ use sardonyx_tensor::Number;
 
 /// Integers wrap, and divide toward zero.
 pub trait Arithmetic: Number {
+    const ZERO: Self;
+    const ONE: Self;
+    /// The ends of the type's range, which for a float are infinite.
+    const LOWEST: Self;
+    const HIGHEST: Self;
+
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     /// An integer divisor must not be zero.
     fn over(self, other: Self) -> Self;
     fn power(self, exponent: Self) -> Self;
+    fn magnitude(self) -> Self;
+    fn is_nan(self) -> bool;
+
+    /// The maximum, which like the minimum is NaN if either number is.
+    #[inline(always)]
+    fn greater(self, other: Self) -> Self {
+        if (self > other) | self.is_nan() { self } else { other }
+    }
+
+    #[inline(always)]
+    fn lesser(self, other: Self) -> Self {
+        if (self < other) | self.is_nan() { self } else { other }
+    }
 }
 
 macro_rules! floats {
     ($($type:ty),*) => {$(
         impl Arithmetic for $type {
+            const ZERO: Self = 0.0;
+            const ONE: Self = 1.0;
+            const LOWEST: Self = Self::NEG_INFINITY;
+            const HIGHEST: Self = Self::INFINITY;
+
+            #[inline] fn is_nan(self) -> bool { self.is_nan() }
+            #[inline] fn magnitude(self) -> Self { self.abs() }
             #[inline] fn plus(self, other: Self) -> Self { self + other }
             #[inline] fn minus(self, other: Self) -> Self { self - other }
             #[inline] fn times(self, other: Self) -> Self { self * other }
@@ -27,6 +53,13 @@ macro_rules! floats {
 macro_rules! integers {
     ($($type:ty),*) => {$(
         impl Arithmetic for $type {
+            const ZERO: Self = 0;
+            const ONE: Self = 1;
+            const LOWEST: Self = Self::MIN;
+            const HIGHEST: Self = Self::MAX;
+
+            #[inline] fn is_nan(self) -> bool { false }
+            #[inline] fn magnitude(self) -> Self { self.abs_diff(0) as Self }
             #[inline] fn plus(self, other: Self) -> Self { self.wrapping_add(other) }
             #[inline] fn minus(self, other: Self) -> Self { self.wrapping_sub(other) }
             #[inline] fn times(self, other: Self) -> Self { self.wrapping_mul(other) }

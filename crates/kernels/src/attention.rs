@@ -1,12 +1,12 @@
 //! Fused attention, `softmax(scale * Q K' + mask) V`, tiled over queries so that the scores stay in the CPU cache.
 
+use std::iter::zip;
 use std::ops::Range;
 
 use sardonyx_tensor::Result;
 
 use crate::gemm::{Epilogue, Gemm, Matrix, Panels, Rows};
-use crate::simd::{Vector, unrolled, with_vector};
-use crate::softmax::{Bias, exponentiate, scale};
+use crate::simd::{Lanes, MAX_LANES, Pair, Vector, math, unrolled, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch};
 
@@ -110,19 +110,66 @@ impl Task<'_> {
         (self.batch * heads * queries + row) * value_features
     }
 
-    /// Turns a query's scores into softmax numerators, and returns the factor that normalises them.
+    /// Turns the scores of the queries from `first` on into softmax numerators, and finds the `factors` that normalise
+    /// them. The rows are `stride` apart, which leaves room for whole vectors.
+    ///
+    /// Each pass takes all the rows, so that a short row's work does not wait for its own horizontal steps.
     #[inline(always)]
-    fn weigh<V: Vector>(&self, head: usize, query: usize, scores: &mut [f32]) -> f32 {
-        let bias = self.attention.mask.map_or(Bias::None, |mask| match mask.from(self.batch, head, query) {
-            row if mask.strides[3] == 0 => Bias::Same(row[0]),
-            row => Bias::Each(&row[..scores.len()]),
-        });
-        let sum = exponentiate::<V>(scores, self.attention.scale, bias);
-        if sum.is_nan() && self.attention.clears_nan {
-            scores.fill(0.0);
-            return 1.0;
+    fn weigh<V: Lanes<Element = f32>>(
+        &self,
+        head: usize,
+        first: usize,
+        scores: &mut [f32],
+        stride: usize,
+        factors: &mut [f32],
+    ) {
+        let Attention { sizes: Sizes { keys, .. }, mask, scale, clears_nan, .. } = *self.attention;
+        let (lowest, scale, whole) = (V::splat(f32::NEG_INFINITY), V::splat(scale), keys - keys % V::LANES);
+        let is_key = V::first_lanes(keys - whole);
+        for (row, (scores, factor)) in zip(scores.chunks_mut(stride), &mut *factors).enumerate() {
+            let mut highest = lowest;
+            macro_rules! shift {
+                (|$at:ident| $bias:expr) => {{
+                    for ($at, values) in
+                        zip((0..).step_by(V::LANES), scores[..whole].chunks_exact_mut(V::LANES))
+                    {
+                        let shifted = V::load(values).mul_add(scale, $bias);
+                        shifted.store(values);
+                        highest = shifted.max(highest);
+                    }
+                    if whole < keys {
+                        let ($at, values) = (whole, &mut scores[whole..whole + V::LANES]);
+                        let shifted =
+                            V::select(is_key, V::load(&values[..keys - whole]).mul_add(scale, $bias), lowest);
+                        shifted.store(values);
+                        highest = shifted.max(highest);
+                    }
+                }};
+            }
+            match mask.map(|mask| (mask.from(self.batch, head, first + row), mask.strides[3])) {
+                None => shift!(|_at| V::zero()),
+                Some((bias, 0)) => shift!(|_at| V::splat(bias[0])),
+                Some((bias, _)) => shift!(|at| V::load(&bias[at..])),
+            }
+            *factor = highest.greatest();
         }
-        1.0 / sum
+        for (scores, factor) in zip(scores.chunks_mut(stride), factors) {
+            let (highest, mut total) = (V::splat(*factor), 0.0);
+            for block in scores[..keys.next_multiple_of(V::LANES)].chunks_mut(128 * V::LANES) {
+                let mut sums = V::zero();
+                for values in block.chunks_exact_mut(V::LANES) {
+                    let powers = math::exp_of_negative(V::load(values) - highest);
+                    powers.store(values);
+                    sums = sums + powers;
+                }
+                total += sums.sum();
+            }
+            if total.is_nan() && clears_nan {
+                scores[..keys].fill(0.0);
+                total = 1.0;
+            }
+            *factor = 1.0 / total;
+        }
     }
 
     fn run_packed(&self, cpu: Cpu, part: Range<usize>) -> Result<()> {
@@ -133,14 +180,15 @@ impl Task<'_> {
         let key = key
             .matrix(self.batch, self.key_head, keys, key_features)
             .transposed()
-            .pack_into(cpu, &mut key_scratch);
-        let value =
-            value.matrix(self.batch, self.key_head, keys, value_features).pack_into(cpu, &mut value_scratch);
+            .pack_into(cpu, &mut key_scratch)?;
+        let value = value
+            .matrix(self.batch, self.key_head, keys, value_features)
+            .pack_into(cpu, &mut value_scratch)?;
 
         const MAX_ROWS: usize = 48;
         let block = (BLOCK_SCORES / keys / 6 * 6).clamp(12, MAX_ROWS);
         // An odd number of cache lines per row avoids cache set conflicts.
-        let stride = (keys.div_ceil(16) | 1) * 16;
+        let stride = (keys.next_multiple_of(2 * cpu.isa.lanes()).div_ceil(16) | 1) * 16;
         let (mut scores, mut factors) = (Scratch::new(block * stride)?, [0.0; MAX_ROWS]);
         let epilogue = Epilogue::default();
         for head in self.key_head * group..(self.key_head + 1) * group {
@@ -155,11 +203,7 @@ impl Task<'_> {
                     Gemm { left, rows: &rows, right: &key, epilogue, output: &Disjoint::new(&mut scores) }
                         .run(cpu)?
                 };
-                with_vector!(cpu.isa, V => {
-                    for (row, scores) in scores.chunks_exact_mut(stride).take(count).enumerate() {
-                        factors[row] = self.weigh::<V>(head, first + row, &mut scores[..keys]);
-                    }
-                });
+                with_vector!(cpu.isa, V => self.weigh::<Pair<V>>(head, first, &mut scores, stride, &mut factors[..count]));
 
                 let start = self.output_start(head, first);
                 let step = self.output_start(head, first + 1) - start;
@@ -182,21 +226,30 @@ impl Task<'_> {
     fn run_few(&self, cpu: Cpu, head: usize) -> Result<()> {
         let Attention { sizes, query, key, value, .. } = *self.attention;
         let Sizes { queries, keys, key_features, value_features, .. } = sizes;
-        let mut scores = Scratch::new(keys)?;
+        let stride = keys.next_multiple_of(2 * MAX_LANES);
+        let mut scores = Scratch::new(stride)?;
         let scores = &mut scores[..];
         with_vector!(cpu.isa, V => {
             for position in 0..queries {
                 let features = &query.from(self.batch, head, position)[..key_features];
-                dots::<V>(features, key.from(self.batch, self.key_head, 0), key.strides[2], scores);
-                let factor = self.weigh::<V>(head, position, scores);
+                dots::<V>(features, key.from(self.batch, self.key_head, 0), key.strides[2], &mut scores[..keys]);
+                let mut factor = [0.0];
+                self.weigh::<Pair<V>>(head, position, scores, stride, &mut factor);
                 let start = self.output_start(head, position);
                 // SAFETY: the outputs of this head are this task's own.
                 let output = unsafe { self.output.slice(start..start + value_features) };
-                weighted_sum::<V>(scores, value.from(self.batch, self.key_head, 0), value.strides[2], output);
-                scale::<V>(output, factor);
+                weighted_sum::<V>(&scores[..keys], value.from(self.batch, self.key_head, 0), value.strides[2], output);
+                scale::<V>(output, factor[0]);
             }
         });
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn scale<V: Vector>(row: &mut [f32], factor: f32) {
+    for values in row.chunks_mut(V::LANES) {
+        (V::load(values) * V::splat(factor)).store(values);
     }
 }
 

@@ -1,4 +1,4 @@
-//! CPU kernels on slices, with SIMD and threads: GEMM, convolution, attention, reductions and element-wise math.
+//! CPU kernels, with SIMD and threads: GEMM, convolution, attention, reductions and element-wise math.
 //!
 //! Each kernel is written once, generic over a vector type, and compiled for every instruction
 //! set. A [`Cpu`] says which of them to run and on how many threads. The order of a sum depends on the
@@ -8,8 +8,12 @@
 //! panic before anything is read.
 #![allow(unsafe_code)]
 
+pub mod along_axis;
+mod arithmetic;
 pub mod attention;
+pub mod cast;
 pub mod conv;
+pub mod copy;
 pub mod forest;
 pub mod gemm;
 pub mod pointwise;
@@ -23,12 +27,24 @@ pub mod strided;
 #[cfg(test)]
 mod testing;
 mod threads;
-pub mod transpose;
+pub mod zip;
 
+pub use arithmetic::Arithmetic;
 use sardonyx_tensor::Result;
 pub use scratch::Scratch;
-pub use simd::Isa;
+pub use simd::{Float, Isa};
 pub use threads::{Cancellation, StopCallback, Threads, check_cancelled};
+
+/// Evaluates an expression of plain loops through [`Isa::vectorize`].
+#[macro_export]
+macro_rules! vectorized {
+    ($isa:expr, $body:expr) => {
+        $isa.vectorize(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
 
 /// The instruction set and the threads that a kernel may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

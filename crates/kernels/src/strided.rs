@@ -1,9 +1,6 @@
-//! Strided iteration and copies, which implement transposing, slicing and broadcasting.
+//! Strided iteration.
 
-use sardonyx_tensor::Result;
 use smallvec::SmallVec;
-
-use crate::Threads;
 
 /// The stride of each axis, in elements.
 pub type Strides = SmallVec<[isize; 6]>;
@@ -34,7 +31,7 @@ pub struct Axis<const N: usize> {
 /// A row-major loop over a shape, which yields each index's offset in `N` strided arrays.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Walk<const N: usize> {
-    axes: SmallVec<[Axis<N>; 5]>,
+    pub(crate) axes: SmallVec<[Axis<N>; 5]>,
 }
 
 impl<const N: usize> Walk<N> {
@@ -121,93 +118,5 @@ impl<const N: usize> Iterator for Offsets<'_, N> {
             *index = 0;
         }
         Some(current)
-    }
-}
-
-/// Fills `target`, of `shape`, with the elements of `source` that lie at `strides` from `start`.
-pub fn copy<T: Clone + Send + Sync>(
-    threads: Threads,
-    source: &[T],
-    start: usize,
-    shape: &[usize],
-    strides: &[isize],
-    target: &mut [T],
-) -> Result<()> {
-    let mut outer = Walk::new(shape, [strides]);
-    let Axis { size: width, strides: [step] } = outer.pop();
-    if let (2.., Some(Axis { strides: [1], .. })) = (step, outer.axes.last()) {
-        return transpose(threads, source, start, outer, width, step as usize, target);
-    }
-    threads.for_rows(target, width, width, |rows, target| {
-        for (row, [offset]) in target.chunks_exact_mut(width).zip(outer.from(rows.start)) {
-            let first = start.wrapping_add_signed(offset);
-            match step {
-                0 => row.fill(source[first].clone()),
-                1 => row.clone_from_slice(&source[first..][..width]),
-                _ => {
-                    for (column, element) in row.iter_mut().enumerate() {
-                        element.clone_from(&source[first.wrapping_add_signed(column as isize * step)]);
-                    }
-                }
-            }
-        }
-        Ok(())
-    })
-}
-
-/// A cache-blocked transpose: the target's rows start at adjacent source elements, and have stride `step` there.
-fn transpose<T: Clone + Send + Sync>(
-    threads: Threads,
-    source: &[T],
-    start: usize,
-    rows: Walk<1>,
-    width: usize,
-    step: usize,
-    target: &mut [T],
-) -> Result<()> {
-    /// The target rows in a tile: as many as one cache line of the source supplies.
-    const TILE: usize = 16;
-    threads.for_rows(target, width, 2 * width, |range, target| {
-        let mut offsets = rows.from(range.start);
-        for band in target.chunks_mut(TILE * width) {
-            let starts: SmallVec<[[isize; 1]; TILE]> = offsets.by_ref().take(band.len() / width).collect();
-            for first in (0..width).step_by(4 * TILE) {
-                for (row, [offset]) in band.chunks_exact_mut(width).zip(&starts) {
-                    let column = source[start.wrapping_add_signed(*offset) + first * step..].chunks(step);
-                    row[first..]
-                        .iter_mut()
-                        .take(4 * TILE)
-                        .zip(column)
-                        .for_each(|(to, from)| to.clone_from(&from[0]));
-                }
-            }
-        }
-        Ok(())
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn copies_match_indexing() {
-        let source: Vec<usize> = (0..70 * 33 * 20).collect();
-        let cases: [(usize, [usize; 3], [isize; 3]); 6] = [
-            (0, [20, 33, 70], [1, 20, 660]),
-            (0, [70, 20, 33], [660, 1, 20]),
-            (0, [33, 70, 20], [20, 660, 1]),
-            (19, [5, 1, 10], [660, 7, -2]),
-            (3, [4, 5, 6], [0, 1, 0]),
-            (660, [2, 3, 4], [-660, 1, 20]),
-        ];
-        for (start, [a, b, c], strides) in cases {
-            let mut target = vec![0; a * b * c];
-            copy(Threads::up_to(0), &source, start, &[a, b, c], &strides, &mut target).unwrap();
-            let position = |i: usize| [i / (b * c), i / c % b, i % c].into_iter().zip(strides);
-            let expected =
-                (0..a * b * c).map(|i| position(i).fold(start as isize, |at, (i, s)| at + i as isize * s));
-            assert!(target.iter().map(|&at| at as isize).eq(expected), "{strides:?}");
-        }
     }
 }

@@ -5,7 +5,6 @@
 //! [lowering](sardonyx_ir::Lower) to other ops. Its [`Operator`](operator::Operator) record adds its version adapters,
 //! gradient, peephole rules and properties.
 
-mod arithmetic;
 mod attention;
 mod builder;
 mod container;

@@ -6,13 +6,13 @@ pub use std::sync::Arc;
 pub use sardonyx_graph::{Attribute, AttributeValue, Graph, Node};
 pub use sardonyx_ir::op;
 pub use sardonyx_ir::prelude::*;
+pub use sardonyx_kernels::copy::Region;
 pub use sardonyx_kernels::pointwise::UnaryFn;
 pub use sardonyx_kernels::strided::{self, Walk};
-pub use sardonyx_kernels::{Cpu, Scratch, Threads};
+pub use sardonyx_kernels::{Arithmetic, Cpu, Scratch, Threads, vectorized};
 pub use sardonyx_tensor::{Error, ErrorKind, Number, Rounding, TypeClass, Value, with_type};
 pub use smallvec::{SmallVec, smallvec};
 
-pub(crate) use crate::arithmetic::Arithmetic;
 pub use crate::builder::{Build, Term};
 pub use crate::operator::*;
 pub use crate::reduce::Reduction;

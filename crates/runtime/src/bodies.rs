@@ -53,7 +53,7 @@ pub fn plan_bodies(program: &mut Program, level: OptLevel, fallback_count: &Fall
 }
 
 impl BodyPlan for Plans {
-    fn run(&self, inputs: &[Value], cancellation: &Cancellation) -> Result<Vec<Value>> {
+    fn run(&self, inputs: &mut [Value], cancellation: &Cancellation) -> Result<Vec<Value>> {
         self.try_specialized(|plan| plan.run(inputs, None, cancellation, None))
             .unwrap_or_else(|| self.fallback()?.run(inputs, None, cancellation, None))
     }

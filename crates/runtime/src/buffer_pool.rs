@@ -53,6 +53,26 @@ impl Pool {
         })
     }
 
+    /// A buffer that goes to the caller, and comes back to `cache` when the caller drops it.
+    pub fn for_caller(
+        &mut self,
+        cache: &Arc<BufferCache>,
+        bytes: usize,
+    ) -> Result<(Buffer, Weak<BufferCache>)> {
+        match cache.take() {
+            Some(returned) if (bytes..=bytes.saturating_mul(2)).contains(&returned.len()) => {
+                return Ok((returned, Arc::downgrade(cache)));
+            }
+            Some(larger) if larger.len() > bytes => larger.discard(),
+            _ => {}
+        }
+        if bytes < SMALLEST_CACHED {
+            Ok((Buffer::zeroed(bytes)?, Weak::new()))
+        } else {
+            Ok((self.grow(bytes)?, Arc::downgrade(cache)))
+        }
+    }
+
     /// Returns a value's buffer to the pool, unless another value shares it.
     #[inline]
     pub fn release(&mut self, value: Option<Value>) {
@@ -76,7 +96,14 @@ impl Pool {
 
     pub fn end_run(&mut self) {
         self.run += 1;
-        self.free.retain(|(_, used)| self.run - used <= MAX_IDLE_RUNS);
+        let idle = self.free.extract_if(.., |(_, used)| self.run - *used > MAX_IDLE_RUNS);
+        idle.for_each(|(buffer, _)| buffer.discard());
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.free.drain(..).for_each(|(buffer, _)| buffer.discard());
     }
 }
 
@@ -95,12 +122,7 @@ impl Allocator for StepMemory<'_> {
     fn allocate(&mut self, output: usize, bytes: usize) -> Result<(Buffer, Weak<BufferCache>)> {
         match &self.output_caches[output] {
             None => Ok((self.pool.take(bytes)?, Weak::new())),
-            Some(_) if bytes < SMALLEST_CACHED => Ok((Buffer::zeroed(bytes)?, Weak::new())),
-            Some(cache) => {
-                let returned =
-                    cache.take().filter(|buffer| (bytes..=bytes.saturating_mul(2)).contains(&buffer.len()));
-                Ok((returned.map_or_else(|| self.pool.grow(bytes), Ok)?, Arc::downgrade(cache)))
-            }
+            Some(cache) => self.pool.for_caller(cache, bytes),
         }
     }
 }

@@ -1,12 +1,16 @@
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 
 use sardonyx_graph::{Model, ValueInfo};
+use sardonyx_kernels::Cpu;
+use sardonyx_kernels::copy::Region;
 use sardonyx_ops::import::CustomOperators;
 use sardonyx_ops::random::with_seed;
-use sardonyx_tensor::{Sequence, Value};
+use sardonyx_tensor::{BufferCache, Sequence, Value};
 
 use crate::StepProfile;
+use crate::buffer_pool::Pool;
 use crate::load::{Loaded, load};
 use crate::plan::{Plan, PlanStep};
 use crate::plans::{OptLevel, PlanInput, Plans};
@@ -56,6 +60,8 @@ pub struct Engine {
     plans: Plans,
     /// Pairs of (input, axis) with the same name, which the specialised plan assumes to be of equal size.
     equal_axes: Vec<[(usize, usize); 2]>,
+    /// For each output, the cache of the buffer that it is copied to if it shares its memory.
+    copy_caches: Vec<Arc<BufferCache>>,
 }
 
 impl Engine {
@@ -68,7 +74,8 @@ impl Engine {
         let fallback = loaded.inputs.iter().chain(&loaded.defaults).map(|input| declared_fact(input, false));
         let fallback = fallback.collect::<Result<_>>()?;
         let plans = Plans::new(loaded.program.clone(), level, &specialized, fallback, Default::default())?;
-        Ok(Self { equal_axes: equal_axes(&loaded.inputs), loaded, plans })
+        let copy_caches = loaded.outputs.iter().map(|_| Arc::default()).collect();
+        Ok(Self { equal_axes: equal_axes(&loaded.inputs), copy_caches, loaded, plans })
     }
 
     /// The inputs that every run needs.
@@ -113,11 +120,17 @@ impl Engine {
         cancellation: &Cancellation,
         mut profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<Vec<Value>> {
-        let mut run = |plan: &Plan, inputs: &[Value]| {
+        let mut run = |plan: &Plan, inputs: &mut [Value]| {
             profile.iter_mut().for_each(|steps| steps.clear());
             let mut outputs =
                 cancellation.over(|| plan.run(inputs, chosen, cancellation, profile.as_deref_mut()))?;
-            outputs.iter_mut().try_for_each(unshare)?;
+            for (index, output) in outputs.iter_mut().enumerate() {
+                unshare(
+                    plan.cpu,
+                    output,
+                    self.copy_caches.get(chosen.map_or(index, |chosen| chosen[index])),
+                )?;
+            }
             Ok(outputs)
         };
         let required = self.inputs().len();
@@ -128,7 +141,7 @@ impl Engine {
             return Err(err!(Input, "the model has no default {index}"));
         }
         let checked =
-            |plan: &Plan| self.check_assumptions(&inputs, &overrides).and_then(|()| run(plan, &inputs));
+            |plan: &Plan| self.check_assumptions(&inputs, &overrides).and_then(|()| run(plan, &mut inputs));
         if let Some(result) = self.plans.try_specialized(checked) {
             return result;
         }
@@ -136,7 +149,7 @@ impl Engine {
         for (index, value) in overrides {
             inputs[required + index] = value;
         }
-        run(self.plans.fallback()?, &inputs)
+        run(self.plans.fallback()?, &mut inputs)
     }
 
     /// Checks what the specialised plan assumes of the inputs. Its guards check the rest.
@@ -154,16 +167,22 @@ impl Engine {
 
 /// Copies an output that shares memory with an input, a weight, another output or a larger value. A KV cache stays
 /// shared.
-fn unshare(value: &mut Value) -> Result<()> {
+fn unshare(cpu: Cpu, value: &mut Value, cache: Option<&Arc<BufferCache>>) -> Result<()> {
     match value {
         Value::Tensor(tensor)
             if (tensor.is_shared() || tensor.is_small_view()) && !tensor.is_append_only() =>
         {
-            *tensor = tensor.copied()?
+            let Some(cache) = cache.filter(|_| tensor.dtype() != DType::String) else {
+                return tensor.copied().map(|copy| *tensor = copy);
+            };
+            let (buffer, home) = Pool::default().for_caller(cache, tensor.bytes().len())?;
+            let mut copy = Tensor::from_buffer(tensor.dtype(), tensor.shape(), buffer, home)?;
+            Region::gathering(&[tensor.len()], 0, &[1]).copy_tensor(cpu, tensor, &mut copy)?;
+            *tensor = copy;
         }
         Value::Sequence(sequence) => {
             let mut items = std::mem::take(sequence).into_items();
-            items.iter_mut().try_for_each(unshare)?;
+            items.iter_mut().try_for_each(|item| unshare(cpu, item, None))?;
             *sequence = Sequence::new(items);
         }
         _ => {}

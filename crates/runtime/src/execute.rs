@@ -1,5 +1,6 @@
 //! Running a plan.
 
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use sardonyx_tensor::Value;
@@ -10,11 +11,16 @@ use crate::buffer_pool::{Pool, StepMemory};
 use crate::plan::{Place, Plan, Step};
 use crate::prelude::*;
 
+/// The working memory that concurrent runs left is freed once this many later runs have done without it.
+const MAX_SPARE_RUNS: u64 = 128;
+
 /// The working memory of one run, which a later run reuses.
 pub struct State {
     slots: Vec<Option<Value>>,
     sizings: Vec<CachedSizing>,
     pool: Pool,
+    /// The number of the plan's run that last used this.
+    last_run: u64,
 }
 
 /// A step's last output shapes, with the input shapes and contents that they were inferred from.
@@ -72,10 +78,11 @@ impl CachedSizing {
 }
 
 impl Plan {
-    /// Computes the outputs at the `chosen` positions, or all of them.
+    /// Computes the outputs at the `chosen` positions, or all of them. It may take inputs that nothing else shares,
+    /// but not before it has checked its assumptions.
     pub fn run(
         &self,
-        inputs: &[Value],
+        inputs: &mut [Value],
         chosen: Option<&[usize]>,
         cancellation: &Cancellation,
         profile: Option<&mut Vec<StepProfile>>,
@@ -85,6 +92,7 @@ impl Plan {
                 slots: vec![None; self.slot_count],
                 sizings: self.steps.iter().map(|_| CachedSizing::default()).collect(),
                 pool: Pool::default(),
+                last_run: 0,
             })
         });
         // A failed run drops its state, which frees whatever the slots still hold.
@@ -95,7 +103,12 @@ impl Plan {
         self.run_steps(&mut state, inputs, needed.as_deref(), cancellation, profile)?;
         let outputs = self.take_outputs(&mut state, inputs, chosen.as_deref().unwrap_or(&self.outputs))?;
         state.pool.end_run();
+        let run = self.runs.fetch_add(1, Ordering::Relaxed);
+        state.last_run = run;
         self.idle.put(state);
+        if run.is_multiple_of(MAX_SPARE_RUNS) {
+            self.idle.retain(|spare| spare.last_run + MAX_SPARE_RUNS > run);
+        }
         Ok(outputs)
     }
 
@@ -130,12 +143,12 @@ impl Plan {
     fn run_steps(
         &self,
         state: &mut State,
-        inputs: &[Value],
+        inputs: &mut [Value],
         needed: Option<&[bool]>,
         cancellation: &Cancellation,
         mut profile: Option<&mut Vec<StepProfile>>,
     ) -> Result<()> {
-        let State { slots, sizings, pool } = state;
+        let State { slots, sizings, pool, .. } = state;
         for (index, (step, sizing)) in self.steps.iter().zip(sizings).enumerate() {
             if needed.is_some_and(|needed| !needed[index]) {
                 step.releases.iter().for_each(|&slot| pool.release(slots[slot].take()));
@@ -144,17 +157,35 @@ impl Plan {
             cancellation.check()?;
             let started = profile.is_some().then(Instant::now);
             let (earlier, later) = slots.split_at_mut(step.first_slot);
-            let operands: SmallVec<[_; 8]> =
+            let overwritten = step.overwritten.and_then(|input| match step.inputs[input] {
+                Place::Slot(slot) => earlier[slot].take_if(|value| value.is_unshared()),
+                Place::Input(index) if inputs[index].is_unshared() => {
+                    Some(std::mem::replace(&mut inputs[index], Value::None))
+                }
+                _ => None,
+            });
+            let mut operands: SmallVec<[_; 8]> =
                 step.inputs.iter().map(|&place| self.find(place, inputs, earlier)).collect();
-            let types = &sizing.get(step, &operands).map_err(|error| error.at(&step.label))?.outputs;
+            let sized = match step.overwritten.zip(overwritten.as_ref()) {
+                Some((input, value)) => {
+                    operands[input] = None;
+                    let mut all: SmallVec<[_; 8]> = operands.iter().copied().collect();
+                    all[input] = Some(value);
+                    sizing.get(step, &all)
+                }
+                None => sizing.get(step, &operands),
+            };
+            let types = &sized.map_err(|error| error.at(&step.label))?.outputs;
             let (outputs, memory) = (
                 &mut later[..step.output_caches.len()],
                 &mut StepMemory { pool, output_caches: &step.output_caches },
             );
             let mut cx = Run::new(self.cpu, cancellation, &operands, types, outputs, memory);
+            cx.give(overwritten);
             cx.apply(&*step.op).map_err(|error| error.at(&step.label))?;
             if let Some((profile, started)) = profile.as_mut().zip(started) {
                 let (time, flops) = (started.elapsed(), step.op.flops(&cx));
+                drop(cx);
                 profile.push(StepProfile::new(step, &operands, outputs, time, flops));
             }
             drop(operands);

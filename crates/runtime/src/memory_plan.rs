@@ -1,5 +1,7 @@
-//! The memory plan: a liveness analysis that says after which step each value's buffer returns to the pool.
+//! The memory plan: a liveness analysis that says after which step each value's buffer returns to the pool, and which
+//! input each step may overwrite with its result.
 
+use crate::fused::{Evaluate, Guard};
 use crate::optimize::view_source;
 use crate::plan::{Place, Step};
 use crate::prelude::*;
@@ -15,15 +17,47 @@ pub fn assign_releases(steps: &mut [Step], outputs: &[Place], slot_count: usize)
     }
 }
 
-/// For each value, whether its buffer escapes the run: it is an output, or an output is a view of it.
-pub fn escaping_values(program: &Program) -> Vec<bool> {
-    let mut escapes = vec![false; program.value_count()];
-    for &output in program.outputs() {
-        for value in std::iter::successors(Some(output), |&value| view_source(program, value)) {
-            if std::mem::replace(&mut escapes[value.index()], true) {
-                break;
+pub struct InPlace {
+    /// For each node, the input that it may overwrite, as nothing reads that later. A run does so unless the input
+    /// shares its memory, as a view or a caller's array does.
+    pub overwritten: Vec<Option<usize>>,
+    /// For each value, whether its buffer escapes the run: it is an output, or an output is a view of it or overwrites it.
+    pub escapes: Vec<bool>,
+}
+
+impl InPlace {
+    pub fn of(program: &Program, nodes: &[&Node]) -> Self {
+        let (mut is_live, mut overwritten) = (vec![false; program.value_count()], vec![None; nodes.len()]);
+        program.outputs().iter().for_each(|output| is_live[output.index()] = true);
+        let (mut escapes, mut may_restart) = (is_live.clone(), false);
+        for (node, overwritten) in nodes.iter().zip(&mut overwritten).rev() {
+            // The fallback plan needs the program's inputs intact if an assumption fails.
+            let is_free = |value: ValueId| {
+                let is_own = program.producer(value).is_some()
+                    || (!may_restart && program.fact(value).weight().is_none());
+                is_own
+                    && !is_live[value.index()]
+                    && node.inputs.present().filter(|&input| input == value).count() == 1
+            };
+            if let [output] = node.outputs[..] {
+                let candidates =
+                    (0..node.inputs.0.len()).filter_map(|index| Some((index, node.inputs.optional(index)?)));
+                let candidates = program.ask(node, |op, cx| {
+                    candidates
+                        .filter(|&(index, value)| op.overwrites(cx, index) && is_free(value))
+                        .collect_vec()
+                });
+                let chosen =
+                    candidates.into_iter().min_by_key(|&(_, value)| program.producer(value).is_none());
+                *overwritten = chosen.map(|(index, _)| index);
+                if let Some(source) = chosen.map(|(_, value)| value).or_else(|| view_source(program, output))
+                {
+                    escapes[source.index()] |= escapes[output.index()];
+                }
             }
+            node.inputs.present().for_each(|input| is_live[input.index()] = true);
+            may_restart |= node.op.is::<Guard>() || node.op.is::<Evaluate>();
         }
+        Self { overwritten, escapes }
     }
-    escapes
 }

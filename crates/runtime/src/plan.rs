@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use sardonyx_kernels::Cpu;
+use sardonyx_ops::shape::Shape;
 use sardonyx_tensor::{BufferCache, Value};
 use smallvec::SmallVec;
 
 use crate::execute::State;
-use crate::fused::Guard;
-use crate::memory_plan::{assign_releases, escaping_values};
+use crate::fused::{Evaluate, Guard};
+use crate::memory_plan::{InPlace, assign_releases};
 use crate::optimize::Packer;
 use crate::prelude::*;
 
@@ -27,6 +29,8 @@ pub struct Step {
     pub op: Arc<dyn Op>,
     pub label: Arc<str>,
     pub inputs: SmallVec<[Place; 4]>,
+    /// The input that the step may overwrite.
+    pub overwritten: Option<usize>,
     /// The step's outputs are in the slots from this one on.
     pub first_slot: usize,
     /// For each output that goes to the caller, the cache that its buffer returns to.
@@ -45,6 +49,8 @@ pub struct Plan {
     pub slot_count: usize,
     /// The working memory of finished runs. There is one for each run that was in progress at once, up to 64.
     pub idle: BufferCache<Box<State>, 64>,
+    /// The number of runs so far.
+    pub runs: AtomicU64,
 }
 
 /// One step of an optimised plan, as text for a person. The wording may change between releases.
@@ -104,15 +110,17 @@ impl Plan {
             }
         }
 
-        let escapes = escaping_values(&program);
+        let nodes = guards_first(&program);
+        let InPlace { overwritten, escapes } = InPlace::of(&program, &nodes);
         let (mut steps, mut slot_count) = (Vec::new(), 0);
-        for node in guards_first(&program) {
+        for (node, overwritten) in nodes.into_iter().zip(overwritten) {
             let place = |input: &Option<ValueId>| input.map_or(Place::Absent, |input| places[input.index()]);
             let outputs = || node.outputs.iter().copied();
             steps.push(Step {
                 op: node.op.clone(),
                 label: node.origin.label.clone(),
                 inputs: node.inputs.0.iter().map(place).collect(),
+                overwritten,
                 first_slot: slot_count,
                 output_caches: outputs().map(|output| escapes[output.index()].then(Arc::default)).collect(),
                 output_facts: outputs().map(|output| program.fact(output).clone()).collect(),
@@ -125,7 +133,15 @@ impl Plan {
         }
         let outputs: Vec<Place> = program.outputs().iter().map(|output| places[output.index()]).collect();
         assign_releases(&mut steps, &outputs, slot_count);
-        Ok(Self { cpu: program.cpu, steps, constants, outputs, slot_count, idle: BufferCache::default() })
+        Ok(Self {
+            cpu: program.cpu,
+            steps,
+            constants,
+            outputs,
+            slot_count,
+            idle: BufferCache::default(),
+            runs: 0.into(),
+        })
     }
 }
 
@@ -148,6 +164,15 @@ fn guards_first(program: &Program) -> Vec<&Node> {
             needed_by[input.index()] = guard.min(needed_by[input.index()]);
         }
     }
-    nodes.sort_by_key(|entry| first_guard(&needed_by, entry));
+    // Arithmetic on the inputs' shapes can fail as a guard does, so it comes next. Later steps may then overwrite inputs.
+    let is_input_shape = |node: &Node| {
+        node.op.is::<Shape>() && node.inputs.present().all(|input| program.producer(input).is_none())
+    };
+    let is_early = |node: &Node| {
+        is_input_shape(node)
+            || (node.op.is::<Evaluate>()
+                && node.inputs.present().all(|input| program.producer(input).is_some_and(is_input_shape)))
+    };
+    nodes.sort_by_cached_key(|entry| (first_guard(&needed_by, entry), !is_early(entry.1)));
     nodes.into_iter().map(|(_, node)| node).collect()
 }

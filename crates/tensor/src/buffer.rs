@@ -36,13 +36,19 @@ impl Buffer {
         let allocation = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(refused)?;
         let offset = allocation.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         let mut buffer = Self { allocation, offset, len, _claim };
-        prefer_huge_pages(buffer.bytes_mut());
+        // Transparent huge pages mean fewer page faults and fewer TLB misses.
+        advise(buffer.bytes_mut(), Advice::HugePages);
         Ok(buffer)
     }
 
     /// Allocates `count` zeroed elements of type `T`.
     pub fn zeroed_for<T: Pod>(count: usize) -> Result<Self> {
         Self::zeroed(count.saturating_mul(size_of::<T>()))
+    }
+
+    /// Frees the buffer, and returns its pages to the system, which the allocator alone may never do.
+    pub fn discard(mut self) {
+        advise(self.bytes_mut(), Advice::Unneeded);
     }
 
     /// Over-allocates, so that the buffer can be aligned by hand. Given this alignment, the system allocator would
@@ -102,20 +108,28 @@ impl fmt::Debug for Buffer {
     }
 }
 
-/// Asks for transparent huge pages, which mean fewer page faults and fewer TLB misses.
+enum Advice {
+    HugePages,
+    /// The bytes may become zeros.
+    Unneeded,
+}
+
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages(bytes: &mut [u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skipped = bytes.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let whole = bytes.len().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+fn advise(bytes: &mut [u8], advice: Advice) {
+    let (unit, advice) = match advice {
+        Advice::HugePages => (2 << 20, libc::MADV_HUGEPAGE),
+        Advice::Unneeded => (64 << 10, libc::MADV_DONTNEED),
+    };
+    let skipped = bytes.as_ptr().addr().wrapping_neg() % unit;
+    let whole = bytes.len().saturating_sub(skipped) / unit * unit;
     if whole > 0 {
-        // SAFETY: the range lies within `bytes`, and this advice changes no contents.
-        unsafe { libc::madvise(bytes.as_mut_ptr().add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
+        // SAFETY: the range lies within `bytes`, which stay initialised.
+        unsafe { libc::madvise(bytes.as_mut_ptr().add(skipped).cast(), whole, advice) };
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: &mut [u8]) {}
+fn advise(_: &mut [u8], _: Advice) {}
 
 /// The storage of a KV cache: one writer can append while others read, because written bytes never change.
 pub(crate) struct AppendOnlyBuffer {

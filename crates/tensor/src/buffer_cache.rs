@@ -23,6 +23,13 @@ impl<T, const N: usize> BufferCache<T, N> {
         self.0.iter().find_map(|slot| slot.try_lock().ok()?.take())
     }
 
+    /// Drops the items that fail a test.
+    pub fn retain(&self, keeps: impl Fn(&T) -> bool) {
+        for mut slot in self.0.iter().filter_map(|slot| slot.try_lock().ok()) {
+            slot.take_if(|item| !keeps(item));
+        }
+    }
+
     /// Stores the item, or drops it if no slot is free.
     pub fn put(&self, item: T) {
         if let Some(mut slot) =

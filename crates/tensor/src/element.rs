@@ -84,14 +84,16 @@ macro_rules! halves {
 halves!(f16, bf16);
 
 /// Narrows with round-to-odd, which avoids double rounding when the result is narrowed again.
+#[doc(hidden)]
 #[inline]
-fn round_to_odd(value: f64) -> f32 {
+pub fn round_to_odd(value: f64) -> f32 {
     let nearest = value as f32;
-    if !nearest.is_finite() || f64::from(nearest) == value {
-        return nearest;
+    let toward_zero = nearest.to_bits().wrapping_sub((f64::from(nearest).abs() > value.abs()).into());
+    if !nearest.is_finite() | (f64::from(nearest) == value) {
+        nearest
+    } else {
+        f32::from_bits(toward_zero | 1)
     }
-    let toward_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs());
-    f32::from_bits(toward_zero | 1)
 }
 
 /// Type dispatch: evaluates `$body` with `$T` as the [`Number`] type of a [`DType`], or else the `_` arm.

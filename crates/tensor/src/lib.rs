@@ -21,7 +21,7 @@ pub use buffer::Buffer;
 pub use buffer_cache::BufferCache;
 pub use cast::{PowerRounding, Rounding};
 pub use dtype::{DType, TypeClass};
-pub use element::{Element, Number};
+pub use element::{Element, Number, round_to_odd};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use limit::{Limit, check_pixels, check_rank};

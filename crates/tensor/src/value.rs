@@ -46,6 +46,17 @@ impl Value {
         self.as_tensor()?.view()
     }
 
+    /// Whether changing this value would change no other.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_unshared(&self) -> bool {
+        match self {
+            Value::Tensor(tensor) => !tensor.is_shared() && !tensor.is_append_only(),
+            Value::Sequence(sequence) => Arc::strong_count(&sequence.0) == 1,
+            Value::Map(_) | Value::None => false,
+        }
+    }
+
     /// The kind of value, for error messages: "a tensor", "a sequence" and so on.
     pub fn describe(&self) -> &'static str {
         match self {

@@ -10,7 +10,8 @@ use crate::prelude::*;
 
 /// A compiled execution plan for a body, which is faster than evaluating it op by op.
 pub trait BodyPlan: Send + Sync {
-    fn run(&self, inputs: &[Value], control: &Cancellation) -> Result<Vec<Value>>;
+    /// An input that shares its memory with nothing may be taken, and overwritten.
+    fn run(&self, inputs: &mut [Value], control: &Cancellation) -> Result<Vec<Value>>;
 }
 
 /// A program inside an op. The last `captures` inputs of both the program and the op are the implicit inputs.
@@ -37,7 +38,7 @@ impl Body {
         Ok(own.into_iter().chain(cx.values(cx.input_count() - self.captures..cx.input_count())?).collect())
     }
 
-    pub fn run(&self, arguments: &[Value], control: &Cancellation) -> Result<Vec<Value>> {
+    pub fn run(&self, arguments: &mut [Value], control: &Cancellation) -> Result<Vec<Value>> {
         match &self.plan {
             Some(plan) => plan.run(arguments, control),
             None => self.program.evaluate(arguments, control),
@@ -45,7 +46,7 @@ impl Body {
     }
 
     /// Runs one iteration of a loop, unless the run is cancelled. `place` names the iteration in an error.
-    pub fn iterate(&self, cx: &Run, arguments: &[Value], place: fmt::Arguments) -> Result<Vec<Value>> {
+    pub fn iterate(&self, cx: &Run, arguments: &mut [Value], place: fmt::Arguments) -> Result<Vec<Value>> {
         cx.control.check()?;
         self.run(arguments, cx.control).map_err(|error| error.at(place))
     }

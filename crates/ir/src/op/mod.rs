@@ -98,6 +98,12 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
         false
     }
 
+    /// Whether the kernel can make its one output by changing this input, which it then gets from
+    /// [`Run::take_overwritten`] if nothing else needs it.
+    fn overwrites(&self, _cx: &Infer, _input: usize) -> bool {
+        false
+    }
+
     /// Whether a change in the last bit of a float input can change an output by far more, as in a comparison.
     ///
     /// The optimiser preserves the rounding of such an input. By default, true if any output is not a float.

@@ -5,6 +5,7 @@ use std::sync::Weak;
 
 use bytemuck::Pod;
 use sardonyx_kernels::Cpu;
+use sardonyx_kernels::copy::Region;
 use sardonyx_tensor::{Buffer, BufferCache, Shape, Value, element_count};
 
 use crate::prelude::*;
@@ -30,6 +31,7 @@ pub struct Run<'a> {
     types: &'a [OutputType],
     outputs: &'a mut [Option<Value>],
     allocator: &'a mut dyn Allocator,
+    overwritten: Option<Value>,
 }
 
 impl<'a> Run<'a> {
@@ -42,7 +44,28 @@ impl<'a> Run<'a> {
         outputs: &'a mut [Option<Value>],
         allocator: &'a mut dyn Allocator,
     ) -> Self {
-        Self { cpu, control, inputs, types, outputs, allocator }
+        Self { cpu, control, inputs, types, outputs, allocator, overwritten: None }
+    }
+
+    /// Gives the kernel an input that it [may overwrite](Op::overwrites), and that is absent from its inputs.
+    #[inline]
+    pub fn give(&mut self, overwritten: Option<Value>) {
+        self.overwritten = overwritten;
+    }
+
+    #[inline]
+    pub fn take_overwritten(&mut self) -> Option<Value> {
+        self.overwritten.take()
+    }
+
+    /// The first input, for the kernel to change into its output. It is copied unless it may be overwritten.
+    pub fn take_or_copy(&mut self) -> Result<Tensor> {
+        if let Some(own) = self.take_overwritten() {
+            return own.into_tensor();
+        }
+        let (input, mut copy) = (self.input(0)?, self.allocate(0)?);
+        Region::gathering(&[input.len()], 0, &[1]).copy_tensor(self.cpu, input, &mut copy)?;
+        Ok(copy)
     }
 
     /// Runs an op's kernel, or makes its outputs directly if all are empty.

@@ -31,17 +31,16 @@ struct Row<'a> {
 }
 
 impl<'a> DepthwiseConv<'a> {
-    /// Returns `None` if there is no specialised kernel for this geometry.
-    pub fn new(weights: Panels<'a>, batch: usize, window_axes: &[WindowAxis]) -> Option<Self> {
-        const FLAT: WindowAxis =
-            WindowAxis { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
-        let (down, across) = match *window_axes {
-            [across] => (FLAT, across),
-            [down, across] => (down, across),
-            _ => return None,
-        };
-        let is_usual = matches!(across, WindowAxis { kernel: 3 | 5 | 7, stride: 1 | 2, dilation: 1, .. });
-        (is_usual && down.kernel <= 7).then_some(Self { weights, batch, down, across })
+    /// Whether there is a kernel for this geometry.
+    pub fn fits(axes: &[WindowAxis]) -> bool {
+        use WindowAxis as Axis;
+        matches!(axes, [_] | [Axis { kernel: ..=7, .. }, _])
+            && matches!(axes, [.., Axis { kernel: 3 | 5 | 7, stride: 1 | 2, dilation: 1, .. }])
+    }
+
+    pub fn new(weights: Panels<'a>, batch: usize, axes: &[WindowAxis]) -> Self {
+        let down = if let [down, _] = *axes { down } else { WindowAxis::FLAT };
+        Self { weights, batch, down, across: axes[axes.len() - 1] }
     }
 
     pub fn run(&self, cpu: Cpu, input: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<()> {

@@ -1,20 +1,20 @@
-//! Dense, grouped, depthwise and transposed convolution as an indirect GEMM, with no im2col buffer.
+//! The packed weights of a convolution, and the choice by cost among the kernels that can apply them.
 
 use std::collections::BTreeMap;
 
+use once_cell::race::OnceBox;
 use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{Result, Shape};
 use smallvec::SmallVec;
 
-use super::WindowAxis;
-use super::depthwise::DepthwiseConv;
-use super::layout::{Layout, taps_of};
-use super::winograd::{Guard, Patch, Winograd};
-use crate::gemm::microkernel::Arithmetic;
-use crate::gemm::{Epilogue, Gemm, PackedB, PackedMatrix, Panels, Rows};
-use crate::simd::Vector;
-use crate::threads::Disjoint;
-use crate::{Cpu, Isa};
+use super::direct::{DirectConv, Phase};
+use super::layout::taps_of;
+use super::planar::PlanarConv;
+use super::winograd::{Guard, Winograd};
+use super::{Job, Planar, WindowAxis, overlap_add};
+use crate::copy::Region;
+use crate::gemm::{Epilogue, Matrix, PackedMatrix, Panels};
+use crate::{Cpu, Scratch};
 
 /// The attributes of a convolution that weight packing depends on.
 #[derive(Clone, Copy)]
@@ -27,215 +27,176 @@ pub struct ConvParams<'a> {
 
 /// The prepacked weights of a convolution.
 pub struct Filters {
+    packing: Packing,
     transposed: bool,
-    /// Whether each channel is its own group. All filters are then packed as one matrix, with a row for each tap.
-    depthwise: bool,
-    input_channels: usize,
-    output_channels: usize,
-    phases: Vec<Phase>,
-    /// Present if the weights are eligible for Winograd convolution.
-    winograd: Option<Guard>,
+    groups: usize,
+    channels: [usize; 2],
+    /// One for each group, if the weights are fit for Winograd convolution. The first run that asks finds out.
+    guards: OnceBox<Option<Vec<Guard>>>,
 }
 
-/// One sub-convolution of the polyphase decomposition: the outputs that use the same taps.
-///
-/// A forward convolution has one phase. A transposed one has a phase for each output position modulo the stride, and
-/// each phase is an ordinary convolution of stride 1 with a strided output.
-struct Phase {
-    remainders: Shape,
-    /// Positions in the kernel, in the order in which the input is read.
-    taps: Vec<Shape>,
-    groups: Vec<PackedMatrix>,
+enum Packing {
+    Phases(Vec<Phase>),
+    /// For [`overlap_add`].
+    AllTaps(PackedMatrix),
 }
 
 impl Filters {
     /// Packs weights in ONNX's layout: `[outputs, inputs / groups, kernel..]`, or, if transposed,
     /// `[inputs, outputs / groups, kernel..]`.
     pub fn new(cpu: Cpu, weights: &[f32], shape: &[usize], params: ConvParams) -> Result<Self> {
-        let (kernel, groups) = (&shape[2..], params.groups);
-        let (tap_count, major, minor) = (kernel.iter().product::<usize>(), shape[0] / groups, shape[1]);
-        let (inputs, outputs, [input_stride, output_stride]) = match params.transposed {
-            true => (major, minor, [minor * tap_count, tap_count]),
-            false => (minor, major, [tap_count, minor * tap_count]),
+        let (kernel, ConvParams { groups, transposed, .. }) = (&shape[2..], params);
+        let (taps, major, minor) = (kernel.iter().product::<usize>(), shape[0] / groups, shape[1]);
+        let (rows, columns, strides) = match transposed {
+            true => (major, minor, [minor * taps, taps]),
+            false => (minor, major, [taps, minor * taps]),
         };
-        let depthwise = groups > 1 && inputs == 1 && outputs == 1;
-
-        ensure_memory(tap_count.min(weights.len()), 6 * size_of::<Shape>())?;
-        let mut taps_by_phase = BTreeMap::<Shape, Vec<(usize, Shape)>>::new();
-        let mut taps: Vec<_> =
-            if weights.is_empty() { Vec::new() } else { taps_of(kernel).enumerate().collect() };
-        if params.transposed {
-            taps.reverse();
-        }
-        for (number, tap) in taps {
-            let remainder = |axis: usize| {
-                if params.transposed { tap[axis] * params.dilations[axis] % params.strides[axis] } else { 0 }
-            };
-            taps_by_phase.entry((0..kernel.len()).map(remainder).collect()).or_default().push((number, tap));
-        }
-        let phases = taps_by_phase.into_iter().map(|(remainders, taps)| {
-            let (numbers, taps): (Vec<usize>, Vec<Shape>) = taps.into_iter().unzip();
-            let row_start = |row: usize| numbers[row / inputs] + row % inputs * input_stride;
-            let pack = |weights, columns| {
-                PackedMatrix::gather(cpu, weights, taps.len() * inputs, row_start, columns, output_stride)
-            };
-            let groups = match depthwise {
-                true => vec![pack(weights, groups)?],
-                false => weights
-                    .chunks(weights.len() / groups)
-                    .map(|group| pack(group, outputs))
-                    .collect::<Result<_>>()?,
-            };
-            Ok(Phase { remainders, taps, groups })
-        });
-        let phases: Vec<_> = phases.collect::<Result<_>>()?;
-        let dense = phases.first().filter(|_| !cpu.strict && Winograd::applies(kernel, params, inputs));
+        let is_strided = params.strides.iter().any(|&stride| stride > 1);
+        let has_few_outputs = groups == 1 && columns < cpu.isa.lanes() && params.dilations.last() == Some(&1);
+        let packing = if transposed && is_strided && has_few_outputs && !weights.is_empty() {
+            let mut by_tap = Scratch::new(weights.len())?;
+            Region::transposing([rows, columns, taps]).copy(cpu, weights, &mut by_tap)?;
+            Packing::AllTaps(PackedMatrix::new(cpu, Matrix::row_major(&by_tap, rows, taps * columns))?)
+        } else {
+            Packing::Phases(phases(
+                cpu,
+                Matrix { elements: weights, rows, columns, strides },
+                kernel,
+                params,
+            )?)
+        };
         Ok(Self {
-            winograd: dense.and_then(|phase| Guard::new(phase.groups[0].panels(), inputs)),
-            transposed: params.transposed,
-            depthwise,
-            input_channels: inputs * groups,
-            output_channels: outputs * groups,
-            phases,
+            packing,
+            transposed,
+            groups,
+            channels: [rows * groups, columns * groups],
+            guards: OnceBox::new(),
         })
     }
 
-    /// Convolves `batch` NHWC images. The kernel size, strides and dilations must be those used for packing.
+    /// Convolves `batch` images. The kernel size, strides and dilations must be those used for packing. A planar
+    /// output can have no residual.
+    #[allow(clippy::too_many_arguments, reason = "they are the convolution's")]
     pub fn apply(
         &self,
         cpu: Cpu,
         batch: usize,
-        window_axes: &[WindowAxis],
+        axes: &[WindowAxis],
+        planar: Planar,
         input: &[f32],
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        // At stride 1, a transposed convolution is a forward one with flipped taps, which is how they were packed.
-        let is_plain = !self.transposed || window_axes.iter().all(|window_axis| window_axis.stride == 1);
-        if let (true, [Phase { groups, .. }]) = (is_plain, &self.phases[..])
-            && let [weights] = &groups[..]
-        {
-            let plain = |&axis: &WindowAxis| match self.transposed {
-                true => WindowAxis { padding: axis.padding.map(|padding| axis.span() - padding), ..axis },
-                false => axis,
-            };
-            let window_axes = &window_axes.iter().map(plain).collect::<SmallVec<[_; 3]>>();
-            let (weights, channels) = (weights.panels(), self.input_channels);
-            if self.depthwise {
-                if let Some(conv) = DepthwiseConv::new(weights, batch, window_axes) {
-                    return conv.run(cpu, input, epilogue, output);
-                }
-            } else if let Some(guard) = self.winograd.as_ref().filter(|_| !cpu.strict)
-                && let Some(winograd) = Winograd::new(weights, batch, window_axes, channels)
-            {
-                let patches = winograd.inexact_patches(cpu, guard, input)?;
-                if winograd.run(cpu, input, epilogue, output)? {
-                    let layout = Layout::new(batch, window_axes, false, [channels, self.output_channels])?;
-                    return self.apply_to_patches(cpu, &layout, &patches, input, epilogue, output);
-                }
+        assert!(!planar.output || epilogue.residual.is_none());
+        // The two layouts of one channel, or of one pixel, are the same.
+        let differs = |channels: usize, len: usize| channels > 1 && len > batch * channels;
+        let planar = Planar {
+            input: planar.input && differs(self.channels[0], input.len()),
+            output: planar.output && differs(self.channels[1], output.len()),
+        };
+        let job = Job { batch, axes, channels: self.channels, planar };
+        let phases = match &self.packing {
+            Packing::Phases(phases) => phases,
+            Packing::AllTaps(weights) => {
+                return job.on_channels_last(cpu, input, output, |job, input, output| {
+                    overlap_add::run(cpu, job, weights.panels(), input, epilogue, output)
+                });
             }
+        };
+        let depthwise = self.groups > 1 && self.channels == [self.groups; 2];
+        let mut direct = DirectConv { phases, transposed: self.transposed, depthwise };
+        if phases.is_empty()
+            || input.is_empty()
+            || (self.transposed && axes.iter().any(|axis| axis.stride > 1))
+        {
+            return job.on_channels_last(cpu, input, output, |job, input, output| {
+                direct.run(cpu, job, input, epilogue, output)
+            });
         }
-        self.apply_directly(cpu, batch, window_axes, input, epilogue, output)
+        // At stride 1, a transposed convolution is a forward one with flipped taps, which is how they were packed.
+        let forward = |&axis: &WindowAxis| match self.transposed {
+            true => WindowAxis { padding: axis.padding.map(|padding| axis.span() - padding), ..axis },
+            false => axis,
+        };
+        direct.transposed = false;
+        let axes: SmallVec<[_; 3]> = axes.iter().map(forward).collect();
+        self.apply_forward(cpu, direct, &Job { axes: &axes, ..job }, input, epilogue, output)
     }
 
-    /// Recomputes patches of a Winograd convolution's output by direct convolution.
-    fn apply_to_patches(
+    fn apply_forward(
         &self,
         cpu: Cpu,
-        layout: &Layout,
-        patches: &[Patch],
+        direct: DirectConv,
+        job: &Job,
         input: &[f32],
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        if patches.is_empty() {
-            return Ok(());
-        }
-        let taps: Vec<_> = taps_of(&[3, 3]).collect();
-        let Some((all, _)) = layout.rows(&[0, 0], &taps, Some(self.input_channels)) else { return Ok(()) };
-        let padded = layout.has_border().then(|| layout.pad(cpu.threads, input, 0.0)).transpose()?;
-        let (input, output) = (padded.as_deref().unwrap_or(input), Disjoint::new(output));
-        let right = &self.phases[0].groups[0].panels();
-        cpu.divide(patches.len(), |patch, cpu| {
-            let (starts, [read, write]) = layout.patch(&patches[patch]);
-            let rows = &Rows { starts, runs: all.runs.clone(), ..all };
-            let (left, epilogue, output) = (&input[read..], epilogue.from(0, write), &output.from(write));
-            // SAFETY: no two patches share an output pixel.
-            unsafe { Gemm { left, rows, right, epilogue, output }.run(cpu) }
-        })
-    }
+        let weights: SmallVec<[Panels; 1]> =
+            direct.phases[0].groups.iter().map(PackedMatrix::panels).collect();
+        let (lanes, steps) =
+            (cpu.isa.lanes(), job.axes.iter().map(|axis| axis.stride as f64).product::<f64>());
+        let transposes =
+            [(job.planar.input, steps * job.channels[0] as f64), (job.planar.output, job.channels[1] as f64)];
+        let transposes: f64 = transposes.iter().filter(|side| side.0).map(|side| side.1).sum();
 
-    fn apply_directly(
-        &self,
-        cpu: Cpu,
-        batch: usize,
-        window_axes: &[WindowAxis],
-        input: &[f32],
-        epilogue: Epilogue,
-        output: &mut [f32],
-    ) -> Result<()> {
-        let phase_count = window_axes.iter().try_fold(1usize, |count, window_axis| {
-            count.checked_mul(if self.transposed { window_axis.stride } else { 1 })
+        let direct_cost = direct.cost(job, lanes);
+        let winograd = (!cpu.strict && !direct.depthwise)
+            .then(|| Winograd::cheaper_than(direct_cost, job, &weights))
+            .flatten();
+        let winograd = winograd.and_then(|winograd| {
+            let guards = || weights.iter().map(|&group| Guard::new(group, job.taps())).collect();
+            Some((winograd, self.guards.get_or_init(|| Box::new(guards())).as_ref()?))
         });
-        if Some(self.phases.len()) != phase_count {
-            // Some outputs have no taps, so a GEMM with K = 0 first writes `epilogue(0)` everywhere.
-            let nothing = Panels { elements: &[], depth: 0, columns: self.output_channels, isa: cpu.isa };
-            crate::gemm::multiply_panels(cpu, &[], nothing, epilogue, output)?;
+        let cost = transposes + winograd.as_ref().map_or(direct_cost, |(winograd, _)| winograd.cost);
+        if PlanarConv::cost(job, self.groups, lanes).is_some_and(|own| own < cost) {
+            return PlanarConv { job: *job, weights: &weights, groups: self.groups }
+                .run(cpu, input, epilogue, output);
         }
-
-        let layout =
-            Layout::new(batch, window_axes, self.transposed, [self.input_channels, self.output_channels])?;
-        let reads_past_end = self.depthwise && !self.input_channels.is_multiple_of(cpu.isa.lanes());
-        let padded = (reads_past_end || layout.has_border())
-            .then(|| layout.pad(cpu.threads, input, 0.0))
-            .transpose()?;
-        let (input, output) = (padded.as_deref().unwrap_or(input), Disjoint::new(output));
-        cpu.divide(self.phases.len(), |phase, cpu| {
-            let phase = &self.phases[phase];
-            let run_len = (!self.depthwise).then(|| self.input_channels / phase.groups.len());
-            let Some((rows, first_output)) = layout.rows(&phase.remainders, &phase.taps, run_len) else {
-                return Ok(());
-            };
-            cpu.divide(phase.groups.len(), |group, cpu| {
-                let right = phase.groups[group].panels();
-                let (left, column) =
-                    (&input[group * (self.input_channels / phase.groups.len())..], group * right.columns);
-                let (epilogue, output) =
-                    (epilogue.from(column, first_output + column), &output.from(first_output + column));
-                // SAFETY: no two phases share an output pixel, and no two groups share an output channel.
-                unsafe {
-                    match self.depthwise {
-                        true => {
-                            Gemm { left, rows: &rows, right: &Depthwise(right), epilogue, output }.run(cpu)
-                        }
-                        false => Gemm { left, rows: &rows, right: &right, epilogue, output }.run(cpu),
-                    }
-                }
-            })
+        if let Some(bands) = direct.bands(cpu, job).filter(|_| winograd.is_none()) {
+            return direct.run_in_bands(cpu, job, bands, input, epilogue, output);
+        }
+        job.on_channels_last(cpu, input, output, |job, input, output| {
+            let inexact = winograd
+                .map(|(winograd, guards)| winograd.run(cpu, &weights, guards, input, epilogue, output));
+            match inexact.transpose()?.flatten() {
+                Some(pixels) if pixels.iter().all(Vec::is_empty) => Ok(()),
+                Some(pixels) => direct.run_pixels(cpu, job, &pixels, input, epilogue, output),
+                None => direct.run(cpu, job, input, epilogue, output),
+            }
         })
     }
 }
 
-struct Depthwise<'a>(Panels<'a>);
-
-impl PackedB for Depthwise<'_> {
-    fn arithmetic(&self) -> Arithmetic {
-        Arithmetic::Columnwise
+/// `first` is the matrix of the first group and tap.
+fn phases(cpu: Cpu, first: Matrix<f32>, kernel: &[usize], params: ConvParams) -> Result<Vec<Phase>> {
+    let (count, groups) = (kernel.iter().product::<usize>().min(first.elements.len()), params.groups);
+    ensure_memory(count, 6 * size_of::<Shape>())?;
+    let is_strided = params.transposed && params.strides.iter().any(|&stride| stride > 1);
+    let mut taps_by_phase = BTreeMap::<Shape, Vec<(usize, Shape)>>::new();
+    for (place, tap) in taps_of(kernel).take(count).enumerate() {
+        // A transposed convolution reads its input in the reverse order of its taps.
+        let number = if params.transposed { count - 1 - place } else { place };
+        let tap: Shape =
+            if is_strided { kernel.iter().zip(tap).map(|(size, at)| size - 1 - at).collect() } else { tap };
+        let remainder = |axis: usize| {
+            if is_strided { tap[axis] * params.dilations[axis] % params.strides[axis] } else { 0 }
+        };
+        taps_by_phase.entry((0..kernel.len()).map(remainder).collect()).or_default().push((number, tap));
     }
-
-    fn layout(&self) -> (Isa, usize, usize) {
-        self.0.layout()
-    }
-
-    #[inline(always)]
-    fn words<'s, V: Vector>(
-        &'s self,
-        column: usize,
-        width: usize,
-        row: usize,
-        count: usize,
-        scratch: &'s mut [f32],
-    ) -> &'s [f32] {
-        self.0.words::<V>(column, width, row, count, scratch)
-    }
+    let phases = taps_by_phase.into_iter().map(|(remainders, taps)| {
+        let (numbers, taps): (Vec<usize>, Vec<Shape>) = taps.into_iter().unzip();
+        let pack =
+            |elements, columns| PackedMatrix::stacked(cpu, Matrix { elements, columns, ..first }, &numbers);
+        let groups = match groups > 1 && first.rows == 1 && first.columns == 1 {
+            true => vec![pack(first.elements, groups)?],
+            false => first
+                .elements
+                .chunks(first.elements.len() / groups)
+                .map(|group| pack(group, first.columns))
+                .collect::<Result<_>>()?,
+        };
+        Ok(Phase { remainders, taps, groups })
+    });
+    phases.collect()
 }

@@ -38,7 +38,7 @@ impl Int8Filters {
         assert!(images.zero_points.len() <= 1);
         let ((words, zeros), run_len) = (self.weights.words_of(cpu, images)?, self.weights.run_words());
         let layout = Layout::new(batch, window_axes, false, [run_len, self.weights.columns()])?;
-        let padded = layout.has_border().then(|| layout.pad(cpu.threads, &words, zeros)).transpose()?;
+        let padded = layout.has_border().then(|| layout.pad(cpu, &words, zeros)).transpose()?;
         let Some((rows, _)) = layout.rows(&[], &self.taps, Some(run_len)) else { return Ok(()) };
         self.weights.multiply(cpu, padded.as_deref().unwrap_or(&words), zeros, &rows, sums)
     }

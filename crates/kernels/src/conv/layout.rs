@@ -4,11 +4,10 @@ use sardonyx_tensor::{Result, Shape, element_count};
 use smallvec::SmallVec;
 
 use super::WindowAxis;
-use super::padding::{pad, padded_shape};
-use super::winograd::Patch;
-use crate::gemm::Rows;
+use super::images::Images;
+use crate::gemm::{Rows, Starts};
 use crate::strided::{self, Strides, Walk};
-use crate::{Scratch, Threads};
+use crate::{Cpu, Scratch};
 
 /// The positions in a kernel, in row-major order.
 pub fn taps_of(kernel: &[usize]) -> impl Iterator<Item = Shape> {
@@ -43,7 +42,10 @@ impl<'a> Layout<'a> {
         let spatial = window_axes.iter().map(|window_axis| Self::border(transposed, window_axis));
         let borders: SmallVec<_> = [[0; 2]].into_iter().chain(spatial).chain([[0; 2]]).collect();
         let input_shape = image(|window_axis| window_axis.input, channels[0]);
-        let padded = padded_shape(&input_shape, &borders);
+        let padded = |(size, [before, after]): (&usize, &[usize; 2])| {
+            size.saturating_add(*before).saturating_add(*after)
+        };
+        let padded: Shape = input_shape.iter().zip(&borders).map(padded).collect();
         element_count(&padded)?;
         let input_strides = strided::contiguous(&padded);
         let output_strides = strided::contiguous(&image(|window_axis| window_axis.output, channels[1]));
@@ -55,8 +57,13 @@ impl<'a> Layout<'a> {
         self.borders.iter().any(|border| *border != [0; 2])
     }
 
-    pub fn pad(&self, threads: Threads, input: &[f32], filler: f32) -> Result<Scratch<f32>> {
-        pad(threads, input, &self.input_shape, &self.borders, filler)
+    pub fn pad(&self, cpu: Cpu, input: &[f32], filler: f32) -> Result<Scratch<f32>> {
+        let range =
+            |(size, [before, after]): (&usize, &[usize; 2])| -(*before as isize)..(size + after) as isize;
+        let ranges: SmallVec<[_; 5]> = self.input_shape.iter().zip(&self.borders).map(range).collect();
+        let images =
+            Images { shape: self.input_shape.clone(), strides: strided::contiguous(&self.input_shape) };
+        images.padded(cpu, input, &ranges, filler)
     }
 
     /// How far the windows extend outside the input, before and after it.
@@ -107,23 +114,16 @@ impl<'a> Layout<'a> {
             }
         }
         let mut rows = Rows {
-            starts: Walk::new(&counts, [&reads, &writes]),
+            starts: Starts::Grid(Walk::new(&counts, [&reads, &writes])),
             runs,
             run_len: run_len.unwrap_or(1),
             backwards: false,
+            are_all: self.batch == 1 && counts.iter().all(|&count| count == 1),
         };
         if run_len.is_some() {
             join_runs(&mut rows);
         }
         Some((rows, first_output))
-    }
-
-    /// The GEMM rows of a patch, and the offsets of its first window and first output. The stride must be 1.
-    pub fn patch(&self, patch: &Patch) -> (Walk<2>, [usize; 2]) {
-        let strides = [&self.input_strides, &self.output_strides];
-        let offset =
-            |strides: &Strides| patch.corner.iter().zip(strides).map(|(at, by)| at * *by as usize).sum();
-        (Walk::new(&patch.size, strides.map(|strides| &strides[1..3])), strides.map(offset))
     }
 }
 

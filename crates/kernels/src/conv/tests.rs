@@ -18,6 +18,8 @@ const GEOMETRIES: &[&[[usize; 6]]] = &[
     &[[9, 5, 2, 1, 2, 2], [29, 5, 2, 1, 2, 2]],
     &[[4, 3, 1, 2, 2, 2], [14, 7, 1, 1, 3, 3]],
     &[[35, 3, 2, 1, 5, 0]],
+    &[[300, 21, 1, 1, 10, 3]],
+    &[[1, 3, 1, 1, 1, 1], [6, 3, 1, 1, 1, 1]],
     &[[6, 1, 2, 1, 0, 0], [5, 1, 2, 1, 0, 0]],
     &[[3, 2, 1, 1, 1, 0], [4, 3, 2, 1, 1, 1], [5, 2, 1, 2, 0, 0]],
 ];
@@ -59,9 +61,14 @@ fn links(
     links
 }
 
+fn transposed_matrices(all: &[f32], rows: usize, columns: usize) -> Vec<f32> {
+    indexes(&[BATCH, columns, rows]).iter().map(|at| all[(at[0] * rows + at[2]) * columns + at[1]]).collect()
+}
+
 #[test]
 fn convolutions_match_plain_loops() {
-    let channels = [[1, 3, 5], [1, 140, 17], [3, 4, 2], [4, 1, 2], [21, 1, 1], [80, 1, 1]];
+    let channels =
+        [[1, 3, 5], [1, 140, 17], [3, 4, 2], [4, 1, 2], [21, 1, 1], [80, 1, 1], [1, 1, 1], [1, 20, 2]];
     for (geometry, transposed) in GEOMETRIES.iter().flat_map(|geometry| [(geometry, false), (geometry, true)])
     {
         let window_axes = window_axes(geometry, transposed);
@@ -97,11 +104,23 @@ fn convolutions_match_plain_loops() {
             let form = ConvParams { groups, transposed, strides: &strides, dilations: &dilations };
             let epilogue = Epilogue { bias: Some(&bias), residual: Some(&residual), ..Epilogue::default() };
             for cpu in Cpu::all_variants() {
-                let mut got = vec![f32::NAN; expected.len()];
-                Filters::new(cpu, &w, &shape, form)
-                    .unwrap()
-                    .apply(cpu, BATCH, &window_axes, &x, epilogue, &mut got)
-                    .unwrap();
+                let (filters, mut got) =
+                    (Filters::new(cpu, &w, &shape, form).unwrap(), vec![f32::NAN; expected.len()]);
+                if cpu.threads == crate::Threads::ONE {
+                    filters
+                        .apply(cpu, BATCH, &window_axes, Planar::default(), &x, epilogue, &mut got)
+                        .unwrap();
+                } else {
+                    let (x, planar) =
+                        (transposed_matrices(&x, inputs, groups * ins), Planar { input: true, output: true });
+                    let epilogue = Epilogue { residual: None, ..epilogue };
+                    filters.apply(cpu, BATCH, &window_axes, planar, &x, epilogue, &mut got).unwrap();
+                    got = transposed_matrices(&got, groups * outs, outputs)
+                        .iter()
+                        .zip(&residual)
+                        .map(|(y, r)| y + r)
+                        .collect();
+                }
                 assert_close(
                     &got,
                     &expected,
@@ -142,7 +161,7 @@ fn pools_match_plain_loops() {
             let expected: Vec<f64> = indexes(&[BATCH, outputs, channels]).iter().map(plain).collect();
             for cpu in Cpu::all_variants() {
                 let mut got = vec![f32::NAN; expected.len()];
-                pool(cpu, pooling, &window_axes, channels, &x, &mut got).unwrap();
+                pooling.of(cpu, &window_axes, channels, &x, &mut got).unwrap();
                 assert_close(&got, &expected, 1e-6, 1.0, (geometry, pooling, cpu));
             }
         }
@@ -159,7 +178,7 @@ fn three_by_three(cpu: Cpu, size: usize, [inputs, outputs]: [usize; 2], x: &[f32
     let activation = Some(if inputs % 2 == 0 { UnaryFn::RELU } else { UnaryFn::Neg });
     let epilogue =
         Epilogue { scale: Some(&scale), bias: Some(&scale), residual: Some(&residual), activation };
-    filters.apply(cpu, 1, &window_axes, x, epilogue, &mut y).unwrap();
+    filters.apply(cpu, 1, &window_axes, Planar::default(), x, epilogue, &mut y).unwrap();
     y
 }
 
@@ -180,6 +199,52 @@ fn winograd_matches_the_direct_sums_and_keeps_infinities_to_their_windows() {
         let [fast, direct] =
             [false, true].map(|strict| three_by_three(Cpu { strict, ..cpu }, size, channels, &x));
         assert_eq!(fast, direct);
+    }
+}
+
+#[test]
+fn winograd_takes_filters_of_any_size_stride_dilation_and_rank() {
+    let cases: [(&[[usize; 6]], [usize; 3]); 8] = [
+        (&[[1001, 3, 1, 1, 1, 1]], [1, 70, 64]),
+        (&[[403, 7, 1, 3, 9, 2]], [1, 67, 80]),
+        (&[[901, 5, 2, 1, 0, 0]], [1, 100, 128]),
+        (&[[14, 7, 1, 1, 3, 3], [13, 1, 1, 1, 0, 0]], [1, 128, 128]),
+        (&[[30, 5, 1, 1, 2, 2], [27, 5, 1, 1, 2, 1]], [1, 35, 64]),
+        (&[[33, 3, 1, 2, 2, 2], [31, 3, 1, 4, 4, 4]], [1, 64, 64]),
+        (&[[3, 3, 1, 1, 1, 1], [16, 3, 1, 1, 1, 1], [19, 3, 1, 1, 1, 1]], [1, 48, 64]),
+        (&[[32, 3, 1, 1, 1, 1]; 2], [2, 48, 64]),
+    ];
+    for (geometry, [groups, ins, outs]) in cases {
+        let axes = window_axes(geometry, false);
+        let [kernel, strides, dilations, inputs, outputs] = [
+            |a: &WindowAxis| a.kernel,
+            |a: &WindowAxis| a.stride,
+            |a: &WindowAxis| a.dilation,
+            |a: &WindowAxis| a.input,
+            |a: &WindowAxis| a.output,
+        ]
+        .map(|size| sizes(&axes, size));
+        let (shape, depth) =
+            ([&[groups * outs, ins], &kernel[..]].concat(), ins * kernel.iter().product::<usize>());
+        let (weights, mut x) =
+            (noise(groups * outs * depth, 1), noise(inputs.iter().product::<usize>() * groups * ins, 2));
+        // Windows of zeros must give zeros.
+        let third = x.len() / 3;
+        x[third..2 * third].fill(0.0);
+        for cpu in Cpu::all_variants().filter(|cpu| cpu.threads != crate::Threads::ONE) {
+            let form = ConvParams { groups, transposed: false, strides: &strides, dilations: &dilations };
+            let filters = Filters::new(cpu, &weights, &shape, form).unwrap();
+            let [fast, serial, direct] = [cpu, cpu.serial(), Cpu { strict: true, ..cpu }].map(|cpu| {
+                let mut y = vec![7.0; outputs.iter().product::<usize>() * groups * outs];
+                filters.apply(cpu, 1, &axes, Planar::default(), &x, Epilogue::default(), &mut y).unwrap();
+                y
+            });
+            assert!(fast != direct, "{:?} does not test the method", (geometry, cpu));
+            assert!(fast == serial, "threads changed the bits");
+            assert!(fast.iter().zip(&direct).all(|(fast, direct)| *direct != 0.0 || *fast == 0.0));
+            let expected: Vec<f64> = direct.into_iter().map(f64::from).collect();
+            assert_close(&fast, &expected, 1e-5, (depth as f64).sqrt(), (geometry, cpu));
+        }
     }
 }
 

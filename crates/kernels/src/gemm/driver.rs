@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use sardonyx_tensor::Result;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-use super::Epilogue;
 use super::microkernel::{Arithmetic, KBlock, MR, StoreMode};
+use super::{Epilogue, Rows};
 use crate::simd::{Vector, with_vector};
-use crate::strided::Walk;
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Isa, Scratch, check_cancelled};
 
@@ -24,28 +23,6 @@ const MC_RANGE: Range<usize> = 8 * MR..32 * MR;
 
 /// A vector unit does about this many multiplications in the time of one element-wise step.
 const MULTIPLICATIONS_PER_STEP: usize = 16;
-
-/// The addresses of the rows of A and C. A row of A may be scattered, which is what indirect convolution needs.
-pub(crate) struct Rows {
-    /// The offset of each row in A, and in C.
-    pub starts: Walk<2>,
-    /// The offsets, from a row's start, of the contiguous runs of `run_len` elements that make up a row of A.
-    pub runs: SmallVec<[usize; 9]>,
-    pub run_len: usize,
-    /// Whether each task takes its panels from the last to the first.
-    pub backwards: bool,
-}
-
-impl Rows {
-    pub fn dense(count: usize, depth: usize, output_stride: usize) -> Self {
-        Self::strided(count, depth, depth, output_stride)
-    }
-
-    pub fn strided(count: usize, depth: usize, left_stride: usize, output_stride: usize) -> Self {
-        let starts = Walk::new(&[count], [&[left_stride as isize], &[output_stride as isize]]);
-        Self { starts, runs: smallvec![0], run_len: depth, backwards: false }
-    }
-}
 
 /// A B matrix that is packed into panels for the micro-kernel.
 pub(crate) trait PackedB: Sync {
@@ -70,6 +47,12 @@ pub(crate) trait PackedB: Sync {
         count: usize,
         scratch: &'s mut [f32],
     ) -> &'s [f32];
+
+    /// Where the panel that starts at `column` is stored from `row` on, if prefetching from there would help. Neither
+    /// need exist. Weights that must be unpacked are taken to be half as large as the result.
+    fn address(&self, _column: usize, _row: usize) -> Option<*const f32> {
+        None
+    }
 
     /// The rows of a GEMM whose A and `output` are both row-major.
     fn dense_rows(&self, output: &[f32]) -> Rows {
@@ -111,7 +94,9 @@ impl<R: PackedB> Gemm<'_, R> {
         let threads = cpu.threads.for_work(cost / MULTIPLICATIONS_PER_STEP);
         let tiles = count.div_ceil(MR);
         // Convolution windows overlap, so each row adds only one run to the working set.
-        let block_rows = (BLOCK_ELEMENTS / self.rows.run_len.max(1)).clamp(MC_RANGE.start, MC_RANGE.end);
+        let block_rows = (BLOCK_ELEMENTS
+            / (self.rows.run_len.clamp(1, KC) * self.right.arithmetic().element_words()))
+        .clamp(MC_RANGE.start, MC_RANGE.end);
         let mut blocks =
             count.div_ceil(block_rows).max(threads.task_count().div_ceil(panels).min(tiles.div_ceil(4)));
         // The threads split the larger of M and N, and each thread reads all of the other operand.
@@ -125,23 +110,15 @@ impl<R: PackedB> Gemm<'_, R> {
         threads.try_for_each(blocks * parts, |task| {
             let (block, part) =
                 if by_rows { (task / parts, task % parts) } else { (task % blocks, task / blocks) };
-            let tiles = share(tiles, blocks, block);
-            let rows = if blocks == 1 { 0..count } else { tiles.start * MR..count.min(tiles.end * MR) };
+            let own = share(tiles, blocks, block);
+            let rows = if blocks == 1 { 0..count } else { own.start * MR..count.min(own.end * MR) };
             let mut starts = SmallVec::<[_; MC_RANGE.end]>::new();
             self.rows.starts.list(rows, &mut starts);
             let mut scratch =
                 self.right.unpacks().then(|| Scratch::new(KC * isa.tile_width())).transpose()?;
             let scratch = scratch.as_deref_mut().unwrap_or_default();
-            with_vector!(isa, V => {
-                let own = share(panels, parts, part);
-                for index in 0..own.len() {
-                    check_cancelled(starts.len() * depth * isa.tile_width() / MULTIPLICATIONS_PER_STEP)?;
-                    let panel = if self.rows.backwards { own.end - 1 - index } else { own.start + index };
-                    // SAFETY: `check` found every row in bounds, and no other task has these rows and panel.
-                    unsafe { self.run_panel::<V>(&starts, panel * V::TILE_VECTORS * V::LANES, scratch) };
-                }
-                Ok(())
-            })
+            // SAFETY: `check` found every row in bounds, and no other task has these rows and panels.
+            with_vector!(isa, V => unsafe { self.run_block::<V>(&starts, share(panels, parts, part), scratch) })
         })
     }
 
@@ -150,7 +127,7 @@ impl<R: PackedB> Gemm<'_, R> {
         let [last_left, last_output] = starts.reach();
         let read = match self.right.arithmetic() {
             Arithmetic::Columnwise => columns.next_multiple_of(self.right.layout().0.lanes()),
-            _ => *run_len,
+            other => run_len * other.element_words(),
         };
         assert!(count > 0 && runs.len() * run_len == depth);
         assert!(depth == 0 || runs.iter().all(|run| last_left + run + read <= self.left.len()));
@@ -158,49 +135,84 @@ impl<R: PackedB> Gemm<'_, R> {
         self.epilogue.check(columns, last_output + columns);
     }
 
+    /// Multiplies one block of rows by some panels. Each K block of A serves all the panels while it is in cache.
+    ///
     /// # Safety
     /// As for [`KBlock::run`].
     #[inline(always)]
-    unsafe fn run_panel<V: Vector>(&self, starts: &[[isize; 2]], column: usize, scratch: &mut [f32]) {
-        let (_, depth, all_columns) = self.right.layout();
-        let (runs, run_len) = (&self.rows.runs[..], self.rows.run_len);
-        let columns = (all_columns - column).min(V::TILE_VECTORS * V::LANES);
-        let width = columns.next_multiple_of(V::LANES);
+    unsafe fn run_block<V: Vector>(
+        &self,
+        starts: &[[isize; 2]],
+        panels: Range<usize>,
+        scratch: &mut [f32],
+    ) -> Result<()> {
+        let ((isa, depth, all_columns), tile_width) = (self.right.layout(), V::TILE_VECTORS * V::LANES);
         let (arithmetic, unpacks) = (self.right.arithmetic(), self.right.unpacks());
-        let left =
-            self.left.as_ptr().wrapping_add(if arithmetic == Arithmetic::Columnwise { column } else { 0 });
+        // All panels sum in one order, so that equal columns give equal results.
+        let widest = all_columns.min(tile_width).div_ceil(V::LANES);
+        let is_small = widest == 1 || (self.rows.are_all && self.rows.starts.count() * widest <= 6);
+        let arithmetic =
+            if arithmetic == Arithmetic::Float && is_small { Arithmetic::Interleaved } else { arithmetic };
         // A K block covers several short runs, or a piece of one long run.
-        let piece = run_len.div_ceil(run_len.div_ceil(KC).max(1)).max(1);
-        let runs_per_k_block = if piece < run_len { 1 } else { KC / piece };
+        let (all_runs, whole) = (&self.rows.runs[..], self.rows.run_len.max(1));
+        let piece = whole.div_ceil(whole.div_ceil(KC)).next_multiple_of(4).min(whole);
+        let runs_per_block = all_runs
+            .len()
+            .div_ceil(all_runs.len().div_ceil(if piece < whole { 1 } else { KC / piece }).max(1));
+        let tiles = starts.len().div_ceil(MR);
 
-        let mut done = 0;
+        let (mut run, mut within, mut done) = (0, 0, 0);
         loop {
-            let (run, within) = (done / run_len.max(1), done % run_len.max(1));
-            let (runs, run_len) =
-                (&runs[run..runs.len().min(run + runs_per_k_block)], piece.min(run_len - within));
+            let (runs, run_len) = (
+                &all_runs[run..all_runs.len().min(run + runs_per_block)],
+                piece.min(self.rows.run_len - within),
+            );
             let count = runs.len() * run_len;
-            let right = self.right.words::<V>(column, width, done, count, scratch);
-            assert!(right.len() >= count * width);
-            let pass = KBlock {
-                left: left.wrapping_add(within),
-                runs,
-                run_len,
-                right: right.as_ptr(),
-                output: self.output.as_ptr().wrapping_add(column),
-                columns,
-                accumulates: done > 0,
-                initial_accumulators: self.right.initial_accumulators().map(|sums| &sums[column..][..width]),
-                store_mode: if done + count == depth { self.right.store_mode() } else { StoreMode::Raw },
-                epilogue: self.epilogue.from(column, column),
-                // Between them, the tiles prefetch the next K block of B, which follows this one in memory.
-                prefetch_step: if unpacks { 0 } else { width.div_ceil(starts.len().div_ceil(MR)) },
-            };
-            let upcoming = right.as_ptr().wrapping_add(if unpacks { 0 } else { count * width });
-            // SAFETY: the caller's promise.
-            unsafe { pass.run::<V>(arithmetic, starts, upcoming) };
-            done += count;
+            check_cancelled(starts.len() * count * panels.len() * tile_width / MULTIPLICATIONS_PER_STEP)?;
+            for index in 0..panels.len() {
+                let column = tile_width
+                    * if self.rows.backwards { panels.end - 1 - index } else { panels.start + index };
+                let columns = (all_columns - column).min(tile_width);
+                let (vectors, width) = (columns.div_ceil(V::LANES), columns.next_multiple_of(V::LANES));
+                let right = self.right.words::<V>(column, width, done, count, scratch);
+                assert!(right.len() >= count * width);
+                // Between them, the tiles prefetch the K block of B that comes next.
+                let next = match index + 1 < panels.len() {
+                    true if self.rows.backwards => self.right.address(column - tile_width, done),
+                    true => self.right.address(column + tile_width, done),
+                    false => self.right.address(panels.start * tile_width, done + count),
+                };
+                let skipped = if arithmetic == Arithmetic::Columnwise {
+                    column
+                } else {
+                    within * arithmetic.element_words()
+                };
+                let pass = KBlock {
+                    isa,
+                    left: self.left.as_ptr().wrapping_add(skipped),
+                    runs,
+                    run_len,
+                    right: right.as_ptr(),
+                    output: self.output.as_ptr().wrapping_add(column),
+                    columns,
+                    accumulates: done > 0,
+                    initial_accumulators: self
+                        .right
+                        .initial_accumulators()
+                        .map(|sums| &sums[column..][..width]),
+                    store_mode: if done + count == depth { self.right.store_mode() } else { StoreMode::Raw },
+                    epilogue: self.epilogue.from(column, column),
+                    prefetch_step: next
+                        .map_or(0, |_| if unpacks { width / 2 } else { width }.div_ceil(tiles)),
+                };
+                // SAFETY: the caller's promise.
+                unsafe { pass.run::<V>(arithmetic, starts, next.unwrap_or(pass.right)) };
+            }
+            (done, within) = (done + count, within + run_len);
             if done == depth {
-                break;
+                return Ok(());
+            } else if within == self.rows.run_len {
+                (run, within) = (run + runs.len(), 0);
             }
         }
     }

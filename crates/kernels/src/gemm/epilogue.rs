@@ -1,6 +1,10 @@
 //! The GEMM epilogue: scale, bias, residual and activation, fused into the store of C.
 
-use crate::pointwise::UnaryFn;
+use sardonyx_tensor::Result;
+use smallvec::SmallVec;
+
+use crate::Cpu;
+use crate::pointwise::{BinaryFn, Formula, Step, UnaryFn};
 use crate::simd::Vector;
 
 /// Computes `activation(sum * scale + bias + residual)` while the accumulators are still in registers.
@@ -23,6 +27,32 @@ impl Epilogue<'_> {
             bias: self.bias.map(|bias| &bias[column..]),
             residual: self.residual.map(|residual| &residual[offset..]),
             activation: self.activation,
+        }
+    }
+
+    /// Applies the epilogue as a pass of its own, to sums of the shape `[outer, channels, inner]`.
+    pub fn apply(&self, cpu: Cpu, shape: [usize; 3], sums: &mut [f32]) -> Result<()> {
+        let by_channel = [shape[1], 1];
+        let terms = [
+            (self.scale, &by_channel[..], BinaryFn::Mul),
+            (self.bias, &by_channel, BinaryFn::Add),
+            (self.residual, &shape, BinaryFn::Add),
+        ];
+        let count = 1 + terms.iter().filter(|term| term.0.is_some()).count();
+        let (mut inputs, mut steps) =
+            (SmallVec::<[_; 4]>::from_slice(&[(None, &shape[..])]), SmallVec::<[Step; 4]>::new());
+        let latest = |steps: &[Step]| steps.len().checked_sub(1).map_or(0, |step| count + step);
+        for (term, shape, function) in terms {
+            if let Some(term) = term {
+                steps.push(Step::Binary(function, [latest(&steps), inputs.len()]));
+                inputs.push((Some(&term[..shape.iter().product()]), shape));
+            }
+        }
+        steps.extend(self.activation.map(|function| Step::Unary(function, latest(&steps))));
+        if steps.is_empty() || sums.is_empty() {
+            Ok(())
+        } else {
+            Formula::new(count, &steps).of(cpu, &inputs, sums)
         }
     }
 
@@ -72,6 +102,19 @@ impl<V: Vector> EpilogueRegisters<V> {
             output: output.wrapping_add(column),
             lanes: V::LANES.min(columns - column),
         }
+    }
+
+    /// Loads the epilogue for vectors that all belong to one channel. There must be no residual.
+    #[inline(always)]
+    pub fn of_channel(epilogue: &Epilogue, output: *mut f32, channel: usize) -> Self {
+        let plain = Self::new(
+            &Epilogue { activation: epilogue.activation, ..Epilogue::default() },
+            output,
+            0,
+            V::LANES,
+        );
+        let scale = V::splat(epilogue.scale.map_or(1.0, |all| all[channel]));
+        Self { scale, bias: V::splat(epilogue.bias.map_or(-0.0, |all| all[channel])), ..plain }
     }
 
     /// Applies the epilogue to `sums`, and stores them in the row that starts at `offset`.

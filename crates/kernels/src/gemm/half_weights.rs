@@ -31,15 +31,17 @@ impl Format {
     }
 
     #[inline(always)]
+    fn decode(self, bits: u16) -> f32 {
+        let bits = u32::from(bits);
+        f32::from_bits(match self {
+            Self::BF16 => bits << 16,
+            Self::F16 => (f32::from_bits((bits & 0x7fff) << 13) * F16_BIAS).to_bits() | (bits & 0x8000) << 16,
+        })
+    }
+
+    #[inline(always)]
     fn holds(self, x: f32) -> bool {
-        let bits = u32::from(self.encode(x));
-        x.to_bits()
-            == match self {
-                Self::BF16 => bits << 16,
-                Self::F16 => {
-                    (f32::from_bits((bits & 0x7fff) << 13) * F16_BIAS).to_bits() | (bits & 0x8000) << 16
-                }
-            }
+        x.to_bits() == self.decode(self.encode(x)).to_bits()
     }
 
     /// # Safety
@@ -98,6 +100,15 @@ impl PackedHalf {
         self.words.len()
     }
 
+    /// Reads one column back.
+    pub fn column(&self, column: usize, values: &mut [f32]) {
+        let width = STRIP * self.isa.lanes();
+        let words = self.words.as_slice()[column / width * width * self.depth + column % width..]
+            .iter()
+            .step_by(width);
+        values.iter_mut().zip(words).for_each(|(value, &bits)| *value = self.format.decode(bits));
+    }
+
     /// `output = epilogue(left * self)`, where `left` and `output` are row-major.
     pub fn multiply(&self, cpu: Cpu, left: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<()> {
         strips::multiply(cpu, left, self, epilogue, output)
@@ -143,6 +154,11 @@ impl Strips for PackedHalf {
         (self.isa, self.depth, self.columns)
     }
 
+    fn address(&self, column: usize, row: usize) -> Option<*const f32> {
+        let first = column * self.depth + row * STRIP * self.isa.lanes();
+        Some(self.words.as_slice::<u16>().as_ptr().wrapping_add(first).cast())
+    }
+
     #[inline(always)]
     fn gemv<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
         match self.format {
@@ -163,7 +179,9 @@ impl Strips for PackedHalf {
         let width = STRIP * V::LANES;
         let source = self.strip::<V>(strip)[rows.start * width..rows.end * width].chunks_exact(width);
         for (words, target) in source.zip(scratch.chunks_mut(stride)) {
-            V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD).cast());
+            if V::TILE_VECTORS > STRIP {
+                V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD).cast());
+            }
             for (words, target) in
                 words.chunks_exact(V::LANES).zip(target.chunks_exact_mut(V::LANES)).take(vectors)
             {

@@ -7,9 +7,9 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_tensor::{Buffer, Result};
 
-use super::driver::{PackedB, Rows};
 use super::microkernel::{Arithmetic, StoreMode};
 use super::{Epilogue, Matrix, multiply_rows};
+use super::{PackedB, Rows};
 use crate::simd::{Vector, with_vector};
 use crate::{Cpu, Isa, Scratch};
 
@@ -259,13 +259,18 @@ impl PackedB for Operand<'_> {
         for (target, source) in scratch.chunks_exact_mut(width).zip(bytes.chunks_exact(2 * width)) {
             let sources = source.chunks_exact(2 * V::LANES).zip(zero_points.chunks_exact(2 * V::LANES));
             for (target, (source, zero_points)) in target.chunks_exact_mut(V::LANES).zip(sources) {
-                V::prefetch(source.as_ptr().wrapping_add(4096).cast());
                 // SAFETY: both chunks have the bytes of one vector.
                 unsafe { V::read_i8(source.as_ptr()).sub_i16(V::read_i8(zero_points.as_ptr())) }
                     .store(target);
             }
         }
         scratch
+    }
+
+    fn address(&self, column: usize, row: usize) -> Option<*const f32> {
+        let first = column * self.layout().1 + row * self.packed.isa.tile_width();
+        let bytes_per_word = if self.unpacks() { 2 } else { 4 };
+        Some(self.packed.bytes.bytes().as_ptr().wrapping_add(first * bytes_per_word).cast())
     }
 
     fn store_mode(&self) -> StoreMode {

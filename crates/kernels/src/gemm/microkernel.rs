@@ -1,16 +1,25 @@
 //! The GEMM micro-kernel: accumulates a tile of C, up to six rows by a few vectors, in registers.
 
 use super::Epilogue;
+use crate::Isa;
 use crate::pointwise::UnaryFn;
-use crate::simd::{MAX_LANES, Vector, unrolled};
+use crate::simd::{Lanes, MAX_LANES, Vector, unrolled};
 
 /// The most rows in a tile.
 pub const MR: usize = 6;
+
+/// The steps of K in one turn of the inner loop.
+const UNROLL: usize = 4;
 
 /// The element types in the 32-bit words of A and B, and how the micro-kernel multiplies them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Arithmetic {
     Float,
+    /// Like `Float`, for tiles of at most six vectors. Consecutive steps of K go to different accumulators, so that no
+    /// FMA waits for the one before it.
+    Interleaved,
+    /// One `f64` in two words. K and the runs' length count those, and all else counts words.
+    Double,
     /// Pairs of `i16`, summed exactly in `i32`.
     S16S16,
     /// Four `u8` of A by four `i8` of B. The sum of each pair of products must fit an `i16`.
@@ -22,10 +31,23 @@ pub enum Arithmetic {
 }
 
 impl Arithmetic {
-    const ALL: [Self; 5] = [Self::Float, Self::S16S16, Self::U8S8, Self::Vnni, Self::Columnwise];
+    const ALL: [Self; 7] = [
+        Self::Float,
+        Self::Interleaved,
+        Self::Double,
+        Self::S16S16,
+        Self::U8S8,
+        Self::Vnni,
+        Self::Columnwise,
+    ];
 
     const fn is_integer(self) -> bool {
         matches!(self, Self::S16S16 | Self::U8S8 | Self::Vnni)
+    }
+
+    /// The words in one element of A.
+    pub const fn element_words(self) -> usize {
+        if matches!(self, Self::Double) { 2 } else { 1 }
     }
 }
 
@@ -40,6 +62,7 @@ pub enum StoreMode {
 
 /// The micro-kernel's arguments for one K block of one panel of B. All the tiles of rows share them.
 pub struct KBlock<'a> {
+    pub isa: Isa,
     /// A.
     pub left: *const f32,
     /// The offset of each contiguous run within a row of A.
@@ -60,7 +83,7 @@ pub struct KBlock<'a> {
     pub prefetch_step: usize,
 }
 
-/// A micro-kernel. `rows` holds the offset of each row of its tile in A and in C.
+/// A micro-kernel. `rows` holds the offset in A and in C of each row of some tiles of one height.
 type Microkernel = unsafe fn(&KBlock, rows: &[[isize; 2]], prefetch: *const f32);
 
 impl KBlock<'_> {
@@ -70,24 +93,18 @@ impl KBlock<'_> {
     /// Every run of every row of A must be readable. Every row of C and of the residual must have `columns` valid
     /// elements, and no other thread may use those of C. `Columnwise` reads whole vectors of A.
     #[inline(always)]
-    pub unsafe fn run<V: Vector>(
-        &self,
-        arithmetic: Arithmetic,
-        mut rows: &[[isize; 2]],
-        mut upcoming: *const f32,
-    ) {
+    pub unsafe fn run<V: Vector>(&self, arithmetic: Arithmetic, rows: &[[isize; 2]], upcoming: *const f32) {
         let vectors = self.columns.div_ceil(V::LANES);
         let count = rows.len().div_ceil(MR);
         let (height, taller) = (rows.len() / count, rows.len() % count);
-        let tiles =
-            [height, (height + 1).min(MR)].map(|height| select_kernel::<V>(arithmetic, height, vectors));
-        for index in 0..count {
-            let extra = usize::from(index < taller);
-            let (own, rest) = rows.split_at(height + extra);
-            // SAFETY: the caller meets the conditions of `KBlock::run`.
-            unsafe { tiles[extra](self, own, upcoming) };
-            (rows, upcoming) =
-                (rest, upcoming.wrapping_add(self.prefetch_step * self.runs.len() * self.run_len));
+        let (first, rest) = rows.split_at(taller * (height + 1));
+        let later = upcoming.wrapping_add(taller * self.prefetch_step * self.runs.len() * self.run_len);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if taller > 0 {
+                select_kernel::<V>(arithmetic, height + 1, vectors)(self, first, upcoming);
+            }
+            select_kernel::<V>(arithmetic, height, vectors)(self, rest, later);
         }
     }
 }
@@ -114,6 +131,11 @@ fn kernel_for_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
 ) -> Microkernel {
     match arithmetic {
         Arithmetic::Float => entry_point::<V, ROWS, VECTORS, { Arithmetic::Float as u8 }>,
+        Arithmetic::Interleaved if const { ROWS * VECTORS <= 6 } => {
+            entry_point::<V, ROWS, VECTORS, { Arithmetic::Interleaved as u8 }>
+        }
+        Arithmetic::Interleaved => unreachable!("the tile is too large to interleave"),
+        Arithmetic::Double => entry_point::<V, ROWS, VECTORS, { Arithmetic::Double as u8 }>,
         Arithmetic::S16S16 => entry_point::<V, ROWS, VECTORS, { Arithmetic::S16S16 as u8 }>,
         Arithmetic::Columnwise => entry_point::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
         Arithmetic::U8S8 if const { V::HAS_U8S8 } => {
@@ -135,18 +157,34 @@ unsafe fn entry_point<V: Vector, const ROWS: usize, const VECTORS: usize, const 
 ) {
     // SAFETY: the caller meets the conditions of `KBlock::run`, and B is packed for `Vnni` only on a processor that has it.
     unsafe {
-        let rows: &[[isize; 2]; ROWS] = &*rows.as_ptr().cast();
         if const { ARITHMETIC == Arithmetic::Vnni as u8 } {
             V::outlined_with_vnni(
                 #[inline(always)]
-                move || microkernel::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
+                move || tiles::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
             );
         } else {
             V::outlined(
                 #[inline(always)]
-                move || microkernel::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
+                move || tiles::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
             );
         }
+    }
+}
+
+/// # Safety
+/// As for [`KBlock::run`].
+#[inline(always)]
+unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
+    block: &KBlock,
+    rows: &[[isize; 2]],
+    prefetch: *const f32,
+) {
+    let step = block.prefetch_step * block.runs.len() * block.run_len;
+    for (tile, rows) in rows.as_chunks().0.iter().enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe {
+            microkernel::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch.wrapping_add(tile * step))
+        };
     }
 }
 
@@ -187,7 +225,7 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
         } else if let Some(first) = block.initial_accumulators.filter(|_| arithmetic.is_integer()) {
             update!(|_sum, row, vector| V::read(first.as_ptr().add(vector * V::LANES)));
         }
-        if block.store_mode == StoreMode::Epilogue {
+        if block.store_mode == StoreMode::Epilogue && block.runs.len() * block.run_len > 8 {
             for start in
                 [block.output.cast_const()].into_iter().chain(block.epilogue.residual.map(<[f32]>::as_ptr))
             {
@@ -196,39 +234,54 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
                 }));
             }
         }
-        let mut right = block.right;
+        let chains =
+            if arithmetic == Arithmetic::Interleaved { (12 / (ROWS * VECTORS)).min(4) / 2 * 2 } else { 1 };
+        let (mut right, mut chained) = (block.right, [sums; UNROLL]);
+        let KBlock { run_len, prefetch_step, .. } = *block;
         for &run in block.runs {
             let mut left = [block.left; ROWS];
             unrolled!(row < ROWS => left[row] = block.left.wrapping_add(run).wrapping_offset(rows[row][0]));
-            for at in 0..block.run_len {
-                let mut weights = [V::zero(); VECTORS];
-                unrolled!(vector < VECTORS => weights[vector] = V::read(right.add(vector * V::LANES)));
-                right = right.add(VECTORS * V::LANES);
-                if arithmetic == Arithmetic::Columnwise {
-                    update!(|sum, row, vector| V::read(left[row].add(vector * V::LANES))
-                        .mul_add(weights[vector], sum));
-                    continue;
-                }
-                V::prefetch(prefetch);
-                prefetch = prefetch.wrapping_add(block.prefetch_step);
-                unrolled!(row < ROWS => {
-                    let word = V::splat(*left[row].add(at));
-                    unrolled!(vector < VECTORS => {
-                        let (sum, weights) = (sums[row][vector], weights[vector]);
-                        sums[row][vector] = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
-                            Arithmetic::S16S16 => sum.dot_s16s16(word, weights),
-                            Arithmetic::U8S8 => sum.dot_u8s8(word, weights),
-                            Arithmetic::Vnni => sum.dot_vnni(word, weights),
-                            Arithmetic::Float | Arithmetic::Columnwise => word.mul_add(weights, sum),
-                        };
+            let mut at = 0;
+            if const { ARITHMETIC <= Arithmetic::Double as u8 } {
+                while at + UNROLL <= run_len {
+                    unrolled!(step < UNROLL => {
+                        if VECTORS * V::LANES > MAX_LANES || step.is_multiple_of(2) {
+                            V::prefetch(prefetch.wrapping_add(step * prefetch_step));
+                        }
+                        let right = right.add(step * VECTORS * V::LANES);
+                        accumulate::<V, ROWS, VECTORS, ARITHMETIC>(&mut chained[step % chains], &left, at + step, right);
                     });
-                });
+                    prefetch = prefetch.wrapping_add(UNROLL * prefetch_step);
+                    (at, right) = (at + UNROLL, right.add(UNROLL * VECTORS * V::LANES));
+                }
+            }
+            while at < run_len {
+                if const { Arithmetic::ALL[ARITHMETIC as usize].is_integer() } {
+                    V::prefetch(prefetch);
+                    prefetch = prefetch.wrapping_add(prefetch_step);
+                }
+                accumulate::<V, ROWS, VECTORS, ARITHMETIC>(&mut chained[0], &left, at, right);
+                (at, right) = (at + 1, right.add(VECTORS * V::LANES));
             }
         }
+        update!(|_sum, row, vector| match chains {
+            1 => chained[0][row][vector],
+            2 => chained[0][row][vector] + chained[1][row][vector],
+            _ =>
+                (chained[0][row][vector] + chained[1][row][vector])
+                    + (chained[2][row][vector] + chained[3][row][vector]),
+        });
 
         // Each K block of floats is summed from zero and then added, so rounding error grows slowly with K.
         if block.accumulates && !arithmetic.is_integer() {
-            update!(|sum, row, vector| sum + read!(block.output.offset(rows[row][1]), vector));
+            update!(|sum, row, vector| {
+                let earlier = read!(block.output.offset(rows[row][1]), vector);
+                if arithmetic == Arithmetic::Double {
+                    V::from_doubles(sum.as_doubles() + earlier.as_doubles())
+                } else {
+                    sum + earlier
+                }
+            });
         }
 
         let mut activation = None;
@@ -266,7 +319,42 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
             });
         });
         if let Some(activation) = activation {
-            activation.map_rows::<V>(&outputs, block.columns);
+            activation.map_rows(block.isa, &outputs, block.columns);
         }
+    }
+}
+
+/// One step of K: adds the products of element `at` of each row of A with one row of B.
+///
+/// # Safety
+/// As for [`KBlock::run`].
+#[inline(always)]
+unsafe fn accumulate<V: Vector, const ROWS: usize, const VECTORS: usize, const ARITHMETIC: u8>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    left: &[*const f32; ROWS],
+    at: usize,
+    right: *const f32,
+) {
+    let mut weights = [V::zero(); VECTORS];
+    // SAFETY: the caller's promise.
+    unsafe {
+        unrolled!(vector < VECTORS => weights[vector] = V::read(right.add(vector * V::LANES)));
+        unrolled!(row < ROWS => {
+            let word = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
+                Arithmetic::Double => V::from_doubles(V::Doubles::splat(*left[row].cast::<f64>().add(at))),
+                _ => V::splat(*left[row].add(at)),
+            };
+            unrolled!(vector < VECTORS => {
+                let (sum, weights) = (sums[row][vector], weights[vector]);
+                sums[row][vector] = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
+                    Arithmetic::Float | Arithmetic::Interleaved => sum.add_product(word, weights),
+                    Arithmetic::Double => V::from_doubles(sum.as_doubles().add_product(word.as_doubles(), weights.as_doubles())),
+                    Arithmetic::S16S16 => sum.dot_s16s16(word, weights),
+                    Arithmetic::U8S8 => sum.dot_u8s8(word, weights),
+                    Arithmetic::Vnni => sum.dot_vnni(word, weights),
+                    Arithmetic::Columnwise => V::read(left[row].add(vector * V::LANES)).mul_add(weights, sum),
+                };
+            });
+        });
     }
 }

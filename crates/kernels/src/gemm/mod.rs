@@ -4,6 +4,7 @@
 //! row of A is a start offset plus a list of contiguous runs that all rows share. A window of an NHWC image has that
 //! form too (indirect convolution), so there is no im2col.
 
+mod dots;
 mod driver;
 mod epilogue;
 mod half_weights;
@@ -11,11 +12,15 @@ mod integer;
 pub(crate) mod microkernel;
 mod nbits;
 mod pack;
+mod rows;
+mod streamed;
 mod strips;
 #[cfg(test)]
 mod tests;
+mod unpacked;
 
-pub(crate) use driver::{Gemm, PackedB, Rows};
+pub(crate) use dots::dots_cost;
+pub(crate) use driver::{Gemm, PackedB};
 pub use epilogue::Epilogue;
 pub(crate) use epilogue::EpilogueRegisters;
 pub use half_weights::PackedHalf;
@@ -23,10 +28,15 @@ pub use integer::{Bytes, PackedInt8, Sums, gemm_int8};
 pub use nbits::{Blocks, PackedNBits};
 pub(crate) use pack::Panels;
 pub use pack::{Matrix, PackedMatrix};
+pub(crate) use rows::{Rows, Starts};
 use sardonyx_tensor::Result;
+pub use unpacked::multiply;
 
+use crate::Cpu;
 use crate::threads::Disjoint;
-use crate::{Cpu, Scratch};
+
+/// Fewer rows than this do not repay rearranging a packed B.
+pub(crate) const FEW_ROWS: usize = 32;
 
 /// `output = epilogue(left * right)`, where `left` and `output` are row-major.
 pub fn multiply_packed(
@@ -53,18 +63,6 @@ pub fn multiply_recurrent(
     multiply_rows(cpu, left, &rows, &right, Epilogue::default(), output)
 }
 
-/// Like [`multiply_packed`], but packs B into scratch memory for a single use.
-pub fn multiply(
-    cpu: Cpu,
-    left: &[f32],
-    right: Matrix<f32>,
-    epilogue: Epilogue,
-    output: &mut [f32],
-) -> Result<()> {
-    let mut scratch = Scratch::new(Panels::len(cpu.isa, right.rows, right.columns))?;
-    multiply_panels(cpu, left, right.pack_into(cpu, &mut scratch), epilogue, output)
-}
-
 pub(crate) fn multiply_panels(
     cpu: Cpu,
     left: &[f32],
@@ -72,7 +70,28 @@ pub(crate) fn multiply_panels(
     epilogue: Epilogue,
     output: &mut [f32],
 ) -> Result<()> {
-    multiply_rows(cpu, left, &right.dense_rows(output), &right, epilogue, output)
+    multiply_windows(cpu, left, &right.dense_rows(output), right, epilogue, output)
+}
+
+/// Like [`multiply_rows`], with vectors along K where B has too few columns to fill them.
+pub(crate) fn multiply_windows(
+    cpu: Cpu,
+    left: &[f32],
+    rows: &Rows,
+    right: Panels,
+    epilogue: Epilogue,
+    output: &mut [f32],
+) -> Result<()> {
+    let (Panels { elements, depth, columns, .. }, lanes) = (right, cpu.isa.lanes());
+    if columns >= lanes
+        || dots_cost(lanes, columns, rows.runs.len(), rows.run_len) >= depth
+        || rows.starts.count() < FEW_ROWS
+    {
+        return multiply_rows(cpu, left, rows, &right, epilogue, output);
+    }
+    Matrix { elements, rows: columns, columns: depth, strides: [1, lanes] }
+        .with_row_major(cpu, |few| dots::multiply(cpu, left, rows, few, 1, output))?;
+    epilogue.apply(cpu, [output.len() / columns, columns, 1], output)
 }
 
 /// Runs a GEMM over `rows`, which must be dense in the output.

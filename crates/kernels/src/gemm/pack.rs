@@ -1,13 +1,15 @@
 //! Weight packing: lays out the B matrix of a GEMM in panels, in the order in which the micro-kernel reads it.
 
-use bytemuck::cast_slice;
+use std::ops::Range;
+
+use bytemuck::Pod;
 use sardonyx_tensor::{Buffer, Result};
 
 use super::driver::PackedB;
+use crate::copy::Region;
 use crate::simd::{Vector, with_vector};
 use crate::threads::Disjoint;
-use crate::transpose::transpose_4x4;
-use crate::{Cpu, Isa};
+use crate::{Cpu, Isa, Scratch};
 
 /// A strided view of a matrix.
 #[derive(Clone, Copy)]
@@ -30,10 +32,54 @@ impl<'a, T> Matrix<'a, T> {
     }
 }
 
+impl<'a, T: Pod> Matrix<'a, T> {
+    #[inline(always)]
+    pub(crate) fn at(&self, row: usize, column: usize) -> T {
+        self.elements[row * self.strides[0] + column * self.strides[1]]
+    }
+
+    /// The same matrix, as a type of the same size.
+    pub(crate) fn cast<U: Pod>(self) -> Matrix<'a, U> {
+        let Self { elements, rows, columns, strides } = self;
+        Matrix { elements: bytemuck::cast_slice(elements), rows, columns, strides }
+    }
+
+    /// Copies a part to `target`, whose rows are `stride` apart.
+    pub(crate) fn copy_part(
+        &self,
+        cpu: Cpu,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        target: &mut [T],
+        stride: usize,
+    ) -> Result<()> {
+        let start = rows.start * self.strides[0] + columns.start * self.strides[1];
+        let strides = [self.strides, [stride, 1]].map(|strides| strides.map(|stride| stride as isize));
+        Region::new(&[rows.len(), columns.len()], [start, 0], [&strides[0], &strides[1]]).copy(
+            cpu,
+            self.elements,
+            target,
+        )
+    }
+
+    /// Calls `body` with the elements in row-major order, which it copies only if they are not.
+    pub(crate) fn with_row_major<R>(&self, cpu: Cpu, body: impl FnOnce(&[T]) -> Result<R>) -> Result<R> {
+        if self.has_dense_rows() && (self.rows == 1 || self.strides[0] == self.columns) {
+            return body(&self.elements[..self.rows * self.columns]);
+        }
+        let mut copy = Scratch::new(self.rows * self.columns)?;
+        self.copy_part(cpu, 0..self.rows, 0..self.columns, &mut copy, self.columns)?;
+        body(&copy)
+    }
+
+    pub(crate) fn has_dense_rows(&self) -> bool {
+        self.strides[1] == 1 || self.columns == 1
+    }
+}
+
 impl Matrix<'_, f32> {
-    pub(crate) fn pack_into<'t>(&self, cpu: Cpu, target: &'t mut [f32]) -> Panels<'t> {
-        let Self { elements, rows, columns, strides } = *self;
-        pack(cpu, elements, rows, |row| row * strides[0], columns, strides[1], target)
+    pub(crate) fn pack_into<'t>(&self, cpu: Cpu, target: &'t mut [f32]) -> Result<Panels<'t>> {
+        pack(cpu, *self, &[0], target)
     }
 }
 
@@ -68,6 +114,10 @@ impl PackedB for Panels<'_> {
         (self.isa, self.depth, self.columns)
     }
 
+    fn address(&self, column: usize, row: usize) -> Option<*const f32> {
+        Some(self.elements.as_ptr().wrapping_add(column * self.depth + row * self.isa.tile_width()))
+    }
+
     #[inline(always)]
     fn words<'s, V: Vector>(
         &'s self,
@@ -81,63 +131,34 @@ impl PackedB for Panels<'_> {
     }
 }
 
-/// Packs the matrix whose rows start at `row_start(row)` in `source`.
-fn pack<'t>(
-    cpu: Cpu,
-    source: &[f32],
-    depth: usize,
-    row_start: impl Fn(usize) -> usize + Sync,
-    columns: usize,
-    column_stride: usize,
-    target: &'t mut [f32],
-) -> Panels<'t> {
-    /// The rows packed at once, so that each cache line of a transposed source is read once.
-    const BAND: usize = 16;
-    let (lanes, panel_width) = (cpu.isa.lanes(), cpu.isa.tile_width());
-    let panels = Disjoint::new(target);
-    cpu.threads.for_work(depth * columns).for_each(columns.div_ceil(panel_width), |panel| {
+/// Packs copies of a matrix one below another, each taken from one of the `offsets` in its elements.
+fn pack<'t>(cpu: Cpu, matrix: Matrix<f32>, offsets: &[usize], target: &'t mut [f32]) -> Result<Panels<'t>> {
+    let (Matrix { rows, columns, strides, .. }, panel_width) = (matrix, cpu.isa.tile_width());
+    let (depth, panels) = (offsets.len() * rows, Disjoint::new(target));
+    let abreast =
+        if offsets.windows(2).all(|pair| pair[0] + 1 == pair[1]) { offsets.len().max(1) } else { 1 };
+    cpu.threads.for_work(depth * columns).try_for_each(columns.div_ceil(panel_width), |panel| {
         let first = panel * panel_width;
         let used = panel_width.min(columns - first);
-        let width = used.next_multiple_of(lanes);
+        let width = used.next_multiple_of(cpu.isa.lanes());
         // SAFETY: each panel has a range of its own.
         let panel = unsafe { panels.slice(first * depth..(first + width) * depth) };
-        if column_stride == 1 {
-            return with_vector!(cpu.isa, V => {
-                for (row, target) in panel.chunks_exact_mut(width).enumerate() {
-                    let source = &source[row_start(row) + first..][..used];
-                    for (target, source) in target.chunks_exact_mut(V::LANES).zip(source.chunks(V::LANES)) {
-                        V::load(source).store(target);
-                    }
-                }
-            });
+        if used < width {
+            panel.fill(0.0);
         }
-        for (band, target) in panel.chunks_mut(BAND * width).enumerate() {
-            let starts: [usize; BAND] =
-                std::array::from_fn(|row| row_start((band * BAND + row).min(depth - 1)));
-            // Contiguous columns, such as those of attention's K', are transposed in 4x4 blocks.
-            let is_contiguous = starts.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-            let blocked_columns = if is_contiguous { used - used % 4 } else { 0 };
-            for column in (0..blocked_columns).step_by(4) {
-                let lines: [&[[u32; 4]]; 4] = std::array::from_fn(|line| {
-                    cast_slice(&source[(first + column + line) * column_stride + starts[0]..][..BAND])
-                });
-                for part in 0..BAND / 4 {
-                    for (row, four) in transpose_4x4(lines.map(|line| line[part])).iter().enumerate() {
-                        target[(4 * part + row) * width + column..][..4].copy_from_slice(cast_slice(four));
-                    }
-                }
-            }
-            for column in blocked_columns..used {
-                let source = &source[(first + column) * column_stride..];
-                target
-                    .chunks_exact_mut(width)
-                    .zip(starts)
-                    .for_each(|(row, start)| row[column] = source[start]);
-            }
-            target.chunks_exact_mut(width).for_each(|row| row[used..].fill(0.0));
+        let strides = [[1, strides[0], strides[1]], [rows * width, width, 1]]
+            .map(|all| all.map(|stride| stride as isize));
+        for (copy, offset) in offsets.iter().enumerate().step_by(abreast) {
+            let starts = [offset + first * matrix.strides[1], copy * rows * width];
+            Region::new(&[abreast, rows, used], starts, [&strides[0], &strides[1]]).copy(
+                cpu.serial(),
+                matrix.elements,
+                panel,
+            )?;
         }
-    });
-    Panels { elements: target, depth, columns, isa: cpu.isa }
+        Ok(())
+    })?;
+    Ok(Panels { elements: target, depth, columns, isa: cpu.isa })
 }
 
 /// A prepacked B that owns its panels. It is valid only for the ISA that it was packed for.
@@ -150,25 +171,25 @@ pub struct PackedMatrix {
 
 impl PackedMatrix {
     pub fn new(cpu: Cpu, matrix: Matrix<f32>) -> Result<Self> {
-        let Matrix { elements, rows, columns, strides } = matrix;
-        Self::gather(cpu, elements, rows, |row| row * strides[0], columns, strides[1])
+        Self::stacked(cpu, matrix, &[0])
     }
 
-    pub(crate) fn gather(
-        cpu: Cpu,
-        source: &[f32],
-        depth: usize,
-        row_start: impl Fn(usize) -> usize + Sync,
-        columns: usize,
-        column_stride: usize,
-    ) -> Result<Self> {
+    /// Packs copies of a matrix one below another, as the taps of a convolution are.
+    pub(crate) fn stacked(cpu: Cpu, matrix: Matrix<f32>, offsets: &[usize]) -> Result<Self> {
+        let (depth, columns) = (offsets.len() * matrix.rows, matrix.columns);
         let mut buffer = Buffer::zeroed_for::<f32>(Panels::len(cpu.isa, depth, columns))?;
-        pack(cpu, source, depth, row_start, columns, column_stride, buffer.as_mut_slice());
+        pack(cpu, matrix, offsets, buffer.as_mut_slice())?;
         Ok(Self { buffer, depth, columns, isa: cpu.isa })
     }
 
     pub fn size_in_bytes(&self) -> usize {
         self.buffer.len()
+    }
+
+    /// Reads one column back.
+    pub fn column(&self, column: usize, values: &mut [f32]) {
+        let (elements, stride) = with_vector!(self.isa, V => self.panels().column::<V>(column));
+        values.iter_mut().zip(elements.iter().step_by(stride)).for_each(|(value, element)| *value = *element);
     }
 
     pub(crate) fn panels(&self) -> Panels<'_> {

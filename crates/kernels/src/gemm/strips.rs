@@ -28,6 +28,11 @@ pub trait Strips: Sync {
         true
     }
 
+    /// As [`PackedB::address`].
+    fn address(&self, _column: usize, _row: usize) -> Option<*const f32> {
+        None
+    }
+
     fn gemv<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP];
 
     /// Unpacks the first `vectors` vectors of a strip's `rows` to `f32`, with a row stride of `stride`.
@@ -85,6 +90,10 @@ impl<S: Strips> PackedB for Unpacked<'_, S> {
 
     fn layout(&self) -> (Isa, usize, usize) {
         self.0.layout()
+    }
+
+    fn address(&self, column: usize, row: usize) -> Option<*const f32> {
+        self.0.address(column, row)
     }
 
     #[inline(always)]

@@ -6,7 +6,15 @@ use crate::testing::{assert_close, noise};
 fn sizes() -> impl Iterator<Item = [usize; 3]> {
     let columns = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 47, 48, 49, 63, 64, 65];
     let tiles = (1..=7).flat_map(move |rows| columns.map(|columns| [rows, 5, columns]));
-    tiles.chain([[3, 0, 5], [1, 800, 300], [13, 385, 70], [200, 33, 9], [49, 1001, 130], [400, 16, 129]])
+    tiles.chain([
+        [3, 0, 5],
+        [1, 800, 300],
+        [13, 385, 70],
+        [200, 33, 9],
+        [49, 1001, 130],
+        [400, 16, 129],
+        [90, 70, 2],
+    ])
 }
 
 #[test]
@@ -38,7 +46,7 @@ fn floats_match_a_plain_product() {
         let expected: Vec<f64> = (0..rows * columns).map(element).collect();
         for cpu in Cpu::all_variants() {
             let [mut once, mut packed] = [0, 1].map(|_| vec![f32::NAN; rows * columns]);
-            multiply(cpu, &a, right, epilogue, &mut once).unwrap();
+            multiply_packed(cpu, &a, &PackedMatrix::new(cpu, right).unwrap(), epilogue, &mut once).unwrap();
             assert_close(
                 &once,
                 &expected,
@@ -49,6 +57,50 @@ fn floats_match_a_plain_product() {
             multiply_packed(cpu.serial(), &a, &PackedMatrix::new(cpu, right).unwrap(), epilogue, &mut packed)
                 .unwrap();
             assert_eq!(once, packed, "threads changed the bits");
+        }
+    }
+}
+
+#[test]
+fn unpacked_products_of_any_shape_and_type_are_right() {
+    fn check<T: crate::Arithmetic>([rows, depth, columns]: [usize; 3], transposed: [bool; 2]) {
+        // Small whole numbers have exact sums in any order.
+        let [a, b] = [rows * depth, depth * columns].map(|len| {
+            noise(len, len as u64).iter().map(|x| T::from_f32((x * 9.0).round())).collect::<Vec<T>>()
+        });
+        let matrix = |elements, rows, columns, is_transposed| match is_transposed {
+            true => Matrix::row_major(elements, columns, rows).transposed(),
+            false => Matrix::row_major(elements, rows, columns),
+        };
+        let (left, right) =
+            (matrix(&a, rows, depth, transposed[0]), matrix(&b, depth, columns, transposed[1]));
+        let at = |m: &Matrix<T>, row: usize, column: usize| {
+            m.elements[row * m.strides[0] + column * m.strides[1]].to_i64()
+        };
+        let sum =
+            |to: usize| (0..depth).map(|k| at(&left, to / columns, k) * at(&right, k, to % columns)).sum();
+        let expected: Vec<T> = (0..rows * columns).map(sum).map(T::from_i64).collect();
+        for cpu in Cpu::all_variants() {
+            let mut got = vec![T::ONE; expected.len()];
+            multiply(cpu, left, right, &mut got).unwrap();
+            assert!(got == expected, "{:?}", (T::DTYPE, rows, depth, columns, transposed, cpu));
+        }
+    }
+    let shapes = [
+        [3, 0, 5],
+        [3, 4, 2],
+        [1, 301, 270],
+        [4, 70, 2100],
+        [11, 200, 45],
+        [301, 67, 1],
+        [99, 130, 5],
+        [2, 4500, 2],
+    ];
+    for shape in shapes.into_iter().chain([[50, 3, 3], [20, 9, 16], [31, 401, 37]]) {
+        for transposed in [[false, false], [false, true], [true, false], [true, true]] {
+            check::<f32>(shape, transposed);
+            check::<f64>(shape, transposed);
+            check::<i32>(shape, transposed);
         }
     }
 }

@@ -11,16 +11,22 @@ mod unary;
 use std::ops::Range;
 
 use block::Block;
-use sardonyx_tensor::{Result, Shape};
+use sardonyx_tensor::{Result, Shape, Tensor, with_type};
 use smallvec::SmallVec;
 pub use unary::UnaryFn;
 
-use crate::simd::{Vector, with_vector};
+use crate::simd::{Float, Lanes, MAX_LANES, with_vector};
 use crate::strided::{self, Strides};
-use crate::{Cpu, Scratch};
+use crate::{Cpu, Isa, Scratch};
 
 /// The number of elements in a block. A longer row that is reduced makes one block.
 const BLOCK: usize = 2048;
+
+/// Rows up to this long are too short for a loop each.
+const NARROW: usize = 48;
+
+/// The room after each slot, for stores of whole vectors.
+const SLACK: usize = MAX_LANES;
 
 /// A function of two numbers. Comparisons give 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,8 +93,8 @@ pub struct Formula {
     slot_count: usize,
 }
 
-/// An input's elements and shape.
-pub type Array<'a> = (&'a [f32], &'a [usize]);
+/// An input's elements and shape. Without elements, the input is what the output holds at first.
+pub(crate) type Array<'a, T> = (Option<&'a [T]>, &'a [usize]);
 
 impl Formula {
     pub fn new(input_count: usize, steps: &[Step]) -> Self {
@@ -116,8 +122,20 @@ impl Formula {
         &self.steps
     }
 
-    /// Computes the result from inputs whose shapes broadcast together.
-    pub fn run(&self, cpu: Cpu, inputs: &[Array], output: &mut [f32]) -> Result<()> {
+    /// Computes the result from inputs of `f32` or `f64` whose shapes broadcast together. An input that is `None` is
+    /// what the output holds at first, and is overwritten.
+    pub fn run(&self, cpu: Cpu, inputs: &[Option<&Tensor>], output: &mut Tensor) -> Result<()> {
+        let own = Shape::from_slice(output.shape());
+        with_type!(output.dtype(), T in [f32, f64] => {
+            let mut arrays = SmallVec::<[Array<T>; 8]>::new();
+            for input in inputs {
+                arrays.push((input.map(Tensor::as_slice).transpose()?, input.map_or(&own, Tensor::shape)));
+            }
+            self.of(cpu, &arrays, output.as_mut_slice()?)
+        })
+    }
+
+    pub(crate) fn of<T: Float>(&self, cpu: Cpu, inputs: &[Array<T>], output: &mut [T]) -> Result<()> {
         assert_eq!(inputs.len(), self.input_count);
         let grid = Grid::new(inputs, self.steps.iter().any(Step::reduces));
         let mut wide: SmallVec<[bool; 16]> = grid.strides.iter().map(|[_, column]| *column != 0).collect();
@@ -130,13 +148,18 @@ impl Formula {
         // Rows longer than a block are split, unless the formula reduces them.
         let cuts_rows = grid.columns > BLOCK && !self.steps.iter().any(Step::reduces);
         let (unit, work) = if cuts_rows { (1, 1) } else { (width, grid.columns) };
-        cpu.threads.for_rows(output, unit, work.saturating_mul(self.steps.len()), |part, output| {
+        let cost: usize =
+            self.steps.iter().map(|step| if matches!(step, Step::Unary(..)) { 2 } else { 1 }).sum();
+        cpu.threads.for_rows(output, unit, work.saturating_mul(cost), |part, output| {
             let slot_len = if cuts_rows { BLOCK } else { BLOCK.max(grid.columns) };
+            let spreads = grid.columns <= NARROW && grid.rows >= NARROW;
+            let slot_count = self.slot_count + if spreads { inputs.len() + block::OPERANDS } else { 0 };
             let mut scratch =
-                (self.slot_count > 0).then(|| Scratch::new(self.slot_count * slot_len)).transpose()?;
+                (slot_count > 0).then(|| Scratch::new(slot_count * (slot_len + SLACK))).transpose()?;
             let scratch = scratch.as_deref_mut().unwrap_or_default();
-            let task = Task { formula: self, grid: &grid, inputs, wide: &wide, slot_len };
-            with_vector!(cpu.isa, V => task.run::<V>(part, cuts_rows, scratch, output));
+            let task =
+                Task { isa: cpu.isa, formula: self, grid: &grid, inputs, wide: &wide, slot_len, spreads };
+            with_vector!(cpu.isa, V => task.run::<T::Lanes<V>>(part, cuts_rows, scratch, output));
             Ok(())
         })
     }
@@ -153,11 +176,11 @@ struct Grid {
 }
 
 impl Grid {
-    fn new(inputs: &[Array], keeps_last_axis: bool) -> Self {
+    fn new<T>(inputs: &[Array<T>], keeps_last_axis: bool) -> Self {
         let rank = inputs.iter().map(|(_, shape)| shape.len()).max().unwrap_or(0);
         let mut shape = Shape::from_elem(1, rank);
         for (elements, own) in inputs {
-            assert_eq!(elements.len(), own.iter().product());
+            assert!(elements.is_none_or(|elements| elements.len() == own.iter().product()));
             for (size, &own) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|(_, own)| **own != 1) {
                 assert!(*size == 1 || *size == own);
                 *size = own;
@@ -195,22 +218,35 @@ impl Grid {
     }
 }
 
-struct Task<'a> {
+struct Task<'a, T> {
+    isa: Isa,
     formula: &'a Formula,
     grid: &'a Grid,
-    inputs: &'a [Array<'a>],
+    inputs: &'a [Array<'a, T>],
     /// For each register, whether it has a value for each column rather than one for each row.
     wide: &'a [bool],
     slot_len: usize,
+    /// Whether rows are so short that what is broadcast is first written out, to make each step one long loop.
+    spreads: bool,
 }
 
-impl Task<'_> {
+impl<T: Float> Task<'_, T> {
     /// `part` counts elements if rows are cut, and otherwise rows.
     #[inline(always)]
-    fn run<V: Vector>(&self, part: Range<usize>, cuts_rows: bool, scratch: &mut [f32], output: &mut [f32]) {
+    fn run<V: Lanes<Element = T>>(
+        &self,
+        part: Range<usize>,
+        cuts_rows: bool,
+        scratch: &mut [T],
+        output: &mut [T],
+    ) {
         let Self { formula, grid, .. } = *self;
         let (scratch, mut output) = (scratch.as_mut_ptr(), output.as_mut_ptr());
-        let mut registers = SmallVec::<[Block; 16]>::new();
+        let mut registers = SmallVec::<[Block<T>; 16]>::new();
+        let slot = |slot: usize| scratch.wrapping_add(slot * (self.slot_len + SLACK));
+        let spare = self.spreads.then(|| std::array::from_fn(|operand| slot(formula.slot_count + operand)));
+        // For each input, the row that its slot holds many times over.
+        let mut repeated = SmallVec::<[*const T; 8]>::from_elem(std::ptr::null(), self.inputs.len());
         let mut at = part.start;
         while at < part.end {
             let (line, column) = if cuts_rows { (at / grid.columns, at % grid.columns) } else { (at, 0) };
@@ -226,18 +262,36 @@ impl Task<'_> {
 
             registers.clear();
             for (input, (elements, _)) in self.inputs.iter().enumerate() {
-                let start = elements.as_ptr().wrapping_add(grid.offset(input, plane, row, column));
-                registers.push(Block { start, row_stride: grid.strides[input][0], wide: self.wide[input] });
+                let ([row_stride, _], wide) = (grid.strides[input], self.wide[input]);
+                let place =
+                    |elements: &[T]| elements.as_ptr().wrapping_add(grid.offset(input, plane, row, column));
+                let mut block =
+                    Block { start: elements.map_or(output.cast_const(), place), row_stride, wide };
+                if self.spreads && wide && row_stride == 0 {
+                    let copies = slot(formula.slot_count + block::OPERANDS + input);
+                    if std::mem::replace(&mut repeated[input], block.start) != block.start {
+                        // SAFETY: the input has this row, and a slot holds this many rows.
+                        unsafe {
+                            block.spread::<V>(
+                                copies,
+                                (self.slot_len / columns.max(1)).min(grid.rows),
+                                columns,
+                            )
+                        };
+                    }
+                    block = Block { start: copies, row_stride: columns, wide };
+                }
+                registers.push(block);
             }
             for (index, step) in formula.steps.iter().enumerate() {
-                let target = formula
-                    .slots
-                    .get(index)
-                    .map_or(output, |slot| scratch.wrapping_add(slot * self.slot_len));
+                let target = formula.slots.get(index).map_or(output, |&own| slot(own));
                 let wide = self.wide[registers.len()];
                 // SAFETY: `Grid::new` checked the inputs against the grid that contains this block, and `Formula::run`
-                // checked the output. A slot holds a whole block, and no operand shares the target's slot.
-                unsafe { block::compute::<V>(step, &registers, target, rows, columns, wide) };
+                // checked the output. A slot holds a whole block, and an operand is the target or lies apart from it.
+                unsafe {
+                    block::Area { target, rows, columns, wide, spare }
+                        .compute::<V>(self.isa, step, &registers)
+                };
                 registers.push(Block { start: target, row_stride: if wide { columns } else { 1 }, wide });
             }
             output = output.wrapping_add(rows * registers[registers.len() - 1].row_stride);

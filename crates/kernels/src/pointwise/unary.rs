@@ -1,9 +1,12 @@
 //! Unary element-wise functions and activations.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::slice;
+
+use sardonyx_tensor::{DType, Number};
 
 use crate::Isa;
-use crate::simd::{Vector, math, with_vector};
+use crate::simd::{Float, Lanes, Pair, Vector, math, with_vector};
 
 /// A function of one number. Boolean results are 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,10 +137,10 @@ impl UnaryFn {
     }
 
     /// Applies the function in place, on the calling thread.
-    pub fn apply(self, isa: Isa, values: &mut [f32]) {
+    pub fn apply<T: Float>(self, isa: Isa, values: &mut [T]) {
         let start = values.as_mut_ptr();
         // SAFETY: the one row is the slice itself.
-        with_vector!(isa, V => unsafe { self.map_rows::<V>(&[(start, start)], values.len()) });
+        unsafe { self.map_rows(isa, &[(start, start)], values.len()) }
     }
 
     /// Applies the function to `len` elements of each `(source, target)` pair of rows.
@@ -145,97 +148,107 @@ impl UnaryFn {
     /// # Safety
     /// The rows must be valid. A target may be its own source, and overlaps nothing else.
     #[inline(always)]
-    pub(crate) unsafe fn map_rows<V: Vector>(self, rows: &[(*const f32, *mut f32)], len: usize) {
-        macro_rules! map {
-            (|$x:ident| $y:expr) => {{
-                for &(source, target) in rows {
-                    // SAFETY: the caller's promise.
-                    unsafe {
-                        map_row::<V>(
-                            source,
-                            target,
-                            len,
-                            #[inline(always)]
-                            |$x| $y,
-                        )
-                    }
-                }
-            }};
+    pub(crate) unsafe fn map_rows<T: Float>(self, isa: Isa, rows: &[(*const T, *mut T)], len: usize) {
+        let (first, count) = (rows.as_ptr(), rows.len());
+        // The two callees are not generic, so that the long code of the functions is compiled once.
+        // SAFETY: the caller's promise, and `T` is the type that it is cast to.
+        unsafe {
+            match T::DTYPE {
+                DType::F32 => self.map_singles(isa, slice::from_raw_parts(first.cast(), count), len),
+                _ => self.map_doubles(isa, slice::from_raw_parts(first.cast(), count), len),
+            }
         }
-        V::outlined(
-            #[inline(always)]
-            || {
-                let (zero, one, splat) = (V::zero(), V::splat(1.0), V::splat);
-                match self {
-                    Self::Abs => map!(|x| x.abs()),
-                    Self::Ceil => map!(|x| x.neg().floor().neg()),
-                    Self::Clamp { low, high } => map!(|x| splat(high).min(splat(low).max(x))),
-                    Self::Cube => map!(|x| x * x * x),
-                    Self::Elu { alpha } => {
-                        map!(|x| V::select(x.less(zero), math::expm1(x) * splat(alpha), x))
-                    }
-                    Self::Erf => map!(|x| math::erf(x)),
-                    Self::Exp => map!(|x| math::exp(x)),
-                    Self::Expm1 => map!(|x| math::expm1(x)),
-                    Self::Floor => map!(|x| x.floor()),
-                    Self::Gelu => map!(|x| math::gelu(x)),
-                    Self::GeluTanh => map!(|x| math::gelu_tanh(x)),
-                    Self::HardSigmoid { alpha, beta } => {
-                        map!(|x| one.min(zero.max(x.mul_add(splat(alpha), splat(beta)))))
-                    }
-                    Self::HardSwish => {
-                        map!(|x| x * one.min(zero.max(x.mul_add(splat(1.0 / 6.0), splat(0.5)))))
-                    }
-                    Self::LeakyRelu { alpha } => map!(|x| V::select(x.less(zero), x * splat(alpha), x)),
-                    Self::Linear { scale, offset } => map!(|x| x.mul_add(splat(scale), splat(offset))),
-                    Self::Log => map!(|x| math::ln(x)),
-                    Self::Mish => map!(|x| math::mish(x)),
-                    Self::Neg => map!(|x| x.neg()),
-                    Self::Reciprocal => map!(|x| one / x),
-                    Self::Round => map!(|x| x.round()),
-                    Self::Sigmoid => map!(|x| math::sigmoid(x)),
-                    Self::Sign => map!(|x| V::select(zero.less(x.abs()), one.flip_sign(x), x)),
-                    Self::Silu => map!(|x| x * math::sigmoid(x)),
-                    Self::Softplus => map!(|x| math::softplus(x)),
-                    Self::Softsign => map!(|x| x / (one + x.abs())),
-                    Self::Sqrt => map!(|x| x.sqrt()),
-                    Self::Square => map!(|x| x * x),
-                    Self::Tanh => map!(|x| math::tanh(x)),
-                    Self::ThresholdedRelu { alpha } => map!(|x| V::select(splat(alpha).less(x), x, zero)),
-                    Self::Cos => map!(|x| math::cos(x)),
-                    Self::Sin => map!(|x| math::sin(x)),
-                    Self::Acos
-                    | Self::Acosh
-                    | Self::Asin
-                    | Self::Asinh
-                    | Self::Atan
-                    | Self::Atanh
-                    | Self::Cosh
-                    | Self::Log1p
-                    | Self::ScaledTanh { .. }
-                    | Self::Sinh
-                    | Self::Tan => {
-                        map!(|x| x.map_lanes(|_, lane| self.exact(lane.into()) as f32));
-                    }
-                }
-            },
-        );
     }
-}
 
-/// # Safety
-/// As for [`UnaryFn::map_rows`].
-#[inline(always)]
-unsafe fn map_row<V: Vector>(source: *const f32, target: *mut f32, len: usize, function: impl Fn(V) -> V) {
-    let whole = len - len % V::LANES;
-    // SAFETY: every access is to the first `len` elements.
-    unsafe {
-        for at in (0..whole).step_by(V::LANES) {
-            function(V::read(source.add(at))).write(target.add(at));
+    #[inline(never)]
+    unsafe fn map_singles(self, isa: Isa, rows: &[(*const f32, *mut f32)], len: usize) {
+        // SAFETY: as for `map_rows`.
+        with_vector!(isa, V => unsafe { self.map_vectors::<Pair<V>>(rows, len) });
+    }
+
+    #[inline(never)]
+    unsafe fn map_doubles(self, isa: Isa, rows: &[(*const f64, *mut f64)], len: usize) {
+        // SAFETY: as for `map_rows`.
+        with_vector!(isa, V => unsafe { self.map_vectors::<Pair<<V as Vector>::Doubles>>(rows, len) });
+    }
+
+    #[inline(always)]
+    unsafe fn map_vectors<V: Lanes>(self, rows: &[(*const V::Element, *mut V::Element)], len: usize) {
+        macro_rules! map {
+            (|$x:ident| $y:expr) => {
+                V::outlined(
+                    #[inline(always)]
+                    move || {
+                        for &(source, target) in rows {
+                            let mut at = 0;
+                            while at < len {
+                                // SAFETY: as for `map_rows`; every access is to the first `len` elements.
+                                let $x = unsafe { V::read_up_to(source.add(at), len - at) };
+                                let y: V = $y;
+                                // SAFETY: likewise.
+                                unsafe { y.write_up_to(target.add(at), len - at) };
+                                at += V::LANES;
+                            }
+                        }
+                    },
+                )
+            };
         }
-        if whole < len {
-            function(V::read_first(source.add(whole), len - whole))
-                .write_first(target.add(whole), len - whole);
+        macro_rules! of {
+            ($number:expr) => {
+                V::of($number.into())
+            };
+        }
+        if const { V::IS_DOUBLE && !V::HAS_FMA } {
+            return map!(|x| x.map_lanes(|_, lane| V::Element::from_f64(self.exact(lane.to_f64()))));
+        }
+        match self {
+            Self::Abs => map!(|x| x.abs()),
+            Self::Acos => map!(|x| math::acos(x)),
+            Self::Acosh => map!(|x| math::acosh(x)),
+            Self::Asin => map!(|x| math::asin(x)),
+            Self::Asinh => map!(|x| math::asinh(x)),
+            Self::Atan => map!(|x| math::atan(x)),
+            Self::Atanh => map!(|x| math::atanh(x)),
+            Self::Ceil => map!(|x| x.neg().floor().neg()),
+            Self::Clamp { low, high } => map!(|x| of!(high).min(of!(low).max(x))),
+            Self::Cos => map!(|x| math::cos(x)),
+            Self::Cosh => map!(|x| math::cosh(x)),
+            Self::Cube => map!(|x| x * x * x),
+            Self::Elu { alpha } => {
+                map!(|x| V::select(x.less(of!(0)), math::expm1_of_negative(x) * of!(alpha), x))
+            }
+            Self::Erf => map!(|x| math::erf(x)),
+            Self::Exp => map!(|x| math::exp(x)),
+            Self::Expm1 => map!(|x| math::expm1(x)),
+            Self::Floor => map!(|x| x.floor()),
+            Self::Gelu => map!(|x| math::gelu(x)),
+            Self::GeluTanh => map!(|x| math::gelu_tanh(x)),
+            Self::HardSigmoid { alpha, beta } => {
+                map!(|x| of!(1).min(of!(0).max(x.mul_add(of!(alpha), of!(beta)))))
+            }
+            Self::HardSwish => map!(|x| x * of!(1).min(of!(0).max(x.mul_add(of!(1.0 / 6.0), of!(0.5))))),
+            Self::LeakyRelu { alpha } => map!(|x| V::select(x.less(of!(0)), x * of!(alpha), x)),
+            Self::Linear { scale, offset } => map!(|x| x.mul_add(of!(scale), of!(offset))),
+            Self::Log => map!(|x| math::ln(x)),
+            Self::Log1p => map!(|x| math::log1p(x)),
+            Self::Mish => map!(|x| math::mish(x)),
+            Self::Neg => map!(|x| x.neg()),
+            Self::Reciprocal => map!(|x| of!(1) / x),
+            Self::Round => map!(|x| x.round()),
+            Self::ScaledTanh { alpha, beta } => map!(|x| math::tanh(x * of!(beta)) * of!(alpha)),
+            Self::Sigmoid => map!(|x| math::sigmoid(x)),
+            Self::Sign => map!(|x| V::select(of!(0).less(x.abs()), of!(1).flip_sign(x), x)),
+            Self::Silu => map!(|x| math::silu(x)),
+            Self::Sin => map!(|x| math::sin(x)),
+            Self::Sinh => map!(|x| math::sinh(x)),
+            Self::Softplus => map!(|x| math::softplus(x)),
+            Self::Softsign => map!(|x| x / (of!(1) + x.abs())),
+            Self::Sqrt => map!(|x| x.sqrt()),
+            Self::Square => map!(|x| x * x),
+            Self::Tan => map!(|x| math::tan(x)),
+            Self::Tanh => map!(|x| math::tanh(x)),
+            Self::ThresholdedRelu { alpha } => map!(|x| V::select(of!(alpha).less(x), x, of!(0))),
         }
     }
 }

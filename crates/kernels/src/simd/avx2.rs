@@ -1,9 +1,11 @@
+use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Vector, intrinsics};
+use super::{Lanes, Vector, intrinsics};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx2(__m256);
+#[repr(transparent)]
+pub struct Avx2(__m256);
 
 intrinsics! {
     impl Add for Avx2: add = _mm256_add_ps;
@@ -24,12 +26,11 @@ impl Avx2 {
     }
 }
 
-impl Vector for Avx2 {
-    const LANES: usize = 8;
-    const TILE_VECTORS: usize = 2;
-    const HAS_U8S8: bool = true;
-
+impl Lanes for Avx2 {
+    type Element = f32;
     type Mask = __m256;
+
+    const LANES: usize = 8;
 
     #[inline(always)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
@@ -43,6 +44,112 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn read_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { Self(_mm256_maskload_ps(from, Self::first(count))) }
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm256_fmadd_ps(self.0, factor.0, term.0)) }
+        fn add_product(self, a: Self, b: Self) -> Self { Self(fmadd231_ps(self.0, a.0, b.0)) }
+        fn min(self, other: Self) -> Self { Self(_mm256_min_ps(self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(_mm256_max_ps(self.0, other.0)) }
+        fn abs(self) -> Self { Self(_mm256_andnot_ps(_mm256_set1_ps(-0.0), self.0)) }
+        fn sqrt(self) -> Self { Self(_mm256_sqrt_ps(self.0)) }
+        fn floor(self) -> Self { Self(_mm256_round_ps::<{ _MM_FROUND_FLOOR }>(self.0)) }
+        fn round(self) -> Self { Self(_mm256_round_ps::<{ _MM_FROUND_NINT }>(self.0)) }
+        fn less(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn select(mask: __m256, yes: Self, no: Self) -> Self { Self(_mm256_blendv_ps(no.0, yes.0, mask)) }
+        fn all(mask: __m256) -> bool { _mm256_movemask_ps(mask) == 0xff }
+        fn sum(self) -> f32 {
+            let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        }
+        fn greatest(self) -> f32 {
+            let four = _mm_max_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
+            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+        }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm256_slli_epi32::<23>(self.bits())) }
+        fn shift_from_exponent(self) -> Self { Self::from_bits(_mm256_srli_epi32::<23>(self.bits())) }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Avx2Doubles(__m256d);
+
+intrinsics! {
+    impl Add for Avx2Doubles: add = _mm256_add_pd;
+    impl Sub for Avx2Doubles: sub = _mm256_sub_pd;
+    impl Mul for Avx2Doubles: mul = _mm256_mul_pd;
+    impl Div for Avx2Doubles: div = _mm256_div_pd;
+    impl BitAnd for Avx2Doubles: bitand = _mm256_and_pd;
+    impl BitXor for Avx2Doubles: bitxor = _mm256_xor_pd;
+}
+
+impl Avx2Doubles {
+    intrinsics! {
+        fn from_bits(bits: __m256i) -> Self { Self(_mm256_castsi256_pd(bits)) }
+        fn bits(self) -> __m256i { _mm256_castpd_si256(self.0) }
+        fn first(count: usize) -> __m256i {
+            _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3))
+        }
+    }
+}
+
+impl Lanes for Avx2Doubles {
+    type Element = f64;
+    type Mask = __m256d;
+
+    const LANES: usize = 4;
+
+    #[inline(always)]
+    fn outlined<R>(body: impl FnOnce() -> R) -> R {
+        Avx2::outlined(body)
+    }
+
+    #[inline(always)]
+    unsafe fn read_first(from: *const f64, count: usize) -> Self {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { Self(_mm256_maskload_pd(from, Self::first(count))) }
+    }
+
+    intrinsics! {
+        fn splat(value: f64) -> Self { Self(_mm256_set1_pd(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm256_fmadd_pd(self.0, factor.0, term.0)) }
+        fn add_product(self, a: Self, b: Self) -> Self { Self(fmadd231_pd(self.0, a.0, b.0)) }
+        fn min(self, other: Self) -> Self { Self(_mm256_min_pd(self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(_mm256_max_pd(self.0, other.0)) }
+        fn abs(self) -> Self { Self(_mm256_andnot_pd(_mm256_set1_pd(-0.0), self.0)) }
+        fn sqrt(self) -> Self { Self(_mm256_sqrt_pd(self.0)) }
+        fn floor(self) -> Self { Self(_mm256_round_pd::<{ _MM_FROUND_FLOOR }>(self.0)) }
+        fn round(self) -> Self { Self(_mm256_round_pd::<{ _MM_FROUND_NINT }>(self.0)) }
+        fn less(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __m256d { _mm256_cmp_pd::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn select(mask: __m256d, yes: Self, no: Self) -> Self { Self(_mm256_blendv_pd(no.0, yes.0, mask)) }
+        fn all(mask: __m256d) -> bool { _mm256_movemask_pd(mask) == 0xf }
+        fn sum(self) -> f64 {
+            let two = _mm_add_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
+            _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
+        }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm256_slli_epi64::<52>(self.bits())) }
+        fn shift_from_exponent(self) -> Self { Self::from_bits(_mm256_srli_epi64::<52>(self.bits())) }
+    }
+}
+
+impl Vector for Avx2 {
+    type Doubles = Avx2Doubles;
+
+    const TILE_VECTORS: usize = 2;
+    const HAS_U8S8: bool = true;
+
+    #[inline(always)]
     unsafe fn outlined_with_vnni(body: impl FnOnce()) {
         #[inline(never)]
         #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
@@ -51,30 +158,6 @@ impl Vector for Avx2 {
         }
         // SAFETY: the caller's promise.
         unsafe { vnni(body) }
-    }
-
-    #[inline(always)]
-    unsafe fn read(from: *const f32) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(_mm256_loadu_ps(from)) }
-    }
-
-    #[inline(always)]
-    unsafe fn write(self, to: *mut f32) {
-        // SAFETY: the caller's promise.
-        unsafe { _mm256_storeu_ps(to, self.0) }
-    }
-
-    #[inline(always)]
-    unsafe fn read_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: the caller's promise; masked lanes are not touched.
-        unsafe { Self(_mm256_maskload_ps(from, Self::first(count))) }
-    }
-
-    #[inline(always)]
-    unsafe fn write_first(self, to: *mut f32, count: usize) {
-        // SAFETY: the caller's promise; masked lanes are not touched.
-        unsafe { _mm256_maskstore_ps(to, Self::first(count), self.0) }
     }
 
     #[inline(always)]
@@ -104,28 +187,6 @@ impl Vector for Avx2 {
     }
 
     intrinsics! {
-        fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
-        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm256_fmadd_ps(self.0, factor.0, term.0)) }
-        fn min(self, other: Self) -> Self { Self(_mm256_min_ps(self.0, other.0)) }
-        fn max(self, other: Self) -> Self { Self(_mm256_max_ps(self.0, other.0)) }
-        fn sqrt(self) -> Self { Self(_mm256_sqrt_ps(self.0)) }
-        fn floor(self) -> Self { Self(_mm256_floor_ps(self.0)) }
-        fn round(self) -> Self { Self(_mm256_round_ps::<{ _MM_FROUND_NINT }>(self.0)) }
-        fn less(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0) }
-        fn at_most(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, other.0) }
-        fn equals(self, other: Self) -> __m256 { _mm256_cmp_ps::<_CMP_EQ_OQ>(self.0, other.0) }
-        fn select(mask: __m256, yes: Self, no: Self) -> Self { Self(_mm256_blendv_ps(no.0, yes.0, mask)) }
-        fn sum(self) -> f32 {
-            let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
-            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
-            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
-        }
-        fn greatest(self) -> f32 {
-            let four = _mm_max_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
-            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
-            _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
-        }
-        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm256_slli_epi32::<23>(self.bits())) }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm256_srlv_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
         }
@@ -139,4 +200,25 @@ impl Vector for Avx2 {
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
         fn i32_to_f32(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }
     }
+}
+
+/// FMAs that the compiler can neither reorder nor give another destination. A tile fills all sixteen registers, and
+/// when a loop of it is unrolled, the compiler's own schedule spills the accumulators.
+macro_rules! pinned {
+    ($($name:ident($register:ty) = $instruction:literal;)*) => {$(
+        #[inline]
+        #[target_feature(enable = "avx2,fma")]
+        fn $name(mut sum: $register, a: $register, b: $register) -> $register {
+            // SAFETY: the instruction touches only these registers.
+            unsafe {
+                asm!($instruction, inout(ymm_reg) sum, in(ymm_reg) a, in(ymm_reg) b, options(nostack, preserves_flags));
+            }
+            sum
+        }
+    )*};
+}
+
+pinned! {
+    fmadd231_ps(__m256) = "vfmadd231ps {}, {}, {}";
+    fmadd231_pd(__m256d) = "vfmadd231pd {}, {}, {}";
 }

@@ -1,9 +1,10 @@
 use std::arch::x86_64::*;
 
-use super::{Vector, intrinsics};
+use super::{Lanes, Vector, intrinsics};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx512(__m512);
+#[repr(transparent)]
+pub struct Avx512(__m512);
 
 intrinsics! {
     impl Add for Avx512: add = _mm512_add_ps;
@@ -19,30 +20,135 @@ impl Avx512 {
         fn from_bits(bits: __m512i) -> Self { Self(_mm512_castsi512_ps(bits)) }
         fn bits(self) -> __m512i { _mm512_castps_si512(self.0) }
     }
-
-    #[inline(always)]
-    fn first(count: usize) -> __mmask16 {
-        ((1u32 << count) - 1) as __mmask16
-    }
 }
 
-impl Vector for Avx512 {
-    const LANES: usize = 16;
-    const TILE_VECTORS: usize = 4;
-    const HAS_U8S8: bool = true;
-
+impl Lanes for Avx512 {
+    type Element = f32;
     type Mask = __mmask16;
+
+    const LANES: usize = 16;
 
     #[inline(always)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
         #[inline(never)]
-        #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
+        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
         fn avx512<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
         // SAFETY: the type is used only where its instruction set is present.
         unsafe { avx512(body) }
     }
+
+    #[inline(always)]
+    unsafe fn read_first(from: *const f32, count: usize) -> Self {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { Self(_mm512_maskz_loadu_ps(((1u32 << count) - 1) as __mmask16, from)) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_first(self, to: *mut f32, count: usize) {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { _mm512_mask_storeu_ps(to, ((1u32 << count) - 1) as __mmask16, self.0) }
+    }
+
+    #[inline(always)]
+    fn all(mask: __mmask16) -> bool {
+        mask == __mmask16::MAX
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, term.0)) }
+        fn min(self, other: Self) -> Self { Self(_mm512_min_ps(self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
+        fn abs(self) -> Self { Self(_mm512_andnot_ps(_mm512_set1_ps(-0.0), self.0)) }
+        fn sqrt(self) -> Self { Self(_mm512_sqrt_ps(self.0)) }
+        fn floor(self) -> Self { Self(_mm512_roundscale_ps::<{ _MM_FROUND_FLOOR }>(self.0)) }
+        fn round(self) -> Self { Self(_mm512_roundscale_ps::<{ _MM_FROUND_NINT }>(self.0)) }
+        fn less(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn select(mask: __mmask16, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_ps(mask, no.0, yes.0)) }
+        fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
+        fn greatest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm512_slli_epi32::<23>(self.bits())) }
+        fn shift_from_exponent(self) -> Self { Self::from_bits(_mm512_srli_epi32::<23>(self.bits())) }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Avx512Doubles(__m512d);
+
+intrinsics! {
+    impl Add for Avx512Doubles: add = _mm512_add_pd;
+    impl Sub for Avx512Doubles: sub = _mm512_sub_pd;
+    impl Mul for Avx512Doubles: mul = _mm512_mul_pd;
+    impl Div for Avx512Doubles: div = _mm512_div_pd;
+    impl BitAnd for Avx512Doubles: bitand = _mm512_and_pd;
+    impl BitXor for Avx512Doubles: bitxor = _mm512_xor_pd;
+}
+
+impl Avx512Doubles {
+    intrinsics! {
+        fn from_bits(bits: __m512i) -> Self { Self(_mm512_castsi512_pd(bits)) }
+        fn bits(self) -> __m512i { _mm512_castpd_si512(self.0) }
+    }
+}
+
+impl Lanes for Avx512Doubles {
+    type Element = f64;
+    type Mask = __mmask8;
+
+    const LANES: usize = 8;
+
+    #[inline(always)]
+    fn outlined<R>(body: impl FnOnce() -> R) -> R {
+        Avx512::outlined(body)
+    }
+
+    #[inline(always)]
+    unsafe fn read_first(from: *const f64, count: usize) -> Self {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { Self(_mm512_maskz_loadu_pd(((1u32 << count) - 1) as __mmask8, from)) }
+    }
+
+    #[inline(always)]
+    unsafe fn write_first(self, to: *mut f64, count: usize) {
+        // SAFETY: the caller's promise; masked lanes are not touched.
+        unsafe { _mm512_mask_storeu_pd(to, ((1u32 << count) - 1) as __mmask8, self.0) }
+    }
+
+    #[inline(always)]
+    fn all(mask: __mmask8) -> bool {
+        mask == __mmask8::MAX
+    }
+
+    intrinsics! {
+        fn splat(value: f64) -> Self { Self(_mm512_set1_pd(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm512_fmadd_pd(self.0, factor.0, term.0)) }
+        fn min(self, other: Self) -> Self { Self(_mm512_min_pd(self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(_mm512_max_pd(self.0, other.0)) }
+        fn abs(self) -> Self { Self(_mm512_andnot_pd(_mm512_set1_pd(-0.0), self.0)) }
+        fn sqrt(self) -> Self { Self(_mm512_sqrt_pd(self.0)) }
+        fn floor(self) -> Self { Self(_mm512_roundscale_pd::<{ _MM_FROUND_FLOOR }>(self.0)) }
+        fn round(self) -> Self { Self(_mm512_roundscale_pd::<{ _MM_FROUND_NINT }>(self.0)) }
+        fn less(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_LT_OQ>(self.0, other.0) }
+        fn at_most(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_LE_OQ>(self.0, other.0) }
+        fn equals(self, other: Self) -> __mmask8 { _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(self.0, other.0) }
+        fn select(mask: __mmask8, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_pd(mask, no.0, yes.0)) }
+        fn sum(self) -> f64 { _mm512_reduce_add_pd(self.0) }
+        fn greatest(self) -> f64 { _mm512_reduce_max_pd(self.0) }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm512_slli_epi64::<52>(self.bits())) }
+        fn shift_from_exponent(self) -> Self { Self::from_bits(_mm512_srli_epi64::<52>(self.bits())) }
+    }
+}
+
+impl Vector for Avx512 {
+    type Doubles = Avx512Doubles;
+
+    const TILE_VECTORS: usize = 4;
+    const HAS_U8S8: bool = true;
 
     #[inline(always)]
     unsafe fn outlined_with_vnni(body: impl FnOnce()) {
@@ -53,30 +159,6 @@ impl Vector for Avx512 {
         }
         // SAFETY: the caller's promise.
         unsafe { vnni(body) }
-    }
-
-    #[inline(always)]
-    unsafe fn read(from: *const f32) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(_mm512_loadu_ps(from)) }
-    }
-
-    #[inline(always)]
-    unsafe fn write(self, to: *mut f32) {
-        // SAFETY: the caller's promise.
-        unsafe { _mm512_storeu_ps(to, self.0) }
-    }
-
-    #[inline(always)]
-    unsafe fn read_first(from: *const f32, count: usize) -> Self {
-        // SAFETY: the caller's promise; masked lanes are not touched.
-        unsafe { Self(_mm512_maskz_loadu_ps(Self::first(count), from)) }
-    }
-
-    #[inline(always)]
-    unsafe fn write_first(self, to: *mut f32, count: usize) {
-        // SAFETY: the caller's promise; masked lanes are not touched.
-        unsafe { _mm512_mask_storeu_ps(to, Self::first(count), self.0) }
     }
 
     #[inline(always)]
@@ -106,20 +188,6 @@ impl Vector for Avx512 {
     }
 
     intrinsics! {
-        fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
-        fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm512_fmadd_ps(self.0, factor.0, term.0)) }
-        fn min(self, other: Self) -> Self { Self(_mm512_min_ps(self.0, other.0)) }
-        fn max(self, other: Self) -> Self { Self(_mm512_max_ps(self.0, other.0)) }
-        fn sqrt(self) -> Self { Self(_mm512_sqrt_ps(self.0)) }
-        fn floor(self) -> Self { Self(_mm512_roundscale_ps::<{ _MM_FROUND_FLOOR }>(self.0)) }
-        fn round(self) -> Self { Self(_mm512_roundscale_ps::<{ _MM_FROUND_NINT }>(self.0)) }
-        fn less(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0) }
-        fn at_most(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_LE_OQ>(self.0, other.0) }
-        fn equals(self, other: Self) -> __mmask16 { _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(self.0, other.0) }
-        fn select(mask: __mmask16, yes: Self, no: Self) -> Self { Self(_mm512_mask_blend_ps(mask, no.0, yes.0)) }
-        fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
-        fn greatest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
-        fn shift_into_exponent(self) -> Self { Self::from_bits(_mm512_slli_epi32::<23>(self.bits())) }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm512_srlv_epi32(self.bits(), _mm512_set1_epi32(count as i32)))
         }

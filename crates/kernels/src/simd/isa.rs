@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use sardonyx_tensor::{Result, err};
 
-use super::Vector;
+use super::{Lanes, Vector};
 
 const VARIABLE: &str = "SARDONYX_ISA";
 
@@ -81,6 +81,17 @@ impl Isa {
             Level::Avx512 => is_x86_feature_detected!("avx512vnni"),
             _ => false,
         }
+    }
+
+    /// Runs plain loops that the compiler vectorises, for any element type. `body` and all that it calls in those
+    /// loops must be inlined. AVX-512 takes AVX2's code, since such loops are bound by memory.
+    #[inline(always)]
+    pub fn vectorize<R>(self, body: impl FnOnce() -> R) -> R {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 != Level::Portable {
+            return super::avx2::Avx2::outlined(body);
+        }
+        super::portable::Portable::outlined(body)
     }
 
     pub(crate) fn lanes(self) -> usize {

@@ -1,10 +1,11 @@
 use std::arch::aarch64::*;
 use std::ops::{BitAnd, BitXor};
 
-use super::{Vector, intrinsics};
+use super::{Lanes, Vector, intrinsics};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Neon(float32x4_t);
+#[repr(transparent)]
+pub struct Neon(float32x4_t);
 
 intrinsics! {
     impl Add for Neon: add = vaddq_f32;
@@ -15,44 +16,117 @@ intrinsics! {
 
 impl BitAnd for Neon {
     type Output = Self;
-    intrinsics! { fn bitand(self, other: Self) -> Self { Self::from_bits(vandq_s32(self.bits(), other.bits())) } }
+    intrinsics! { fn bitand(self, other: Self) -> Self { Self::from_bits(vandq_u32(self.bits(), other.bits())) } }
 }
 
 impl BitXor for Neon {
     type Output = Self;
-    intrinsics! { fn bitxor(self, other: Self) -> Self { Self::from_bits(veorq_s32(self.bits(), other.bits())) } }
+    intrinsics! { fn bitxor(self, other: Self) -> Self { Self::from_bits(veorq_u32(self.bits(), other.bits())) } }
 }
 
 impl Neon {
     intrinsics! {
-        fn from_bits(bits: int32x4_t) -> Self { Self(vreinterpretq_f32_s32(bits)) }
-        fn bits(self) -> int32x4_t { vreinterpretq_s32_f32(self.0) }
+        fn from_bits(bits: uint32x4_t) -> Self { Self(vreinterpretq_f32_u32(bits)) }
+        fn bits(self) -> uint32x4_t { vreinterpretq_u32_f32(self.0) }
+        fn words(self) -> int32x4_t { vreinterpretq_s32_f32(self.0) }
         fn halves(self) -> int16x8_t { vreinterpretq_s16_f32(self.0) }
     }
 }
 
-impl Vector for Neon {
-    const LANES: usize = 4;
-    const TILE_VECTORS: usize = 4;
-
+impl Lanes for Neon {
+    type Element = f32;
     type Mask = uint32x4_t;
+
+    const LANES: usize = 4;
 
     #[inline(never)]
     fn outlined<R>(body: impl FnOnce() -> R) -> R {
         body()
     }
 
-    #[inline(always)]
-    unsafe fn read(from: *const f32) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(from.cast::<float32x4_t>().read_unaligned()) }
+    intrinsics! {
+        fn splat(value: f32) -> Self { Self(vdupq_n_f32(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(vfmaq_f32(term.0, self.0, factor.0)) }
+        fn min(self, other: Self) -> Self { Self(vbslq_f32(vcltq_f32(self.0, other.0), self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(vbslq_f32(vcgtq_f32(self.0, other.0), self.0, other.0)) }
+        fn abs(self) -> Self { Self(vabsq_f32(self.0)) }
+        fn sqrt(self) -> Self { Self(vsqrtq_f32(self.0)) }
+        fn floor(self) -> Self { Self(vrndmq_f32(self.0)) }
+        fn round(self) -> Self { Self(vrndnq_f32(self.0)) }
+        fn less(self, other: Self) -> uint32x4_t { vcltq_f32(self.0, other.0) }
+        fn at_most(self, other: Self) -> uint32x4_t { vcleq_f32(self.0, other.0) }
+        fn equals(self, other: Self) -> uint32x4_t { vceqq_f32(self.0, other.0) }
+        fn select(mask: uint32x4_t, yes: Self, no: Self) -> Self { Self(vbslq_f32(mask, yes.0, no.0)) }
+        fn all(mask: uint32x4_t) -> bool { vminvq_u32(mask) != 0 }
+        fn sum(self) -> f32 { vaddvq_f32(self.0) }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(vshlq_n_u32::<23>(self.bits())) }
+        fn shift_from_exponent(self) -> Self { Self::from_bits(vshrq_n_u32::<23>(self.bits())) }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct NeonDoubles(float64x2_t);
+
+intrinsics! {
+    impl Add for NeonDoubles: add = vaddq_f64;
+    impl Sub for NeonDoubles: sub = vsubq_f64;
+    impl Mul for NeonDoubles: mul = vmulq_f64;
+    impl Div for NeonDoubles: div = vdivq_f64;
+}
+
+impl BitAnd for NeonDoubles {
+    type Output = Self;
+    intrinsics! { fn bitand(self, other: Self) -> Self { Self::from_bits(vandq_u64(self.bits(), other.bits())) } }
+}
+
+impl BitXor for NeonDoubles {
+    type Output = Self;
+    intrinsics! { fn bitxor(self, other: Self) -> Self { Self::from_bits(veorq_u64(self.bits(), other.bits())) } }
+}
+
+impl NeonDoubles {
+    intrinsics! {
+        fn from_bits(bits: uint64x2_t) -> Self { Self(vreinterpretq_f64_u64(bits)) }
+        fn bits(self) -> uint64x2_t { vreinterpretq_u64_f64(self.0) }
+    }
+}
+
+impl Lanes for NeonDoubles {
+    type Element = f64;
+    type Mask = uint64x2_t;
+
+    const LANES: usize = 2;
+
+    #[inline(never)]
+    fn outlined<R>(body: impl FnOnce() -> R) -> R {
+        body()
     }
 
-    #[inline(always)]
-    unsafe fn write(self, to: *mut f32) {
-        // SAFETY: the caller's promise.
-        unsafe { to.cast::<float32x4_t>().write_unaligned(self.0) }
+    intrinsics! {
+        fn splat(value: f64) -> Self { Self(vdupq_n_f64(value)) }
+        fn mul_add(self, factor: Self, term: Self) -> Self { Self(vfmaq_f64(term.0, self.0, factor.0)) }
+        fn min(self, other: Self) -> Self { Self(vbslq_f64(vcltq_f64(self.0, other.0), self.0, other.0)) }
+        fn max(self, other: Self) -> Self { Self(vbslq_f64(vcgtq_f64(self.0, other.0), self.0, other.0)) }
+        fn abs(self) -> Self { Self(vabsq_f64(self.0)) }
+        fn sqrt(self) -> Self { Self(vsqrtq_f64(self.0)) }
+        fn floor(self) -> Self { Self(vrndmq_f64(self.0)) }
+        fn round(self) -> Self { Self(vrndnq_f64(self.0)) }
+        fn less(self, other: Self) -> uint64x2_t { vcltq_f64(self.0, other.0) }
+        fn at_most(self, other: Self) -> uint64x2_t { vcleq_f64(self.0, other.0) }
+        fn equals(self, other: Self) -> uint64x2_t { vceqq_f64(self.0, other.0) }
+        fn select(mask: uint64x2_t, yes: Self, no: Self) -> Self { Self(vbslq_f64(mask, yes.0, no.0)) }
+        fn all(mask: uint64x2_t) -> bool { vminvq_u32(vreinterpretq_u32_u64(mask)) != 0 }
+        fn sum(self) -> f64 { vaddvq_f64(self.0) }
+        fn shift_into_exponent(self) -> Self { Self::from_bits(vshlq_n_u64::<52>(self.bits())) }
+        fn shift_from_exponent(self) -> Self { Self::from_bits(vshrq_n_u64::<52>(self.bits())) }
     }
+}
+
+impl Vector for Neon {
+    type Doubles = NeonDoubles;
+
+    const TILE_VECTORS: usize = 4;
 
     #[inline(always)]
     unsafe fn read_i8(from: *const i8) -> Self {
@@ -67,27 +141,15 @@ impl Vector for Neon {
     }
 
     intrinsics! {
-        fn splat(value: f32) -> Self { Self(vdupq_n_f32(value)) }
-        fn mul_add(self, factor: Self, term: Self) -> Self { Self(vfmaq_f32(term.0, self.0, factor.0)) }
-        fn min(self, other: Self) -> Self { Self(vbslq_f32(vcltq_f32(self.0, other.0), self.0, other.0)) }
-        fn max(self, other: Self) -> Self { Self(vbslq_f32(vcgtq_f32(self.0, other.0), self.0, other.0)) }
-        fn sqrt(self) -> Self { Self(vsqrtq_f32(self.0)) }
-        fn floor(self) -> Self { Self(vrndmq_f32(self.0)) }
-        fn round(self) -> Self { Self(vrndnq_f32(self.0)) }
-        fn less(self, other: Self) -> uint32x4_t { vcltq_f32(self.0, other.0) }
-        fn at_most(self, other: Self) -> uint32x4_t { vcleq_f32(self.0, other.0) }
-        fn equals(self, other: Self) -> uint32x4_t { vceqq_f32(self.0, other.0) }
-        fn select(mask: uint32x4_t, yes: Self, no: Self) -> Self { Self(vbslq_f32(mask, yes.0, no.0)) }
-        fn sum(self) -> f32 { vaddvq_f32(self.0) }
-        fn shift_into_exponent(self) -> Self { Self::from_bits(vshlq_n_s32::<23>(self.bits())) }
         fn shift_right(self, count: u32) -> Self {
-            Self(vreinterpretq_f32_u32(vshlq_u32(vreinterpretq_u32_f32(self.0), vdupq_n_s32(-(count as i32)))))
+            Self::from_bits(vshlq_u32(self.bits(), vdupq_n_s32(-(count as i32))))
         }
         fn dot_s16s16(self, a: Self, b: Self) -> Self {
             let low = vmull_s16(vget_low_s16(a.halves()), vget_low_s16(b.halves()));
-            Self::from_bits(vaddq_s32(self.bits(), vpaddq_s32(low, vmull_high_s16(a.halves(), b.halves()))))
+            let sums = vpaddq_s32(low, vmull_high_s16(a.halves(), b.halves()));
+            Self(vreinterpretq_f32_s32(vaddq_s32(self.words(), sums)))
         }
         fn sub_i16(self, other: Self) -> Self { Self(vreinterpretq_f32_s16(vsubq_s16(self.halves(), other.halves()))) }
-        fn i32_to_f32(self) -> Self { Self(vcvtq_f32_s32(self.bits())) }
+        fn i32_to_f32(self) -> Self { Self(vcvtq_f32_s32(self.words())) }
     }
 }

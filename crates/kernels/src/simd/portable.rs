@@ -5,26 +5,64 @@ use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};
 
 use bytemuck::cast;
 
-use super::Vector;
+use super::{Lanes, Vector, inlined};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Portable([f32; 4]);
+macro_rules! portable {
+    ($Type:ident([$float:ident; $lanes:literal])) => {
+        #[derive(Clone, Copy)]
+        #[repr(transparent)]
+        pub struct $Type([$float; $lanes]);
 
-impl Portable {
-    #[inline(always)]
-    fn zip<T>(self, other: Self, combine: impl Fn(f32, f32) -> T) -> [T; 4] {
-        from_fn(|lane| combine(self.0[lane], other.0[lane]))
-    }
+        impl $Type {
+            #[inline(always)]
+            fn zip<T>(self, other: Self, combine: impl Fn($float, $float) -> T) -> [T; $lanes] {
+                from_fn(|lane| combine(self.0[lane], other.0[lane]))
+            }
+        }
 
-    #[inline(always)]
-    fn halves(self) -> [i16; 8] {
-        cast(self.0)
-    }
-}
+        portable!($Type: Add::add = $float::add, Sub::sub = $float::sub, Mul::mul = $float::mul, Div::div = $float::div);
+        portable!($Type: BitAnd::bitand = |a, b| $float::from_bits(a.to_bits() & b.to_bits()));
+        portable!($Type: BitXor::bitxor = |a, b| $float::from_bits(a.to_bits() ^ b.to_bits()));
 
-macro_rules! operators {
-    ($($Trait:ident::$method:ident = $lanewise:expr;)*) => {$(
-        impl $Trait for Portable {
+        impl Lanes for $Type {
+            type Element = $float;
+            type Mask = [bool; $lanes];
+
+            const LANES: usize = $lanes;
+            const HAS_FMA: bool = false;
+
+            #[inline(never)]
+            fn outlined<R>(body: impl FnOnce() -> R) -> R {
+                body()
+            }
+
+            inlined! {
+                fn splat(value: $float) -> Self { Self([value; $lanes]) }
+                fn mul_add(self, factor: Self, term: Self) -> Self { self * factor + term }
+                fn min(self, other: Self) -> Self { Self(self.zip(other, |a, b| if a < b { a } else { b })) }
+                fn max(self, other: Self) -> Self { Self(self.zip(other, |a, b| if a > b { a } else { b })) }
+                fn sqrt(self) -> Self { Self(self.0.map($float::sqrt)) }
+                fn floor(self) -> Self { Self(self.0.map($float::floor)) }
+                fn round(self) -> Self { Self(self.0.map($float::round_ties_even)) }
+                fn less(self, other: Self) -> Self::Mask { self.zip(other, |a, b| a < b) }
+                fn at_most(self, other: Self) -> Self::Mask { self.zip(other, |a, b| a <= b) }
+                fn equals(self, other: Self) -> Self::Mask { self.zip(other, |a, b| a == b) }
+                fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
+                    Self(from_fn(|lane| if mask[lane] { yes.0[lane] } else { no.0[lane] }))
+                }
+                fn all(mask: Self::Mask) -> bool { mask == [true; $lanes] }
+                fn sum(self) -> $float { (0..$lanes / 2).map(|lane| self.0[lane] + self.0[lane + $lanes / 2]).sum() }
+                fn shift_into_exponent(self) -> Self {
+                    Self(self.0.map(|lane| $float::from_bits(lane.to_bits() << ($float::MANTISSA_DIGITS - 1))))
+                }
+                fn shift_from_exponent(self) -> Self {
+                    Self(self.0.map(|lane| $float::from_bits(lane.to_bits() >> ($float::MANTISSA_DIGITS - 1))))
+                }
+            }
+        }
+    };
+    ($Type:ident: $($Trait:ident::$method:ident = $lanewise:expr),*) => {$(
+        impl $Trait for $Type {
             type Output = Self;
 
             #[inline(always)]
@@ -35,41 +73,20 @@ macro_rules! operators {
     )*};
 }
 
-operators! {
-    Add::add = f32::add;
-    Sub::sub = f32::sub;
-    Mul::mul = f32::mul;
-    Div::div = f32::div;
-    BitAnd::bitand = |a, b| f32::from_bits(a.to_bits() & b.to_bits());
-    BitXor::bitxor = |a, b| f32::from_bits(a.to_bits() ^ b.to_bits());
-}
+portable!(Portable([f32; 4]));
+portable!(PortableDoubles([f64; 2]));
 
-macro_rules! inlined {
-    ($($method:item)*) => { $(#[inline(always)] $method)* };
+impl Portable {
+    #[inline(always)]
+    fn halves(self) -> [i16; 8] {
+        cast(self.0)
+    }
 }
 
 impl Vector for Portable {
-    const LANES: usize = 4;
+    type Doubles = PortableDoubles;
+
     const TILE_VECTORS: usize = 2;
-
-    type Mask = [bool; 4];
-
-    #[inline(never)]
-    fn outlined<R>(body: impl FnOnce() -> R) -> R {
-        body()
-    }
-
-    #[inline(always)]
-    unsafe fn read(from: *const f32) -> Self {
-        // SAFETY: the caller's promise.
-        Self(unsafe { from.cast::<[f32; 4]>().read_unaligned() })
-    }
-
-    #[inline(always)]
-    unsafe fn write(self, to: *mut f32) {
-        // SAFETY: the caller's promise.
-        unsafe { to.cast::<[f32; 4]>().write_unaligned(self.0) }
-    }
 
     #[inline(always)]
     unsafe fn read_i8(from: *const i8) -> Self {
@@ -84,21 +101,6 @@ impl Vector for Portable {
     }
 
     inlined! {
-        fn splat(value: f32) -> Self { Self([value; 4]) }
-        fn mul_add(self, factor: Self, term: Self) -> Self { self * factor + term }
-        fn min(self, other: Self) -> Self { Self(self.zip(other, |a, b| if a < b { a } else { b })) }
-        fn max(self, other: Self) -> Self { Self(self.zip(other, |a, b| if a > b { a } else { b })) }
-        fn sqrt(self) -> Self { Self(self.0.map(f32::sqrt)) }
-        fn floor(self) -> Self { Self(self.0.map(f32::floor)) }
-        fn round(self) -> Self { Self(self.0.map(f32::round_ties_even)) }
-        fn less(self, other: Self) -> [bool; 4] { self.zip(other, |a, b| a < b) }
-        fn at_most(self, other: Self) -> [bool; 4] { self.zip(other, |a, b| a <= b) }
-        fn equals(self, other: Self) -> [bool; 4] { self.zip(other, |a, b| a == b) }
-        fn select(mask: [bool; 4], yes: Self, no: Self) -> Self {
-            Self(from_fn(|lane| if mask[lane] { yes.0[lane] } else { no.0[lane] }))
-        }
-        fn sum(self) -> f32 { (self.0[0] + self.0[2]) + (self.0[1] + self.0[3]) }
-        fn shift_into_exponent(self) -> Self { Self(self.0.map(|lane| f32::from_bits(lane.to_bits() << 23))) }
         fn shift_right(self, count: u32) -> Self {
             Self(self.0.map(|lane| f32::from_bits(lane.to_bits() >> count)))
         }

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError, atomic as atomics};
 
+use bytemuck::Pod;
 pub use cancellation::{Cancellation, StopCallback, check_cancelled};
 use sardonyx_tensor::Result;
 
@@ -132,6 +133,19 @@ impl<'a, T> Disjoint<'a, T> {
     pub fn from(&self, start: usize) -> Self {
         assert!(start <= self.len);
         Self { start: self.start.wrapping_add(start), len: self.len - start, borrow: PhantomData }
+    }
+
+    /// The same memory as elements of another type, whose alignment it must have.
+    pub fn cast<U: Pod>(&self) -> Disjoint<'a, U>
+    where
+        T: Pod,
+    {
+        assert!(self.start.cast::<U>().is_aligned());
+        Disjoint {
+            start: self.start.cast(),
+            len: self.len * size_of::<T>() / size_of::<U>(),
+            borrow: PhantomData,
+        }
     }
 
     #[inline(always)]

@@ -45,6 +45,16 @@ fn position(cx: &Run, input: usize, len: usize, last: Option<usize>) -> Result<u
         .ok_or_else(|| err!(Invalid, "a sequence of {len} items has no position {asked}"))
 }
 
+/// The first input's items, which are copied unless it may be overwritten.
+fn own_items(cx: &mut Run) -> Result<Vec<Value>> {
+    if let Some(Value::Sequence(own)) = cx.take_overwritten() {
+        return Ok(own.into_items());
+    }
+    let items = items_of(cx.value(0)?)?;
+    ensure_memory(items.len(), size_of::<Value>())?;
+    Ok(items.to_vec())
+}
+
 impl Op for Sequence {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let fact = match self {
@@ -63,25 +73,33 @@ impl Op for Sequence {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let items =
-            if matches!(self, Self::Empty(_) | Self::Construct) { &[] } else { items_of(cx.value(0)?)? };
-        let (len, last) = (items.len(), items.len().checked_sub(1));
+        let items = || items_of(cx.value(0)?);
         let edited = match self {
-            Self::Length => return cx.set(0, Tensor::scalar(len as i64)),
-            Self::At => return cx.set(0, &items[position(cx, 1, len, last)?]),
+            Self::Length => return cx.set(0, Tensor::scalar(items()?.len() as i64)),
+            Self::At => {
+                let items = items()?;
+                return cx.set(0, &items[position(cx, 1, items.len(), items.len().checked_sub(1))?]);
+            }
             Self::Empty(_) => Vec::new(),
             Self::Construct => cx.values(0..cx.input_count())?,
             Self::Insert => {
-                ensure_memory(len, size_of::<Value>())?;
-                let (before, after) = items.split_at(position(cx, 2, len, Some(len))?);
-                [before, std::slice::from_ref(cx.value(1)?), after].concat()
+                let mut items = own_items(cx)?;
+                let (place, item) = (position(cx, 2, items.len(), Some(items.len()))?, cx.value(1)?);
+                push_value(&mut items, item.clone())?;
+                items[place..].rotate_right(1);
+                items
             }
             Self::Erase => {
-                let (before, rest) = items.split_at(position(cx, 1, len, last)?);
-                [before, &rest[1..]].concat()
+                let mut items = own_items(cx)?;
+                items.remove(position(cx, 1, items.len(), items.len().checked_sub(1))?);
+                items
             }
         };
         cx.set(0, Value::Sequence(sardonyx_tensor::Sequence::new(edited)))
+    }
+
+    fn overwrites(&self, _: &Infer, input: usize) -> bool {
+        input == 0 && matches!(self, Self::Insert | Self::Erase)
     }
 
     fn name(&self) -> Cow<'static, str> {

@@ -50,7 +50,7 @@ impl Op for If {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let body = self.taken(truth_of(cx.value(0)?)?)?;
-        let outputs = body.run(&body.arguments(cx, [])?, cx.control)?;
+        let outputs = body.run(&mut body.arguments(cx, [])?, cx.control)?;
         cx.set_all(outputs)
     }
 

@@ -64,6 +64,7 @@ impl Op for Loop {
         let first = cx.values(2..2 + count)?;
         let mut arguments = self.body.arguments(cx, [Value::None, Value::None].into_iter().chain(first))?;
         let mut scanned = vec![Vec::new(); self.output_count() - count];
+        let mut has_room = vec![false; count];
         for iteration in 0..most.unwrap_or(i64::MAX) {
             // The standard ignores the body's condition if the node has no condition input. ONNX Runtime does not,
             // and exporters rely on that for `break`.
@@ -73,13 +74,23 @@ impl Op for Loop {
 
             arguments[0] = Tensor::new(&self.shapes[0], vec![iteration])?.into();
             arguments[1] = Tensor::new(&self.shapes[1], vec![condition])?.into();
-            let outputs = self.body.iterate(cx, &arguments, format_args!("iteration {iteration}"))?;
+            let lens: SmallVec<[_; 8]> =
+                arguments[2..2 + count].iter().map(|old| old.as_tensor().map_or(0, Tensor::len)).collect();
+            let outputs = self.body.iterate(cx, &mut arguments, format_args!("iteration {iteration}"))?;
             condition = truth_of(&outputs[0])?;
             let mut outputs = outputs.into_iter().skip(1);
             arguments[2..2 + count].iter_mut().zip(&mut outputs).for_each(|(old, new)| *old = new);
+            arguments[2..]
+                .iter_mut()
+                .zip(lens)
+                .zip(&mut has_room)
+                .try_for_each(|((new, len), has_room)| make_room(new, len, has_room))?;
             scanned.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }
         let mut results = arguments[2..2 + count].to_vec();
+        for (result, _) in results.iter_mut().zip(has_room).filter(|(_, has_room)| *has_room) {
+            *result = result.as_tensor()?.copied()?.into();
+        }
         for (index, items) in scanned.iter().enumerate() {
             results.push(stack(cx, &self.body, 1 + count + index, &arguments, items, 0)?.into());
         }
@@ -97,6 +108,20 @@ impl Op for Loop {
     fn with_bodies(&self, mut bodies: Vec<Body>) -> Option<Arc<dyn Op>> {
         Some(Arc::new(Self { body: bodies.pop()?, ..self.clone() }))
     }
+}
+
+/// Moves a carried tensor that has grown to a buffer in which Concat can append to it in place. That is tried once, as
+/// the tensor may grow in some other way.
+fn make_room(value: &mut Value, old_len: usize, is_done: &mut bool) -> Result<()> {
+    /// Below this many elements, copying the tensor costs less than an iteration's other steps.
+    const SMALL: usize = 1 << 10;
+    if let Value::Tensor(tensor) = value
+        && (old_len.max(SMALL) < tensor.len() && tensor.dtype() != DType::String)
+        && !(tensor.is_append_only() || std::mem::replace(is_done, true))
+    {
+        *tensor = tensor.appended(&[], tensor.shape())?;
+    }
+    Ok(())
 }
 
 const BREAKS: &str = "it has no condition input, so the standard ignores its body's condition; \

@@ -46,7 +46,7 @@ impl Op for SequenceMap {
         let mut results = vec![Vec::new(); self.output_count()];
         for index in 0..count {
             sequences.iter().for_each(|&(input, items)| arguments[input] = items[index].clone());
-            let outputs = self.body.iterate(cx, &arguments, format_args!("item {index}"))?;
+            let outputs = self.body.iterate(cx, &mut arguments, format_args!("item {index}"))?;
             results.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }
         cx.set_all(results.into_iter().map(|items| Value::Sequence(Sequence::new(items))))

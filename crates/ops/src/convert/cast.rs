@@ -1,3 +1,4 @@
+use sardonyx_kernels::cast::cast;
 use sardonyx_tensor::PowerRounding;
 
 use crate::prelude::*;
@@ -63,7 +64,7 @@ impl Op for Cast {
             return cx.set_view(0);
         }
         let mut output = cx.allocate(0)?;
-        cast_into(cx.cpu.threads, cx.input(0)?, self.rounding, &mut output)?;
+        cast(cx.cpu, cx.input(0)?, self.rounding, &mut output)?;
         cx.set(0, output)
     }
 
@@ -84,22 +85,6 @@ impl Op for Cast {
         }
         Ok(vec![to.cast(&inputs[0], self.to)?])
     }
-}
-
-/// Converts the elements of `input` into those of `output`, which has as many.
-pub(crate) fn cast_into(
-    threads: Threads,
-    input: &Tensor,
-    rounding: Rounding,
-    output: &mut Tensor,
-) -> Result<()> {
-    let dtype = output.dtype();
-    if dtype == DType::String {
-        return input.cast_into(output);
-    }
-    threads.for_rows(output.bytes_mut()?, dtype.size(), 1, |range, bytes| {
-        input.window(range.start, &[range.len()])?.cast_to_bytes(dtype, rounding, bytes)
-    })
 }
 
 /// Casts its first input to the type of its second.

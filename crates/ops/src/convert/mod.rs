@@ -4,4 +4,4 @@ pub(crate) mod bit_cast;
 pub(crate) mod cast;
 
 pub use cast::Cast;
-pub(crate) use cast::{cast_back, cast_into};
+pub(crate) use cast::cast_back;

@@ -20,31 +20,36 @@ impl Binary {
         matches!(self.0, BinaryFn::Less | BinaryFn::AtMost | BinaryFn::Equal)
     }
 
-    fn compare<T: PartialOrd + Sync>(self, cx: &Run, a: &[T], b: &[T], output: &mut [u8]) -> Result<()> {
+    fn compare<T: Number>(self, cx: &Run, output: &mut Tensor) -> Result<()> {
         match self.0 {
-            BinaryFn::Less => zip(cx, a, b, output, |a, b| (a < b).into()),
-            BinaryFn::AtMost => zip(cx, a, b, output, |a, b| (a <= b).into()),
-            _ => zip(cx, a, b, output, |a, b| (a == b).into()),
+            BinaryFn::Less => zip(cx, output, |a: T, b| u8::from(a < b)),
+            BinaryFn::AtMost => zip(cx, output, |a: T, b| u8::from(a <= b)),
+            _ => zip(cx, output, |a: T, b| u8::from(a == b)),
         }
     }
 
-    fn compute<T: Arithmetic>(self, cx: &Run, output: &mut Tensor) -> Result<()> {
-        let (a, b) = (cx.input(0)?.bits::<T>()?, cx.input(1)?.bits::<T>()?);
-        if self.compares() {
-            return self.compare(cx, a, b, output.bits_mut()?);
-        }
-        let (output, is_nan) = (output.bits_mut()?, |x: &T| x.partial_cmp(x).is_none());
+    fn compare_strings(self, cx: &Run, output: &mut Tensor) -> Result<()> {
+        super::zip_strings(cx, output.bytes_mut()?, |a, b| match self.0 {
+            BinaryFn::Less => (a < b).into(),
+            BinaryFn::AtMost => (a <= b).into(),
+            _ => (a == b).into(),
+        })
+    }
+
+    /// `U` is the unsigned type of the same width, which serves both where wrapping gives the same bits.
+    fn of_integers<T: Arithmetic, U: Arithmetic>(self, cx: &Run, output: &mut Tensor) -> Result<()> {
         match self.0 {
-            BinaryFn::Add => zip(cx, a, b, output, |a, b| a.plus(*b)),
-            BinaryFn::Sub => zip(cx, a, b, output, |a, b| a.minus(*b)),
-            BinaryFn::Mul => zip(cx, a, b, output, |a, b| a.times(*b)),
-            BinaryFn::Div if T::DTYPE.is_integer() && b.contains(&T::default()) => {
+            BinaryFn::Add => zip(cx, output, U::plus),
+            BinaryFn::Sub => zip(cx, output, U::minus),
+            BinaryFn::Mul => zip(cx, output, U::times),
+            BinaryFn::Div if cx.input(1)?.bits::<U>()?.contains(&U::ZERO) => {
                 bail!(Invalid, "it divides an integer by zero")
             }
-            BinaryFn::Div => zip(cx, a, b, output, |a, b| a.over(*b)),
-            BinaryFn::Min => zip(cx, a, b, output, |a, b| if a < b || is_nan(a) { *a } else { *b }),
-            BinaryFn::Max => zip(cx, a, b, output, |a, b| if a > b || is_nan(a) { *a } else { *b }),
-            _ => zip(cx, a, b, output, |a, b| a.power(*b)),
+            BinaryFn::Div => zip(cx, output, T::over),
+            BinaryFn::Min => zip(cx, output, T::lesser),
+            BinaryFn::Max => zip(cx, output, T::greater),
+            BinaryFn::Pow => zip(cx, output, T::power),
+            BinaryFn::Less | BinaryFn::AtMost | BinaryFn::Equal => self.compare::<T>(cx, output),
         }
     }
 
@@ -85,19 +90,27 @@ impl Op for Binary {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (a, b, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
-        match a.dtype() {
-            DType::F32 if !self.compares() => {
-                let inputs = [(a.as_slice()?, a.shape()), (b.as_slice()?, b.shape())];
-                Formula::new(2, &[Step::Binary(self.0, [0, 1])]).run(cx.cpu, &inputs, output.as_mut_slice()?)
-            }
-            DType::String => self.compare(cx, a.as_strings()?, b.as_strings()?, output.bits_mut()?),
-            DType::Bool => self.compute::<u8>(cx, &mut output),
-            dtype => with_type!(dtype, T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
-                self.compute::<T>(cx, &mut output)
-            }),
+        if cx.output_dtype(0).is_float() {
+            return super::run_formula(cx, &Formula::new(2, &[Step::Binary(self.0, [0, 1])]));
+        }
+        let mut output = cx.allocate(0)?;
+        match cx.input(0)?.dtype() {
+            DType::String => self.compare_strings(cx, &mut output),
+            DType::Bool | DType::U8 => self.of_integers::<u8, u8>(cx, &mut output),
+            DType::U16 => self.of_integers::<u16, u16>(cx, &mut output),
+            DType::U32 => self.of_integers::<u32, u32>(cx, &mut output),
+            DType::U64 => self.of_integers::<u64, u64>(cx, &mut output),
+            DType::I8 => self.of_integers::<i8, u8>(cx, &mut output),
+            DType::I16 => self.of_integers::<i16, u16>(cx, &mut output),
+            DType::I32 => self.of_integers::<i32, u32>(cx, &mut output),
+            DType::I64 => self.of_integers::<i64, u64>(cx, &mut output),
+            dtype => with_type!(dtype, T in [f32, f64] => self.compare::<T>(cx, &mut output)),
         }?;
         cx.set(0, output)
+    }
+
+    fn overwrites(&self, cx: &Infer, input: usize) -> bool {
+        super::formula_overwrites(cx, input)
     }
 
     fn name(&self) -> Cow<'static, str> {

@@ -1,3 +1,5 @@
+use std::ops::{BitAnd, BitOr, BitXor, Shl, Shr};
+
 use super::zip::zip;
 use crate::prelude::*;
 
@@ -34,19 +36,30 @@ impl Read for Bitwise {
 }
 
 impl Bitwise {
-    /// A shift by a negative amount, or by the whole width, moves every bit out.
-    #[inline]
-    fn of<T: Number>(self, a: T, b: T) -> T {
-        let (a, b) = (a.to_i64(), b.to_i64());
-        let shift = (b as u64).min(64) as u32;
-        T::from_i64(match self {
-            Self::And => a & b,
-            Self::Or => a | b,
-            Self::Xor => a ^ b,
-            Self::ShiftLeft => a.checked_shl(shift).unwrap_or(0),
-            Self::ShiftRight if T::DTYPE.class() == TypeClass::Signed => a >> shift.min(63),
-            Self::ShiftRight => (a as u64).checked_shr(shift).unwrap_or(0) as i64,
-        })
+    /// `U` is the unsigned type of `T`'s width. A shift by a negative amount, or by the whole width, moves every bit out.
+    fn apply<T, U>(self, cx: &Run, output: &mut Tensor) -> Result<()>
+    where
+        T: Number + Shr<Output = T>,
+        U: Arithmetic
+            + BitAnd<Output = U>
+            + BitOr<Output = U>
+            + BitXor<Output = U>
+            + Shl<Output = U>
+            + Shr<Output = U>,
+    {
+        let last = U::from_u64(U::DTYPE.bits() as u64 - 1);
+        match self {
+            Self::And => zip(cx, output, U::bitand),
+            Self::Or => zip(cx, output, U::bitor),
+            Self::Xor => zip(cx, output, U::bitxor),
+            Self::ShiftLeft => {
+                zip(cx, output, move |a: U, b| if b > last { U::ZERO } else { a << (b & last) })
+            }
+            Self::ShiftRight if output.dtype() == U::DTYPE => {
+                zip(cx, output, move |a: U, b| if b > last { U::ZERO } else { a >> (b & last) })
+            }
+            Self::ShiftRight => zip(cx, output, move |a: T, b| a >> b.cast::<U>().lesser(last).cast()),
+        }
     }
 }
 
@@ -56,10 +69,13 @@ impl Op for Bitwise {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (a, b, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
-        with_type!(a.dtype(), T in [i8, i16, i32, i64, u8, u16, u32, u64] => {
-            zip::<T, T>(cx, a.as_slice()?, b.as_slice()?, output.as_mut_slice()?, |a, b| self.of(*a, *b))?;
-        });
+        let mut output = cx.allocate(0)?;
+        match output.dtype().size() {
+            1 => self.apply::<i8, u8>(cx, &mut output),
+            2 => self.apply::<i16, u16>(cx, &mut output),
+            4 => self.apply::<i32, u32>(cx, &mut output),
+            _ => self.apply::<i64, u64>(cx, &mut output),
+        }?;
         cx.set(0, output)
     }
 

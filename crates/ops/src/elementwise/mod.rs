@@ -19,7 +19,8 @@ pub use select::Where;
 pub use unary::Unary;
 pub(crate) use unary::function_named;
 pub(crate) use variadic::is_extreme;
-pub(crate) use zip::zip;
+pub(crate) use zip::zip_strings;
+pub use zip::{formula_overwrites, run_formula};
 
 use crate::prelude::*;
 

@@ -21,18 +21,28 @@ impl Read for Mod {
     }
 }
 
+/// `a % b`. Where the quotient is small, one FMA gives it exactly, and many times faster than C's `fmod`.
+#[inline(always)]
+fn remainder(a: f64, b: f64) -> f64 {
+    let (size, unit) = (a.abs(), b.abs());
+    let quotient = (size / unit).trunc();
+    let rest = quotient.mul_add(-unit, size);
+    // The division may have rounded up to a whole number, and then the rest is negative.
+    if quotient < 1e15 && rest >= 0.0 { rest.copysign(a) } else { a % b }
+}
+
 impl Mod {
-    #[inline]
+    #[inline(always)]
     fn of<T: Number>(self, a: T, b: T) -> T {
         if T::DTYPE.is_float() {
-            let (rest, b) = (a.to_f64() % b.to_f64(), b.to_f64());
+            let (rest, b) = (remainder(a.to_f64(), b.to_f64()), b.to_f64());
             T::from_f64(match rest {
                 _ if self.truncates => rest,
                 0.0 => rest.copysign(b),
                 _ if (rest < 0.0) != (b < 0.0) => rest + b,
                 _ => rest,
             })
-        } else if T::DTYPE == DType::U64 {
+        } else if T::DTYPE.class() == TypeClass::Unsigned {
             T::from_u64(a.to_i64() as u64 % b.to_i64() as u64)
         } else {
             let (rest, b) = (a.to_i64().wrapping_rem(b.to_i64()), b.to_i64());
@@ -40,10 +50,15 @@ impl Mod {
         }
     }
 
-    fn compute<T: Number>(self, cx: &Run, output: &mut [T]) -> Result<()> {
-        let (a, b) = (cx.input(0)?.as_slice::<T>()?, cx.input(1)?.as_slice::<T>()?);
+    fn compute<T: Number>(self, cx: &Run, output: &mut Tensor) -> Result<()> {
+        let b = cx.input(1)?.as_slice::<T>()?;
         ensure!(T::DTYPE.is_float() || !b.contains(&T::default()), "it divides an integer by zero");
-        zip(cx, a, b, output, |a, b| self.of(*a, *b))
+        zip(
+            cx,
+            output,
+            #[inline(always)]
+            |a: T, b| self.of(a, b),
+        )
     }
 }
 
@@ -55,7 +70,7 @@ impl Op for Mod {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
         with_type!(output.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
-            self.compute::<T>(cx, output.as_mut_slice()?)?;
+            self.compute::<T>(cx, &mut output)?;
         });
         cx.set(0, output)
     }

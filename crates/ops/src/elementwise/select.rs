@@ -1,6 +1,10 @@
 //! The Where operator.
 
-use super::zip::for_runs;
+use std::hint::select_unpredictable;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use sardonyx_kernels::zip::zip;
+
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[plain::<Where>("Where")
@@ -20,7 +24,14 @@ impl Op for Where {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        with_movable!(output.dtype(), T => select(cx, T::of_mut(&mut output)?))?;
+        match output.dtype().size() {
+            0 => select_strings(cx, &mut output),
+            1 => select::<u8>(cx, &mut output),
+            2 => select::<u16>(cx, &mut output),
+            4 => select::<u32>(cx, &mut output),
+            8 => select::<u64>(cx, &mut output),
+            _ => select::<[u64; 2]>(cx, &mut output),
+        }?;
         cx.set(0, output)
     }
 
@@ -41,21 +52,28 @@ impl Op for Where {
     }
 }
 
-fn select<T: Movable>(cx: &Run, output: &mut [T]) -> Result<()> {
-    let inputs = [cx.input(0)?, cx.input(1)?, cx.input(2)?];
-    let (conditions, yes, no) = (inputs[0].bits::<u8>()?, T::of(inputs[1])?, T::of(inputs[2])?);
-    for_runs(
-        cx.cpu.threads,
-        inputs.map(Tensor::shape),
-        cx.output_shape(0)?,
-        output,
-        &|starts, advances, output| {
-            for (index, element) in output.iter_mut().enumerate() {
-                let at = |input: usize| starts[input] + index * usize::from(advances[input]);
-                element.clone_from([&no[at(2)], &yes[at(1)]][usize::from(conditions[at(0)] != 0)]);
+fn select<T: Pod>(cx: &Run, output: &mut Tensor) -> Result<()> {
+    let isa = cx.cpu.isa;
+    zip(cx.cpu, [cx.input(0)?, cx.input(1)?, cx.input(2)?], output, &|[tests, yes, no], output| {
+        let choices = tests.iter().zip(cast_slice::<u8, T>(yes).iter().zip(cast_slice(no)));
+        vectorized!(
+            isa,
+            for (to, (&test, (&yes, &no))) in cast_slice_mut(output).iter_mut().zip(choices) {
+                *to = select_unpredictable(test != 0, yes, no);
             }
-        },
-    )
+        );
+    })
+}
+
+fn select_strings(cx: &Run, output: &mut Tensor) -> Result<()> {
+    let inputs = [cx.input(0)?, cx.input(1)?, cx.input(2)?];
+    let strides = inputs.map(|input| strided::broadcast(input.shape(), output.rank()));
+    let places = Walk::new(output.shape(), strides.each_ref().map(|strides| &strides[..]));
+    for (to, at) in output.as_mut_strings()?.iter_mut().zip(places.from(0)) {
+        let side = if inputs[0].bytes()[at[0] as usize] != 0 { 1 } else { 2 };
+        to.clone_from(&inputs[side].as_strings()?[at[side] as usize]);
+    }
+    Ok(())
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {

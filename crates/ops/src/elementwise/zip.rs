@@ -1,54 +1,48 @@
-//! Broadcasting loops for any element type. `f32` uses `Formula` in the kernels crate instead.
+//! Runs an op's element-wise function on its inputs, with broadcasting.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use sardonyx_kernels::pointwise::Formula;
 
 use crate::prelude::*;
 
-/// Fills a contiguous run of the output, given each input's offset and whether its stride is 1 (or else 0).
-type Fill<'a, T, const N: usize> = dyn Fn([usize; N], [bool; N], &mut [T]) + Sync + 'a;
-
-/// Splits the output into runs along which each input is either contiguous or broadcast.
-pub fn for_runs<T: Send, const N: usize>(
-    threads: Threads,
-    inputs: [&[usize]; N],
-    shape: &[usize],
-    output: &mut [T],
-    fill: &Fill<T, N>,
-) -> Result<()> {
-    let strides = inputs.map(|input| strided::broadcast(input, shape.len()));
-    let mut rows = Walk::<N>::new(shape, std::array::from_fn(|n| &strides[n][..]));
-    let row = rows.pop();
-    let advances = row.strides.map(|stride| stride != 0);
-    threads.for_rows(output, 1, 1, |range, mut rest| {
-        let mut skipped = range.start % row.size;
-        for starts in rows.from(range.start / row.size) {
-            let len = rest.len().min(row.size - skipped);
-            let Some(run) = rest.split_off_mut(..len).filter(|_| len > 0) else { break };
-            fill(
-                std::array::from_fn(|n| starts[n] as usize + if advances[n] { skipped } else { 0 }),
-                advances,
-                run,
-            );
-            skipped = 0;
-        }
-        Ok(())
+/// Applies `function` to the elements of the two inputs, in a loop that the compiler vectorises.
+pub fn zip<T: Pod, U: Pod>(cx: &Run, output: &mut Tensor, function: impl Fn(T, T) -> U + Sync) -> Result<()> {
+    let isa = cx.cpu.isa;
+    sardonyx_kernels::zip::zip(cx.cpu, [cx.input(0)?, cx.input(1)?], output, &|[a, b], output| {
+        let (pairs, output) = (std::iter::zip(cast_slice(a), cast_slice(b)), cast_slice_mut(output));
+        vectorized!(
+            isa,
+            for (to, (&a, &b)) in std::iter::zip(output, pairs) {
+                *to = function(a, b);
+            }
+        );
     })
 }
 
-/// Applies `function` to the elements of the first two inputs, which are `a` and `b`.
-pub fn zip<T: Sync, U: Send>(
-    cx: &Run,
-    a: &[T],
-    b: &[T],
-    output: &mut [U],
-    function: impl Fn(&T, &T) -> U + Sync,
-) -> Result<()> {
-    let shapes = [cx.input(0)?.shape(), cx.input(1)?.shape()];
-    for_runs(cx.cpu.threads, shapes, cx.output_shape(0)?, output, &|starts, advances, output| {
-        let (a, b, output) = (&a[starts[0]..], &b[starts[1]..], output.iter_mut());
-        match advances {
-            [true, true] => output.zip(a.iter().zip(b)).for_each(|(to, (a, b))| *to = function(a, b)),
-            [true, false] => output.zip(a).for_each(|(to, a)| *to = function(a, &b[0])),
-            // If neither input advances, the run has one element.
-            [false, _] => output.zip(b).for_each(|(to, b)| *to = function(&a[0], b)),
-        }
-    })
+/// Like [`zip`], for inputs of strings. `output` holds the output's elements.
+pub fn zip_strings<U>(cx: &Run, output: &mut [U], function: impl Fn(&String, &String) -> U) -> Result<()> {
+    let (a, b, shape) = (cx.input(0)?, cx.input(1)?, cx.output_shape(0)?);
+    let strides = [a, b].map(|input| strided::broadcast(input.shape(), shape.len()));
+    let (a, b, places) = (a.as_strings()?, b.as_strings()?, Walk::new(shape, [&strides[0], &strides[1]]));
+    output
+        .iter_mut()
+        .zip(places.from(0))
+        .for_each(|(to, [i, j])| *to = function(&a[i as usize], &b[j as usize]));
+    Ok(())
+}
+
+/// Computes a formula of floats, in the place of an input if the run gives one up.
+pub fn run_formula(cx: &mut Run, formula: &Formula) -> Result<()> {
+    let mut output = match cx.take_overwritten() {
+        Some(value) => value.into_tensor()?,
+        None => cx.allocate(0)?,
+    };
+    let inputs: SmallVec<[_; 8]> = (0..cx.input_count()).map(|input| cx.optional(input)).collect();
+    formula.run(cx.cpu, &inputs, &mut output)?;
+    cx.set(0, output)
+}
+
+/// Whether a formula may write its result over this input.
+pub fn formula_overwrites(cx: &Infer, input: usize) -> bool {
+    matches!(cx.output(0).dtype, DType::F32 | DType::F64) && cx.keeps_shape(input, 0)
 }

@@ -70,7 +70,11 @@ impl Op for Range {
         use sardonyx_tensor::{bf16, f16};
         let mut output = cx.allocate(0)?;
         with_type!(output.dtype(), T in [f32, f64, f16, bf16, i16, i32, i64] => {
-            count_up(cx.input(0)?.as_slice::<T>()?[0], cx.input(2)?.as_slice::<T>()?[0], output.as_mut_slice()?);
+            let (start, step, Cpu { isa, threads, .. }) = (cx.input(0)?.as_slice::<T>()?[0], cx.input(2)?.as_slice::<T>()?[0], cx.cpu);
+            threads.for_rows(output.as_mut_slice()?, 1, 1, |range, output| {
+                vectorized!(isa, count_up(start, step, range.start as i64, output));
+                Ok(())
+            })?;
         }, _ => bail!(Unsupported, "cannot count in {}", output.dtype()));
         cx.set(0, output)
     }
@@ -90,13 +94,16 @@ impl Op for Range {
     }
 }
 
-fn count_up<T: Number>(start: T, step: T, output: &mut [T]) {
+#[inline(always)]
+fn count_up<T: Number>(start: T, step: T, first: i64, output: &mut [T]) {
+    let mut whole = start.to_i64().wrapping_add(step.to_i64().wrapping_mul(first));
     for (index, element) in output.iter_mut().enumerate() {
         *element = if T::DTYPE.is_float() {
-            T::from_f64(start.to_f64() + index as f64 * step.to_f64())
+            T::from_f64(start.to_f64() + (first + index as i64) as f64 * step.to_f64())
         } else {
-            T::from_i64(start.to_i64().wrapping_add(step.to_i64().wrapping_mul(index as i64)))
+            T::from_i64(whole)
         };
+        whole = whole.wrapping_add(step.to_i64());
     }
 }
 

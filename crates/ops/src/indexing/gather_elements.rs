@@ -30,6 +30,58 @@ pub(super) fn check_fit(data: &[Dim], indices: &[Dim], axis: i64) -> Result<()> 
     Ok(())
 }
 
+/// The offsets in the data of the elements that indices address.
+pub(super) struct Offsets<'a> {
+    indices: &'a [i64],
+    /// The offset of each row of indices, and the step along a row, without the indexed axis.
+    rows: Walk<1>,
+    row: strided::Axis<1>,
+    /// The indexed axis.
+    size: usize,
+    stride: usize,
+}
+
+impl<'a> Offsets<'a> {
+    pub fn new(data: &[usize], indices: &'a Tensor, axis: i64) -> Result<Self> {
+        let (axis, mut strides) = (resolve_axis(axis, data.len())?, strided::contiguous(data));
+        let (size, stride) = (data[axis], std::mem::take(&mut strides[axis]) as usize);
+        let mut rows = Walk::new(indices.shape(), [&strides]);
+        Ok(Self { indices: indices.as_slice()?, row: rows.pop(), rows, size, stride })
+    }
+
+    /// Calls `set` with each index's element of `output`, and its offset.
+    pub fn map<T: Send>(
+        &self,
+        cpu: Cpu,
+        output: &mut [T],
+        set: impl Fn(&mut T, usize) + Copy + Sync,
+    ) -> Result<()> {
+        let Self { row: strided::Axis { size: width, strides: [step] }, size, stride, .. } = *self;
+        cpu.threads.for_rows(output, width, 2 * width, move |rows, output| {
+            let lines =
+                output.chunks_exact_mut(width).zip(self.indices[rows.start * width..].chunks_exact(width));
+            for ((to, indices), [start]) in lines.zip(self.rows.from(rows.start)) {
+                let mut base = start as usize;
+                for (to, &index) in to.iter_mut().zip(indices) {
+                    let place = if (index as u64) < size as u64 {
+                        index as usize
+                    } else {
+                        resolve_rare(index, size)?
+                    };
+                    set(to, base + place * stride);
+                    base += step as usize;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+#[cold]
+fn resolve_rare(index: i64, size: usize) -> Result<usize> {
+    resolve_index(index, size)
+}
+
 impl Op for GatherElements {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         if let Ok(rank) = cx.rank(0) {
@@ -43,24 +95,10 @@ impl Op for GatherElements {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (data, indices) = (cx.input(0)?, cx.input(1)?.cast(DType::I64)?);
         let mut output = cx.allocate_for_repeats()?;
-        let axis = resolve_axis(self.axis, data.rank())?;
-        let mut strides = strided::contiguous(data.shape());
-        let (size, stride) = (data.shape()[axis], std::mem::take(&mut strides[axis]) as usize);
-        let mut outer = Walk::new(indices.shape(), [&strides]);
-        let strided::Axis { size: width, strides: [step] } = outer.pop();
-        let indices = indices.as_slice::<i64>()?;
+        let offsets = Offsets::new(data.shape(), &indices, self.axis)?;
         with_movable!(data.dtype(), T => {
             let data = T::of(data)?;
-            cx.cpu.threads.for_rows(T::of_mut(&mut output)?, width, 2 * width, |rows, output| {
-                let lines = output.chunks_exact_mut(width).zip(indices[rows.start * width..].chunks_exact(width));
-                for ((to, indices), [start]) in lines.zip(outer.from(rows.start)) {
-                    for (column, (to, &index)) in to.iter_mut().zip(indices).enumerate() {
-                        let base = start as usize + column * step as usize;
-                        to.clone_from(&data[base + resolve_index(index, size)? * stride]);
-                    }
-                }
-                Ok(())
-            })?;
+            offsets.map(cx.cpu, T::of_mut(&mut output)?, move |to, offset| to.clone_from(&data[offset]))?;
         });
         cx.set(0, output)
     }

@@ -33,7 +33,7 @@ fn resolve_index(index: i64, size: usize) -> Result<usize> {
 }
 
 /// Converts `count` index tuples, each with an index for every axis of `shape`, to row-major flat offsets.
-fn resolve_tuples(indices: &Tensor, count: usize, shape: &[usize]) -> Result<Scratch<usize>> {
+pub(crate) fn resolve_tuples(indices: &Tensor, count: usize, shape: &[usize]) -> Result<Scratch<usize>> {
     let (indices, mut places) = (indices.cast(DType::I64)?, Scratch::new(count)?);
     let indices = indices.as_slice::<i64>()?;
     places.fill(0);

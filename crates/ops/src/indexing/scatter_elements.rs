@@ -1,6 +1,5 @@
-use super::gather_elements::check_fit;
+use super::gather_elements::{Offsets, check_fit};
 use super::gradient::scatter_backward;
-use super::resolve_index;
 use super::update::{self, ScatterReduction};
 use super::versions::{check_reduction, indices_from_front};
 use crate::prelude::*;
@@ -32,18 +31,14 @@ impl Op for ScatterElements {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (data, indices) = (cx.input(0)?, cx.input(1)?.cast(DType::I64)?);
-        let axis = resolve_axis(self.axis, data.rank())?;
-        let mut strides = strided::contiguous(data.shape());
-        let (size, stride) = (data.shape()[axis], std::mem::take(&mut strides[axis]) as usize);
-        let mut places = Scratch::new(indices.len())?;
-        if !indices.is_empty() {
-            let bases = Walk::new(indices.shape(), [&strides]);
-            for ((place, &index), [base]) in places.iter_mut().zip(indices.as_slice()?).zip(bases.from(0)) {
-                *place = base as usize + resolve_index(index, size)? * stride;
-            }
-        }
+        let (shape, indices) = (cx.output_shape(0)?, cx.input(1)?.cast(DType::I64)?);
+        let (offsets, mut places) = (Offsets::new(shape, &indices, self.axis)?, Scratch::new(indices.len())?);
+        offsets.map(cx.cpu, &mut places, |to, offset| *to = offset)?;
         update::set_updated(cx, self.reduction, &places, 1, cx.input(2)?)
+    }
+
+    fn overwrites(&self, _: &Infer, input: usize) -> bool {
+        input == 0
     }
 }
 

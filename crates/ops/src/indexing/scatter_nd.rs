@@ -43,12 +43,16 @@ impl Op for ScatterND {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (data, indices, updates) = (cx.input(0)?, cx.input(1)?, cx.input(2)?);
-        let (indexed, slice) = data.shape().split_at(indices.shape()[indices.rank() - 1]);
+        let (data, indices, updates) = (cx.output_shape(0)?, cx.input(1)?, cx.input(2)?);
+        let (indexed, slice) = data.split_at(indices.shape()[indices.rank() - 1]);
         let width: usize = slice.iter().product();
         let mut places = resolve_tuples(indices, updates.len() / width, indexed)?;
         places.iter_mut().for_each(|place| *place *= width);
         update::set_updated(cx, self.reduction, &places, width, updates)
+    }
+
+    fn overwrites(&self, _: &Infer, input: usize) -> bool {
+        input == 0
     }
 }
 

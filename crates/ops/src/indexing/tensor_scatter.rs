@@ -34,9 +34,9 @@ impl Op for TensorScatter {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (cache, update) = (cx.input(0)?, cx.input(1)?);
-        let axis = resolve_axis(self.axis, cache.rank())?;
-        let ([outer, capacity, width], length) = (around_axis(cache.shape(), axis), update.shape()[axis]);
+        let (cache, update) = (cx.output_shape(0)?, cx.input(1)?);
+        let axis = resolve_axis(self.axis, cache.len())?;
+        let ([outer, capacity, width], length) = (around_axis(cache, axis), update.shape()[axis]);
         let starts = cx.optional(2).map(Tensor::as_slice::<i64>).transpose()?;
         ensure_memory(outer * length, size_of::<usize>())?;
         let mut places = Vec::with_capacity(outer * length);
@@ -50,6 +50,10 @@ impl Op for TensorScatter {
             places.extend((start..start + length).map(|entry| (line * capacity + entry % capacity) * width));
         }
         update::set_updated(cx, ScatterReduction::Replace, &places, width, update)
+    }
+
+    fn overwrites(&self, _: &Infer, input: usize) -> bool {
+        input == 0
     }
 
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {

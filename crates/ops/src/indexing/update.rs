@@ -1,4 +1,6 @@
-//! The kernel that all scatters share: it writes updates into a copy of the data.
+//! The kernel that all scatters share: it writes updates into the data, or into a copy of it.
+
+use std::hint::select_unpredictable;
 
 use sardonyx_tensor::with_number;
 
@@ -45,7 +47,7 @@ impl ScatterReduction {
     }
 }
 
-/// Sets the output to a copy of the first input, with the slices of `width` elements at `starts` updated.
+/// Sets the output to the first input, with the slices of `width` elements at `starts` updated.
 pub(super) fn set_updated(
     cx: &mut Run,
     how: ScatterReduction,
@@ -53,21 +55,14 @@ pub(super) fn set_updated(
     width: usize,
     updates: &Tensor,
 ) -> Result<()> {
-    let data = cx.input(0)?;
-    let mut output = cx.allocate(0)?;
-    with_movable!(data.dtype(), T => {
-        let from = T::of(data)?;
-        cx.cpu.threads.for_rows(T::of_mut(&mut output)?, 1, 1, |range, to| {
-            to.clone_from_slice(&from[range]);
-            Ok(())
-        })?;
-    });
-    Slices { starts, width }.reduction(how, &mut output, updates)?;
+    let mut output = cx.take_or_copy()?;
+    Slices { cpu: cx.cpu, starts, width }.reduction(how, &mut output, updates)?;
     cx.set(0, output)
 }
 
 /// The slices of an output that are updated, in order.
 struct Slices<'a> {
+    cpu: Cpu,
     starts: &'a [usize],
     width: usize,
 }
@@ -75,13 +70,16 @@ struct Slices<'a> {
 impl Slices<'_> {
     fn reduction(&self, how: ScatterReduction, output: &mut Tensor, updates: &Tensor) -> Result<()> {
         // Accounts for the sort order that `by_slice` allocates.
-        ensure_memory(self.starts.len(), 2 * size_of::<usize>())?;
+        ensure_memory(
+            if how == ScatterReduction::Mean { self.starts.len() } else { 0 },
+            2 * size_of::<usize>(),
+        )?;
         match (how, output.dtype()) {
             (ScatterReduction::Replace, dtype) => with_movable!(dtype, T => {
-                self.update(T::of_mut(output)?, T::of(updates)?, |_, new| T::clone(new));
+                self.update(T::of_mut(output)?, T::of(updates)?, |_, new| T::clone(new))
             }),
             (ScatterReduction::Add | ScatterReduction::Max, DType::Bool) => {
-                self.update::<u8>(output.bits_mut()?, updates.bits()?, |old, new| old | new);
+                self.update::<u8>(output.bits_mut()?, updates.bits()?, |old, new| old | new)
             }
             (_, DType::Bool) => self.update::<u8>(output.bits_mut()?, updates.bits()?, |old, new| old & new),
             (_, DType::Complex64) => self.complex::<f32>(how, output.bits_mut()?, updates.bits()?),
@@ -91,39 +89,70 @@ impl Slices<'_> {
                 _ => bail!(Unsupported, "cannot combine elements of {dtype}"))
             }
         }
-        Ok(())
     }
 
-    fn update<T>(&self, output: &mut [T], updates: &[T], reduction: impl Fn(&T, &T) -> T) {
-        for (&start, slice) in self.starts.iter().zip(updates.chunks_exact(self.width)) {
-            output[start..].iter_mut().zip(slice).for_each(|(old, new)| *old = reduction(old, new));
-        }
-    }
-
-    fn real<T: Number>(&self, how: ScatterReduction, output: &mut [T], updates: &[T]) {
-        if how == ScatterReduction::Mean {
-            return self.mean(output, updates);
-        }
-        self.update(output, updates, |&old, &new| match (how, T::DTYPE.is_float()) {
-            (ScatterReduction::Add, true) => T::from_f64(old.to_f64() + new.to_f64()),
-            (ScatterReduction::Mul, true) => T::from_f64(old.to_f64() * new.to_f64()),
-            (ScatterReduction::Add, false) => T::from_i64(old.to_i64().wrapping_add(new.to_i64())),
-            (ScatterReduction::Mul, false) => T::from_i64(old.to_i64().wrapping_mul(new.to_i64())),
-            _ if new.to_f64().is_nan()
-                || (if how == ScatterReduction::Max { new > old } else { new < old }) =>
-            {
-                new
+    /// Each thread takes the updates of its own part of the output, so those of one element keep their order.
+    fn update<T: Send + Sync>(
+        &self,
+        output: &mut [T],
+        updates: &[T],
+        reduction: impl Fn(&T, &T) -> T + Sync,
+    ) -> Result<()> {
+        let (&Self { cpu, starts, width }, len) = (self, output.len() / self.width);
+        let threads = if width < 8 { Threads::ONE } else { cpu.threads.for_work(updates.len()) };
+        let each = len.div_ceil(threads.count()) * width;
+        let mut parts: SmallVec<[_; 8]> = output.chunks_mut(each).collect();
+        threads.for_rows(&mut parts, 1, updates.len(), |numbers, parts| {
+            for (number, part) in numbers.zip(parts) {
+                if width == 1 {
+                    starts.iter().zip(updates).for_each(|(&at, new)| part[at] = reduction(&part[at], new));
+                    continue;
+                }
+                for (&start, slice) in starts.iter().zip(updates.chunks_exact(width)) {
+                    let own = part.get_mut(start.wrapping_sub(number * each)..).unwrap_or_default();
+                    own.iter_mut().zip(slice).for_each(|(old, new)| *old = reduction(old, new));
+                }
             }
-            _ => old,
-        });
+            Ok(())
+        })
     }
 
-    fn complex<T: Number>(&self, how: ScatterReduction, output: &mut [[T; 2]], updates: &[[T; 2]]) {
+    fn real<T: Number>(&self, how: ScatterReduction, output: &mut [T], updates: &[T]) -> Result<()> {
+        macro_rules! arithmetic {
+            ($operator:tt, $wrapping:ident) => {
+                self.update(output, updates, |&old, &new| match T::DTYPE {
+                    DType::F32 => T::from_f32(old.cast::<f32>() $operator new.cast::<f32>()),
+                    dtype if dtype.is_float() => T::from_f64(old.to_f64() $operator new.to_f64()),
+                    _ => T::from_i64(old.to_i64().$wrapping(new.to_i64())),
+                })
+            };
+        }
+        let choose = |is_better: bool, old: T, new: T| {
+            select_unpredictable(is_better | new.to_f64().is_nan(), new, old)
+        };
+        match how {
+            ScatterReduction::Add => arithmetic!(+, wrapping_add),
+            ScatterReduction::Mul => arithmetic!(*, wrapping_mul),
+            ScatterReduction::Max => self.update(output, updates, |&old, &new| choose(new > old, old, new)),
+            ScatterReduction::Min => self.update(output, updates, |&old, &new| choose(new < old, old, new)),
+            _ => {
+                self.mean(output, updates);
+                Ok(())
+            }
+        }
+    }
+
+    fn complex<T: Number>(
+        &self,
+        how: ScatterReduction,
+        output: &mut [[T; 2]],
+        updates: &[[T; 2]],
+    ) -> Result<()> {
         self.update(output, updates, |old, new| {
             let ([a, b], [c, d]) = (old.map(T::to_f64), new.map(T::to_f64));
             (if how == ScatterReduction::Add { [a + c, b + d] } else { [a * c - b * d, a * d + b * c] })
                 .map(T::from_f64)
-        });
+        })
     }
 
     /// The indices of the updates, sorted so that updates to the same slice are adjacent.

@@ -40,17 +40,6 @@ impl GemmBatch {
         Self { rows, depth, columns, pairs: Walk::new(stack, [&strides[0], &strides[1]]) }
     }
 
-    /// Folds the batch into the rows of one GEMM, if all the GEMMs share their right matrix.
-    #[must_use]
-    pub fn joined(self) -> Self {
-        match self.pairs.reach() {
-            [_, 0] => {
-                Self { rows: self.rows * self.pairs.count(), pairs: Walk::new(&[], [&[], &[]]), ..self }
-            }
-            _ => self,
-        }
-    }
-
     /// The indices of one GEMM's two matrices.
     pub fn pair(&self, product: usize) -> [usize; 2] {
         self.pairs.from(product).next().unwrap_or_default().map(|number| number as usize)

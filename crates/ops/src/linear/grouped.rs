@@ -1,6 +1,5 @@
-use sardonyx_kernels::gemm::{self, Epilogue, Matrix};
+use sardonyx_kernels::gemm::{self, Matrix};
 
-use super::naive_gemm;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<GroupedMatMul>("GroupedMatMul")];
@@ -19,12 +18,7 @@ impl Read for GroupedMatMul {
 
 impl GroupedMatMul {
     /// Runs one GEMM for each selected group, over all the rows that select it.
-    fn multiply<T: Arithmetic>(
-        &self,
-        cx: &Run,
-        output: &mut Tensor,
-        multiply: impl Fn(Cpu, &[T], Matrix<T>, &mut [T]) -> Result<()>,
-    ) -> Result<()> {
+    fn multiply<T: Arithmetic>(&self, cx: &Run, output: &mut Tensor) -> Result<()> {
         let (rows, weights, choices) =
             (cx.input(0)?.as_slice::<T>()?, cx.input(1)?, cx.input(2)?.cast(DType::I64)?);
         let (groups, depth) = (weights.shape()[0], cx.input(0)?.shape()[1]);
@@ -50,7 +44,7 @@ impl GroupedMatMul {
             for (to, member) in left.chunks_exact_mut(depth.max(1)).zip(members) {
                 to.copy_from_slice(&rows[member / per_row * depth..][..depth]);
             }
-            multiply(cx.cpu, &left, matrix, &mut products)?;
+            gemm::multiply(cx.cpu, Matrix::row_major(&left, members.len(), depth), matrix, &mut products)?;
             let bias = biases.map_or(&[][..], |biases| &biases[group as usize * width..]);
             for (product, member) in products.chunks_exact_mut(width).zip(members) {
                 product.iter_mut().zip(bias).for_each(|(sum, bias)| *sum = sum.plus(*bias));
@@ -76,19 +70,7 @@ impl Op for GroupedMatMul {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        match output.dtype() {
-            DType::F32 => self.multiply(cx, &mut output, |cpu, left, right, output| {
-                gemm::multiply(cpu, left, right, Epilogue::default(), output)
-            }),
-            _ => self.multiply::<f64>(cx, &mut output, |cpu, left, right, output| {
-                let place =
-                    |at: usize| at / right.columns * right.strides[0] + at % right.columns * right.strides[1];
-                ensure_memory(right.elements.len(), size_of::<f64>())?;
-                let row_major: Vec<f64> =
-                    (0..right.elements.len()).map(|at| right.elements[place(at)]).collect();
-                naive_gemm(cpu.threads, left, &row_major, right.columns, output)
-            }),
-        }?;
+        with_type!(output.dtype(), T in [f32, f64] => self.multiply::<T>(cx, &mut output)?);
         cx.set(0, output)
     }
 

@@ -1,17 +1,11 @@
-use sardonyx_kernels::gemm::{self, Epilogue, Matrix, PackedHalf, PackedMatrix};
-
-use super::Layer;
-use super::batch::{GemmBatch, product_shape};
+use super::DenseWeights;
+use super::batch::product_shape;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[plain::<MatMul>("MatMul")
     .gradient(backward)
     .with_properties(Properties::WRAPS_AROUND)
     .with_properties(Properties::REDUCES)];
-
-/// Weights are prepacked in 16 bits only for a memory-bound GEMM: small ones stay in cache, and many rows hide loads.
-const MIN_NARROWED: usize = 32 << 10;
-const MANY_ROWS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MatMul;
@@ -22,19 +16,7 @@ impl Op for MatMul {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let mut output = cx.allocate(0)?;
-        let stack = GemmBatch::new(cx.input(0)?.shape(), cx.input(1)?.shape(), output.shape()).joined();
-        match output.dtype() {
-            DType::F32 => multiply_each(cx, &stack, &mut output, |cpu, left, right, output| {
-                gemm::multiply(cpu, left, right, Epilogue::default(), output)
-            }),
-            dtype => with_type!(dtype, T in [f64, i32, i64, u32, u64] => {
-                multiply_each::<T>(cx, &stack, &mut output, |cpu, left, right, output| {
-                    naive_gemm(cpu.threads, left, right.elements, right.columns, output)
-                })
-            }),
-        }?;
-        cx.set(0, output)
+        super::strided::multiply(cx, [None; 2])
     }
 
     fn computes_in_f32(&self) -> bool {
@@ -42,33 +24,8 @@ impl Op for MatMul {
     }
 
     fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
-        if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 || cx.rank(1)? != 2 {
-            return Ok(None);
-        }
-        let right = cx.constant(1)?;
-        let shape @ [depth, columns] = [right.shape()[0], right.shape()[1]];
-        let right = Matrix::row_major(right.as_slice()?, depth, columns);
-        let has_many_rows =
-            cx.shape(0).is_ok_and(|left| left.iter().rev().skip(1).any(|size| size.size() > Some(MANY_ROWS)));
-        let may_narrow = !has_many_rows && right.elements.len() >= MIN_NARROWED;
-        let layer = if let Some(half) = may_narrow.then(|| PackedHalf::new(cpu, right)).transpose()?.flatten()
-        {
-            Layer::dense("DenseNarrow", shape, half.size_in_bytes(), move |cx, epilogue, output| {
-                half.multiply(cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
-            })
-        } else {
-            let packed = PackedMatrix::new(cpu, right)?;
-            Layer::dense("Dense", shape, packed.size_in_bytes(), move |cx, epilogue, output| {
-                gemm::multiply_packed(
-                    cx.cpu,
-                    cx.input(0)?.as_slice()?,
-                    &packed,
-                    epilogue,
-                    output.as_mut_slice()?,
-                )
-            })
-        };
-        Ok(Replacement::new(layer, [Operand::Input(0)]))
+        Ok(DenseWeights::of(cx, cpu)?
+            .and_then(|weights| Replacement::new(weights.layer(), [Operand::Input(0)])))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -92,40 +49,6 @@ impl Op for MatMul {
 pub(crate) fn multiplications(cx: &Run) -> Result<usize> {
     let depth = cx.input(0)?.shape().last().copied().unwrap_or(1);
     Ok(depth.saturating_mul(cx.output_shape(0)?.iter().product()))
-}
-
-fn multiply_each<T: Arithmetic>(
-    cx: &Run,
-    stack: &GemmBatch,
-    output: &mut Tensor,
-    multiply: impl Fn(Cpu, &[T], Matrix<T>, &mut [T]) -> Result<()> + Sync,
-) -> Result<()> {
-    let (left, right) = (cx.input(0)?.as_slice::<T>()?, cx.input(1)?.as_slice::<T>()?);
-    let cpu = Cpu { threads: cx.cpu.threads.for_work(multiplications(cx)? / 8), ..cx.cpu };
-    cpu.divide_chunks(output.as_mut_slice()?, stack.rows * stack.columns, |product, cpu, output| {
-        let [left, right] = stack.matrices(product, left, right);
-        multiply(cpu, left, Matrix::row_major(right, stack.depth, stack.columns), output)
-    })
-}
-
-/// A naive GEMM of row-major matrices, for the types that have no tuned kernel.
-pub(crate) fn naive_gemm<T: Arithmetic>(
-    threads: Threads,
-    left: &[T],
-    right: &[T],
-    columns: usize,
-    output: &mut [T],
-) -> Result<()> {
-    let depth = right.len() / columns.max(1);
-    threads.for_rows(output, columns, right.len(), |rows, output| {
-        output.fill(T::default());
-        for (row, sums) in rows.zip(output.chunks_exact_mut(columns)) {
-            for (factor, line) in left[row * depth..].iter().zip(right.chunks_exact(columns)) {
-                sums.iter_mut().zip(line).for_each(|(sum, element)| *sum = sum.plus(factor.times(*element)));
-            }
-        }
-        Ok(())
-    })
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Linear algebra: MatMul, Gemm, Einsum and their relatives.
 
 mod batch;
+mod dense;
 pub(crate) mod determinant;
 pub(crate) mod distance;
 pub(crate) mod einsum;
@@ -10,11 +11,13 @@ pub(crate) mod integer;
 pub(crate) mod inverse;
 pub(crate) mod mat_mul;
 mod prepacked;
+mod strided;
 
 pub(crate) use batch::product_shape;
+pub use dense::DenseWeights;
 pub(crate) use gemm::Gemm;
 pub(crate) use integer::{MatMulInteger, sums_in};
 pub use mat_mul::MatMul;
-pub(crate) use mat_mul::naive_gemm;
 pub use prepacked::Layer;
 pub(crate) use prepacked::Weights;
+pub use strided::StridedMatMul;

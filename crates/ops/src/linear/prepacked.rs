@@ -1,5 +1,6 @@
 //! Weight packing: the op that a GEMM or convolution becomes once its constant weights are prepacked.
 
+use sardonyx_kernels::conv::Planar;
 use sardonyx_kernels::gemm::Epilogue;
 
 use super::batch::product_shape;
@@ -17,6 +18,15 @@ pub(crate) trait Weights: Send + Sync + 'static {
     fn multiplications(&self, cx: &Run) -> Result<usize>;
 
     fn bytes(&self) -> usize;
+
+    /// Which sides of a convolution are NCHW, if it can take such images.
+    fn planar(&self) -> Option<Planar> {
+        None
+    }
+
+    fn with_planar(&self, _planar: Planar) -> Option<Arc<dyn Weights>> {
+        None
+    }
 }
 
 /// The weights of a [`Layer::dense`].
@@ -82,13 +92,27 @@ impl Layer {
     ) -> Self {
         Self::new(Dense { name, shape, bytes, apply }, DType::F32)
     }
+
+    /// The same convolution with its input or its output in NCHW, if it can be. It then takes no more of an epilogue.
+    pub fn made_planar(&self, sides: Planar) -> Option<Self> {
+        let old =
+            self.weights.planar().filter(|old| !(old.input && sides.input || old.output && sides.output))?;
+        let weights = self
+            .weights
+            .with_planar(Planar { input: old.input || sides.input, output: old.output || sides.output })?;
+        Some(Self { weights: weights.into(), ..self.clone() })
+    }
+
+    fn channels<'a, T>(&self, output: &'a [T]) -> Option<&'a T> {
+        if self.weights.planar().is_some_and(|planar| planar.output) { output.get(1) } else { output.last() }
+    }
 }
 
 impl Op for Layer {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(0, self.dtype);
         let shape = self.weights.output_shape(cx)?;
-        let channels = shape.last().and_then(Dim::size);
+        let channels = self.channels(&shape).and_then(Dim::size);
         for count in [Self::SCALE, Self::BIAS].into_iter().filter_map(|input| cx.fact(input).ok()?.count()) {
             ensure!(
                 count == 1 || Some(count) == channels,
@@ -110,7 +134,7 @@ impl Op for Layer {
     fn run(&self, cx: &mut Run) -> Result<()> {
         cx.cpu.strict |= self.strict;
         let mut output = cx.allocate(0)?;
-        let channels = output.shape().last().copied().unwrap_or(1);
+        let channels = self.channels(output.shape()).copied().unwrap_or(1);
         let term = |input: usize| cx.optional(input).map(Tensor::as_slice::<f32>).transpose();
         let (scale, bias) = (term(Self::SCALE)?, term(Self::BIAS)?);
         let (all_scales, all_biases) = (repeated(scale, channels)?, repeated(bias, channels)?);

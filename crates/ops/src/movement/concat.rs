@@ -6,9 +6,6 @@ pub(crate) const OPERATORS: &[Operator] = &[operator::<Concat>("Concat")
     .simplifications(&[merge_concats])
     .with_properties(Properties::REARRANGES)];
 
-/// Rows up to this long are filled column by column, as their parts are too short to be worth a `memcpy` each.
-const NARROW_ROW: usize = 8;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Concat {
     pub axis: i64,
@@ -60,11 +57,10 @@ impl Op for Concat {
         if rows == 1 && cx.input_count() == 2 && cx.input(0)?.is_append_only() {
             return cx.set(0, cx.input(0)?.appended(cx.input(1)?.bytes(), shape)?);
         }
+        let parts =
+            (0..cx.input_count()).map(|input| cx.input(input)).collect::<Result<SmallVec<[_; 8]>>>()?;
         let mut output = cx.allocate(0)?;
-        with_movable!(output.dtype(), T => {
-            let parts = (0..cx.input_count()).map(|input| T::of(cx.input(input)?));
-            join(cx.cpu.threads, &parts.collect::<Result<SmallVec<[_; 8]>>>()?, rows, T::of_mut(&mut output)?)?;
-        });
+        join(cx.cpu, &parts, rows, &mut output)?;
         cx.set(0, output)
     }
 
@@ -89,50 +85,38 @@ impl Op for Concat {
 }
 
 /// Fills each of the output's `rows` by concatenating that row of every part.
-fn join<T: Movable>(threads: Threads, parts: &[&[T]], rows: usize, output: &mut [T]) -> Result<()> {
-    let row_len = output.len() / rows;
-    let widths: SmallVec<[usize; 8]> = parts.iter().map(|part| part.len() / rows).collect();
-    if row_len <= NARROW_ROW {
-        return threads.for_rows(output, row_len, row_len, |rows, output| {
-            interleave(parts, &widths, rows.start, output);
-            Ok(())
-        });
+fn join(cpu: Cpu, parts: &[&Tensor], rows: usize, output: &mut Tensor) -> Result<()> {
+    /// The bytes of a band of rows, which stays in cache while one part after another is written to it.
+    const BAND: usize = 16 << 10;
+    let (size, row_len) = (output.dtype().size(), output.len() / rows);
+    let regions = |rows_of_band: std::ops::Range<usize>| {
+        let mut column = 0;
+        parts.iter().map(move |part| {
+            let (width, start) = (part.len() / rows, column);
+            column += width;
+            let strides = [width, row_len].map(|stride| [stride as isize, 1]);
+            (
+                part,
+                Region::new(
+                    &[rows_of_band.len(), width],
+                    [rows_of_band.start * width, start],
+                    [&strides[0], &strides[1]],
+                ),
+            )
+        })
+    };
+    if size == 0 || (rows < 8 && row_len * size > parts.len() * BAND) {
+        return regions(0..rows).try_for_each(|(part, region)| region.copy_tensor(cpu, part, output));
     }
-    // The work is split among threads by elements, not rows, because there is often only one row.
-    threads.for_rows(output, 1, 1, |range, mut rest| {
-        let (mut row, mut skipped) = (range.start / row_len, range.start % row_len);
-        while !rest.is_empty() {
-            for (part, &width) in parts.iter().zip(&widths) {
-                let first = skipped.min(width);
-                skipped -= first;
-                let count = rest.len().min(width - first);
-                let (to, after) = std::mem::take(&mut rest).split_at_mut(count);
-                match (to, &part[row * width + first..][..count]) {
-                    ([to], [from]) => to.clone_from(from),
-                    (to, from) => to.clone_from_slice(from),
-                }
-                rest = after;
-            }
-            row += 1;
+    let (row_bytes, band) = (row_len * size, (BAND / (row_len * size)).max(16));
+    cpu.threads.for_rows(output.bytes_mut()?, row_bytes, row_bytes / 4, |own, output| {
+        for (first, output) in own.step_by(band).zip(output.chunks_mut(band * row_bytes)) {
+            regions(first..first + output.len() / row_bytes).try_for_each(|(part, region)| {
+                region.copy_untyped(cpu.serial(), size, part.bytes(), output)
+            })?;
         }
         Ok(())
     })
-}
-
-/// Fills whole rows from row `first` on, column by column, in tiles that stay in cache.
-fn interleave<T: Movable>(parts: &[&[T]], widths: &[usize], first: usize, output: &mut [T]) {
-    const BAND: usize = 256;
-    let row_len: usize = widths.iter().sum();
-    for (band, output) in output.chunks_mut(BAND * row_len).enumerate() {
-        let columns = parts.iter().zip(widths).flat_map(|(part, &width)| {
-            (0..width).map(move |column| (&part[(first + band * BAND) * width + column..], width))
-        });
-        for (column, (from, width)) in columns.enumerate() {
-            for (index, row) in output.chunks_exact_mut(row_len).enumerate() {
-                row[column].clone_from(&from[index * width]);
-            }
-        }
-    }
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {
@@ -148,6 +132,9 @@ fn backward(cx: &mut Backward) -> Result<()> {
     Ok(())
 }
 
+/// A Concat of this many inputs is not merged again, or a chain of them would take quadratic time.
+const MAX_MERGED: usize = 64;
+
 /// Drops empty inputs, and flattens nested Concats along the same axis.
 fn merge_concats(found: &mut Match) -> Result<Option<String>> {
     let (node, mut parts) = (found.node, Vec::new());
@@ -158,6 +145,7 @@ fn merge_concats(found: &mut Match) -> Result<Option<String>> {
         match found
             .sole_producer(index, "Concat")
             .filter(|inner| inner.attribute("axis") == node.attribute("axis"))
+            .filter(|inner| inner.inputs.len() < MAX_MERGED)
         {
             Some(inner) => parts.extend(inner.inputs),
             None if length == Ok(Dim::ZERO) => {}

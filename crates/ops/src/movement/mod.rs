@@ -28,14 +28,7 @@ fn set_strided(cx: &mut Run, start: usize, strides: &[isize]) -> Result<()> {
         return cx.set_view(start);
     }
     let mut output = cx.allocate(0)?;
-    let threads = cx.cpu.threads;
-    if input.dtype().size() == size_of::<u32>() {
-        sardonyx_kernels::transpose::copy(threads, input.bits()?, start, shape, strides, output.bits_mut()?)?;
-    } else {
-        with_movable!(input.dtype(), T => {
-            strided::copy(threads, T::of(input)?, start, shape, strides, T::of_mut(&mut output)?)?;
-        });
-    }
+    Region::gathering(shape, start, strides).copy_tensor(cx.cpu, input, &mut output)?;
     cx.set(0, output)
 }
 

@@ -81,9 +81,7 @@ impl Op for Split {
                 cx.set(output, input.window(start, shape)?)?;
             } else {
                 let (mut part, strides) = (cx.allocate(output)?, [(size * inner) as isize, 1]);
-                with_movable!(input.dtype(), T => {
-                    strided::copy(cx.cpu.threads, T::of(input)?, start, &[rows, width], &strides, T::of_mut(&mut part)?)?;
-                });
+                Region::gathering(&[rows, width], start, &strides).copy_tensor(cx.cpu, input, &mut part)?;
                 cx.set(output, part)?;
             }
             start += width;

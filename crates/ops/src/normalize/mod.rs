@@ -9,7 +9,7 @@ pub(crate) mod mean_variance;
 pub(crate) mod softmax;
 
 pub(crate) use layer_norm::root_mean_square_norm;
-pub use softmax::SoftmaxRows;
+pub use softmax::SoftmaxAlong;
 pub(crate) use softmax::{log_softmax, softmax_along, softmax_over};
 
 use crate::prelude::*;

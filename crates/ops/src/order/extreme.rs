@@ -1,5 +1,7 @@
 //! ArgMax and ArgMin.
 
+use sardonyx_kernels::reduce::Extreme;
+
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -28,30 +30,6 @@ impl Read for ArgExtreme {
     }
 }
 
-impl ArgExtreme {
-    fn search<T: Number>(&self, threads: Threads, input: &Tensor, output: &mut [i64]) -> Result<()> {
-        let [_, size, inner] = around_axis(input.shape(), resolve_axis(self.axis, input.rank())?);
-        let (input, is_max, takes_last) = (input.as_slice::<T>()?, self.is_max, self.takes_last);
-        threads.for_rows(output, 1, 2 * size, |lines, output| {
-            for (line, found) in lines.zip(output) {
-                let elements = &input[line / inner * size * inner + line % inner..];
-                let mut steps = (0..size).map(|step| if takes_last { size - 1 - step } else { step });
-                let mut place = steps.next().unwrap_or(0);
-                let mut best = elements[place * inner];
-                for step in steps {
-                    let next = elements[step * inner];
-                    let stands = if is_max { best >= next } else { best <= next };
-                    if !stands && best.partial_cmp(&best).is_some() {
-                        (best, place) = (next, step);
-                    }
-                }
-                *found = place as i64;
-            }
-            Ok(())
-        })
-    }
-}
-
 impl Op for ArgExtreme {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(0, DType::I64);
@@ -68,9 +46,13 @@ impl Op for ArgExtreme {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
         ensure!(!input.is_empty(), "axis {} is empty, so no element of it can be chosen", self.axis);
-        with_type!(input.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
-            self.search::<T>(cx.cpu.threads, input, output.as_mut_slice()?)?;
-        });
+        let shape = around_axis(input.shape(), resolve_axis(self.axis, input.rank())?);
+        Extreme { is_max: self.is_max, takes_last: self.takes_last }.find(
+            cx.cpu,
+            input,
+            shape,
+            output.as_mut_slice()?,
+        )?;
         cx.set(0, output)
     }
 

@@ -1,3 +1,7 @@
+use std::hint::select_unpredictable;
+
+use sardonyx_kernels::reduce::Extreme;
+
 use super::sort_key;
 use crate::indexing::{GatherElements, scatter_back};
 use crate::prelude::*;
@@ -38,48 +42,86 @@ impl Read for TopK {
 }
 
 impl TopK {
-    fn rank<T: Number>(&self, threads: Threads, input: &Tensor, output: &mut Tensor) -> Result<()> {
-        let axis = resolve_axis(self.axis, input.rank())?;
-        let ([_, size, inner], count) = (around_axis(input.shape(), axis), output.shape()[axis]);
-        let (input, flip) = (input.as_slice::<T>()?, if self.largest { u64::MAX } else { 0 });
-        ensure_memory(count * threads.count(), 4 * size_of::<(u64, usize)>())?;
-        threads.for_rows(output.as_mut_slice::<i64>()?, count * inner, 4 * size * inner, |blocks, output| {
+    fn rank<T: Arithmetic>(
+        &self,
+        cpu: Cpu,
+        input: &[T],
+        shape @ [outer, size, inner]: [usize; 3],
+        output: &mut [i64],
+    ) -> Result<()> {
+        let count = output.len() / (outer * inner);
+        if inner > 1 {
+            let (mut lines, mut found) = (Scratch::new(input.len())?, Scratch::new(output.len())?);
+            Region::transposing(shape).copy(cpu, input, &mut lines)?;
+            self.rank(cpu, &lines, [outer * inner, size, 1], &mut found)?;
+            return Region::transposing([outer, inner, count]).copy(cpu, &found, output);
+        }
+        ensure_memory(count * cpu.threads.count(), 4 * size_of::<(u64, usize)>())?;
+        cpu.threads.for_rows(output, count, 2 * size + 16 * count, |lines, output| {
             let mut least = Vec::new();
-            for (block, output) in blocks.zip(output.chunks_exact_mut(count * inner)) {
-                for column in 0..inner {
-                    let line = input[block * size * inner + column..].iter().step_by(inner).take(size);
-                    find_least(line.map(|&element| sort_key(element) ^ flip), count, &mut least);
-                    for (to, (_, index)) in output[column..].iter_mut().step_by(inner).zip(&least) {
-                        *to = *index as i64;
-                    }
-                }
+            for (line, output) in
+                input[lines.start * size..].chunks_exact(size).zip(output.chunks_exact_mut(count))
+            {
+                vectorized!(cpu.isa, self.find_best(line, count, &mut least));
+                output.iter_mut().zip(&least).for_each(|(to, (_, index))| *to = *index as i64);
             }
             Ok(())
         })
     }
-}
 
-/// Finds the `count` smallest keys and their indices, sorted. Most keys cost one comparison with a shrinking bound.
-fn find_least(keys: impl Iterator<Item = u64>, count: usize, least: &mut Vec<(u64, usize)>) {
-    let mut bound = u64::MAX;
-    least.clear();
-    for (index, key) in keys.enumerate() {
-        if key <= bound {
-            least.push((key, index));
-            if least.len() == 2 * count + 16 {
-                bound = keep_least(least, count);
+    /// Finds the `count` best elements' keys and indices, sorted. Most elements cost one vectorised comparison with a
+    /// bound that rises as better ones are found.
+    #[inline(always)]
+    fn find_best<T: Arithmetic>(&self, line: &[T], count: usize, least: &mut Vec<(u64, usize)>) {
+        const GROUP: usize = 32;
+        /// Up to this many are kept in order as they come.
+        const FEW: usize = 12;
+        let flip = if self.largest { u64::MAX } else { 0 };
+        let (mut bound, mut last) = (None, T::ZERO);
+        least.clear();
+        for (first, group) in (0..).step_by(GROUP).zip(line.chunks(GROUP)) {
+            let mut candidates = u32::MAX >> (GROUP - group.len());
+            if let (Some(_), Ok(group)) = (bound, <&[T; GROUP]>::try_from(group)) {
+                let losers = match self.largest {
+                    true => (0..GROUP).fold(0, |bits, at| bits | u32::from(group[at] <= last) << at),
+                    false => (0..GROUP).fold(0, |bits, at| bits | u32::from(group[at] >= last) << at),
+                };
+                candidates &= !losers;
+            }
+            while candidates != 0 {
+                let index = first + candidates.trailing_zeros() as usize;
+                let entry = (sort_key(line[index]) ^ flip, index);
+                candidates &= candidates - 1;
+                if count <= FEW {
+                    // Each place keeps the lesser of its own entry and the one that is carried on, with no branch.
+                    let mut carried = entry;
+                    for own in least.iter_mut() {
+                        let moves = entry.0 < own.0;
+                        (*own, carried) = select_unpredictable(moves, (carried, *own), (*own, carried));
+                    }
+                    least.extend((least.len() < count).then_some(carried));
+                } else if bound.is_none_or(|bound| entry.0 < bound) {
+                    least.push(entry);
+                }
+            }
+            if least.len() >= if count <= FEW { count } else { 2 * count } {
+                if count > FEW {
+                    keep_least(least, count);
+                }
+                (bound, last) = (Some(least[count - 1].0), line[least[count - 1].1]);
             }
         }
+        if count > FEW {
+            keep_least(least, count);
+            least.sort_unstable();
+        }
     }
-    keep_least(least, count);
-    least.sort_unstable();
 }
 
-/// Keeps the `count` smallest candidates, and returns the largest key among them.
-fn keep_least(candidates: &mut Vec<(u64, usize)>, count: usize) -> u64 {
-    let highest = candidates.select_nth_unstable(count - 1).1.0;
+/// Keeps the `count` smallest candidates, with the largest of them last.
+fn keep_least(candidates: &mut Vec<(u64, usize)>, count: usize) {
+    candidates.select_nth_unstable(count - 1);
     candidates.truncate(count);
-    highest
 }
 
 impl Op for TopK {
@@ -97,8 +139,15 @@ impl Op for TopK {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
+        let axis = resolve_axis(self.axis, input.rank())?;
+        let (is_one, shape) = (output.shape()[axis] == 1, around_axis(input.shape(), axis));
+        // NaN ranks highest, so only the search for a maximum agrees with ArgMax's rule.
+        if is_one && self.largest {
+            Extreme { is_max: true, takes_last: false }.find(cx.cpu, input, shape, output.as_mut_slice()?)?;
+            return cx.set(0, output);
+        }
         with_type!(input.dtype(), T in [f32, f64, i8, i16, i32, i64, u8, u16, u32, u64] => {
-            self.rank::<T>(cx.cpu.threads, input, &mut output)?;
+            self.rank::<T>(cx.cpu, input.as_slice()?, shape, output.as_mut_slice()?)?;
         });
         cx.set(0, output)
     }

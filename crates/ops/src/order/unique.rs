@@ -80,17 +80,24 @@ impl Op for Groups {
         let slice = |index: usize| {
             keys.chunks_exact((size * width).max(1)).map(move |block| &block[index * width..][..width])
         };
-        let mut order: Vec<usize> = (0..size).collect();
-        order.sort_by(|&a, &b| slice(a).cmp(slice(b)));
-        let mut groups: Vec<&[usize]> = order.chunk_by(|&a, &b| slice(a).eq(slice(b))).collect();
+        // The first keys decide most comparisons, and all those of single elements.
+        let mut order: Vec<(u64, usize)> =
+            (0..size).map(|index| (keys.get(index * width).copied().unwrap_or(0), index)).collect();
+        let is_single = keys.len() == size;
+        order.sort_by_key(|entry| entry.0);
+        for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|_| !is_single) {
+            tied.sort_by(|a, b| slice(a.1).cmp(slice(b.1)));
+        }
+        let mut groups: Vec<_> =
+            order.chunk_by(|a, b| a.0 == b.0 && (is_single || slice(a.1).eq(slice(b.1)))).collect();
         if !self.sorted {
-            groups.sort_unstable_by_key(|group| group[0]);
+            groups.sort_unstable_by_key(|group| group[0].1);
         }
         let numbers = memberships.as_mut_slice::<i64>()?;
         for (number, group) in groups.iter().enumerate() {
-            group.iter().for_each(|&member| numbers[member] = number as i64);
+            group.iter().for_each(|&(_, member)| numbers[member] = number as i64);
         }
-        cx.set(0, Tensor::vector(groups.iter().map(|group| group[0] as i64).collect()))?;
+        cx.set(0, Tensor::vector(groups.iter().map(|group| group[0].1 as i64).collect()))?;
         cx.set(1, memberships)?;
         cx.set(2, Tensor::vector(groups.iter().map(|group| group.len() as i64).collect()))
     }

@@ -53,12 +53,14 @@ impl Op for Multinomial {
         ensure_memory(classes, size_of::<f64>())?;
         for (row, drawn) in drawn.as_mut_slice::<i64>()?.chunks_exact_mut(self.count as usize).enumerate() {
             let logits = &input.as_slice::<f64>()?[row * classes..][..classes];
-            let (highest, mut total) = (logits.iter().copied().fold(f64::NEG_INFINITY, f64::max), 0.0);
-            let bounds = logits.iter().map(|logit| {
-                total += (logit - highest).exp();
-                total
-            });
-            let bounds: Vec<f64> = bounds.collect();
+            let (highest, mut total) =
+                (logits.iter().fold(f64::NEG_INFINITY, |a, &b| if b > a { b } else { a }), 0.0);
+            let mut bounds: Vec<f64> = logits.iter().map(|logit| logit - highest).collect();
+            UnaryFn::Exp.apply(cx.cpu.isa, &mut bounds);
+            for bound in &mut bounds {
+                total += *bound;
+                *bound = total;
+            }
             ensure!(total > 0.0, "row {row} of its input has NaN or infinity, or no class that can be drawn");
             let class_of = |draw: f64| bounds.partition_point(|bound| bound / total <= draw) as i64;
             self.generator.with_stream(|stream| drawn.fill_with(|| class_of(stream.uniform())));

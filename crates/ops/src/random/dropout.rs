@@ -1,8 +1,8 @@
 use super::generator::Generator;
-use crate::convert::cast_into;
 use crate::generate::ConstantOfShape;
 use crate::prelude::*;
 use crate::shape::Shape;
+use sardonyx_kernels::cast::cast;
 
 pub(crate) const OPERATORS: &[Operator] = &[composite("Dropout", dropout)
     .adapters(ADAPTERS)
@@ -73,7 +73,7 @@ impl Op for RandomDropout {
         for (x, is_kept) in wide.as_mut_slice::<f64>()?.iter_mut().zip(mask.bytes()) {
             *x *= f64::from(*is_kept) / (1.0 - ratio);
         }
-        cast_into(cx.cpu.threads, &wide, Rounding::default(), &mut output)?;
+        cast(cx.cpu, &wide, Rounding::default(), &mut output)?;
         cx.set_all([output, mask])
     }
 

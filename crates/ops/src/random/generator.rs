@@ -68,12 +68,14 @@ impl Generator {
 
 impl Stream {
     /// A uniform sample from `[0, 1)`, with 53 random bits.
+    #[inline]
     pub fn uniform(&mut self) -> f64 {
         let (high, low) = (self.bits.next_u32() >> 5, self.bits.next_u32() >> 6);
         (f64::from(high) * f64::from(1 << 26) + f64::from(low)) / (1u64 << 53) as f64
     }
 
     /// A standard normal sample, by the polar method.
+    #[inline]
     pub fn normal(&mut self) -> f64 {
         if let Some(spare) = self.spare_normal.take() {
             return spare;

@@ -2,27 +2,14 @@
 
 use std::iter::zip;
 
-use sardonyx_kernels::Isa;
 use sardonyx_kernels::pointwise::UnaryFn;
-
-use crate::arithmetic::Arithmetic;
+use sardonyx_kernels::{Arithmetic, Float, Isa};
 
 /// A type that a cell computes in.
-pub trait Real: Arithmetic {
-    fn activate(function: UnaryFn, isa: Isa, values: &mut [Self]);
-}
+pub trait Real: Arithmetic + Float {}
 
-impl Real for f32 {
-    fn activate(function: UnaryFn, isa: Isa, values: &mut [f32]) {
-        function.apply(isa, values);
-    }
-}
-
-impl Real for f64 {
-    fn activate(function: UnaryFn, _: Isa, values: &mut [f64]) {
-        values.iter_mut().for_each(|value| *value = function.exact(*value));
-    }
-}
+impl Real for f32 {}
+impl Real for f64 {}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -85,9 +72,9 @@ fn multiply<T: Real>(values: &mut [T], factors: &[T]) {
 impl Cell {
     fn activate<T: Real>(&self, function: usize, isa: Isa, sums: &mut [T]) {
         if let Some(clip) = self.clip {
-            T::activate(UnaryFn::Clamp { low: -clip, high: clip }, isa, sums);
+            UnaryFn::Clamp { low: -clip, high: clip }.apply(isa, sums);
         }
-        T::activate(self.functions[function], isa, sums);
+        self.functions[function].apply(isa, sums);
     }
 
     /// Updates the states. A GRU without `linear_before_reset` leaves its reset state in `cell` instead, for the
@@ -153,7 +140,7 @@ impl Cell {
         }
         open(1, output, cell);
         hidden.copy_from_slice(cell);
-        T::activate(self.functions[2], isa, hidden);
+        self.functions[2].apply(isa, hidden);
         multiply(hidden, output);
     }
 }

@@ -14,6 +14,9 @@ const LENGTHS: usize = 4;
 const FIRST_STATES: [usize; 2] = [5, 6];
 const EXTRA: usize = 7;
 
+/// An R of up to this many bytes stays in each core's cache, so the cores do best with sequences of their own.
+const CACHED_WEIGHTS: usize = 400 << 10;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Direction {
     pub reversed: bool,
@@ -31,9 +34,10 @@ pub struct Recurrence {
     pub packed: Option<Shared<Vec<[Weights; 2]>>>,
 }
 
-/// One direction's work.
+/// One direction of some sequences, from `first` on.
 struct Task<'a, T> {
     index: usize,
+    first: usize,
     weights: &'a [Weights; 2],
     lengths: &'a [i64],
     by_time: Vec<&'a mut [T]>,
@@ -43,32 +47,44 @@ struct Task<'a, T> {
 impl Recurrence {
     fn run_all<T: Real>(&self, cx: &Run, outputs: &mut [Tensor; 3], weights: &[[Weights; 2]]) -> Result<()> {
         let [time, count, batch, size] = std::array::from_fn(|axis| outputs[0].shape()[axis]);
-        ensure_memory(time * count + batch, 2 * size_of::<&[T]>())?;
+        ensure_memory(batch, size_of::<Task<T>>())?;
         let lengths = cx.optional_ints(LENGTHS)?.unwrap_or_else(|| smallvec![time as i64; batch]);
         let in_range = lengths.iter().all(|length| (0..=time as i64).contains(length));
         ensure!(in_range, "its sequence lengths {lengths:?} must be from 0 to {time}");
 
-        let [all, hidden, cell] = outputs
-            .each_mut()
-            .map(|output| output.as_mut_slice::<T>().map(|all| all.chunks_exact_mut(batch * size)));
-        let task = |(index, (hidden, cell))| Task {
-            index,
-            weights: &weights[index],
-            lengths: &lengths,
-            by_time: Vec::new(),
-            states: [hidden, cell],
+        // Quantised states share one scale, which depends on the whole batch.
+        let splits =
+            matches!(weights[0][0], Weights::Floats(_)) && weights[0][0].size_in_bytes() <= CACHED_WEIGHTS;
+        let rows = if splits && batch >= 8 { batch.div_ceil(2 * batch.div_ceil(24)) } else { batch };
+        let parts = batch.div_ceil(rows);
+        ensure_memory(time * count * parts, 2 * size_of::<&[T]>())?;
+        let [all, hidden, cell] = outputs.each_mut().map(|output| {
+            let by_direction = output.as_mut_slice::<T>()?.chunks_exact_mut(batch * size);
+            Result::<_>::Ok(by_direction.flat_map(|states| states.chunks_mut(rows * size)))
+        });
+        let task = |(number, (hidden, cell)): (usize, _)| {
+            let (index, first) = (number / parts, number % parts * rows);
+            let lengths = &lengths[first..batch.min(first + rows)];
+            Task {
+                index,
+                first,
+                weights: &weights[index],
+                lengths,
+                by_time: Vec::new(),
+                states: [hidden, cell],
+            }
         };
         let mut tasks: Vec<_> = zip(hidden?, cell?).enumerate().map(task).collect();
-        all?.enumerate().for_each(|(index, part)| tasks[index % count].by_time.push(part));
+        all?.enumerate().for_each(|(number, part)| tasks[number % (count * parts)].by_time.push(part));
         let tasks: Vec<_> = tasks.into_iter().map(Mutex::new).collect();
         let cpu = Cpu { threads: cx.cpu.threads.for_work(time * batch * size * size), ..cx.cpu };
-        cpu.divide(count, |index, cpu| {
+        cpu.divide(tasks.len(), |index, cpu| {
             self.run_direction(cx, cpu, &mut tasks[index].lock().unwrap_or_else(PoisonError::into_inner))
         })
     }
 
     fn run_direction<T: Real>(&self, cx: &Run, cpu: Cpu, task: &mut Task<T>) -> Result<()> {
-        let Task { index, weights, lengths, .. } = *task;
+        let Task { index, first, weights, lengths, .. } = *task;
         let (Direction { reversed, cell: rule }, count, batch) =
             (&self.directions[index], self.directions.len(), lengths.len());
         let own = |input: usize| -> Result<Option<&[T]>> {
@@ -77,9 +93,10 @@ impl Recurrence {
         };
         let (gates, extra, size) =
             (cx.input(GATES)?.as_slice::<T>()?, own(EXTRA)?, task.states[0].len() / batch);
+        let whole_batch = cx.input(GATES)?.shape()[1];
         for (state, input) in zip(&mut task.states, FIRST_STATES) {
             match own(input)? {
-                Some(first) => state.copy_from_slice(first),
+                Some(given) => state.copy_from_slice(&given[first * size..][..batch * size]),
                 None => state.fill(T::default()),
             }
             // A sequence of length zero has a final state of zeros.
@@ -106,7 +123,8 @@ impl Recurrence {
                     );
                     let row = Row {
                         isa: cpu.isa,
-                        projected: &gates[((time * batch + row) * count + index) * width..][..width],
+                        projected: &gates[((time * whole_batch + first + row) * count + index) * width..]
+                            [..width],
                         sums: &mut sums[row * direct..][..direct],
                         extra,
                         hidden: &mut hidden[states.clone()],

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_kernels::gemm::{
-    Bytes, Epilogue, Matrix, PackedInt8, PackedMatrix, Sums, gemm_int8, multiply_recurrent,
+    Bytes, Epilogue, Matrix, PackedInt8, PackedMatrix, Sums, gemm_int8, multiply, multiply_recurrent,
 };
 use sardonyx_kernels::quantize::quantize_dynamically;
 
 use super::cell::{Kind, Real};
-use crate::linear::naive_gemm;
 use crate::prelude::*;
 
 pub enum Weights {
@@ -60,14 +59,7 @@ pub fn pack(
             .map(Weights::Floats);
         }
         let mut transposed = vec![0.0; own.len()];
-        strided::copy(
-            cpu.threads,
-            own.as_slice()?,
-            0,
-            &[size, range.len()],
-            &[1, size as isize],
-            &mut transposed,
-        )?;
+        Region::transposing([1, range.len(), size]).copy(cpu, own.as_slice()?, &mut transposed)?;
         Ok(Weights::Doubles(transposed, range.len()))
     };
     let direct = kind.direct_gates() * size;
@@ -84,7 +76,9 @@ impl Weights {
                 multiply_recurrent(cpu, time, cast_slice(states), packed, cast_slice_mut(sums))
             }
             Self::Doubles(rows, columns) => {
-                naive_gemm(cpu.threads, cast_slice(states), rows, *columns, cast_slice_mut(sums))
+                let depth = rows.len() / columns;
+                let left = Matrix::row_major(cast_slice(states), states.len() / depth, depth);
+                multiply(cpu, left, Matrix::row_major(rows, depth, *columns), cast_slice_mut(sums))
             }
             Self::Bytes(packed, scales) => {
                 let mut codes = Scratch::new(states.len())?;

@@ -1,3 +1,5 @@
+use sardonyx_kernels::reduce::Scan;
+
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -29,40 +31,14 @@ impl Read for Cumulative {
 impl Cumulative {
     pub(super) fn scan<T: Number>(
         &self,
-        threads: Threads,
+        cpu: Cpu,
         (input, axis): (&Tensor, usize),
         output: &mut Tensor,
         identity: T,
         combine: impl Fn(T, T) -> T + Sync,
     ) -> Result<()> {
-        let ([_, size, inner], input) = (around_axis(input.shape(), axis), input.bits::<T>()?);
-        let start_of = |step: usize| inner * if self.reverse { size - 1 - step } else { step };
-        let len = size * inner;
-        threads.for_rows(output.bits_mut::<T>()?, len, len, |blocks, output| {
-            for (to, from) in output.chunks_exact_mut(len).zip(input[blocks.start * len..].chunks_exact(len))
-            {
-                let first = start_of(0)..start_of(0) + inner;
-                match self.exclusive {
-                    true => to[first].fill(identity),
-                    false => to[first.clone()].copy_from_slice(&from[first]),
-                }
-                let mut total = to[start_of(0)];
-                for (last, next) in (1..size).map(|step| (start_of(step - 1), start_of(step))) {
-                    let terms = &from[if self.exclusive { last } else { next }..][..inner];
-                    if let [term] = terms {
-                        total = combine(total, *term);
-                        to[next] = total;
-                    } else if let Ok([last, next]) =
-                        to.get_disjoint_mut([last..last + inner, next..next + inner])
-                    {
-                        for ((to, &total), &term) in next.iter_mut().zip(&*last).zip(terms) {
-                            *to = combine(total, term);
-                        }
-                    }
-                }
-            }
-            Ok(())
-        })
+        let scan = Scan { exclusive: self.exclusive, reverse: self.reverse };
+        scan.run(cpu, input.bits()?, around_axis(input.shape(), axis), output.bits_mut()?, identity, combine)
     }
 }
 
@@ -74,18 +50,18 @@ impl Op for Cumulative {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (input, mut output, threads) = (cx.input(0)?, cx.allocate(0)?, cx.cpu.threads);
+        let (input, mut output, cpu) = (cx.input(0)?, cx.allocate(0)?, cx.cpu);
         let along = (input, resolve_axis(cx.ints(1)?[0], input.rank())?);
         // Signed integers use the unsigned kernels, as wrapping arithmetic gives the same bits.
         match (input.dtype(), self.multiplies) {
-            (DType::F32, false) => self.scan(threads, along, &mut output, 0f32, |a, b| a + b),
-            (DType::F32, true) => self.scan(threads, along, &mut output, 1f32, |a, b| a * b),
-            (DType::F64, false) => self.scan(threads, along, &mut output, 0f64, |a, b| a + b),
-            (DType::F64, true) => self.scan(threads, along, &mut output, 1f64, |a, b| a * b),
-            (DType::I32 | DType::U32, false) => self.scan(threads, along, &mut output, 0, u32::wrapping_add),
-            (DType::I32 | DType::U32, true) => self.scan(threads, along, &mut output, 1, u32::wrapping_mul),
-            (_, false) => self.scan(threads, along, &mut output, 0, u64::wrapping_add),
-            (_, true) => self.scan(threads, along, &mut output, 1, u64::wrapping_mul),
+            (DType::F32, false) => self.scan(cpu, along, &mut output, 0f32, |a, b| a + b),
+            (DType::F32, true) => self.scan(cpu, along, &mut output, 1f32, |a, b| a * b),
+            (DType::F64, false) => self.scan(cpu, along, &mut output, 0f64, |a, b| a + b),
+            (DType::F64, true) => self.scan(cpu, along, &mut output, 1f64, |a, b| a * b),
+            (DType::I32 | DType::U32, false) => self.scan(cpu, along, &mut output, 0, u32::wrapping_add),
+            (DType::I32 | DType::U32, true) => self.scan(cpu, along, &mut output, 1, u32::wrapping_mul),
+            (_, false) => self.scan(cpu, along, &mut output, 0, u64::wrapping_add),
+            (_, true) => self.scan(cpu, along, &mut output, 1, u64::wrapping_mul),
         }?;
         cx.set(0, output)
     }

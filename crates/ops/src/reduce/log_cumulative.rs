@@ -32,7 +32,7 @@ impl Op for LogCumSumExp {
         let (along, mut totals) =
             ((&input, resolve_axis(self.axis, input.rank())?), Tensor::zeros(DType::F64, input.shape())?);
         let forward = Cumulative { multiplies: false, exclusive: false, reverse: false };
-        forward.scan(cx.cpu.threads, along, &mut totals, f64::NEG_INFINITY, log_add_exp)?;
+        forward.scan(cx.cpu, along, &mut totals, f64::NEG_INFINITY, log_add_exp)?;
         cx.set(0, totals.cast(cx.output_dtype(0))?)
     }
 }

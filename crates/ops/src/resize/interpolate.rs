@@ -1,13 +1,12 @@
 //! Linear and cubic resizing, one axis after another.
 
-use std::ops::{Add, Mul};
-
 use bytemuck::{cast_slice, cast_slice_mut};
+use sardonyx_kernels::Float;
+use sardonyx_kernels::cast::cast_slices;
 use sardonyx_kernels::resample::Taps;
 use sardonyx_tensor::Shape;
 
 use super::{Filter, ResizedAxis};
-use crate::convert::cast_into;
 use crate::prelude::*;
 
 /// Interpolates `input` into `output`. Integers are rounded to the nearest, and saturate.
@@ -38,22 +37,20 @@ struct Passes<'a> {
     shape: &'a [usize],
 }
 
-trait Real: Number + Add<Output = Self> + Mul<Output = Self> {}
-impl Real for f32 {}
-impl Real for f64 {}
-
 impl Passes<'_> {
-    fn run_widened<T: Real>(&self, input: &Tensor, output: &mut Tensor) -> Result<()> {
-        let mut wide = Tensor::zeros(T::DTYPE, output.shape())?;
-        self.run::<T>(input.cast(T::DTYPE)?.as_slice()?, wide.as_mut_slice()?)?;
-        if output.dtype().is_integer() {
-            wide.as_mut_slice::<T>()?.iter_mut().for_each(|x| *x = T::from_f64(x.to_f64().round_ties_even()));
+    fn run_widened<T: Float>(&self, input: &Tensor, output: &mut Tensor) -> Result<()> {
+        let (mut given, mut wide) = (Scratch::<T>::new(input.len())?, Scratch::<T>::new(output.len())?);
+        cast_slices(self.cpu, input.dtype(), input.bytes(), T::DTYPE, cast_slice_mut(&mut given))?;
+        self.run::<T>(&given, &mut wide)?;
+        let dtype = output.dtype();
+        if dtype.is_integer() {
+            UnaryFn::Round.apply(self.cpu.isa, &mut wide);
         }
-        cast_into(self.cpu.threads, &wide, Rounding::default(), output)
+        cast_slices(self.cpu, T::DTYPE, cast_slice(&wide), dtype, output.bytes_mut()?)
     }
 
     /// Runs one pass per resized axis. A complex number's two parts act as one more axis, at the end.
-    fn run<T: Real>(&self, input: &[T], output: &mut [T]) -> Result<()> {
+    fn run<T: Float>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         // Shrinking first keeps the intermediates small. A pass along the last axis costs the most per
         // element, so it runs when the tensor is smallest.
         let shrinking = self.axes.iter().filter(|axis| axis.new_size < axis.size);
@@ -88,7 +85,7 @@ impl Filter {
     }
 
     /// The number of taps for each output, and their indexes and weights.
-    fn taps<T: Real>(self, axis: &ResizedAxis) -> Result<(usize, Scratch<usize>, Scratch<T>)> {
+    fn taps<T: Float>(self, axis: &ResizedAxis) -> Result<(usize, Scratch<usize>, Scratch<T>)> {
         let narrowing = if self.antialias { axis.scale.value().min(1.0) } else { 1.0 };
         let reach = (if self.cubic.is_some() { 2.0 } else { 1.0 } / narrowing).ceil();
         let width = 2 * reach as usize;

@@ -56,6 +56,7 @@ enum PaddingMode {
 }
 
 /// Keys' cubic convolution, with the parameter -0.75.
+#[inline(always)]
 fn cubic_taps(position: f64) -> [(i64, f64); 4] {
     let [(below, to_above), (_, to_below)] = linear_taps(position);
     let near = |x: f64| (1.25 * x - 2.25) * x * x + 1.0;
@@ -70,6 +71,7 @@ fn cubic_taps(position: f64) -> [(i64, f64); 4] {
 
 impl GridSample {
     /// Unnormalises a coordinate to pixels, in the grid's own type, whose rounding decides ties between nearest pixels.
+    #[inline(always)]
     fn position<T: Arithmetic>(&self, coordinate: T, size: usize) -> f64 {
         let [one, size] = [1, size as i64].map(T::from_i64);
         let shifted = coordinate.plus(one);
@@ -79,6 +81,7 @@ impl GridSample {
     }
 
     /// Applies `padding_mode`: maps an index outside the image to the pixel that replaces it.
+    #[inline(always)]
     fn padded_index(&self, index: i64, size: i64) -> i64 {
         match self.padding_mode {
             _ if size == 0 || (0..size).contains(&index) => index,
@@ -92,14 +95,15 @@ impl GridSample {
         }
     }
 
+    #[inline(always)]
     fn locate<T: Arithmetic>(&self, point: &[T], sizes: &[usize], blend: &mut Blend) {
         blend.restart(1.0);
         for (&coordinate, &size) in point.iter().rev().zip(sizes) {
             let position = self.position(coordinate, size);
             let moved = |(index, weight)| (self.padded_index(index, size as i64), weight);
             match self.mode {
-                Mode::Linear => blend.along(size, linear_taps(position).map(moved)),
-                Mode::Cubic => blend.along(size, cubic_taps(position).map(moved)),
+                Mode::Linear => blend.along(size, linear_taps(position).into_iter().map(moved)),
+                Mode::Cubic => blend.along(size, cubic_taps(position).into_iter().map(moved)),
                 Mode::Nearest => blend.along(size, [moved(linear_taps(position.round_ties_even())[0])]),
             }
         }
@@ -111,23 +115,27 @@ impl GridSample {
         cx: &Run,
         images: &[T],
         output: &mut [T],
-        read: fn(&Blend, &[T], &mut [T]),
+        read: impl Fn(&Blend, &[T], &mut [T]) + Sync,
     ) -> Result<()> {
         let (shape, grid) = (cx.input(0)?.shape(), cx.input(1)?);
         let (sizes, axes) = (&shape[1..shape.len() - 1], shape.len() - 2);
         let (points, image_len) = (grid.len() / axes, images.len() / shape[0]);
         let channels = output.len() / points;
+        let (singles, doubles) = (grid.as_slice::<f32>().ok(), grid.as_slice::<f64>().unwrap_or_default());
         cx.cpu.threads.for_rows(output, channels, 64 + 4 * channels, |range, output| {
-            let mut blend = Blend::default();
-            for (point, output) in range.zip(output.chunks_exact_mut(channels)) {
-                match grid.dtype() {
-                    DType::F32 => {
-                        self.locate(&grid.as_slice::<f32>()?[point * axes..][..axes], sizes, &mut blend)
+            let (mut blend, each) = (Blend::default(), points / shape[0]);
+            let mut image = range.start / each;
+            vectorized!(
+                cx.cpu.isa,
+                for (point, output) in range.zip(output.chunks_exact_mut(channels)) {
+                    match singles {
+                        Some(singles) => self.locate(&singles[point * axes..][..axes], sizes, &mut blend),
+                        None => self.locate(&doubles[point * axes..][..axes], sizes, &mut blend),
                     }
-                    _ => self.locate(&grid.as_slice::<f64>()?[point * axes..][..axes], sizes, &mut blend),
+                    image += usize::from(point == (image + 1) * each);
+                    read(&blend, &images[image * image_len..][..image_len], output);
                 }
-                read(&blend, &images[point / (points / shape[0]) * image_len..][..image_len], output);
-            }
+            );
             Ok(())
         })
     }
@@ -139,6 +147,7 @@ impl GridSample {
             cx,
             images,
             bytemuck::cast_slice_mut(output.bytes_mut()?),
+            #[inline(always)]
             |blend, image, output| {
                 output.fill(T::default());
                 blend.add_to(image, output.len(), output);
@@ -148,7 +157,7 @@ impl GridSample {
 }
 
 fn copy_nearest<T: Movable>(blend: &Blend, image: &[T], output: &mut [T]) {
-    match blend.taps.first() {
+    match blend.taps().first() {
         Some((pixel, _)) => output.clone_from_slice(&image[pixel * output.len()..][..output.len()]),
         None => output.fill(T::default()),
     }

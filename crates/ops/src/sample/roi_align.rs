@@ -34,6 +34,7 @@ struct RoiAlign {
 }
 
 /// A sample within one pixel of the image moves to its edge, and one further out is zero.
+#[inline(always)]
 fn taps(position: f64, size: usize) -> impl Iterator<Item = (i64, f64)> {
     let is_near = (-1.0..=size as f64).contains(&position);
     linear_taps(position.min(size as f64 - 1.0).max(0.0)).into_iter().filter(move |_| is_near)
@@ -77,16 +78,19 @@ impl RoiAlign {
                 output.fill(T::from_f32(if self.takes_max && count > 0 { f32::NEG_INFINITY } else { 0.0 }));
                 for y in ys {
                     check_cancelled(xs.len() * (64 + 4 * channels))?;
-                    for x in xs.clone() {
-                        blend.restart(if self.takes_max { 1.0 } else { 1.0 / count as f64 });
-                        blend.along(height, taps(y, height));
-                        blend.along(width, taps(x, width));
-                        if self.takes_max {
-                            raise_to_terms(&blend, image, output);
-                        } else {
-                            blend.add_to(image, channels, output);
+                    vectorized!(
+                        cx.cpu.isa,
+                        for x in xs.clone() {
+                            blend.restart(if self.takes_max { 1.0 } else { 1.0 / count as f64 });
+                            blend.along(height, taps(y, height));
+                            blend.along(width, taps(x, width));
+                            if self.takes_max {
+                                raise_to_terms(&blend, image, output);
+                            } else {
+                                blend.add_to(image, channels, output);
+                            }
                         }
-                    }
+                    );
                 }
             }
             Ok(())
@@ -99,10 +103,10 @@ fn raise_to_terms<T: Arithmetic>(blend: &Blend, image: &[T], highest: &mut [T]) 
     let channels = highest.len();
     for (channel, highest) in highest.iter_mut().enumerate() {
         let terms = blend
-            .taps
+            .taps()
             .iter()
             .map(|&(pixel, weight)| T::from_f64(weight).times(image[pixel * channels + channel]));
-        for term in terms.chain((blend.taps.len() < 4).then(T::default)) {
+        for term in terms.chain((blend.taps().len() < 4).then(T::default)) {
             if term > *highest || term.to_f64().is_nan() {
                 *highest = term;
             }

@@ -29,7 +29,9 @@ fn cosine_window(node: &mut NodeReader) -> Result<Lowering> {
         let period = to.minus(size, i32::from(!is_periodic))?;
         let phases = to.over(positions, period)?;
         let mut sum = to.scalar(amplitudes[0], DType::F64)?;
-        for (cycles, amplitude) in [1.0, 2.0].into_iter().zip(&amplitudes[1..]) {
+        for (cycles, amplitude) in
+            [1.0, 2.0].into_iter().zip(&amplitudes[1..]).take(if amplitudes[2] == 0.0 { 1 } else { 2 })
+        {
             let angles = to.times(phases, cycles * TAU)?;
             let wave = to.map(UnaryFn::Cos, angles)?;
             let term = to.times(wave, *amplitude)?;

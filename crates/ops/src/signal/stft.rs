@@ -50,9 +50,7 @@ impl Op for Frames {
         let (signal, shape, mut output) = (cx.input(0)?, cx.output_shape(0)?, cx.allocate(0)?);
         let [samples, parts] = [1, 2].map(|axis| signal.shape()[axis] as isize);
         let strides = [samples * parts, samples.min(cx.ints(1)?[0] as isize) * parts, parts, 1];
-        with_movable!(signal.dtype(), T => {
-            strided::copy(cx.cpu.threads, T::of(signal)?, 0, shape, &strides, T::of_mut(&mut output)?)?;
-        });
+        Region::gathering(shape, 0, &strides).copy_tensor(cx.cpu, signal, &mut output)?;
         cx.set(0, output)
     }
 }

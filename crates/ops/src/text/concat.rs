@@ -1,4 +1,4 @@
-use crate::elementwise::{broadcast_inputs, zip};
+use crate::elementwise::{broadcast_inputs, zip_strings};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[plain::<StringConcat>("StringConcat")];
@@ -12,9 +12,8 @@ impl Op for StringConcat {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (heads, tails, mut output) =
-            (cx.input(0)?.as_strings()?, cx.input(1)?.as_strings()?, cx.allocate(0)?);
-        zip(cx, heads, tails, output.as_mut_strings()?, |head, tail| [head.as_str(), tail].concat())?;
+        let mut output = cx.allocate(0)?;
+        zip_strings(cx, output.as_mut_strings()?, |head, tail| [head.as_str(), tail].concat())?;
         cx.set(0, output)
     }
 }

@@ -25,43 +25,58 @@ impl Col2Im {
         self.0.output_shape(&image, kernel, Dim::ONE)
     }
 
-    /// The output pixel of each input element of one channel. Padding maps to `usize::MAX`.
-    fn pixels(&self, cx: &Run) -> Result<Scratch<usize>> {
-        let (image, count) = (&cx.output_shape(0)?[1..], cx.input(0)?.shape()[2]);
-        let kernel: Shape = cx.ints(2)?.iter().map(|&size| size as usize).collect();
-        let windows = self.windows(&dims_of(&image[1..]), &dims_of(&kernel))?;
-        let windows: Shape = windows.iter().map(|size| size.size().unwrap_or(0)).collect();
-        let window_axes = self.0.window_axes(image, &kernel, &windows);
-        let mut pixels = Scratch::new(kernel.iter().product::<usize>() * count)?;
-        for (element, pixel) in pixels.iter_mut().enumerate() {
-            let mut indices =
-                window_axes.iter().zip(tap_indices(&window_axes, element % count, element / count));
-            let inside = indices.try_fold(0, |outer, (axis, index)| {
-                ((index as usize) < axis.input).then(|| outer * axis.input + index as usize)
-            });
-            *pixel = inside.unwrap_or(usize::MAX);
-        }
-        Ok(pixels)
-    }
-
     fn fold<T: Pod + Send + Sync>(
         &self,
         cx: &Run,
         output: &mut Tensor,
         add: impl Fn(T, T) -> T + Sync,
     ) -> Result<()> {
-        let (pixels, input, len) =
-            (self.pixels(cx)?, cx.input(0)?.bits::<T>()?, output.shape()[2..].iter().product());
-        let pixels = &pixels[..];
-        cx.cpu.threads.for_rows(output.bits_mut::<T>()?, len, len + 2 * pixels.len(), |planes, output| {
+        let (image, count, input) =
+            (&cx.output_shape(0)?[1..], cx.input(0)?.shape()[2], cx.input(0)?.bits::<T>()?);
+        let kernel: Shape = cx.ints(2)?.iter().map(|&size| size as usize).collect();
+        let windows = self.windows(&dims_of(&image[1..]), &dims_of(&kernel))?;
+        let windows: Shape = windows.iter().map(|size| size.size().unwrap_or(0)).collect();
+        let axes = self.0.window_axes(image, &kernel, &windows);
+        let (len, terms) = (image[1..].iter().product::<usize>(), kernel.iter().product::<usize>() * count);
+        let (width, stride) = axes.last().map_or((1, 1), |last| (last.output.max(1), last.stride));
+
+        // For each row of windows of each tap: the first term and the first pixel that are not padding, and their count.
+        let mut lines = Scratch::<[usize; 3]>::new(terms / width)?;
+        for (first, line) in (0..).step_by(width).zip(lines.iter_mut()) {
+            let mut indices = tap_indices(&axes, first % count, first / count);
+            let (start, size) = (indices.pop().unwrap_or(0), axes.last().map_or(1, |last| last.input));
+            let row = axes.iter().zip(indices).try_fold(0, |outer, (axis, index)| {
+                ((index as usize) < axis.input).then(|| outer * axis.input + index as usize)
+            });
+            let [skipped, end] = [0, size as isize]
+                .map(|edge| usize::try_from(edge - start).map_or(0, |gap| gap.div_ceil(stride).min(width)));
+            *line = match row.filter(|_| skipped < end) {
+                Some(row) => [
+                    first + skipped,
+                    row * size + (skipped * stride).wrapping_add_signed(start),
+                    end - skipped,
+                ],
+                None => [0; 3],
+            };
+        }
+        let (lines, isa) = (&lines[..], cx.cpu.isa);
+        cx.cpu.threads.for_rows(output.bits_mut::<T>()?, len, len + terms, |planes, output| {
             output.fill(T::zeroed());
-            for (plane, sums) in planes.zip(output.chunks_exact_mut(len)) {
-                for (&pixel, &term) in pixels.iter().zip(&input[plane * pixels.len()..]) {
-                    if let Some(sum) = sums.get_mut(pixel) {
-                        *sum = add(*sum, term);
+            vectorized!(
+                isa,
+                for (plane, sums) in planes.zip(output.chunks_exact_mut(len)) {
+                    for &[term, pixel, count] in lines {
+                        let (terms, sums) = (&input[plane * terms + term..][..count], &mut sums[pixel..]);
+                        match stride {
+                            1 => sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = add(*sum, term)),
+                            _ => terms
+                                .iter()
+                                .enumerate()
+                                .for_each(|(at, &term)| sums[at * stride] = add(sums[at * stride], term)),
+                        }
                     }
                 }
-            }
+            );
             Ok(())
         })
     }

@@ -58,30 +58,35 @@ impl DeformedWindows {
             (64 + 4 * channels) * taps,
             |rows, output| {
                 let (mut blend, mut sums) = (Blend::default(), vec![T::default(); channels / groups]);
-                for (row, window) in rows.zip(output.chunks_exact_mut(channels * taps)) {
-                    let (item, pixel) = (row / pixels, row % pixels);
-                    for (group, tap) in (0..groups).flat_map(|group| (0..taps).map(move |tap| (group, tap))) {
-                        let (plane, first) = ((item * groups + group) * taps + tap, group * sums.len());
-                        blend.restart(mask.map_or(1.0, |mask| mask[plane * pixels + pixel].to_f64()));
-                        for (axis, (along, index)) in
-                            window_axes.iter().zip(tap_indices(&window_axes, pixel, tap)).enumerate()
+                ensure_memory(taps, size_of::<SmallVec<[isize; 4]>>())?;
+                let reaches: Vec<_> = (0..taps).map(|tap| tap_indices(&window_axes, 0, tap)).collect();
+                vectorized!(
+                    cx.cpu.isa,
+                    for (row, window) in rows.zip(output.chunks_exact_mut(channels * taps)) {
+                        let (item, pixel) = (row / pixels, row % pixels);
+                        let corner = tap_indices(&window_axes, pixel, 0);
+                        for (group, tap) in
+                            (0..groups).flat_map(|group| (0..taps).map(move |tap| (group, tap)))
                         {
-                            let offset = offsets[(plane * axes + axis) * pixels + pixel].to_f64();
-                            blend.along(along.input, linear_taps(index as f64 + offset));
+                            let (plane, first) = ((item * groups + group) * taps + tap, group * sums.len());
+                            blend.restart(mask.map_or(1.0, |mask| mask[plane * pixels + pixel].to_f64()));
+                            for (axis, along) in window_axes.iter().enumerate() {
+                                let index = corner[axis] + reaches[tap][axis] + along.padding[0];
+                                let offset = offsets[(plane * axes + axis) * pixels + pixel].to_f64();
+                                blend.along(along.input, linear_taps(index as f64 + offset));
+                            }
+                            sums.fill(T::default());
+                            blend.add_to(
+                                images.get(item * image_len + first..).unwrap_or_default(),
+                                channels,
+                                &mut sums,
+                            );
+                            sums.iter()
+                                .enumerate()
+                                .for_each(|(channel, &sum)| window[(first + channel) * taps + tap] = sum);
                         }
-                        sums.fill(T::default());
-                        blend.add_to(
-                            images.get(item * image_len + first..).unwrap_or_default(),
-                            channels,
-                            &mut sums,
-                        );
-                        window[first * taps + tap..]
-                            .iter_mut()
-                            .step_by(taps)
-                            .zip(&sums)
-                            .for_each(|(to, sum)| *to = *sum);
                     }
-                }
+                );
                 Ok(())
             },
         )

@@ -38,13 +38,15 @@ impl Op for MaxUnpool {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, places, mut output) = (cx.input(0)?, cx.input(1)?.as_slice::<i64>()?, cx.allocate(0)?);
         let len = output.len();
-        if let Some(place) = places.iter().find(|place| !(0..len as i64).contains(place)) {
-            bail!(Invalid, "the index {place} is out of range for an output of {len} elements");
-        }
         with_movable!(input.dtype(), T => {
             let elements = T::of_mut(&mut output)?;
             elements.fill(T::default());
-            places.iter().zip(T::of(input)?).for_each(|(&place, value)| elements[place as usize].clone_from(value));
+            for (&place, value) in places.iter().zip(T::of(input)?) {
+                let Some(element) = elements.get_mut(place as usize) else {
+                    bail!(Invalid, "the index {place} is out of range for an output of {len} elements")
+                };
+                element.clone_from(value);
+            }
         });
         cx.set(0, output)
     }

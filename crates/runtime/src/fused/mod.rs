@@ -3,7 +3,9 @@
 mod attention;
 mod pointwise;
 mod shape_arithmetic;
+mod variance;
 
 pub use attention::Attention;
 pub use pointwise::Pointwise;
 pub use shape_arithmetic::{Bindings, Evaluate, Guard};
+pub use variance::Variance;

@@ -1,10 +1,9 @@
 use sardonyx_kernels::pointwise::Formula;
-use sardonyx_ops::elementwise::broadcast_inputs;
-use smallvec::SmallVec;
+use sardonyx_ops::elementwise::{broadcast_inputs, formula_overwrites, run_formula};
 
 use crate::prelude::*;
 
-/// Element-wise steps and row reductions on `f32`, in one pass over memory.
+/// Element-wise steps and row reductions on `f32` or `f64`, in one pass over memory.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pointwise(pub Formula);
 
@@ -25,18 +24,16 @@ impl Op for Pointwise {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let mut output = cx.allocate(0)?;
-        let mut inputs = SmallVec::<[_; 8]>::new();
-        for index in 0..cx.input_count() {
-            let input = cx.input(index)?;
-            inputs.push((input.as_slice()?, input.shape()));
-        }
-        self.0.run(cx.cpu, &inputs, output.as_mut_slice()?)?;
-        cx.set(0, output)
+        run_formula(cx, &self.0)
+    }
+
+    fn overwrites(&self, cx: &Infer, input: usize) -> bool {
+        formula_overwrites(cx, input)
     }
 
     fn flops(&self, cx: &Run) -> u64 {
         let largest = (0..cx.input_count()).filter_map(|input| cx.optional(input)).map(Tensor::len).max();
-        (largest.unwrap_or(0) * self.0.steps().len()) as u64
+        (largest.unwrap_or(0).max(cx.output_shape(0).map_or(0, |shape| shape.iter().product()))
+            * self.0.steps().len()) as u64
     }
 }

@@ -3,11 +3,12 @@
 
 use std::ops::RangeInclusive;
 
+use sardonyx_ir::pattern::op_if;
 use sardonyx_kernels::pointwise::BinaryFn;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::linear::MatMul;
 use sardonyx_ops::movement::{Expand, Permutation};
-use sardonyx_ops::normalize::SoftmaxRows;
+use sardonyx_ops::normalize::SoftmaxAlong;
 
 use super::decline;
 use super::layout_propagation::permutation_of;
@@ -35,7 +36,8 @@ fn with_heads_last(program: &Program, value: ValueId) -> Option<(Attention, Inpu
 
 /// `MatMul(Softmax(scores), values)`, with or without `Where(IsNaN(p), 0, p)` around the Softmax.
 fn weighted_values() -> impl Pattern {
-    let softmax = op::<SoftmaxRows>(("scores",));
+    let softmax =
+        op_if(|softmax: &SoftmaxAlong| *softmax == SoftmaxAlong { axis: -1, is_log: false }, ("scores",));
     let is_nan = binary(BinaryFn::Equal, binary(BinaryFn::Equal, "p", "p"), scalar(0.0));
     op::<MatMul>((
         op::<Where>((is_nan, scalar(0.0), softmax.named("p"))).or(softmax).named("weights"),
@@ -44,7 +46,7 @@ fn weighted_values() -> impl Pattern {
 }
 
 fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
-    let found = weighted_values().find(program, value)?;
+    let found = weighted_values().find(program, value).filter(|_| program.dtype(value) == DType::F32)?;
     let (weights, values, clears_nan) = (found["weights"], found["values"], found.get("p").is_some());
     // The test for NaN uses the Softmax's output twice, and the Where once.
     let is_unshared = |p: ValueId| program.uses(p) == 3 && same_shape(program, p, weights);

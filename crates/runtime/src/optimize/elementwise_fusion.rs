@@ -19,14 +19,15 @@ pub fn run(program: &mut Program) -> Result<()> {
     let values: Vec<ValueId> = nodes.filter_map(|node| node.outputs.first().copied()).collect();
     let order: HashMap<ValueId, usize> = values.iter().copied().zip(0..).collect();
     for &root in values.iter().rev() {
-        let Some(members) = gather(program, root, &order).filter(|_| program.dtype(root) == DType::F32)
+        let Some(members) = matches!(program.dtype(root), DType::F32 | DType::F64)
+            .then(|| gather(program, root, &order))
+            .flatten()
         else {
             continue;
         };
-        // Of single ops, only Where is faster as a formula.
-        if members.len() > 1 || matches!(members[0].1, Step::Select(_)) {
+        if members.len() > 1 {
             program.origin = program.producer(root).map(|node| node.origin.clone()).unwrap_or_default();
-            let fused = build(program, &members)?;
+            let fused = build(program, &members, program.dtype(root))?;
             super::replace(program, root, fused);
         }
     }
@@ -35,12 +36,12 @@ pub fn run(program: &mut Program) -> Result<()> {
 }
 
 /// The step that computes a value, with the indexes of values in place of registers. Booleans count as floats.
-fn step_of(program: &Program, value: ValueId) -> Option<(Step, &Inputs)> {
+fn step_of(program: &Program, value: ValueId, dtype: DType) -> Option<(Step, &Inputs)> {
     let node = program.producer(value)?;
     let operand = |input: usize| {
         node.inputs
             .optional(input)
-            .filter(|&input| matches!(program.dtype(input), DType::F32 | DType::Bool))
+            .filter(|&input| [dtype, DType::Bool].contains(&program.dtype(input)))
             .map(ValueId::index)
     };
     let step = if let Some(&Unary(function)) = node.op.downcast() {
@@ -87,8 +88,8 @@ fn gather(
     // Visit the latest value first, so that all its users have been decided before it.
     let mut pending = BinaryHeap::from([(order.get(&root)?, root)]);
     while let Some((_, value)) = pending.pop().filter(|_| members.len() < MAX_STEPS) {
-        let Some((step, inputs)) =
-            step_of(program, value).filter(|_| inner_uses[&value] == program.uses(value))
+        let Some((step, inputs)) = step_of(program, value, program.dtype(root))
+            .filter(|_| inner_uses[&value] == program.uses(value))
         else {
             continue;
         };
@@ -106,12 +107,11 @@ fn gather(
     (!members.is_empty()).then_some(members)
 }
 
-fn build(program: &mut Program, members: &[(ValueId, Step, Inputs)]) -> Result<ValueId> {
+fn build(program: &mut Program, members: &[(ValueId, Step, Inputs)], dtype: DType) -> Result<ValueId> {
     let operands = members.iter().flat_map(|(_, step, inputs)| inputs.present().take(step.operands().len()));
     let is_outside = |input: &ValueId| members.iter().all(|(member, ..)| member != input);
     let mut registers = operands.filter(is_outside).unique().collect_vec();
-    let inputs =
-        registers.iter().map(|&input| program.cast(input, DType::F32)).collect::<Result<Vec<_>>>()?;
+    let inputs = registers.iter().map(|&input| program.cast(input, dtype)).collect::<Result<Vec<_>>>()?;
     registers.extend(members.iter().map(|(member, ..)| *member));
     let register = |index: usize| registers.iter().take_while(|value| value.index() != index).count();
     let steps: Vec<Step> = members.iter().map(|(_, step, _)| step.map_operands(register)).collect();

@@ -42,7 +42,7 @@ fn is_transpose_by(node: &Node, permutation: &[usize]) -> bool {
     own.is_some_and(|own| own[..] == *permutation)
 }
 
-fn inverse(permutation: &[usize]) -> Permutation {
+pub fn inverse(permutation: &[usize]) -> Permutation {
     let mut inverse = Permutation::from_elem(0, permutation.len());
     permutation.iter().enumerate().for_each(|(axis, &source)| inverse[source] = axis);
     inverse
@@ -98,7 +98,7 @@ pub fn sink_transposes(program: &mut Program, node: &Node) -> Result<Option<Valu
 }
 
 /// Whether a transpose by `permutation` follows within a few ops, all of which a transpose can pass through.
-fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bool {
+pub fn meets_transpose(program: &Program, start: &Node, permutation: &[usize]) -> bool {
     const MAX_VISITS: usize = 24;
     let mut pending = VecDeque::from([start]);
     for _ in 0..MAX_VISITS {

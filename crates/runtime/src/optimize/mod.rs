@@ -8,11 +8,15 @@ mod cast_elimination;
 mod elementwise_fusion;
 mod epilogue_fusion;
 mod layout_propagation;
+mod norm_fusion;
 mod patterns;
 mod reshape_fusion;
+mod reshape_sinking;
 mod rounding_sensitivity;
 mod shape_arithmetic;
+mod transpose_absorption;
 mod weight_packing;
+mod weight_tying;
 
 use std::collections::BTreeMap;
 
@@ -29,6 +33,7 @@ const LOG_TARGET: &str = "sardonyx::optimize";
 
 /// The passes that run once as a model is loaded, while the weights are still unpacked.
 pub fn prepack(program: &mut Program, packer: &mut Packer) -> Result<()> {
+    pass("weight_tying", program, weight_tying::run)?;
     pass("qdq_fusion", program, |program| {
         rewrite_inexactly(program, sardonyx_ops::quant::qlinear::fuse_qdq)
     })?;
@@ -39,7 +44,8 @@ pub fn prepack(program: &mut Program, packer: &mut Packer) -> Result<()> {
 pub fn optimize(program: &mut Program) -> Result<()> {
     // This pass comes first, while every value that defines a symbol is still there. It assumes that no size
     // overflows, so the fallback plan skips it.
-    if program.may_assume() {
+    let is_specialized = program.may_assume();
+    if is_specialized {
         pass("shape_arithmetic", program, shape_arithmetic::run)?;
     }
     // A plan has constants that the loaded program lacks, such as defaults and a subgraph's captured weights.
@@ -49,10 +55,24 @@ pub fn optimize(program: &mut Program) -> Result<()> {
         pass("cast_elimination", program, cast_elimination::run)?;
     }
     pass("reshape_fusion", program, |program| rewrite(program, reshape_fusion::fuse))?;
-    pass("layout_propagation", program, |program| rewrite_all(program, layout_propagation::sink_transposes))?;
+    if is_specialized {
+        pass("group_norm", program, |program| rewrite_inexactly(program, norm_fusion::ungroup))?;
+    }
+    pass("layout_propagation", program, |program| {
+        rewrite_all(program, |program, node| {
+            if let (true, &[value]) = (is_specialized, &node.outputs[..])
+                && let Some(new) = reshape_sinking::sink(program, value)?
+            {
+                return Ok(Some(smallvec![new]));
+            }
+            layout_propagation::sink_transposes(program, node)
+        })
+    })?;
+    pass("variance_fusion", program, |program| rewrite_inexactly(program, norm_fusion::fuse_variance))?;
     pass("activation_fusion", program, |program| rewrite_inexactly(program, activation_fusion::fuse))?;
     pass("attention_fusion", program, |program| rewrite_inexactly(program, attention_fusion::fuse))?;
     pass("epilogue_fusion", program, |program| rewrite(program, epilogue_fusion::fuse))?;
+    pass("transpose_absorption", program, |program| rewrite(program, transpose_absorption::absorb))?;
     pass("elementwise_fusion", program, elementwise_fusion::run)
 }
 

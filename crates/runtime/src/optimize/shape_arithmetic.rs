@@ -1,6 +1,6 @@
 //! Shape arithmetic: replaces the chains of Shape, Gather and Concat that exporters write with the expressions that they compute.
 
-use sardonyx_ops::shape::Shape;
+use sardonyx_ops::shape::{Reshape, Shape};
 
 use crate::fused::{Bindings, Evaluate, Guard};
 use crate::prelude::*;
@@ -36,6 +36,24 @@ pub fn run(program: &mut Program) -> Result<()> {
     program.truncate_outputs(held);
     program.eliminate_dead_code();
     Ok(())
+}
+
+/// Reshapes a value in a specialised plan, if the sizes depend on nothing but the shapes of the program's inputs.
+pub fn reshape_to(program: &mut Program, value: ValueId, sizes: &[Dim]) -> Result<Option<ValueId>> {
+    let mut is_given = !sizes.iter().any(Dim::is_unknown);
+    for size in sizes {
+        size.visit_symbols(&mut |symbol| {
+            is_given &=
+                program.definition(symbol).is_some_and(|(source, _)| program.inputs().contains(&source))
+        });
+    }
+    if !is_given {
+        return Ok(None);
+    }
+    let (bindings, inputs) = bind(program, sizes)?;
+    let shape =
+        program.add(Evaluate { sizes: sizes.to_vec(), shape: [sizes.len()][..].into(), bindings }, inputs)?;
+    program.add(Reshape { allow_zero: true }, [value, shape]).map(Some)
 }
 
 fn defines_a_symbol(program: &Program, value: ValueId) -> bool {

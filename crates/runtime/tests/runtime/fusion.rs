@@ -16,10 +16,10 @@ fn a_residual_block_stays_channels_last() {
 }
 
 #[test]
-fn a_last_transpose_comes_before_a_resize() {
+fn a_last_transpose_is_absorbed_before_a_resize() {
     let text =
         "input x n,8,t,7; weight w 4,8,1,1; ints size 9,30; a = Conv x w; y = Resize a _ _ size axes=2,3";
-    assert_eq!(kernels(text, &[&[("n", 2), ("t", 3)]]), ["Transpose", "Conv", "Transpose", "Resize"]);
+    assert_eq!(kernels(text, &[&[("n", 2), ("t", 3)]]), ["Conv", "Resize"]);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn attention_reads_shared_heads_without_repeating_them() {
 #[test]
 fn attention_whose_probabilities_are_used_again_is_left_alone() {
     let text = "input q n,t,8; input k n,8,t; input v n,t,t; s = MatMul q k; p = Softmax s; o = MatMul p v; y = Add o p";
-    check(text, &["MatMul", "SoftmaxRows", "MatMul", "Add"]);
+    check(text, &["MatMul", "Softmax", "MatMul", "Add"]);
 }
 
 #[test]

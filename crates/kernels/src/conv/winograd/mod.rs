@@ -1,27 +1,31 @@
-//! Winograd convolution F(4x4, 3x3): 36 multiplications for a tile of 4x4 outputs, instead of 144.
+//! Winograd convolution F(4, 3) along one axis or two: 6 multiplications for 4 outputs instead of 12, or 36 for 16
+//! instead of 144. Other filters are [cut into such pieces](tiling).
 //!
-//! Transformed weights are four times as large, so they are not stored. Each run transforms the direct convolution's
-//! packed weights, which is cheaper than reading the larger form from memory. Winograd therefore adds no memory or load
-//! time, and each run can choose it by its own input shape.
+//! Transformed weights are up to four times as large, so they are not stored. Each run transforms the direct
+//! convolution's packed weights, which is cheaper than reading the larger form from memory. Winograd therefore adds no
+//! memory or load time, and each run can choose it by its own input shape.
 
 #![allow(clippy::needless_range_loop, reason = "rows and columns trade places")]
 
 mod guard;
+mod stages;
+mod tiling;
 mod transforms;
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
-pub use guard::{Guard, Patch};
+pub use guard::Guard;
 use sardonyx_tensor::Result;
-use smallvec::SmallVec;
+use stages::Block;
+use tiling::{Chunk, Tiling};
 
-use super::{ConvParams, WindowAxis};
-use crate::gemm::microkernel::{Arithmetic, KBlock, MR, StoreMode};
-use crate::gemm::{Epilogue, EpilogueRegisters, Panels};
-use crate::simd::{MAX_LANES, Vector, unrolled, with_vector};
+use super::{Job, WindowAxis};
+use crate::gemm::microkernel::MR;
+use crate::gemm::{Epilogue, Panels};
+use crate::simd::{MAX_LANES, with_vector};
 use crate::threads::{Disjoint, share};
-use crate::{Cpu, Scratch};
+use crate::{Cpu, Scratch, check_cancelled};
 
 /// The side of an output tile (`TILE`), and of an input or transformed tile (`POINTS`).
 const TILE: usize = 4;
@@ -30,324 +34,234 @@ const POINTS: usize = 6;
 /// The most transformed weights that stay in cache from one block of tiles to the next.
 const MAX_SHARED: usize = 320 << 10;
 
-/// The most tiles in a block: few if blocks share transformed weights, or else enough to amortise the transform.
+/// The most tiles of two transformed axes in a block: few if blocks share transformed weights, or else enough to
+/// amortise the transform.
 const SMALL_BLOCK: usize = 4 * MR;
 const LARGE_BLOCK: usize = 9 * MR;
 
-/// The cost of transforming one filter, and one tile of one channel, in units of one multiplication.
-const FILTER_COST: f64 = 400.0;
-const TILE_COST: f64 = 500.0;
+/// The cost of transforming one point of a filter, and one point of one channel of a tile, in multiplications.
+const FILTER_COST: f64 = 11.0;
+const TILE_COST: f64 = 14.0;
+
+/// The method is used only if it is predicted to take at most this share of the direct sums' time.
+const MAX_SHARE: f64 = 0.88;
 
 pub struct Winograd<'a> {
-    weights: Panels<'a>,
-    window_axes: [WindowAxis; 2],
-    channels: usize,
+    job: Job<'a>,
+    /// An axis that is not transformed, one that may be, and one that is.
+    tilings: [Tiling; 3],
     tiles: usize,
     /// The number of blocks of tiles. Each block reads all the weights.
     blocks: usize,
     /// Whether the weights are transformed once, for all blocks.
     shares_weights: bool,
-    /// The input channels in one K block.
-    chunk: usize,
+    /// The cost for each output pixel, in vector multiplications.
+    pub cost: f64,
 }
 
-/// The operands that the tasks of one block of tiles share.
-struct Block<'a> {
-    tiles: Range<usize>,
-    /// The transformed inputs, laid out `[chunk, point, tile, channel]`.
-    inputs: &'a [f32],
-    /// The transformed weights if they are shared, laid out `[panel, chunk, point, channel, column]`.
-    weights: Option<&'a [f32]>,
+/// One group's operands.
+struct Group<'a> {
+    winograd: &'a Winograd<'a>,
+    chunks: &'a [Chunk],
+    /// The stride of a tile's terms in a chunk.
+    capacity: usize,
+    weights: Panels<'a>,
+    /// The input and the output start at the group's first channel.
+    input: &'a [f32],
     epilogue: Epilogue<'a>,
-    output: &'a Disjoint<'a, f32>,
+    output: Disjoint<'a, f32>,
 }
 
-/// The stride between the matrices of the 36 points: an odd number of cache lines, to avoid cache set conflicts.
+/// Where a tile is.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The index in the batch of the image's first input pixel, and of the tile's first output pixel.
+    pixels: [usize; 2],
+    /// For each axis, the position of the first window's first tap, and the number of outputs.
+    origins: [isize; 3],
+    counts: [usize; 3],
+}
+
+/// The stride between the matrices of the points: an odd number of cache lines, to avoid cache set conflicts.
 fn plane(len: usize) -> usize {
     (len.div_ceil(MAX_LANES) | 1) * MAX_LANES
 }
 
 impl<'a> Winograd<'a> {
-    /// Whether Winograd can compute a convolution with these attributes.
-    pub fn applies(kernel: &[usize], form: ConvParams, channels: usize) -> bool {
-        kernel == [3, 3]
-            && form.groups == 1
-            && form.strides == [1, 1]
-            && form.dilations == [1, 1]
-            && channels >= 16
+    /// The cheapest choice of axes to transform, if it clearly beats the direct sums.
+    pub(super) fn cheaper_than(direct_cost: f64, job: &Job<'a>, groups: &[Panels]) -> Option<Self> {
+        let rank = job.axes.len();
+        if rank > 3 || job.channels[0] / groups.len() < 16 || job.taps() > 343 {
+            return None;
+        }
+        let candidates = || (0..rank).filter(|&axis| Tiling::can_transform(&job.axes[axis]));
+        let pairs = candidates().flat_map(|down| {
+            candidates().filter(move |across| down <= *across).map(move |across| [down, across])
+        });
+        let live = job.axes[0].live_taps().len() as f64 / job.axes[0].kernel as f64;
+        let best = pairs.map(|axes| Self::new(job, axes, groups)).min_by(|a, b| a.cost.total_cmp(&b.cost));
+        best.filter(|best| best.cost < MAX_SHARE * live * direct_cost)
     }
 
-    /// Returns `None` if the cost model predicts little gain. The convolution must pass [`Self::applies`].
-    pub fn new(
-        weights: Panels<'a>,
-        batch: usize,
-        window_axes: &[WindowAxis],
-        channels: usize,
-    ) -> Option<Self> {
-        let window_axes: [WindowAxis; 2] = window_axes.try_into().ok()?;
-        let (isa, pixels) = (weights.isa, batch * window_axes[0].output * window_axes[1].output);
-        let tiles = batch * window_axes[0].output.div_ceil(TILE) * window_axes[1].output.div_ceil(TILE);
-        let shares_weights = 4 * weights.depth * weights.columns <= MAX_SHARED && tiles > LARGE_BLOCK;
-        let blocks = tiles.div_ceil(if shares_weights { SMALL_BLOCK } else { LARGE_BLOCK });
-        let chunk = (8192 / isa.tile_width()).min(256).min(channels.next_multiple_of(isa.lanes()));
+    /// Transforms two axes, or one if they are the same.
+    fn new(job: &Job<'a>, transformed: [usize; 2], groups: &[Panels]) -> Self {
+        let tiling = |axis: usize| {
+            let stride = |size: fn(&WindowAxis) -> usize| job.axes[axis + 1..].iter().map(size).product();
+            let strides = [stride(|axis| axis.input), stride(|axis| axis.output), stride(|axis| axis.kernel)];
+            Tiling::new(job.axes[axis], transformed.contains(&axis), strides)
+        };
+        let mut tilings = [Tiling::new(WindowAxis::FLAT, false, [0; 3]); 3];
+        for axis in 0..job.axes.len() {
+            tilings[3 - job.axes.len() + axis] = tiling(axis);
+        }
+        tilings.sort_by_key(|tiling| tiling.is_transformed);
 
-        let (filters, passes) =
-            ((channels * weights.columns) as f64, if shares_weights { 1 } else { blocks });
-        let cost = filters * (36.0 * tiles as f64 + FILTER_COST * passes as f64)
-            + TILE_COST * tiles as f64 * (channels + weights.columns) as f64;
-        let gains = cost < 0.85 * 9.0 * filters * pixels as f64;
-        gains.then_some(Self { weights, window_axes, channels, tiles, blocks, shares_weights, chunk })
+        let (weights, tiles) =
+            (groups[0], job.batch * tilings.iter().map(|tiling| tiling.tiles).product::<usize>());
+        let (channels, columns) =
+            (job.channels[0] / groups.len(), weights.columns.next_multiple_of(weights.isa.lanes()));
+        let points: usize = tilings
+            .iter()
+            .map(|tiling| tiling.pieces().iter().map(|piece| piece.points().len()).sum::<usize>())
+            .product();
+        let rows = if tilings[1].is_transformed { POINTS } else { 1 };
+        let scale = if rows == 1 { TILE } else { 1 };
+        let shares_weights = points * channels * columns <= MAX_SHARED && tiles > scale * LARGE_BLOCK;
+        let blocks = tiles.div_ceil(scale * if shares_weights { SMALL_BLOCK } else { LARGE_BLOCK });
+
+        let (passes, pixels) = (if shares_weights { 1 } else { blocks }, (job.batch * job.pixels()) as f64);
+        let products = (points * channels * columns) as f64 * (tiles as f64 + FILTER_COST * passes as f64);
+        let transforms = TILE_COST * tiles as f64 * (points * channels + rows * POINTS * columns) as f64;
+        let cost = groups.len() as f64
+            * ((products + transforms) / pixels / weights.isa.lanes() as f64 + Guard::COST);
+        Self { job: *job, tilings, tiles, blocks, shares_weights, cost }
     }
 
-    /// Returns false if any result is not finite. That can corrupt a whole tile, so the output must be recomputed.
-    pub fn run(&self, cpu: Cpu, input: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<bool> {
-        let (isa, columns) = (self.weights.isa, self.weights.columns);
-        let ([down, across], width) = (self.window_axes, isa.tile_width());
-        let batch = self.tiles / (down.output.div_ceil(TILE) * across.output.div_ceil(TILE));
-        assert!(input.len() == batch * down.input * across.input * self.channels);
+    /// Convolves channels-last images, and lists each group's output pixels that need direct sums instead.
+    ///
+    /// Returns `None` if any result is not finite. That can corrupt a whole tile, so all must be recomputed.
+    pub fn run(
+        &self,
+        cpu: Cpu,
+        groups: &[Panels],
+        guards: &[Guard],
+        input: &[f32],
+        epilogue: Epilogue,
+        output: &mut [f32],
+    ) -> Result<Option<Vec<Vec<usize>>>> {
+        let (Job { batch, axes, channels: [inputs, outputs], .. }, isa) = (self.job, groups[0].isa);
+        assert!(input.len() == batch * axes.iter().map(|axis| axis.input).product::<usize>() * inputs);
+        assert!(output.len() == batch * self.job.pixels() * outputs);
+        epilogue.check(outputs, output.len());
+        let (channels, columns) = (inputs / groups.len(), outputs / groups.len());
         assert!(
-            output.len() == batch * down.output * across.output * columns
-                && self.weights.depth == 9 * self.channels
+            groups.iter().all(|group| (group.depth, group.columns) == (self.job.taps() * channels, columns))
         );
-        epilogue.check(columns, output.len());
 
-        let weights = self.shares_weights.then(|| self.transform_all_weights(cpu)).transpose()?;
+        let chunks =
+            &tiling::chunks(&self.tilings, channels, isa.lanes(), (8192 / isa.tile_width()).min(256));
+        let deepest = chunks.iter().flat_map(|chunk| chunk.depths).max().map_or(0, usize::from);
+        // A part's last vector may spill over.
+        let capacity = deepest + channels.next_multiple_of(isa.lanes()) - channels;
         let (output, is_finite) = (Disjoint::new(output), AtomicBool::new(true));
+        let inexact: Vec<Mutex<Vec<usize>>> = groups.iter().map(|_| Mutex::default()).collect();
+        cpu.divide(groups.len(), |index, cpu| {
+            let (input, first) = (&input[index * channels..], index * columns);
+            let (epilogue, output) = (epilogue.from(first, first), output.from(first));
+            let group =
+                Group { winograd: self, chunks, capacity, weights: groups[index], input, epilogue, output };
+            let peaks = guards[index].window_peaks(cpu, &self.job, input)?;
+            match self.tilings[1].is_transformed {
+                true => group.run::<POINTS>(cpu, &peaks, &inexact[index], &is_finite),
+                false => group.run::<1>(cpu, &peaks, &inexact[index], &is_finite),
+            }
+        })?;
+        let lists =
+            inexact.into_iter().map(|pixels| pixels.into_inner().unwrap_or_else(PoisonError::into_inner));
+        Ok(is_finite.into_inner().then(|| lists.collect()))
+    }
+
+    /// The places of consecutive tiles, in the order of the output's memory.
+    fn places(&self, tiles: std::ops::Range<usize>) -> Vec<Place> {
+        let mut order = [0, 1, 2];
+        order.sort_by_key(|&axis| self.tilings[axis].strides[1]);
+        let (mut image, mut index) = (tiles.start, [0; 3]);
+        for axis in order {
+            (image, index[axis]) = (image / self.tilings[axis].tiles, image % self.tilings[axis].tiles);
+        }
+        let sizes = [self.job.axes.iter().map(|axis| axis.input).product(), self.job.pixels()];
+        let next = |_| {
+            let mut place = Place { pixels: sizes.map(|size| image * size), origins: [0; 3], counts: [0; 3] };
+            for (axis, tiling) in self.tilings.iter().enumerate() {
+                let (first, count) = tiling.outputs(index[axis]);
+                place.pixels[1] += first * tiling.strides[1];
+                (place.origins[axis], place.counts[axis]) =
+                    ((first * tiling.window.stride) as isize - tiling.window.padding[0], count);
+            }
+            let carries = order.iter().all(|&axis| {
+                index[axis] = if index[axis] + 1 < self.tilings[axis].tiles { index[axis] + 1 } else { 0 };
+                index[axis] == 0
+            });
+            image += usize::from(carries);
+            place
+        };
+        tiles.map(next).collect()
+    }
+
+    /// The distances in pixels between a tile's rows of outputs, and between its columns.
+    #[inline(always)]
+    fn output_steps(&self) -> [usize; 2] {
+        [1, 2].map(|axis| self.tilings[axis].strides[1].wrapping_mul(self.tilings[axis].window.dilation))
+    }
+}
+
+impl Group<'_> {
+    /// `ROWS` is the number of points along the second axis.
+    fn run<const ROWS: usize>(
+        &self,
+        cpu: Cpu,
+        peaks: &[f32],
+        inexact: &Mutex<Vec<usize>>,
+        is_finite: &AtomicBool,
+    ) -> Result<()> {
+        let (&Winograd { tiles, blocks, shares_weights, .. }, isa) = (self.winograd, self.weights.isa);
+        let weights = shares_weights.then(|| self.transform_all_weights::<ROWS>(cpu)).transpose()?;
         // The threads split either the blocks of tiles, or the weight panels within each block.
-        let (panels, threads) = (columns.div_ceil(width), cpu.threads.count());
-        let by_panels = !self.shares_weights && (panels.is_multiple_of(threads) || panels > 2 * threads);
-        let blocks = if by_panels { self.blocks } else { self.blocks.next_multiple_of(threads) };
-        cpu.divide(blocks.min(self.tiles), |block, cpu| {
-            let tiles = share(self.tiles, blocks, block);
-            let mut inputs = Scratch::new(self.chunks() * POINTS * POINTS * plane(tiles.len() * self.chunk))?;
-            let (target, parts) = (Disjoint::new(&mut inputs), cpu.threads.task_count().min(tiles.len()));
+        let (width, threads) = (isa.tile_width(), cpu.threads.count());
+        let panels = self.weights.columns.div_ceil(width);
+        let by_panels = !shares_weights && (panels.is_multiple_of(threads) || panels > 2 * threads);
+        let blocks = if by_panels { blocks } else { blocks.next_multiple_of(threads).min(tiles) };
+        cpu.divide(blocks, |block, cpu| {
+            let places = self.winograd.places(share(tiles, blocks, block));
+            let (count, mut found) = (places.len(), Vec::new());
+            check_cancelled(count * self.weights.depth * self.weights.columns / 16)?;
+            places.iter().for_each(|place| guard::list_inexact(peaks, place, self.winograd.output_steps(), &mut found));
+            if !found.is_empty() {
+                inexact.lock().unwrap_or_else(PoisonError::into_inner).append(&mut found);
+            }
+
+            let mut inputs = Scratch::new(self.chunks.len() * ROWS * POINTS * plane(count * self.capacity))?;
+            let (target, parts) = (Disjoint::new(&mut inputs), cpu.threads.task_count().min(count));
             cpu.threads.for_each(parts, |part| {
-                with_vector!(isa, V => for index in share(tiles.len(), parts, part) {
+                with_vector!(isa, V => for index in share(count, parts, part) {
                     // SAFETY: the input's size was checked, and no two tiles write the same part of the target.
-                    unsafe { self.transform_tile::<V>(input, tiles.start + index, index, tiles.len(), target.as_ptr()) };
+                    unsafe { self.transform_tile::<V, ROWS>(&places[index], index, count, target.as_ptr()) };
                 });
             });
-            let block = Block { tiles, inputs: &inputs, weights: weights.as_deref(), epilogue, output: &output };
-            cpu.threads.try_for_each(panels, |panel| {
-                let mut sums = Scratch::new(POINTS * POINTS * plane(block.tiles.len() * width))?;
-                let mut room = Scratch::new(POINTS * plane(self.chunk * width))?;
-                with_vector!(isa, V => self.multiply::<V>(&block, panel, &mut room, &mut sums));
-                // SAFETY: the output's size was checked, and no other task has these tiles and columns.
-                if !with_vector!(isa, V => unsafe { self.finish::<V>(&block, panel * width, &sums) }) {
-                    is_finite.store(false, Relaxed);
+            let block = Block { places: &places, inputs: &inputs, weights: weights.as_deref() };
+            let parts = (2 * cpu.threads.task_count()).min(panels);
+            cpu.threads.try_for_each(parts, |part| {
+                let mut sums = Scratch::new(ROWS * POINTS * plane(count * width))?;
+                let mut room = Scratch::new(POINTS * plane(self.capacity * width))?;
+                for panel in share(panels, parts, part) {
+                    with_vector!(isa, V => self.multiply::<V, ROWS>(&block, panel, &mut room, &mut sums));
+                    // SAFETY: the output's size was checked, and no other task has these tiles and columns.
+                    if !with_vector!(isa, V => unsafe { self.finish::<V, ROWS>(&places, panel * width, &sums) }) {
+                        is_finite.store(false, Relaxed);
+                    }
                 }
                 Ok(())
             })
-        })?;
-        Ok(is_finite.into_inner())
-    }
-
-    fn chunks(&self) -> usize {
-        self.channels.div_ceil(self.chunk)
-    }
-
-    fn channels_of(&self, chunk: usize) -> Range<usize> {
-        chunk * self.chunk..self.channels.min((chunk + 1) * self.chunk)
-    }
-
-    /// A tile's image, and the row and column of its first output.
-    #[inline(always)]
-    fn place(&self, tile: usize) -> [usize; 3] {
-        let [down, across] = self.window_axes.map(|window_axis| window_axis.output.div_ceil(TILE));
-        [tile / (down * across), tile / across % down * TILE, tile % across * TILE]
-    }
-
-    /// The input transform: writes `tile` at position `index` of a block of `count` tiles.
-    ///
-    /// # Safety
-    /// `input` must contain the tile's image, and `target` must have room for the block.
-    #[inline(always)]
-    unsafe fn transform_tile<V: Vector>(
-        &self,
-        input: &[f32],
-        tile: usize,
-        index: usize,
-        count: usize,
-        target: *mut f32,
-    ) {
-        let ([image, top, left], [down, across]) = (self.place(tile), self.window_axes);
-        let (top, left) =
-            (top.wrapping_sub(down.padding[0] as usize), left.wrapping_sub(across.padding[0] as usize));
-        let (row_len, plane) = (across.input * self.channels, plane(count * self.chunk));
-        let corner = (image * down.input).wrapping_add(top).wrapping_mul(across.input).wrapping_add(left);
-        let corner = input.as_ptr().wrapping_add(corner.wrapping_mul(self.channels));
-        for channel in (0..self.channels).step_by(V::LANES) {
-            let lanes = V::LANES.min(self.channels - channel);
-            let mut halfway = [[V::zero(); POINTS]; POINTS];
-            // SAFETY: only pixels inside the image are read, and the caller promises the rest.
-            unsafe {
-                for (row, halfway) in
-                    halfway.iter_mut().enumerate().filter(|(row, _)| top.wrapping_add(*row) < down.input)
-                {
-                    let mut line = [V::zero(); POINTS];
-                    unrolled!(column < POINTS => if left.wrapping_add(column) < across.input {
-                        let from = corner.wrapping_add(row * row_len + column * self.channels + channel);
-                        line[column] = if lanes == V::LANES { V::read(from) } else { V::read_first(from, lanes) };
-                    });
-                    *halfway = transforms::input_transform(line);
-                }
-                let first = target.add(
-                    channel / self.chunk * POINTS * POINTS * plane
-                        + index * self.chunk
-                        + channel % self.chunk,
-                );
-                for column in 0..POINTS {
-                    let mut line = [V::zero(); POINTS];
-                    unrolled!(row < POINTS => line[row] = halfway[row][column]);
-                    line = transforms::input_transform(line);
-                    unrolled!(row < POINTS => line[row].write(first.add((row * POINTS + column) * plane)));
-                }
-            }
-        }
-    }
-
-    fn transform_all_weights(&self, cpu: Cpu) -> Result<Scratch<f32>> {
-        let (isa, chunks) = (self.weights.isa, self.chunks());
-        let line_len = POINTS * plane(self.chunk * isa.tile_width());
-        let mut all =
-            Scratch::new(self.weights.columns.div_ceil(isa.tile_width()) * chunks * POINTS * line_len)?;
-        cpu.threads.for_rows(&mut all, line_len, line_len, |lines, target| {
-            with_vector!(isa, V => for (line, target) in lines.zip(target.chunks_exact_mut(line_len)) {
-                self.transform_weights::<V>(line / POINTS / chunks, line / POINTS % chunks, line % POINTS, target);
-            });
-            Ok(())
-        })?;
-        Ok(all)
-    }
-
-    /// The weight transform: writes the six matrices of one `row` of points.
-    #[inline(always)]
-    fn transform_weights<V: Vector>(&self, panel: usize, chunk: usize, row: usize, target: &mut [f32]) {
-        let ((source, width), channels) =
-            (self.weights.column::<V>(panel * V::TILE_VECTORS * V::LANES), self.channels_of(chunk));
-        let (tap_len, plane) = (self.channels * width, target.len() / POINTS);
-        assert!(source.len() >= 9 * tap_len && plane >= channels.len() * width);
-        let (source, target) = (source[channels.start * width..].as_ptr(), target.as_mut_ptr());
-        unrolled!(own < POINTS => if own == row {
-            for at in (0..channels.len() * width).step_by(V::LANES) {
-                let mut line = [V::zero(); 3];
-                // SAFETY: the lengths of the source and the target were asserted above.
-                unsafe {
-                    unrolled!(column < 3 => {
-                        let mut taps = [V::zero(); 3];
-                        unrolled!(tap < 3 => taps[tap] = V::read(source.add((tap * 3 + column) * tap_len + at)));
-                        line[column] = transforms::weight_transform(taps)[own];
-                    });
-                    let line = transforms::weight_transform(line);
-                    unrolled!(column < POINTS => line[column].write(target.add(column * plane + at)));
-                }
-            }
-        });
-    }
-
-    /// Runs one GEMM for each of the 36 points, into `sums`, which is laid out `[point, tile, column]`.
-    #[inline(always)]
-    fn multiply<V: Vector>(&self, block: &Block, panel: usize, room: &mut [f32], sums: &mut [f32]) {
-        let (count, stride) = (block.tiles.len(), V::TILE_VECTORS * V::LANES);
-        let (source, width) = self.weights.column::<V>(panel * stride);
-        let starts: SmallVec<[_; LARGE_BLOCK]> =
-            (0..count).map(|tile| [(tile * self.chunk) as isize, (tile * stride) as isize]).collect();
-        let [input_plane, weight_plane, sum_plane] =
-            [count * self.chunk, self.chunk * stride, count * stride].map(plane);
-        for (chunk, inputs) in block.inputs.chunks_exact(POINTS * POINTS * input_plane).enumerate() {
-            let channels = self.channels_of(chunk);
-            for row in 0..POINTS {
-                let weights = match block.weights {
-                    Some(all) => {
-                        &all[((panel * self.chunks() + chunk) * POINTS + row) * room.len()..][..room.len()]
-                    }
-                    None => {
-                        V::outlined(
-                            #[inline(always)]
-                            || self.transform_weights::<V>(panel, chunk, row, room),
-                        );
-                        &*room
-                    }
-                };
-                for (column, weights) in weights.chunks_exact(weight_plane).enumerate() {
-                    let point = row * POINTS + column;
-                    // Prefetch the next shared weights, or else a quarter of one tap of the next chunk.
-                    let (upcoming, len) = match block.weights {
-                        Some(_) => (weights.as_ptr().wrapping_add(weight_plane), width),
-                        None => {
-                            let next =
-                                if channels.end < self.channels { channels.end } else { 9 * self.channels };
-                            let first = (point / 4 * self.channels + next) * width
-                                + point % 4 * self.chunk * width / 4;
-                            (source.as_ptr().wrapping_add(first), width / 4)
-                        }
-                    };
-                    let pass = KBlock {
-                        left: inputs[point * input_plane..][..input_plane].as_ptr(),
-                        runs: &[0],
-                        run_len: channels.len(),
-                        right: weights.as_ptr(),
-                        output: sums[point * sum_plane..][..sum_plane].as_mut_ptr(),
-                        columns: width,
-                        accumulates: chunk > 0,
-                        initial_accumulators: None,
-                        store_mode: StoreMode::Raw,
-                        epilogue: Epilogue::default(),
-                        prefetch_step: len.div_ceil(count.div_ceil(MR)),
-                    };
-                    // SAFETY: the A, B and C matrices each hold all their rows, and only this task uses the sums.
-                    unsafe { pass.run::<V>(Arithmetic::Float, &starts, upcoming) };
-                }
-            }
-        }
-    }
-
-    /// The output transform and epilogue of the panel at column `first`. Returns whether all outputs were finite.
-    ///
-    /// # Safety
-    /// The output and the residual must have the block's pixels, and no other thread may use these columns of them.
-    #[inline(always)]
-    unsafe fn finish<V: Vector>(&self, block: &Block, first: usize, sums: &[f32]) -> bool {
-        let ([down, across], columns, stride) =
-            (self.window_axes, self.weights.columns, V::TILE_VECTORS * V::LANES);
-        let (own, plane) = (first..columns.min(first + stride), sums.len() / (POINTS * POINTS));
-        let mut poison = V::zero();
-        for (index, tile) in block.tiles.clone().enumerate() {
-            let [image, top, left] = self.place(tile);
-            let (height, width) = (TILE.min(down.output - top), TILE.min(across.output - left));
-            let offset = |row: usize, column: usize| {
-                ((image * down.output + top + row) * across.output + left + column) * columns
-            };
-            // SAFETY: the sums have these tiles and whole vectors, and the caller promises the rest.
-            unsafe {
-                for at in own.clone().step_by(V::LANES) {
-                    let finish =
-                        EpilogueRegisters::<V>::new(&block.epilogue, block.output.as_ptr(), at, columns);
-                    let (from, mut halfway) =
-                        (sums.as_ptr().add(index * stride + at - first), [[V::zero(); TILE]; POINTS]);
-                    for (column, halfway) in halfway.iter_mut().enumerate() {
-                        let mut line = [V::zero(); POINTS];
-                        unrolled!(row < POINTS => line[row] = V::read(from.add((row * POINTS + column) * plane)));
-                        *halfway = transforms::output_transform(line);
-                    }
-                    for row in 0..height {
-                        let mut line = [V::zero(); POINTS];
-                        unrolled!(column < POINTS => line[column] = halfway[column][row]);
-                        let line = transforms::output_transform(line);
-                        unrolled!(column < TILE => if column < width {
-                            poison = line[column].mul_add(V::zero(), poison);
-                            finish.write(line[column], offset(row, column));
-                        });
-                    }
-                }
-                if let Some(activation) = block.epilogue.late_activation() {
-                    let pixel = |at: usize| block.output.as_ptr().add(offset(at / width, at % width) + first);
-                    let pixels: SmallVec<[_; TILE * TILE]> =
-                        (0..height * width).map(|at| (pixel(at).cast_const(), pixel(at))).collect();
-                    activation.map_rows::<V>(&pixels, own.len());
-                }
-            }
-        }
-        poison.sum() == 0.0
+        })
     }
 }

@@ -126,7 +126,7 @@ impl Scan {
                 let index = if scan_axis.reversed { length as usize - 1 - step } else { step };
                 arguments[count + input] = pick(cx, &given[count + input], axis, index)?;
             }
-            let mut outputs = self.body.iterate(cx, &arguments, format_args!("step {step}"))?.into_iter();
+            let mut outputs = self.body.iterate(cx, &mut arguments, format_args!("step {step}"))?.into_iter();
             arguments[..count].iter_mut().zip(&mut outputs).for_each(|(state, output)| *state = output);
             scanned.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }

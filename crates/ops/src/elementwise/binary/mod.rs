@@ -96,7 +96,9 @@ fn power(to: &mut Program, base: ValueId, exponent: ValueId) -> Result<ValueId> 
         Some(3.0) => Some(UnaryFn::Cube),
         _ => None,
     };
-    if let Some(function) = shortcut {
+    if dtype.is_integer() && other.is_integer() && fits && to.fact(exponent).scalar() == Some(2.0) {
+        return to.add(Binary::MUL, [base, base]);
+    } else if let Some(function) = shortcut {
         return to.add(Unary(function), [base]);
     }
     let common = match (dtype.is_integer(), other.is_integer()) {

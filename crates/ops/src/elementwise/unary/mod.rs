@@ -1,10 +1,12 @@
 mod gradient;
+mod integers;
 mod versions;
 
 use sardonyx_kernels::pointwise::{Formula, Step};
 
 use super::Binary;
 use crate::prelude::*;
+use integers::OfIntegers;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     smooth("Abs").with_properties(Properties::WRAPS_AROUND).simplifications(&[idempotent]),
@@ -125,10 +127,8 @@ impl Lower for Function {
         Ok(smallvec![match self.0 {
             UnaryFn::Neg => to.add(Binary::SUB, [zero, x])?,
             UnaryFn::Abs if dtype.class() == TypeClass::Unsigned => x,
-            UnaryFn::Abs => {
-                let negated = to.add(Binary::SUB, [zero, x])?;
-                to.add(Binary::MAX, [x, negated])?
-            }
+            UnaryFn::Abs => to.add(OfIntegers::Abs, [x])?,
+            UnaryFn::Sign => to.add(OfIntegers::Sign, [x])?,
             function if function == UnaryFn::RELU => to.add(Binary::MAX, [x, zero])?,
             function => {
                 let real = to.cast(x, DType::F64)?;
@@ -149,18 +149,11 @@ impl Op for Unary {
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
-        let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
-        if input.dtype() == DType::F64 {
-            let doubles = input.as_slice::<f64>()?;
-            cx.cpu.threads.for_rows(output.as_mut_slice::<f64>()?, 1, 8, |range, output| {
-                output.iter_mut().zip(&doubles[range]).for_each(|(to, &x)| *to = self.0.exact(x));
-                Ok(())
-            })?;
-        } else {
-            let inputs = [(input.as_slice()?, &[input.len()][..])];
-            Formula::new(1, &[Step::Unary(self.0, 0)]).run(cx.cpu, &inputs, output.as_mut_slice()?)?;
-        }
-        cx.set(0, output)
+        super::run_formula(cx, &Formula::new(1, &[Step::Unary(self.0, 0)]))
+    }
+
+    fn overwrites(&self, cx: &Infer, input: usize) -> bool {
+        super::formula_overwrites(cx, input)
     }
 
     fn name(&self) -> Cow<'static, str> {

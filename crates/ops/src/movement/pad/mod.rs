@@ -1,5 +1,7 @@
 mod versions;
 
+use sardonyx_tensor::Shape;
+
 use super::axes_or_first;
 use crate::indexing::grad_by_tracing;
 use crate::prelude::*;
@@ -81,10 +83,10 @@ impl Op for Pad {
             (axis.before, axis.after) = (pads[index], pads[index + listed.len()]);
         }
         let constant = cx.optional(2).map(|constant| constant.cast(input.dtype())).transpose()?;
-        with_movable!(input.dtype(), T => {
-            let filler = constant.as_ref().map(T::of).transpose()?.and_then(<[T]>::first).cloned();
-            pad(cx.cpu.threads, self.mode, &axes, T::of(input)?, filler.unwrap_or_default(), T::of_mut(&mut output)?)?;
-        });
+        let filler = constant
+            .filter(|constant| !constant.is_empty())
+            .map_or_else(|| Tensor::zeros(input.dtype(), &[]), Ok)?;
+        pad(cx.cpu, self.mode, &axes, input, &filler, &mut output)?;
         cx.set(0, output)
     }
 
@@ -122,71 +124,103 @@ impl PaddedAxis {
         (self.size + self.before.min(0) + self.after.min(0)).max(0)
     }
 
-    /// Maps an output index to an input index, or to `None` for the constant value.
-    fn source(self, mode: PadMode, index: usize) -> Option<usize> {
-        let (at, kept) = (index as i64 - self.before.max(0), self.kept());
-        let inside = match mode {
-            _ if (0..kept).contains(&at) => at,
-            PadMode::Constant => return None,
-            PadMode::Edge => at.clamp(0, kept - 1),
-            PadMode::Wrap => at.rem_euclid(kept),
-            PadMode::Reflect => {
-                let period = (2 * (kept - 1)).max(1);
-                let phase = at.rem_euclid(period);
-                phase.min(period - phase)
-            }
-        };
-        Some((inside - self.before.min(0)) as usize)
+    /// Splits the output's indexes into stretches along which the input's index has a constant step.
+    fn stretches(self, mode: PadMode) -> impl Iterator<Item = Stretch> {
+        let (kept, end, mut start) = (self.kept(), self.padded_size() as i64, 0);
+        std::iter::from_fn(move || {
+            let at = start - self.before.max(0);
+            let to_border = if at < 0 { -at } else { end };
+            let (source, step, len) = match mode {
+                _ if start >= end => return None,
+                _ if (0..kept).contains(&at) => (Some(at), 1, kept - at),
+                PadMode::Constant => (None, 0, to_border),
+                _ if mode == PadMode::Edge || kept == 1 => (Some(at.clamp(0, kept - 1)), 0, to_border),
+                PadMode::Wrap => (Some(at.rem_euclid(kept)), 1, kept - at.rem_euclid(kept)),
+                _ => match at.rem_euclid(2 * (kept - 1)) {
+                    phase if phase < kept - 1 => (Some(phase), 1, kept - 1 - phase),
+                    phase => (Some(2 * (kept - 1) - phase), -1, 2 * (kept - 1) - phase),
+                },
+            };
+            let (len, source) =
+                (len.min(end - start), source.map(|source| (source - self.before.min(0)) as usize));
+            start += len;
+            Some(Stretch { start: (start - len) as usize, len: len as usize, source, step })
+        })
     }
 }
 
-/// Pads row by row, where a row is the last padded axis and all the axes after it.
-fn pad<T: Movable>(
-    threads: Threads,
+/// Some indexes of the output along one axis.
+struct Stretch {
+    start: usize,
+    len: usize,
+    /// The first one's index in the input, or `None` for the constant value.
+    source: Option<usize>,
+    step: isize,
+}
+
+/// Copies one box for each combination of the axes' stretches.
+fn pad(
+    cpu: Cpu,
     mode: PadMode,
     axes: &[PaddedAxis],
-    input: &[T],
-    filler: T,
-    output: &mut [T],
+    input: &Tensor,
+    filler: &Tensor,
+    output: &mut Tensor,
 ) -> Result<()> {
-    let Some(last) = axes.iter().rposition(|axis| (axis.before, axis.after) != (0, 0)) else {
-        output.clone_from_slice(input);
-        return Ok(());
-    };
-    let along = axes[last];
-    let inner: usize = axes[last + 1..].iter().map(|axis| axis.size as usize).product();
-    let (row_len, source_len) = (along.padded_size() * inner, along.size as usize * inner);
-    let source_row = |mut row: usize| {
-        let (mut start, mut stride) = (0, source_len);
-        for axis in axes[..last].iter().rev() {
-            start += axis.source(mode, row % axis.padded_size())? * stride;
-            (row, stride) = (row / axis.padded_size(), stride * axis.size as usize);
-        }
-        Some(&input[start..][..source_len])
-    };
-    threads.for_rows(output, row_len, row_len, |rows, output| {
-        for (row, to) in rows.zip(output.chunks_exact_mut(row_len)) {
-            let Some(from) = source_row(row).filter(|_| along.kept() > 0) else {
-                to.fill(filler.clone());
-                continue;
+    struct Boxes<'a> {
+        cpu: Cpu,
+        mode: PadMode,
+        axes: &'a [PaddedAxis],
+        sources: [&'a Tensor; 2],
+        strides: [strided::Strides; 2],
+    }
+
+    impl Boxes<'_> {
+        /// `shape` and `steps` describe the box along the axes before `axis`. Along the others, `shape` is the output's.
+        fn copy(
+            &self,
+            axis: usize,
+            mut shape: Shape,
+            mut steps: strided::Strides,
+            starts: [usize; 2],
+            output: &mut Tensor,
+        ) -> Result<()> {
+            let [input_strides, output_strides] = &self.strides;
+            let Some(padded) = self.axes.get(axis) else {
+                check_cancelled(64)?;
+                return Region::new(&shape, starts, [&steps, output_strides]).copy_tensor(
+                    self.cpu,
+                    self.sources[0],
+                    output,
+                );
             };
-            let (first, kept) = (along.before.max(0) as usize, along.kept() as usize);
-            let (before, rest) = to.split_at_mut(first * inner);
-            let (middle, after) = rest.split_at_mut(kept * inner);
-            middle.clone_from_slice(&from[(-along.before).max(0) as usize * inner..][..middle.len()]);
-            for (start, margin) in [(0, before), (first + kept, after)] {
-                if mode == PadMode::Constant {
-                    margin.fill(filler.clone());
-                    continue;
-                }
-                let sources = (start..).map_while(|index| along.source(mode, index));
-                for (to, source) in margin.chunks_exact_mut(inner).zip(sources) {
-                    to.clone_from_slice(&from[source * inner..][..inner]);
+            for Stretch { start, len, source, step } in padded.stretches(self.mode) {
+                (shape[axis], steps[axis]) = (len, step * input_strides[axis]);
+                let target = starts[1] + start * output_strides[axis] as usize;
+                match source.map(|source| starts[0] + source * input_strides[axis] as usize) {
+                    Some(source) => {
+                        self.copy(axis + 1, shape.clone(), steps.clone(), [source, target], output)?
+                    }
+                    None => Region::new(
+                        &shape,
+                        [0, target],
+                        [&strided::broadcast(&[], shape.len()), output_strides],
+                    )
+                    .copy_tensor(self.cpu, self.sources[1], output)?,
                 }
             }
+            Ok(())
         }
-        Ok(())
-    })
+    }
+    let strides = [input.shape(), output.shape()].map(strided::contiguous);
+    let steps = strides[0].clone();
+    Boxes { cpu, mode, axes, sources: [input, filler], strides }.copy(
+        0,
+        output.shape().into(),
+        steps,
+        [0; 2],
+        output,
+    )
 }
 
 fn backward(cx: &mut Backward) -> Result<()> {

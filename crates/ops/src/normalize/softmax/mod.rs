@@ -1,9 +1,9 @@
 mod versions;
 
-use sardonyx_kernels::softmax::softmax;
+use sardonyx_kernels::reduce::Extreme;
+use sardonyx_kernels::softmax::Softmax as Kernel;
 
 use crate::prelude::*;
-use crate::reduce::Cumulative;
 use crate::shape::{Flatten, Reshape, Shape};
 
 pub(crate) const OPERATORS: &[Operator] = &[
@@ -52,11 +52,7 @@ impl Lower for Softmax {
 }
 
 pub(crate) fn softmax_along(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
-    if axis == -1 && to.dtype(x) == DType::F32 {
-        return to.add(SoftmaxRows, [x]);
-    }
-    let axes = to.ints([axis]);
-    softmax_over(to, x, axes)
+    to.add(SoftmaxAlong { axis, is_log: false }, [x])
 }
 
 /// One softmax over all of `axes` together.
@@ -68,51 +64,93 @@ pub(crate) fn softmax_over(to: &mut Program, x: ValueId, axes: ValueId) -> Resul
     to.over(powers, sum)
 }
 
-/// The largest exponential is exactly 1, so summing the rest and taking `log1p` keeps a result near zero accurate.
 pub(crate) fn log_softmax(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
-    let highest = to.reduce(Reduction::Max, x, [axis])?;
-    let shifted = to.minus(x, highest)?;
-    let powers = to.map(UnaryFn::Exp, shifted)?;
-    let ones = to.map(UnaryFn::Floor, powers)?;
-    let fractions = to.minus(powers, ones)?;
-    let (ones, fractions) =
-        (to.reduce(Reduction::Sum, ones, [axis])?, to.reduce(Reduction::Sum, fractions, [axis])?);
-    let ties = to.minus(ones, 1)?;
-    let rest = to.plus(ties, fractions)?;
-    let logarithm = to.map(UnaryFn::Log1p, rest)?;
-    to.minus(shifted, logarithm)
+    to.add(SoftmaxAlong { axis, is_log: true }, [x])
 }
 
-/// A NaN counts as the largest.
 fn hardmax(to: &mut Program, x: ValueId, axis: i64) -> Result<ValueId> {
-    let highest = to.reduce(Reduction::Max, x, [axis])?;
-    let (is_highest, is_number) = (to.equal(x, highest)?, to.equal(x, x)?);
-    let is_top = to.select(is_number, is_highest, 1)?;
-    let operands = [to.cast(is_top, DType::I32)?, to.constant(Tensor::scalar(axis))];
-    let earlier = to.add(Cumulative { multiplies: false, exclusive: true, reverse: false }, operands)?;
-    let is_first = to.equal(earlier, 0)?;
-    let is_chosen = to.and(is_top, is_first)?;
-    to.cast(is_chosen, to.dtype(x))
+    to.add(Hardmax { axis }, [x])
 }
 
-/// The softmax of `f32` along the last axis.
+/// The primitive op for the softmax along one axis, or its logarithm.
 #[derive(Clone, Debug, PartialEq)]
-pub struct SoftmaxRows;
+pub struct SoftmaxAlong {
+    pub axis: i64,
+    pub is_log: bool,
+}
 
-impl Op for SoftmaxRows {
+impl Op for SoftmaxAlong {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        resolve_axis(-1, cx.rank(0)?)?;
+        resolve_axis(self.axis, cx.rank(0)?)?;
         cx.set_shape(0, cx.shape(0)?)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
-        softmax(cx.cpu, input.as_slice()?, input.shape()[input.rank() - 1], output.as_mut_slice()?)?;
+        let kernel = if self.is_log { Kernel::Logarithms } else { Kernel::Probabilities };
+        kernel.run(
+            cx.cpu,
+            input,
+            around_axis(input.shape(), resolve_axis(self.axis, input.rank())?),
+            &mut output,
+        )?;
         cx.set(0, output)
     }
 
+    fn name(&self) -> Cow<'static, str> {
+        if self.is_log { "LogSoftmax" } else { "Softmax" }.into()
+    }
+
+    fn computes_in_f32(&self) -> bool {
+        true
+    }
+
+    fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
+        // A softmax of rows stays one, as it may be part of an attention.
+        let axis = transposed_axis(self.axis, permutation)? - permutation.len() as i64;
+        Ok(Replacement::new(Self { axis, ..*self }, [Operand::Transposed(0)]).filter(|_| self.axis != -1))
+    }
+
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
-        Ok(vec![op!(to, Softmax(..inputs; axis = -1))?])
+        Ok(vec![op!(to, (&self.name())(..inputs; axis = self.axis))?])
+    }
+}
+
+/// A NaN counts as the largest.
+#[derive(Clone, Debug, PartialEq)]
+struct Hardmax {
+    axis: i64,
+}
+
+impl Op for Hardmax {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        resolve_axis(self.axis, cx.rank(0)?)?;
+        cx.set_shape(0, cx.shape(0)?)
+    }
+
+    fn run(&self, cx: &mut Run) -> Result<()> {
+        let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
+        let shape @ [outer, size, inner] = around_axis(input.shape(), resolve_axis(self.axis, input.rank())?);
+        let mut places = Scratch::new(outer * inner)?;
+        Extreme { is_max: true, takes_last: false }.find(cx.cpu, input, shape, &mut places)?;
+        with_type!(input.dtype(), T in [f32, f64] => {
+            cx.cpu.threads.for_rows(output.as_mut_slice::<T>()?, size * inner, size * inner, |slabs, output| {
+                output.fill(0.0);
+                for (slab, places) in output.chunks_exact_mut(size * inner).zip(places[slabs.start * inner..].chunks(inner)) {
+                    places.iter().enumerate().for_each(|(column, &row)| slab[row as usize * inner + column] = 1.0);
+                }
+                Ok(())
+            })?;
+        });
+        cx.set(0, output)
+    }
+
+    fn is_discontinuous(&self, _: &Infer) -> bool {
+        true
+    }
+
+    fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
+        Ok(vec![op!(to, Hardmax(..inputs; axis = self.axis))?])
     }
 }
 

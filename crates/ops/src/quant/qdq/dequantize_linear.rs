@@ -2,8 +2,8 @@ use sardonyx_kernels::quantize::Parameters;
 
 use super::versions::{FIRST, OTHER_TYPES, PER_AXIS};
 use super::{Granularity, optional_dtype, zero_points};
-use crate::convert::cast_into;
 use crate::prelude::*;
+use sardonyx_kernels::cast::cast;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<DequantizeLinear>("DequantizeLinear")
@@ -52,7 +52,7 @@ impl Op for DequantizeLinear {
         } else {
             let mut wide = Tensor::zeros(DType::F32, input.shape())?;
             dequantize(wide.as_mut_slice()?)?;
-            cast_into(cx.cpu.threads, &wide, Rounding::default(), &mut output)?;
+            cast(cx.cpu, &wide, Rounding::default(), &mut output)?;
         }
         cx.set(0, output)
     }

@@ -2,8 +2,8 @@ use sardonyx_kernels::quantize::{Grouping, Parameters};
 
 use super::versions::{FIRST, OTHER_TYPES, PER_AXIS};
 use super::{Granularity, optional_dtype, zero_points};
-use crate::convert::cast_into;
 use crate::prelude::*;
+use sardonyx_kernels::cast::cast;
 
 pub(crate) const OPERATORS: &[Operator] = &[
     operator::<QuantizeLinear>("QuantizeLinear")
@@ -67,7 +67,7 @@ impl QuantizeLinear {
                 None => x + zero,
             },
         )?;
-        cast_into(cx.cpu.threads, &wide, Rounding { saturate: self.saturate, ..Rounding::default() }, output)
+        cast(cx.cpu, &wide, Rounding { saturate: self.saturate, ..Rounding::default() }, output)
     }
 }
 

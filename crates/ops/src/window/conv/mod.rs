@@ -1,6 +1,6 @@
 mod gradient;
 
-use sardonyx_kernels::conv::{self, ConvParams, Filters};
+use sardonyx_kernels::conv::{self, ConvParams, Filters, Planar};
 use sardonyx_kernels::gemm::Epilogue;
 use sardonyx_tensor::Shape;
 
@@ -104,7 +104,12 @@ impl ConvNhwc {
         let shape = weights.shape();
         let filters =
             self.with_params(shape, |params| Filters::new(cpu, weights.as_slice()?, shape, params))?;
-        Ok(Packed { op: self.clone(), shape: shape.into(), filters })
+        Ok(Packed {
+            op: self.clone(),
+            shape: shape.into(),
+            filters: filters.into(),
+            planar: Planar::default(),
+        })
     }
 
     pub fn multiplications(&self, cx: &Run, weights: &[usize]) -> Result<usize> {
@@ -177,10 +182,21 @@ impl Op for ConvNhwc {
     }
 }
 
+#[derive(Clone)]
 struct Packed {
     op: ConvNhwc,
     shape: Shape,
-    filters: Filters,
+    filters: Arc<Filters>,
+    planar: Planar,
+}
+
+/// The sizes of an image in the order of NHWC.
+fn channels_last<T: Clone>(shape: &[T], is_planar: bool) -> SmallVec<[T; 6]> {
+    let mut sizes = SmallVec::<[T; 6]>::from(shape);
+    if is_planar && shape.len() > 2 {
+        sizes[1..].rotate_left(1);
+    }
+    sizes
 }
 
 impl Weights for Packed {
@@ -194,16 +210,24 @@ impl Weights for Packed {
     }
 
     fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        self.op.output_shape(cx.shape(0).ok(), &dims_of(&self.shape))
+        let image = cx.shape(0).ok().map(|image| channels_last(image, self.planar.input));
+        let mut shape = self.op.output_shape(image.as_deref(), &dims_of(&self.shape))?;
+        shape[1..].rotate_right(self.planar.output.into());
+        Ok(shape)
     }
 
     fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
         let image = cx.input(0)?;
-        let window_axes = self.op.window.window_axes(image.shape(), &self.shape[2..], output.shape());
+        let sizes = [
+            channels_last(image.shape(), self.planar.input),
+            channels_last(output.shape(), self.planar.output),
+        ];
+        let window_axes = self.op.window.window_axes(&sizes[0], &self.shape[2..], &sizes[1]);
         self.filters.apply(
             cx.cpu,
             image.shape()[0],
             &window_axes,
+            self.planar,
             image.as_slice()?,
             epilogue,
             output.as_mut_slice()?,
@@ -216,6 +240,14 @@ impl Weights for Packed {
 
     fn bytes(&self) -> usize {
         self.shape.iter().product::<usize>() * size_of::<f32>()
+    }
+
+    fn planar(&self) -> Option<Planar> {
+        Some(self.planar)
+    }
+
+    fn with_planar(&self, planar: Planar) -> Option<Arc<dyn Weights>> {
+        Some(Arc::new(Self { planar, ..self.clone() }))
     }
 }
 

@@ -2,6 +2,7 @@ mod gradient;
 pub(super) mod versions;
 
 use sardonyx_kernels::conv::{self, Pooling, Window, WindowAxis};
+use sardonyx_tensor::Shape;
 
 use super::attributes::WindowAttributes;
 use crate::movement::Transpose;
@@ -25,7 +26,7 @@ pub(super) const fn pool(operator: Operator) -> Operator {
 }
 
 /// MaxPool, AveragePool, or the sum pool that LpPool uses. MaxPool may also output its indices.
-pub struct Pool(PoolNhwc);
+pub struct Pool(WindowPool);
 
 impl Read for Pool {
     fn read(node: &mut NodeReader) -> Result<Self> {
@@ -37,7 +38,12 @@ impl Read for Pool {
             _ => Pooling::Average { counts_padding: node.flag("count_include_pad", false)? },
         };
         let order = if node.flag("storage_order", false)? { Order::ColumnMajor } else { Order::RowMajor };
-        Ok(Self(PoolNhwc { window, pooling, indices: node.has_output(1).then_some(order) }))
+        Ok(Self(WindowPool {
+            window,
+            pooling,
+            indices: node.has_output(1).then_some(order),
+            is_planar: false,
+        }))
     }
 }
 
@@ -46,6 +52,10 @@ impl Lower for Pool {
         let dtype = to.dtype(inputs.get(0)?);
         let is_plain = dtype == DType::F64 || self.0.indices == Some(Order::ColumnMajor);
         let image = to.cast(inputs.get(0)?, if is_plain { DType::F64 } else { DType::F32 })?;
+        if self.0.indices.is_none() {
+            let pooled = to.add(WindowPool { is_planar: true, ..self.0 }, [image])?;
+            return Ok(smallvec![to.cast(pooled, dtype)?]);
+        }
         let image = to.add(Transpose::ChannelsLast, [image])?;
         let mut outputs = to.add_all(self.0, [image])?;
         for output in &mut outputs {
@@ -63,27 +73,22 @@ enum Order {
     ColumnMajor,
 }
 
-/// The primitive pooling op, on an NHWC image. Column-major indices require an `f64` image.
+/// The primitive pooling op, in either layout. Indices require an NHWC image, and column-major ones an `f64` image too.
 #[derive(Clone, Debug, PartialEq)]
-struct PoolNhwc {
+struct WindowPool {
     window: WindowAttributes,
     pooling: Pooling,
     indices: Option<Order>,
+    /// Whether the image is NCHW.
+    is_planar: bool,
 }
 
-impl PoolNhwc {
-    fn pool_doubles(
-        &self,
-        window_axes: &[WindowAxis],
-        channels: usize,
-        input: &[f64],
-        output: &mut [f64],
-        mut indices: Option<&mut [i64]>,
-    ) {
+impl WindowPool {
+    fn index_doubles(&self, window_axes: &[WindowAxis], channels: usize, input: &[f64], indices: &mut [i64]) {
         let inputs: usize = window_axes.iter().map(|axis| axis.input).product();
         let outputs: usize = window_axes.iter().map(|axis| axis.output).product();
         let mut window = Window::default();
-        for (at, result) in output.iter_mut().enumerate() {
+        for (at, index) in indices.iter_mut().enumerate() {
             let (image, channel) = (at / channels / outputs, at % channels);
             if channel == 0 {
                 window.move_to(window_axes, at / channels % outputs);
@@ -92,24 +97,10 @@ impl PoolNhwc {
                 .pixels
                 .iter()
                 .map(|&pixel| (pixel, input[(image * inputs + pixel) * channels + channel]));
-            let divisor = match self.pooling {
-                Pooling::Max => None,
-                Pooling::Sum => Some(1),
-                Pooling::Average { counts_padding: true } => Some(window.padded_count),
-                Pooling::Average { counts_padding: false } => Some(window.pixels.len()),
-            };
-            if let Some(count) = divisor {
-                *result = values.map(|(_, value)| value).sum::<f64>() / count as f64;
-                continue;
-            }
             let best =
                 values.reduce(|best, next| if best.1 >= next.1 || best.1.is_nan() { best } else { next });
-            *result = best.map_or(f64::NEG_INFINITY, |(_, value)| value);
-            if let Some(indices) = &mut indices {
-                let first = (image * channels + channel) * inputs;
-                indices[at] =
-                    best.map_or(-1, |(pixel, _)| (first + self.renumber(window_axes, pixel)) as i64);
-            }
+            let first = (image * channels + channel) * inputs;
+            *index = best.map_or(-1, |(pixel, _)| (first + self.renumber(window_axes, pixel)) as i64);
         }
     }
 
@@ -124,12 +115,21 @@ impl PoolNhwc {
     }
 }
 
-impl Op for PoolNhwc {
+impl Op for WindowPool {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         let unknown = Dims::from_elem(Dim::Unknown, self.window.kernel.len() + 2);
-        let image = &self.window.pooled_image(cx, cx.shape(0).unwrap_or(&unknown))?;
+        let mut image = Dims::from(cx.shape(0).unwrap_or(&unknown));
+        if self.is_planar {
+            image = Transpose::ChannelsLast
+                .permutation(image.len())?
+                .iter()
+                .map(|&axis| image[axis].clone())
+                .collect();
+        }
+        let image = &self.window.pooled_image(cx, &image)?;
         let channels = image.last().cloned().unwrap_or(Dim::Unknown);
-        let shape = self.window.output_shape(image, &dims_of(&self.window.kernel), channels)?;
+        let mut shape = self.window.output_shape(image, &dims_of(&self.window.kernel), channels)?;
+        shape[1..].rotate_right(self.is_planar.into());
         if self.indices.is_some() {
             cx.set_dtype(1, DType::I64);
             cx.set_shape(1, shape.clone())?;
@@ -139,20 +139,29 @@ impl Op for PoolNhwc {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (image, mut output) = (cx.input(0)?, cx.allocate(0)?);
-        let window_axes = self.window.window_axes(image.shape(), &self.window.kernel, output.shape());
-        let channels = image.shape()[window_axes.len() + 1];
+        let [mut sizes, mut pooled] = [image.shape(), output.shape()].map(Shape::from_slice);
+        for shape in [&mut sizes, &mut pooled] {
+            shape[1..].rotate_left(self.is_planar.into());
+        }
+        let window_axes = self.window.window_axes(&sizes, &self.window.kernel, &pooled);
+        let channels = if self.is_planar { 1 } else { sizes[window_axes.len() + 1] };
+        conv::pool(cx.cpu, self.pooling, &window_axes, channels, image, &mut output)?;
         let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
-        let places = indices.as_mut().map(Tensor::as_mut_slice).transpose()?;
-        if image.dtype() == DType::F32 {
-            let (input, results) = (image.as_slice()?, output.as_mut_slice()?);
-            conv::pool(cx.cpu, self.pooling, &window_axes, channels, input, results)?;
-            if let Some(places) = places {
+        match indices.as_mut().map(Tensor::as_mut_slice).transpose()? {
+            Some(places) if image.dtype() == DType::F32 => {
                 let pixels = image.len() / image.shape()[0] / channels;
                 ensure!(pixels <= u32::MAX as usize, "its images are too large to index");
-                conv::max_pool_indices(cx.cpu, &window_axes, channels, input, results, places)?;
+                conv::max_pool_indices(
+                    cx.cpu,
+                    &window_axes,
+                    channels,
+                    image.as_slice()?,
+                    output.as_slice()?,
+                    places,
+                )?;
             }
-        } else {
-            self.pool_doubles(&window_axes, channels, image.as_slice()?, output.as_mut_slice()?, places);
+            Some(places) => self.index_doubles(&window_axes, channels, image.as_slice()?, places),
+            None => {}
         }
         cx.set_all([output].into_iter().chain(indices))
     }
@@ -164,6 +173,15 @@ impl Op for PoolNhwc {
             Pooling::Average { .. } => "AveragePool",
         }
         .into()
+    }
+
+    fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
+        let fits = self.is_planar
+            && Transpose::ChannelsLast
+                .permutation(permutation.len())
+                .is_ok_and(|own| own[..] == *permutation);
+        Ok(Replacement::new(Self { is_planar: false, ..self.clone() }, [Operand::Transposed(0)])
+            .filter(|_| fits))
     }
 
     fn output_count(&self) -> usize {
