@@ -40,7 +40,23 @@ impl<'a, T> Columns<'a, T> {
     }
 }
 
+/// The results of lines that are side by side. Other threads may have the rest of each row.
+pub struct Results<'a, U> {
+    elements: Disjoint<'a, U>,
+    stride: usize,
+    width: usize,
+}
+
+impl<U> Results<'_, U> {
+    #[inline(always)]
+    pub fn row(&mut self, row: usize) -> &mut [U] {
+        // SAFETY: these columns are one tile's own, and `self` lends one row at a time.
+        unsafe { self.elements.slice(row * self.stride..row * self.stride + self.width) }
+    }
+}
+
 /// An operation that makes `results` elements of each line.
+#[allow(clippy::type_complexity, reason = "the kernels' types are named here")]
 pub struct AlongAxis<'a, T, U> {
     pub results: usize,
     /// The element-wise steps that one element of the input costs.
@@ -48,7 +64,7 @@ pub struct AlongAxis<'a, T, U> {
     /// Fills the results of one line.
     pub line: &'a (dyn Fn(&[T], &mut [U]) -> Result<()> + Sync),
     /// Fills the results of many lines, which are side by side too.
-    pub columns: &'a (dyn Fn(Columns<T>, &mut [U]) -> Result<()> + Sync),
+    pub columns: &'a (dyn Fn(Columns<T>, Results<U>) -> Result<()> + Sync),
 }
 
 impl<T: Pod + Sync, U: Pod + Send + Sync> AlongAxis<'_, T, U> {
@@ -86,17 +102,22 @@ impl<T: Pod + Sync, U: Pod + Send + Sync> AlongAxis<'_, T, U> {
         [outer, len, inner]: [usize; 3],
         output: &Disjoint<U>,
     ) -> Result<()> {
-        // A tile is a part of one wide slab `[len, inner]`, or several narrow ones.
-        let most = (TILE / len).clamp(4 * WIDE, 1024);
-        let parts = inner.div_ceil(most);
+        // A tile is a part of one wide slab `[len, inner]`, or several narrow ones. A cheap operation does best
+        // with long rows, which the processor prefetches, and a dear one with a tile that stays in cache.
+        let (most, threads) =
+            ((TILE / len).clamp(4 * WIDE, 1024), cpu.threads.for_work(input.len() * self.cost));
+        let parts = if self.cost <= 2 {
+            inner.div_ceil(1024).next_multiple_of(threads.count().div_ceil(outer)).min(inner.div_ceil(most))
+        } else {
+            inner.div_ceil(most)
+        };
         let (slabs, span) = if inner >= WIDE {
             (1, inner.div_ceil(parts).next_multiple_of(16))
         } else {
             (most / inner, inner)
         };
         let (parts, results) = (inner.div_ceil(span), self.results);
-        let (tiles, threads) = (outer.div_ceil(slabs) * parts, cpu.threads.for_work(input.len() * self.cost));
-        threads.try_for_each(tiles, |tile| {
+        threads.try_for_each(outer.div_ceil(slabs) * parts, |tile| {
             let (slab, column) = (tile / parts * slabs, tile % parts * span);
             let (count, span) = (slabs.min(outer - slab), span.min(inner - column));
             let (width, source) = (count * span, &input[slab * len * inner + column..]);
@@ -115,14 +136,16 @@ impl<T: Pod + Sync, U: Pod + Send + Sync> AlongAxis<'_, T, U> {
                 gathered.as_deref().map_or((source, inner), |gathered| (gathered, width));
             let (columns, first) =
                 (Columns { elements, stride, len, width }, slab * results * inner + column);
-            if results == 1 || width == inner {
-                // SAFETY: these are the tile's results, and no other task has this tile.
-                return (self.columns)(columns, unsafe { output.slice(first..first + results * width) });
+            if results == 1 || count == 1 {
+                return (self.columns)(
+                    columns,
+                    Results { elements: output.from(first), stride: inner, width },
+                );
             }
             let mut found = Scratch::new(results * width)?;
-            (self.columns)(columns, &mut found)?;
+            (self.columns)(columns, Results { elements: Disjoint::new(&mut found), stride: width, width })?;
             let region = Region::new(&[count, results, span], [0, first], [&packed, &strided(results)]);
-            // SAFETY: likewise.
+            // SAFETY: these are the tile's results, and no other task has this tile.
             unsafe { region.copy_shared(cpu.serial(), &found, output) }
         })
     }

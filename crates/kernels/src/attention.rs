@@ -16,6 +16,9 @@ const BLOCK_SCORES: usize = 36 << 10;
 /// With at most this many queries for each KV head, packing K and V costs more than it saves.
 const FEW_QUERIES: usize = 6;
 
+/// The most rows of a head that are prefetched. With more, the products hide the wait.
+const MAX_PREFETCHED: usize = 256;
+
 /// A strided `[batch, head, position, feature]` view. A stride of zero broadcasts that axis.
 #[derive(Clone, Copy)]
 pub struct Heads<'a> {
@@ -175,6 +178,20 @@ impl Task<'_> {
     fn run_packed(&self, cpu: Cpu, part: Range<usize>) -> Result<()> {
         let Attention { sizes, query, key, value, .. } = *self.attention;
         let Sizes { group, keys, key_features, value_features, .. } = sizes;
+        // One head's rows lie far apart among the others', where the processor does not foresee them.
+        let prefetch = |heads: Heads, head: usize, positions: Range<usize>, features: usize| {
+            if heads.strides[3] == 1 && heads.strides[2] > features && positions.len() <= MAX_PREFETCHED {
+                let start = heads.from(self.batch, head, 0).as_ptr();
+                with_vector!(cpu.isa, V => for position in positions {
+                    for at in (0..features).step_by(MAX_LANES) {
+                        V::prefetch(start.wrapping_add(position * heads.strides[2] + at));
+                    }
+                });
+            }
+        };
+        prefetch(key, self.key_head, 0..keys, key_features);
+        prefetch(value, self.key_head, 0..keys, value_features);
+        prefetch(query, self.key_head * group, part.clone(), key_features);
         let mut key_scratch = Scratch::new(Panels::len(cpu.isa, key_features, keys))?;
         let mut value_scratch = Scratch::new(Panels::len(cpu.isa, keys, value_features))?;
         let key = key

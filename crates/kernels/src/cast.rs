@@ -120,14 +120,16 @@ fn widen_f16(isa: Isa, source: &[f16], target: &mut [f32]) {
     let mut done = 0;
     #[cfg(target_arch = "x86_64")]
     if isa.level() != crate::simd::Level::Portable {
-        // SAFETY: the instruction set includes F16C.
         vectorized!(
             isa,
             map(
                 source.as_chunks::<8>().0,
                 target.as_chunks_mut::<8>().0,
                 #[inline(always)]
-                |eight| unsafe { bytemuck::cast(std::arch::x86_64::_mm256_cvtph_ps(bytemuck::cast(eight))) }
+                |eight| {
+                    // SAFETY: the instruction set includes F16C.
+                    bytemuck::cast(unsafe { std::arch::x86_64::_mm256_cvtph_ps(bytemuck::cast(eight)) })
+                }
             )
         );
         done += source.len() / 8 * 8;
@@ -140,15 +142,17 @@ fn narrow_to_f16(isa: Isa, source: &[f32], target: &mut [f16]) {
     #[cfg(target_arch = "x86_64")]
     if isa.level() != crate::simd::Level::Portable {
         use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtps_ph};
-        // SAFETY: the instruction set includes F16C.
         vectorized!(
             isa,
             map(
                 source.as_chunks::<8>().0,
                 target.as_chunks_mut::<8>().0,
                 #[inline(always)]
-                |eight| unsafe {
-                    bytemuck::cast(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(eight)))
+                |eight| {
+                    // SAFETY: the instruction set includes F16C.
+                    bytemuck::cast(unsafe {
+                        _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(eight))
+                    })
                 }
             )
         );
@@ -172,7 +176,7 @@ mod tests {
             127.9,
             255.9,
             256.0,
-            2049.000_000_1,
+            2_049.000_000_1,
             2_147_483_648.0,
             -2_147_483_648.0,
             33_685_505.0,

@@ -2,7 +2,7 @@
 
 use sardonyx_tensor::{Number, Result, Tensor, with_type};
 
-use crate::along_axis::{AlongAxis, Columns};
+use crate::along_axis::{AlongAxis, Columns, Results};
 use crate::simd::{Float, Lanes, Pair, math, with_vector};
 use crate::{Cpu, Scratch};
 
@@ -28,7 +28,12 @@ impl Softmax {
             results: if self == Self::LogSumExp { 1 } else { shape[1] },
             cost: 4,
             line: &|line, results| {
-                with_vector!(cpu.isa, V => self.of_line::<Pair<T::Lanes<V>>>(line, results));
+                // With the kind as a constant, its tests leave the loops.
+                with_vector!(cpu.isa, V => match self {
+                    Self::Probabilities => Self::Probabilities.of_line::<Pair<T::Lanes<V>>>(line, results),
+                    Self::Logarithms => Self::Logarithms.of_line::<Pair<T::Lanes<V>>>(line, results),
+                    Self::LogSumExp => Self::LogSumExp.of_line::<Pair<T::Lanes<V>>>(line, results),
+                });
                 Ok(())
             },
             columns: &|columns, results| {
@@ -64,9 +69,11 @@ impl Softmax {
             total = total + sum;
         }
         let scale = self.scale(V::splat(total.sum()), V::splat(ties.sum()));
-        for (at, results) in (0..).step_by(V::LANES).zip(results.chunks_mut(V::LANES)) {
-            self.finish(&line[at..], highest, scale, results);
+        let (first, rest) = results.split_at_mut(results.len() - results.len() % V::LANES);
+        for (values, results) in line.chunks_exact(V::LANES).zip(first.chunks_exact_mut(V::LANES)) {
+            self.finish(values, highest, scale, results);
         }
+        self.finish(&line[first.len()..], highest, scale, rest);
     }
 
     #[inline(always)]
@@ -74,7 +81,7 @@ impl Softmax {
         self,
         columns: Columns<V::Element>,
         totals: &mut [V::Element],
-        results: &mut [V::Element],
+        mut results: Results<V::Element>,
     ) {
         let width = columns.width;
         let (highest, totals) = totals.split_at_mut(width);
@@ -95,11 +102,12 @@ impl Softmax {
         }
         for row in 0..columns.len {
             let (values, ends_block) = (columns.row(row), row % BLOCK == BLOCK - 1 || row + 1 == columns.len);
+            let results = results.row(row);
             across!(|at| {
                 let mut tied = V::load(&ties[at..]);
                 let term = self.term(V::load(&values[at..]), V::load(&highest[at..]), &mut tied);
                 match self {
-                    Self::Probabilities => term.store(&mut results[row * width..][at..width]),
+                    Self::Probabilities => term.store(&mut results[at..]),
                     _ => tied.store(&mut ties[at..]),
                 }
                 (V::load(&sum[at..]) + term).store(&mut sum[at..]);
@@ -112,8 +120,8 @@ impl Softmax {
             }
         }
         across!(|at| self.scale(V::load(&total[at..]), V::load(&ties[at..])).store(&mut total[at..]));
-        for (row, results) in results.chunks_exact_mut(width).enumerate() {
-            let row = columns.row(row);
+        for row in 0..columns.len {
+            let (row, results) = (columns.row(row), results.row(row));
             across!(|at| self.finish(
                 &row[at..],
                 V::load(&highest[at..]),
@@ -130,9 +138,13 @@ impl Softmax {
         let power = math::exp_of_negative(x - highest);
         if self == Self::Probabilities {
             return power;
+        } else if self == Self::Logarithms {
+            let one = power.floor();
+            *ties = *ties + one;
+            return power - one;
         }
         // An infinite element is its line's LogSumExp, though it has no softmax.
-        let is_top = if self == Self::LogSumExp { x.equals(highest) } else { power.equals(V::of(1.0)) };
+        let is_top = x.equals(highest);
         *ties = *ties + V::select(is_top, V::of(1.0), V::zero());
         V::select(is_top, V::zero(), power)
     }

@@ -17,12 +17,14 @@ const BLOCK: usize = 1024;
 /// Inputs whose contiguous runs are shorter than this are expanded in full.
 const SHORT: usize = 32;
 
+type Kernel<'a, const N: usize> = dyn Fn([&[u8]; N], &mut [u8]) + Sync + 'a;
+
 /// Calls `kernel` with the bytes of matching stretches of the inputs and the output. None may hold strings.
 pub fn zip<const N: usize>(
     cpu: Cpu,
     inputs: [&Tensor; N],
     output: &mut Tensor,
-    kernel: &(dyn Fn([&[u8]; N], &mut [u8]) + Sync),
+    kernel: &Kernel<N>,
 ) -> Result<()> {
     let (size, sizes) = (output.dtype().size(), inputs.map(|input| input.dtype().size()));
     let mut strides = inputs.map(|input| strided::broadcast(input.shape(), output.rank()));

@@ -41,12 +41,14 @@ macro_rules! element_types {
             }
 
             /// The bits of one element in a file. Zero for strings.
+            #[inline]
             pub const fn bits(self) -> usize {
                 match self {
                     $(DType::$variant => $bits,)*
                 }
             }
 
+            #[inline]
             pub const fn class(self) -> TypeClass {
                 match self {
                     $(DType::$variant => TypeClass::$class,)*
@@ -106,19 +108,23 @@ impl DType {
     /// The bytes of one element in memory. Zero for strings.
     ///
     /// A type narrower than a byte keeps its bits at the low end of one, and the rest are zero.
+    #[inline]
     pub const fn size(self) -> usize {
         self.bits().div_ceil(8)
     }
 
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self.class(), TypeClass::Float)
     }
 
     /// Whether it is float16 or bfloat16.
+    #[inline]
     pub const fn is_half(self) -> bool {
         matches!(self, Self::F16 | Self::BF16)
     }
 
+    #[inline]
     pub const fn is_integer(self) -> bool {
         matches!(self.class(), TypeClass::Signed | TypeClass::Unsigned)
     }

@@ -206,37 +206,59 @@ impl Slide {
         const BLOCK: usize = 128;
         let (Self { axis, inner, .. }, step) = (*self, self.axis.dilation.wrapping_mul(self.inner));
         assert!(input.len() == outer * axis.input * inner && output.len() == outer * axis.output * inner);
-        let mut results = output.chunks_exact_mut(inner);
-        for line in 0..outer {
-            for (at, results) in results.by_ref().take(axis.output).enumerate() {
-                let (first, count) = match axis.is_inside(at) {
-                    true => ((at * axis.stride) as isize - axis.padding[0], axis.kernel),
-                    false => axis.covered(at, 0..axis.input as isize),
+        let last_inside = (0..axis.output).rfind(|&at| axis.is_inside(at)).unwrap_or(0);
+        for (line, output) in output.chunks_exact_mut(axis.output * inner).enumerate() {
+            let mut at = 0;
+            while at < axis.output {
+                // At a stride of one, all the whole windows are one flat loop.
+                let (first, count, windows) = if axis.is_inside(at) {
+                    let windows =
+                        if axis.stride == 1 && axis.kernel <= BLOCK { last_inside + 1 - at } else { 1 };
+                    ((at * axis.stride) as isize - axis.padding[0], axis.kernel, windows)
+                } else {
+                    let (first, count) = axis.covered(at, 0..axis.input as isize);
+                    (first, count, 1)
                 };
+                let results = &mut output[at * inner..(at + windows) * inner];
+                at += windows;
                 if count == 0 {
                     results.fill(V::Element::from_f64(self.identity()));
                     continue;
                 } else if count > BLOCK {
                     check_cancelled(count * inner)?;
                 }
-                for (column, results) in results.chunks_mut(V::LANES).enumerate() {
-                    let start = (line * axis.input + first as usize) * inner + column * V::LANES;
-                    // SAFETY: these taps lie in the line, and each has the columns of these results.
-                    let read = identity(
-                        #[inline(always)]
-                        |tap: usize| unsafe {
-                            V::read_up_to(input.as_ptr().add(start + tap * step), results.len())
-                        },
-                    );
-                    let (mut total, mut tap) = (read(0), 1);
-                    while tap < count {
-                        let (mut part, end) = (read(tap), count.min(tap + BLOCK));
-                        for later in tap + 1..end {
-                            part = merge(part, read(later));
+                let start = (line * axis.input + first as usize) * inner;
+                let mut reduce = identity(
+                    #[inline(always)]
+                    |count: usize| {
+                        for (column, results) in results.chunks_mut(V::LANES).enumerate() {
+                            // SAFETY: these taps lie in the line, and each has the columns of these results.
+                            let read = identity(
+                                #[inline(always)]
+                                |tap: usize| unsafe {
+                                    V::read_up_to(
+                                        input.as_ptr().add(start + column * V::LANES + tap * step),
+                                        results.len(),
+                                    )
+                                },
+                            );
+                            let (mut total, mut tap) = (read(0), 1);
+                            while tap < count {
+                                let (mut part, end) = (read(tap), count.min(tap + BLOCK));
+                                for later in tap + 1..end {
+                                    part = merge(part, read(later));
+                                }
+                                (total, tap) = (merge(total, part), end);
+                            }
+                            total.store(results);
                         }
-                        (total, tap) = (merge(total, part), end);
-                    }
-                    total.store(results);
+                    },
+                );
+                // The usual sizes are unrolled.
+                match count {
+                    2 => reduce(2),
+                    3 => reduce(3),
+                    _ => reduce(count),
                 }
             }
         }

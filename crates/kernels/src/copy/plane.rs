@@ -77,19 +77,21 @@ impl Plane {
 /// Copies each unit of `HALF` to `2 * HALF` bytes as two moves that may overlap, or with a call if `HALF` is zero.
 unsafe fn runs<const HALF: usize>(isa: Isa, plane: &Plane, source: *const u8, target: *mut u8) {
     let unit = plane.unit;
-    // SAFETY: as for `Kernel`.
     vectorized!(
         isa,
         plane.for_units(
             source,
             target,
             #[inline(always)]
-            |from, to| unsafe {
-                if HALF == 0 {
-                    return to.copy_from_nonoverlapping(from, unit);
+            |from, to| {
+                // SAFETY: as for `Kernel`.
+                unsafe {
+                    if HALF == 0 {
+                        return to.copy_from_nonoverlapping(from, unit);
+                    }
+                    to.copy_from_nonoverlapping(from, HALF);
+                    to.add(unit - HALF).copy_from_nonoverlapping(from.add(unit - HALF), HALF);
                 }
-                to.copy_from_nonoverlapping(from, HALF);
-                to.add(unit - HALF).copy_from_nonoverlapping(from.add(unit - HALF), HALF);
             }
         )
     );

@@ -173,7 +173,7 @@ impl<R: PackedB> Gemm<'_, R> {
                 let column = tile_width
                     * if self.rows.backwards { panels.end - 1 - index } else { panels.start + index };
                 let columns = (all_columns - column).min(tile_width);
-                let (vectors, width) = (columns.div_ceil(V::LANES), columns.next_multiple_of(V::LANES));
+                let width = columns.next_multiple_of(V::LANES);
                 let right = self.right.words::<V>(column, width, done, count, scratch);
                 assert!(right.len() >= count * width);
                 // Between them, the tiles prefetch the K block of B that comes next.

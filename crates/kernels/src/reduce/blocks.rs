@@ -78,9 +78,9 @@ impl Level {
                     result[0] = (kernels.line)(line, 0);
                     Ok(())
                 },
-                columns: &|columns, results| {
+                columns: &|columns, mut results| {
                     let (rows, stride) = columns.rows();
-                    (kernels.columns)(rows, stride, 0, results);
+                    (kernels.columns)(rows, stride, 0, results.row(0));
                     Ok(())
                 },
             };

@@ -42,10 +42,10 @@ impl Extreme {
                     self.place_in_line(cpu.isa, line, line_kernel::<T, T, M>(cpu.isa, line, same)) as i64;
                 Ok(())
             },
-            columns: &|columns, found| {
+            columns: &|columns, mut found| {
                 let (mut best, (rows, stride)) = (Scratch::new(columns.width)?, columns.rows());
                 super::columns_kernel::<T, T, M>(cpu.isa, rows, stride, &mut best, same);
-                self.places_in_columns(cpu.isa, columns, &best, found);
+                self.places_in_columns(cpu.isa, columns, &best, found.row(0));
                 Ok(())
             },
         };

@@ -4,8 +4,8 @@ use std::iter::zip;
 
 use sardonyx_tensor::{Number, Result};
 
-use crate::along_axis::{AlongAxis, Columns};
-use crate::{Cpu, vectorized};
+use crate::along_axis::{AlongAxis, Columns, Results};
+use crate::{Cpu, Scratch, vectorized};
 
 /// The direction of a running total. Its terms are always combined one after another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,18 +47,21 @@ impl Scan {
             }
             Ok(())
         };
-        let columns = |columns: Columns<T>, totals: &mut [T]| {
-            let row = |step: usize| place(step) * columns.width..(place(step) + 1) * columns.width;
-            totals[row(0)].fill(identity);
+        let columns = |columns: Columns<T>, mut results: Results<T>| {
+            let mut totals = Scratch::new(columns.width)?;
+            results.row(place(0)).fill(identity);
             vectorized!(
                 cpu.isa,
                 for step in skipped..len {
-                    let terms = columns.row(place(step - skipped));
+                    let each =
+                        zip(zip(results.row(place(step)), &mut *totals), columns.row(place(step - skipped)));
                     if step == skipped {
-                        totals[row(step)].copy_from_slice(terms);
-                    } else if let Ok([last, next]) = totals.get_disjoint_mut([row(step - 1), row(step)]) {
-                        zip(next, zip(&*last, terms))
-                            .for_each(|(to, (&total, &term))| *to = combine(total, term));
+                        each.for_each(|((to, total), &term)| (*to, *total) = (term, term));
+                    } else {
+                        each.for_each(|((to, total), &term)| {
+                            *total = combine(*total, term);
+                            *to = *total;
+                        });
                     }
                 }
             );

@@ -20,7 +20,7 @@ impl Op for OfIntegers {
                 let pairs = output.iter_mut().zip(&input[range]);
                 vectorized!(isa, match self {
                     Self::Abs => pairs.for_each(|(to, x)| *to = x.magnitude()),
-                    Self::Sign => pairs.for_each(|(to, &x)| *to = T::from(x > T::ZERO) - T::from(x < T::ZERO)),
+                    Self::Sign => pairs.for_each(|(to, &x)| *to = x.cmp(&T::ZERO) as T),
                 });
                 Ok(())
             })?;
