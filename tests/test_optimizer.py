@@ -35,7 +35,7 @@ def test_a_tied_table_is_read_from_the_packed_weights(kernels_of):
         table=normal(4099, 65),
     )
     assert "GatherTied" in kernels_of(model, ids=ints(0, 4098, -1, 17, -4099))
-    with pytest.raises(sx.errors.SardonyxError, match="4099"):
+    with pytest.raises(sx.errors.Error, match="4099"):
         sx.load(model).run({"ids": ints(4099)})
 
 

@@ -115,6 +115,7 @@ def test_operators_along_axes(dtype, rng):
     check(Node("CumSum", 14, x, np.array(axis), exclusive=maybe(rng, 1), reverse=maybe(rng, 1)), [], around)
     check(Node("TopK", 11, x, ints(size(rng, x.shape[axis])), axis=axis, outputs=2), ["x1"])
     if dtype != np.int32:
+        check(Node("ReduceLogSumExp", 18, x, axes), ["x1"], around, 1e-3)
         check(Node("ReduceMean", 18, np.abs(x), axes), ["x1"], around, 1e-3)
         check(Node(str(rng.choice(["Softmax", "LogSoftmax"])), 13, x, axis=axis), [], around)
 

@@ -117,6 +117,7 @@ fn convert<S: Number, T: Number>(isa: Isa, source: &[S], target: &mut [T], to: D
 }
 
 fn widen_f16(isa: Isa, source: &[f16], target: &mut [f32]) {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
     let mut done = 0;
     #[cfg(target_arch = "x86_64")]
     if isa.level() != crate::simd::Level::Portable {
@@ -138,6 +139,7 @@ fn widen_f16(isa: Isa, source: &[f16], target: &mut [f32]) {
 }
 
 fn narrow_to_f16(isa: Isa, source: &[f32], target: &mut [f16]) {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
     let mut done = 0;
     #[cfg(target_arch = "x86_64")]
     if isa.level() != crate::simd::Level::Portable {

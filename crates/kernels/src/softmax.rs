@@ -102,12 +102,11 @@ impl Softmax {
         }
         for row in 0..columns.len {
             let (values, ends_block) = (columns.row(row), row % BLOCK == BLOCK - 1 || row + 1 == columns.len);
-            let results = results.row(row);
             across!(|at| {
                 let mut tied = V::load(&ties[at..]);
                 let term = self.term(V::load(&values[at..]), V::load(&highest[at..]), &mut tied);
                 match self {
-                    Self::Probabilities => term.store(&mut results[at..]),
+                    Self::Probabilities => term.store(&mut results.row(row)[at..]),
                     _ => tied.store(&mut ties[at..]),
                 }
                 (V::load(&sum[at..]) + term).store(&mut sum[at..]);
@@ -120,7 +119,7 @@ impl Softmax {
             }
         }
         across!(|at| self.scale(V::load(&total[at..]), V::load(&ties[at..])).store(&mut total[at..]));
-        for row in 0..columns.len {
+        for row in 0..if self == Self::LogSumExp { 1 } else { columns.len } {
             let (row, results) = (columns.row(row), results.row(row));
             across!(|at| self.finish(
                 &row[at..],

@@ -143,6 +143,29 @@ impl Lanes for Avx2Doubles {
     }
 }
 
+/// A tile leaves no register for the constant. Left to choose, the compiler spills an accumulator instead of it.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_byte_products(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+    // SAFETY: all bits are valid in both types.
+    static ONES: __m256i = unsafe { std::mem::transmute([1i16; 16]) };
+    // SAFETY: the instructions are AVX2's, and read no memory but the constant.
+    unsafe {
+        std::arch::asm!(
+            "vpmaddubsw {pairs}, {a}, {b}",
+            "vpmaddwd {pairs}, {pairs}, [{ones}]",
+            "vpaddd {sums}, {sums}, {pairs}",
+            sums = inout(ymm_reg) sums,
+            a = in(ymm_reg) a,
+            b = in(ymm_reg) b,
+            pairs = out(ymm_reg) _,
+            ones = in(reg) &raw const ONES,
+            options(pure, readonly, nostack, preserves_flags),
+        );
+    }
+    sums
+}
+
 impl Vector for Avx2 {
     type Doubles = Avx2Doubles;
 
@@ -194,8 +217,7 @@ impl Vector for Avx2 {
             Self::from_bits(_mm256_add_epi32(self.bits(), _mm256_madd_epi16(a.bits(), b.bits())))
         }
         fn dot_u8s8(self, a: Self, b: Self) -> Self {
-            let pairs = Self::from_bits(_mm256_maddubs_epi16(a.bits(), b.bits()));
-            self.dot_s16s16(pairs, Self::from_bits(_mm256_set1_epi16(1)))
+            Self::from_bits(add_byte_products(self.bits(), a.bits(), b.bits()))
         }
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
         fn i32_to_f32(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }
