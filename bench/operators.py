@@ -1,7 +1,8 @@
 """Race single operators against ONNX Runtime, to find slow paths. The worst come first.
 
 Each engine has a process of its own, which is suspended while the other is timed. A case is left out if ONNX
-Runtime has no kernel for it, or takes so little time that the call itself is measured.
+Runtime has no kernel for it, or takes so little time that the call itself is measured. A burst of other load on
+the machine can outlast a case, so the close cases race again in later heats, and the middle heat counts.
 """
 
 import argparse
@@ -26,6 +27,8 @@ from suite import Array
 
 SLICE_SECONDS = 0.008
 SHORTEST_MICROSECONDS = 20
+HEATS = 3
+CLEAR_LEAD = 1.5
 RANDOM = {"Bernoulli", "Multinomial", "RandomNormalLike", "RandomUniformLike"}
 
 
@@ -86,6 +89,13 @@ def agree(ours: Array, theirs: Array, case: Case) -> bool:
     return np.allclose(ours, theirs, share, share * np.nanmax(np.abs(theirs), initial=0), equal_nan=True)
 
 
+def heat(ours: Engine, peer: Engine, turns: int) -> tuple[float, float, float]:
+    """The speed-up on the case that both engines have open, our time and the peer's."""
+    slices = [(ours.ask(None), peer.ask(None)) for _ in range(turns)]
+    mine, theirs = (median(column) for column in zip(*slices, strict=True))
+    return median(theirs / mine for mine, theirs in slices), mine, theirs
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("bench/run operators", description=__doc__)
     parser.add_argument("--suite", help=argparse.SUPPRESS)
@@ -95,9 +105,10 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=2, help="default: 2")
     parser.add_argument("--turns", type=int, default=3, help="slices for each engine")
     args = parser.parse_args()
-    rows, wrong = [], []
+    cases, wrong = dict(enumerate(all_cases())), []
+    heats: dict[int, list[tuple[float, float, float]]] = {}
     with started("sardonyx", args.threads) as ours, started("onnxruntime", args.threads) as peer:
-        for number, case in enumerate(all_cases()):
+        for number, case in cases.items():
             if not re.search(args.only, str(case)) or isinstance(expected := peer.ask(number), str):
                 continue
             got = ours.ask(number)
@@ -105,12 +116,17 @@ def main() -> int:
                 agree(*pair, case) for pair in zip(got, expected, strict=True)
             ):
                 wrong.append(f"{case}: {got if isinstance(got, str) else 'the results differ'}")
-                continue
-            slices = [(ours.ask(None), peer.ask(None)) for _ in range(args.turns)]
-            times = [median(column) for column in zip(*slices, strict=True)]
-            if times[1] > SHORTEST_MICROSECONDS:
-                rows.append((median(theirs / mine for mine, theirs in slices), *times, str(case)))
+            else:
+                heats[number] = [heat(ours, peer, args.turns)]
+        for number in [number for number, [(ratio, _, _)] in heats.items() if ratio < CLEAR_LEAD] * (
+            HEATS - 1
+        ):
+            for engine in ours, peer:
+                engine.ask(number)
+            heats[number].append(heat(ours, peer, args.turns))
 
+    rows = [(*sorted(figures)[len(figures) // 2], str(cases[number])) for number, figures in heats.items()]
+    rows = [row for row in rows if row[2] > SHORTEST_MICROSECONDS]
     print(f"{'speed-up':>8}{'ours, µs':>10}{'theirs':>10}  case")
     for ratio, mine, theirs, name in sorted(rows):
         print(f"{ratio:7.2f}x{mine:10.0f}{theirs:10.0f}  {name}")

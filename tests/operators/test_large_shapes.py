@@ -73,7 +73,7 @@ def test_convolutions(op_type, rng):
     sides, attributes, around = window(rng)
     group, *widths = [
         (1, size(rng, 80), size(rng, 80)),
-        (1, rng.integers(16, 90), rng.integers(16, 90)),
+        (1, rng.integers(16, 90), rng.integers(16, 150)),
         (size(rng, 70), 1, 1),
         (size(rng, 8), size(rng, 20), size(rng, 20)),
     ][rng.integers(4)]
@@ -82,6 +82,7 @@ def test_convolutions(op_type, rng):
     if op_type == "ConvTranspose":
         attributes["pads"] = [pad // 2 for pad in attributes["pads"]]
     x = rng.standard_normal((size(rng, 3), inputs, *sides), np.float32)
+    x[x < rng.choice([-9, 0.5])] = 0
     w = rng.standard_normal((*filters, *attributes["kernel_shape"]), np.float32)
     node = Node(op_type, 22, x, w, sample(rng, (outputs,)), group=int(group), **attributes)
     check(node, ["x1", "x2"] if rng.integers(4) else [], around)
@@ -92,6 +93,31 @@ def test_pools(op_type, rng):
     sides, attributes, around = window(rng, widest=13)
     attributes["count_include_pad"] = maybe(rng, 1) if op_type == "AveragePool" else None
     check(Node(op_type, 22, sample(rng, (size(rng, 3), size(rng, 70), *sides)), **attributes), [], around)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_indices_of_equal_maxima(dtype, rng):
+    sides, attributes, around = window(rng, widest=13)
+    x = rng.integers(0, 9, (size(rng, 3), size(rng, 20), *sides)).astype(dtype)
+    attributes["pads"] = [pad // 2 for pad in attributes["pads"]]
+    check(Node("MaxPool", 12, x, outputs=2, storage_order=maybe(rng, 1), **attributes), [], around)
+
+
+def test_padded_pools_of_the_same_size(rng):
+    x, before = sample(rng, shape_of(rng, 4)), rng.integers(0, 3, 2)
+    for op_type in "MaxPool", "AveragePool":
+        check(Node(op_type, 22, x, kernel_shape=[3, 3], pads=[*before.tolist(), *(2 - before).tolist()]))
+
+
+def test_narrow_types_are_resized_in_bands(rng):
+    x = rng.integers(0, 256, (size(rng, 3), size(rng, 9), size(rng, 500) + 1, size(rng, 300) + 1))
+    sizes = ints(*x.shape[:2], size(rng, 400), size(rng, 400))
+    attributes = {"mode": str(rng.choice(["linear", "cubic"])), "antialias": maybe(rng, 1)}
+    results = []
+    for dtype in np.float16, np.float32:
+        model, feed = Node("Resize", 19, x.astype(dtype), None, None, sizes, **attributes).model()
+        results.append(sardonyx.InferenceSession(model.SerializeToString()).run(None, feed)[0])
+    np.testing.assert_array_equal(results[0], results[1].astype(np.float16), strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])

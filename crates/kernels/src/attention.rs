@@ -41,6 +41,15 @@ impl<'a> Heads<'a> {
     }
 }
 
+/// A term of the scores.
+#[derive(Clone, Copy)]
+pub struct Mask<'a> {
+    /// The last axis runs over the keys, with a stride of 0 or 1.
+    pub biases: Heads<'a>,
+    /// The size of its batch, which is repeated to make up that of the scores.
+    pub period: usize,
+}
+
 /// The dimensions of an attention. None is zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
@@ -60,8 +69,8 @@ pub struct Attention<'a> {
     pub query: Heads<'a>,
     pub key: Heads<'a>,
     pub value: Heads<'a>,
-    /// The additive mask. Its last axis runs over the keys, with a stride of 0 or 1.
-    pub mask: Option<Heads<'a>>,
+    /// They are added in turn.
+    pub masks: &'a [Mask<'a>],
     pub scale: f32,
     /// Whether a softmax row that is NaN, as when all its keys are masked, is replaced with zeros.
     pub clears_nan: bool,
@@ -126,35 +135,44 @@ impl Task<'_> {
         stride: usize,
         factors: &mut [f32],
     ) {
-        let Attention { sizes: Sizes { keys, .. }, mask, scale, clears_nan, .. } = *self.attention;
-        let (lowest, scale, whole) = (V::splat(f32::NEG_INFINITY), V::splat(scale), keys - keys % V::LANES);
+        let Attention { sizes: Sizes { keys, .. }, masks, scale, clears_nan, .. } = *self.attention;
+        let (lowest, whole) = (V::splat(f32::NEG_INFINITY), keys - keys % V::LANES);
         let is_key = V::first_lanes(keys - whole);
-        for (row, (scores, factor)) in zip(scores.chunks_mut(stride), &mut *factors).enumerate() {
-            let mut highest = lowest;
-            macro_rules! shift {
-                (|$at:ident| $bias:expr) => {{
-                    for ($at, values) in
-                        zip((0..).step_by(V::LANES), scores[..whole].chunks_exact_mut(V::LANES))
-                    {
-                        let shifted = V::load(values).mul_add(scale, $bias);
-                        shifted.store(values);
-                        highest = shifted.max(highest);
-                    }
-                    if whole < keys {
-                        let ($at, values) = (whole, &mut scores[whole..whole + V::LANES]);
-                        let shifted =
-                            V::select(is_key, V::load(&values[..keys - whole]).mul_add(scale, $bias), lowest);
-                        shifted.store(values);
-                        highest = shifted.max(highest);
-                    }
-                }};
+        for pass in 0..masks.len().max(1) {
+            let scale = V::splat(if pass == 0 { scale } else { 1.0 });
+            let mask = masks
+                .get(pass)
+                .map(|mask| (mask.biases.from(self.batch % mask.period, head, first), mask.biases.strides));
+            for (row, (scores, factor)) in zip(scores.chunks_mut(stride), &mut *factors).enumerate() {
+                let mut highest = lowest;
+                macro_rules! shift {
+                    (|$at:ident| $bias:expr) => {{
+                        for ($at, values) in
+                            zip((0..).step_by(V::LANES), scores[..whole].chunks_exact_mut(V::LANES))
+                        {
+                            let shifted = V::load(values).mul_add(scale, $bias);
+                            shifted.store(values);
+                            highest = shifted.max(highest);
+                        }
+                        if whole < keys {
+                            let ($at, values) = (whole, &mut scores[whole..whole + V::LANES]);
+                            let shifted = V::select(
+                                is_key,
+                                V::load(&values[..keys - whole]).mul_add(scale, $bias),
+                                lowest,
+                            );
+                            shifted.store(values);
+                            highest = shifted.max(highest);
+                        }
+                    }};
+                }
+                match mask.map(|(biases, strides)| (&biases[row * strides[2]..], strides[3])) {
+                    None => shift!(|_at| V::zero()),
+                    Some((bias, 0)) => shift!(|_at| V::splat(bias[0])),
+                    Some((bias, _)) => shift!(|at| V::load(&bias[at..])),
+                }
+                *factor = highest.greatest();
             }
-            match mask.map(|mask| (mask.from(self.batch, head, first + row), mask.strides[3])) {
-                None => shift!(|_at| V::zero()),
-                Some((bias, 0)) => shift!(|_at| V::splat(bias[0])),
-                Some((bias, _)) => shift!(|at| V::load(&bias[at..])),
-            }
-            *factor = highest.greatest();
         }
         for (scores, factor) in zip(scores.chunks_mut(stride), factors) {
             let (highest, mut total) = (V::splat(*factor), 0.0);
@@ -178,9 +196,9 @@ impl Task<'_> {
     fn run_packed(&self, cpu: Cpu, part: Range<usize>) -> Result<()> {
         let Attention { sizes, query, key, value, .. } = *self.attention;
         let Sizes { group, keys, key_features, value_features, .. } = sizes;
-        // One head's rows lie far apart among the others', where the processor does not foresee them.
+        // A head is too short for the processor to foresee, or lies in pieces among the others.
         let prefetch = |heads: Heads, head: usize, positions: Range<usize>, features: usize| {
-            if heads.strides[3] == 1 && heads.strides[2] > features && positions.len() <= MAX_PREFETCHED {
+            if heads.strides[3] == 1 && positions.len() <= MAX_PREFETCHED {
                 let start = heads.from(self.batch, head, 0).as_ptr();
                 with_vector!(cpu.isa, V => for position in positions {
                     for at in (0..features).step_by(MAX_LANES) {
@@ -197,13 +215,14 @@ impl Task<'_> {
         let key = key
             .matrix(self.batch, self.key_head, keys, key_features)
             .transposed()
-            .pack_into(cpu, &mut key_scratch)?;
+            .pack_into(cpu.isa, &mut key_scratch);
         let value = value
             .matrix(self.batch, self.key_head, keys, value_features)
-            .pack_into(cpu, &mut value_scratch)?;
+            .pack_into(cpu.isa, &mut value_scratch);
 
-        const MAX_ROWS: usize = 48;
-        let block = (BLOCK_SCORES / keys / 6 * 6).clamp(12, MAX_ROWS);
+        const MAX_ROWS: usize = 66;
+        let blocks = part.len().div_ceil((BLOCK_SCORES / keys / 6 * 6).clamp(12, MAX_ROWS));
+        let block = part.len().div_ceil(blocks).next_multiple_of(6);
         // An odd number of cache lines per row avoids cache set conflicts.
         let stride = (keys.next_multiple_of(2 * cpu.isa.lanes()).div_ceil(16) | 1) * 16;
         let (mut scores, mut factors) = (Scratch::new(block * stride)?, [0.0; MAX_ROWS]);
@@ -363,7 +382,7 @@ mod tests {
             });
             let mut biases = noise(queries * keys, 7);
             biases[(queries - 1) * keys..].fill(if case == 0 { 0.0 } else { f32::NEG_INFINITY });
-            let mask = Heads { elements: &biases, strides: [0, 0, keys, 1] };
+            let masks = &[Mask { biases: Heads { elements: &biases, strides: [0, 0, keys, 1] }, period: 1 }];
             let (clears_nan, heads_last) = (case < 3, case % 2 == 0);
 
             let row = |at: &Vec<usize>| {
@@ -385,7 +404,7 @@ mod tests {
             let expected: Vec<f64> = indexes(&rows).iter().flat_map(row).collect();
             for cpu in Cpu::all_variants() {
                 let mut got = vec![7.0; expected.len()];
-                Attention { sizes, query, key, value, mask: Some(mask), scale: 0.5, clears_nan, heads_last }
+                Attention { sizes, query, key, value, masks, scale: 0.5, clears_nan, heads_last }
                     .run(cpu, &mut got)
                     .unwrap();
                 assert_close(&got, &expected, 2e-6, 1.0, (sizes, cpu));

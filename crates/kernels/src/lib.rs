@@ -32,7 +32,7 @@ pub mod zip;
 pub use arithmetic::Arithmetic;
 use sardonyx_tensor::Result;
 pub use scratch::Scratch;
-pub use simd::{Float, Isa};
+pub use simd::{Float, Isa, prefetch};
 pub use threads::{Cancellation, StopCallback, Threads, check_cancelled};
 
 /// Evaluates an expression of plain loops through [`Isa::vectorize`].

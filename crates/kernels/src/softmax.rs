@@ -29,7 +29,11 @@ impl Softmax {
             cost: 4,
             line: &|line, results| {
                 // With the kind as a constant, its tests leave the loops.
+                // A long line of `f32` keeps four vectors in flight.
+                let is_long = size_of::<T>() == 4 && line.len() >= 32 * cpu.isa.lanes();
                 with_vector!(cpu.isa, V => match self {
+                    Self::Probabilities if is_long => Self::Probabilities.of_line::<Pair<Pair<T::Lanes<V>>>>(line, results),
+                    Self::Logarithms if is_long => Self::Logarithms.of_line::<Pair<Pair<T::Lanes<V>>>>(line, results),
                     Self::Probabilities => Self::Probabilities.of_line::<Pair<T::Lanes<V>>>(line, results),
                     Self::Logarithms => Self::Logarithms.of_line::<Pair<T::Lanes<V>>>(line, results),
                     Self::LogSumExp => Self::LogSumExp.of_line::<Pair<T::Lanes<V>>>(line, results),

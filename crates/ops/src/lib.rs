@@ -38,6 +38,6 @@ pub mod subword;
 mod testing;
 mod text;
 mod training;
-mod window;
+pub mod window;
 
 pub use builder::{Build, Term, new_program};

@@ -68,7 +68,18 @@ fn compute(op: &dyn Op, inputs: &[Option<Weight>], cpu: Cpu) -> Result<Vec<Value
     let read =
         |weight: &Option<Weight>| weight.as_ref().map(|weight| weight.tensor().map(Value::from)).transpose();
     let values = inputs.iter().map(read).collect::<Result<Vec<_>>>()?;
-    evaluate(op, &values.iter().map(Option::as_ref).collect::<Vec<_>>(), cpu)
+    let mut outputs = evaluate(op, &values.iter().map(Option::as_ref).collect::<Vec<_>>(), cpu)?;
+    drop(values);
+    // A small part of an input that was computed for this alone would keep all of it in memory.
+    for output in &mut outputs {
+        if let Value::Tensor(tensor) = output
+            && !tensor.is_shared()
+            && tensor.is_small_view()
+        {
+            *tensor = tensor.copied()?;
+        }
+    }
+    Ok(outputs)
 }
 
 #[derive(Debug)]

@@ -89,8 +89,7 @@ impl DirectConv<'_> {
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        let ([sources, targets], row_len) =
-            (job.images(), job.pixels() / job.axes[0].output * job.channels[1]);
+        let ([sources, targets], row_len) = (job.images(), job.pixels() / job.axes[0].output * job.pitch);
         let threads =
             cpu.threads.for_work(output.len().saturating_mul(self.phases[0].groups[0].panels().depth) / 8);
         let output = Disjoint::new(output);
@@ -111,7 +110,7 @@ impl DirectConv<'_> {
             let start = image * targets.strides[0] as usize + rows.start * targets.strides[1] as usize;
             if !job.planar.output {
                 // SAFETY: no other task has these rows of this image.
-                let output = unsafe { output.slice(start..start + rows.len() * row_len) };
+                let output = unsafe { output.slice(start..output.len().min(start + rows.len() * row_len)) };
                 return self.run(cpu.serial(), &own, band, epilogue.from(0, start), output);
             }
             let mut sums = Scratch::new(rows.len() * row_len)?;
@@ -133,8 +132,8 @@ impl DirectConv<'_> {
         output: &mut [f32],
     ) -> Result<()> {
         if self.depthwise && !self.transposed && !self.phases.is_empty() && DepthwiseConv::fits(job.axes) {
-            return DepthwiseConv::new(self.phases[0].groups[0].panels(), job.batch, job.axes)
-                .run(cpu, input, epilogue, output);
+            return DepthwiseConv::new(self.phases[0].groups[0].panels(), job.axes)
+                .run(cpu, job, input, epilogue, output);
         }
         let phase_count = job
             .axes
@@ -142,11 +141,13 @@ impl DirectConv<'_> {
             .try_fold(1usize, |count, axis| count.checked_mul(if self.transposed { axis.stride } else { 1 }));
         if Some(self.phases.len()) != phase_count {
             // Some outputs have no taps, so a GEMM with K = 0 first writes `epilogue(0)` everywhere.
-            let nothing = Panels { elements: &[], depth: 0, columns: job.channels[1], isa: cpu.isa };
-            gemm::multiply_panels(cpu, &[], nothing, epilogue, output)?;
+            let nothing =
+                Panels { elements: &[], depth: 0, columns: job.channels[1], isa: cpu.isa, is_finite: false };
+            let rows = Rows::strided(job.batch * job.pixels(), 0, 0, job.pitch);
+            gemm::multiply_rows(cpu, &[], &rows, &nothing, epilogue, output)?;
         }
 
-        let layout = Layout::new(job.batch, job.axes, self.transposed, job.channels)?;
+        let layout = Layout::new(job.batch, job.axes, self.transposed, [job.channels[0], job.pitch])?;
         // Taps of the first axis that only ever read padding are dropped, as most are in a video network's last layers.
         let (live, each) = (job.axes[0].live_taps(), job.taps() / job.axes[0].kernel);
         let live = live.start * each..live.end * each;
@@ -198,7 +199,8 @@ impl DirectConv<'_> {
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        let (layout, phase) = (Layout::new(job.batch, job.axes, false, job.channels)?, &self.phases[0]);
+        let (layout, phase) =
+            (Layout::new(job.batch, job.axes, false, [job.channels[0], job.pitch])?, &self.phases[0]);
         let inputs = job.channels[0] / groups.len();
         let Some((all, _)) = layout.rows(&[], &phase.taps, Some(inputs)) else { return Ok(()) };
         let padded = layout.has_border().then(|| layout.pad(cpu, input, 0.0)).transpose()?;
@@ -227,6 +229,10 @@ struct Taps<'a> {
 impl PackedB for Taps<'_> {
     fn arithmetic(&self) -> Arithmetic {
         if self.depthwise { Arithmetic::Columnwise } else { Arithmetic::Float }
+    }
+
+    fn is_finite(&self) -> bool {
+        self.panels.is_finite && !self.depthwise
     }
 
     fn layout(&self) -> (Isa, usize, usize) {

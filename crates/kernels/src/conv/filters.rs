@@ -16,6 +16,9 @@ use crate::copy::Region;
 use crate::gemm::{Epilogue, Matrix, PackedMatrix, Panels};
 use crate::{Cpu, Scratch};
 
+/// The cost of transposing one element, in vector multiplications.
+const TRANSPOSE_COST: f64 = 1.5;
+
 /// The attributes of a convolution that weight packing depends on.
 #[derive(Clone, Copy)]
 pub struct ConvParams<'a> {
@@ -23,6 +26,18 @@ pub struct ConvParams<'a> {
     pub transposed: bool,
     pub strides: &'a [usize],
     pub dilations: &'a [usize],
+}
+
+/// The images of one run of a convolution. The kernel size, strides and dilations must be those used for packing.
+#[derive(Clone, Copy)]
+pub struct Geometry<'a> {
+    pub batch: usize,
+    pub axes: &'a [WindowAxis],
+    /// A planar output can have no residual.
+    pub planar: Planar,
+    /// The channels of the image that is written. If the convolution makes only some of them, the output begins at the
+    /// first of those, is channels-last and can have no residual.
+    pub pitch: usize,
 }
 
 /// The prepacked weights of a convolution.
@@ -46,11 +61,8 @@ impl Filters {
     /// `[inputs, outputs / groups, kernel..]`.
     pub fn new(cpu: Cpu, weights: &[f32], shape: &[usize], params: ConvParams) -> Result<Self> {
         let (kernel, ConvParams { groups, transposed, .. }) = (&shape[2..], params);
-        let (taps, major, minor) = (kernel.iter().product::<usize>(), shape[0] / groups, shape[1]);
-        let (rows, columns, strides) = match transposed {
-            true => (major, minor, [minor * taps, taps]),
-            false => (minor, major, [taps, minor * taps]),
-        };
+        let (taps, first) = (kernel.iter().product::<usize>(), first_matrix(weights, shape, params));
+        let Matrix { rows, columns, .. } = first;
         let is_strided = params.strides.iter().any(|&stride| stride > 1);
         let has_few_outputs = groups == 1 && columns < cpu.isa.lanes() && params.dilations.last() == Some(&1);
         let packing = if transposed && is_strided && has_few_outputs && !weights.is_empty() {
@@ -58,12 +70,7 @@ impl Filters {
             Region::transposing([rows, columns, taps]).copy(cpu, weights, &mut by_tap)?;
             Packing::AllTaps(PackedMatrix::new(cpu, Matrix::row_major(&by_tap, rows, taps * columns))?)
         } else {
-            Packing::Phases(phases(
-                cpu,
-                Matrix { elements: weights, rows, columns, strides },
-                kernel,
-                params,
-            )?)
+            Packing::Phases(phases(cpu, first, kernel, params)?)
         };
         Ok(Self {
             packing,
@@ -74,27 +81,44 @@ impl Filters {
         })
     }
 
-    /// Convolves `batch` images. The kernel size, strides and dilations must be those used for packing. A planar
-    /// output can have no residual.
-    #[allow(clippy::too_many_arguments, reason = "they are the convolution's")]
+    pub fn output_channels(&self) -> usize {
+        self.channels[1]
+    }
+
+    /// Whether the output may be [some of the channels](Geometry::pitch) of an image.
+    pub fn takes_any_pitch(&self) -> bool {
+        matches!(&self.packing, Packing::Phases(phases) if !phases.is_empty())
+    }
+
+    /// The weights of a forward convolution that has one group or is depthwise.
+    pub(super) fn only_matrix(&self) -> Panels<'_> {
+        match &self.packing {
+            Packing::Phases(phases) => phases[0].groups[0].panels(),
+            Packing::AllTaps(weights) => weights.panels(),
+        }
+    }
+
     pub fn apply(
         &self,
         cpu: Cpu,
-        batch: usize,
-        axes: &[WindowAxis],
-        planar: Planar,
+        geometry: Geometry,
         input: &[f32],
         epilogue: Epilogue,
         output: &mut [f32],
     ) -> Result<()> {
-        assert!(!planar.output || epilogue.residual.is_none());
+        let Geometry { batch, axes, planar, pitch } = geometry;
+        assert!(epilogue.residual.is_none() || (!planar.output && pitch == self.channels[1]));
+        assert!(
+            pitch == self.channels[1]
+                || (pitch > self.channels[1] && !planar.output && self.takes_any_pitch())
+        );
         // The two layouts of one channel, or of one pixel, are the same.
         let differs = |channels: usize, len: usize| channels > 1 && len > batch * channels;
         let planar = Planar {
             input: planar.input && differs(self.channels[0], input.len()),
             output: planar.output && differs(self.channels[1], output.len()),
         };
-        let job = Job { batch, axes, channels: self.channels, planar };
+        let job = Job { batch, axes, channels: self.channels, planar, pitch };
         let phases = match &self.packing {
             Packing::Phases(phases) => phases,
             Packing::AllTaps(weights) => {
@@ -138,7 +162,8 @@ impl Filters {
             (cpu.isa.lanes(), job.axes.iter().map(|axis| axis.stride as f64).product::<f64>());
         let transposes =
             [(job.planar.input, steps * job.channels[0] as f64), (job.planar.output, job.channels[1] as f64)];
-        let transposes: f64 = transposes.iter().filter(|side| side.0).map(|side| side.1).sum();
+        let transposes: f64 =
+            transposes.iter().filter(|side| side.0).map(|side| side.1).sum::<f64>() * TRANSPOSE_COST;
 
         let direct_cost = direct.cost(job, lanes);
         let winograd = (!cpu.strict && !direct.depthwise)
@@ -168,13 +193,23 @@ impl Filters {
     }
 }
 
-/// `first` is the matrix of the first group and tap.
-fn phases(cpu: Cpu, first: Matrix<f32>, kernel: &[usize], params: ConvParams) -> Result<Vec<Phase>> {
-    let (count, groups) = (kernel.iter().product::<usize>().min(first.elements.len()), params.groups);
+/// The weights of the first group and tap, with a row for each input channel.
+pub(super) fn first_matrix<'a, T>(elements: &'a [T], shape: &[usize], params: ConvParams) -> Matrix<'a, T> {
+    let (taps, major, minor) = (shape[2..].iter().product::<usize>(), shape[0] / params.groups, shape[1]);
+    let matrix = Matrix { elements, rows: major, columns: minor, strides: [minor * taps, taps] };
+    if params.transposed { matrix } else { matrix.transposed() }
+}
+
+/// For the remainders of each [`Phase`], its taps' numbers in the weights and their positions.
+pub(super) fn taps_by_phase(
+    kernel: &[usize],
+    params: ConvParams,
+) -> Result<BTreeMap<Shape, Vec<(usize, Shape)>>> {
+    let count = kernel.iter().product::<usize>();
     ensure_memory(count, 6 * size_of::<Shape>())?;
     let is_strided = params.transposed && params.strides.iter().any(|&stride| stride > 1);
     let mut taps_by_phase = BTreeMap::<Shape, Vec<(usize, Shape)>>::new();
-    for (place, tap) in taps_of(kernel).take(count).enumerate() {
+    for (place, tap) in taps_of(kernel).enumerate() {
         // A transposed convolution reads its input in the reverse order of its taps.
         let number = if params.transposed { count - 1 - place } else { place };
         let tap: Shape =
@@ -184,7 +219,15 @@ fn phases(cpu: Cpu, first: Matrix<f32>, kernel: &[usize], params: ConvParams) ->
         };
         taps_by_phase.entry((0..kernel.len()).map(remainder).collect()).or_default().push((number, tap));
     }
-    let phases = taps_by_phase.into_iter().map(|(remainders, taps)| {
+    Ok(taps_by_phase)
+}
+
+fn phases(cpu: Cpu, first: Matrix<f32>, kernel: &[usize], params: ConvParams) -> Result<Vec<Phase>> {
+    if first.elements.is_empty() {
+        return Ok(Vec::new());
+    }
+    let groups = params.groups;
+    let phases = taps_by_phase(kernel, params)?.into_iter().map(|(remainders, taps)| {
         let (numbers, taps): (Vec<usize>, Vec<Shape>) = taps.into_iter().unzip();
         let pack =
             |elements, columns| PackedMatrix::stacked(cpu, Matrix { elements, columns, ..first }, &numbers);

@@ -1,68 +1,55 @@
-//! Direct (naive) convolution in `f64`.
+//! Convolution in `f64`, as an indirect GEMM for each phase and group. The offsets count words of 32 bits.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_tensor::{Result, Shape};
 
+use super::filters::{first_matrix, taps_by_phase};
+use super::layout::Layout;
 use super::{ConvParams, WindowAxis};
-use crate::Threads;
+use crate::gemm::{Epilogue, Gemm, Matrix, Unpacked};
+use crate::threads::Disjoint;
+use crate::{Cpu, Scratch};
 
-/// Convolves NHWC images. The weights are in ONNX's layout.
+/// Convolves channels-last images. The weights have this `shape`, in the layout of ONNX.
 pub fn convolve_doubles(
-    threads: Threads,
+    cpu: Cpu,
     params: ConvParams,
-    window_axes: &[WindowAxis],
+    axes: &[WindowAxis],
     input: &[f64],
     weights: &[f64],
     shape: &[usize],
     output: &mut [f64],
 ) -> Result<()> {
-    let (taps, major, minor) = (shape[2..].iter().product::<usize>(), shape[0] / params.groups, shape[1]);
-    let (inputs, outputs) = if params.transposed { (major, minor) } else { (minor, major) };
-    threads.for_rows(output, outputs * params.groups, weights.len(), |pixels, output| {
+    if params.transposed || input.is_empty() {
         output.fill(0.0);
-        for (pixel, sums) in pixels.zip(output.chunks_exact_mut(outputs * params.groups)) {
-            for tap in 0..if weights.is_empty() { 0 } else { taps } {
-                let Some(source) = source_pixel(window_axes, params.transposed, pixel, tap) else { continue };
-                for (channel, sum) in sums.iter_mut().enumerate() {
-                    let (group, to) = (channel / outputs, channel % outputs);
-                    for (from, value) in
-                        input[(source * params.groups + group) * inputs..][..inputs].iter().enumerate()
-                    {
-                        let filter = if params.transposed {
-                            (group * inputs + from) * outputs + to
-                        } else {
-                            channel * inputs + from
-                        };
-                        *sum += value * weights[filter * taps + tap];
-                    }
-                }
-            }
-        }
-        Ok(())
-    })
-}
-
-/// The batch-wide index of the input pixel that a tap of an output pixel reads. `None` if it is padding.
-fn source_pixel(
-    window_axes: &[WindowAxis],
-    transposed: bool,
-    mut pixel: usize,
-    mut tap: usize,
-) -> Option<usize> {
-    let mut positions = Shape::new();
-    for axis in window_axes.iter().rev() {
-        let (at, stride) = ((pixel % axis.output) as isize, axis.stride as isize);
-        let reach = (tap % axis.kernel * axis.dilation) as isize - axis.padding[0];
-        let position = match transposed {
-            true => Some((at - reach) / stride).filter(|position| position * stride == at - reach)?,
-            false => at * stride + reach,
-        };
-        positions.push(usize::try_from(position).ok().filter(|position| *position < axis.input)?);
-        (pixel, tap) = (pixel / axis.output, tap / axis.kernel);
     }
-    Some(
-        window_axes
-            .iter()
-            .zip(positions.iter().rev())
-            .fold(pixel, |outer, (axis, position)| outer * axis.input + position),
-    )
+    if input.is_empty() {
+        return Ok(());
+    }
+    let (first, groups) = (first_matrix(weights, shape, params), params.groups);
+    let channels = [first.rows, first.columns].map(|each| 2 * each * groups);
+    let batch = 2 * input.len() / channels[0] / axes.iter().map(|axis| axis.input).product::<usize>();
+    let layout = Layout::new(batch, axes, params.transposed, channels)?;
+    let padded = layout.has_border().then(|| layout.pad(cpu, cast_slice(input), 0.0)).transpose()?;
+    let (input, output) =
+        (padded.as_deref().unwrap_or(cast_slice(input)), Disjoint::new(cast_slice_mut(output)));
+    for (remainders, taps) in taps_by_phase(&shape[2..], params)? {
+        let (numbers, taps): (Vec<usize>, Vec<Shape>) = taps.into_iter().unzip();
+        let Some((mut rows, start)) = layout.rows(&remainders, &taps, Some(2 * first.rows)) else { continue };
+        rows.run_len /= 2;
+        cpu.divide(groups, |group, cpu| {
+            let mut stacked = Scratch::new(taps.len() * first.rows * first.columns)?;
+            for (number, target) in numbers.iter().zip(stacked.chunks_exact_mut(first.rows * first.columns)) {
+                let tap = Matrix { elements: &weights[group * weights.len() / groups + number..], ..first };
+                tap.copy_part(cpu, 0..first.rows, 0..first.columns, target, first.columns)?;
+            }
+            let matrix = Matrix::row_major(&stacked, taps.len() * first.rows, first.columns);
+            let (left, output) =
+                (&input[2 * group * first.rows..], &output.from(start + 2 * group * first.columns));
+            let right = &Unpacked { matrix, isa: cpu.isa };
+            // SAFETY: no two groups share an output channel.
+            unsafe { Gemm { left, rows: &rows, right, epilogue: Epilogue::default(), output }.run(cpu) }
+        })?;
+    }
+    Ok(())
 }

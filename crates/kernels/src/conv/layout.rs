@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::WindowAxis;
 use super::images::Images;
-use crate::gemm::{Rows, Starts};
+use crate::gemm::{Rows, Starts, Sweep};
 use crate::strided::{self, Strides, Walk};
 use crate::{Cpu, Scratch};
 
@@ -117,7 +117,7 @@ impl<'a> Layout<'a> {
             starts: Starts::Grid(Walk::new(&counts, [&reads, &writes])),
             runs,
             run_len: run_len.unwrap_or(1),
-            backwards: false,
+            sweep: Sweep::Once,
             are_all: self.batch == 1 && counts.iter().all(|&count| count == 1),
         };
         if run_len.is_some() {

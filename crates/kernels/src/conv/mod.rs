@@ -1,5 +1,7 @@
 //! Convolution and pooling of images, with any number of spatial axes.
 
+mod argmax;
+mod bottleneck;
 mod depthwise;
 mod direct;
 mod filters;
@@ -16,14 +18,15 @@ mod winograd;
 
 use std::ops::Range;
 
-pub use filters::{ConvParams, Filters};
+pub use argmax::max_pool_with_indices;
+pub use bottleneck::{Bottleneck, Stage};
+pub use filters::{ConvParams, Filters, Geometry};
 pub use float64::convolve_doubles;
 use images::Images;
 pub use images::Planar;
 pub use int8::Int8Filters;
-pub use pool::{Pooling, max_pool_indices, pool};
+pub use pool::{Pooling, pool};
 use sardonyx_tensor::Result;
-use smallvec::SmallVec;
 
 use crate::copy::Region;
 use crate::{Cpu, Scratch};
@@ -43,7 +46,7 @@ pub struct WindowAxis {
 
 impl WindowAxis {
     /// An axis of one pixel, which changes nothing.
-    const FLAT: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
+    pub const FLAT: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
 
     /// The positions from the first window's first tap to the last window's last.
     fn reach(&self) -> Range<isize> {
@@ -93,6 +96,8 @@ struct Job<'a> {
     /// Those of the input, and those of the output.
     channels: [usize; 2],
     planar: Planar,
+    /// As in [`Geometry`].
+    pitch: usize,
 }
 
 impl Job<'_> {
@@ -107,10 +112,10 @@ impl Job<'_> {
 
     /// The input and the output.
     fn images(&self) -> [Images; 2] {
-        let Self { batch, axes, channels, planar } = *self;
+        let Self { batch, axes, channels, planar, pitch } = *self;
         [
             Images::new(batch, axes.iter().map(|axis| axis.input), channels[0], planar.input),
-            Images::new(batch, axes.iter().map(|axis| axis.output), channels[1], planar.output),
+            Images::new(batch, axes.iter().map(|axis| axis.output), pitch, planar.output),
         ]
     }
 
@@ -136,38 +141,5 @@ impl Job<'_> {
         let mut sums = Scratch::new(output.len())?;
         kernel(job, input, &mut sums)?;
         Region::transposing([batch, self.pixels(), channels[1]]).copy(cpu, &sums, output)
-    }
-}
-
-/// The input pixels in the window of one output.
-#[derive(Default)]
-pub struct Window {
-    /// The pixels' row-major indices within the image, in order. Padding is left out.
-    pub pixels: Vec<usize>,
-    /// The number of taps that fall in the image or its padding.
-    pub padded_count: usize,
-    spare: Vec<usize>,
-}
-
-impl Window {
-    /// Moves the window to the output pixel with this row-major index.
-    pub fn move_to(&mut self, window_axes: &[WindowAxis], mut output: usize) {
-        let mut index = SmallVec::<[usize; 4]>::from_elem(0, window_axes.len());
-        for (index, axis) in index.iter_mut().zip(window_axes).rev() {
-            (output, *index) = (output / axis.output, output % axis.output);
-        }
-        self.pixels.clear();
-        self.pixels.push(0);
-        self.padded_count = 1;
-        for (axis, &index) in window_axes.iter().zip(&index) {
-            let (first, count) = axis.covered(index, 0..axis.input as isize);
-            std::mem::swap(&mut self.pixels, &mut self.spare);
-            self.pixels.clear();
-            for outer in &self.spare {
-                self.pixels
-                    .extend((0..count).map(|tap| outer * axis.input + first as usize + tap * axis.dilation));
-            }
-            self.padded_count = self.padded_count.saturating_mul(axis.padded_taps(index));
-        }
     }
 }

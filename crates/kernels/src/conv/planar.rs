@@ -68,7 +68,7 @@ impl PlanarConv<'_> {
     }
 
     pub fn run(&self, cpu: Cpu, input: &[f32], epilogue: Epilogue, output: &mut [f32]) -> Result<()> {
-        let (Job { batch, axes, channels, planar }, groups) = (self.job, self.groups);
+        let (Job { batch, axes, channels, planar, .. }, groups) = (self.job, self.groups);
         let (reach, planes) = (phases(&axes[0]).0, axes.iter().map(|axis| phases(axis).1).product::<usize>());
         let row_len: usize = axes[1..].iter().map(|axis| axis.output + phases(axis).0).product();
         // A task takes enough groups to use whole cache lines of a channels-last image, and then as many as fit.
@@ -268,14 +268,14 @@ impl Band<'_> {
                         unrolled!(channel < CHANNELS => factors[channel] = V::splat(*weights.add(channel)));
                         unrolled!(vector < VECTORS => {
                             let x = V::read(from.add(vector * V::LANES));
-                            unrolled!(channel < CHANNELS => sums[channel][vector] = x.mul_add(factors[channel], sums[channel][vector]));
+                            unrolled!(channel < CHANNELS => sums[channel][vector] = sums[channel][vector].add_product(x, factors[channel]));
                         });
                     } else {
                         let mut x = [V::zero(); VECTORS];
                         unrolled!(vector < VECTORS => x[vector] = V::read(from.add(vector * V::LANES)));
                         unrolled!(channel < CHANNELS => {
                             let factor = V::splat(*weights.add(channel));
-                            unrolled!(vector < VECTORS => sums[channel][vector] = x[vector].mul_add(factor, sums[channel][vector]));
+                            unrolled!(vector < VECTORS => sums[channel][vector] = sums[channel][vector].add_product(x[vector], factor));
                         });
                     }
                     weights = weights.wrapping_add(width);

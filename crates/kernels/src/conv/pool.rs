@@ -1,4 +1,4 @@
-//! Max, sum and average pooling, and the indices output of MaxPool.
+//! Max, sum and average pooling.
 //!
 //! A window is reduced one axis after another, on a band of the image that stays in cache. A wide one is built by
 //! doubling, so its cost grows with the logarithm of its side. Unlike a running sum, that lets no value touch a window
@@ -9,10 +9,10 @@ use std::convert::identity;
 use sardonyx_tensor::{Number, Result, Tensor, with_type};
 use smallvec::SmallVec;
 
-use super::{Window, WindowAxis};
+use super::WindowAxis;
 use crate::copy::Region;
 use crate::pointwise::{BinaryFn, Formula, Step};
-use crate::simd::{Float, Lanes, Pair, with_vector};
+use crate::simd::{Float, Lanes, Pair, unrolled, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch, check_cancelled};
 
@@ -83,6 +83,12 @@ impl Pooling {
                 if index == 0 {
                     slide.axis.output = rows.len();
                     slide.axis.padding[0] -= (rows.start * axis.stride) as isize;
+                } else {
+                    slide.shifts = slide.doubles
+                        && (axis.stride, axis.output) == (1, axis.input)
+                        && axis.kernel <= 3
+                        && axis.span() < axis.input as isize
+                        && (0..=axis.span()).contains(&axis.padding[0]);
                 }
                 let source = between.as_deref().unwrap_or(input);
                 if index + 1 == axes.len() {
@@ -148,13 +154,15 @@ struct Slide {
     inner: usize,
     /// Whether the windows are built by doubling. Otherwise each is reduced by itself, with vectors along `inner`.
     doubles: bool,
+    /// Whether they are small, and as many as the inputs, so that all lines can be [shifted](Self::by_shifts) as one.
+    shifts: bool,
 }
 
 impl Slide {
     fn new(pooling: Pooling, axis: WindowAxis, inner: usize) -> Self {
         let is_mostly_padding = axis.reach().len() / 4 > axis.input + 16;
         let doubles = (inner < 16 || axis.kernel / 6 >= axis.stride) && !is_mostly_padding && axis.input > 0;
-        Self { is_max: pooling == Pooling::Max, axis, inner, doubles }
+        Self { is_max: pooling == Pooling::Max, axis, inner, doubles, shifts: false }
     }
 
     fn identity(&self) -> f64 {
@@ -187,7 +195,10 @@ impl Slide {
         output: &mut [V::Element],
         merge: impl Fn(V, V) -> V,
     ) -> Result<()> {
-        if self.doubles {
+        if self.shifts {
+            self.by_shifts(input, output, merge);
+            Ok(())
+        } else if self.doubles {
             self.by_doubling(cpu, input, outer, output, merge)
         } else {
             self.by_windows(input, outer, output, merge)
@@ -265,6 +276,44 @@ impl Slide {
         Ok(())
     }
 
+    /// Merges shifted copies of the whole array, and then mends the windows that reach past the ends of their lines.
+    #[inline(always)]
+    fn by_shifts<V: Lanes>(
+        &self,
+        input: &[V::Element],
+        output: &mut [V::Element],
+        merge: impl Fn(V, V) -> V,
+    ) {
+        let (Self { axis, inner, .. }, step) = (*self, self.axis.dilation * self.inner);
+        let (before, len) = (axis.padding[0] as usize, input.len() - axis.span() as usize * inner);
+        assert!(output.len() == input.len());
+        for at in (0..len).step_by(V::LANES) {
+            // SAFETY: the windows that start before `len` end in the input, and their results lie within them.
+            unsafe {
+                let mut total = V::read_up_to(input.as_ptr().add(at), len - at);
+                unrolled!(tap < 2 => if tap + 1 < axis.kernel {
+                    total = merge(total, V::read_up_to(input.as_ptr().add(at + (tap + 1) * step), len - at));
+                });
+                total.write_up_to(output.as_mut_ptr().add(at + before * inner), len - at);
+            }
+        }
+        let nothing = V::of(self.identity());
+        for at in (0..before).chain(axis.input + before - axis.span() as usize..axis.input) {
+            let (first, count) = axis.covered(at, 0..axis.input as isize);
+            for column in 0..inner {
+                for (line, results) in
+                    input.chunks_exact(axis.input * inner).zip(output.chunks_exact_mut(axis.input * inner))
+                {
+                    let mut total = nothing;
+                    for tap in 0..count {
+                        total = merge(total, V::splat(line[first as usize * inner + tap * step + column]));
+                    }
+                    total.store(&mut results[at * inner + column..][..1]);
+                }
+            }
+        }
+    }
+
     /// All the lines are one flat array here, so that short ones fill the vectors too. Windows that straddle two lines
     /// are computed and dropped.
     #[inline(always)]
@@ -328,41 +377,4 @@ impl Slide {
             output,
         )
     }
-}
-
-/// Finds the argmax of each pooling window: the first element equal to its entry in `maxima`, or -1 if none is.
-///
-/// The indices are flat offsets into the NCHW layout. Each image must have fewer than 2^32 pixels.
-pub fn max_pool_indices(
-    cpu: Cpu,
-    window_axes: &[WindowAxis],
-    channels: usize,
-    input: &[f32],
-    maxima: &[f32],
-    places: &mut [i64],
-) -> Result<()> {
-    let inputs: usize = window_axes.iter().map(|window_axis| window_axis.input).product();
-    let outputs: usize = window_axes.iter().map(|window_axis| window_axis.output).product();
-    let area: usize = window_axes.iter().map(|axis| axis.kernel.min(axis.input)).product();
-    cpu.threads.for_rows(places, channels, area.saturating_mul(channels.max(4)), |pixels, places| {
-        let mut window = Window::default();
-        with_vector!(cpu.isa, V => {
-            for (pixel, places) in pixels.zip(places.chunks_exact_mut(channels)) {
-                window.move_to(window_axes, pixel % outputs);
-                let image = pixel / outputs;
-                for (first, places) in (0..).step_by(V::LANES).zip(places.chunks_mut(V::LANES)) {
-                    let (best, mut found) = (V::load(&maxima[pixel * channels + first..]), V::zero());
-                    for &own in window.pixels.iter().rev() {
-                        let (value, number) = (V::load(&input[(image * inputs + own) * channels + first..]), V::splat(f32::from_bits(own as u32)));
-                        found = V::select(value.equals(best), number, V::select(value.equals(value), found, number));
-                    }
-                    for ((channel, place), found) in (first..).zip(places).zip(found.to_array()) {
-                        let number = (image * channels + channel) * inputs + found.to_bits() as usize;
-                        *place = if window.pixels.is_empty() { -1 } else { number as i64 };
-                    }
-                }
-            }
-        });
-        Ok(())
-    })
 }

@@ -36,6 +36,10 @@ fn window_axes(geometry: &[[usize; 6]], transposed: bool) -> Vec<WindowAxis> {
     geometry.iter().map(window_axis).collect()
 }
 
+fn geometry_of<'a>(filters: &Filters, batch: usize, axes: &'a [WindowAxis]) -> Geometry<'a> {
+    Geometry { batch, axes, planar: Planar::default(), pitch: filters.output_channels() }
+}
+
 fn sizes(window_axes: &[WindowAxis], size: fn(&WindowAxis) -> usize) -> Vec<usize> {
     window_axes.iter().map(size).collect()
 }
@@ -108,13 +112,21 @@ fn convolutions_match_plain_loops() {
                     (Filters::new(cpu, &w, &shape, form).unwrap(), vec![f32::NAN; expected.len()]);
                 if cpu.threads == crate::Threads::ONE {
                     filters
-                        .apply(cpu, BATCH, &window_axes, Planar::default(), &x, epilogue, &mut got)
+                        .apply(cpu, geometry_of(&filters, BATCH, &window_axes), &x, epilogue, &mut got)
                         .unwrap();
                 } else {
                     let (x, planar) =
                         (transposed_matrices(&x, inputs, groups * ins), Planar { input: true, output: true });
                     let epilogue = Epilogue { residual: None, ..epilogue };
-                    filters.apply(cpu, BATCH, &window_axes, planar, &x, epilogue, &mut got).unwrap();
+                    filters
+                        .apply(
+                            cpu,
+                            Geometry { planar, ..geometry_of(&filters, BATCH, &window_axes) },
+                            &x,
+                            epilogue,
+                            &mut got,
+                        )
+                        .unwrap();
                     got = transposed_matrices(&got, groups * outs, outputs)
                         .iter()
                         .zip(&residual)
@@ -128,6 +140,17 @@ fn convolutions_match_plain_loops() {
                     ((ins * taps) as f64).sqrt(),
                     (geometry, transposed, &shape, cpu),
                 );
+
+                let [x, w] = [&x, &w].map(|all| all.iter().copied().map(f64::from).collect::<Vec<_>>());
+                let mut sums = vec![f64::NAN; expected.len()];
+                convolve_doubles(cpu, form, &window_axes, &x, &w, &shape, &mut sums).unwrap();
+                let got: Vec<f32> = sums
+                    .iter()
+                    .zip(&residual)
+                    .zip(bias.iter().cycle())
+                    .map(|((&sum, r), b)| sum as f32 + r + b)
+                    .collect();
+                assert_close(&got, &expected, 5e-6, 1.0, (geometry, transposed, &shape, cpu));
             }
         }
     }
@@ -178,7 +201,7 @@ fn three_by_three(cpu: Cpu, size: usize, [inputs, outputs]: [usize; 2], x: &[f32
     let activation = Some(if inputs % 2 == 0 { UnaryFn::RELU } else { UnaryFn::Neg });
     let epilogue =
         Epilogue { scale: Some(&scale), bias: Some(&scale), residual: Some(&residual), activation };
-    filters.apply(cpu, 1, &window_axes, Planar::default(), x, epilogue, &mut y).unwrap();
+    filters.apply(cpu, geometry_of(&filters, 1, &window_axes), x, epilogue, &mut y).unwrap();
     y
 }
 
@@ -236,7 +259,7 @@ fn winograd_takes_filters_of_any_size_stride_dilation_and_rank() {
             let filters = Filters::new(cpu, &weights, &shape, form).unwrap();
             let [fast, serial, direct] = [cpu, cpu.serial(), Cpu { strict: true, ..cpu }].map(|cpu| {
                 let mut y = vec![7.0; outputs.iter().product::<usize>() * groups * outs];
-                filters.apply(cpu, 1, &axes, Planar::default(), &x, Epilogue::default(), &mut y).unwrap();
+                filters.apply(cpu, geometry_of(&filters, 1, &axes), &x, Epilogue::default(), &mut y).unwrap();
                 y
             });
             assert!(fast != direct, "{:?} does not test the method", (geometry, cpu));

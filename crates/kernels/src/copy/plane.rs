@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::convert::identity;
 
-use crate::simd::unrolled;
+use crate::simd::{Lanes, Vector, unrolled, with_vector};
 use crate::strided::Axis;
 use crate::{Isa, vectorized};
 
@@ -31,6 +31,7 @@ pub fn kernel(unit: usize) -> Kernel {
         17..=32 => runs::<16>,
         33..=64 => runs::<32>,
         65..=128 => runs::<64>,
+        129..=256 => runs::<128>,
         _ => runs::<0>,
     }
 }
@@ -107,6 +108,18 @@ unsafe fn elements<T: Copy, const SIDE: usize>(isa: Isa, plane: &Plane, source: 
     let (from, to) = (source.cast::<T>(), target.cast::<T>());
     let step =
         (is_dense && columns.size >= 8 && columns.strides[0] % size == 0).then(|| columns.strides[0] / size);
+    let fills_vectors = transposes && SIDE <= 4 && columns.size >= isa.lanes() * SIDE / 4 && rows.size >= 4;
+    if let Some(step @ 1..) =
+        (fills_vectors && columns.strides[0] % size == 0).then(|| columns.strides[0] / size)
+    {
+        // SAFETY: as for `Kernel`.
+        return with_vector!(isa, V => unsafe {
+            match SIDE {
+                4 => vector_tiles::<V>(plane, step as usize, source.cast(), target.cast()),
+                _ => vector_tiles::<<V as Vector>::Doubles>(plane, step as usize, source.cast(), target.cast()),
+            }
+        });
+    }
     // SAFETY: as for `Kernel`.
     vectorized!(isa, unsafe {
         match (columns.size, rows.size, step) {
@@ -176,6 +189,34 @@ unsafe fn separate<T: Copy, const N: usize>(source: *const T, target: *mut T, st
         unsafe {
             let pixel: [T; N] = from_fn(|line| source.add(at * N + line).read_unaligned());
             unrolled!(line < N => target.byte_offset(line as isize * stride).add(at).write_unaligned(pixel[line]));
+        }
+    }
+}
+
+/// Transposes in tiles of four rows by one vector, for source lines that are `step` elements apart. The last tile of each
+/// axis overlaps the one before it.
+#[inline(always)]
+unsafe fn vector_tiles<V: Lanes>(
+    plane: &Plane,
+    step: usize,
+    source: *const V::Element,
+    target: *mut V::Element,
+) {
+    // A block uses up whole cache lines on both sides, so that no stride can evict them before that.
+    let (Plane { rows, columns, .. }, line) = (*plane, 64 / size_of::<V::Element>());
+    let band = 4 * line;
+    for top in (0..rows.size).step_by(band) {
+        for first in (0..columns.size).step_by(line) {
+            for row in (top..rows.size.min(top + band)).step_by(4).map(|row| row.min(rows.size - 4)) {
+                unrolled!(vector < 4 => if vector * V::LANES < line && first + vector * V::LANES < columns.size {
+                    let column = (first + vector * V::LANES).min(columns.size - V::LANES);
+                    // SAFETY: as for `Kernel`.
+                    unsafe {
+                        let (four, to) = (V::read_columns(source.add(column * step + row), step), target.add(column));
+                        unrolled!(at < 4 => four[at].write(to.byte_offset((row + at) as isize * rows.strides[1])));
+                    }
+                });
+            }
         }
     }
 }

@@ -94,7 +94,7 @@ impl<T: Float> Tile<'_, T> {
                     unrolled!(row < HEIGHT => {
                         let $from = starts[row].add($at);
                         let x = $read;
-                        unrolled!(column < WIDTH => sums[row][column] = x.mul_add(factors[column], sums[row][column]));
+                        unrolled!(column < WIDTH => sums[row][column] = sums[row][column].add_product(x, factors[column]));
                     });
                 }};
             }

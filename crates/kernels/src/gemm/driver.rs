@@ -6,7 +6,7 @@ use sardonyx_tensor::Result;
 use smallvec::SmallVec;
 
 use super::microkernel::{Arithmetic, KBlock, MR, StoreMode};
-use super::{Epilogue, Rows};
+use super::{Epilogue, Rows, Sweep, sparse};
 use crate::simd::{Vector, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Isa, Scratch, check_cancelled};
@@ -35,6 +35,16 @@ pub(crate) trait PackedB: Sync {
         false
     }
 
+    /// Whether B is stored in half the bytes of its panels, or fewer.
+    fn is_narrow(&self) -> bool {
+        self.unpacks()
+    }
+
+    /// Whether B is known to hold nothing but finite `f32`, so that zeros of A may be [skipped](sparse).
+    fn is_finite(&self) -> bool {
+        false
+    }
+
     /// The ISA that B was packed for, K in 32-bit words, and N.
     fn layout(&self) -> (Isa, usize, usize);
 
@@ -49,7 +59,7 @@ pub(crate) trait PackedB: Sync {
     ) -> &'s [f32];
 
     /// Where the panel that starts at `column` is stored from `row` on, if prefetching from there would help. Neither
-    /// need exist. Weights that must be unpacked are taken to be half as large as the result.
+    /// need exist.
     fn address(&self, _column: usize, _row: usize) -> Option<*const f32> {
         None
     }
@@ -89,23 +99,30 @@ impl<R: PackedB> Gemm<'_, R> {
         }
         self.check(count, depth, columns);
 
-        let panels = columns.div_ceil(isa.tile_width());
+        let is_sparse = self.right.is_finite() && sparse::is_worth_it(isa, self.left, self.rows, columns);
+        let width = if is_sparse { sparse::VECTORS * isa.lanes() } else { isa.tile_width() };
+        let strips = columns.div_ceil(width);
         let cost = (depth + MULTIPLICATIONS_PER_STEP).saturating_mul(columns).saturating_mul(count.max(MR));
         let threads = cpu.threads.for_work(cost / MULTIPLICATIONS_PER_STEP);
         let tiles = count.div_ceil(MR);
         // Convolution windows overlap, so each row adds only one run to the working set.
-        let block_rows = (BLOCK_ELEMENTS
-            / (self.rows.run_len.clamp(1, KC) * self.right.arithmetic().element_words()))
-        .clamp(MC_RANGE.start, MC_RANGE.end);
+        let block_rows = (BLOCK_ELEMENTS / (self.piece_len() * self.right.arithmetic().element_words()))
+            .clamp(MC_RANGE.start, MC_RANGE.end);
+        let most_blocks = tiles.div_ceil(if is_sparse { 8 } else { 4 });
         let mut blocks =
-            count.div_ceil(block_rows).max(threads.task_count().div_ceil(panels).min(tiles.div_ceil(4)));
-        // The threads split the larger of M and N, and each thread reads all of the other operand.
-        let by_rows = count > columns;
+            count.div_ceil(block_rows).max(threads.task_count().div_ceil(strips).min(most_blocks));
+        // The threads split M or N, and each reads all of the other operand.
+        let by_rows = count > columns || (blocks >= threads.count() && depth <= KC);
         if by_rows {
             blocks = blocks.next_multiple_of(threads.count()).min(tiles);
         }
-        let parts =
-            if threads.count() == 1 { 1 } else { panels.min((2 * threads.task_count()).div_ceil(blocks)) };
+        // A thread that ends first idles for half a task, so tasks are many where they are long or share their rows.
+        let tasks = threads.task_count() * if depth <= KC { (cost >> 20).clamp(2, 8) } else { 2 };
+        let parts = match self.rows.sweep {
+            _ if threads.count() == 1 => 1,
+            Sweep::Once => strips.min(tasks.div_ceil(blocks)),
+            Sweep::Forwards | Sweep::Backwards => strips.min(threads.count()),
+        };
 
         threads.try_for_each(blocks * parts, |task| {
             let (block, part) =
@@ -114,12 +131,19 @@ impl<R: PackedB> Gemm<'_, R> {
             let rows = if blocks == 1 { 0..count } else { own.start * MR..count.min(own.end * MR) };
             let mut starts = SmallVec::<[_; MC_RANGE.end]>::new();
             self.rows.starts.list(rows, &mut starts);
-            let mut scratch =
-                self.right.unpacks().then(|| Scratch::new(KC * isa.tile_width())).transpose()?;
-            let scratch = scratch.as_deref_mut().unwrap_or_default();
-            // SAFETY: `check` found every row in bounds, and no other task has these rows and panels.
-            with_vector!(isa, V => unsafe { self.run_block::<V>(&starts, share(panels, parts, part), scratch) })
+            let unpacked = if self.right.unpacks() { KC * isa.tile_width() } else { 0 };
+            let room = unpacked.max(if is_sparse { sparse::scratch_len(isa, starts.len()) } else { 0 });
+            let mut scratch = (room > 0).then(|| Scratch::new(room)).transpose()?;
+            let (scratch, own) = (scratch.as_deref_mut().unwrap_or_default(), share(strips, parts, part));
+            // SAFETY: `check` found every row in bounds, and no other task has these rows and columns.
+            with_vector!(isa, V => unsafe { self.run_block::<V>(&starts, own, width, scratch) })
         })
+    }
+
+    /// The length of the nearly equal pieces into which K blocks cut a run.
+    fn piece_len(&self) -> usize {
+        let whole = self.rows.run_len.max(1);
+        whole.div_ceil(whole.div_ceil(KC)).next_multiple_of(4).min(whole)
     }
 
     fn check(&self, count: usize, depth: usize, columns: usize) {
@@ -135,7 +159,8 @@ impl<R: PackedB> Gemm<'_, R> {
         self.epilogue.check(columns, last_output + columns);
     }
 
-    /// Multiplies one block of rows by some panels. Each K block of A serves all the panels while it is in cache.
+    /// Multiplies one block of rows by some `strips` of B, which are panels unless they are as wide as a sparse tile.
+    /// Each K block of A serves all the strips while it is in cache.
     ///
     /// # Safety
     /// As for [`KBlock::run`].
@@ -143,11 +168,12 @@ impl<R: PackedB> Gemm<'_, R> {
     unsafe fn run_block<V: Vector>(
         &self,
         starts: &[[isize; 2]],
-        panels: Range<usize>,
+        strips: Range<usize>,
+        strip_width: usize,
         scratch: &mut [f32],
     ) -> Result<()> {
         let ((isa, depth, all_columns), tile_width) = (self.right.layout(), V::TILE_VECTORS * V::LANES);
-        let (arithmetic, unpacks) = (self.right.arithmetic(), self.right.unpacks());
+        let (arithmetic, is_narrow) = (self.right.arithmetic(), self.right.is_narrow());
         // All panels sum in one order, so that equal columns give equal results.
         let widest = all_columns.min(tile_width).div_ceil(V::LANES);
         let is_small = widest == 1 || (self.rows.are_all && self.rows.starts.count() * widest <= 6);
@@ -155,7 +181,7 @@ impl<R: PackedB> Gemm<'_, R> {
             if arithmetic == Arithmetic::Float && is_small { Arithmetic::Interleaved } else { arithmetic };
         // A K block covers several short runs, or a piece of one long run.
         let (all_runs, whole) = (&self.rows.runs[..], self.rows.run_len.max(1));
-        let piece = whole.div_ceil(whole.div_ceil(KC)).next_multiple_of(4).min(whole);
+        let piece = self.piece_len();
         let runs_per_block = all_runs
             .len()
             .div_ceil(all_runs.len().div_ceil(if piece < whole { 1 } else { KC / piece }).max(1));
@@ -168,45 +194,70 @@ impl<R: PackedB> Gemm<'_, R> {
                 piece.min(self.rows.run_len - within),
             );
             let count = runs.len() * run_len;
-            check_cancelled(starts.len() * count * panels.len() * tile_width / MULTIPLICATIONS_PER_STEP)?;
-            for index in 0..panels.len() {
-                let column = tile_width
-                    * if self.rows.backwards { panels.end - 1 - index } else { panels.start + index };
-                let columns = (all_columns - column).min(tile_width);
-                let width = columns.next_multiple_of(V::LANES);
-                let right = self.right.words::<V>(column, width, done, count, scratch);
-                assert!(right.len() >= count * width);
-                // Between them, the tiles prefetch the K block of B that comes next.
-                let next = match index + 1 < panels.len() {
-                    true if self.rows.backwards => self.right.address(column - tile_width, done),
-                    true => self.right.address(column + tile_width, done),
-                    false => self.right.address(panels.start * tile_width, done + count),
+            check_cancelled(starts.len() * count * strips.len() * strip_width / MULTIPLICATIONS_PER_STEP)?;
+            let start = |index: usize| match self.rows.sweep {
+                Sweep::Backwards => strips.end.saturating_sub(1 + index) * strip_width,
+                _ => (strips.start + index) * strip_width,
+            };
+            for index in 0..strips.len() {
+                // Between them, the tiles prefetch the block of B that comes next, in this task or the one after it.
+                let upcoming = match index + 1 == strips.len() && done + count < depth {
+                    true => [done + count, start(0)],
+                    false => [if index + 1 < strips.len() { done } else { 0 }, start(index + 1)],
                 };
-                let skipped = if arithmetic == Arithmetic::Columnwise {
-                    column
-                } else {
-                    within * arithmetic.element_words()
-                };
-                let pass = KBlock {
-                    isa,
-                    left: self.left.as_ptr().wrapping_add(skipped),
-                    runs,
-                    run_len,
-                    right: right.as_ptr(),
-                    output: self.output.as_ptr().wrapping_add(column),
-                    columns,
-                    accumulates: done > 0,
-                    initial_accumulators: self
-                        .right
-                        .initial_accumulators()
-                        .map(|sums| &sums[column..][..width]),
-                    store_mode: if done + count == depth { self.right.store_mode() } else { StoreMode::Raw },
-                    epilogue: self.epilogue.from(column, column),
-                    prefetch_step: next
-                        .map_or(0, |_| if unpacks { width / 2 } else { width }.div_ceil(tiles)),
-                };
-                // SAFETY: the caller's promise.
-                unsafe { pass.run::<V>(arithmetic, starts, next.unwrap_or(pass.right)) };
+                let own = start(index)..all_columns.min(start(index) + strip_width);
+                for column in own.clone().step_by(tile_width) {
+                    let columns = (all_columns - column).min(tile_width);
+                    let width = columns.next_multiple_of(V::LANES);
+                    let skipped = if arithmetic == Arithmetic::Columnwise {
+                        column
+                    } else {
+                        within * arithmetic.element_words()
+                    };
+                    let mut pass = KBlock {
+                        isa,
+                        left: self.left.as_ptr().wrapping_add(skipped),
+                        runs,
+                        run_len,
+                        right: std::ptr::null(),
+                        output: self.output.as_ptr().wrapping_add(column),
+                        columns,
+                        accumulates: done > 0,
+                        initial_accumulators: self
+                            .right
+                            .initial_accumulators()
+                            .map(|sums| &sums[column..][..width]),
+                        store_mode: if done + count == depth {
+                            self.right.store_mode()
+                        } else {
+                            StoreMode::Raw
+                        },
+                        epilogue: self.epilogue.from(column, column),
+                        prefetches_output: count > 8,
+                        prefetch_step: 0,
+                    };
+                    if self.right.is_finite() && own.len() == sparse::VECTORS * V::LANES {
+                        // SAFETY: the caller's promise.
+                        unsafe {
+                            sparse::multiply::<V>(
+                                &pass,
+                                self.right,
+                                [done, column],
+                                upcoming,
+                                starts,
+                                scratch,
+                            )
+                        };
+                        break;
+                    }
+                    pass.right =
+                        self.right.words::<V>(column, width, done, count, scratch)[..count * width].as_ptr();
+                    let next = self.right.address(upcoming[1], upcoming[0]);
+                    pass.prefetch_step =
+                        next.map_or(0, |_| if is_narrow { width / 2 } else { width }.div_ceil(tiles));
+                    // SAFETY: the caller's promise.
+                    unsafe { pass.run::<V>(arithmetic, starts, next.unwrap_or(pass.right)) };
+                }
             }
             (done, within) = (done + count, within + run_len);
             if done == depth {

@@ -1,10 +1,12 @@
 //! GEMM with B stored in half precision, for `f32` weights that are all exactly bfloat16 or float16, as those of a
 //! model trained in that type are. This losslessly halves their memory and bandwidth.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use sardonyx_tensor::{Buffer, Result};
 
+use super::gemv::{Gemv, STREAMS, Sums, sum_streams};
 use super::strips::{self, AHEAD, STRIP, Strips};
 use super::{Epilogue, Matrix};
 use crate::simd::{F16_BIAS, Vector, unrolled, with_vector};
@@ -61,6 +63,7 @@ impl Format {
 pub struct PackedHalf {
     words: Buffer,
     format: Format,
+    is_finite: bool,
     depth: usize,
     columns: usize,
     isa: Isa,
@@ -93,7 +96,10 @@ impl PackedHalf {
                 }
             }
         });
-        Ok(Some(Self { words, format, depth, columns, isa }))
+        // Only bfloat16 can hold other numbers, and it has the exponent of `f32`.
+        let is_finite = matches!(format, Format::F16)
+            || with_vector!(isa, V => all.iter().fold(true, |all, bits| all & (bits & 0x7f80 != 0x7f80)));
+        Ok(Some(Self { words, format, is_finite, depth, columns, isa }))
     }
 
     pub fn size_in_bytes(&self) -> usize {
@@ -121,50 +127,45 @@ impl PackedHalf {
     }
 }
 
-/// GEMV for one strip. Consecutive rows use separate accumulators, to hide the latency of FMA.
-#[inline(always)]
-fn gemv<V: Vector>(format: Format, left: &[f32], strip: &[u16]) -> [V; STRIP] {
-    const ROWS: usize = 4;
-    let (width, mut sums) = (STRIP * V::LANES, [[V::zero(); STRIP]; ROWS]);
-    macro_rules! add {
-        ($sums:expr, $factor:expr, $words:expr) => {{
-            let words: &[u16] = &$words[..width];
-            V::prefetch(words.as_ptr().wrapping_byte_add(AHEAD).cast());
-            unrolled!(vector < STRIP => {
-                // SAFETY: a row of a strip has these vectors.
-                let weights = unsafe { format.read::<V>(words.as_ptr().add(vector * V::LANES)) };
-                $sums[vector] = weights.mul_add(V::splat($factor), $sums[vector]);
-            });
-        }};
+impl Gemv for PackedHalf {
+    fn strips(&self) -> (Isa, usize, usize, usize) {
+        (self.isa, self.depth, self.columns, STRIP * self.isa.lanes())
     }
-    let ((groups, rest), words) = (left.as_chunks::<ROWS>(), strip.chunks_exact(ROWS * width));
-    for (&factor, words) in rest.iter().zip(words.remainder().chunks_exact(width)) {
-        add!(sums[0], factor, words);
+
+    #[inline(always)]
+    fn sums<V: Vector>(&self, left: &[f32], strips: &[usize]) -> Sums<V> {
+        assert!(left.len() == self.depth);
+        let mut starts = [std::ptr::null(); STREAMS];
+        unrolled!(stream < STREAMS => starts[stream] = self.strip::<V>(strips[stream.min(strips.len() - 1)]).as_ptr());
+        let sums = identity(
+            #[inline(always)]
+            |format: Format| {
+                // SAFETY: each strip has these rows and vectors.
+                sum_streams(
+                    left,
+                    STRIP,
+                    #[inline(always)]
+                    |stream, k, vector| unsafe {
+                        format.read::<V>(starts[stream].add((k * STRIP + vector) * V::LANES))
+                    },
+                )
+            },
+        );
+        match self.format {
+            Format::BF16 => sums(Format::BF16),
+            Format::F16 => sums(Format::F16),
+        }
     }
-    for (factors, words) in groups.iter().zip(words) {
-        unrolled!(row < ROWS => add!(sums[row], factors[row], words[row * width..]));
-    }
-    let mut totals = sums[0];
-    unrolled!(vector < STRIP => totals[vector] = (totals[vector] + sums[1][vector]) + (sums[2][vector] + sums[3][vector]));
-    totals
 }
 
 impl Strips for PackedHalf {
-    fn layout(&self) -> (Isa, usize, usize) {
-        (self.isa, self.depth, self.columns)
+    fn is_finite(&self) -> bool {
+        self.is_finite
     }
 
     fn address(&self, column: usize, row: usize) -> Option<*const f32> {
         let first = column * self.depth + row * STRIP * self.isa.lanes();
         Some(self.words.as_slice::<u16>().as_ptr().wrapping_add(first).cast())
-    }
-
-    #[inline(always)]
-    fn gemv<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
-        match self.format {
-            Format::BF16 => gemv(Format::BF16, left, self.strip::<V>(strip)),
-            Format::F16 => gemv(Format::F16, left, self.strip::<V>(strip)),
-        }
     }
 
     #[inline(always)]

@@ -8,6 +8,9 @@ use crate::simd::{Lanes, MAX_LANES, Vector, unrolled};
 /// The most rows in a tile.
 pub const MR: usize = 6;
 
+/// The rows of a panel of C that go through an activation in one call.
+const ACTIVATED_ROWS: usize = 64;
+
 /// The steps of K in one turn of the inner loop.
 const UNROLL: usize = 4;
 
@@ -61,6 +64,7 @@ pub enum StoreMode {
 }
 
 /// The micro-kernel's arguments for one K block of one panel of B. All the tiles of rows share them.
+#[derive(Clone, Copy)]
 pub struct KBlock<'a> {
     pub isa: Isa,
     /// A.
@@ -79,6 +83,8 @@ pub struct KBlock<'a> {
     pub initial_accumulators: Option<&'a [f32]>,
     pub store_mode: StoreMode,
     pub epilogue: Epilogue<'a>,
+    /// Whether a tile asks for its part of C and of the residual before it begins.
+    pub prefetches_output: bool,
     /// How many elements the prefetch address advances in each step of K.
     pub prefetch_step: usize,
 }
@@ -105,6 +111,18 @@ impl KBlock<'_> {
                 select_kernel::<V>(arithmetic, height + 1, vectors)(self, first, upcoming);
             }
             select_kernel::<V>(arithmetic, height, vectors)(self, rest, later);
+            if let Some(activation) =
+                self.epilogue.late_activation().filter(|_| self.store_mode == StoreMode::Epilogue)
+            {
+                for rows in rows.chunks(ACTIVATED_ROWS) {
+                    let mut outputs = [(self.output.cast_const(), self.output); ACTIVATED_ROWS];
+                    for ((source, target), row) in outputs.iter_mut().zip(rows) {
+                        *target = self.output.offset(row[1]);
+                        *source = *target;
+                    }
+                    activation.map_rows(self.isa, &outputs[..rows.len()], self.columns);
+                }
+            }
         }
     }
 }
@@ -225,7 +243,7 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
         } else if let Some(first) = block.initial_accumulators.filter(|_| arithmetic.is_integer()) {
             update!(|_sum, row, vector| V::read(first.as_ptr().add(vector * V::LANES)));
         }
-        if block.store_mode == StoreMode::Epilogue && block.runs.len() * block.run_len > 8 {
+        if block.prefetches_output {
             for start in
                 [block.output.cast_const()].into_iter().chain(block.epilogue.residual.map(<[f32]>::as_ptr))
             {
@@ -284,10 +302,12 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
             });
         }
 
-        let mut activation = None;
         if block.store_mode == StoreMode::Epilogue {
             if arithmetic.is_integer() {
                 update!(|sum, row, vector| sum.i32_to_f32());
+            } else if arithmetic == Arithmetic::Float {
+                // A product that underflows can leave -0, which a later term of zero would clear. Now none need be added.
+                update!(|sum, row, vector| sum + V::zero());
             }
             let mut each = [V::zero(); VECTORS];
             if let Some(scale) = block.epilogue.scale {
@@ -301,26 +321,18 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
             if let Some(residual) = block.epilogue.residual {
                 update!(|sum, row, vector| sum + read!(residual.as_ptr().offset(rows[row][1]), vector));
             }
-            match block.epilogue.activation {
-                Some(UnaryFn::Clamp { low, high }) => {
-                    update!(|sum, row, vector| V::splat(high).min(V::splat(low).max(sum)))
-                }
-                other => activation = other,
+            if let Some(UnaryFn::Clamp { low, high }) = block.epilogue.activation {
+                update!(|sum, row, vector| V::splat(high).min(V::splat(low).max(sum)));
             }
         }
 
-        let mut outputs = [(block.output.cast_const(), block.output); ROWS];
         unrolled!(row < ROWS => {
             let start = block.output.offset(rows[row][1]);
-            outputs[row] = (start, start);
             unrolled!(vector < VECTORS => match vector + 1 < VECTORS || last_lanes == V::LANES {
                 true => sums[row][vector].write(start.add(vector * V::LANES)),
                 false => sums[row][vector].write_first(start.add(vector * V::LANES), last_lanes),
             });
         });
-        if let Some(activation) = activation {
-            activation.map_rows(block.isa, &outputs, block.columns);
-        }
     }
 }
 

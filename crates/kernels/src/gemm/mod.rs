@@ -7,12 +7,14 @@
 mod dots;
 mod driver;
 mod epilogue;
+mod gemv;
 mod half_weights;
 mod integer;
 pub(crate) mod microkernel;
 mod nbits;
 mod pack;
 mod rows;
+mod sparse;
 mod streamed;
 mod strips;
 #[cfg(test)]
@@ -28,8 +30,9 @@ pub use integer::{Bytes, PackedInt8, Sums, gemm_int8};
 pub use nbits::{Blocks, PackedNBits};
 pub(crate) use pack::Panels;
 pub use pack::{Matrix, PackedMatrix};
-pub(crate) use rows::{Rows, Starts};
+pub(crate) use rows::{Rows, Starts, Sweep};
 use sardonyx_tensor::Result;
+pub(crate) use unpacked::Unpacked;
 pub use unpacked::multiply;
 
 use crate::Cpu;
@@ -59,8 +62,9 @@ pub fn multiply_recurrent(
     output: &mut [f32],
 ) -> Result<()> {
     let right = right.panels();
-    let rows = Rows { backwards: step % 2 == 1, ..right.dense_rows(output) };
-    multiply_rows(cpu, left, &rows, &right, Epilogue::default(), output)
+    let sweep = if step % 2 == 1 { Sweep::Backwards } else { Sweep::Forwards };
+    let rows = Rows { sweep, ..right.dense_rows(output) };
+    multiply_windows(cpu, left, &rows, right, Epilogue::default(), output)
 }
 
 pub(crate) fn multiply_panels(
@@ -73,7 +77,7 @@ pub(crate) fn multiply_panels(
     multiply_windows(cpu, left, &right.dense_rows(output), right, epilogue, output)
 }
 
-/// Like [`multiply_rows`], with vectors along K where B has too few columns to fill them.
+/// Like [`multiply_rows`], but as a GEMV for one row, and with vectors along K where B has too few columns to fill them.
 pub(crate) fn multiply_windows(
     cpu: Cpu,
     left: &[f32],
@@ -83,7 +87,13 @@ pub(crate) fn multiply_windows(
     output: &mut [f32],
 ) -> Result<()> {
     let (Panels { elements, depth, columns, .. }, lanes) = (right, cpu.isa.lanes());
-    if columns >= lanes
+    if let (true, &[run]) = (rows.are_all && rows.starts.count() == 1, &rows.runs[..])
+        && columns > 2 * cpu.isa.tile_width()
+    {
+        gemv::multiply(cpu, &left[run..], &right, rows.sweep, epilogue, output);
+        return Ok(());
+    } else if columns >= lanes
+        || output.len() != rows.starts.count() * columns
         || dots_cost(lanes, columns, rows.runs.len(), rows.run_len) >= depth
         || rows.starts.count() < FEW_ROWS
     {
@@ -94,7 +104,7 @@ pub(crate) fn multiply_windows(
     epilogue.apply(cpu, [output.len() / columns, columns, 1], output)
 }
 
-/// Runs a GEMM over `rows`, which must be dense in the output.
+/// Runs a GEMM over `rows`, which must not overlap in the output.
 pub(crate) fn multiply_rows(
     cpu: Cpu,
     left: &[f32],
@@ -104,6 +114,6 @@ pub(crate) fn multiply_rows(
     output: &mut [f32],
 ) -> Result<()> {
     let product = Gemm { left, rows, right, epilogue, output: &Disjoint::new(output) };
-    // SAFETY: dense rows do not overlap, and the output is borrowed exclusively.
+    // SAFETY: the rows do not overlap, and the output is borrowed exclusively.
     unsafe { product.run(cpu) }
 }

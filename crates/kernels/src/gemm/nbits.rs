@@ -6,6 +6,7 @@ use std::ops::Range;
 use sardonyx_tensor::{Buffer, Result};
 
 use super::Epilogue;
+use super::gemv::{Gemv, Sums};
 use super::strips::{self, AHEAD, STRIP, Strips};
 use crate::simd::{Vector, unrolled};
 use crate::{Cpu, Isa};
@@ -141,23 +142,29 @@ impl PackedNBits {
     }
 }
 
-impl Strips for PackedNBits {
-    fn layout(&self) -> (Isa, usize, usize) {
-        (self.isa, self.rows(), self.columns)
+impl Gemv for PackedNBits {
+    fn strips(&self) -> (Isa, usize, usize, usize) {
+        (self.isa, self.rows(), self.columns, STRIP * self.isa.lanes())
     }
 
+    /// Decoding takes all the registers, so the strips go one after another.
+    #[inline(always)]
+    fn sums<V: Vector>(&self, left: &[f32], strips: &[usize]) -> Sums<V> {
+        let (block_words, mut all): (_, Sums<V>) = (self.block_words.unwrap_or(1), [[V::zero(); _]; _]);
+        for (sums, &strip) in all.iter_mut().zip(strips) {
+            sums[..STRIP].copy_from_slice(&match self.bits {
+                2 => self.gemv_regular::<V, 2>(left, strip, block_words),
+                4 => self.gemv_regular::<V, 4>(left, strip, block_words),
+                _ => self.gemv_regular::<V, 8>(left, strip, block_words),
+            });
+        }
+        all
+    }
+}
+
+impl Strips for PackedNBits {
     fn has_gemv(&self) -> bool {
         self.block_words.is_some()
-    }
-
-    #[inline(always)]
-    fn gemv<V: Vector>(&self, left: &[f32], strip: usize) -> [V; STRIP] {
-        let block_words = self.block_words.unwrap_or(1);
-        match self.bits {
-            2 => self.gemv_regular::<V, 2>(left, strip, block_words),
-            4 => self.gemv_regular::<V, 4>(left, strip, block_words),
-            _ => self.gemv_regular::<V, 8>(left, strip, block_words),
-        }
     }
 
     #[inline(always)]

@@ -1,13 +1,14 @@
 //! Weight packing: lays out the B matrix of a GEMM in panels, in the order in which the micro-kernel reads it.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::Pod;
 use sardonyx_tensor::{Buffer, Result};
 
 use super::driver::PackedB;
 use crate::copy::Region;
-use crate::simd::{Vector, with_vector};
+use crate::simd::{Float, Lanes, Vector, unrolled, with_vector};
 use crate::threads::Disjoint;
 use crate::{Cpu, Isa, Scratch};
 
@@ -77,9 +78,60 @@ impl<'a, T: Pod> Matrix<'a, T> {
     }
 }
 
+impl<T: Float> Matrix<'_, T> {
+    /// Packs some rows of the panel that starts at `column` and is `width` wide, with zeros beyond the last column.
+    #[inline(always)]
+    pub(crate) fn pack_panel<V: Lanes<Element = T>>(
+        &self,
+        rows: Range<usize>,
+        column: usize,
+        width: usize,
+        target: &mut [T],
+    ) {
+        let (Self { strides: [down, across], .. }, used) = (*self, width.min(self.columns - column));
+        let (count, target) = (rows.len(), &mut target[..rows.len() * width]);
+        let Some(last) = count.checked_sub(1) else { return };
+        let source =
+            &self.elements[rows.start * down + column * across..][..=last * down + (used - 1) * across];
+        assert!(width == used.next_multiple_of(V::LANES));
+        // SAFETY: `source` and `target` span these rows and columns.
+        unsafe {
+            if self.has_dense_rows() {
+                for (row, target) in target.chunks_exact_mut(width).enumerate() {
+                    for at in (0..used).step_by(V::LANES) {
+                        V::read_up_to(source.as_ptr().add(row * down + at), used - at)
+                            .write(target.as_mut_ptr().add(at));
+                    }
+                }
+                return;
+            }
+            let whole = if down == 1 && count >= 4 { used - used % V::LANES } else { 0 };
+            for at in (0..whole).step_by(V::LANES) {
+                // The last four rows may overlap those before them.
+                for row in (0..count).step_by(4).map(|row| row.min(count - 4)) {
+                    let (four, to) =
+                        (V::read_columns(source.as_ptr().add(at * across + row), across), row * width + at);
+                    unrolled!(step < 4 => four[step].write(target.as_mut_ptr().add(to + step * width)));
+                }
+            }
+            for (row, target) in
+                target.chunks_exact_mut(width).enumerate().take(if whole < used { count } else { 0 })
+            {
+                V::zero().store(&mut target[width - V::LANES..]);
+                (whole..used).for_each(|at| target[at] = *source.get_unchecked(row * down + at * across));
+            }
+        }
+    }
+}
+
 impl Matrix<'_, f32> {
-    pub(crate) fn pack_into<'t>(&self, cpu: Cpu, target: &'t mut [f32]) -> Result<Panels<'t>> {
-        pack(cpu, *self, &[0], target)
+    /// Packs a matrix that is used at once, on the calling thread.
+    pub(crate) fn pack_into<'t>(&self, isa: Isa, target: &'t mut [f32]) -> Panels<'t> {
+        with_vector!(isa, V => for column in (0..self.columns).step_by(V::TILE_VECTORS * V::LANES) {
+            let width = (self.columns - column).next_multiple_of(V::LANES).min(V::TILE_VECTORS * V::LANES);
+            self.pack_panel::<V>(0..self.rows, column, width, &mut target[column * self.rows..]);
+        });
+        Panels { elements: target, depth: self.rows, columns: self.columns, isa, is_finite: false }
     }
 }
 
@@ -90,6 +142,8 @@ pub(crate) struct Panels<'a> {
     pub depth: usize,
     pub columns: usize,
     pub isa: Isa,
+    /// Whether all elements are known to be finite.
+    pub is_finite: bool,
 }
 
 impl<'a> Panels<'a> {
@@ -114,6 +168,10 @@ impl PackedB for Panels<'_> {
         (self.isa, self.depth, self.columns)
     }
 
+    fn is_finite(&self) -> bool {
+        self.is_finite
+    }
+
     fn address(&self, column: usize, row: usize) -> Option<*const f32> {
         Some(self.elements.as_ptr().wrapping_add(column * self.depth + row * self.isa.tile_width()))
     }
@@ -131,10 +189,11 @@ impl PackedB for Panels<'_> {
     }
 }
 
-/// Packs copies of a matrix one below another, each taken from one of the `offsets` in its elements.
-fn pack<'t>(cpu: Cpu, matrix: Matrix<f32>, offsets: &[usize], target: &'t mut [f32]) -> Result<Panels<'t>> {
+/// Packs copies of a matrix one below another, each taken from one of the `offsets` in its elements. Returns whether all
+/// that it packed is finite. The target must hold zeros.
+fn pack(cpu: Cpu, matrix: Matrix<f32>, offsets: &[usize], target: &mut [f32]) -> Result<bool> {
     let (Matrix { rows, columns, strides, .. }, panel_width) = (matrix, cpu.isa.tile_width());
-    let (depth, panels) = (offsets.len() * rows, Disjoint::new(target));
+    let (depth, panels, is_finite) = (offsets.len() * rows, Disjoint::new(target), AtomicBool::new(true));
     let abreast =
         if offsets.windows(2).all(|pair| pair[0] + 1 == pair[1]) { offsets.len().max(1) } else { 1 };
     cpu.threads.for_work(depth * columns).try_for_each(columns.div_ceil(panel_width), |panel| {
@@ -143,9 +202,6 @@ fn pack<'t>(cpu: Cpu, matrix: Matrix<f32>, offsets: &[usize], target: &'t mut [f
         let width = used.next_multiple_of(cpu.isa.lanes());
         // SAFETY: each panel has a range of its own.
         let panel = unsafe { panels.slice(first * depth..(first + width) * depth) };
-        if used < width {
-            panel.fill(0.0);
-        }
         let strides = [[1, strides[0], strides[1]], [rows * width, width, 1]]
             .map(|all| all.map(|stride| stride as isize));
         for (copy, offset) in offsets.iter().enumerate().step_by(abreast) {
@@ -156,9 +212,13 @@ fn pack<'t>(cpu: Cpu, matrix: Matrix<f32>, offsets: &[usize], target: &'t mut [f
                 panel,
             )?;
         }
+        is_finite.fetch_and(
+            crate::vectorized!(cpu.isa, panel.iter().fold(true, |all, x| all & x.is_finite())),
+            Relaxed,
+        );
         Ok(())
     })?;
-    Ok(Panels { elements: target, depth, columns, isa: cpu.isa })
+    Ok(is_finite.into_inner())
 }
 
 /// A prepacked B that owns its panels. It is valid only for the ISA that it was packed for.
@@ -167,6 +227,7 @@ pub struct PackedMatrix {
     depth: usize,
     columns: usize,
     isa: Isa,
+    is_finite: bool,
 }
 
 impl PackedMatrix {
@@ -178,8 +239,8 @@ impl PackedMatrix {
     pub(crate) fn stacked(cpu: Cpu, matrix: Matrix<f32>, offsets: &[usize]) -> Result<Self> {
         let (depth, columns) = (offsets.len() * matrix.rows, matrix.columns);
         let mut buffer = Buffer::zeroed_for::<f32>(Panels::len(cpu.isa, depth, columns))?;
-        pack(cpu, matrix, offsets, buffer.as_mut_slice())?;
-        Ok(Self { buffer, depth, columns, isa: cpu.isa })
+        let is_finite = pack(cpu, matrix, offsets, buffer.as_mut_slice())?;
+        Ok(Self { buffer, depth, columns, isa: cpu.isa, is_finite })
     }
 
     pub fn size_in_bytes(&self) -> usize {
@@ -193,6 +254,7 @@ impl PackedMatrix {
     }
 
     pub(crate) fn panels(&self) -> Panels<'_> {
-        Panels { elements: self.buffer.as_slice(), depth: self.depth, columns: self.columns, isa: self.isa }
+        let Self { depth, columns, isa, is_finite, .. } = *self;
+        Panels { elements: self.buffer.as_slice(), depth, columns, isa, is_finite }
     }
 }

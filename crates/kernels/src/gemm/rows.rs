@@ -11,11 +11,19 @@ pub(crate) struct Rows {
     /// The offsets, from a row's start, of the contiguous runs of `run_len` elements that make up a row of A.
     pub runs: SmallVec<[usize; 9]>,
     pub run_len: usize,
-    /// Whether each task takes its panels from the last to the first.
-    pub backwards: bool,
+    pub sweep: Sweep,
     /// Whether these are all the rows of the product. Only then may their number decide the order of a sum, as the
     /// size of a part can depend on the threads.
     pub are_all: bool,
+}
+
+/// How B is read. If it is read again and again, each thread keeps to one part of it, which stays in its cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sweep {
+    Once,
+    Forwards,
+    /// From the last panel to the first.
+    Backwards,
 }
 
 /// The offset of each row in A, and in C.
@@ -31,7 +39,7 @@ impl Rows {
 
     pub fn strided(count: usize, depth: usize, left_stride: usize, output_stride: usize) -> Self {
         let starts = Starts::Grid(Walk::new(&[count], [&[left_stride as isize], &[output_stride as isize]]));
-        Self { starts, runs: smallvec![0], run_len: depth, backwards: false, are_all: false }
+        Self { starts, runs: smallvec![0], run_len: depth, sweep: Sweep::Once, are_all: false }
     }
 }
 

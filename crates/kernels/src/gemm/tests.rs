@@ -61,6 +61,55 @@ fn floats_match_a_plain_product() {
     }
 }
 
+/// One infinite weight, in a column of its own, keeps a product on the dense kernel.
+#[test]
+fn skipping_zeros_changes_no_bit() {
+    for [rows, depth, columns] in [[13, 40, 129], [50, 801, 200], [200, 64, 300]] {
+        let mut a: Vec<f32> = noise(rows * depth, 1).iter().map(|x| (x - 0.6).max(0.0)).collect();
+        a[depth..3 * depth].fill(0.0);
+        (a[7], a[depth + 3], a[2 * depth + 1]) = (f32::NAN, f32::from_bits(1), -0.0);
+        let finite: Vec<f32> =
+            noise(depth * columns, 2).iter().map(|x| (x * 100.0).round() / 256.0).collect();
+        let mut infinite = finite.clone();
+        infinite[columns - 1] = f32::INFINITY;
+        let (bias, residual) = (noise(columns, 3), noise(rows * columns, 4));
+        let full = Epilogue {
+            scale: Some(&bias),
+            bias: Some(&bias),
+            residual: Some(&residual),
+            activation: Some(UnaryFn::Silu),
+        };
+        for (cpu, epilogue) in Cpu::all_variants().flat_map(|cpu| [(cpu, full), (cpu, Epilogue::default())]) {
+            assert!(sparse::is_worth_it(cpu.isa, &a, &Rows::dense(rows, depth, columns), columns));
+            let [dense, others @ ..] =
+                [(&infinite, false), (&infinite, true), (&finite, false), (&finite, true)].map(
+                    |(b, is_narrow)| {
+                        let (right, mut c) =
+                            (Matrix::row_major(b, depth, columns), vec![7.0; rows * columns]);
+                        match is_narrow {
+                            true => PackedHalf::new(cpu, right)
+                                .unwrap()
+                                .unwrap()
+                                .multiply(cpu, &a, epilogue, &mut c),
+                            false => multiply_packed(
+                                cpu,
+                                &a,
+                                &PackedMatrix::new(cpu, right).unwrap(),
+                                epilogue,
+                                &mut c,
+                            ),
+                        }
+                        .unwrap();
+                        assert_eq!(c[3 * columns - 1].is_nan(), b == &infinite, "zero times infinity is NaN");
+                        let bits = |x: &f32| if x.is_nan() { u32::MAX } else { x.to_bits() };
+                        c.chunks(columns).flat_map(|row| &row[..columns - 1]).map(bits).collect::<Vec<_>>()
+                    },
+                );
+            assert!(others.iter().all(|other| *other == dense), "{:?}", (rows, depth, columns, cpu));
+        }
+    }
+}
+
 #[test]
 fn unpacked_products_of_any_shape_and_type_are_right() {
     fn check<T: crate::Arithmetic>([rows, depth, columns]: [usize; 3], transposed: [bool; 2]) {

@@ -5,8 +5,9 @@ use sardonyx_tensor::{DType, Result};
 
 use super::microkernel::{self, StoreMode};
 use super::{Epilogue, Matrix, PackedB, Rows, dots, dots_cost, multiply_rows, streamed};
+use crate::copy::Region;
 use crate::simd::{Float, Vector};
-use crate::{Arithmetic, Cpu, Isa};
+use crate::{Arithmetic, Cpu, Isa, Scratch};
 
 /// Up to this many multiplications, setting up any kernel costs more than scalar loops.
 const TINY: usize = 256;
@@ -51,6 +52,12 @@ pub fn multiply<T: Arithmetic>(cpu: Cpu, left: Matrix<T>, right: Matrix<T>, outp
 fn of_floats<T: Float>(cpu: Cpu, left: Matrix<T>, right: Matrix<T>, output: &mut [T]) -> Result<()> {
     let (rows, depth, columns, words) = (left.rows, left.columns, right.columns, size_of::<T>() / 4);
     let (lanes, by_columns) = (cpu.isa.lanes() / words, right.transposed());
+    // Rearranging the result is less work than rearranging a transposed A, if B has few columns.
+    if !left.has_dense_rows() && rows > columns && 2 * columns <= depth && columns <= 16 {
+        let mut transposed = Scratch::new(output.len())?;
+        of_floats(cpu, by_columns, left.transposed(), &mut transposed)?;
+        return Region::transposing([1, columns, rows]).copy(cpu, &transposed, output);
+    }
     left.with_row_major(cpu, |left| {
         // Beside its products, a column costs about one vector multiplication for each element that is transposed.
         if by_columns.has_dense_rows()
@@ -74,7 +81,7 @@ fn of_floats<T: Float>(cpu: Cpu, left: Matrix<T>, right: Matrix<T>, output: &mut
             cpu,
             cast_slice(left),
             &rows,
-            &Unpacked { matrix: right, cpu: cpu.serial() },
+            &Unpacked { matrix: right, isa: cpu.isa },
             Epilogue::default(),
             cast_slice_mut(output),
         )
@@ -82,9 +89,9 @@ fn of_floats<T: Float>(cpu: Cpu, left: Matrix<T>, right: Matrix<T>, output: &mut
 }
 
 /// A B that is packed one K block at a time, straight into the cache that the micro-kernel reads it from.
-struct Unpacked<'a, T> {
-    matrix: Matrix<'a, T>,
-    cpu: Cpu,
+pub struct Unpacked<'a, T> {
+    pub matrix: Matrix<'a, T>,
+    pub isa: Isa,
 }
 
 impl<T: Float> Unpacked<'_, T> {
@@ -101,7 +108,18 @@ impl<T: Float> PackedB for Unpacked<'_, T> {
     }
 
     fn layout(&self) -> (Isa, usize, usize) {
-        (self.cpu.isa, self.matrix.rows, self.matrix.columns * Self::WORDS)
+        (self.isa, self.matrix.rows, self.matrix.columns * Self::WORDS)
+    }
+
+    /// Only a panel that is one stretch of memory, as that of a short transposed B is, can be prefetched.
+    fn address(&self, column: usize, row: usize) -> Option<*const f32> {
+        let Matrix { elements, rows, strides, .. } = self.matrix;
+        (strides == [1, rows] && row == 0)
+            .then(|| elements.as_ptr().wrapping_add(column / Self::WORDS * rows).cast())
+    }
+
+    fn is_narrow(&self) -> bool {
+        false
     }
 
     fn store_mode(&self) -> StoreMode {
@@ -122,18 +140,7 @@ impl<T: Float> PackedB for Unpacked<'_, T> {
         if strides == [width, 1] && columns == width {
             return cast_slice(&elements[row * width..]);
         }
-        let target = &mut cast_slice_mut::<f32, T>(scratch)[..count * width];
-        if first + width > columns {
-            target.fill(T::default());
-        }
-        // Only a copy that threads share can be cancelled, and so fail.
-        let _ = self.matrix.copy_part(
-            self.cpu,
-            row..row + count,
-            first..columns.min(first + width),
-            target,
-            width,
-        );
+        self.matrix.pack_panel::<T::Lanes<V>>(row..row + count, first, width, cast_slice_mut(scratch));
         scratch
     }
 }

@@ -10,7 +10,7 @@ use crate::Isa;
 use crate::simd::{Float, Lanes, Pair, math};
 
 /// The most operands of a step.
-pub const OPERANDS: usize = 3;
+pub const OPERANDS: usize = 4;
 
 /// The address and layout of one register's values in the current block.
 #[derive(Clone, Copy)]
@@ -107,6 +107,13 @@ impl<T: Float> Area<T> {
                 Step::Select(operands) => {
                     zip!(operands, |test, yes, no| Pair::select(test.equals(zero), no, yes))
                 }
+                Step::Scaled(BinaryFn::Sub, operands) => zip!(operands, |x, y, scale| (x - y) * scale),
+                Step::Scaled(_, operands) => zip!(operands, |x, y, scale| x * y * scale),
+                Step::Shifted(operands) => zip!(operands, |x, y, bias| x * y + bias),
+                Step::Affine(BinaryFn::Sub, operands) => {
+                    zip!(operands, |x, y, scale, bias| (x - y) * scale + bias)
+                }
+                Step::Affine(_, operands) => zip!(operands, |x, y, scale, bias| x * y * scale + bias),
                 Step::Sum(operand) | Step::Mean(operand) => {
                     let source = registers[operand];
                     let len = if source.wide { self.columns } else { 1 };

@@ -4,6 +4,7 @@
 //! operator is a formula of one step.
 
 mod block;
+mod chains;
 #[cfg(test)]
 mod tests;
 mod unary;
@@ -54,6 +55,12 @@ pub enum Step {
     /// `Sum` and `Mean` reduce the last axis, and keep it with size 1.
     Sum(usize),
     Mean(usize),
+    /// `function(x, y) * scale`, where the function is `Sub` or `Mul`. [`Formula::new`] makes this and the next two.
+    Scaled(BinaryFn, [usize; 3]),
+    /// `x * y + bias`, rounded twice.
+    Shifted([usize; 3]),
+    /// `function(x, y) * scale + bias`.
+    Affine(BinaryFn, [usize; 4]),
 }
 
 impl Step {
@@ -63,7 +70,8 @@ impl Step {
                 std::slice::from_ref(operand)
             }
             Step::Binary(_, operands) => operands,
-            Step::Select(operands) => operands,
+            Step::Select(operands) | Step::Scaled(_, operands) | Step::Shifted(operands) => operands,
+            Step::Affine(_, operands) => operands,
         }
     }
 
@@ -73,6 +81,9 @@ impl Step {
             Step::Unary(function, operand) => Step::Unary(function, map(operand)),
             Step::Binary(function, operands) => Step::Binary(function, operands.map(map)),
             Step::Select(operands) => Step::Select(operands.map(map)),
+            Step::Scaled(function, operands) => Step::Scaled(function, operands.map(map)),
+            Step::Shifted(operands) => Step::Shifted(operands.map(map)),
+            Step::Affine(function, operands) => Step::Affine(function, operands.map(map)),
             Step::Sum(operand) => Step::Sum(map(operand)),
             Step::Mean(operand) => Step::Mean(map(operand)),
         }
@@ -99,6 +110,7 @@ pub(crate) type Array<'a, T> = (Option<&'a [T]>, &'a [usize]);
 impl Formula {
     pub fn new(input_count: usize, steps: &[Step]) -> Self {
         assert!(!steps.is_empty());
+        let steps = chains::join(input_count, steps);
         let (mut slots, mut free, mut slot_count) = (Vec::<usize>::new(), Vec::new(), 0);
         for (index, step) in steps.iter().enumerate() {
             assert!(step.operands().iter().all(|&operand| operand < input_count + index));
@@ -115,11 +127,19 @@ impl Formula {
                 }
             }
         }
-        Self { input_count, steps: steps.into(), slots, slot_count }
+        Self { input_count, steps, slots, slot_count }
     }
 
     pub fn steps(&self) -> &[Step] {
         &self.steps
+    }
+
+    /// The operations for each element.
+    pub fn operation_count(&self) -> usize {
+        self.steps
+            .iter()
+            .map(|step| if matches!(step, Step::Select(_)) { 1 } else { (step.operands().len() - 1).max(1) })
+            .sum()
     }
 
     /// Computes the result from inputs of `f32` or `f64` whose shapes broadcast together. An input that is `None` is

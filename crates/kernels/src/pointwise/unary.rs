@@ -6,7 +6,7 @@ use std::slice;
 use sardonyx_tensor::{DType, Number};
 
 use crate::Isa;
-use crate::simd::{Float, Lanes, Pair, Vector, math, with_vector};
+use crate::simd::{Float, Lanes, Pair, Vector, math, unrolled, with_vector};
 
 /// A function of one number. Boolean results are 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -194,6 +194,41 @@ impl UnaryFn {
                 )
             };
         }
+        /// For the usual activations of `f32`, whose long chains of instructions are then four abreast.
+        macro_rules! map_twice {
+            ($function:path) => {
+                if const { V::IS_DOUBLE } {
+                    map!(|x| $function(x))
+                } else {
+                    V::outlined(
+                        #[inline(always)]
+                        move || {
+                            let (mut row, mut at) = (0, 0);
+                            while row < rows.len() && len > 0 {
+                                let mut pieces = [(rows[row], at); 2];
+                                unrolled!(piece < 2 => if row < rows.len() {
+                                    pieces[piece] = (rows[row], at);
+                                    (row, at) = if at + V::LANES < len { (row, at + V::LANES) } else { (row + 1, 0) };
+                                });
+                                let [(a, first), (b, second)] = pieces;
+                                // SAFETY: as in `map`. If the last piece is taken twice, both reads come before the writes.
+                                unsafe {
+                                    let y = $function(Pair(V::read_up_to(a.0.add(first), len - first), V::read_up_to(b.0.add(second), len - second)));
+                                    // With a branch between the stores, the compiler would move the second chain after it.
+                                    if first.max(second) + V::LANES <= len {
+                                        y.0.write(a.1.add(first));
+                                        y.1.write(b.1.add(second));
+                                    } else {
+                                        y.0.write_up_to(a.1.add(first), len - first);
+                                        y.1.write_up_to(b.1.add(second), len - second);
+                                    }
+                                }
+                            }
+                        },
+                    )
+                }
+            };
+        }
         macro_rules! of {
             ($number:expr) => {
                 V::of($number.into())
@@ -219,11 +254,11 @@ impl UnaryFn {
                 map!(|x| V::select(x.less(of!(0)), math::expm1_of_negative(x) * of!(alpha), x))
             }
             Self::Erf => map!(|x| math::erf(x)),
-            Self::Exp => map!(|x| math::exp(x)),
+            Self::Exp => map_twice!(math::exp),
             Self::Expm1 => map!(|x| math::expm1(x)),
             Self::Floor => map!(|x| x.floor()),
-            Self::Gelu => map!(|x| math::gelu(x)),
-            Self::GeluTanh => map!(|x| math::gelu_tanh(x)),
+            Self::Gelu => map_twice!(math::gelu),
+            Self::GeluTanh => map_twice!(math::gelu_tanh),
             Self::HardSigmoid { alpha, beta } => {
                 map!(|x| of!(1).min(of!(0).max(x.mul_add(of!(alpha), of!(beta)))))
             }
@@ -237,9 +272,9 @@ impl UnaryFn {
             Self::Reciprocal => map!(|x| of!(1) / x),
             Self::Round => map!(|x| x.round()),
             Self::ScaledTanh { alpha, beta } => map!(|x| math::tanh(x * of!(beta)) * of!(alpha)),
-            Self::Sigmoid => map!(|x| math::sigmoid(x)),
+            Self::Sigmoid => map_twice!(math::sigmoid),
             Self::Sign => map!(|x| V::select(of!(0).less(x.abs()), of!(1).flip_sign(x), x)),
-            Self::Silu => map!(|x| math::silu(x)),
+            Self::Silu => map_twice!(math::silu),
             Self::Sin => map!(|x| math::sin(x)),
             Self::Sinh => map!(|x| math::sinh(x)),
             Self::Softplus => map!(|x| math::softplus(x)),

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use sardonyx_tensor::Result;
 
+use super::short::GROUP;
 use crate::along_axis::{AlongAxis, LONG, WIDE};
 use crate::{Cpu, Scratch};
 
@@ -13,10 +14,11 @@ const LINE_BLOCK: usize = 4096;
 const COLUMN_BLOCK: usize = 64;
 
 /// A reduction's two kernels. The index that each takes is that of its first result in `[outer, inner]`.
+#[allow(clippy::type_complexity, reason = "the types are named here")]
 pub struct Reducer<'a, T, A> {
-    pub line: &'a (dyn Fn(&[T], usize) -> A + Sync),
+    /// It takes consecutive lines, the index and a result for each line.
+    pub lines: &'a (dyn Fn(&[T], usize, &mut [A]) + Sync),
     /// It takes rows, their stride, the index and the results.
-    #[allow(clippy::type_complexity, reason = "it is named here")]
     pub columns: &'a (dyn Fn(&[T], usize, usize, &mut [A]) + Sync),
 }
 
@@ -38,7 +40,7 @@ impl Level {
         let abreast =
             if (2..2 * WIDE).contains(&inner) && len >= LONG { (4 * WIDE / inner).min(len / 4) } else { 1 };
         let block_len = len.min(if inner == 1 { LINE_BLOCK } else { COLUMN_BLOCK * abreast });
-        let transposes = may_transpose && len < LONG && inner < WIDE;
+        let transposes = may_transpose && len < if inner == 1 { GROUP } else { LONG } && inner < WIDE;
         Self { len, inner, block_len, count: len.div_ceil(block_len), abreast, transposes }
     }
 
@@ -75,7 +77,7 @@ impl Level {
                 results: 1,
                 cost: 1,
                 line: &|line, result| {
-                    result[0] = (kernels.line)(line, 0);
+                    (kernels.lines)(line, 0, result);
                     Ok(())
                 },
                 columns: &|columns, mut results| {
@@ -85,6 +87,12 @@ impl Level {
                 },
             };
             return operation.run(cpu, input, [output.len() / inner, len, inner], output);
+        }
+        if (inner, count) == (1, 1) {
+            return cpu.threads.for_rows(output, 1, len.div_ceil(2) + 2, |lines, results| {
+                (kernels.lines)(&input[lines.start * len..lines.end * len], lines.start, results);
+                Ok(())
+            });
         }
         /// The columns whose totals stay in L1.
         const STRIP: usize = 1024;
@@ -97,7 +105,7 @@ impl Level {
                 let block = &input[(outer * len + along) * inner..][..block_len.min(len - along) * inner];
                 let (results, rest) = output.split_at_mut(output.len().min(width - column).min(STRIP));
                 match inner {
-                    1 => results[0] = (kernels.line)(block, outer),
+                    1 => (kernels.lines)(block, outer, results),
                     _ => (kernels.columns)(&block[column..], width, outer * inner + column, results),
                 }
                 (column, output) = (column + results.len(), rest);

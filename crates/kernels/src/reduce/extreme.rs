@@ -5,8 +5,8 @@ use std::iter::zip;
 
 use sardonyx_tensor::{Result, Tensor, with_type};
 
-use super::{Greater, Lesser, Merge, line_kernel, same};
-use crate::along_axis::{AlongAxis, Columns};
+use super::{Greater, Lesser, Merge, lines_kernel, same, short};
+use crate::along_axis::{AlongAxis, Columns, LONG};
 use crate::{Arithmetic, Cpu, Isa, Scratch, vectorized};
 
 /// The search for the largest or smallest element of each line. A NaN counts as both.
@@ -26,7 +26,6 @@ impl Extreme {
         })
     }
 
-    /// The extreme is found first and then its place, as both of those loops vectorise.
     fn find_by<T: Arithmetic, M: Merge<T>>(
         self,
         cpu: Cpu,
@@ -34,18 +33,43 @@ impl Extreme {
         shape: [usize; 3],
         output: &mut [i64],
     ) -> Result<()> {
+        if let [_, len @ ..LONG, 1] = shape {
+            return cpu.threads.for_rows(output, 1, 2 * len, |lines, found| {
+                if len >= short::GROUP {
+                    let (lines, mut best) =
+                        (&input[lines.start * len..lines.end * len], Scratch::new(found.len())?);
+                    lines_kernel::<T, T, M>(cpu.isa, lines, &mut best, same);
+                    return self.places_in_short_lines(cpu.isa, lines, &best, found);
+                }
+                let lines = zip(input[lines.start * len..].chunks_exact(len), found);
+                vectorized!(
+                    cpu.isa,
+                    for (line, found) in lines {
+                        let mut best = (line[0], 0);
+                        (1..len).for_each(|at| best = self.better::<T, M>(best, (line[at], at as u32)));
+                        *found = best.1.into();
+                    }
+                );
+                Ok(())
+            });
+        }
         let operation = AlongAxis {
             results: 1,
             cost: 1,
+            // The extreme is found first and then its place, as both of those loops vectorise.
             line: &|line, found| {
-                found[0] =
-                    self.place_in_line(cpu.isa, line, line_kernel::<T, T, M>(cpu.isa, line, same)) as i64;
+                let mut best = [T::ZERO];
+                lines_kernel::<T, T, M>(cpu.isa, line, &mut best, same);
+                found[0] = self.place_in_line(cpu.isa, line, best[0]) as i64;
                 Ok(())
             },
             columns: &|columns, mut found| {
-                let (mut best, (rows, stride)) = (Scratch::new(columns.width)?, columns.rows());
-                super::columns_kernel::<T, T, M>(cpu.isa, rows, stride, &mut best, same);
-                self.places_in_columns(cpu.isa, columns, &best, found.row(0));
+                self.places_in_columns::<T, M>(
+                    cpu.isa,
+                    columns,
+                    &mut Scratch::new(columns.width)?,
+                    found.row(0),
+                );
                 Ok(())
             },
         };
@@ -75,14 +99,61 @@ impl Extreme {
         )
     }
 
-    fn places_in_columns<T: Arithmetic>(self, isa: Isa, columns: Columns<T>, best: &[T], found: &mut [i64]) {
+    /// The first place is the least, and so is the last once its bits are inverted.
+    fn places_in_short_lines<T: Arithmetic>(
+        self,
+        isa: Isa,
+        lines: &[T],
+        best: &[T],
+        found: &mut [i64],
+    ) -> Result<()> {
+        let (mut places, inversion) = (Scratch::<i32>::new(found.len())?, -i32::from(self.takes_last));
+        vectorized!(isa, {
+            let place = identity(
+                #[inline(always)]
+                |line: usize, at: u32, x: T| {
+                    if is_it(x, best[line]) { at as i32 ^ inversion } else { i32::MAX }
+                },
+            );
+            short::reduce::<T, i32, Lesser>(lines, &mut places, place);
+            zip(found, &*places).for_each(|(found, place)| *found = (place ^ inversion).into());
+        });
+        Ok(())
+    }
+
+    /// The better of two elements with their places, without a branch.
+    #[inline(always)]
+    fn better<T: Arithmetic, M: Merge<T>>(self, earlier: (T, u32), later: (T, u32)) -> (T, u32) {
+        let best = M::merge(earlier.0, later.0);
+        let wins = if self.takes_last { is_it(later.0, best) } else { !is_it(earlier.0, best) };
+        (best, std::hint::select_unpredictable(wins, later.1, earlier.1))
+    }
+
+    /// Takes four rows at a time, as the places are wide.
+    fn places_in_columns<T: Arithmetic, M: Merge<T>>(
+        self,
+        isa: Isa,
+        columns: Columns<T>,
+        best: &mut [T],
+        found: &mut [i64],
+    ) {
+        best.copy_from_slice(columns.row(0));
+        found.fill(0);
         vectorized!(
             isa,
-            for step in 0..columns.len {
-                let row = if self.takes_last { step } else { columns.len - 1 - step };
-                for (found, (&x, &best)) in zip(&mut *found, zip(columns.row(row), best)) {
+            for done in (0..columns.len - 1).step_by(4) {
+                let steps = [1, 2, 3, 4].map(|step: usize| step.min(columns.len - 1 - done));
+                let [a, b, c, d] = steps.map(|step| columns.row(done + step));
+                for ((best, found), ((&a, &b), (&c, &d))) in
+                    zip(zip(&mut *best, &mut *found), zip(zip(a, b), zip(c, d)))
+                {
+                    let mut winner = (*best, 0);
+                    for (x, step) in zip([a, b, c, d], steps) {
+                        winner = self.better::<T, M>(winner, (x, step as u32));
+                    }
+                    *best = winner.0;
                     // With a branch or a select, the compiler would make a masked store, which is slow.
-                    *found ^= (*found ^ row as i64) & -i64::from(is_it(x, best));
+                    *found ^= (*found ^ (done as i64 + i64::from(winner.1))) & -i64::from(winner.1 > 0);
                 }
             }
         );

@@ -6,6 +6,7 @@
 mod blocks;
 mod extreme;
 mod scan;
+mod short;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use sardonyx_tensor::{DType, Number, Result, Tensor, with_type};
 pub use scan::Scan;
 use smallvec::SmallVec;
 
+use crate::along_axis::LONG;
 use crate::{Arithmetic, Cpu, Float, Isa, Scratch, vectorized};
 
 /// How elements are combined. A NaN among them always gives NaN, and integers wrap.
@@ -178,8 +180,14 @@ pub fn variance(
     ) -> Result<()> {
         let (isa, square) = (cpu.isa, |x: T, centre: T| (x - centre) * (x - centre));
         let first = Reducer {
-            line: &|line, output| {
-                vectorized!(isa, of_line::<T, T, Add>(line, |x| square(x, centres[output])))
+            lines: &|lines, output, sums| {
+                let lines = zip(lines.chunks_exact(lines.len() / sums.len()), &centres[output..]);
+                vectorized!(
+                    isa,
+                    for (sum, (line, &centre)) in zip(sums, lines) {
+                        *sum = of_line::<T, T, Add>(line, |x| square(x, centre));
+                    }
+                );
             },
             columns: &|rows, stride, output, sums| {
                 // The columns of a narrow array are repeated side by side.
@@ -236,26 +244,43 @@ fn with_reducer<T: Copy, A: Copy, M: Merge<A>, R>(
     body: impl FnOnce(&Reducer<T, A>) -> R,
 ) -> R {
     body(&Reducer {
-        line: &|line, _| line_kernel::<T, A, M>(isa, line, lift),
+        lines: &|lines, _, results| lines_kernel::<T, A, M>(isa, lines, results, lift),
         columns: &|rows, stride, _, results| columns_kernel::<T, A, M>(isa, rows, stride, results, lift),
     })
 }
 
-fn line_kernel<T: Copy, A: Copy, M: Merge<A>>(isa: Isa, line: &[T], lift: impl Fn(T) -> A) -> A {
-    vectorized!(isa, of_line::<T, A, M>(line, lift))
+fn lines_kernel<T: Copy, A: Copy, M: Merge<A>>(
+    isa: Isa,
+    lines: &[T],
+    results: &mut [A],
+    lift: impl Fn(T) -> A + Copy,
+) {
+    let len = lines.len() / results.len();
+    if (short::GROUP..LONG).contains(&len) {
+        return vectorized!(isa, short::reduce::<T, A, M>(lines, results, |_, _, x| lift(x)));
+    }
+    vectorized!(
+        isa,
+        for (result, line) in zip(results, lines.chunks_exact(len)) {
+            *result = of_line::<T, A, M>(line, lift);
+        }
+    );
 }
 
 /// The compiler vectorises this, as the accumulators are independent.
 #[inline(always)]
 fn of_line<T: Copy, A: Copy, M: Merge<A>>(line: &[T], lift: impl Fn(T) -> A) -> A {
     const WIDTH: usize = 32;
-    let (mut totals, (groups, rest)) = ([M::IDENTITY; WIDTH], line.as_chunks::<WIDTH>());
-    for group in groups {
-        totals = std::array::from_fn(|lane| M::merge(totals[lane], lift(group[lane])));
+    let (mut eight, (groups, rest)) = ([M::IDENTITY; 8], line.as_chunks::<WIDTH>());
+    if !groups.is_empty() {
+        let mut totals = [M::IDENTITY; WIDTH];
+        for group in groups {
+            totals = std::array::from_fn(|lane| M::merge(totals[lane], lift(group[lane])));
+        }
+        eight = std::array::from_fn(|at| {
+            M::merge(M::merge(totals[at], totals[at + 8]), M::merge(totals[at + 16], totals[at + 24]))
+        });
     }
-    let mut eight: [A; 8] = std::array::from_fn(|at| {
-        M::merge(M::merge(totals[at], totals[at + 8]), M::merge(totals[at + 16], totals[at + 24]))
-    });
     let (groups, rest) = rest.as_chunks::<8>();
     for group in groups {
         eight = std::array::from_fn(|lane| M::merge(eight[lane], lift(group[lane])));

@@ -1,11 +1,11 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Lanes, Vector, intrinsics};
+use super::{Lanes, Vector, intrinsics, unrolled};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Avx2(__m256);
+pub struct Avx2(pub(super) __m256);
 
 intrinsics! {
     impl Add for Avx2: add = _mm256_add_ps;
@@ -49,6 +49,23 @@ impl Lanes for Avx2 {
         unsafe { Self(_mm256_maskload_ps(from, Self::first(count))) }
     }
 
+    #[inline(always)]
+    unsafe fn read_columns(from: *const f32, stride: usize) -> [Self; 4] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut rows = [_mm256_setzero_ps(); 4];
+            unrolled!(row < 4 => rows[row] = _mm256_loadu2_m128(from.add((row + 4) * stride), from.add(row * stride)));
+            let (a, b) = (_mm256_unpacklo_ps(rows[0], rows[2]), _mm256_unpacklo_ps(rows[1], rows[3]));
+            let (c, d) = (_mm256_unpackhi_ps(rows[0], rows[2]), _mm256_unpackhi_ps(rows[1], rows[3]));
+            [
+                Self(_mm256_unpacklo_ps(a, b)),
+                Self(_mm256_unpackhi_ps(a, b)),
+                Self(_mm256_unpacklo_ps(c, d)),
+                Self(_mm256_unpackhi_ps(c, d)),
+            ]
+        }
+    }
+
     intrinsics! {
         fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
         fn mul_add(self, factor: Self, term: Self) -> Self { Self(_mm256_fmadd_ps(self.0, factor.0, term.0)) }
@@ -81,7 +98,7 @@ impl Lanes for Avx2 {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Avx2Doubles(__m256d);
+pub struct Avx2Doubles(pub(super) __m256d);
 
 intrinsics! {
     impl Add for Avx2Doubles: add = _mm256_add_pd;
@@ -117,6 +134,20 @@ impl Lanes for Avx2Doubles {
     unsafe fn read_first(from: *const f64, count: usize) -> Self {
         // SAFETY: the caller's promise; masked lanes are not touched.
         unsafe { Self(_mm256_maskload_pd(from, Self::first(count))) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_columns(from: *const f64, stride: usize) -> [Self; 4] {
+        let mut columns = [Self::zero(); 4];
+        // SAFETY: the caller's promise.
+        unrolled!(half < 2 => unsafe {
+            let from = from.add(2 * half);
+            let even = _mm256_loadu2_m128d(from.add(2 * stride), from);
+            let odd = _mm256_loadu2_m128d(from.add(3 * stride), from.add(stride));
+            columns[2 * half] = Self(_mm256_unpacklo_pd(even, odd));
+            columns[2 * half + 1] = Self(_mm256_unpackhi_pd(even, odd));
+        });
+        columns
     }
 
     intrinsics! {
@@ -210,6 +241,9 @@ impl Vector for Avx2 {
     }
 
     intrinsics! {
+        fn nonzero_lanes(self) -> u32 {
+            _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps())) as u32
+        }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm256_srlv_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
         }

@@ -1,6 +1,7 @@
 use std::arch::x86_64::*;
 
-use super::{Lanes, Vector, intrinsics};
+use super::avx2::{Avx2, Avx2Doubles};
+use super::{Lanes, Vector, intrinsics, unrolled};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -49,6 +50,18 @@ impl Lanes for Avx512 {
     unsafe fn write_first(self, to: *mut f32, count: usize) {
         // SAFETY: the caller's promise; masked lanes are not touched.
         unsafe { _mm512_mask_storeu_ps(to, ((1u32 << count) - 1) as __mmask16, self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_columns(from: *const f32, stride: usize) -> [Self; 4] {
+        let mut columns = [Self::zero(); 4];
+        // SAFETY: the caller's promise, and AVX-512 includes AVX2.
+        unsafe {
+            let (low, high) =
+                (Avx2::read_columns(from, stride), Avx2::read_columns(from.add(8 * stride), stride));
+            unrolled!(at < 4 => columns[at] = Self(_mm512_insertf32x8::<1>(_mm512_castps256_ps512(low[at].0), high[at].0)));
+        }
+        columns
     }
 
     #[inline(always)]
@@ -120,6 +133,20 @@ impl Lanes for Avx512Doubles {
     }
 
     #[inline(always)]
+    unsafe fn read_columns(from: *const f64, stride: usize) -> [Self; 4] {
+        let mut columns = [Self::zero(); 4];
+        // SAFETY: the caller's promise, and AVX-512 includes AVX2.
+        unsafe {
+            let (low, high) = (
+                Avx2Doubles::read_columns(from, stride),
+                Avx2Doubles::read_columns(from.add(4 * stride), stride),
+            );
+            unrolled!(at < 4 => columns[at] = Self(_mm512_insertf64x4::<1>(_mm512_castpd256_pd512(low[at].0), high[at].0)));
+        }
+        columns
+    }
+
+    #[inline(always)]
     fn all(mask: __mmask8) -> bool {
         mask == __mmask8::MAX
     }
@@ -188,6 +215,7 @@ impl Vector for Avx512 {
     }
 
     intrinsics! {
+        fn nonzero_lanes(self) -> u32 { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()).into() }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm512_srlv_epi32(self.bits(), _mm512_set1_epi32(count as i32)))
         }

@@ -81,6 +81,20 @@ pub trait Lanes:
         }
     }
 
+    /// The first four columns of `LANES` rows that are `stride` apart.
+    ///
+    /// # Safety
+    /// Those elements must be readable. They need not be aligned.
+    #[inline(always)]
+    unsafe fn read_columns(from: *const Self::Element, stride: usize) -> [Self; 4] {
+        let mut columns = [Self::zero(); 4];
+        super::unrolled!(column < 4 => {
+            // SAFETY: the caller's promise.
+            columns[column] = Self::zero().map_lanes(|row, _| unsafe { from.add(row * stride + column).read_unaligned() });
+        });
+        columns
+    }
+
     /// AVX2 uses this default too, since its masked store is microcoded on AMD's processors.
     ///
     /// # Safety
@@ -223,9 +237,9 @@ pub trait Lanes:
     }
 
     #[inline(always)]
-    fn to_array(self) -> [Self::Element; 2 * MAX_LANES] {
-        let mut lanes = [Self::Element::default(); 2 * MAX_LANES];
-        // SAFETY: not even a pair of vectors has more lanes than the array.
+    fn to_array(self) -> [Self::Element; 4 * MAX_LANES] {
+        let mut lanes = [Self::Element::default(); 4 * MAX_LANES];
+        // SAFETY: not even a pair of pairs has more lanes than the array.
         unsafe { self.write(lanes.as_mut_ptr()) };
         lanes
     }

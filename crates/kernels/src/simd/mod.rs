@@ -81,6 +81,12 @@ pub trait Vector: Lanes<Element = f32> {
         (bits.abs().shift_right(3) * Self::splat(F16_BIAS)).flip_sign(bits)
     }
 
+    /// A bit for each lane that is not zero, from the lowest bit on.
+    #[inline(always)]
+    fn nonzero_lanes(self) -> u32 {
+        self.to_array()[..Self::LANES].iter().rev().fold(0, |bits, &lane| bits << 1 | u32::from(lane != 0.0))
+    }
+
     /// Shifts each lane's bits right by less than 32, filling with zeros.
     fn shift_right(self, count: u32) -> Self;
     /// Adds to each `i32` the dot product of the `i16` pairs of `a` and `b` in that lane.
@@ -107,6 +113,14 @@ pub trait Vector: Lanes<Element = f32> {
     #[inline(always)]
     unsafe fn dot_vnni(self, a: Self, b: Self) -> Self {
         self.dot_u8s8(a, b)
+    }
+}
+
+/// Asks for these elements to be brought into the cache.
+#[inline]
+pub fn prefetch<T>(elements: &[T]) {
+    for at in (0..size_of_val(elements)).step_by(MAX_LANES * size_of::<f32>()) {
+        portable::Portable::prefetch(elements.as_ptr().wrapping_byte_add(at).cast());
     }
 }
 

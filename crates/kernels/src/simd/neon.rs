@@ -44,6 +44,17 @@ impl Lanes for Neon {
         body()
     }
 
+    #[inline(always)]
+    unsafe fn read_columns(from: *const f32, stride: usize) -> [Self; 4] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let even = vzipq_f32(vld1q_f32(from), vld1q_f32(from.add(2 * stride)));
+            let odd = vzipq_f32(vld1q_f32(from.add(stride)), vld1q_f32(from.add(3 * stride)));
+            let (low, high) = (vzipq_f32(even.0, odd.0), vzipq_f32(even.1, odd.1));
+            [Self(low.0), Self(low.1), Self(high.0), Self(high.1)]
+        }
+    }
+
     intrinsics! {
         fn splat(value: f32) -> Self { Self(vdupq_n_f32(value)) }
         fn mul_add(self, factor: Self, term: Self) -> Self { Self(vfmaq_f32(term.0, self.0, factor.0)) }
@@ -141,6 +152,7 @@ impl Vector for Neon {
     }
 
     intrinsics! {
+        fn nonzero_lanes(self) -> u32 { vaddvq_u32(vbicq_u32(vld1q_u32([1, 2, 4, 8].as_ptr()), vceqzq_f32(self.0))) }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(vshlq_u32(self.bits(), vdupq_n_s32(-(count as i32))))
         }

@@ -105,9 +105,9 @@ impl Threads {
 /// The `index`th of `parts` nearly equal ranges that make up `0..total`.
 #[inline]
 pub(crate) fn share(total: usize, parts: usize, index: usize) -> Range<usize> {
-    let (each, extra) = (total / parts, total % parts);
-    let start = index * each + index.min(extra);
-    start..start + each + usize::from(index < extra)
+    // The longer ranges are spread evenly, so that each thread's run of them is as long as another's.
+    let start = |index: usize| index * (total / parts) + index * (total % parts) / parts;
+    start(index)..start(index + 1)
 }
 
 /// A mutable slice shared by threads that write disjoint elements.

@@ -56,19 +56,21 @@ pub fn rotate(to: &mut Program, x: ValueId, [cos, sin]: [ValueId; 2], interleave
         (heads::sizes_of(to, x, "its input")?, heads::sizes_of(to, cos, "its cosines")?);
     let (count, cos, sin) = (to.times(pairs, 2)?, to.unsqueeze(cos, [1])?, to.unsqueeze(sin, [1])?);
     let (leading, rest) = (to.slice(x, 3, 0, count)?, to.slice(x, 3, count, i64::MAX)?);
-    let (real, imaginary) = if interleaved {
-        let paired = to.reshape(leading, sizes![batch, heads, positions, pairs, 2])?;
-        (to.gather(paired, 0, 4)?, to.gather(paired, 1, 4)?)
-    } else {
-        (to.slice(leading, 3, 0, pairs)?, to.slice(leading, 3, pairs, count)?)
-    };
-    let products =
-        [to.times(real, cos)?, to.times(imaginary, sin)?, to.times(real, sin)?, to.times(imaginary, cos)?];
-    let mut parts = [to.minus(products[0], products[1])?, to.plus(products[2], products[3])?];
+    // Each feature is multiplied by its cosine, and the other of its pair by the sine.
+    let (mut own, mut tables) = (leading, [cos, sin]);
     if interleaved {
-        parts = [to.unsqueeze(parts[0], [4])?, to.unsqueeze(parts[1], [4])?];
+        own = to.reshape(leading, sizes![batch, heads, positions, pairs, 2])?;
+        tables = [to.unsqueeze(cos, [4])?, to.unsqueeze(sin, [4])?];
     }
-    let rotated = to.concat(parts, -1)?;
+    let [first, second] = match interleaved {
+        true => [to.slice(own, 4, 0, 1)?, to.slice(own, 4, 1, 2)?],
+        false => [to.slice(own, 3, 0, pairs)?, to.slice(own, 3, pairs, count)?],
+    };
+    let (cos, sin, second) =
+        (to.concat([tables[0]; 2], -1)?, to.concat([tables[1]; 2], -1)?, to.map(UnaryFn::Neg, second)?);
+    let others = to.concat([second, first], -1)?;
+    let (own, others) = (to.times(own, cos)?, to.times(others, sin)?);
+    let rotated = to.plus(own, others)?;
     let rotated = to.reshape(rotated, [batch, heads, positions, count])?;
     to.concat([rotated, rest], 3)
 }

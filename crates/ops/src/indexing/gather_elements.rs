@@ -1,9 +1,16 @@
+use std::iter::zip;
+
+use sardonyx_kernels::prefetch;
+
 use super::resolve_index;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<GatherElements>("GatherElements").gradient(|cx| {
     cx.set_grad(0, |cx| super::scatter_back(cx, cx.input(1), cx.parse::<GatherElements>()?.axis))
 })];
+
+/// The indices between two prefetches.
+const PIECE: usize = 128;
 
 /// Inputs: the data, and indices of the same rank. Each index replaces its own coordinate along `axis`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +54,34 @@ impl<'a> Offsets<'a> {
         let (size, stride) = (data[axis], std::mem::take(&mut strides[axis]) as usize);
         let mut rows = Walk::new(indices.shape(), [&strides]);
         Ok(Self { indices: indices.as_slice()?, row: rows.pop(), rows, size, stride })
+    }
+
+    fn gather<T: Movable>(&self, cpu: Cpu, data: &[T], output: &mut [T]) -> Result<()> {
+        let Self { row: strided::Axis { size: width, strides: [step] }, size, stride, .. } = *self;
+        if (step, stride) != (0, 1) || size > 16 * width || size < PIECE {
+            return self.map(cpu, output, move |to, offset| to.clone_from(&data[offset]));
+        }
+        // A row of indices jumps about in one line, which the processor cannot foresee.
+        cpu.threads.for_rows(output, width, 2 * width, |rows, output| {
+            let lines =
+                zip(output.chunks_exact_mut(width), self.indices[rows.start * width..].chunks_exact(width));
+            for ((to, indices), ([start], [next])) in
+                zip(lines, zip(self.rows.from(rows.start), self.rows.from(rows.start + 1)))
+            {
+                let line = &data[start as usize..][..size];
+                let mut later = data[next as usize..][..size].chunks((size * PIECE).div_ceil(width).max(1));
+                for (to, indices) in zip(to.chunks_mut(PIECE), indices.chunks(PIECE)) {
+                    prefetch(later.next().unwrap_or_default());
+                    for (to, &index) in zip(to, indices) {
+                        to.clone_from(match line.get(index as usize) {
+                            Some(element) => element,
+                            None => &line[resolve_rare(index, size)?],
+                        });
+                    }
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Calls `set` with each index's element of `output`, and its offset.
@@ -97,8 +132,7 @@ impl Op for GatherElements {
         let mut output = cx.allocate_for_repeats()?;
         let offsets = Offsets::new(data.shape(), &indices, self.axis)?;
         with_movable!(data.dtype(), T => {
-            let data = T::of(data)?;
-            offsets.map(cx.cpu, T::of_mut(&mut output)?, move |to, offset| to.clone_from(&data[offset]))?;
+            offsets.gather(cx.cpu, T::of(data)?, T::of_mut(&mut output)?)?;
         });
         cx.set(0, output)
     }

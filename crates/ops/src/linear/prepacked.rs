@@ -6,6 +6,7 @@ use sardonyx_kernels::gemm::Epilogue;
 use super::batch::product_shape;
 use super::mat_mul::multiplications;
 use crate::prelude::*;
+use crate::window::conv::PackedConv;
 
 /// Constant weights, prepacked for a GEMM or for a convolution with NHWC output.
 pub(crate) trait Weights: Send + Sync + 'static {
@@ -19,12 +20,12 @@ pub(crate) trait Weights: Send + Sync + 'static {
 
     fn bytes(&self) -> usize;
 
-    /// Which sides of a convolution are NCHW, if it can take such images.
-    fn planar(&self) -> Option<Planar> {
-        None
+    fn is_dense(&self) -> bool {
+        false
     }
 
-    fn with_planar(&self, _planar: Planar) -> Option<Arc<dyn Weights>> {
+    /// These weights, if they are those of a float convolution.
+    fn convolution(&self) -> Option<&PackedConv> {
         None
     }
 }
@@ -40,6 +41,10 @@ struct Dense<F> {
 impl<F: Fn(&Run, Epilogue, &mut Tensor) -> Result<()> + Send + Sync + 'static> Weights for Dense<F> {
     fn name(&self) -> &'static str {
         self.name
+    }
+
+    fn is_dense(&self) -> bool {
+        true
     }
 
     fn output_shape(&self, cx: &Infer) -> Result<Dims> {
@@ -75,6 +80,8 @@ impl Layer {
     pub const SCALE: usize = 1;
     pub const BIAS: usize = 2;
     pub const RESIDUAL: usize = 3;
+    /// The number of inputs of a layer with float data.
+    pub const FLOAT_INPUTS: usize = 4;
     /// The input that holds the zero point of 8-bit data.
     pub const ZERO_POINT: usize = 4;
 
@@ -95,16 +102,74 @@ impl Layer {
 
     /// The same convolution with its input or its output in NCHW, if it can be. It then takes no more of an epilogue.
     pub fn made_planar(&self, sides: Planar) -> Option<Self> {
+        let conv = self.convolution()?;
         let old =
-            self.weights.planar().filter(|old| !(old.input && sides.input || old.output && sides.output))?;
-        let weights = self
-            .weights
-            .with_planar(Planar { input: old.input || sides.input, output: old.output || sides.output })?;
-        Some(Self { weights: weights.into(), ..self.clone() })
+            Some(conv.planar).filter(|old| !(old.input && sides.input || old.output && sides.output))?;
+        let planar = Planar { input: old.input || sides.input, output: old.output || sides.output };
+        let Self { weights, .. } = Self::new(PackedConv { planar, ..conv.clone() }, self.dtype);
+        Some(Self { weights, ..self.clone() })
+    }
+
+    /// Whether the layer multiplies each row of its input by a matrix.
+    pub fn is_dense(&self) -> bool {
+        self.weights.is_dense()
+    }
+
+    pub(crate) fn convolution(&self) -> Option<&PackedConv> {
+        self.weights.convolution()
     }
 
     fn channels<'a, T>(&self, output: &'a [T]) -> Option<&'a T> {
-        if self.weights.planar().is_some_and(|planar| planar.output) { output.get(1) } else { output.last() }
+        if self.convolution().is_some_and(|conv| conv.planar.output) { output.get(1) } else { output.last() }
+    }
+
+    /// Checks the epilogue's terms against the output's `shape`. The layer's inputs begin at `first`.
+    pub(crate) fn check_terms(&self, cx: &Infer, first: usize, shape: &[Dim]) -> Result<()> {
+        let channels = self.channels(shape).and_then(Dim::size);
+        for count in
+            [Self::SCALE, Self::BIAS].into_iter().filter_map(|input| cx.fact(first + input).ok()?.count())
+        {
+            ensure!(
+                count == 1 || Some(count) == channels,
+                "{count} values do not fit the channels of {}",
+                ShowDims(shape)
+            );
+        }
+        if let Ok(residual) = cx.shape(first + Self::RESIDUAL) {
+            ensure!(
+                may_be_equal(residual, shape),
+                "cannot add {} to {}",
+                ShowDims(residual),
+                ShowDims(shape)
+            );
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn terms<'a>(&self, cx: &Run<'a>, first: usize, channels: usize) -> Result<Terms<'a>> {
+        let term = |input: usize| cx.optional(first + input).map(Tensor::as_slice::<f32>).transpose();
+        let (scale, bias, residual) = (term(Self::SCALE)?, term(Self::BIAS)?, term(Self::RESIDUAL)?);
+        let given = Epilogue { scale, bias, residual, activation: self.activation };
+        Ok(Terms { given, scales: repeated(scale, channels)?, biases: repeated(bias, channels)? })
+    }
+}
+
+/// A layer's epilogue in one run, with copies of a scale or a bias that all channels share.
+pub(crate) struct Terms<'a> {
+    given: Epilogue<'a>,
+    scales: Option<Scratch<f32>>,
+    biases: Option<Scratch<f32>>,
+}
+
+impl Terms<'_> {
+    pub fn epilogue(&self) -> Epilogue<'_> {
+        let Self { given, scales, biases } = self;
+        Epilogue {
+            scale: scales.as_deref().or(given.scale),
+            bias: biases.as_deref().or(given.bias),
+            ..*given
+        }
     }
 }
 
@@ -112,39 +177,15 @@ impl Op for Layer {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
         cx.set_dtype(0, self.dtype);
         let shape = self.weights.output_shape(cx)?;
-        let channels = self.channels(&shape).and_then(Dim::size);
-        for count in [Self::SCALE, Self::BIAS].into_iter().filter_map(|input| cx.fact(input).ok()?.count()) {
-            ensure!(
-                count == 1 || Some(count) == channels,
-                "{count} values do not fit the channels of {}",
-                ShowDims(&shape)
-            );
-        }
-        if let Ok(residual) = cx.shape(Self::RESIDUAL) {
-            ensure!(
-                may_be_equal(residual, &shape),
-                "cannot add {} to {}",
-                ShowDims(residual),
-                ShowDims(&shape)
-            );
-        }
+        self.check_terms(cx, 0, &shape)?;
         cx.set_shape(0, shape)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         cx.cpu.strict |= self.strict;
         let mut output = cx.allocate(0)?;
-        let channels = self.channels(output.shape()).copied().unwrap_or(1);
-        let term = |input: usize| cx.optional(input).map(Tensor::as_slice::<f32>).transpose();
-        let (scale, bias) = (term(Self::SCALE)?, term(Self::BIAS)?);
-        let (all_scales, all_biases) = (repeated(scale, channels)?, repeated(bias, channels)?);
-        let epilogue = Epilogue {
-            scale: all_scales.as_deref().or(scale),
-            bias: all_biases.as_deref().or(bias),
-            residual: term(Self::RESIDUAL)?,
-            activation: self.activation,
-        };
-        self.weights.apply(cx, epilogue, &mut output)?;
+        let terms = self.terms(cx, 0, self.channels(output.shape()).copied().unwrap_or(1))?;
+        self.weights.apply(cx, terms.epilogue(), &mut output)?;
         cx.set(0, output)
     }
 

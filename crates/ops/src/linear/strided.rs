@@ -1,11 +1,15 @@
 //! Batched products of operands that are not packed, and may be transposed.
 
 use sardonyx_kernels::gemm::{self, Matrix};
+use sardonyx_kernels::prefetch;
 use sardonyx_tensor::Shape;
 
 use super::batch::product_shape;
 use crate::movement::Permutation;
 use crate::prelude::*;
+
+/// The most elements in a matrix that is prefetched.
+const MAX_PREFETCHED: usize = 1024;
 
 /// MatMul of transposed operands, which it reads in place.
 #[derive(Clone, Debug, PartialEq)]
@@ -112,8 +116,19 @@ fn multiply_stacks<T: Arithmetic>(
     let work = (len + right.columns).saturating_mul(left.columns) / 8 + 64;
     if pairs.count() >= 16 * cx.cpu.threads.count() {
         return cx.cpu.threads.for_rows(output, len, work, |products, output| {
-            let mut products = pairs.from(products.start).zip(output.chunks_exact_mut(len));
-            products.try_for_each(|(starts, output)| multiply(cx.cpu.serial(), starts, output))
+            let starts = pairs.from(products.start).zip(pairs.from(products.start + 1));
+            starts.zip(output.chunks_exact_mut(len)).try_for_each(|((starts, next), output)| {
+                // A small transposed matrix is read in an order that the processor does not foresee.
+                for (matrix, at) in [left, right].into_iter().zip(next) {
+                    let span =
+                        (matrix.rows - 1) * matrix.strides[0] + (matrix.columns - 1) * matrix.strides[1] + 1;
+                    prefetch(
+                        &matrix.elements[at as usize..]
+                            [..if span <= MAX_PREFETCHED && matrix.strides[1] > 1 { span } else { 0 }],
+                    );
+                }
+                multiply(cx.cpu.serial(), starts, output)
+            })
         });
     }
     let cpu = Cpu { threads: cx.cpu.threads.for_work(work.saturating_mul(pairs.count())), ..cx.cpu };

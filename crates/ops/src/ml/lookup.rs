@@ -1,3 +1,5 @@
+use std::iter::zip;
+
 use foldhash::{HashMap, HashMapExt};
 
 use crate::prelude::*;
@@ -15,7 +17,7 @@ impl Positions {
         let (mut strings, mut numbers) = (HashMap::new(), HashMap::new());
         match keys.as_strings() {
             Ok(keys) => strings.extend(keys.iter().cloned().zip(0..)),
-            Err(_) => numbers.extend(as_integers(keys)?.into_iter().zip(0..)),
+            Err(_) => numbers.extend(as_integers(keys)?.as_slice::<i64>()?.iter().copied().zip(0..)),
         }
         Ok(Self { strings, numbers, dtype: keys.dtype(), len: keys.len() })
     }
@@ -35,26 +37,45 @@ impl Positions {
     }
 
     pub fn of(&self, keys: &Tensor) -> Result<Vec<usize>> {
-        let or_len = |position: Option<&usize>| position.copied().unwrap_or(self.len);
+        ensure_memory(keys.len(), 3 * size_of::<usize>())?;
+        let mut positions = vec![0; keys.len()];
+        self.find(Threads::ONE, keys, &mut positions, |position| position)?;
+        Ok(positions)
+    }
+
+    fn find<T: Send>(
+        &self,
+        threads: Threads,
+        keys: &Tensor,
+        found: &mut [T],
+        convert: impl Fn(usize) -> T + Sync,
+    ) -> Result<()> {
         if !keys.is_empty() {
             self.check(keys.dtype())?;
         }
-        ensure_memory(keys.len(), 3 * size_of::<usize>())?;
-        Ok(match keys.as_strings() {
-            Ok(keys) => keys.iter().map(|key| or_len(self.strings.get(key))).collect(),
-            Err(_) => as_integers(keys)?.iter().map(|key| or_len(self.numbers.get(key))).collect(),
+        let or_len = |position: Option<&usize>| convert(position.copied().unwrap_or(self.len));
+        let keys = if keys.dtype() == DType::String { keys.clone() } else { as_integers(keys)? };
+        threads.for_rows(found, 1, 8, |range, found| {
+            match keys.as_strings() {
+                Ok(keys) => {
+                    zip(found, &keys[range]).for_each(|(to, key)| *to = or_len(self.strings.get(key)))
+                }
+                Err(_) => zip(found, &keys.as_slice::<i64>()?[range])
+                    .for_each(|(to, key)| *to = or_len(self.numbers.get(key))),
+            }
+            Ok(())
         })
     }
 }
 
 /// Maps numbers to integer hash keys, which are equal exactly when the numbers are.
-fn as_integers(numbers: &Tensor) -> Result<Vec<i64>> {
+fn as_integers(numbers: &Tensor) -> Result<Tensor> {
     if !numbers.dtype().is_float() {
-        return Ok(numbers.cast(DType::I64)?.as_slice()?.to_vec());
+        return numbers.cast(DType::I64);
     }
     // Adding zero drops the sign of -0.
     let bits = |x: &f64| if x.is_nan() { -1 } else { (x + 0.0).to_bits().cast_signed() };
-    Ok(numbers.cast(DType::F64)?.as_slice()?.iter().map(bits).collect())
+    Ok(Tensor::vector(numbers.cast(DType::F64)?.as_slice()?.iter().map(bits).collect()))
 }
 
 /// The index of each element among the keys, or the number of keys if it is missing.
@@ -73,14 +94,14 @@ impl Op for Lookup {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, mut output) = (cx.input(0)?, cx.allocate(0)?);
-        let found = self.positions.of(input)?;
+        let found = output.as_mut_slice()?;
+        self.positions.find(cx.cpu.threads, input, found, |position| position as i64)?;
         if self.refuses_others
-            && let Some(index) = found.iter().position(|&position| position == self.positions.len())
+            && let Some(index) = found.iter().position(|&position| position == self.positions.len() as i64)
         {
             let unknown = input.window(index, &[1])?.cast(DType::String)?;
             bail!(Invalid, "{:?} is not among its categories", unknown.as_strings()?[0]);
         }
-        output.as_mut_slice()?.iter_mut().zip(found).for_each(|(to, position)| *to = position as i64);
         cx.set(0, output)
     }
 

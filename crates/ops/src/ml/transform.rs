@@ -1,5 +1,6 @@
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
+use sardonyx_kernels::Isa;
 use sardonyx_tensor::f16;
 
 use crate::prelude::*;
@@ -27,16 +28,10 @@ impl Transform {
     ];
 
     /// Transforms rows of `width` scores into `output`.
-    pub fn write_into(
-        self,
-        threads: Threads,
-        scores: &mut [f64],
-        width: usize,
-        output: &mut Tensor,
-    ) -> Result<()> {
+    pub fn write_into(self, cpu: Cpu, scores: &mut [f64], width: usize, output: &mut Tensor) -> Result<()> {
         if self != Self::None {
-            threads.for_rows(scores, width, 32 * width, |_, rows| {
-                rows.chunks_exact_mut(width).for_each(|row| self.apply(row));
+            cpu.threads.for_rows(scores, width, 8 * width, |_, rows| {
+                self.apply(cpu.isa, rows, width);
                 Ok(())
             })?;
         }
@@ -46,13 +41,13 @@ impl Transform {
         Ok(())
     }
 
-    fn apply(self, row: &mut [f64]) {
+    fn apply(self, isa: Isa, rows: &mut [f64], width: usize) {
         match self {
             Self::None => {}
-            Self::Logistic => row.iter_mut().for_each(|x| *x = 1.0 / (1.0 + (-*x).exp())),
-            Self::Probit => row.iter_mut().for_each(|x| *x = probit(*x)),
-            Self::Softmax => softmax(row, |_| false),
-            Self::SoftmaxZero => softmax(row, |x| x.abs() <= 1e-7),
+            Self::Logistic => UnaryFn::Sigmoid.apply(isa, rows),
+            Self::Probit => rows.iter_mut().for_each(|x| *x = probit(*x)),
+            Self::Softmax => softmax(isa, rows, width, |_| false),
+            Self::SoftmaxZero => softmax(isa, rows, width, |x| x.abs() <= 1e-7),
         }
     }
 }
@@ -66,7 +61,7 @@ impl Op for Transform {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (mut scores, mut output) = (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?);
-        self.write_into(cx.cpu.threads, scores.as_mut_slice()?, output.shape()[1], &mut output)?;
+        self.write_into(cx.cpu, scores.as_mut_slice()?, output.shape()[1], &mut output)?;
         cx.set(0, output)
     }
 
@@ -76,11 +71,16 @@ impl Op for Transform {
 }
 
 /// A softmax over the scores that are not left out. If all are left out, the result is uniform.
-fn softmax(row: &mut [f64], is_left_out: impl Fn(f64) -> bool) {
-    let most = row.iter().copied().filter(|&x| !is_left_out(x)).fold(f64::NEG_INFINITY, f64::max);
-    row.iter_mut().for_each(|x| *x = if is_left_out(*x) { 0.0 } else { (*x - most).exp() });
-    let (total, count) = (row.iter().sum::<f64>(), row.len() as f64);
-    row.iter_mut().for_each(|x| *x = if total == 0.0 { 1.0 / count } else { *x / total });
+fn softmax(isa: Isa, rows: &mut [f64], width: usize, is_left_out: impl Fn(f64) -> bool) {
+    for row in rows.chunks_exact_mut(width) {
+        let most = row.iter().copied().filter(|&x| !is_left_out(x)).fold(f64::NEG_INFINITY, f64::max);
+        row.iter_mut().for_each(|x| *x = if is_left_out(*x) { f64::NEG_INFINITY } else { *x - most });
+    }
+    UnaryFn::Exp.apply(isa, rows);
+    for row in rows.chunks_exact_mut(width) {
+        let total = row.iter().sum::<f64>();
+        row.iter_mut().for_each(|x| *x = if total == 0.0 { 1.0 / width as f64 } else { *x / total });
+    }
 }
 
 /// The inverse normal CDF, by Newton's method on the lower tail's logarithm, which is concave, from a lower bound.
@@ -108,7 +108,7 @@ mod tests {
             (Transform::Probit, [0.5, 0.975, 1e-10], [0.0, 1.959963984540054, -6.361340902404056]),
         ];
         for (transform, mut row, expected) in cases {
-            transform.apply(&mut row);
+            transform.apply(Isa::current().unwrap(), &mut row, 3);
             assert!(row.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12), "{transform:?}: {row:?}");
         }
         assert_eq!(format!("{:?}", [0.0, 1.0, 2.0].map(probit)), "[-inf, inf, NaN]");

@@ -21,15 +21,17 @@ impl Read for Concat {
     }
 }
 
-impl Op for Concat {
-    fn infer(&self, cx: &mut Infer) -> Result<()> {
-        let dtype = cx.dtype(0)?;
-        let first = (0..cx.input_count()).find_map(|input| cx.shape(input).ok()).ok_or_else(undetermined)?;
+impl Concat {
+    /// A part's shape is `None` if even its rank is unknown.
+    pub(crate) fn joined_shape<'a>(
+        &self,
+        parts: impl Iterator<Item = Option<&'a [Dim]>> + Clone,
+    ) -> Result<Dims> {
+        let first = parts.clone().flatten().next().ok_or_else(undetermined)?;
         let axis = resolve_axis(self.axis, first.len())?;
         let (mut joined, mut length) = (Dims::from(first), Dim::ZERO);
-        for input in 0..cx.input_count() {
-            ensure!(cx.dtype(input)? == dtype, "cannot join {dtype} and {}", cx.dtype(input)?);
-            let Ok(shape) = cx.shape(input) else {
+        for shape in parts {
+            let Some(shape) = shape else {
                 length = Dim::Unknown;
                 continue;
             };
@@ -48,7 +50,18 @@ impl Op for Concat {
             length = length + &shape[axis];
         }
         joined[axis] = length;
-        cx.set_shape(0, joined)
+        Ok(joined)
+    }
+}
+
+impl Op for Concat {
+    fn infer(&self, cx: &mut Infer) -> Result<()> {
+        let dtype = cx.dtype(0)?;
+        for input in 1..cx.input_count() {
+            ensure!(cx.dtype(input)? == dtype, "cannot join {dtype} and {}", cx.dtype(input)?);
+        }
+        let shape = self.joined_shape((0..cx.input_count()).map(|input| cx.shape(input).ok()))?;
+        cx.set_shape(0, shape)
     }
 
     fn run(&self, cx: &mut Run) -> Result<()> {

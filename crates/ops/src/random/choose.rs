@@ -63,7 +63,8 @@ impl Op for Multinomial {
             }
             ensure!(total > 0.0, "row {row} of its input has NaN or infinity, or no class that can be drawn");
             let class_of = |draw: f64| bounds.partition_point(|bound| bound / total <= draw) as i64;
-            self.generator.with_stream(|stream| drawn.fill_with(|| class_of(stream.uniform())));
+            self.generator.with_stream(|stream| stream.uniform(cx.cpu.isa, bytemuck::cast_slice_mut(drawn)));
+            drawn.iter_mut().for_each(|draw| *draw = class_of(bytemuck::cast(*draw)));
         }
         cx.set(0, drawn.cast(self.dtype)?)
     }

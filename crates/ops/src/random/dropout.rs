@@ -68,8 +68,12 @@ impl Op for RandomDropout {
             return cx.set(1, mask);
         }
         let (mut wide, mut output) = (cx.input(0)?.cast(DType::F64)?, cx.allocate(0)?);
-        let kept = mask.bytes_mut()?;
-        self.0.with_stream(|stream| kept.fill_with(|| (stream.uniform() >= ratio).into()));
+        let mut draws = Scratch::new(mask.len())?;
+        self.0.with_stream(|stream| stream.uniform(cx.cpu.isa, &mut draws));
+        mask.bytes_mut()?
+            .iter_mut()
+            .zip(&*draws)
+            .for_each(|(is_kept, &draw)| *is_kept = (draw >= ratio).into());
         for (x, is_kept) in wide.as_mut_slice::<f64>()?.iter_mut().zip(mask.bytes()) {
             *x *= f64::from(*is_kept) / (1.0 - ratio);
         }

@@ -3,7 +3,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::process;
 use std::sync::{Mutex, PoisonError};
 
+use bytemuck::{cast, cast_slice_mut};
 use rand_mt::Mt;
+use sardonyx_kernels::Isa;
 
 use crate::prelude::*;
 
@@ -67,27 +69,48 @@ impl Generator {
 }
 
 impl Stream {
-    /// A uniform sample from `[0, 1)`, with 53 random bits.
-    #[inline]
-    pub fn uniform(&mut self) -> f64 {
-        let (high, low) = (self.bits.next_u32() >> 5, self.bits.next_u32() >> 6);
-        (f64::from(high) * f64::from(1 << 26) + f64::from(low)) / (1u64 << 53) as f64
+    /// Fills `samples` from `[0, 1)`, with 53 random bits each.
+    pub fn uniform(&mut self, isa: Isa, samples: &mut [f64]) {
+        self.bits.fill_bytes(cast_slice_mut(samples));
+        vectorized!(
+            isa,
+            for sample in samples {
+                let [high, low] = cast::<f64, [u32; 2]>(*sample).map(u32::from_le);
+                *sample = (f64::from((high >> 5) as i32) * f64::from(1 << 26) + f64::from((low >> 6) as i32))
+                    / (1u64 << 53) as f64;
+            }
+        );
     }
 
-    /// A standard normal sample, by the polar method.
-    #[inline]
-    pub fn normal(&mut self) -> f64 {
-        if let Some(spare) = self.spare_normal.take() {
-            return spare;
+    /// Fills `samples` from the standard normal distribution, by the polar method.
+    pub fn normal(&mut self, cpu: Cpu, mut samples: &mut [f64]) -> Result<()> {
+        if !samples.is_empty()
+            && let Some(spare) = self.spare_normal.take()
+        {
+            samples[0] = spare;
+            samples = &mut samples[1..];
         }
-        loop {
-            let (x, y) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
-            let square = x * x + y * y;
-            if square > 0.0 && square < 1.0 {
-                let factor = (-2.0 * square.ln() / square).sqrt();
-                self.spare_normal = Some(x * factor);
-                return y * factor;
+        let (mut points, mut accepted) = (Scratch::<[f64; 2]>::new(samples.len().div_ceil(2))?, 0);
+        while accepted < points.len() {
+            self.uniform(cpu.isa, points[accepted..].as_flattened_mut());
+            let (points, first) = (&mut points[..], accepted);
+            for at in first..points.len() {
+                let [x, y] = points[at].map(|draw| 2.0 * draw - 1.0);
+                points[accepted] = [x, y];
+                accepted += usize::from((x * x + y * y > 0.0) & (x * x + y * y < 1.0));
             }
         }
+        cpu.threads.for_rows(&mut points, 1, 32, |_, points| {
+            for point @ &mut [x, y] in points {
+                let square = x * x + y * y;
+                let factor = (-2.0 * square.ln() / square).sqrt();
+                *point = [y * factor, x * factor];
+            }
+            Ok(())
+        })?;
+        let (used, spare) = points.as_flattened().split_at(samples.len());
+        samples.copy_from_slice(used);
+        self.spare_normal = spare.first().copied().or(self.spare_normal);
+        Ok(())
     }
 }

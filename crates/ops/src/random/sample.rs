@@ -1,3 +1,5 @@
+use std::iter::zip;
+
 use sardonyx_tensor::{bf16, f16};
 
 use super::generator::Generator;
@@ -49,19 +51,32 @@ impl Read for Sample {
 }
 
 impl Sample {
-    fn fill<T: Number>(&self, output: &mut [T]) {
-        self.generator.with_stream(|stream| match self.distribution {
-            Distribution::Normal { mean, deviation } => {
-                output.fill_with(|| T::from_f64(stream.normal() * f64::from(deviation) + f64::from(mean)));
+    fn fill<T: Number>(&self, cpu: Cpu, output: &mut [T]) -> Result<()> {
+        const BATCH: usize = 16 << 10;
+        let mut draws = Scratch::new(output.len().min(BATCH))?;
+        self.generator.with_stream(|stream| {
+            for output in output.chunks_mut(BATCH) {
+                let draws = &mut draws[..output.len()];
+                match self.distribution {
+                    Distribution::Normal { mean, deviation } => {
+                        stream.normal(cpu, draws)?;
+                        zip(output, draws).for_each(|(to, draw)| {
+                            *to = T::from_f64(*draw * f64::from(deviation) + f64::from(mean))
+                        });
+                    }
+                    Distribution::Uniform { low, high } => {
+                        stream.uniform(cpu.isa, draws);
+                        let (start, span, end) =
+                            (f64::from(low), f64::from(high) - f64::from(low), T::from_f32(high));
+                        // Rounding must not reach the upper bound, which is excluded.
+                        let wrapped = |x: T| if x == end { T::from_f32(low) } else { x };
+                        zip(output, draws)
+                            .for_each(|(to, draw)| *to = wrapped(T::from_f64(*draw * span + start)));
+                    }
+                }
             }
-            Distribution::Uniform { low, high } => {
-                let (start, span, end) =
-                    (f64::from(low), f64::from(high) - f64::from(low), T::from_f32(high));
-                // Rounding must not reach the upper bound, which is excluded.
-                let wrapped = |x: T| if x == end { T::from_f32(low) } else { x };
-                output.fill_with(|| wrapped(T::from_f64(stream.uniform() * span + start)));
-            }
-        });
+            Ok(())
+        })
     }
 }
 
@@ -78,7 +93,7 @@ impl Op for Sample {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
-        with_type!(output.dtype(), T in [f32, f64, f16, bf16] => self.fill::<T>(output.as_mut_slice()?),
+        with_type!(output.dtype(), T in [f32, f64, f16, bf16] => self.fill::<T>(cx.cpu, output.as_mut_slice()?)?,
             _ => bail!(Unsupported, "cannot draw numbers of type {}", output.dtype()));
         cx.set(0, output)
     }

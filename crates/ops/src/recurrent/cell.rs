@@ -124,21 +124,30 @@ impl Cell {
             self.activate(0, isa, sums);
         };
         add(sums, projected);
+        // Without peepholes, the three gates are one call.
+        let are_apart = extra.is_some() || input_forget;
+        if !are_apart {
+            self.activate(0, isa, &mut sums[..3 * size]);
+        }
         let (first_two, last_two) = sums.split_at_mut(2 * size);
         let ((input, output), (forget, candidate)) =
             (first_two.split_at_mut(size), last_two.split_at_mut(size));
 
-        open(0, input, cell);
+        if are_apart {
+            open(0, input, cell);
+        }
         if input_forget {
             zip(&mut *forget, &*input).for_each(|(forget, input)| *forget = T::from_f32(1.0).minus(*input));
-        } else {
+        } else if are_apart {
             open(2, forget, cell);
         }
         self.activate(1, isa, candidate);
         for ((state, forget), (input, candidate)) in zip(zip(&mut *cell, forget), zip(input, candidate)) {
             *state = state.times(*forget).plus(input.times(*candidate));
         }
-        open(1, output, cell);
+        if are_apart {
+            open(1, output, cell);
+        }
         hidden.copy_from_slice(cell);
         self.functions[2].apply(isa, hidden);
         multiply(hidden, output);

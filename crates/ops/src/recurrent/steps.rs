@@ -52,9 +52,9 @@ impl Recurrence {
         let in_range = lengths.iter().all(|length| (0..=time as i64).contains(length));
         ensure!(in_range, "its sequence lengths {lengths:?} must be from 0 to {time}");
 
+        let is_cached = weights[0][0].size_in_bytes() <= CACHED_WEIGHTS;
         // Quantised states share one scale, which depends on the whole batch.
-        let splits =
-            matches!(weights[0][0], Weights::Floats(_)) && weights[0][0].size_in_bytes() <= CACHED_WEIGHTS;
+        let splits = is_cached && matches!(weights[0][0], Weights::Floats(_));
         let rows = if splits && batch >= 8 { batch.div_ceil(2 * batch.div_ceil(24)) } else { batch };
         let parts = batch.div_ceil(rows);
         ensure_memory(time * count * parts, 2 * size_of::<&[T]>())?;
@@ -78,9 +78,15 @@ impl Recurrence {
         all?.enumerate().for_each(|(number, part)| tasks[number % (count * parts)].by_time.push(part));
         let tasks: Vec<_> = tasks.into_iter().map(Mutex::new).collect();
         let cpu = Cpu { threads: cx.cpu.threads.for_work(time * batch * size * size), ..cx.cpu };
-        cpu.divide(tasks.len(), |index, cpu| {
+        let run = |index: usize, cpu: Cpu| {
             self.run_direction(cx, cpu, &mut tasks[index].lock().unwrap_or_else(PoisonError::into_inner))
-        })
+        };
+        // The threads share each direction of a larger R, so that each has only a part of it to keep in its cache.
+        if is_cached {
+            cpu.divide(tasks.len(), run)
+        } else {
+            (0..tasks.len()).try_for_each(|index| run(index, cpu))
+        }
     }
 
     fn run_direction<T: Real>(&self, cx: &Run, cpu: Cpu, task: &mut Task<T>) -> Result<()> {

@@ -54,10 +54,46 @@ impl Blend {
         self.count *= count;
     }
 
+    /// Starts a new sample point between four pixels of a plane. That is `restart` and `along` twice, without branches.
+    #[inline(always)]
+    pub fn bilinear(
+        &mut self,
+        weight: f64,
+        [height, width]: [usize; 2],
+        [down, across]: [[(i64, f64); 2]; 2],
+    ) {
+        let (taps, mut count) = (&mut self.taps[..4], 0);
+        for (y, share) in down {
+            for (x, part) in across {
+                taps[count % 4] =
+                    ((y as usize).wrapping_mul(width).wrapping_add(x as usize), weight * share * part);
+                count += usize::from(((y as u64) < height as u64) & ((x as u64) < width as u64));
+            }
+        }
+        self.count = count;
+    }
+
     /// Row-major pixel indices, and their weights.
     #[inline(always)]
     pub fn taps(&self) -> &[(usize, f64)] {
         &self.taps[..self.count]
+    }
+
+    /// Adds `N` channels, from `first` on.
+    #[inline(always)]
+    fn add_few<T: Arithmetic, const N: usize>(
+        &self,
+        image: &[T],
+        channels: usize,
+        first: usize,
+        sums: &mut [T],
+    ) {
+        let mut totals: [T; N] = std::array::from_fn(|lane| sums[lane]);
+        for &(pixel, weight) in self.taps() {
+            let values = &image[pixel * channels + first..][..N];
+            totals = std::array::from_fn(|lane| totals[lane].plus(T::from_f64(weight).times(values[lane])));
+        }
+        sums[..N].copy_from_slice(&totals);
     }
 
     /// Adds the point's first `sums.len()` channels to `sums`. The image has `channels` channels per pixel.
@@ -65,16 +101,17 @@ impl Blend {
     pub fn add_to<T: Arithmetic>(&self, image: &[T], channels: usize, sums: &mut [T]) {
         let (groups, rest) = sums.as_chunks_mut::<8>();
         for (group, sums) in groups.iter_mut().enumerate() {
-            *sums = self.taps().iter().fold(*sums, |sums, &(pixel, weight)| {
-                let values = &image[pixel * channels + 8 * group..][..8];
-                std::array::from_fn(|lane| sums[lane].plus(T::from_f64(weight).times(values[lane])))
-            });
+            self.add_few::<T, 8>(image, channels, 8 * group, sums);
         }
-        for (channel, sum) in (8 * groups.len()..).zip(rest) {
-            let term = |&(pixel, weight): &(usize, f64)| {
-                T::from_f64(weight).times(image[pixel * channels + channel])
-            };
-            *sum = self.taps().iter().map(term).fold(*sum, T::plus);
+        let first = 8 * groups.len();
+        match rest.len() {
+            0 => {}
+            1 => self.add_few::<T, 1>(image, channels, first, rest),
+            2 => self.add_few::<T, 2>(image, channels, first, rest),
+            3 => self.add_few::<T, 3>(image, channels, first, rest),
+            _ => (first..)
+                .zip(rest.chunks_mut(1))
+                .for_each(|(at, sum)| self.add_few::<T, 1>(image, channels, at, sum)),
         }
     }
 }

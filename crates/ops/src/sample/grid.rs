@@ -97,6 +97,15 @@ impl GridSample {
 
     #[inline(always)]
     fn locate<T: Arithmetic>(&self, point: &[T], sizes: &[usize], blend: &mut Blend) {
+        if let (Mode::Linear, &[x, y], &[height, width]) = (self.mode, point, sizes) {
+            let (mut down, mut across) =
+                (linear_taps(self.position(y, height)), linear_taps(self.position(x, width)));
+            for tap in 0..if self.padding_mode == PaddingMode::Zeros { 0 } else { 2 } {
+                down[tap].0 = self.padded_index(down[tap].0, height as i64);
+                across[tap].0 = self.padded_index(across[tap].0, width as i64);
+            }
+            return blend.bilinear(1.0, [height, width], [down, across]);
+        }
         blend.restart(1.0);
         for (&coordinate, &size) in point.iter().rev().zip(sizes) {
             let position = self.position(coordinate, size);

@@ -18,12 +18,16 @@ fn deform_conv(node: &mut NodeReader) -> Result<Lowering> {
         let (shape, depth) = (to.shape_of(windows)?, to.share_of(windows, -1, groups)?);
         let (pixels, filters) = (to.slice(shape, 0, 0, -1)?, to.share_of(weights, 0, groups)?);
         let (rows, channels) = (to.reduce(Reduction::Prod, pixels, [0])?, to.size_of(weights, 0)?);
-
-        let (left, right) = (
-            to.reshape(windows, sizes![rows, groups, depth])?,
-            to.reshape(weights, sizes![groups, filters, depth])?,
-        );
-        let operands = [to.permute(left, &[1, 0, 2])?, to.permute(right, &[0, 2, 1])?];
+        let (sizes, each) = (to.shape_of(weights)?, to.size_of(weights, 1)?);
+        let kernel = to.slice(sizes, 0, 2, i64::MAX)?;
+        let taps = to.reduce(Reduction::Prod, kernel, [0])?;
+        let left = to.reshape(windows, sizes![rows, taps, groups, each])?;
+        let right = to.reshape(weights, sizes![groups, filters, each, taps])?;
+        let (left, right) = (to.permute(left, &[2, 0, 1, 3])?, to.permute(right, &[0, 3, 2, 1])?);
+        let operands = [
+            to.reshape(left, sizes![groups, rows, depth])?,
+            to.reshape(right, sizes![groups, depth, filters])?,
+        ];
         let product = to.add(MatMul, operands)?;
         let product = to.permute(product, &[1, 0, 2])?;
         let output = to.reshape(product, [pixels, channels])?;
@@ -33,7 +37,7 @@ fn deform_conv(node: &mut NodeReader) -> Result<Lowering> {
 }
 
 /// Deformable im2col. Inputs: an NHWC image, the weights (for their shape only), the offsets and optionally the mask.
-/// Each pixel of its output holds all the taps of the first channel, then those of the second, and so on.
+/// Each pixel of its output holds all the channels of the first tap, then those of the second, and so on.
 #[derive(Clone, Debug, PartialEq)]
 struct DeformedWindows {
     window: WindowAttributes,
@@ -57,7 +61,8 @@ impl DeformedWindows {
             channels * taps,
             (64 + 4 * channels) * taps,
             |rows, output| {
-                let (mut blend, mut sums) = (Blend::default(), vec![T::default(); channels / groups]);
+                let (mut blend, each) = (Blend::default(), channels / groups);
+                output.fill(T::default());
                 ensure_memory(taps, size_of::<SmallVec<[isize; 4]>>())?;
                 let reaches: Vec<_> = (0..taps).map(|tap| tap_indices(&window_axes, 0, tap)).collect();
                 vectorized!(
@@ -68,22 +73,26 @@ impl DeformedWindows {
                         for (group, tap) in
                             (0..groups).flat_map(|group| (0..taps).map(move |tap| (group, tap)))
                         {
-                            let (plane, first) = ((item * groups + group) * taps + tap, group * sums.len());
-                            blend.restart(mask.map_or(1.0, |mask| mask[plane * pixels + pixel].to_f64()));
-                            for (axis, along) in window_axes.iter().enumerate() {
-                                let index = corner[axis] + reaches[tap][axis] + along.padding[0];
-                                let offset = offsets[(plane * axes + axis) * pixels + pixel].to_f64();
-                                blend.along(along.input, linear_taps(index as f64 + offset));
+                            let (plane, first) = ((item * groups + group) * taps + tap, group * each);
+                            let weight = mask.map_or(1.0, |mask| mask[plane * pixels + pixel].to_f64());
+                            let position = |axis: usize| {
+                                let index = corner[axis] + reaches[tap][axis] + window_axes[axis].padding[0];
+                                index as f64 + offsets[(plane * axes + axis) * pixels + pixel].to_f64()
+                            };
+                            if let [down, across] = window_axes[..] {
+                                blend.bilinear(
+                                    weight,
+                                    [down.input, across.input],
+                                    [linear_taps(position(0)), linear_taps(position(1))],
+                                );
+                            } else {
+                                blend.restart(weight);
+                                (0..axes).for_each(|axis| {
+                                    blend.along(window_axes[axis].input, linear_taps(position(axis)))
+                                });
                             }
-                            sums.fill(T::default());
-                            blend.add_to(
-                                images.get(item * image_len + first..).unwrap_or_default(),
-                                channels,
-                                &mut sums,
-                            );
-                            sums.iter()
-                                .enumerate()
-                                .for_each(|(channel, &sum)| window[(first + channel) * taps + tap] = sum);
+                            let image = images.get(item * image_len + first..).unwrap_or_default();
+                            blend.add_to(image, channels, &mut window[tap * channels + first..][..each]);
                         }
                     }
                 );

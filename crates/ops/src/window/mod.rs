@@ -5,7 +5,7 @@
 mod attributes;
 mod bytes;
 pub(crate) mod col2im;
-pub(crate) mod conv;
+pub mod conv;
 mod conv_backward;
 pub(crate) mod deform;
 pub(crate) mod norm_pool;

@@ -37,16 +37,37 @@ impl Op for MaxUnpool {
 
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (input, places, mut output) = (cx.input(0)?, cx.input(1)?.as_slice::<i64>()?, cx.allocate(0)?);
-        let len = output.len();
-        with_movable!(input.dtype(), T => {
-            let elements = T::of_mut(&mut output)?;
-            elements.fill(T::default());
-            for (&place, value) in places.iter().zip(T::of(input)?) {
-                let Some(element) = elements.get_mut(place as usize) else {
-                    bail!(Invalid, "the index {place} is out of range for an output of {len} elements")
-                };
-                element.clone_from(value);
+        // Indices are nearly sorted, so each part of the output needs only a few blocks of them.
+        const BLOCK: usize = 1024;
+        let (len, mut bounds) = (output.len(), Scratch::<[i64; 2]>::new(places.len().div_ceil(BLOCK))?);
+        cx.cpu.threads.for_rows(&mut bounds, 1, BLOCK, |blocks, bounds| {
+            for (bounds, block) in bounds.iter_mut().zip(places.chunks(BLOCK).skip(blocks.start)) {
+                *bounds = vectorized!(
+                    cx.cpu.isa,
+                    block
+                        .iter()
+                        .fold([i64::MAX, i64::MIN], |[low, high], &place| [low.min(place), high.max(place)])
+                );
+                if let Some(place) = bounds.iter().find(|&&place| place as u64 >= len as u64) {
+                    bail!(Invalid, "the index {place} is out of range for an output of {len} elements");
+                }
             }
+            Ok(())
+        })?;
+        with_movable!(input.dtype(), T => {
+            let (blocks, bounds) = (places.chunks(BLOCK).zip(T::of(input)?.chunks(BLOCK)), &bounds[..]);
+            cx.cpu.threads.for_rows(T::of_mut(&mut output)?, 1, 1, |own, elements| {
+                elements.fill(T::default());
+                let blocks = blocks.clone().zip(bounds).filter(|&(_, &[low, high])| (low as usize) < own.end && high as usize >= own.start);
+                for ((places, values), _) in blocks {
+                    for (&place, value) in places.iter().zip(values) {
+                        if let Some(element) = elements.get_mut((place as usize).wrapping_sub(own.start)) {
+                            element.clone_from(value);
+                        }
+                    }
+                }
+                Ok(())
+            })?;
         });
         cx.set(0, output)
     }

@@ -34,6 +34,6 @@ impl Op for Pointwise {
     fn flops(&self, cx: &Run) -> u64 {
         let largest = (0..cx.input_count()).filter_map(|input| cx.optional(input)).map(Tensor::len).max();
         (largest.unwrap_or(0).max(cx.output_shape(0).map_or(0, |shape| shape.iter().product()))
-            * self.0.steps().len()) as u64
+            * self.0.operation_count()) as u64
     }
 }

@@ -1,15 +1,12 @@
-//! Attention fusion: joins both MatMuls, the scale, the mask and the Softmax into one op, with the transposes around
-//! them and the repeated heads of grouped-query attention.
-
-use std::ops::RangeInclusive;
+//! Attention fusion: joins both MatMuls, the scale, the masks and the Softmax into one op, with the transpose after them.
 
 use sardonyx_ir::pattern::op_if;
 use sardonyx_kernels::pointwise::BinaryFn;
 use sardonyx_ops::elementwise::Where;
 use sardonyx_ops::linear::MatMul;
-use sardonyx_ops::movement::{Expand, Permutation};
 use sardonyx_ops::normalize::SoftmaxAlong;
 
+use super::attention_operands::Source;
 use super::decline;
 use super::layout_propagation::permutation_of;
 use super::patterns::{
@@ -18,8 +15,8 @@ use super::patterns::{
 use crate::fused::Attention;
 use crate::prelude::*;
 
-/// A factor on Q or K outside this range may decide whether their product overflows, so it is not moved after it.
-const MOVABLE_FACTORS: RangeInclusive<f64> = 1.0 / 1024.0..=1.0;
+/// Models add a bias for the positions and a mask for the padding.
+const MAX_MASKS: usize = 2;
 
 pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let found = find(program, value).or_else(|| with_heads_last(program, value));
@@ -54,19 +51,10 @@ fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
         return decline(program, "the Softmax's output has another user");
     }
 
-    let masked = commutative(BinaryFn::Add, "scaled", "mask").single_use().or("scaled");
-    let product = masked.matches(program, found["scores"]).find_map(|scores| {
-        let (mut product, mut scale) = (scores["scaled"], 1.0);
-        while let Some((inner, factor)) = scaled(program, product).filter(|_| program.uses(product) == 1) {
-            (product, scale) = (inner, scale * factor);
-        }
-        let operands = op::<MatMul>(("queries", "keys")).single_use().find(program, product)?;
-        same_shape(program, product, weights)
-            .then(|| (operands["queries"], operands["keys"], scale, scores.get("mask")))
-    });
-    let (queries, keys, mut scale, mask) = product.or_else(|| {
-        decline(program, "the Softmax's input is not an unshared MatMul with only a scale and a mask")
-    })?;
+    let Scores { queries, keys, mut scale, masks } = Scores::find(program, found["scores"], MAX_MASKS)
+        .or_else(|| {
+            decline(program, "the Softmax's input is not an unshared MatMul with only a scale and masks")
+        })?;
 
     let (stack, [_, features]) = program.shape(queries)?.split_last_chunk()?;
     let is_stacked_alike = |other: ValueId| {
@@ -80,9 +68,8 @@ fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
         return decline(program, "attention needs Q, K and V of rank 3 or 4 with the same batch and heads");
     }
     let rank = stack.len() + 2;
-    let view = |value: ValueId| View { value, layout: (0..rank).collect() };
-    let (mut queries, mut keys, mut values) = (view(queries), view(keys), view(values));
-    keys.layout.swap(rank - 2, rank - 1);
+    let [mut queries, mut keys, mut values] = [queries, keys, values].map(|value| Source::new(value, rank));
+    keys.view.axes.swap(2, 3);
     queries.peel(program, Some(&mut scale), true);
     keys.peel(program, Some(&mut scale), false);
     values.peel(program, None, false);
@@ -93,52 +80,55 @@ fn find(program: &Program, value: ValueId) -> Option<(Attention, Inputs)> {
         keys.peel(program, Some(&mut scale), false);
         values.peel(program, None, false);
     }
-    let inputs = [queries.value, keys.value, values.value].into_iter().chain(mask).collect();
-    let layouts = [queries.layout, keys.layout, values.layout];
-    (scale as f32)
-        .is_normal()
-        .then_some((Attention { layouts, scale: scale as f32, clears_nan, heads_last: false }, inputs))
+    let mut sources = [queries, keys, values];
+    sources.iter_mut().for_each(|source| source.peel_part(program));
+    let inputs = sources.iter().map(|source| source.value).chain(masks.iter().map(|mask| mask.0)).collect();
+    let (views, repeats) = (sources.map(|source| source.view), masks.iter().map(|mask| mask.1).collect());
+    (scale as f32).is_normal().then_some((
+        Attention { views, rank, repeats, scale: scale as f32, clears_nan, heads_last: false },
+        inputs,
+    ))
 }
 
-/// A value, and the permutation that orders its axes as batch, head, position and feature.
-struct View {
-    value: ValueId,
-    layout: Permutation,
+/// `scale * MatMul(queries, keys)`, plus some masks in turn.
+struct Scores {
+    queries: ValueId,
+    keys: ValueId,
+    scale: f64,
+    /// Each mask, and whether it [repeats](Attention::repeats) along the batch.
+    masks: Vec<(ValueId, bool)>,
 }
 
-impl View {
-    /// Looks through transposes, and through constant factors if there is a `scale` to move them to.
-    fn peel(&mut self, program: &Program, mut scale: Option<&mut f64>, needs_features_last: bool) {
-        loop {
-            let scaling =
-                scaled(program, self.value).filter(|(_, factor)| MOVABLE_FACTORS.contains(&factor.abs()));
-            if let Some((scale, (inner, factor))) = scale.as_deref_mut().zip(scaling) {
-                (self.value, *scale) = (inner, *scale * factor);
-                continue;
-            }
-            let Some((inner, permutation)) = permutation_of(program, self.value) else { return };
-            let layout: Permutation = self.layout.iter().map(|&axis| permutation[axis]).collect();
-            if needs_features_last && layout.last() != Some(&(layout.len() - 1)) {
-                return;
-            }
-            *self = Self { value: inner, layout };
+impl Scores {
+    fn find(program: &Program, value: ValueId, most_masks: usize) -> Option<Self> {
+        let (mut product, mut scale) = (value, 1.0);
+        while let Some((inner, factor)) = scaled(program, product).filter(|_| program.uses(product) == 1) {
+            (product, scale) = (inner, scale * factor);
         }
-    }
-
-    /// The source of a value whose heads are each repeated in a row, as grouped-query attention does to K and V.
-    fn unrepeated(&self, program: &Program) -> Option<ValueId> {
-        let expanded =
-            view_source(program, self.value).filter(|_| self.layout.len() == 4 && self.layout[1] == 1)?;
-        let opened = program.produced_by::<Expand>(expanded)?.1.optional(0)?;
-        let source = view_source(program, opened)?;
-        let ([a, heads, b, c], [_, _, repeats, ..]) = (program.shape(source)?, program.shape(expanded)?)
-        else {
-            return None;
-        };
-        let with = |repeats: &Dim| [a, heads, repeats, b, c].map(Dim::clone);
-        let fits = program.shape(opened)? == with(&Dim::ONE)
-            && program.shape(expanded)? == with(repeats)
-            && program.shape(self.value)? == [a.clone(), heads * repeats, b.clone(), c.clone()];
-        fits.then_some(source)
+        if let Some(found) = op::<MatMul>(("queries", "keys")).single_use().find(program, product) {
+            return Some(Self { queries: found["queries"], keys: found["keys"], scale, masks: Vec::new() });
+        }
+        // Shifted-window attention splits the batch into images and windows, and adds a mask for each window.
+        let source = |value: ValueId| view_source(program, value).filter(|_| program.uses(value) == 1);
+        let (windows, most_masks) = (source(value), most_masks.checked_sub(1)?);
+        let masked = commutative(BinaryFn::Add, "scores", "mask").single_use();
+        masked.matches(program, windows.unwrap_or(value)).find_map(|found| {
+            let mut inner = found["scores"];
+            if let Some(windows) = windows {
+                let ([_, _, split @ ..], [_, own @ ..]) = (program.shape(windows)?, program.shape(value)?)
+                else {
+                    return None;
+                };
+                let is_shared =
+                    matches!(program.shape(found["mask"])?, [Dim::Known(1), _, _, _, _] | [_, _, _, _]);
+                inner = source(inner).filter(|_| {
+                    is_shared && split == own && own.len() == 3 && same_shape(program, inner, windows)
+                })?;
+            }
+            let mut scores =
+                same_shape(program, inner, value).then(|| Self::find(program, inner, most_masks))??;
+            scores.masks.push((found["mask"], windows.is_some()));
+            Some(scores)
+        })
     }
 }

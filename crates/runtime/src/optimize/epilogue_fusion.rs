@@ -6,13 +6,16 @@ use sardonyx_ops::elementwise::{Binary, Unary};
 use sardonyx_ops::linear::Layer;
 
 use super::decline;
-use super::patterns::same_shape;
+use super::patterns::{same_shape, single_use_op, view_source};
 use crate::prelude::*;
 
 pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
     let Some(node) = program.producer(value).filter(|_| program.dtype(value) == DType::F32).cloned() else {
         return Ok(None);
     };
+    if let Some(fused) = activate_before_reshape(program, &node)? {
+        return Ok(Some(fused));
+    }
     // Of two layers that are added, the later takes the earlier as its residual.
     let mut sides: Vec<(usize, ValueId)> = node.inputs.present().enumerate().take(2).collect();
     sides.sort_by_key(|&(_, input)| program.producer(input).map(|producer| producer.origin.position));
@@ -33,6 +36,23 @@ pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
         }
     }
     Ok(None)
+}
+
+/// Moves an activation past a reshape, into the layer before that.
+fn activate_before_reshape(program: &mut Program, node: &Node) -> Result<Option<ValueId>> {
+    let found = node.op.downcast().and_then(|&Unary(function)| {
+        let reshaped = node.inputs.optional(0).filter(|&input| program.uses(input) == 1)?;
+        let (layer, inputs) = single_use_op::<Layer>(program, view_source(program, reshaped)?)?;
+        let mut layer = layer.clone();
+        layer.activation.replace(function).is_none().then_some((
+            layer,
+            inputs.clone(),
+            program.producer(reshaped)?.clone(),
+        ))
+    });
+    let Some((layer, inputs, mut reshape)) = found else { return Ok(None) };
+    reshape.inputs.0[0] = Some(program.add(layer, inputs.0)?);
+    Ok(program.add_node(reshape.op, reshape.inputs)?.first().copied())
 }
 
 struct Epilogue {

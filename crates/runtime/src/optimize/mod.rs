@@ -4,7 +4,9 @@
 
 mod activation_fusion;
 mod attention_fusion;
+mod attention_operands;
 mod cast_elimination;
+mod convolution_fusion;
 mod elementwise_fusion;
 mod epilogue_fusion;
 mod layout_propagation;
@@ -12,8 +14,10 @@ mod norm_fusion;
 mod patterns;
 mod reshape_fusion;
 mod reshape_sinking;
+mod rotary_fusion;
 mod rounding_sensitivity;
 mod shape_arithmetic;
+mod slice_hoisting;
 mod transpose_absorption;
 mod weight_packing;
 mod weight_tying;
@@ -54,6 +58,7 @@ pub fn optimize(program: &mut Program) -> Result<()> {
         rounding_sensitivity::mark_layers(program);
         pass("cast_elimination", program, cast_elimination::run)?;
     }
+    pass("slice_hoisting", program, |program| rewrite_inexactly(program, slice_hoisting::hoist))?;
     pass("reshape_fusion", program, |program| rewrite(program, reshape_fusion::fuse))?;
     if is_specialized {
         pass("group_norm", program, |program| rewrite_inexactly(program, norm_fusion::ungroup))?;
@@ -70,9 +75,14 @@ pub fn optimize(program: &mut Program) -> Result<()> {
     })?;
     pass("variance_fusion", program, |program| rewrite_inexactly(program, norm_fusion::fuse_variance))?;
     pass("activation_fusion", program, |program| rewrite_inexactly(program, activation_fusion::fuse))?;
+    pass("rotary_fusion", program, |program| rewrite(program, rotary_fusion::fuse))?;
     pass("attention_fusion", program, |program| rewrite_inexactly(program, attention_fusion::fuse))?;
     pass("epilogue_fusion", program, |program| rewrite(program, epilogue_fusion::fuse))?;
     pass("transpose_absorption", program, |program| rewrite(program, transpose_absorption::absorb))?;
+    pass("convolution_fusion", program, |program| {
+        rewrite(program, convolution_fusion::fuse_bottleneck)?;
+        rewrite(program, convolution_fusion::fuse_concat)
+    })?;
     pass("elementwise_fusion", program, elementwise_fusion::run)
 }
 

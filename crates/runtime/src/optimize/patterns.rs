@@ -4,7 +4,10 @@ use sardonyx_ir::pattern::op_if;
 pub use sardonyx_ir::pattern::{Pattern, op, scalar};
 use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
 use sardonyx_ops::elementwise::{Binary, Unary};
+use sardonyx_ops::indexing::Gather;
+use sardonyx_ops::movement::{Slice, Split};
 
+use crate::fused::Part;
 use crate::prelude::*;
 
 pub fn unary(function: UnaryFn, x: impl Pattern) -> impl Pattern {
@@ -44,4 +47,28 @@ pub fn scaled(program: &Program, value: ValueId) -> Option<(ValueId, f64)> {
     let number = |name: &str| program.fact(found.get(name)?).scalar();
     let factor = number("factor").or(number("divisor").map(f64::recip))?;
     ((factor as f32).is_normal() && same_shape(program, found["x"], value)).then_some((found["x"], factor))
+}
+
+/// The source of a value that is a known stretch of one axis, and that stretch. A Gather of one index drops the axis.
+pub fn part_of(program: &Program, value: ValueId) -> Option<(ValueId, Part)> {
+    let node = program.producer(value)?;
+    let (source, own) = (node.inputs.optional(0)?, program.shape(value)?);
+    let shape = program.shape(source)?;
+    let only = |input: usize| match program.fact(node.inputs.optional(input)?).sizes()?[..] {
+        [Dim::Known(number)] => Some(number),
+        _ => None,
+    };
+    let (axis, start) = if let Some(&Split { axis, .. }) = node.op.downcast() {
+        let axis = resolve_axis(axis, shape.len()).ok()?;
+        let before = node.outputs.iter().take_while(|&&output| output != value);
+        (axis, before.map(|&output| program.shape(output)?[axis].size()).sum::<Option<usize>>()?)
+    } else if let Some(&Gather { axis }) = node.op.downcast().filter(|_| own.len() < shape.len()) {
+        (resolve_axis(axis, shape.len()).ok()?, only(1)?.try_into().ok()?)
+    } else if node.op.is::<Slice>() && node.inputs.optional(4).is_none_or(|_| only(4) == Some(1)) {
+        (resolve_axis(only(3)?, shape.len()).ok()?, only(1)?.try_into().ok()?)
+    } else {
+        return None;
+    };
+    let len = if own.len() < shape.len() { 1 } else { own[axis].size()? };
+    (len > 0 && start.checked_add(len)? <= shape[axis].size()?).then_some((source, Part { axis, start, len }))
 }

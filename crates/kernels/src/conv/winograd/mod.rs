@@ -43,6 +43,9 @@ const LARGE_BLOCK: usize = 9 * MR;
 const FILTER_COST: f64 = 11.0;
 const TILE_COST: f64 = 14.0;
 
+/// The cost of finding the pixels of one tile for one piece of the filter, in vector multiplications.
+const PIECE_COST: f64 = 100.0;
+
 /// The method is used only if it is predicted to take at most this share of the direct sums' time.
 const MAX_SHARE: f64 = 0.88;
 
@@ -132,8 +135,10 @@ impl<'a> Winograd<'a> {
         let (passes, pixels) = (if shares_weights { 1 } else { blocks }, (job.batch * job.pixels()) as f64);
         let products = (points * channels * columns) as f64 * (tiles as f64 + FILTER_COST * passes as f64);
         let transforms = TILE_COST * tiles as f64 * (points * channels + rows * POINTS * columns) as f64;
+        let pieces: usize = tilings.iter().map(|tiling| tiling.pieces().len()).product();
+        let addresses = PIECE_COST * (tiles * (pieces + 1)) as f64;
         let cost = groups.len() as f64
-            * ((products + transforms) / pixels / weights.isa.lanes() as f64 + Guard::COST);
+            * (((products + transforms) / weights.isa.lanes() as f64 + addresses) / pixels + Guard::COST);
         Self { job: *job, tilings, tiles, blocks, shares_weights, cost }
     }
 
@@ -151,7 +156,7 @@ impl<'a> Winograd<'a> {
     ) -> Result<Option<Vec<Vec<usize>>>> {
         let (Job { batch, axes, channels: [inputs, outputs], .. }, isa) = (self.job, groups[0].isa);
         assert!(input.len() == batch * axes.iter().map(|axis| axis.input).product::<usize>() * inputs);
-        assert!(output.len() == batch * self.job.pixels() * outputs);
+        assert!(output.len() >= (batch * self.job.pixels() - 1) * self.job.pitch + outputs);
         epilogue.check(outputs, output.len());
         let (channels, columns) = (inputs / groups.len(), outputs / groups.len());
         assert!(

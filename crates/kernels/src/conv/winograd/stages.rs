@@ -11,7 +11,7 @@ use super::tiling::Part;
 use super::{Group, LARGE_BLOCK, POINTS, Place, TILE, plane, transforms};
 use crate::gemm::microkernel::{Arithmetic, KBlock, MR, StoreMode};
 use crate::gemm::{Epilogue, EpilogueRegisters};
-use crate::simd::{Vector, unrolled, with_vector};
+use crate::simd::{MAX_LANES, Vector, unrolled, with_vector};
 use crate::{Cpu, Scratch};
 
 /// The operands that the tasks of one block of tiles share.
@@ -218,6 +218,12 @@ impl Group<'_> {
                 };
                 for (column, weights) in weights.chunks_exact(weight_plane).enumerate() {
                     let point = row * POINTS + column;
+                    if chunk + 1 == self.chunks.len() && (ROWS == 1 || self.epilogue.residual.is_some()) {
+                        self.prefetch_outputs::<V>(
+                            &block.places[point * count / points..(point + 1) * count / points],
+                            panel * stride,
+                        );
+                    }
                     let depth = usize::from(self.chunks[chunk].depths[point]);
                     if depth == 0 && chunk > 0 {
                         continue;
@@ -244,12 +250,33 @@ impl Group<'_> {
                         initial_accumulators: None,
                         store_mode: StoreMode::Raw,
                         epilogue: Epilogue::default(),
+                        prefetches_output: false,
                         prefetch_step: len.div_ceil(tiles),
                     };
                     let arithmetic =
                         if width == V::LANES { Arithmetic::Interleaved } else { Arithmetic::Float };
                     // SAFETY: the A, B and C matrices each hold all their rows, and only this task uses the sums.
                     unsafe { pass.run::<V>(arithmetic, &starts, upcoming) };
+                }
+            }
+        }
+    }
+
+    /// Prefetches what [`finish`](Self::finish) will read and write of these tiles, in the panel at column `first`.
+    #[inline(always)]
+    fn prefetch_outputs<V: Vector>(&self, places: &[Place], first: usize) {
+        let ([row_step, column_step], pitch) = (self.winograd.output_steps(), self.winograd.job.pitch);
+        for start in
+            [self.output.as_ptr().cast_const()].into_iter().chain(self.epilogue.residual.map(<[f32]>::as_ptr))
+        {
+            for place in places {
+                for row in 0..place.counts[1] {
+                    unrolled!(column < TILE => {
+                        let pixel = (place.pixels[1] + row * row_step).wrapping_add(column.wrapping_mul(column_step));
+                        for at in (first..first + V::TILE_VECTORS * V::LANES).step_by(MAX_LANES) {
+                            V::prefetch(start.wrapping_add(pixel.wrapping_mul(pitch)).wrapping_add(at));
+                        }
+                    });
                 }
             }
         }
@@ -267,7 +294,7 @@ impl Group<'_> {
         sums: &[f32],
     ) -> bool {
         let (columns, stride, pixel_len) =
-            (self.weights.columns, V::TILE_VECTORS * V::LANES, self.winograd.job.channels[1]);
+            (self.weights.columns, V::TILE_VECTORS * V::LANES, self.winograd.job.pitch);
         let (own, plane) = (first..columns.min(first + stride), sums.len() / (ROWS * POINTS));
         let ([row_step, column_step], mut poison) = (self.winograd.output_steps(), V::zero());
         for (index, place) in places.iter().enumerate() {

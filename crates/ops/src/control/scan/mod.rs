@@ -1,6 +1,8 @@
 mod gradient;
 mod versions;
 
+use std::time::{Duration, Instant};
+
 use super::carried::{read_body, scan_output_fact, stack};
 use crate::container::join;
 use crate::indexing::Gather;
@@ -112,7 +114,19 @@ fn common_size(values: &[Value], axes: impl IntoIterator<Item = i64>) -> Result<
     Ok((sizes[0], resolved))
 }
 
+/// The threads share the steps of a map, if there are this many and each is this short. A longer step has work for all
+/// of them, and may need more memory than should be taken several times over.
+const MIN_SHARED_STEPS: i64 = 32;
+const SHORT_STEP: Duration = Duration::from_micros(100);
+
 impl Scan {
+    /// Whether the steps are independent, as the body only passes its states on.
+    fn is_map(&self) -> bool {
+        let (body, count) = (&self.body.program, self.states.len());
+        body.outputs()[..count] == body.inputs()[..count]
+            && body.schedule().into_iter().filter_map(|id| body.node(id)).all(|node| node.op.is_pure())
+    }
+
     /// Runs the first `length` iterations, or all. The scan outputs are zero-padded to the full length.
     fn scan(&self, cx: &Run, given: &[Value], length: Option<i64>) -> Result<Vec<Value>> {
         let count = self.states.len();
@@ -121,13 +135,36 @@ impl Scan {
         ensure!((0..=steps as i64).contains(&length), "a sequence cannot have {length} of {steps} steps");
         let mut arguments = self.body.arguments(cx, given.iter().cloned())?;
         let mut scanned = vec![Vec::new(); self.outputs.len()];
-        for step in 0..length as usize {
+        let iterate = |arguments: &mut [Value], step: usize| {
             for (input, (scan_axis, &axis)) in self.inputs.iter().zip(&axes).enumerate() {
                 let index = if scan_axis.reversed { length as usize - 1 - step } else { step };
                 arguments[count + input] = pick(cx, &given[count + input], axis, index)?;
             }
-            let mut outputs = self.body.iterate(cx, &mut arguments, format_args!("step {step}"))?.into_iter();
+            let mut outputs = self.body.iterate(cx, arguments, format_args!("step {step}"))?.into_iter();
             arguments[..count].iter_mut().zip(&mut outputs).for_each(|(state, output)| *state = output);
+            Result::<_>::Ok(outputs)
+        };
+        let (mut steps_left, is_map) = (0..length as usize, length >= MIN_SHARED_STEPS && self.is_map());
+        while let Some(step) = steps_left.next() {
+            let started = (is_map && step == 1).then(Instant::now);
+            scanned
+                .iter_mut()
+                .zip(iterate(&mut arguments, step)?)
+                .try_for_each(|(items, output)| push_value(items, output))?;
+            if started.is_some_and(|started| started.elapsed() < SHORT_STEP) {
+                break;
+            }
+        }
+        ensure_memory(steps_left.len(), (1 + scanned.len()) * VALUE_OVERHEAD)?;
+        let mut later = vec![Vec::new(); steps_left.len()];
+        cx.cpu.threads.for_rows(&mut later, 1, 1 << 10, |own, later| {
+            let mut arguments = arguments.clone();
+            for (step, outputs) in own.zip(later) {
+                *outputs = iterate(&mut arguments, steps_left.start + step)?.collect();
+            }
+            Ok(())
+        })?;
+        for outputs in later {
             scanned.iter_mut().zip(outputs).try_for_each(|(items, output)| push_value(items, output))?;
         }
         if length == 0 {

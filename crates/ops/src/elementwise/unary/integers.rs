@@ -20,7 +20,7 @@ impl Op for OfIntegers {
                 let pairs = output.iter_mut().zip(&input[range]);
                 vectorized!(isa, match self {
                     Self::Abs => pairs.for_each(|(to, x)| *to = x.magnitude()),
-                    Self::Sign => pairs.for_each(|(to, &x)| *to = x.cmp(&T::ZERO) as T),
+                    Self::Sign => pairs.for_each(|(to, &x)| *to = T::from(x > T::ZERO).minus(T::from(x.cmp(&T::ZERO).is_lt()))),
                 });
                 Ok(())
             })?;

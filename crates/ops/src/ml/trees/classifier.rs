@@ -88,7 +88,7 @@ impl Op for TreeClassifier {
             T::ensure_memory_for(winners.clone())?;
             T::of_mut(&mut chosen)?.iter_mut().zip(winners).for_each(|(label, winner)| label.clone_from(winner));
         });
-        transform.write_into(cx.cpu.threads, &mut scores, labels.len(), &mut output)?;
+        transform.write_into(cx.cpu, &mut scores, labels.len(), &mut output)?;
         cx.set_all([chosen, output])
     }
 

@@ -73,7 +73,7 @@ impl Op for TreeRegressor {
         let (mut output, mut scores) = (cx.allocate(0)?, self.trees.score(cx, aggregate, targets)?);
         scores.iter_mut().for_each(|score| *score /= divisor);
         scores.iter_mut().zip(base.iter().cycle()).for_each(|(score, base)| *score += base);
-        transform.write_into(cx.cpu.threads, &mut scores, targets, &mut output)?;
+        transform.write_into(cx.cpu, &mut scores, targets, &mut output)?;
         cx.set(0, output)
     }
 

@@ -1,6 +1,12 @@
+mod bottleneck;
+mod concat;
 mod gradient;
+mod packed;
 
-use sardonyx_kernels::conv::{self, ConvParams, Filters, Planar};
+pub use bottleneck::Bottleneck;
+pub use concat::ConvConcat;
+pub(crate) use packed::PackedConv;
+use sardonyx_kernels::conv::{self, ConvParams};
 use sardonyx_kernels::gemm::Epilogue;
 use sardonyx_tensor::Shape;
 
@@ -100,18 +106,6 @@ impl ConvNhwc {
         })
     }
 
-    fn pack(&self, cpu: Cpu, weights: &Tensor) -> Result<Packed> {
-        let shape = weights.shape();
-        let filters =
-            self.with_params(shape, |params| Filters::new(cpu, weights.as_slice()?, shape, params))?;
-        Ok(Packed {
-            op: self.clone(),
-            shape: shape.into(),
-            filters: filters.into(),
-            planar: Planar::default(),
-        })
-    }
-
     pub fn multiplications(&self, cx: &Run, weights: &[usize]) -> Result<usize> {
         let image = if self.window.transposed { cx.input(0)?.shape() } else { cx.output_shape(0)? };
         Ok(image.iter().product::<usize>().saturating_mul(weights[1..].iter().product()))
@@ -129,13 +123,13 @@ impl Op for ConvNhwc {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let (image, weights, mut output) = (cx.input(0)?, cx.input(1)?, cx.allocate(0)?);
         if image.dtype() == DType::F32 {
-            self.pack(cx.cpu, weights)?.apply(cx, Epilogue::default(), &mut output)?;
+            PackedConv::new(cx.cpu, self, weights)?.apply(cx, Epilogue::default(), &mut output)?;
         } else {
-            let (shape, threads) = (weights.shape(), cx.cpu.threads);
+            let shape = weights.shape();
             let window_axes = self.window.window_axes(image.shape(), &shape[2..], output.shape());
             self.with_params(shape, |params| {
                 conv::convolve_doubles(
-                    threads,
+                    cx.cpu,
                     params,
                     &window_axes,
                     image.as_slice()?,
@@ -152,7 +146,10 @@ impl Op for ConvNhwc {
         if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 {
             return Ok(None);
         }
-        Ok(Replacement::new(Layer::new(self.pack(cpu, &cx.constant(1)?)?, DType::F32), [Operand::Input(0)]))
+        Ok(Replacement::new(
+            Layer::new(PackedConv::new(cpu, self, &cx.constant(1)?)?, DType::F32),
+            [Operand::Input(0)],
+        ))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -179,75 +176,6 @@ impl Op for ConvNhwc {
 
     fn is_contraction(&self) -> bool {
         true
-    }
-}
-
-#[derive(Clone)]
-struct Packed {
-    op: ConvNhwc,
-    shape: Shape,
-    filters: Arc<Filters>,
-    planar: Planar,
-}
-
-/// The sizes of an image in the order of NHWC.
-fn channels_last<T: Clone>(shape: &[T], is_planar: bool) -> SmallVec<[T; 6]> {
-    let mut sizes = SmallVec::<[T; 6]>::from(shape);
-    if is_planar && shape.len() > 2 {
-        sizes[1..].rotate_left(1);
-    }
-    sizes
-}
-
-impl Weights for Packed {
-    fn name(&self) -> &'static str {
-        match (self.op.window.transposed, self.op.groups) {
-            (true, _) => "ConvTranspose",
-            (false, 1) => "Conv",
-            (false, groups) if groups == self.shape[0] && self.shape[1] == 1 => "ConvDepthwise",
-            (false, _) => "ConvGrouped",
-        }
-    }
-
-    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
-        let image = cx.shape(0).ok().map(|image| channels_last(image, self.planar.input));
-        let mut shape = self.op.output_shape(image.as_deref(), &dims_of(&self.shape))?;
-        shape[1..].rotate_right(self.planar.output.into());
-        Ok(shape)
-    }
-
-    fn apply(&self, cx: &Run, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
-        let image = cx.input(0)?;
-        let sizes = [
-            channels_last(image.shape(), self.planar.input),
-            channels_last(output.shape(), self.planar.output),
-        ];
-        let window_axes = self.op.window.window_axes(&sizes[0], &self.shape[2..], &sizes[1]);
-        self.filters.apply(
-            cx.cpu,
-            image.shape()[0],
-            &window_axes,
-            self.planar,
-            image.as_slice()?,
-            epilogue,
-            output.as_mut_slice()?,
-        )
-    }
-
-    fn multiplications(&self, cx: &Run) -> Result<usize> {
-        self.op.multiplications(cx, &self.shape)
-    }
-
-    fn bytes(&self) -> usize {
-        self.shape.iter().product::<usize>() * size_of::<f32>()
-    }
-
-    fn planar(&self) -> Option<Planar> {
-        Some(self.planar)
-    }
-
-    fn with_planar(&self, planar: Planar) -> Option<Arc<dyn Weights>> {
-        Some(Arc::new(Self { planar, ..self.clone() }))
     }
 }
 

@@ -1,7 +1,7 @@
 mod gradient;
 pub(super) mod versions;
 
-use sardonyx_kernels::conv::{self, Pooling, Window, WindowAxis};
+use sardonyx_kernels::conv::{self, Pooling};
 use sardonyx_tensor::Shape;
 
 use super::attributes::WindowAttributes;
@@ -50,8 +50,7 @@ impl Read for Pool {
 impl Lower for Pool {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let dtype = to.dtype(inputs.get(0)?);
-        let is_plain = dtype == DType::F64 || self.0.indices == Some(Order::ColumnMajor);
-        let image = to.cast(inputs.get(0)?, if is_plain { DType::F64 } else { DType::F32 })?;
+        let image = to.cast(inputs.get(0)?, if dtype == DType::F64 { dtype } else { DType::F32 })?;
         if self.0.indices.is_none() {
             let pooled = to.add(WindowPool { is_planar: true, ..self.0 }, [image])?;
             return Ok(smallvec![to.cast(pooled, dtype)?]);
@@ -73,7 +72,7 @@ enum Order {
     ColumnMajor,
 }
 
-/// The primitive pooling op, in either layout. Indices require an NHWC image, and column-major ones an `f64` image too.
+/// The primitive pooling op, in either layout. Indices require an NHWC image.
 #[derive(Clone, Debug, PartialEq)]
 struct WindowPool {
     window: WindowAttributes,
@@ -81,38 +80,6 @@ struct WindowPool {
     indices: Option<Order>,
     /// Whether the image is NCHW.
     is_planar: bool,
-}
-
-impl WindowPool {
-    fn index_doubles(&self, window_axes: &[WindowAxis], channels: usize, input: &[f64], indices: &mut [i64]) {
-        let inputs: usize = window_axes.iter().map(|axis| axis.input).product();
-        let outputs: usize = window_axes.iter().map(|axis| axis.output).product();
-        let mut window = Window::default();
-        for (at, index) in indices.iter_mut().enumerate() {
-            let (image, channel) = (at / channels / outputs, at % channels);
-            if channel == 0 {
-                window.move_to(window_axes, at / channels % outputs);
-            }
-            let values = window
-                .pixels
-                .iter()
-                .map(|&pixel| (pixel, input[(image * inputs + pixel) * channels + channel]));
-            let best =
-                values.reduce(|best, next| if best.1 >= next.1 || best.1.is_nan() { best } else { next });
-            let first = (image * channels + channel) * inputs;
-            *index = best.map_or(-1, |(pixel, _)| (first + self.renumber(window_axes, pixel)) as i64);
-        }
-    }
-
-    fn renumber(&self, window_axes: &[WindowAxis], pixel: usize) -> usize {
-        let reverse =
-            |(number, rest), axis: &WindowAxis| (number * axis.input + rest % axis.input, rest / axis.input);
-        if self.indices == Some(Order::ColumnMajor) {
-            window_axes.iter().rev().fold((0, pixel), reverse).0
-        } else {
-            pixel
-        }
-    }
 }
 
 impl Op for WindowPool {
@@ -145,25 +112,24 @@ impl Op for WindowPool {
         }
         let window_axes = self.window.window_axes(&sizes, &self.window.kernel, &pooled);
         let channels = if self.is_planar { 1 } else { sizes[window_axes.len() + 1] };
-        conv::pool(cx.cpu, self.pooling, &window_axes, channels, image, &mut output)?;
-        let mut indices = self.indices.map(|_| cx.allocate(1)).transpose()?;
-        match indices.as_mut().map(Tensor::as_mut_slice).transpose()? {
-            Some(places) if image.dtype() == DType::F32 => {
-                let pixels = image.len() / image.shape()[0] / channels;
-                ensure!(pixels <= u32::MAX as usize, "its images are too large to index");
-                conv::max_pool_indices(
-                    cx.cpu,
-                    &window_axes,
-                    channels,
-                    image.as_slice()?,
-                    output.as_slice()?,
-                    places,
-                )?;
-            }
-            Some(places) => self.index_doubles(&window_axes, channels, image.as_slice()?, places),
-            None => {}
-        }
-        cx.set_all([output].into_iter().chain(indices))
+        let Some(order) = self.indices else {
+            conv::pool(cx.cpu, self.pooling, &window_axes, channels, image, &mut output)?;
+            return cx.set(0, output);
+        };
+        let (sides, mut indices) = (&sizes[1..=window_axes.len()], cx.allocate(1)?);
+        let step = |axis: usize| {
+            if order == Order::RowMajor { &sides[axis + 1..] } else { &sides[..axis] }.iter().product()
+        };
+        let steps: Shape = (0..sides.len()).map(step).collect();
+        conv::max_pool_with_indices(
+            cx.cpu,
+            &window_axes,
+            &steps,
+            image,
+            &mut output,
+            indices.as_mut_slice()?,
+        )?;
+        cx.set_all([output, indices])
     }
 
     fn name(&self) -> Cow<'static, str> {
