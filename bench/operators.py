@@ -1,8 +1,8 @@
 """Race single operators against ONNX Runtime, to find slow paths. The worst come first.
 
 Each engine has a process of its own, which is suspended while the other is timed. A case is left out if ONNX
-Runtime has no kernel for it, or takes so little time that the call itself is measured. A burst of other load on
-the machine can outlast a case, so the close cases race again in later heats, and the middle heat counts.
+Runtime has no kernel for it, or takes so little time that the call itself is measured. A burst of other load
+on the machine can outlast a case, so the close cases race again in later heats, and the middle heat counts.
 """
 
 import argparse

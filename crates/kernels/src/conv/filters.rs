@@ -137,11 +137,7 @@ impl Filters {
                 direct.run(cpu, job, input, epilogue, output)
             });
         }
-        // At stride 1, a transposed convolution is a forward one with flipped taps, which is how they were packed.
-        let forward = |&axis: &WindowAxis| match self.transposed {
-            true => WindowAxis { padding: axis.padding.map(|padding| axis.span() - padding), ..axis },
-            false => axis,
-        };
+        let forward = |axis: &WindowAxis| if self.transposed { axis.as_forward() } else { *axis };
         direct.transposed = false;
         let axes: SmallVec<[_; 3]> = axes.iter().map(forward).collect();
         self.apply_forward(cpu, direct, &Job { axes: &axes, ..job }, input, epilogue, output)

@@ -29,7 +29,11 @@ pub fn convolve_doubles(
     let (first, groups) = (first_matrix(weights, shape, params), params.groups);
     let channels = [first.rows, first.columns].map(|each| 2 * each * groups);
     let batch = 2 * input.len() / channels[0] / axes.iter().map(|axis| axis.input).product::<usize>();
-    let layout = Layout::new(batch, axes, params.transposed, channels)?;
+    let has_phases = params.transposed && axes.iter().any(|axis| axis.stride > 1);
+    let forward =
+        |axis: &WindowAxis| if params.transposed && !has_phases { axis.as_forward() } else { *axis };
+    let axes: Vec<_> = axes.iter().map(forward).collect();
+    let layout = Layout::new(batch, &axes, has_phases, channels)?;
     let padded = layout.has_border().then(|| layout.pad(cpu, cast_slice(input), 0.0)).transpose()?;
     let (input, output) =
         (padded.as_deref().unwrap_or(cast_slice(input)), Disjoint::new(cast_slice_mut(output)));

@@ -48,6 +48,11 @@ impl WindowAxis {
     /// An axis of one pixel, which changes nothing.
     pub const FLAT: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, padding: [0; 2] };
 
+    /// At stride 1, a transposed convolution is a forward one on this axis, with flipped taps, which is how they are packed.
+    fn as_forward(&self) -> Self {
+        Self { padding: self.padding.map(|padding| self.span() - padding), ..*self }
+    }
+
     /// The positions from the first window's first tap to the last window's last.
     fn reach(&self) -> Range<isize> {
         -self.padding[0]..((self.output - 1) * self.stride) as isize + self.span() + 1 - self.padding[0]

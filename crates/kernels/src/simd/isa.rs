@@ -130,6 +130,8 @@ mod tests {
 
     #[test]
     fn only_present_levels_can_be_chosen() {
+        // A run under emulation names the instruction set that it is for.
+        Isa::current().unwrap();
         assert_eq!(Isa::named("").ok(), Isa::available().last());
         assert_eq!(Isa::named("Portable").unwrap().name(), "portable");
         assert!(Isa::named("mmx").unwrap_err().hint().unwrap().contains("portable"));

@@ -1,15 +1,15 @@
 //! Weight packing: the op that a GEMM or convolution becomes once its constant weights are prepacked.
 
-use sardonyx_kernels::conv::Planar;
+use std::any::Any;
+
 use sardonyx_kernels::gemm::Epilogue;
 
 use super::batch::product_shape;
 use super::mat_mul::multiplications;
 use crate::prelude::*;
-use crate::window::conv::PackedConv;
 
 /// Constant weights, prepacked for a GEMM or for a convolution with NHWC output.
-pub(crate) trait Weights: Send + Sync + 'static {
+pub(crate) trait Weights: Any + Send + Sync {
     fn name(&self) -> &'static str;
 
     fn output_shape(&self, cx: &Infer) -> Result<Dims>;
@@ -24,9 +24,9 @@ pub(crate) trait Weights: Send + Sync + 'static {
         false
     }
 
-    /// These weights, if they are those of a float convolution.
-    fn convolution(&self) -> Option<&PackedConv> {
-        None
+    /// Whether the output's channels are its second axis, and not its last.
+    fn has_planar_output(&self) -> bool {
+        false
     }
 }
 
@@ -100,14 +100,13 @@ impl Layer {
         Self::new(Dense { name, shape, bytes, apply }, DType::F32)
     }
 
-    /// The same convolution with its input or its output in NCHW, if it can be. It then takes no more of an epilogue.
-    pub fn made_planar(&self, sides: Planar) -> Option<Self> {
-        let conv = self.convolution()?;
-        let old =
-            Some(conv.planar).filter(|old| !(old.input && sides.input || old.output && sides.output))?;
-        let planar = Planar { input: old.input || sides.input, output: old.output || sides.output };
-        let Self { weights, .. } = Self::new(PackedConv { planar, ..conv.clone() }, self.dtype);
-        Some(Self { weights, ..self.clone() })
+    pub(crate) fn weights<T: Weights>(&self) -> Option<&T> {
+        (&*self.weights as &dyn Any).downcast_ref()
+    }
+
+    /// The same epilogue on other weights.
+    pub(crate) fn with_weights(&self, weights: impl Weights) -> Self {
+        Self { activation: self.activation, strict: self.strict, ..Self::new(weights, self.dtype) }
     }
 
     /// Whether the layer multiplies each row of its input by a matrix.
@@ -115,12 +114,8 @@ impl Layer {
         self.weights.is_dense()
     }
 
-    pub(crate) fn convolution(&self) -> Option<&PackedConv> {
-        self.weights.convolution()
-    }
-
     fn channels<'a, T>(&self, output: &'a [T]) -> Option<&'a T> {
-        if self.convolution().is_some_and(|conv| conv.planar.output) { output.get(1) } else { output.last() }
+        if self.weights.has_planar_output() { output.get(1) } else { output.last() }
     }
 
     /// Checks the epilogue's terms against the output's `shape`. The layer's inputs begin at `first`.

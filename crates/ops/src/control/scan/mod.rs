@@ -145,7 +145,7 @@ impl Scan {
             Result::<_>::Ok(outputs)
         };
         let (mut steps_left, is_map) = (0..length as usize, length >= MIN_SHARED_STEPS && self.is_map());
-        while let Some(step) = steps_left.next() {
+        for step in steps_left.by_ref() {
             let started = (is_map && step == 1).then(Instant::now);
             scanned
                 .iter_mut()

@@ -72,8 +72,4 @@ impl Op for ConvConcat {
     fn held_bytes(&self) -> usize {
         self.0.iter().flatten().map(Layer::held_bytes).sum()
     }
-
-    fn is_contraction(&self) -> bool {
-        true
-    }
 }

@@ -5,7 +5,7 @@ mod packed;
 
 pub use bottleneck::Bottleneck;
 pub use concat::ConvConcat;
-pub(crate) use packed::PackedConv;
+use packed::PackedConv;
 use sardonyx_kernels::conv::{self, ConvParams};
 use sardonyx_kernels::gemm::Epilogue;
 use sardonyx_tensor::Shape;

@@ -5,11 +5,11 @@ use sardonyx_kernels::gemm::Epilogue;
 use sardonyx_tensor::Shape;
 
 use super::ConvNhwc;
-use crate::linear::Weights;
+use crate::linear::{Layer, Weights};
 use crate::prelude::*;
 
 #[derive(Clone)]
-pub(crate) struct PackedConv {
+pub(super) struct PackedConv {
     pub op: ConvNhwc,
     /// That of the weights.
     pub shape: Shape,
@@ -73,6 +73,22 @@ impl PackedConv {
     }
 }
 
+impl Layer {
+    /// The weights, if they are those of a float convolution.
+    pub(super) fn convolution(&self) -> Option<&PackedConv> {
+        self.weights()
+    }
+
+    /// The same convolution with its input or its output in NCHW, if it can be. It then takes no more of an epilogue.
+    pub fn made_planar(&self, sides: Planar) -> Option<Self> {
+        let conv = self.convolution()?;
+        let old =
+            Some(conv.planar).filter(|old| !(old.input && sides.input || old.output && sides.output))?;
+        let planar = Planar { input: old.input || sides.input, output: old.output || sides.output };
+        Some(self.with_weights(PackedConv { planar, ..conv.clone() }))
+    }
+}
+
 impl Weights for PackedConv {
     fn name(&self) -> &'static str {
         match (self.op.window.transposed, self.op.groups) {
@@ -99,7 +115,7 @@ impl Weights for PackedConv {
         self.shape.iter().product::<usize>() * size_of::<f32>()
     }
 
-    fn convolution(&self) -> Option<&PackedConv> {
-        Some(self)
+    fn has_planar_output(&self) -> bool {
+        self.planar.output
     }
 }
