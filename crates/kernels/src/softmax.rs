@@ -64,6 +64,13 @@ impl Softmax {
             let mut sum = V::zero();
             for vector in first..(first + BLOCK).min(whole + 1) {
                 let x = if vector < whole { V::load(&line[vector * V::LANES..][..V::LANES]) } else { last };
+                // This pass is bound by arithmetic, so it fetches for the last one and for the next line's first.
+                for at in (0..V::LANES).step_by(64 / size_of::<V::Element>()) {
+                    V::prefetch(line.as_ptr().wrapping_add(line.len() + vector * V::LANES + at));
+                    if self == Self::Logarithms {
+                        V::prefetch(results.as_ptr().wrapping_add(vector * V::LANES + at));
+                    }
+                }
                 let term = self.term(x, highest, &mut ties);
                 if self == Self::Probabilities {
                     term.store(&mut results[vector * V::LANES..]);

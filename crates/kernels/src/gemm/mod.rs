@@ -5,6 +5,7 @@
 //! form too (indirect convolution), so there is no im2col.
 
 mod dots;
+mod doubles;
 mod driver;
 mod epilogue;
 mod gemv;
@@ -22,6 +23,7 @@ mod tests;
 mod unpacked;
 
 pub(crate) use dots::dots_cost;
+pub use doubles::PackedDoubles;
 pub(crate) use driver::{Gemm, PackedB};
 pub use epilogue::Epilogue;
 pub(crate) use epilogue::EpilogueRegisters;

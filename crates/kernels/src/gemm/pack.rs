@@ -158,6 +158,12 @@ impl<'a> Panels<'a> {
         )
     }
 
+    /// The elements from `row` on, of the panel of `width` columns that starts at `column`.
+    #[inline(always)]
+    pub fn rows_from(&self, column: usize, width: usize, row: usize) -> &'a [f32] {
+        &self.elements[column * self.depth + row * width..]
+    }
+
     pub fn len(isa: Isa, depth: usize, columns: usize) -> usize {
         depth.saturating_mul(columns.next_multiple_of(isa.lanes()))
     }
@@ -185,7 +191,7 @@ impl PackedB for Panels<'_> {
         _: usize,
         _: &'s mut [f32],
     ) -> &'s [f32] {
-        &self.elements[column * self.depth + row * width..]
+        self.rows_from(column, width, row)
     }
 }
 

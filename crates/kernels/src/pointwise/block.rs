@@ -109,6 +109,10 @@ impl<T: Float> Area<T> {
                 }
                 Step::Scaled(BinaryFn::Sub, operands) => zip!(operands, |x, y, scale| (x - y) * scale),
                 Step::Scaled(_, operands) => zip!(operands, |x, y, scale| x * y * scale),
+                Step::Clamped(operands) => zip!(operands, |x, low, high| {
+                    let raised = Pair::select(x.equals(x), x.max(low), x);
+                    Pair::select(raised.equals(raised), raised.min(high), raised)
+                }),
                 Step::Shifted(operands) => zip!(operands, |x, y, bias| x * y + bias),
                 Step::Affine(BinaryFn::Sub, operands) => {
                     zip!(operands, |x, y, scale, bias| (x - y) * scale + bias)

@@ -1,9 +1,9 @@
-//! Joins the consecutive steps that scale and shift, as every norm ends with, so that they take one pass over a block.
-//! Each operation still rounds by itself.
+//! Joins the consecutive steps that scale and shift, as every norm ends with, or that clamp, so that they take one pass
+//! over a block. Each operation still rounds by itself.
 
 use smallvec::SmallVec;
 
-use super::BinaryFn::{Add, Mul, Sub};
+use super::BinaryFn::{Add, Max, Min, Mul, Sub};
 use super::Step;
 
 /// The same program in fewer steps.
@@ -36,6 +36,7 @@ fn extended(first: Step, register: usize, next: Step) -> Option<Step> {
         (Step::Binary(function @ (Sub | Mul), [x, y]), Mul) => Some(Step::Scaled(function, [x, y, other])),
         (Step::Binary(Mul, [x, y]), Add) => Some(Step::Shifted([x, y, other])),
         (Step::Scaled(function, [x, y, scale]), Add) => Some(Step::Affine(function, [x, y, scale, other])),
+        (Step::Binary(Max, [x, low]), Min) if a == register => Some(Step::Clamped([x, low, other])),
         _ => None,
     }
 }

@@ -55,12 +55,14 @@ pub enum Step {
     /// `Sum` and `Mean` reduce the last axis, and keep it with size 1.
     Sum(usize),
     Mean(usize),
-    /// `function(x, y) * scale`, where the function is `Sub` or `Mul`. [`Formula::new`] makes this and the next two.
+    /// `function(x, y) * scale`, where the function is `Sub` or `Mul`. [`Formula::new`] makes this and the next three.
     Scaled(BinaryFn, [usize; 3]),
     /// `x * y + bias`, rounded twice.
     Shifted([usize; 3]),
     /// `function(x, y) * scale + bias`.
     Affine(BinaryFn, [usize; 4]),
+    /// `min(max(x, low), high)`.
+    Clamped([usize; 3]),
 }
 
 impl Step {
@@ -70,7 +72,10 @@ impl Step {
                 std::slice::from_ref(operand)
             }
             Step::Binary(_, operands) => operands,
-            Step::Select(operands) | Step::Scaled(_, operands) | Step::Shifted(operands) => operands,
+            Step::Select(operands)
+            | Step::Scaled(_, operands)
+            | Step::Shifted(operands)
+            | Step::Clamped(operands) => operands,
             Step::Affine(_, operands) => operands,
         }
     }
@@ -82,6 +87,7 @@ impl Step {
             Step::Binary(function, operands) => Step::Binary(function, operands.map(map)),
             Step::Select(operands) => Step::Select(operands.map(map)),
             Step::Scaled(function, operands) => Step::Scaled(function, operands.map(map)),
+            Step::Clamped(operands) => Step::Clamped(operands.map(map)),
             Step::Shifted(operands) => Step::Shifted(operands.map(map)),
             Step::Affine(function, operands) => Step::Affine(function, operands.map(map)),
             Step::Sum(operand) => Step::Sum(map(operand)),

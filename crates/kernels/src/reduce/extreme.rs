@@ -6,7 +6,7 @@ use std::iter::zip;
 use sardonyx_tensor::{Result, Tensor, with_type};
 
 use super::{Greater, Lesser, Merge, lines_kernel, same, short};
-use crate::along_axis::{AlongAxis, Columns, LONG};
+use crate::along_axis::{AlongAxis, Columns};
 use crate::{Arithmetic, Cpu, Isa, Scratch, vectorized};
 
 /// The search for the largest or smallest element of each line. A NaN counts as both.
@@ -33,14 +33,8 @@ impl Extreme {
         shape: [usize; 3],
         output: &mut [i64],
     ) -> Result<()> {
-        if let [_, len @ ..LONG, 1] = shape {
+        if let [_, len @ ..short::GROUP, 1] = shape {
             return cpu.threads.for_rows(output, 1, 2 * len, |lines, found| {
-                if len >= short::GROUP {
-                    let (lines, mut best) =
-                        (&input[lines.start * len..lines.end * len], Scratch::new(found.len())?);
-                    lines_kernel::<T, T, M>(cpu.isa, lines, &mut best, same);
-                    return self.places_in_short_lines(cpu.isa, lines, &best, found);
-                }
                 let lines = zip(input[lines.start * len..].chunks_exact(len), found);
                 vectorized!(
                     cpu.isa,
@@ -97,28 +91,6 @@ impl Extreme {
                 }
             }
         )
-    }
-
-    /// The first place is the least, and so is the last once its bits are inverted.
-    fn places_in_short_lines<T: Arithmetic>(
-        self,
-        isa: Isa,
-        lines: &[T],
-        best: &[T],
-        found: &mut [i64],
-    ) -> Result<()> {
-        let (mut places, inversion) = (Scratch::<i32>::new(found.len())?, -i32::from(self.takes_last));
-        vectorized!(isa, {
-            let place = identity(
-                #[inline(always)]
-                |line: usize, at: u32, x: T| {
-                    if is_it(x, best[line]) { at as i32 ^ inversion } else { i32::MAX }
-                },
-            );
-            short::reduce::<T, i32, Lesser>(lines, &mut places, place);
-            zip(found, &*places).for_each(|(found, place)| *found = (place ^ inversion).into());
-        });
-        Ok(())
     }
 
     /// The better of two elements with their places, without a branch.

@@ -257,7 +257,7 @@ fn lines_kernel<T: Copy, A: Copy, M: Merge<A>>(
 ) {
     let len = lines.len() / results.len();
     if (short::GROUP..LONG).contains(&len) {
-        return vectorized!(isa, short::reduce::<T, A, M>(lines, results, |_, _, x| lift(x)));
+        return vectorized!(isa, short::reduce::<T, A, M>(lines, results, lift));
     }
     vectorized!(
         isa,

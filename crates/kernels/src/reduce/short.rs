@@ -12,27 +12,19 @@ pub const GROUP: usize = 8;
 /// The lines that are halved together.
 const BATCH: usize = 32;
 
-/// Merges the terms of each of the equally long `lines`. `term` takes the numbers of the line and of an element in it,
-/// and the element. The compiler vectorises these loops.
+/// Merges the terms that `lift` makes of each of the equally long `lines`. The compiler vectorises these loops.
 #[inline(always)]
-pub fn reduce<T: Copy, A: Copy, M: Merge<A>>(
-    lines: &[T],
-    results: &mut [A],
-    term: impl Fn(usize, u32, T) -> A,
-) {
+pub fn reduce<T: Copy, A: Copy, M: Merge<A>>(lines: &[T], results: &mut [A], lift: impl Fn(T) -> A) {
     let len = lines.len() / results.len();
     let (mut groups, mut halves) = ([[M::IDENTITY; GROUP]; BATCH], [M::IDENTITY; GROUP / 2 * BATCH]);
-    for (batch, (lines, results)) in zip(lines.chunks(BATCH * len), results.chunks_mut(BATCH)).enumerate() {
-        for (number, (line, group)) in zip(batch * BATCH.., zip(lines.chunks_exact(len), &mut groups)) {
-            let (whole, mut next) = (line.as_chunks::<GROUP>().0, 1);
-            *group = from_fn(|lane| term(number, lane as u32, whole[0][lane]));
-            while let Some(values) = whole.get(next) {
-                let first = (next * GROUP) as u32;
+    for (lines, results) in zip(lines.chunks(BATCH * len), results.chunks_mut(BATCH)) {
+        for (line, group) in zip(lines.chunks_exact(len), &mut groups) {
+            let whole = line.as_chunks::<GROUP>().0;
+            *group = from_fn(|lane| lift(whole[0][lane]));
+            for values in &whole[1..] {
                 // Or the compiler would vectorise this loop instead of its body.
                 let totals = *std::hint::black_box(&mut *group);
-                *group =
-                    from_fn(|lane| M::merge(totals[lane], term(number, first + lane as u32, values[lane])));
-                next += 1;
+                *group = from_fn(|lane| M::merge(totals[lane], lift(values[lane])));
             }
         }
         let groups = groups.as_flattened_mut();
@@ -40,9 +32,8 @@ pub fn reduce<T: Copy, A: Copy, M: Merge<A>>(
         halve::<A, M>(&halves, &mut groups[..2 * results.len()]);
         halve::<A, M>(groups, results);
         for at in len - len % GROUP..len {
-            for (number, (line, result)) in zip(batch * BATCH.., zip(lines.chunks_exact(len), &mut *results))
-            {
-                *result = M::merge(*result, term(number, at as u32, line[at]));
+            for (line, result) in zip(lines.chunks_exact(len), &mut *results) {
+                *result = M::merge(*result, lift(line[at]));
             }
         }
     }

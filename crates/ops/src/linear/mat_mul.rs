@@ -1,5 +1,6 @@
 use super::DenseWeights;
 use super::batch::product_shape;
+use super::doubles::DenseDoubles;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[plain::<MatMul>("MatMul")
@@ -24,6 +25,9 @@ impl Op for MatMul {
     }
 
     fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
+        if let Some(dense) = DenseDoubles::of(cx, cpu)? {
+            return Ok(Replacement::new(dense, [Operand::Input(0)]));
+        }
         Ok(DenseWeights::of(cx, cpu)?
             .and_then(|weights| Replacement::new(weights.layer(), [Operand::Input(0)])))
     }

@@ -4,6 +4,7 @@ mod batch;
 mod dense;
 pub(crate) mod determinant;
 pub(crate) mod distance;
+mod doubles;
 pub(crate) mod einsum;
 pub(crate) mod gemm;
 pub(crate) mod grouped;
