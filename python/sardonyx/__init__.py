@@ -14,7 +14,8 @@ from ._binding import IOBinding, OrtValue
 from ._builder import Builder, Var
 from ._control import cond, scan, while_loop
 from ._decoder import Decoder, KeyValueCache
-from ._diff import Change, Diff, Gap, RunDiff
+from ._diff import Change, Diff, Gap, RankedLayer, RunDiff
+from ._quantize import Measurement, QuantizeReport
 from ._editing import Problem
 from ._environment import (
     disable_telemetry_events,
@@ -75,6 +76,7 @@ __all__ = [
     "InterruptedRunError",
     "InvalidModelError",
     "KeyValueCache",
+    "Measurement",
     "Model",
     "ModelMetadata",
     "ModelReport",
@@ -85,6 +87,8 @@ __all__ = [
     "OrtValue",
     "OutOfMemoryError",
     "Port",
+    "QuantizeReport",
+    "RankedLayer",
     "Problem",
     "Report",
     "RunDiff",

@@ -40,12 +40,26 @@ class Change:
 
 
 @dataclass(frozen=True)
+class RankedLayer:
+    """A layer at which two models part, by the `name` of its output.
+
+    `added` is its relative error when it is given the first model's values, and `total` that in a plain run.
+    """
+
+    name: str
+    node: str
+    added: float
+    total: float
+
+
+@dataclass(frozen=True)
 class RunDiff:
     """The values and outputs that disagree in a run. The models diverge at the first of the `values`."""
 
     compared: int
     values: list[Change]
     outputs: list[Change]
+    ranking: list[RankedLayer] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,21 +84,28 @@ def diff(
     feed: dict[str, Any] | None,
     limits: tuple[float | None, float | None, int | None],
     outputs_only: bool,
+    rank: bool,
 ) -> Diff:
-    report, text, lines = _native.diff(first, second, feed, limits, outputs_only)
+    report, text, lines = _native.diff(first, second, feed, limits, outputs_only, rank)
     texts = iter(lines)
 
     def changes(entries: list[dict[str, Any]]) -> list[Change]:
         return [Change(gap=_gap(entry.pop("gap")), _text=next(texts), **entry) for entry in entries]
 
     in_files, run = changes(report["changes"]), report["run"]
-    in_run = run and RunDiff(run["compared"], changes(run["values"]), changes(run["outputs"]))
+    ranking = [_ranked(layer) for layer in run["ranking"]] if rank else None
+    in_run = run and RunDiff(run["compared"], changes(run["values"]), changes(run["outputs"]), ranking)
     return Diff(report["same"], in_files, in_run, text)
 
 
+def _distance(number: float | None) -> float:
+    """JSON has null for infinity."""
+    return math.inf if number is None else number
+
+
+def _ranked(layer: dict[str, Any]) -> RankedLayer:
+    return RankedLayer(layer["name"], layer["node"], _distance(layer["added"]), _distance(layer["total"]))
+
+
 def _gap(gap: dict[str, Any] | None) -> Gap | None:
-    if gap is None:
-        return None
-    # JSON has null for an infinite distance.
-    distance = math.inf if gap["distance"] is None else gap["distance"]
-    return Gap(gap["count"], gap["total"], tuple(gap["worst"]), distance)
+    return None if gap is None else Gap(gap["count"], gap["total"], tuple(gap["worst"]), _distance(gap["distance"]))

@@ -3,11 +3,12 @@ from __future__ import annotations
 import copy
 import io
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arrays import as_feed, converted, name_list
@@ -17,7 +18,9 @@ from ._editing import Editing
 from ._graph import Graph, Node, Value
 from ._ops import OperatorUse, operator_uses
 from ._options import SessionOptions
-from ._prepare import open_session, overridden
+from ._prepare import custom_operators, open_session, overridden, settings
+from ._progress import ProgressBar
+from ._quantize import QuantizeReport, report_of, samples_of
 from ._viewing import Viewing
 from .errors import InputError
 
@@ -152,13 +155,43 @@ class Model(Editing, Viewing):
         atol: float | None = None,
         decimal: int | None = None,
         outputs_only: bool = False,
+        rank: bool = False,
     ) -> Diff:
         """What differs in interface, nodes and weights; given inputs, also where their runs diverge.
 
         Unless a tolerance is given, weights must be equal, and computed floats get rtol=1e-3 and atol=1e-5.
+        With `rank`, `run.ranking` lists the layers by the error that each adds.
         """
         feed = None if inputs is None else as_feed(inputs)
-        return diff(self._native, load_native(other), feed, (rtol, atol, decimal), outputs_only)
+        return diff(self._native, load_native(other), feed, (rtol, atol, decimal), outputs_only, rank)
+
+    def quantize(
+        self,
+        data: Iterable[Mapping[str, Any]] | Mapping[str, Any] | ArrayLike | None = None,
+        to: Literal["int8", "int4", "float16", "bfloat16"] = "int8",
+        max_error: float | None = None,
+        *,
+        on_report: Callable[[QuantizeReport], object] | None = None,
+        progress: bool | None = None,
+        options: SessionOptions | None = None,
+    ) -> Model:
+        """The model with smaller numbers, calibrated on `data`: any iterable of input dicts, read once.
+
+        Some samples are held out to measure the error. The most sensitive layers stay in float until that is
+        at most `max_error`, or by default until the model is not ruined. The report is printed to standard
+        error, unless `on_report` takes it. By default, `progress` is shown in a terminal.
+        """
+        options, bar = options or SessionOptions(), ProgressBar(progress)
+        source = overridden(self, options)
+        samples = samples_of(data, [port.name for port in source.inputs])
+        session = settings(options), custom_operators(source, options)
+        native, report, text = _native.quantize(source._native, samples, to, max_error, *session, bar.draw)
+        bar.clear()
+        if on_report:
+            on_report(report_of(report, text))
+        elif sys.stderr:
+            print(text, file=sys.stderr)
+        return Model(native)
 
     def save(self, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
         """Write the model, replacing any file whole or not at all.

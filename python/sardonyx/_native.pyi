@@ -1,4 +1,5 @@
 import os
+from collections.abc import Iterator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, final
 
@@ -55,8 +56,19 @@ def diff(
     feed: dict[str, Any] | None,
     limits: tuple[float | None, float | None, int | None],
     outputs_only: bool,
+    rank: bool,
     /,
 ) -> tuple[dict[str, Any], str, list[str]]: ...
+def quantize(
+    model: Model,
+    samples: Iterator[dict[str, Any]],
+    to: str,
+    max_error: float | None,
+    settings: tuple[int, bool, bool, int | None],
+    custom: list[tuple[str, str, Callable[..., Any]]],
+    watch: Callable[[str, int, int | None], object],
+    /,
+) -> tuple[Model, dict[str, Any], str]: ...
 def tokenizer(source: str | os.PathLike[str] | bytes, keywords: dict[str, Any]) -> Model: ...
 def ops() -> list[dict[str, Any]]: ...
 def limits() -> list[tuple[str, int]]: ...

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,9 +15,8 @@ from . import _native
 from ._model import Model, Source, load
 from ._options import SessionOptions
 from ._prepare import custom_operators, overridden, settings
+from ._progress import ProgressBar
 from .errors import Error, InputError, TrainingError
-
-_BAR_WIDTH, _REDRAW_SECONDS = 30, 0.1
 
 
 @dataclass(frozen=True)
@@ -38,27 +36,20 @@ class Epoch:
 
 @dataclass
 class _Watch:
-    shows: bool
+    bar: ProgressBar
     on_epoch: Callable[[Epoch], object] | None
-    drawn_at: float = 0
 
     def __call__(
         self, epoch: int, batch: int, batches: int | None, loss: float, finished: tuple[Any, Any] | None
     ) -> None:
         if finished:
             result = Epoch(epoch, loss, *finished)
-            if self.shows:
+            if self.bar.shows:
                 print(f"\r{result!s:79}", file=sys.stderr)
             if self.on_epoch:
                 self.on_epoch(result)
-        elif self.shows and time.monotonic() > self.drawn_at + _REDRAW_SECONDS:
-            self.drawn_at = time.monotonic()
-            bar = (
-                f"{'█' * (_BAR_WIDTH * batch // batches):░<{_BAR_WIDTH}} {batch}/{batches}"
-                if batches
-                else batch
-            )
-            print(f"\repoch {epoch} {bar} loss {loss:<10.4g}", end="", file=sys.stderr, flush=True)
+        else:
+            self.bar.draw(f"epoch {epoch}", batch, batches, f"loss {loss:.4g}")
 
 
 def _named(arrays: Any) -> list[tuple[str, NDArray[Any]]]:
@@ -132,7 +123,7 @@ def train(
     options = options or SessionOptions()
     source = overridden(load(model), options)
     trainer = _native.Trainer(source._native, choices, settings(options), custom_operators(source, options))
-    watch = _Watch(bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress, on_epoch)
+    watch = _Watch(ProgressBar(progress), on_epoch)
 
     def start_epoch() -> Callable[[], Any]:
         source: Any = data

@@ -1,5 +1,6 @@
 //! The flags of whatever runs a model or reads a table, and the parsers of numbers.
 
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
@@ -84,12 +85,21 @@ impl Tables {
     }
 }
 
+/// Fails at once if a long job could not write its result.
+pub fn check_folder(output: &Path) -> sardonyx::Result<()> {
+    if output.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        let problem = format!("cannot write {}: its folder does not exist", output.display());
+        return Err(sardonyx::Error::new(sardonyx::ErrorKind::Io, problem));
+    }
+    Ok(())
+}
+
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0);
     seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("give a positive number")
 }
 
-fn tolerance(text: &str) -> Result<f64, &'static str> {
+pub fn tolerance(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|&limit| limit >= 0.0).ok_or("give a number that is not negative")
 }
 

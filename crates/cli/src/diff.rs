@@ -30,6 +30,10 @@ pub struct Diff {
     #[arg(long)]
     outputs_only: bool,
 
+    /// List the layers by the error that each adds in a run, on seeded values if no inputs are given
+    #[arg(long, conflicts_with = "outputs_only")]
+    rank: bool,
+
     #[command(flatten)]
     tolerances: Tolerances,
 
@@ -54,10 +58,11 @@ impl Diff {
         let options = self.tolerances.rtol.into_iter().fold(options, DiffOptions::rtol);
         let options = self.tolerances.atol.into_iter().fold(options, DiffOptions::atol);
         let options = self.tolerances.decimal.into_iter().fold(options, DiffOptions::decimal);
-        let mut options = options.outputs_only(self.outputs_only);
-        if self.random || !self.sources.is_empty() {
-            let mut inputs = self.sources.read(&first, self.random)?;
-            if self.random {
+        let mut options = options.outputs_only(self.outputs_only).rank(self.rank);
+        let is_random = self.random || (self.rank && self.sources.is_empty());
+        if is_random || !self.sources.is_empty() {
+            let mut inputs = self.sources.read(&first, is_random)?;
+            if is_random {
                 inputs.extend(self.sources.random_beyond(&first, &second)?);
             }
             options = options.inputs(inputs);

@@ -62,22 +62,56 @@ impl Sources {
         Ok(new.map(|(name, value)| (name.to_owned(), value.clone())).collect())
     }
 
-    /// Reads the inputs, and tells what was done to them.
-    pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
+    /// Reads the named inputs, and gives the other arguments. Those fill the inputs that are left.
+    fn read_named<'m>(&self, model: &'m Model) -> Result<(Inputs<'m>, Vec<&Path>)> {
         let mut inputs = Inputs::new(model);
         inputs.set_table_options(self.tables.options());
         self.dims.iter().try_for_each(|(name, size)| inputs.set_dim(name, *size))?;
         if let Some(normalization) = &self.normalize {
             inputs.set_normalization(normalization.clone());
         }
-        // Named inputs go first, so that bare files fill those that are left.
         let mut bare = Vec::new();
         for argument in &self.inputs {
             match argument.to_str().and_then(|argument| split(argument, model)) {
                 Some((name, source)) => read_named(&mut inputs, name, source)?,
-                None => bare.push(argument),
+                None => bare.push(Path::new(argument)),
             }
         }
+        Ok((inputs, bare))
+    }
+
+    /// Reads one sample after another: files fill the inputs in turn, and the next file then starts a new sample. `take` also
+    /// gets the number of files.
+    pub fn for_each_sample(
+        &self,
+        model: &Model,
+        mut take: impl FnMut(&Inputs, usize) -> Result<()>,
+    ) -> Result<()> {
+        let (named, bare) = self.read_named(model)?;
+        named.notes().iter().for_each(|note| tell("note", note));
+        if bare.is_empty() {
+            return if self.is_empty() { Ok(()) } else { take(&named, 1) };
+        }
+        let files = bare.into_iter().map(sardonyx::data_files).collect::<Result<Vec<_>>>()?.concat();
+        let (mut inputs, mut has_told) = (named.clone(), false);
+        for (index, file) in files.iter().enumerate() {
+            inputs.read(file)?;
+            if inputs.is_complete() || index + 1 == files.len() {
+                // The other samples' notes would nearly all say the same.
+                inputs.notes()[named.notes().len()..]
+                    .iter()
+                    .filter(|_| !has_told)
+                    .for_each(|note| tell("note", note));
+                take(&inputs, files.len()).map_err(|error| error.at(file.display()))?;
+                (inputs, has_told) = (named.clone(), true);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the inputs, and tells what was done to them.
+    pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
+        let (mut inputs, bare) = self.read_named(model)?;
         bare.into_iter().try_for_each(|path| inputs.read(path))?;
         if fill_random {
             inputs.fill_random(self.seed)?;

@@ -28,7 +28,7 @@ use sardonyx::Limit;
 const FAILURE: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 
-/// Run, verify, inspect, check, convert, cut, join and train ONNX models.
+/// Run, verify, inspect, check, convert, cut, join, quantise and train ONNX models.
 #[derive(Parser)]
 #[command(name = "sardonyx", bin_name = "sardonyx", version, max_term_width = 110)]
 struct Cli {
@@ -70,6 +70,9 @@ enum Command {
     Convert(write::Convert),
     /// Fold constants, and drop what a model does not need
     Simplify(write::Simplify),
+    /// Make a model smaller and faster, with 8-bit, 4-bit or 16-bit numbers
+    #[command(alias = "quantise")]
+    Quantize(write::Quantize),
     /// Write the type and shape of each value into a model
     #[command(alias = "infer_shapes")]
     InferShapes(write::InferShapes),
@@ -119,6 +122,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Extract(extract) => extract.execute().map(|()| 0),
         Command::Convert(convert) => convert.execute().map(|()| 0),
         Command::Simplify(simplify) => simplify.execute().map(|()| 0),
+        Command::Quantize(quantize) => quantize.execute().map(|()| 0),
         Command::InferShapes(infer) => infer.execute().map(|()| 0),
         Command::Edit(edit) => edit.execute().map(|()| 0),
         Command::Grad(grad) => grad.execute().map(|()| 0),

@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use sardonyx::{Epoch, Loss, Model, Optimizer, Progress, Result, SessionOptions, TrainOptions, Trainer};
 use serde::Serialize;
 
-use crate::args::{Tables, count};
+use crate::args::{Tables, check_folder, count};
 use crate::text::{counted, number, print, print_json};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -134,10 +134,7 @@ impl Train {
     }
 
     pub fn execute(&self) -> Result<()> {
-        if self.output.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
-            let problem = format!("cannot write {}: its folder does not exist", self.output.display());
-            return Err(sardonyx::Error::new(sardonyx::ErrorKind::Io, problem));
-        }
+        check_folder(&self.output)?;
         let mut trainer = Trainer::new(&Model::load(&self.model)?, &self.options())?;
         let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {elapsed} {wide_msg}");
         let bar = style.into_iter().fold(ProgressBar::new(0), ProgressBar::with_style);

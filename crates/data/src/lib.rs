@@ -5,6 +5,7 @@
 //! a model: its inputs say what the numbers are to become.
 
 mod fit;
+mod folder;
 mod json;
 mod labels;
 mod normalization;
@@ -24,6 +25,7 @@ mod write;
 pub mod zoo;
 
 use fit::{convert, reshape_by_count};
+pub use folder::data_files;
 pub use json::{read_json, to_json};
 pub use labels::{read_labels, read_labels_with};
 pub use normalization::Normalization;

@@ -10,7 +10,7 @@ use crate::simd::{Vector, with_vector};
 use crate::threads::share;
 
 /// Adding this to a small float rounds it, ties to even, and leaves the integer in the low bits of the sum.
-const ROUNDER: f32 = (3 << 22) as f32;
+pub(crate) const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The granularity: which elements of an `[outer, size, inner]` array share a scale and a zero point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

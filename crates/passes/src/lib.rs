@@ -1,4 +1,4 @@
-//! Model-to-model passes (convert, simplify, compose, extract, edit, grad), shape inference and the checker.
+//! Model-to-model passes (convert, simplify, compose, extract, edit, grad, quantize), shape inference and the checker.
 //!
 //! Passes work on the ONNX graph and not on the IR, so names, metadata and unknown operators are preserved.
 //! Their shape inference and constant folding use the same rules and kernels as the runtime.
@@ -15,6 +15,7 @@ mod extract;
 mod grad;
 mod infer;
 mod prelude;
+pub mod quantize;
 mod rewriter;
 mod simplify;
 mod standardize;

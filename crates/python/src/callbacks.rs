@@ -50,6 +50,11 @@ pub fn resumed<T>(outcome: sardonyx::Result<T>) -> Result<T> {
     }
 }
 
+/// Calls into Python, which also lets Ctrl-C through.
+pub fn attached<T>(call: impl FnOnce(Python) -> PyResult<T>) -> sardonyx::Result<T> {
+    Python::attach(|py| py.check_signals().and_then(|()| call(py))).map_err(pass_through)
+}
+
 /// Makes a call with the GIL released.
 pub fn detached<T: Send>(py: Python, call: impl FnOnce() -> sardonyx::Result<T> + Send) -> Result<T> {
     resumed(py.detach(call))

@@ -16,9 +16,10 @@ pub fn diff<'py>(
     feed: Option<&Bound<PyDict>>,
     limits: (Option<f64>, Option<f64>, Option<i32>),
     outputs_only: bool,
+    rank: bool,
 ) -> Result<(Bound<'py, PyAny>, String, Vec<String>)> {
     let (rtol, atol, decimal) = limits;
-    let options = DiffOptions::new().outputs_only(outputs_only);
+    let options = DiffOptions::new().outputs_only(outputs_only).rank(rank);
     let options = rtol.into_iter().fold(options, DiffOptions::rtol);
     let options = atol.into_iter().fold(options, DiffOptions::atol);
     let options = decimal.into_iter().fold(options, DiffOptions::decimal);

@@ -10,6 +10,7 @@ mod errors;
 mod graph;
 mod limits;
 mod model;
+mod quantize;
 mod session;
 mod sizes;
 mod tokenizer;
@@ -33,6 +34,7 @@ mod _native {
         graph::Graph,
         limits::{limits, set_limit},
         model::{Model, Port},
+        quantize::quantize,
         session::{CancelToken, Session},
         sizes::Dim,
         tokenizer::tokenizer,

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use sardonyx::{Loss, Optimizer, Progress, TableOptions, Tensor, TrainOptions};
 
 use crate::arrays::to_tensor;
-use crate::callbacks::{detached, pass_through};
+use crate::callbacks::{attached, detached};
 use crate::errors::Result;
 use crate::model::Model;
 use crate::session::{CustomOperators, Settings, session_options};
@@ -40,11 +40,6 @@ struct Choices {
 fn tensors(arrays: &Bound<PyAny>) -> PyResult<Vec<(String, Tensor)>> {
     let pairs: Vec<(String, Bound<PyAny>)> = arrays.extract()?;
     pairs.into_iter().map(|(name, array)| Ok((name, to_tensor(array.cast()?)?))).collect()
-}
-
-/// Calls into Python, which also lets Ctrl-C through.
-fn attached<T>(call: impl FnOnce(Python) -> PyResult<T>) -> sardonyx::Result<T> {
-    Python::attach(|py| py.check_signals().and_then(|()| call(py))).map_err(pass_through)
 }
 
 fn report(watch: &Py<PyAny>, progress: &Progress) -> sardonyx::Result<()> {

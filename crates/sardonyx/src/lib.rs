@@ -19,6 +19,7 @@
 //! - A [`Session`] is a model made ready to run. Build it once, and share it between threads.
 //! - A [`Decoder`] runs a language model step by step, and keeps its keys and values in place.
 //! - [`Model::grad`] differentiates a model, and a [`Trainer`] fits its weights to data.
+//! - [`Model::quantize`] and a [`Quantizer`] make a model smaller and faster.
 //! - A [`Value`] is what goes in and comes out: nearly always a [`Tensor`].
 //! - [`Inputs`] reads values from data files and pictures, and [`Outputs::save`] writes them.
 //! - [`verify`] checks a model against the test data that came with it.
@@ -34,7 +35,7 @@
 //!
 //! All three are on by default. Without them, the crate only loads, saves and runs models.
 //!
-//! - `tools` adds checking, editing, building, drawing, diff, verify, training, data files and the operator `Gradient`.
+//! - `tools` adds checking, editing, building, drawing, diff, verify, training, quantising, data files and the operator `Gradient`.
 //! - `images` adds the operator `ImageDecoder`, and lets [`Inputs`] and [`Outputs::save`] read and write pictures.
 //! - `tokenizers` adds the operator that tokenizer models use and, with `tools`, the function `tokenizer`.
 #![forbid(unsafe_code)]
@@ -45,6 +46,8 @@ mod builder;
 #[cfg(feature = "tools")]
 mod compose;
 mod model;
+#[cfg(feature = "tools")]
+mod quantize;
 #[cfg(feature = "tools")]
 mod tools;
 
@@ -68,16 +71,18 @@ pub use sardonyx_tools::reports;
 pub use {
     builder::{AttributeValue, Builder, NodeBuilder, Operand, Subgraph, Var},
     compose::{compose, compose_with},
+    quantize::Quantizer,
     sardonyx_data::{
-        DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, read_labels,
+        DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, data_files, read_labels,
         read_labels_with, save_picture,
     },
     sardonyx_passes::{ComposeOptions, Problem, Severity},
     sardonyx_session::Overrides,
     sardonyx_tools::{
-        Change, ChangeKind, Diff, DiffOptions, Difference, Epoch, Gap, Inputs, Loss, Mismatch, ModelReport,
-        Optimizer, Progress, Report, RunDiff, SetReport, TestData, TrainOptions, VerifyOptions, find_models,
-        load_test_data, verify, verify_with,
+        Change, ChangeKind, Diff, DiffOptions, Difference, Epoch, Gap, Inputs, Loss, MeasuredOn, Measurement,
+        Mismatch, ModelReport, Optimizer, Precision, Progress, QuantizeOptions, QuantizeProgress,
+        QuantizeReport, RankedLayer, Report, RunDiff, SetReport, TestData, TrainOptions, VerifyOptions,
+        find_models, load_test_data, verify, verify_with,
     },
     tools::{Trainer, to_json},
 };

@@ -94,6 +94,11 @@ impl SessionOptions {
     }
 
     #[doc(hidden)]
+    pub fn thread_limit(&self) -> usize {
+        self.engine.threads
+    }
+
+    #[doc(hidden)]
     pub fn with_declared_outputs(&self) -> Self {
         Self { engine: Options { outputs: None, ..self.engine.clone() }, ..*self }
     }

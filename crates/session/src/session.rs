@@ -157,6 +157,14 @@ impl Session {
         self.run_with(inputs, &RunOptions::new())
     }
 
+    #[doc(hidden)]
+    pub fn check_inputs(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>,
+    ) -> Result<()> {
+        self.signature.bind(inputs).map(drop)
+    }
+
     /// Like [`run`](Self::run), with a time limit or a way to cancel.
     pub fn run_with(
         &self,

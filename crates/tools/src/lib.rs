@@ -1,10 +1,12 @@
-//! The jobs that are built on a session: diff, verify, train, reading inputs, and making tokenizer models.
+//! The jobs that are built on a session: diff, verify, train, quantize, reading inputs, and making tokenizer models.
 //!
 //! The crate `sardonyx` re-exports this API, and makes methods of `Model` out of the functions.
 #![forbid(unsafe_code)]
 
 mod diff;
+mod distance;
 mod inputs;
+mod quantize;
 pub mod reports;
 mod test_data;
 #[cfg(feature = "tokenizers")]
@@ -12,8 +14,11 @@ pub mod tokenizer;
 mod train;
 mod verify;
 
-pub use diff::{Change, ChangeKind, Diff, DiffOptions, Gap, RunDiff, diff};
+pub use diff::{Change, ChangeKind, Diff, DiffOptions, Gap, RankedLayer, RunDiff, diff};
 pub use inputs::Inputs;
+pub use quantize::{
+    MeasuredOn, Measurement, Precision, QuantizeOptions, QuantizeProgress, QuantizeReport, Quantizer,
+};
 use sardonyx_data::TableOptions;
 pub use sardonyx_data::zoo::TestData;
 pub use sardonyx_passes::train::Loss;

@@ -2,6 +2,7 @@
 
 mod compose;
 mod edit;
+mod quantize;
 mod simplify;
 
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use clap::Args;
 pub use compose::Compose;
 pub use edit::Edit;
+pub use quantize::Quantize;
 use sardonyx::{Model, Port, Result, SaveOptions};
 use serde_json::{Value as Json, json};
 pub use simplify::Simplify;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 use sardonyx_tensor::{Result, Shape, element_count};
 
 use crate::copy::Region;
@@ -34,17 +35,17 @@ impl Images {
 
     /// Copies a box to channels-last order, with `filler` where it lies outside the images. One spare vector follows,
     /// so that loads may overrun.
-    pub fn padded(
+    pub fn padded<T: Pod>(
         &self,
         cpu: Cpu,
-        elements: &[f32],
+        elements: &[T],
         ranges: &[Range<isize>],
-        filler: f32,
-    ) -> Result<Scratch<f32>> {
+        filler: T,
+    ) -> Result<Scratch<T>> {
         let shape: Shape = ranges.iter().map(Range::len).collect();
         let (len, strides) = (element_count(&shape)?, strided::contiguous(&shape));
-        let mut copy = Scratch::new(len + MAX_LANES)?;
-        copy[len..].fill(0.0);
+        let mut copy = Scratch::new(len + MAX_LANES * size_of::<f32>() / size_of::<T>())?;
+        copy[len..].fill(T::zeroed());
         // Each axis's two borders are filled, and the box then shrinks to what lies between them.
         let (mut inside, mut starts, repeats) = (shape, [0; 2], Strides::from_elem(0, ranges.len()));
         for (axis, range) in ranges.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! The offsets for indirect convolution: each window of the padded input is a row of A, and each output a row of C.
 
+use bytemuck::Pod;
 use sardonyx_tensor::{Result, Shape, element_count};
 use smallvec::SmallVec;
 
@@ -57,7 +58,7 @@ impl<'a> Layout<'a> {
         self.borders.iter().any(|border| *border != [0; 2])
     }
 
-    pub fn pad(&self, cpu: Cpu, input: &[f32], filler: f32) -> Result<Scratch<f32>> {
+    pub fn pad<T: Pod>(&self, cpu: Cpu, input: &[T], filler: T) -> Result<Scratch<T>> {
         let range =
             |(size, [before, after]): (&usize, &[usize; 2])| -(*before as isize)..(size + after) as isize;
         let ranges: SmallVec<[_; 5]> = self.input_shape.iter().zip(&self.borders).map(range).collect();

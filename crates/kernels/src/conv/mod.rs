@@ -24,7 +24,7 @@ pub use filters::{ConvParams, Filters, Geometry};
 pub use float64::convolve_doubles;
 use images::Images;
 pub use images::Planar;
-pub use int8::Int8Filters;
+pub use int8::{Int8Filters, max_pool_bytes};
 pub use pool::{Pooling, pool};
 use sardonyx_tensor::Result;
 

@@ -1,6 +1,6 @@
 use super::*;
 use crate::Cpu;
-use crate::gemm::{Bytes, Epilogue, Matrix, Sums};
+use crate::gemm::{Bytes, Epilogue, Matrix, Requantization, Sums};
 use crate::pointwise::UnaryFn;
 use crate::testing::{assert_close, indexes, noise};
 
@@ -293,38 +293,108 @@ fn winograd_leaves_windows_beside_much_larger_pixels_to_the_direct_sums() {
     }
 }
 
+/// Convolves a batch of signed or unsigned images, whose zero point is 77, by signed weights.
+fn assert_bytes_are_exact(
+    geometry: &[[usize; 6]],
+    [groups, ins, outs]: [usize; 3],
+    fill: impl Fn(usize, usize) -> Vec<u8>,
+    weight_zero: u8,
+) {
+    let axes = window_axes(geometry, false);
+    let [inputs, outputs, taps] =
+        [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output, |s: &WindowAxis| s.kernel]
+            .map(|size| axes.iter().map(size).product::<usize>());
+    let (channels, filters, signed) = (groups * ins, groups * outs, geometry[0][0].is_multiple_of(3));
+    let (x, w) = (fill(0, BATCH * inputs * channels), fill(1, filters * ins * taps));
+    let mut expected = vec![0; BATCH * outputs * filters];
+    for [to, tap, from] in links(&axes, |s| s.output, |s| s.input) {
+        for [image, o, i] in
+            (0..BATCH * filters * ins).map(|at| [at / ins / filters, at / ins % filters, at % ins])
+        {
+            let weight = i32::from(w[(o * ins + i) * taps + tap].cast_signed()) - i32::from(weight_zero);
+            let code = x[(image * inputs + from) * channels + o / outs * ins + i];
+            let code = if signed { i32::from(code.cast_signed()) } else { code.into() };
+            expected[(image * outputs + to) * filters + o] += (code - 77) * weight;
+        }
+    }
+    let shape = [&[filters, ins], &sizes(&axes, |s| s.kernel)[..]].concat();
+    let (strides, dilations) = (&sizes(&axes, |s| s.stride), &sizes(&axes, |s| s.dilation));
+    for cpu in Cpu::all_variants() {
+        let weights = Bytes {
+            matrix: Matrix::row_major(&w, filters, ins * taps),
+            signed: true,
+            zero_points: &[weight_zero],
+        };
+        let packed = Int8Filters::new(
+            cpu,
+            weights,
+            &shape,
+            ConvParams { groups, transposed: false, strides, dilations },
+        );
+        let images =
+            Bytes { matrix: Matrix::row_major(&x, BATCH * inputs, channels), signed, zero_points: &[77] };
+        let mut got = vec![-1; expected.len()];
+        packed
+            .unwrap()
+            .apply(cpu, BATCH, &axes, images, Requantization::default(), Sums::Exact(&mut got))
+            .unwrap();
+        assert!(got == expected, "{:?}", (geometry, groups, ins, cpu));
+    }
+}
+
 #[test]
 fn convolutions_of_bytes_are_exact() {
-    let bytes =
-        |len: usize, most: f32| -> Vec<u8> { noise(len, 9).iter().map(|x| (x * most) as i8 as u8).collect() };
-    let forms = [([3, 5], 127.0, 0), ([18, 70], 64.0, 0), ([7, 17], 200.0, 3)];
-    for (geometry, ([ins, outs], most, weight_zero)) in
+    let forms = [
+        ([1, 3, 5], 127.0, 0),
+        ([1, 18, 70], 64.0, 0),
+        ([1, 7, 17], 200.0, 3),
+        ([3, 4, 9], 30.0, 0),
+        ([21, 1, 1], 200.0, 3),
+    ];
+    for (geometry, (channels, most, weight_zero)) in
         GEOMETRIES.iter().flat_map(|each| forms.map(|form| (each, form)))
     {
-        let window_axes = window_axes(geometry, false);
-        let [inputs, outputs, taps] =
-            [|s: &WindowAxis| s.input, |s: &WindowAxis| s.output, |s: &WindowAxis| s.kernel]
-                .map(|size| window_axes.iter().map(size).product::<usize>());
-        let (x, w) = (bytes(inputs * ins, 200.0), bytes(outs * ins * taps, most));
-        let mut expected = vec![0; outputs * outs];
-        for [to, tap, from] in links(&window_axes, |s| s.output, |s| s.input) {
-            for (i, o) in (0..ins * outs).map(|at| (at / outs, at % outs)) {
-                let weight = i32::from(w[(o * ins + i) * taps + tap].cast_signed()) - i32::from(weight_zero);
-                expected[to * outs + o] += (i32::from(x[from * ins + i]) - 77) * weight;
+        let fill =
+            |side: usize, len| noise(len, 9).iter().map(|x| (x * [200.0, most][side]) as i8 as u8).collect();
+        assert_bytes_are_exact(geometry, channels, fill, weight_zero);
+    }
+}
+
+#[test]
+fn integer_winograd_is_exact_at_the_limits_of_its_range() {
+    let geometry = [[10, 3, 1, 1, 1, 1], [7, 3, 1, 1, 0, 2]];
+    // Its sums are exact up to 114 channels of the greatest weights. With more, the direct kernel must take over.
+    for (ins, weight) in [(114, 128), (116, 128), (114, 127), (116, 127)] {
+        assert_bytes_are_exact(&geometry, [1, ins, 16], |side, len| vec![[255, weight][side]; len], 0);
+    }
+    let extremes = |side: usize, len| {
+        noise(len, 3).iter().map(|&x| [[0, 255], [128, 127]][side][usize::from(x > 0.0)]).collect()
+    };
+    assert_bytes_are_exact(&geometry, [1, 150, 24], extremes, 0);
+}
+
+#[test]
+fn max_pools_of_bytes_match_the_windows() {
+    for (geometry, channels) in GEOMETRIES
+        .iter()
+        .filter(|each| each.len() == 2)
+        .flat_map(|each| [1, 3, 70].map(|count| (each, count)))
+    {
+        let axes = window_axes(geometry, false);
+        let [inputs, outputs] = [axes[0].input * axes[1].input, axes[0].output * axes[1].output];
+        let x: Vec<u8> =
+            noise(BATCH * inputs * channels, 4).iter().map(|x| (x * 127.0 + 128.0) as u8).collect();
+        let mut expected = vec![0; BATCH * outputs * channels];
+        for [to, _, from] in links(&axes, |s| s.output, |s| s.input) {
+            for (image, channel) in (0..BATCH * channels).map(|at| (at / channels, at % channels)) {
+                let most = &mut expected[(image * outputs + to) * channels + channel];
+                *most = x[(image * inputs + from) * channels + channel].max(*most);
             }
         }
         for cpu in Cpu::all_variants() {
-            let weights = Bytes {
-                matrix: Matrix::row_major(&w, outs, ins * taps),
-                signed: true,
-                zero_points: &[weight_zero],
-            };
-            let filters = Int8Filters::new(cpu.isa, weights, &sizes(&window_axes, |s| s.kernel)).unwrap();
-            let image =
-                Bytes { matrix: Matrix::row_major(&x, inputs, ins), signed: false, zero_points: &[77] };
-            let mut got = vec![-1; expected.len()];
-            filters.apply(cpu, 1, &window_axes, image, Sums::Exact(&mut got)).unwrap();
-            assert_eq!(got, expected, "{:?}", (geometry, ins, cpu));
+            let mut got = vec![1; expected.len()];
+            max_pool_bytes(cpu, [axes[0], axes[1]], channels, &x, &mut got).unwrap();
+            assert_eq!(got, expected, "{:?}", (geometry, channels, cpu));
         }
     }
 }

@@ -73,11 +73,6 @@ pub(crate) trait PackedB: Sync {
     fn store_mode(&self) -> StoreMode {
         StoreMode::Epilogue
     }
-
-    /// The initial integer accumulator of each column (the zero-point correction), padded to whole vectors.
-    fn initial_accumulators(&self) -> Option<&[f32]> {
-        None
-    }
 }
 
 pub(crate) struct Gemm<'a, R> {
@@ -223,10 +218,6 @@ impl<R: PackedB> Gemm<'_, R> {
                         output: self.output.as_ptr().wrapping_add(column),
                         columns,
                         accumulates: done > 0,
-                        initial_accumulators: self
-                            .right
-                            .initial_accumulators()
-                            .map(|sums| &sums[column..][..width]),
                         store_mode: if done + count == depth {
                             self.right.store_mode()
                         } else {

@@ -23,30 +23,12 @@ pub enum Arithmetic {
     Interleaved,
     /// One `f64` in two words. K and the runs' length count those, and all else counts words.
     Double,
-    /// Pairs of `i16`, summed exactly in `i32`.
-    S16S16,
-    /// Four `u8` of A by four `i8` of B. The sum of each pair of products must fit an `i16`.
-    U8S8,
-    /// Four `u8` by four `i8` of any values, on a processor that [has VNNI](crate::Isa::has_vnni).
-    Vnni,
     /// Each column reads its own element of A, as depthwise convolution needs.
     Columnwise,
 }
 
 impl Arithmetic {
-    const ALL: [Self; 7] = [
-        Self::Float,
-        Self::Interleaved,
-        Self::Double,
-        Self::S16S16,
-        Self::U8S8,
-        Self::Vnni,
-        Self::Columnwise,
-    ];
-
-    const fn is_integer(self) -> bool {
-        matches!(self, Self::S16S16 | Self::U8S8 | Self::Vnni)
-    }
+    const ALL: [Self; 4] = [Self::Float, Self::Interleaved, Self::Double, Self::Columnwise];
 
     /// The words in one element of A.
     pub const fn element_words(self) -> usize {
@@ -57,9 +39,9 @@ impl Arithmetic {
 /// How the micro-kernel stores its accumulators.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StoreMode {
-    /// Unchanged, as partial sums or an exact `i32` result.
+    /// Unchanged, as partial sums or as `f64`.
     Raw,
-    /// Converted to `f32` and put through the epilogue.
+    /// Through the epilogue.
     Epilogue,
 }
 
@@ -79,8 +61,6 @@ pub struct KBlock<'a> {
     pub columns: usize,
     /// Whether C holds the partial sums of an earlier K block.
     pub accumulates: bool,
-    /// The initial integer accumulators for the first K block, in whole vectors.
-    pub initial_accumulators: Option<&'a [f32]>,
     pub store_mode: StoreMode,
     pub epilogue: Epilogue<'a>,
     /// Whether a tile asks for its part of C and of the residual before it begins.
@@ -154,15 +134,7 @@ fn kernel_for_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         }
         Arithmetic::Interleaved => unreachable!("the tile is too large to interleave"),
         Arithmetic::Double => entry_point::<V, ROWS, VECTORS, { Arithmetic::Double as u8 }>,
-        Arithmetic::S16S16 => entry_point::<V, ROWS, VECTORS, { Arithmetic::S16S16 as u8 }>,
         Arithmetic::Columnwise => entry_point::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
-        Arithmetic::U8S8 if const { V::HAS_U8S8 } => {
-            entry_point::<V, ROWS, VECTORS, { Arithmetic::U8S8 as u8 }>
-        }
-        Arithmetic::Vnni if const { V::HAS_U8S8 } => {
-            entry_point::<V, ROWS, VECTORS, { Arithmetic::Vnni as u8 }>
-        }
-        Arithmetic::U8S8 | Arithmetic::Vnni => unreachable!("this instruction set has no U8S8 dot product"),
     }
 }
 
@@ -173,20 +145,11 @@ unsafe fn entry_point<V: Vector, const ROWS: usize, const VECTORS: usize, const 
     rows: &[[isize; 2]],
     prefetch: *const f32,
 ) {
-    // SAFETY: the caller meets the conditions of `KBlock::run`, and B is packed for `Vnni` only on a processor that has it.
-    unsafe {
-        if const { ARITHMETIC == Arithmetic::Vnni as u8 } {
-            V::outlined_with_vnni(
-                #[inline(always)]
-                move || tiles::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
-            );
-        } else {
-            V::outlined(
-                #[inline(always)]
-                move || tiles::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch),
-            );
-        }
-    }
+    V::outlined(
+        #[inline(always)]
+        // SAFETY: the caller's promise.
+        move || unsafe { tiles::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch) },
+    );
 }
 
 /// # Safety
@@ -238,11 +201,6 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
 
     // SAFETY: the caller meets the conditions of `KBlock::run`.
     unsafe {
-        if arithmetic.is_integer() && block.accumulates {
-            update!(|_sum, row, vector| read!(block.output.offset(rows[row][1]), vector));
-        } else if let Some(first) = block.initial_accumulators.filter(|_| arithmetic.is_integer()) {
-            update!(|_sum, row, vector| V::read(first.as_ptr().add(vector * V::LANES)));
-        }
         if block.prefetches_output {
             for start in
                 [block.output.cast_const()].into_iter().chain(block.epilogue.residual.map(<[f32]>::as_ptr))
@@ -274,10 +232,6 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
                 }
             }
             while at < run_len {
-                if const { Arithmetic::ALL[ARITHMETIC as usize].is_integer() } {
-                    V::prefetch(prefetch);
-                    prefetch = prefetch.wrapping_add(prefetch_step);
-                }
                 accumulate::<V, ROWS, VECTORS, ARITHMETIC>(&mut chained[0], &left, at, right);
                 (at, right) = (at + 1, right.add(VECTORS * V::LANES));
             }
@@ -290,8 +244,8 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
                     + (chained[2][row][vector] + chained[3][row][vector]),
         });
 
-        // Each K block of floats is summed from zero and then added, so rounding error grows slowly with K.
-        if block.accumulates && !arithmetic.is_integer() {
+        // Each K block is summed from zero and then added, so rounding error grows slowly with K.
+        if block.accumulates {
             update!(|sum, row, vector| {
                 let earlier = read!(block.output.offset(rows[row][1]), vector);
                 if arithmetic == Arithmetic::Double {
@@ -303,9 +257,7 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
         }
 
         if block.store_mode == StoreMode::Epilogue {
-            if arithmetic.is_integer() {
-                update!(|sum, row, vector| sum.i32_to_f32());
-            } else if arithmetic == Arithmetic::Float {
+            if arithmetic == Arithmetic::Float {
                 // A product that underflows can leave -0, which a later term of zero would clear. Now none need be added.
                 update!(|sum, row, vector| sum + V::zero());
             }
@@ -361,9 +313,6 @@ unsafe fn accumulate<V: Vector, const ROWS: usize, const VECTORS: usize, const A
                 sums[row][vector] = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
                     Arithmetic::Float | Arithmetic::Interleaved => sum.add_product(word, weights),
                     Arithmetic::Double => V::from_doubles(sum.as_doubles().add_product(word.as_doubles(), weights.as_doubles())),
-                    Arithmetic::S16S16 => sum.dot_s16s16(word, weights),
-                    Arithmetic::U8S8 => sum.dot_u8s8(word, weights),
-                    Arithmetic::Vnni => sum.dot_vnni(word, weights),
                     Arithmetic::Columnwise => V::read(left[row].add(vector * V::LANES)).mul_add(weights, sum),
                 };
             });

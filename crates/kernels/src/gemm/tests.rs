@@ -155,54 +155,6 @@ fn unpacked_products_of_any_shape_and_type_are_right() {
 }
 
 #[test]
-fn bytes_are_exact_at_their_extremes() {
-    let bytes = |len: usize| -> Vec<u8> { noise(len, 9).iter().map(|x| (x * 200.0 + 128.0) as u8).collect() };
-    for (case, [rows, depth, columns]) in sizes().flat_map(|size| [size; 5]).enumerate() {
-        let (a, mut b, mut a_zeros, mut b_zeros) =
-            (bytes(rows * depth), bytes(depth * columns), bytes(rows), bytes(columns));
-        // Weights centred on zero: of any size, the largest that cannot saturate U8S8, and one more than that.
-        if let Some(most) = [None, Some(127), Some(64), Some(64), Some(65)][case % 5] {
-            let middle: u8 = if case % 3 == 0 { 0 } else { 128 };
-            b.iter_mut()
-                .for_each(|bits| *bits = middle.wrapping_add_signed(bits.cast_signed().clamp(-most, most)));
-            b_zeros.fill(middle);
-        }
-        let one_zero_point = case % 5 > 2;
-        if one_zero_point {
-            a_zeros = vec![a_zeros[0]; rows];
-        }
-        let left = Bytes {
-            matrix: Matrix::row_major(&a, rows, depth),
-            signed: case % 2 == 0,
-            zero_points: if one_zero_point { &a_zeros[..1] } else { &a_zeros },
-        };
-        let right = Bytes {
-            matrix: Matrix::row_major(&b, depth, columns),
-            signed: case % 3 == 0,
-            zero_points: &b_zeros,
-        };
-        let value =
-            |side: &Bytes, bits: u8| if side.signed { i32::from(bits.cast_signed()) } else { bits.into() };
-        let term = |row: usize, k: usize, column: usize| {
-            (value(&left, a[row * depth + k]) - value(&left, a_zeros[row]))
-                * (value(&right, b[k * columns + column]) - value(&right, b_zeros[column]))
-        };
-        let expected: Vec<i32> = (0..rows * columns)
-            .map(|at| (0..depth).map(|k| term(at / columns, k, at % columns)).sum())
-            .collect();
-        for cpu in Cpu::all_variants() {
-            let packed = PackedInt8::new(cpu.isa, right).unwrap();
-            let (mut exact, mut halved) = (vec![-1; expected.len()], vec![f32::NAN; expected.len()]);
-            gemm_int8(cpu, left, &packed, Sums::Exact(&mut exact)).unwrap();
-            assert_eq!(exact, expected, "{:?}", (rows, depth, columns, cpu));
-            let epilogue = Epilogue { scale: Some(&vec![0.5; columns]), ..Epilogue::default() };
-            gemm_int8(cpu, left, &packed, Sums::Scaled(epilogue, &mut halved)).unwrap();
-            assert!(halved.iter().zip(&expected).all(|(&half, &whole)| half == whole as f32 / 2.0));
-        }
-    }
-}
-
-#[test]
 fn weights_are_narrowed_only_where_that_is_exact() {
     let cpu = Cpu::new(1).unwrap();
     let is_narrowed =

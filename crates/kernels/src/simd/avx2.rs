@@ -1,7 +1,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{Lanes, Vector, intrinsics, unrolled};
+use super::{Integers, Lanes, Vector, intrinsics, unrolled};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -174,51 +174,10 @@ impl Lanes for Avx2Doubles {
     }
 }
 
-/// A tile leaves no register for the constant. Left to choose, the compiler spills an accumulator instead of it.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn add_byte_products(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
-    // SAFETY: all bits are valid in both types.
-    static ONES: __m256i = unsafe { std::mem::transmute([1i16; 16]) };
-    // SAFETY: the instructions are AVX2's, and read no memory but the constant.
-    unsafe {
-        std::arch::asm!(
-            "vpmaddubsw {pairs}, {a}, {b}",
-            "vpmaddwd {pairs}, {pairs}, [{ones}]",
-            "vpaddd {sums}, {sums}, {pairs}",
-            sums = inout(ymm_reg) sums,
-            a = in(ymm_reg) a,
-            b = in(ymm_reg) b,
-            pairs = out(ymm_reg) _,
-            ones = in(reg) &raw const ONES,
-            options(pure, readonly, nostack, preserves_flags),
-        );
-    }
-    sums
-}
-
 impl Vector for Avx2 {
     type Doubles = Avx2Doubles;
 
     const TILE_VECTORS: usize = 2;
-    const HAS_U8S8: bool = true;
-
-    #[inline(always)]
-    unsafe fn outlined_with_vnni(body: impl FnOnce()) {
-        #[inline(never)]
-        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
-        fn vnni(body: impl FnOnce()) {
-            body();
-        }
-        // SAFETY: the caller's promise.
-        unsafe { vnni(body) }
-    }
-
-    #[inline(always)]
-    unsafe fn read_i8(from: *const i8) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self::from_bits(_mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()))) }
-    }
 
     #[inline(always)]
     unsafe fn read_bf16(from: *const u16) -> Self {
@@ -234,47 +193,104 @@ impl Vector for Avx2 {
         unsafe { Self(_mm256_cvtph_ps(_mm_loadu_si128(from.cast()))) }
     }
 
-    #[inline(always)]
-    unsafe fn dot_vnni(self, a: Self, b: Self) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self::from_bits(_mm256_dpbusd_avx_epi32(self.bits(), a.bits(), b.bits())) }
-    }
-
     intrinsics! {
         fn nonzero_lanes(self) -> u32 {
             _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps())) as u32
         }
-        fn shift_right(self, count: u32) -> Self {
-            Self::from_bits(_mm256_srlv_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
-        }
-        fn dot_s16s16(self, a: Self, b: Self) -> Self {
-            Self::from_bits(_mm256_add_epi32(self.bits(), _mm256_madd_epi16(a.bits(), b.bits())))
-        }
-        fn dot_u8s8(self, a: Self, b: Self) -> Self {
-            Self::from_bits(add_byte_products(self.bits(), a.bits(), b.bits()))
-        }
-        fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
-        fn i32_to_f32(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }
     }
 }
 
-/// FMAs that the compiler can neither reorder nor give another destination. A tile fills all sixteen registers, and
-/// when a loop of it is unrolled, the compiler's own schedule spills the accumulators.
+impl Integers for Avx2 {
+    const HAS_PAIR_PRODUCTS: bool = true;
+
+    #[inline(always)]
+    unsafe fn outlined_with_dot(body: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        fn vnni(body: impl FnOnce()) {
+            body();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { vnni(body) }
+    }
+
+    intrinsics! {
+        unsafe fn read_i8(from: *const i8) -> Self { Self::from_bits(_mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast()))) }
+        unsafe fn read_u8(from: *const u8) -> Self { Self::from_bits(_mm256_cvtepu8_epi16(_mm_loadu_si128(from.cast()))) }
+        unsafe fn read_bytes(from: *const u8) -> Self {
+            Self(_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast()))))
+        }
+        unsafe fn write_low_bytes(self, to: *mut u8) -> () {
+            let fours = _mm256_shuffle_epi8(self.bits(), _mm256_set1_epi32(0x0c08_0400));
+            let eight = _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256::<1>(fours));
+            _mm_storel_epi64(to.cast(), eight);
+        }
+        unsafe fn dot_bytes(self, a: Self, b: Self) -> Self {
+            Self::from_bits(_mm256_dpbusd_avx_epi32(self.bits(), a.bits(), b.bits()))
+        }
+    }
+
+    intrinsics! {
+        fn add_i16(self, other: Self) -> Self { Self::from_bits(_mm256_add_epi16(self.bits(), other.bits())) }
+        fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
+        fn times_i16(self, factor: i16) -> Self { Self::from_bits(_mm256_mullo_epi16(self.bits(), _mm256_set1_epi16(factor))) }
+        fn add_i32(self, other: Self) -> Self { Self::from_bits(_mm256_add_epi32(self.bits(), other.bits())) }
+        fn sub_i32(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi32(self.bits(), other.bits())) }
+        fn times_i32(self, factor: i32) -> Self { Self::from_bits(_mm256_mullo_epi32(self.bits(), _mm256_set1_epi32(factor))) }
+        fn shift_right(self, count: u32) -> Self {
+            Self::from_bits(_mm256_srlv_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
+        }
+        fn shift_right_signed(self, count: u32) -> Self {
+            Self::from_bits(_mm256_srav_epi32(self.bits(), _mm256_set1_epi32(count as i32)))
+        }
+        fn i32_to_f32(self) -> Self { Self(_mm256_cvtepi32_ps(self.bits())) }
+        fn pair_products(a: Self, b: Self) -> Self { Self::from_bits(_mm256_maddubs_epi16(a.bits(), b.bits())) }
+        fn add_pair_products(self, a: Self, b: Self) -> Self { Self(maddubs_add(self.0, a.0, b.0)) }
+        fn dot_s16s16(self, a: Self, b: Self) -> Self { Self(madd_add(self.0, a.0, b.0)) }
+        fn dot_u8s8(self, a: Self, b: Self) -> Self { Self(maddubs_madd_add(self.0, a.0, b.0)) }
+        fn dot_u8s8_twice(self, a: [Self; 2], b: [Self; 2]) -> Self {
+            Self(maddubs_twice_madd_add(self.0, a[0].0, b[0].0, a[1].0, b[1].0))
+        }
+    }
+}
+
+/// Steps of a sum that the compiler can neither reorder nor give another destination. A tile fills all sixteen
+/// registers, and when a loop of it is unrolled, the compiler's own schedule spills the accumulators.
 macro_rules! pinned {
-    ($($name:ident($register:ty) = $instruction:literal;)*) => {$(
+    ($($name:ident($sum:ident: $register:ty, $($input:ident),+) { $($instructions_and_temporaries:tt)+ })*) => {$(
         #[inline]
         #[target_feature(enable = "avx2,fma")]
-        fn $name(mut sum: $register, a: $register, b: $register) -> $register {
-            // SAFETY: the instruction touches only these registers.
+        fn $name(mut $sum: $register, $($input: $register),+) -> $register {
+            // SAFETY: the instructions touch only these registers, and read no memory but a constant.
             unsafe {
-                asm!($instruction, inout(ymm_reg) sum, in(ymm_reg) a, in(ymm_reg) b, options(nostack, preserves_flags));
+                asm!(
+                    $($instructions_and_temporaries)+,
+                    $sum = inout(ymm_reg) $sum,
+                    $($input = in(ymm_reg) $input,)+
+                    options(nostack, preserves_flags),
+                );
             }
-            sum
+            $sum
         }
     )*};
 }
 
+/// A tile leaves no register for this constant, so it is read from memory.
+// SAFETY: all bits are valid in both types.
+static ONES: __m256i = unsafe { std::mem::transmute([1i16; 16]) };
+
 pinned! {
-    fmadd231_ps(__m256) = "vfmadd231ps {}, {}, {}";
-    fmadd231_pd(__m256d) = "vfmadd231pd {}, {}, {}";
+    fmadd231_ps(sum: __m256, a, b) { "vfmadd231ps {sum}, {a}, {b}" }
+    fmadd231_pd(sum: __m256d, a, b) { "vfmadd231pd {sum}, {a}, {b}" }
+    madd_add(sum: __m256, a, b) { "vpmaddwd {0}, {a}, {b}", "vpaddd {sum}, {sum}, {0}", out(ymm_reg) _ }
+    maddubs_add(sum: __m256, a, b) { "vpmaddubsw {0}, {a}, {b}", "vpaddw {sum}, {sum}, {0}", out(ymm_reg) _ }
+    maddubs_madd_add(sum: __m256, a, b) {
+        "vpmaddubsw {0}, {a}, {b}", "vpmaddwd {0}, {0}, [{1}]", "vpaddd {sum}, {sum}, {0}",
+        out(ymm_reg) _, in(reg) &raw const ONES
+    }
+    maddubs_twice_madd_add(sum: __m256, a, b, c, d) {
+        "vpmaddubsw {0}, {a}, {b}", "vpmaddubsw {1}, {c}, {d}", "vpaddw {0}, {0}, {1}",
+        "vpmaddwd {0}, {0}, [{2}]", "vpaddd {sum}, {sum}, {0}",
+        out(ymm_reg) _, out(ymm_reg) _, in(reg) &raw const ONES
+    }
 }

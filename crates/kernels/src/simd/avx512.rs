@@ -1,7 +1,7 @@
 use std::arch::x86_64::*;
 
 use super::avx2::{Avx2, Avx2Doubles};
-use super::{Lanes, Vector, intrinsics, unrolled};
+use super::{Integers, Lanes, Vector, intrinsics, unrolled};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -175,24 +175,6 @@ impl Vector for Avx512 {
     type Doubles = Avx512Doubles;
 
     const TILE_VECTORS: usize = 4;
-    const HAS_U8S8: bool = true;
-
-    #[inline(always)]
-    unsafe fn outlined_with_vnni(body: impl FnOnce()) {
-        #[inline(never)]
-        #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
-        fn vnni(body: impl FnOnce()) {
-            body();
-        }
-        // SAFETY: the caller's promise.
-        unsafe { vnni(body) }
-    }
-
-    #[inline(always)]
-    unsafe fn read_i8(from: *const i8) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self::from_bits(_mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()))) }
-    }
 
     #[inline(always)]
     unsafe fn read_bf16(from: *const u16) -> Self {
@@ -208,25 +190,54 @@ impl Vector for Avx512 {
         unsafe { Self(_mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))) }
     }
 
+    intrinsics! {
+        fn nonzero_lanes(self) -> u32 { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()).into() }
+    }
+}
+
+impl Integers for Avx512 {
+    const HAS_PAIR_PRODUCTS: bool = true;
+
     #[inline(always)]
-    unsafe fn dot_vnni(self, a: Self, b: Self) -> Self {
+    unsafe fn outlined_with_dot(body: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
+        fn vnni(body: impl FnOnce()) {
+            body();
+        }
         // SAFETY: the caller's promise.
-        unsafe { Self::from_bits(_mm512_dpbusd_epi32(self.bits(), a.bits(), b.bits())) }
+        unsafe { vnni(body) }
     }
 
     intrinsics! {
-        fn nonzero_lanes(self) -> u32 { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()).into() }
+        unsafe fn read_i8(from: *const i8) -> Self { Self::from_bits(_mm512_cvtepi8_epi16(_mm256_loadu_si256(from.cast()))) }
+        unsafe fn read_u8(from: *const u8) -> Self { Self::from_bits(_mm512_cvtepu8_epi16(_mm256_loadu_si256(from.cast()))) }
+        unsafe fn read_bytes(from: *const u8) -> Self {
+            Self(_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()))))
+        }
+        unsafe fn write_low_bytes(self, to: *mut u8) -> () {
+            _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(self.bits()));
+        }
+        unsafe fn dot_bytes(self, a: Self, b: Self) -> Self {
+            Self::from_bits(_mm512_dpbusd_epi32(self.bits(), a.bits(), b.bits()))
+        }
+    }
+
+    intrinsics! {
+        fn add_i16(self, other: Self) -> Self { Self::from_bits(_mm512_add_epi16(self.bits(), other.bits())) }
+        fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi16(self.bits(), other.bits())) }
+        fn times_i16(self, factor: i16) -> Self { Self::from_bits(_mm512_mullo_epi16(self.bits(), _mm512_set1_epi16(factor))) }
+        fn add_i32(self, other: Self) -> Self { Self::from_bits(_mm512_add_epi32(self.bits(), other.bits())) }
+        fn sub_i32(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi32(self.bits(), other.bits())) }
+        fn times_i32(self, factor: i32) -> Self { Self::from_bits(_mm512_mullo_epi32(self.bits(), _mm512_set1_epi32(factor))) }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(_mm512_srlv_epi32(self.bits(), _mm512_set1_epi32(count as i32)))
         }
-        fn dot_s16s16(self, a: Self, b: Self) -> Self {
-            Self::from_bits(_mm512_add_epi32(self.bits(), _mm512_madd_epi16(a.bits(), b.bits())))
+        fn shift_right_signed(self, count: u32) -> Self {
+            Self::from_bits(_mm512_srav_epi32(self.bits(), _mm512_set1_epi32(count as i32)))
         }
-        fn dot_u8s8(self, a: Self, b: Self) -> Self {
-            let pairs = Self::from_bits(_mm512_maddubs_epi16(a.bits(), b.bits()));
-            self.dot_s16s16(pairs, Self::from_bits(_mm512_set1_epi16(1)))
-        }
-        fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi16(self.bits(), other.bits())) }
         fn i32_to_f32(self) -> Self { Self(_mm512_cvtepi32_ps(self.bits())) }
+        fn pair_products(a: Self, b: Self) -> Self { Self::from_bits(_mm512_maddubs_epi16(a.bits(), b.bits())) }
+        fn dot_s16s16(self, a: Self, b: Self) -> Self { self.add_i32(Self::from_bits(_mm512_madd_epi16(a.bits(), b.bits()))) }
     }
 }

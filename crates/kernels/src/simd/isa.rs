@@ -23,6 +23,13 @@ pub(crate) enum Level {
     Avx512,
 }
 
+/// An instruction that sums four products of bytes, and never saturates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ByteDot {
+    /// Whether both sides are signed, as in NEON's `sdot`. The first of VNNI's is unsigned.
+    pub is_signed: bool,
+}
+
 impl Isa {
     /// The instruction sets that this processor has, from the slowest to the fastest.
     pub fn available() -> impl Iterator<Item = Isa> {
@@ -72,15 +79,17 @@ impl Isa {
         }
     }
 
-    /// Whether the processor has VNNI, which sums four byte products in one instruction without saturating.
-    pub(crate) fn has_vnni(self) -> bool {
-        match self.0 {
+    pub(crate) fn byte_dot(self) -> Option<ByteDot> {
+        let has_it = match self.0 {
+            Level::Portable => false,
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => std::arch::is_aarch64_feature_detected!("dotprod"),
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => is_x86_feature_detected!("avxvnni"),
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => is_x86_feature_detected!("avx512vnni"),
-            _ => false,
-        }
+        };
+        has_it.then_some(ByteDot { is_signed: cfg!(target_arch = "aarch64") })
     }
 
     /// Runs plain loops that the compiler vectorises, for any element type. `body` and all that it calls in those

@@ -11,6 +11,7 @@
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
+mod integers;
 mod isa;
 mod lanes;
 pub(crate) mod math;
@@ -18,6 +19,7 @@ pub(crate) mod math;
 pub(crate) mod neon;
 pub(crate) mod portable;
 
+pub use integers::{Integers, ONES};
 pub use isa::Isa;
 pub(crate) use isa::Level;
 pub use lanes::{Float, Lanes, Pair};
@@ -28,26 +30,13 @@ pub(crate) const MAX_LANES: usize = 16;
 /// 2^112: an `f16` is this many times the `f32` that has its exponent and mantissa bits.
 pub(crate) const F16_BIAS: f32 = (1u128 << 112) as f32;
 
-/// A register of `f32` lanes, which stands for its instruction set. The integer methods read the same bits as `i32` or
-/// as pairs of `i16`.
-pub trait Vector: Lanes<Element = f32> {
+/// A register of `f32` lanes, which stands for its instruction set.
+pub trait Vector: Integers {
     /// The same register, as `f64` lanes.
     type Doubles: Lanes<Element = f64>;
 
     /// The width of a GEMM tile in vectors: as many as fit in registers with six rows.
     const TILE_VECTORS: usize;
-
-    /// Whether [`dot_u8s8`](Self::dot_u8s8) is worth using.
-    const HAS_U8S8: bool = false;
-
-    /// Like `outlined`, with VNNI enabled too.
-    ///
-    /// # Safety
-    /// The processor must [have VNNI](Isa::has_vnni).
-    #[inline(always)]
-    unsafe fn outlined_with_vnni(body: impl FnOnce()) {
-        Self::outlined(body);
-    }
 
     #[inline(always)]
     fn as_doubles(self) -> Self::Doubles {
@@ -60,12 +49,6 @@ pub trait Vector: Lanes<Element = f32> {
         // SAFETY: as in `as_doubles`.
         unsafe { std::mem::transmute_copy(&doubles) }
     }
-
-    /// Widens `2 * LANES` bytes to `i16`.
-    ///
-    /// # Safety
-    /// That many bytes must be readable.
-    unsafe fn read_i8(from: *const i8) -> Self;
 
     /// Loads `LANES` bfloat16 values, by putting each in the upper half of a lane.
     ///
@@ -85,34 +68,6 @@ pub trait Vector: Lanes<Element = f32> {
     #[inline(always)]
     fn nonzero_lanes(self) -> u32 {
         self.to_array()[..Self::LANES].iter().rev().fold(0, |bits, &lane| bits << 1 | u32::from(lane != 0.0))
-    }
-
-    /// Shifts each lane's bits right by less than 32, filling with zeros.
-    fn shift_right(self, count: u32) -> Self;
-    /// Adds to each `i32` the dot product of the `i16` pairs of `a` and `b` in that lane.
-    fn dot_s16s16(self, a: Self, b: Self) -> Self;
-    fn sub_i16(self, other: Self) -> Self;
-    fn i32_to_f32(self) -> Self;
-
-    /// Adds to each `i32` the dot product of four `u8` of `a` and four `i8` of `b`. The sum of each pair of products
-    /// must fit an `i16`.
-    #[inline(always)]
-    fn dot_u8s8(self, a: Self, b: Self) -> Self {
-        let (a, b) = (a.to_array(), b.to_array());
-        self.map_lanes(|lane, sum| {
-            let pairs = std::iter::zip(a[lane].to_ne_bytes(), b[lane].to_ne_bytes());
-            let dot: i32 = pairs.map(|(a, b)| i32::from(a) * i32::from(b.cast_signed())).sum();
-            f32::from_bits(sum.to_bits().wrapping_add_signed(dot))
-        })
-    }
-
-    /// Like `dot_u8s8`, but as one VNNI instruction, which never saturates.
-    ///
-    /// # Safety
-    /// Call this only inside [`outlined_with_vnni`](Self::outlined_with_vnni).
-    #[inline(always)]
-    unsafe fn dot_vnni(self, a: Self, b: Self) -> Self {
-        self.dot_u8s8(a, b)
     }
 }
 
@@ -141,7 +96,7 @@ macro_rules! with_vector {
         #[allow(dead_code, reason = "a body may leave vectorising to the compiler")]
         type $V = $crate::simd::$module::$type;
         #[allow(unused_imports, reason = "a body may call no method")]
-        use $crate::simd::{Lanes as _, Vector as _};
+        use $crate::simd::{Integers as _, Lanes as _, Vector as _};
         <$V as $crate::simd::Lanes>::outlined(#[inline(always)] || $body)
     }};
 }
@@ -153,6 +108,7 @@ macro_rules! inlined {
 use inlined;
 
 /// Unrolls a loop of at most 8 iterations. A loop that the compiler leaves rolled spills arrays of vectors to memory.
+/// The body is copied for each index that may occur, so deeply nested loops list theirs after a semicolon.
 macro_rules! unrolled {
     ($index:ident < $count:tt => $body:expr) => {
         $crate::simd::unrolled!($index < $count => $body; 0 1 2 3 4 5 6 7)
@@ -175,6 +131,13 @@ macro_rules! intrinsics {
             intrinsics! { fn $method(self, other: Self) -> Self { Self($intrinsic(self.0, other.0)) } }
         }
     )*};
+    ($(unsafe fn $name:ident($($parameters:tt)*) -> $Output:ty $body:block)+) => {$(
+        #[inline(always)]
+        unsafe fn $name($($parameters)*) -> $Output {
+            // SAFETY: the caller's promise, and the type is used only where its instruction set is present.
+            unsafe { $body }
+        }
+    )+};
     ($(fn $name:ident($($parameters:tt)*) -> $Output:ty $body:block)*) => {$(
         #[inline(always)]
         fn $name($($parameters)*) -> $Output {

@@ -1,7 +1,7 @@
 use std::arch::aarch64::*;
 use std::ops::{BitAnd, BitXor};
 
-use super::{Lanes, Vector, intrinsics};
+use super::{Integers, Lanes, Vector, intrinsics};
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -28,6 +28,8 @@ impl Neon {
     intrinsics! {
         fn from_bits(bits: uint32x4_t) -> Self { Self(vreinterpretq_f32_u32(bits)) }
         fn bits(self) -> uint32x4_t { vreinterpretq_u32_f32(self.0) }
+        fn from_words(words: int32x4_t) -> Self { Self(vreinterpretq_f32_s32(words)) }
+        fn from_halves(halves: int16x8_t) -> Self { Self(vreinterpretq_f32_s16(halves)) }
         fn words(self) -> int32x4_t { vreinterpretq_s32_f32(self.0) }
         fn halves(self) -> int16x8_t { vreinterpretq_s16_f32(self.0) }
     }
@@ -140,12 +142,6 @@ impl Vector for Neon {
     const TILE_VECTORS: usize = 4;
 
     #[inline(always)]
-    unsafe fn read_i8(from: *const i8) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(vreinterpretq_f32_s16(vmovl_s8(vld1_s8(from)))) }
-    }
-
-    #[inline(always)]
     unsafe fn read_bf16(from: *const u16) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self(vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from)))) }
@@ -153,15 +149,70 @@ impl Vector for Neon {
 
     intrinsics! {
         fn nonzero_lanes(self) -> u32 { vaddvq_u32(vbicq_u32(vld1q_u32([1, 2, 4, 8].as_ptr()), vceqzq_f32(self.0))) }
+    }
+}
+
+/// The intrinsic for this instruction is not stable.
+#[inline]
+#[target_feature(enable = "dotprod")]
+fn sdot(mut sums: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+    // SAFETY: the instruction touches only these registers.
+    unsafe {
+        std::arch::asm!(
+            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+            inout(vreg) sums,
+            in(vreg) a,
+            in(vreg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
+}
+
+impl Integers for Neon {
+    #[inline(always)]
+    unsafe fn outlined_with_dot(body: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "dotprod")]
+        fn dotprod(body: impl FnOnce()) {
+            body();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { dotprod(body) }
+    }
+
+    intrinsics! {
+        unsafe fn read_i8(from: *const i8) -> Self { Self::from_halves(vmovl_s8(vld1_s8(from))) }
+        unsafe fn read_u8(from: *const u8) -> Self { Self(vreinterpretq_f32_u16(vmovl_u8(vld1_u8(from)))) }
+        unsafe fn read_bytes(from: *const u8) -> Self {
+            let bytes = vcreate_u8(from.cast::<u32>().read_unaligned().into());
+            Self(vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(bytes)))))
+        }
+        unsafe fn write_low_bytes(self, to: *mut u8) -> () {
+            let halves = vmovn_u32(self.bits());
+            let bytes = vreinterpret_u32_u8(vmovn_u16(vcombine_u16(halves, halves)));
+            to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(bytes));
+        }
+        unsafe fn dot_bytes(self, a: Self, b: Self) -> Self { Self(sdot(self.0, a.0, b.0)) }
+    }
+
+    intrinsics! {
+        fn add_i16(self, other: Self) -> Self { Self::from_halves(vaddq_s16(self.halves(), other.halves())) }
+        fn sub_i16(self, other: Self) -> Self { Self::from_halves(vsubq_s16(self.halves(), other.halves())) }
+        fn times_i16(self, factor: i16) -> Self { Self::from_halves(vmulq_n_s16(self.halves(), factor)) }
+        fn add_i32(self, other: Self) -> Self { Self::from_words(vaddq_s32(self.words(), other.words())) }
+        fn sub_i32(self, other: Self) -> Self { Self::from_words(vsubq_s32(self.words(), other.words())) }
+        fn times_i32(self, factor: i32) -> Self { Self::from_words(vmulq_n_s32(self.words(), factor)) }
         fn shift_right(self, count: u32) -> Self {
             Self::from_bits(vshlq_u32(self.bits(), vdupq_n_s32(-(count as i32))))
         }
+        fn shift_right_signed(self, count: u32) -> Self {
+            Self::from_words(vshlq_s32(self.words(), vdupq_n_s32(-(count as i32))))
+        }
+        fn i32_to_f32(self) -> Self { Self(vcvtq_f32_s32(self.words())) }
         fn dot_s16s16(self, a: Self, b: Self) -> Self {
             let low = vmull_s16(vget_low_s16(a.halves()), vget_low_s16(b.halves()));
-            let sums = vpaddq_s32(low, vmull_high_s16(a.halves(), b.halves()));
-            Self(vreinterpretq_f32_s32(vaddq_s32(self.words(), sums)))
+            self.add_i32(Self::from_words(vpaddq_s32(low, vmull_high_s16(a.halves(), b.halves()))))
         }
-        fn sub_i16(self, other: Self) -> Self { Self(vreinterpretq_f32_s16(vsubq_s16(self.halves(), other.halves()))) }
-        fn i32_to_f32(self) -> Self { Self(vcvtq_f32_s32(self.words())) }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};
 
 use bytemuck::cast;
 
-use super::{Lanes, Vector, inlined};
+use super::{Integers, Lanes, Vector, inlined};
 
 macro_rules! portable {
     ($Type:ident([$float:ident; $lanes:literal])) => {
@@ -81,6 +81,21 @@ impl Portable {
     fn halves(self) -> [i16; 8] {
         cast(self.0)
     }
+
+    #[inline(always)]
+    fn words(self) -> [i32; 4] {
+        cast(self.0)
+    }
+
+    #[inline(always)]
+    fn from_halves(half: impl Fn(usize) -> i16) -> Self {
+        Self(cast::<[i16; 8], _>(from_fn(half)))
+    }
+
+    #[inline(always)]
+    fn from_words(word: impl Fn(usize) -> i32) -> Self {
+        Self(cast::<[i32; 4], _>(from_fn(word)))
+    }
 }
 
 impl Vector for Portable {
@@ -89,30 +104,42 @@ impl Vector for Portable {
     const TILE_VECTORS: usize = 2;
 
     #[inline(always)]
-    unsafe fn read_i8(from: *const i8) -> Self {
-        // SAFETY: the caller's promise.
-        Self(cast(unsafe { from.cast::<[i8; 8]>().read() }.map(i16::from)))
-    }
-
-    #[inline(always)]
     unsafe fn read_bf16(from: *const u16) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { from.cast::<[u16; 4]>().read() }.map(|bits| f32::from_bits(u32::from(bits) << 16)))
     }
+}
 
+impl Integers for Portable {
     inlined! {
-        fn shift_right(self, count: u32) -> Self {
-            Self(self.0.map(|lane| f32::from_bits(lane.to_bits() >> count)))
+        unsafe fn read_i8(from: *const i8) -> Self {
+            // SAFETY: the caller's promise.
+            Self(cast(unsafe { from.cast::<[i8; 8]>().read() }.map(i16::from)))
         }
+        unsafe fn read_u8(from: *const u8) -> Self {
+            // SAFETY: the caller's promise.
+            Self(cast(unsafe { from.cast::<[u8; 8]>().read() }.map(i16::from)))
+        }
+        unsafe fn read_bytes(from: *const u8) -> Self {
+            // SAFETY: the caller's promise.
+            Self(unsafe { from.cast::<[u8; 4]>().read() }.map(f32::from))
+        }
+        unsafe fn write_low_bytes(self, to: *mut u8) {
+            // SAFETY: the caller's promise.
+            unsafe { to.cast::<[u8; 4]>().write(self.words().map(|word| word as u8)) }
+        }
+        fn add_i16(self, other: Self) -> Self { Self::from_halves(|at| self.halves()[at].wrapping_add(other.halves()[at])) }
+        fn sub_i16(self, other: Self) -> Self { Self::from_halves(|at| self.halves()[at].wrapping_sub(other.halves()[at])) }
+        fn times_i16(self, factor: i16) -> Self { Self::from_halves(|at| self.halves()[at].wrapping_mul(factor)) }
+        fn add_i32(self, other: Self) -> Self { Self::from_words(|at| self.words()[at].wrapping_add(other.words()[at])) }
+        fn sub_i32(self, other: Self) -> Self { Self::from_words(|at| self.words()[at].wrapping_sub(other.words()[at])) }
+        fn times_i32(self, factor: i32) -> Self { Self::from_words(|at| self.words()[at].wrapping_mul(factor)) }
+        fn shift_right(self, count: u32) -> Self { Self(self.0.map(|lane| f32::from_bits(lane.to_bits() >> count))) }
+        fn shift_right_signed(self, count: u32) -> Self { Self::from_words(|at| self.words()[at] >> count) }
+        fn i32_to_f32(self) -> Self { Self(self.words().map(|word| word as f32)) }
         fn dot_s16s16(self, a: Self, b: Self) -> Self {
-            let (sums, a, b): ([i32; 4], _, _) = (cast(self.0), a.halves(), b.halves());
-            let product = |half: usize| i32::from(a[half]) * i32::from(b[half]);
-            let add = |lane: usize| sums[lane].wrapping_add(product(2 * lane).wrapping_add(product(2 * lane + 1)));
-            Self(cast::<[i32; 4], _>(from_fn(add)))
+            let product = |half: usize| i32::from(a.halves()[half]) * i32::from(b.halves()[half]);
+            self.add_i32(Self::from_words(|at| product(2 * at).wrapping_add(product(2 * at + 1))))
         }
-        fn sub_i16(self, other: Self) -> Self {
-            Self(cast::<[i16; 8], _>(from_fn(|half| self.halves()[half].wrapping_sub(other.halves()[half]))))
-        }
-        fn i32_to_f32(self) -> Self { Self(self.0.map(|lane| lane.to_bits().cast_signed() as f32)) }
     }
 }

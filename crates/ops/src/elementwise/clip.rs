@@ -4,6 +4,7 @@ use super::{Binary, Unary};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[composite("Clip", clip)
+    .quantization(Quantization::Clamps { commutes_with_scale: false })
     .adapters(&[up(11, clip_by_inputs), down(11, clip_by_attributes), down(12, without_int32)])
     .gradient(backward)
     .with_properties(Properties::SELECTS)];

@@ -1,6 +1,7 @@
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Gather>("Gather")
+    .quantization(Quantization::Weighted(weights))
     .adapters(&[down(11, super::versions::indices_from_front)])
     .gradient(|cx| cx.set_grad(0, input_grad))
     .with_properties(Properties::SELECTS)];
@@ -102,6 +103,13 @@ fn input_grad(cx: &mut Backward) -> Result<String> {
     let g = op!(cx, Reshape(g, op!(cx, Concat(before, count, after; axis = 0i64))?; allowzero = 1i64))?;
     let (indices, zeros) = (op!(cx, Reshape(cx.input(1), count; allowzero = 1i64))?, cx.zeros_like(x)?);
     super::add_along(cx, &zeros, axis, &indices, &g)
+}
+
+fn weights(node: &Node, ranks: &[Option<usize>]) -> Vec<WeightUse> {
+    match (ranks, node.attribute("axis").and_then(AttributeValue::as_int)) {
+        ([Some(2), _], None | Some(0 | -2)) => WeightUse::one(0, 0, WeightKind::Table),
+        _ => Vec::new(),
+    }
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use crate::movement::transpose::permutation;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Gemm>("Gemm")
+    .quantization(Quantization::Weighted(weights))
     .adapters(&[LEGACY_BROADCAST, down(11, with_bias), down(29, of_matrices)])
     .simplifications(&[absorb_transposes])
     .with_properties(Properties::REDUCES)];
@@ -87,4 +88,16 @@ fn absorb_transposes(found: &mut Match) -> Result<Option<String>> {
         }
     }
     if node.inputs == found.node.inputs { Ok(None) } else { found.add(node) }
+}
+
+fn weights(node: &Node, ranks: &[Option<usize>]) -> Vec<WeightUse> {
+    let is_set = |name| node.attribute(name).and_then(AttributeValue::as_int).is_some_and(|flag| flag != 0);
+    let is_one = |name| node.attribute(name).is_none_or(|factor| factor.as_float() == Some(1.0));
+    let is_plain = !is_set("transA") && is_one("alpha") && is_one("beta");
+    let kind = if is_plain { WeightKind::Matrix { adds_bias: true } } else { WeightKind::Stored };
+    match *ranks {
+        [None, Some(2), ..] => WeightUse::one(1, usize::from(!is_set("transB")), kind),
+        [Some(2), None, ..] => WeightUse::one(0, is_set("transA").into(), WeightKind::Stored),
+        _ => Vec::new(),
+    }
 }

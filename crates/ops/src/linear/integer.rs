@@ -1,8 +1,8 @@
-use sardonyx_kernels::gemm::{Bytes, Epilogue, Matrix, PackedInt8, Sums, gemm_int8};
+use sardonyx_kernels::gemm::{Bytes, Matrix, PackedInt8, Requantization, Sums, gemm_int8};
 
-use super::Layer;
 use super::batch::{GemmBatch, product_shape};
 use super::mat_mul::multiplications;
+use super::{IntegerLayer, IntegerWeights};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[plain::<MatMulInteger>("MatMulInteger")];
@@ -28,7 +28,7 @@ impl Op for MatMulInteger {
                 (stack.matrices(product, left.bits()?, right.bits()?), stack.pair(product));
             let a = bytes(left, Matrix::row_major(a, rows, depth), cx.optional(2), rows, numbers[0])?;
             let b = bytes(right, Matrix::row_major(b, depth, columns), cx.optional(3), columns, numbers[1])?;
-            gemm_int8(cpu, a, &PackedInt8::new(cpu.isa, b)?, Sums::Exact(output))
+            gemm_int8(cpu, a, &PackedInt8::new(cpu.isa, b)?, Requantization::default(), Sums::Exact(output))
         })?;
         cx.set(0, output)
     }
@@ -40,18 +40,10 @@ impl Op for MatMulInteger {
             return Ok(None);
         }
         let (right, zero_points) = (cx.constant(1)?, cx.has(3).then(|| cx.constant(3)).transpose()?);
-        let shape @ [depth, columns] = [right.shape()[0], right.shape()[1]];
+        let [depth, columns] = [right.shape()[0], right.shape()[1]];
         let matrix = Matrix::row_major(right.bits()?, depth, columns);
         let packed = PackedInt8::new(cpu.isa, bytes(&right, matrix, zero_points.as_ref(), columns, 0)?)?;
-        let mut layer = Layer::dense("DenseInteger", shape, depth * columns, move |cx, epilogue, output| {
-            let (left, rows) = (cx.input(0)?, output.len() / columns);
-            let matrix = Matrix::row_major(left.bits()?, rows, depth);
-            let left = bytes(left, matrix, cx.optional(Layer::ZERO_POINT), rows, 0)?;
-            gemm_int8(cx.cpu, left, &packed, sums_in(output, epilogue)?)
-        });
-        layer.dtype = DType::I32;
-        let terms = [Operand::Input(0), Operand::Absent, Operand::Absent, Operand::Absent, Operand::Input(2)];
-        Ok(Replacement::new(layer, terms))
+        Ok(IntegerLayer::replacement(packed))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -81,10 +73,23 @@ fn bytes<'a>(
     Ok(Bytes { matrix, signed: stack.dtype() == DType::I8, zero_points })
 }
 
-/// Where an integer GEMM stores its result: exact `i32`, or `f32` through the epilogue once a Cast has been fused.
-pub(crate) fn sums_in<'a>(output: &'a mut Tensor, epilogue: Epilogue<'a>) -> Result<Sums<'a>> {
-    Ok(match output.dtype() {
-        DType::I32 => Sums::Exact(output.as_mut_slice()?),
-        _ => Sums::Scaled(epilogue, output.as_mut_slice()?),
-    })
+impl IntegerWeights for PackedInt8 {
+    fn name(&self) -> &'static str {
+        "DenseInteger"
+    }
+
+    fn output_shape(&self, cx: &Infer) -> Result<Dims> {
+        product_shape(cx.shape(0)?, &dims_of(&self.matrix_shape()))
+    }
+
+    fn apply(&self, cx: &Run, zero_point: Option<&Tensor>, stages: Requantization, sums: Sums) -> Result<()> {
+        let left = cx.input(0)?;
+        let rows = left.shape().iter().rev().skip(1).product();
+        let matrix = Matrix::row_major(left.bits()?, rows, self.rows());
+        gemm_int8(cx.cpu, bytes(left, matrix, zero_point, rows, 0)?, self, stages, sums)
+    }
+
+    fn matrix_shape(&self) -> [usize; 2] {
+        [self.rows(), self.columns()]
+    }
 }

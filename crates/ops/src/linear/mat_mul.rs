@@ -4,6 +4,7 @@ use super::doubles::DenseDoubles;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[plain::<MatMul>("MatMul")
+    .quantization(Quantization::Weighted(weights))
     .gradient(backward)
     .with_properties(Properties::WRAPS_AROUND)
     .with_properties(Properties::REDUCES)];
@@ -85,4 +86,13 @@ fn transposed(cx: &mut Backward, matrices: &str) -> Result<String> {
     let mut order = signed(0..cx.rank(matrices)?);
     order.iter_mut().rev().take(2).zip([-1, 1]).for_each(|(axis, step)| *axis += step);
     op!(cx, Transpose(matrices; perm = order))
+}
+
+fn weights(_: &Node, ranks: &[Option<usize>]) -> Vec<WeightUse> {
+    match *ranks {
+        [None, Some(2)] => WeightUse::one(1, 1, WeightKind::Matrix { adds_bias: false }),
+        [None, Some(rank @ 3..)] => WeightUse::one(1, rank - 1, WeightKind::Stored),
+        [Some(rank @ 2..), None] => WeightUse::one(0, rank - 2, WeightKind::Stored),
+        _ => Vec::new(),
+    }
 }

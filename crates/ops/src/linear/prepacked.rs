@@ -69,8 +69,6 @@ impl<F: Fn(&Run, Epilogue, &mut Tensor) -> Result<()> + Send + Sync + 'static> W
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layer {
     weights: Shared<dyn Weights>,
-    /// The output type. Only `f32` output has an epilogue. A layer with 8-bit weights starts with exact `i32` output.
-    pub dtype: DType,
     pub activation: Option<UnaryFn>,
     /// Whether this layer must round exactly as the unoptimised ops would, even if the rest of the program need not.
     pub strict: bool,
@@ -80,14 +78,10 @@ impl Layer {
     pub const SCALE: usize = 1;
     pub const BIAS: usize = 2;
     pub const RESIDUAL: usize = 3;
-    /// The number of inputs of a layer with float data.
-    pub const FLOAT_INPUTS: usize = 4;
-    /// The input that holds the zero point of 8-bit data.
-    pub const ZERO_POINT: usize = 4;
+    pub const INPUTS: usize = 4;
 
-    pub(crate) fn new(weights: impl Weights, dtype: DType) -> Self {
-        let weights = Shared::from(Arc::new(weights) as Arc<dyn Weights>);
-        Self { weights, dtype, activation: None, strict: false }
+    pub(crate) fn new(weights: impl Weights) -> Self {
+        Self { weights: Shared::from(Arc::new(weights) as Arc<dyn Weights>), activation: None, strict: false }
     }
 
     /// A GEMM layer. `apply` holds a prepacked matrix of this shape and size, and multiplies the first input by it.
@@ -97,7 +91,7 @@ impl Layer {
         bytes: usize,
         apply: impl Fn(&Run, Epilogue, &mut Tensor) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Dense { name, shape, bytes, apply }, DType::F32)
+        Self::new(Dense { name, shape, bytes, apply })
     }
 
     pub(crate) fn weights<T: Weights>(&self) -> Option<&T> {
@@ -106,7 +100,7 @@ impl Layer {
 
     /// The same epilogue on other weights.
     pub(crate) fn with_weights(&self, weights: impl Weights) -> Self {
-        Self { activation: self.activation, strict: self.strict, ..Self::new(weights, self.dtype) }
+        Self { activation: self.activation, strict: self.strict, ..Self::new(weights) }
     }
 
     /// Whether the layer multiplies each row of its input by a matrix.
@@ -170,7 +164,7 @@ impl Terms<'_> {
 
 impl Op for Layer {
     fn infer(&self, cx: &mut Infer) -> Result<()> {
-        cx.set_dtype(0, self.dtype);
+        cx.set_dtype(0, DType::F32);
         let shape = self.weights.output_shape(cx)?;
         self.check_terms(cx, 0, &shape)?;
         cx.set_shape(0, shape)
@@ -202,7 +196,7 @@ impl Op for Layer {
 }
 
 /// Broadcasts a single value to one per channel. Returns `None` if there is nothing to broadcast.
-fn repeated(values: Option<&[f32]>, channels: usize) -> Result<Option<Scratch<f32>>> {
+pub(super) fn repeated<T: Number>(values: Option<&[T]>, channels: usize) -> Result<Option<Scratch<T>>> {
     let (Some(&[value]), 2..) = (values, channels) else { return Ok(None) };
     let mut each = Scratch::new(channels)?;
     each.fill(value);

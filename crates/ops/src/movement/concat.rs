@@ -1,6 +1,7 @@
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[operator::<Concat>("Concat")
+    .quantization(Quantization::Joins)
     .adapters(&[down(11, axis_from_front)])
     .gradient(backward)
     .simplifications(&[merge_concats])

@@ -6,6 +6,7 @@
 mod backward;
 mod peephole;
 mod properties;
+mod quantization;
 mod read;
 mod registry;
 mod rewrite;
@@ -13,6 +14,7 @@ mod rewrite;
 pub use backward::{Backward, Gradient, add_second_output};
 pub use peephole::{Match, Simplification, idempotent, involution};
 pub use properties::{AxisTest, Properties, is_listed_axis, mixes_all_but_batch, mixes_nothing, settings};
+pub use quantization::{Quantization, WeightKind, WeightUse, Window};
 pub use read::{Lowering, NodeReader, Read, Reader, lowering, lowering_in_f32, parse};
 pub use registry::{all, find, find_for};
 pub use rewrite::{Adapter, Direction, Rewrite, Rule, axes_from_front, axis_from_front, down, up};
@@ -59,6 +61,7 @@ pub struct Operator {
     pub first_setting: usize,
     /// Tests whether the operator mixes elements along an axis. By default it mixes along its attribute `axis`.
     pub mixes: Option<AxisTest>,
+    pub quantization: Quantization,
 }
 
 /// An operator of the default domain, whose nodes `T` reads.
@@ -87,6 +90,7 @@ pub const fn composite(name: &'static str, reader: Reader) -> Operator {
         properties: Properties::empty(),
         first_setting: usize::MAX,
         mixes: None,
+        quantization: Quantization::None,
     }
 }
 
@@ -116,6 +120,7 @@ setters! {
         standardization: Some(Standardization { may_apply, apply });
     settings_from(input: usize) => first_setting: input;
     mixes(test: AxisTest) => mixes: Some(test);
+    quantization(part: Quantization) => quantization: part;
 }
 
 impl Operator {

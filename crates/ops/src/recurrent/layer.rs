@@ -186,10 +186,16 @@ impl Lower for Recurrent {
 const fn recurrent(name: &'static str) -> Operator {
     const ADAPTERS: &[Adapter] = &[up(7, |cx| cx.discard("output_sequence")), down(14, with_time_first)];
     operator::<Recurrent>(name)
+        .quantization(Quantization::Weighted(weights))
         .adapters(ADAPTERS)
         .gradient_of(super::gradient::as_scans)
         .mixes(|graph, node, axis, _| Ok(axis != usize::from(!parse::<Recurrent>(graph, node)?.batch_first)))
         .with_properties(Properties::IS_RECURRENT)
+}
+
+fn weights(_: &Node, ranks: &[Option<usize>]) -> Vec<WeightUse> {
+    let constant = [1, 2].into_iter().filter(|&input| ranks.get(input) == Some(&Some(3)));
+    constant.map(|input| WeightUse { input, axis: 1, kind: WeightKind::Stored }).collect()
 }
 
 fn with_time_first(cx: &mut Rewrite) -> Result<()> {

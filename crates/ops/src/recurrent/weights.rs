@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use sardonyx_kernels::gemm::{
-    Bytes, Epilogue, Matrix, PackedInt8, PackedMatrix, Sums, gemm_int8, multiply, multiply_recurrent,
+    Bytes, Matrix, PackedInt8, PackedMatrix, Requantization, Sums, gemm_int8, multiply, multiply_recurrent,
 };
 use sardonyx_kernels::quantize::quantize_dynamically;
 
@@ -85,12 +85,13 @@ impl Weights {
                 let (step, zero_point) = quantize_dynamically(cpu, cast_slice(states), &mut codes)?;
                 let scales: Vec<f32> = scales.iter().map(|scale| scale * step).collect();
                 let matrix = Matrix::row_major(&codes, states.len() / packed.rows(), packed.rows());
-                let epilogue = Epilogue { scale: Some(&scales), ..Epilogue::default() };
+                let stages = Requantization { scale: Some(&scales), ..Requantization::default() };
                 gemm_int8(
                     cpu,
                     Bytes { matrix, signed: false, zero_points: &[zero_point] },
                     packed,
-                    Sums::Scaled(epilogue, cast_slice_mut(sums)),
+                    stages,
+                    Sums::Floats(cast_slice_mut(sums)),
                 )
             }
         }

@@ -3,7 +3,9 @@ use crate::prelude::*;
 use crate::shape::{Shape, Size};
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<GlobalPool>("GlobalAveragePool").with_properties(Properties::REDUCES),
+    operator::<GlobalPool>("GlobalAveragePool")
+        .quantization(Quantization::Averages)
+        .with_properties(Properties::REDUCES),
     operator::<GlobalPool>("GlobalMaxPool").with_properties(Properties::REDUCES),
 ];
 

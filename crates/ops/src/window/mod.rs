@@ -15,3 +15,4 @@ pub(crate) mod unpool;
 pub(crate) use bytes::ByteConv;
 pub(crate) use conv::{Conv, ConvNhwc};
 pub(crate) use pool::Pool;
+pub use pool::WindowPool;

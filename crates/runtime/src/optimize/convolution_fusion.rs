@@ -17,7 +17,7 @@ pub fn fuse_bottleneck(program: &mut Program, value: ValueId) -> Result<Option<V
         let image = own.optional(0).filter(|&image| is_large(program, image))?;
         let (Bottleneck(mut layers), mut inputs) = match single_use_op::<Bottleneck>(program, image) {
             Some((earlier, inputs)) => {
-                (earlier.clone(), (0..2 * Layer::FLOAT_INPUTS).map(|input| inputs.optional(input)).collect())
+                (earlier.clone(), (0..2 * Layer::INPUTS).map(|input| inputs.optional(input)).collect())
             }
             None => lone_stage(program, image)?,
         };
@@ -27,7 +27,7 @@ pub fn fuse_bottleneck(program: &mut Program, value: ValueId) -> Result<Option<V
             2 => Bottleneck::takes_pointwise(layer),
             _ => false,
         };
-        (fits && inputs[(stage - 1) * Layer::FLOAT_INPUTS + Layer::RESIDUAL].is_none()).then(|| {
+        (fits && inputs[(stage - 1) * Layer::INPUTS + Layer::RESIDUAL].is_none()).then(|| {
             layers[stage] = Some(layer.clone());
             inputs.extend([None].into_iter().chain(float_inputs(own).skip(1)));
             (Bottleneck(layers), inputs)
@@ -43,7 +43,7 @@ fn lone_stage(program: &Program, value: ValueId) -> Option<(Bottleneck, Vec<Opti
         .iter()
         .position(|fits| *fits)?;
     let layers = std::array::from_fn(|at| (at == stage).then(|| layer.clone()));
-    let skipped = std::iter::repeat_n(None, stage * Layer::FLOAT_INPUTS);
+    let skipped = std::iter::repeat_n(None, stage * Layer::INPUTS);
     Some((Bottleneck(layers), skipped.chain(float_inputs(inputs)).collect()))
 }
 
@@ -56,7 +56,7 @@ fn is_large(program: &Program, image: ValueId) -> bool {
 }
 
 fn float_inputs(inputs: &Inputs) -> impl Iterator<Item = Option<ValueId>> {
-    (0..Layer::FLOAT_INPUTS).map(|input| inputs.optional(input))
+    (0..Layer::INPUTS).map(|input| inputs.optional(input))
 }
 
 /// Lets convolutions write into the Concat of their channels.

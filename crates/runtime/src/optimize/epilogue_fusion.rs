@@ -1,7 +1,6 @@
 //! Epilogue fusion: moves the scale, bias, residual and activation that follow a GEMM or a convolution into its kernel.
 
 use sardonyx_kernels::pointwise::{BinaryFn, UnaryFn};
-use sardonyx_ops::convert::Cast;
 use sardonyx_ops::elementwise::{Binary, Unary};
 use sardonyx_ops::linear::Layer;
 
@@ -29,7 +28,7 @@ pub fn fuse(program: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
             continue;
         }
         let mut epilogue = Epilogue { layer: layer.clone(), inputs: inputs.clone(), output: input };
-        epilogue.inputs.0.resize(Layer::ZERO_POINT + 1, None);
+        epilogue.inputs.0.resize(Layer::INPUTS, None);
         if epilogue.absorb(program, &node, side)? {
             program.origin = program.producer(input).map(|layer| layer.origin.clone()).unwrap_or_default();
             return program.add(epilogue.layer, epilogue.inputs.0).map(Some);
@@ -65,10 +64,6 @@ struct Epilogue {
 impl Epilogue {
     /// Adds a node to the epilogue, if that is possible. The layer's output is the node's input number `side`.
     fn absorb(&mut self, program: &mut Program, node: &Node, side: usize) -> Result<bool> {
-        if node.op.is::<Cast>() {
-            self.layer.dtype = DType::F32;
-            return Ok(true);
-        }
         if let Some(&Unary(function)) = node.op.downcast() {
             self.layer.activation = Some(function);
             return Ok(true);
@@ -118,7 +113,7 @@ impl Epilogue {
 
 /// Whether a value is a constant that can be merged with a bias. Larger ones could overflow, or cancel what the
 /// model's own order of operations would have rounded away.
-fn is_moderate(program: &Program, value: ValueId) -> bool {
+pub fn is_moderate(program: &Program, value: ValueId) -> bool {
     const LARGEST: f32 = 512.0;
     let constant = program.fact(value).weight().and_then(|weight| weight.tensor().ok());
     constant.is_some_and(|tensor| {

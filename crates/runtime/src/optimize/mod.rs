@@ -12,6 +12,8 @@ mod epilogue_fusion;
 mod layout_propagation;
 mod norm_fusion;
 mod patterns;
+mod qdq_propagation;
+mod requantization_fusion;
 mod reshape_fusion;
 mod reshape_sinking;
 mod rotary_fusion;
@@ -38,6 +40,7 @@ const LOG_TARGET: &str = "sardonyx::optimize";
 /// The passes that run once as a model is loaded, while the weights are still unpacked.
 pub fn prepack(program: &mut Program, packer: &mut Packer) -> Result<()> {
     pass("weight_tying", program, weight_tying::run)?;
+    pass("qdq_propagation", program, qdq_propagation::run)?;
     pass("qdq_fusion", program, |program| {
         rewrite_inexactly(program, sardonyx_ops::quant::qlinear::fuse_qdq)
     })?;
@@ -78,6 +81,8 @@ pub fn optimize(program: &mut Program) -> Result<()> {
     pass("rotary_fusion", program, |program| rewrite(program, rotary_fusion::fuse))?;
     pass("attention_fusion", program, |program| rewrite_inexactly(program, attention_fusion::fuse))?;
     pass("epilogue_fusion", program, |program| rewrite(program, epilogue_fusion::fuse))?;
+    pass("requantization_fusion", program, |program| rewrite(program, requantization_fusion::fuse))?;
+    pass("qdq_decomposition", program, |program| rewrite(program, qdq_propagation::decompose))?;
     pass("transpose_absorption", program, |program| rewrite(program, transpose_absorption::absorb))?;
     pass("convolution_fusion", program, |program| {
         rewrite(program, convolution_fusion::fuse_bottleneck)?;
@@ -130,6 +135,13 @@ fn rewrite_all(
     program: &mut Program,
     rule: impl Fn(&mut Program, &Node) -> Result<Option<Values>>,
 ) -> Result<()> {
+    sweep(program, rule)?;
+    program.eliminate_dead_code();
+    Ok(())
+}
+
+/// Like [`rewrite_all`], but keeps the dead code, and with it what constants were folded from.
+fn sweep(program: &mut Program, rule: impl Fn(&mut Program, &Node) -> Result<Option<Values>>) -> Result<()> {
     for id in program.schedule() {
         let Some(node) = program.node(id).cloned() else { continue };
         program.origin = node.origin.clone();
@@ -138,7 +150,6 @@ fn rewrite_all(
             replace(program, old, new);
         }
     }
-    program.eliminate_dead_code();
     Ok(())
 }
 

@@ -1,14 +1,15 @@
 //! Compares two models: `pairing` matches their nodes, `structure` compares what the files hold, and `values` compares
-//! what the models compute.
+//! what the models compute. `rank` finds the layers that add the most error.
 
 mod body;
 mod interface;
 mod pairing;
+mod rank;
 mod report;
 mod structure;
 mod values;
 
-pub use report::{Change, ChangeKind, Diff, Gap, RunDiff};
+pub use report::{Change, ChangeKind, Diff, Gap, RankedLayer, RunDiff};
 use sardonyx_tensor::{Result, Value, bail};
 
 use crate::ModelData;
@@ -29,6 +30,7 @@ const VALUE_ATOL: f64 = 1e-5;
 pub struct DiffOptions {
     inputs: Option<Vec<(String, Value)>>,
     outputs_only: bool,
+    rank: bool,
     pub(crate) common: CommonOptions,
 }
 
@@ -53,6 +55,13 @@ impl DiffOptions {
         self.outputs_only = outputs_only;
         self
     }
+
+    /// Ranks the layers by the error that each adds on the [`inputs`](Self::inputs), in place of listing what differs in the
+    /// files and in the inner values.
+    pub fn rank(mut self, rank: bool) -> Self {
+        self.rank = rank;
+        self
+    }
 }
 
 /// Compares two models, as `Model::diff_with` documents.
@@ -62,6 +71,10 @@ pub fn diff(first: &ModelData, second: &ModelData, options: &DiffOptions) -> Res
     if options.outputs_only && options.inputs.is_none() {
         bail!(Input, "comparing only the outputs needs inputs to run the models on");
     }
+    if options.rank && options.inputs.is_none() {
+        bail!(Input, "ranking the layers needs inputs to run the models on");
+    }
+    let options = &options.clone().outputs_only(options.outputs_only || options.rank);
     let main = pairing::Pairing::of_models(first.ir(), second.ir());
     let mut changes = Vec::new();
     if !options.outputs_only {
@@ -72,6 +85,10 @@ pub fn diff(first: &ModelData, second: &ModelData, options: &DiffOptions) -> Res
         changes.sort_by_key(|change| change.kind);
     }
     let tolerance = options.common.tolerance((VALUE_RTOL, VALUE_ATOL));
-    let run = |inputs: &Vec<_>| values::compare([first, second], &main, inputs, tolerance, options);
+    let run = |inputs: &Vec<_>| {
+        let compared = values::compare([first, second], &main, inputs, tolerance, options)?;
+        let ranking = options.rank.then(|| rank::rank([first, second], &main, inputs, options)).transpose();
+        ranking.map(|ranking| RunDiff { ranking, ..compared })
+    };
     Ok(Diff { changes, run: options.inputs.as_ref().map(run).transpose()? })
 }

@@ -34,6 +34,22 @@ pub struct RunDiff {
     pub values: Vec<Change>,
     /// The outputs that disagree, or that only one model has.
     pub outputs: Vec<Change>,
+    /// If it was asked for, the layers that add any error, the worst first.
+    pub ranking: Option<Vec<RankedLayer>>,
+}
+
+/// A layer at which two models part. Its errors are the norm of the difference over that of the first model's value.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RankedLayer {
+    /// The value that it computes in the first model.
+    pub name: String,
+    /// Its operator and name, for reading.
+    pub node: String,
+    /// The error when it is given the first model's values.
+    pub added: f64,
+    /// The error in an ordinary run, with all that it inherits.
+    pub total: f64,
 }
 
 /// One thing that differs.
@@ -147,7 +163,10 @@ impl fmt::Display for Diff {
             let kind = changes[0].kind.to_string();
             list(f, &format!("{}{}s", kind[..1].to_uppercase(), &kind[1..]), changes)?;
         }
-        if let Some(RunDiff { compared, values, outputs }) = &self.run {
+        if let Some(RunDiff { compared, values, outputs, ranking }) = &self.run {
+            if let Some(layers) = ranking.as_ref().filter(|layers| !layers.is_empty()) {
+                list(f, "Layers by the relative error that each adds\n     added     total", layers)?;
+            }
             if let Some(first) = values.first() {
                 let heading = format!("In a run, {} of {compared} values disagree, first", values.len());
                 list(f, &heading, if f.alternate() { values } else { std::slice::from_ref(first) })?;
@@ -162,7 +181,7 @@ impl fmt::Display for Diff {
     }
 }
 
-fn list(f: &mut fmt::Formatter<'_>, heading: &str, changes: &[Change]) -> fmt::Result {
+fn list(f: &mut fmt::Formatter<'_>, heading: &str, changes: &[impl fmt::Display]) -> fmt::Result {
     let printed = if f.alternate() { changes.len() } else { PRINTED.min(changes.len()) };
     writeln!(f, "{heading}")?;
     changes[..printed].iter().try_for_each(|change| writeln!(f, "  {change}"))?;
@@ -185,6 +204,19 @@ impl fmt::Display for Change {
             (Some(first), None, _) => write!(f, "- {place}: {first}"),
             (None, second, _) => write!(f, "+ {place}: {}", second.as_deref().unwrap_or_default()),
         }
+    }
+}
+
+impl fmt::Display for RankedLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{:8.2e}  {:8.2e}  {} ({})",
+            self.added,
+            self.total,
+            sardonyx_render::words::name(&self.name),
+            self.node
+        )
     }
 }
 

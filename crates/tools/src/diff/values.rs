@@ -73,7 +73,7 @@ pub fn compare(
             }
         });
     }
-    Ok(RunDiff { compared: settled.len(), values, outputs })
+    Ok(RunDiff { compared: settled.len(), values, outputs, ranking: None })
 }
 
 /// Pairs each inner value with the value of the same name and with the one in the same position, in the first model's
@@ -87,7 +87,7 @@ fn inner_pairs<'a>(main: &Pairing<'a>) -> Vec<(&'a str, &'a str)> {
 }
 
 /// The computed values that the outputs depend on. A run would not compute the others, and might not be able to.
-fn needed<'a>(body: &Body<'a>) -> Vec<&'a str> {
+pub fn needed<'a>(body: &Body<'a>) -> Vec<&'a str> {
     let (mut pending, mut needed) = (body.outputs.clone(), HashSet::new());
     while let Some(value) = pending.pop() {
         if let Some(index) = body.producer(value).filter(|_| needed.insert(value)) {
@@ -99,7 +99,7 @@ fn needed<'a>(body: &Body<'a>) -> Vec<&'a str> {
 }
 
 /// Splits the inputs between the models. One that neither has goes to the first, whose session then refuses it.
-fn share<'a>(
+pub fn share<'a>(
     inputs: &'a [(String, Value)],
     models: [&ModelData; 2],
     main: &Pairing<'a>,
@@ -129,7 +129,7 @@ fn share<'a>(
     Ok([ours, theirs.into_iter().collect()])
 }
 
-fn run<'a>(
+pub fn run<'a>(
     model: &ModelData,
     inputs: Vec<(&str, Value)>,
     names: impl Iterator<Item = &'a str>,

@@ -134,6 +134,11 @@ impl<'m> Inputs<'m> {
         self.values.iter().map(|(input, value)| (input.name.as_str(), value))
     }
 
+    /// Whether every input that a run needs has a value.
+    pub fn is_complete(&self) -> bool {
+        self.unfilled().is_empty()
+    }
+
     /// Notes for the user on how the data was changed, such as by resizing or skipping a header.
     pub fn notes(&self) -> &[String] {
         &self.notes

@@ -247,7 +247,6 @@ impl Group<'_> {
                         output: sums[point * sum_plane..][..sum_plane].as_mut_ptr(),
                         columns: width,
                         accumulates: chunk > 0,
-                        initial_accumulators: None,
                         store_mode: StoreMode::Raw,
                         epilogue: Epilogue::default(),
                         prefetches_output: false,

@@ -10,7 +10,7 @@ pub(super) use gradient::sum as sum_backward;
 pub(crate) use versions::LEGACY_BROADCAST;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    arithmetic("Add").gradient(gradient::sum),
+    arithmetic("Add").quantization(Quantization::Sums).gradient(gradient::sum),
     arithmetic("Sub").gradient(gradient::sum),
     arithmetic("Mul").gradient(gradient::multiply),
     arithmetic("Div").gradient(gradient::divide),

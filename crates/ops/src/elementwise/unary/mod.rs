@@ -33,7 +33,10 @@ pub(crate) const OPERATORS: &[Operator] = &[
     smooth("Mish").adapters(&[down(18, versions::mish)]),
     smooth("Neg").with_properties(Properties::WRAPS_AROUND).simplifications(&[involution]),
     smooth("Reciprocal"),
-    smooth("Relu").with_properties(Properties::SELECTS).simplifications(&[idempotent]),
+    smooth("Relu")
+        .quantization(Quantization::Clamps { commutes_with_scale: true })
+        .with_properties(Properties::SELECTS)
+        .simplifications(&[idempotent]),
     step("Round").adapters(&[down(11, versions::round)]),
     smooth("Sigmoid"),
     step("Sign"),

@@ -8,8 +8,8 @@ pub(crate) const OPERATORS: &[Operator] = &[composite("MatMulNBits", mat_mul_n_b
 
 /// Inputs: the data, the weights' codes and scales, and optionally zero points, `g_idx` and a bias.
 fn mat_mul_n_bits(node: &mut NodeReader) -> Result<Lowering> {
-    // `accuracy_level` permits a less exact product but does not require one, so it is ignored.
-    node.int("accuracy_level")?;
+    // Levels 2 and 3 allow 16-bit floats, which would be no faster.
+    let rounds_data = node.int("accuracy_level")? == Some(4);
     if node.flag("weight_prepacked", false)? {
         bail!(Unsupported, "its weights are laid out for a GPU");
     }
@@ -18,25 +18,27 @@ fn mat_mul_n_bits(node: &mut NodeReader) -> Result<Lowering> {
         bits @ (2 | 4 | 8) => bits as usize,
         bits => bail!(Unsupported, "its weights have {bits} bits, and only 2, 4 and 8 are supported"),
     };
-    let op = MatMulNBits { depth, columns, block, bits };
+    let op = MatMulNBits { depth, columns, block, bits, rounds_data };
     lowering_in_f32(move |to, inputs| {
         let product = to.add(op, (0..5).map(|input| inputs.optional(input)))?;
         to.add_bias(product, inputs.optional(5), Require::OnePerChannel("its bias"))
     })
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct MatMulNBits {
     depth: usize,
     columns: usize,
     block: usize,
     bits: usize,
+    /// Whether the data may be rounded to 8 bits.
+    rounds_data: bool,
 }
 
 impl MatMulNBits {
     /// `None` for weights that are empty, which stand for zeros.
     fn pack(&self, cpu: Cpu, input: impl Fn(usize) -> Result<Option<Tensor>>) -> Result<Option<PackedNBits>> {
-        let Self { depth, columns, block, bits } = *self;
+        let Self { depth, columns, block, bits, .. } = *self;
         let (Some(codes), Some(scales)) = (input(1)?.filter(|codes| !codes.is_empty()), input(2)?) else {
             return Ok(None);
         };
@@ -79,6 +81,11 @@ impl MatMulNBits {
         };
         PackedNBits::new(cpu.isa, source).map(Some)
     }
+
+    fn multiply(self, cx: &Run, packed: &PackedNBits, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
+        let multiply = if self.rounds_data { PackedNBits::multiply_in_8_bits } else { PackedNBits::multiply };
+        multiply(packed, cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
+    }
 }
 
 impl Op for MatMulNBits {
@@ -89,7 +96,7 @@ impl Op for MatMulNBits {
     fn run(&self, cx: &mut Run) -> Result<()> {
         let mut output = cx.allocate(0)?;
         match self.pack(cx.cpu, |input| Ok(cx.optional(input).cloned()))? {
-            Some(packed) => multiply(cx, &packed, Epilogue::default(), &mut output)?,
+            Some(packed) => self.multiply(cx, &packed, Epilogue::default(), &mut output)?,
             None => output.as_mut_slice::<f32>()?.fill(0.0),
         }
         cx.set(0, output)
@@ -101,14 +108,10 @@ impl Op for MatMulNBits {
         }
         let packed = self.pack(cpu, |input| cx.has(input).then(|| cx.constant(input)).transpose())?;
         let Some(packed) = packed else { return Ok(None) };
-        let (shape, bytes) = ([self.depth, self.columns], packed.size_in_bytes());
+        let (op, shape, bytes) = (*self, [self.depth, self.columns], packed.size_in_bytes());
         let layer = Layer::dense("DenseBlocks", shape, bytes, move |cx, epilogue, output| {
-            multiply(cx, &packed, epilogue, output)
+            op.multiply(cx, &packed, epilogue, output)
         });
         Ok(Replacement::new(layer, [Operand::Input(0)]))
     }
-}
-
-fn multiply(cx: &Run, packed: &PackedNBits, epilogue: Epilogue, output: &mut Tensor) -> Result<()> {
-    packed.multiply(cx.cpu, cx.input(0)?.as_slice()?, epilogue, output.as_mut_slice()?)
 }

@@ -69,8 +69,8 @@ pub fn fuse_qdq(to: &mut Program, value: ValueId) -> Result<Option<ValueId>> {
 
 fn find(program: &Program, value: ValueId) -> Option<(QuantizedOperand, QuantizedOperand, Option<ConvNhwc>)> {
     let node = program.producer(value)?;
-    let conv = node.op.downcast::<ConvNhwc>().filter(|conv| conv.is_ungrouped_forward());
     let shape = program.fact(node.inputs.optional(1)?).weight()?.shape();
+    let conv = node.op.downcast::<ConvNhwc>().filter(|conv| conv.gains_by_integers(shape));
     let (channel_axis, depth) = match (conv, shape) {
         (Some(_), [_, filter @ ..]) => (0, filter.iter().product()),
         (None, &[depth, _]) if node.op.is::<MatMul>() => (1, depth),

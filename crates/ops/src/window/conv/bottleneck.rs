@@ -11,7 +11,7 @@ const MAX_POINTWISE_WEIGHTS: usize = 32 << 10;
 
 /// The layers are the one that expands the channels, the depthwise one, and the one that projects them.
 ///
-/// The op has [`Layer::FLOAT_INPUTS`] inputs for each of the three. Only the first that is present has an image, and
+/// The op has [`Layer::INPUTS`] inputs for each of the three. Only the first that is present has an image, and
 /// only the last a residual.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bottleneck(pub [Option<Layer>; 3]);
@@ -53,7 +53,7 @@ impl Bottleneck {
     }
 
     fn image_input(&self) -> usize {
-        if self.0[0].is_some() { 0 } else { Layer::FLOAT_INPUTS }
+        if self.0[0].is_some() { 0 } else { Layer::INPUTS }
     }
 }
 
@@ -63,7 +63,7 @@ impl Op for Bottleneck {
         let mut shape = Dims::from(cx.shape(self.image_input())?);
         for (stage, layer, conv) in self.layers() {
             shape = conv.shape_for(Some(&shape))?;
-            layer.check_terms(cx, stage * Layer::FLOAT_INPUTS, &shape)?;
+            layer.check_terms(cx, stage * Layer::INPUTS, &shape)?;
         }
         cx.set_shape(0, shape)
     }
@@ -72,7 +72,7 @@ impl Op for Bottleneck {
         let (image, mut output) = (cx.input(self.image_input())?, cx.allocate(0)?);
         let (mut parts, mut axes) = ([None, None, None], [WindowAxis::FLAT; 2]);
         for (stage, layer, conv) in self.layers() {
-            parts[stage] = Some((conv, layer.terms(cx, stage * Layer::FLOAT_INPUTS, conv.shape[0])?));
+            parts[stage] = Some((conv, layer.terms(cx, stage * Layer::INPUTS, conv.shape[0])?));
             if stage == 1 {
                 axes.copy_from_slice(&conv.op.window.window_axes(
                     image.shape(),

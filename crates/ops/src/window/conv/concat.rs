@@ -5,7 +5,7 @@ use crate::linear::Layer;
 use crate::movement::Concat;
 use crate::prelude::*;
 
-/// For each part, the convolution that makes it, or `None` if it is copied. The op has [`Layer::FLOAT_INPUTS`] inputs for
+/// For each part, the convolution that makes it, or `None` if it is copied. The op has [`Layer::INPUTS`] inputs for
 /// each part, of which the first is the image.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConvConcat(pub Vec<Option<Layer>>);
@@ -20,7 +20,7 @@ impl ConvConcat {
     fn parts(&self) -> impl Iterator<Item = (usize, Option<(&Layer, &PackedConv)>)> {
         let layers =
             self.0.iter().map(|layer| layer.as_ref().and_then(|layer| Some((layer, layer.convolution()?))));
-        (0..).step_by(Layer::FLOAT_INPUTS).zip(layers)
+        (0..).step_by(Layer::INPUTS).zip(layers)
     }
 }
 

@@ -6,7 +6,7 @@ mod packed;
 pub use bottleneck::Bottleneck;
 pub use concat::ConvConcat;
 use packed::PackedConv;
-use sardonyx_kernels::conv::{self, ConvParams};
+use sardonyx_kernels::conv::{self, ConvParams, Int8Filters};
 use sardonyx_kernels::gemm::Epilogue;
 use sardonyx_tensor::Shape;
 
@@ -16,8 +16,13 @@ use crate::movement::{Pad, Transpose};
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    operator::<Conv>("Conv").gradient(gradient::backward).simplifications(&[absorb_padding]),
-    operator::<Conv>("ConvTranspose").gradient(gradient::backward),
+    operator::<Conv>("Conv")
+        .quantization(Quantization::Weighted(weights))
+        .gradient(gradient::backward)
+        .simplifications(&[absorb_padding]),
+    operator::<Conv>("ConvTranspose")
+        .quantization(Quantization::Weighted(weights))
+        .gradient(gradient::backward),
 ];
 
 /// Conv or ConvTranspose. Inputs: the image, the weights and optionally a bias.
@@ -68,6 +73,12 @@ impl ConvNhwc {
         self.groups == 1 && !self.window.transposed
     }
 
+    /// Whether an integer kernel is faster than the float ones, for 8-bit weights of this shape.
+    pub fn gains_by_integers(&self, weights: &[usize]) -> bool {
+        !self.window.transposed
+            && self.with_params(weights, |params| Int8Filters::is_fast_for(weights, params))
+    }
+
     /// The numbers of input and output channels for weights of this shape.
     fn channels(&self, weights: &[Dim]) -> Result<(Dim, Dim)> {
         let [all, each, kernel @ ..] = weights else {
@@ -94,7 +105,11 @@ impl ConvNhwc {
         Ok(shape)
     }
 
-    fn with_params<R>(&self, weights: &[usize], body: impl FnOnce(ConvParams) -> R) -> R {
+    pub(in crate::window) fn with_params<R>(
+        &self,
+        weights: &[usize],
+        body: impl FnOnce(ConvParams) -> R,
+    ) -> R {
         let axes = 0..weights.len() - 2;
         let strides: Shape = axes.clone().map(|axis| self.window.stride(axis)).collect();
         let dilations: Shape = axes.map(|axis| self.window.dilation(axis)).collect();
@@ -146,10 +161,7 @@ impl Op for ConvNhwc {
         if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 {
             return Ok(None);
         }
-        Ok(Replacement::new(
-            Layer::new(PackedConv::new(cpu, self, &cx.constant(1)?)?, DType::F32),
-            [Operand::Input(0)],
-        ))
+        Ok(Replacement::new(Layer::new(PackedConv::new(cpu, self, &cx.constant(1)?)?), [Operand::Input(0)]))
     }
 
     fn flops(&self, cx: &Run) -> u64 {
@@ -177,6 +189,31 @@ impl Op for ConvNhwc {
     fn is_contraction(&self) -> bool {
         true
     }
+}
+
+fn weights(node: &Node, ranks: &[Option<usize>]) -> Vec<WeightUse> {
+    let &[None, Some(rank @ 3..), ..] = ranks else { return Vec::new() };
+    if node.is("ConvTranspose") {
+        return WeightUse::one(1, 1, WeightKind::Stored);
+    }
+    let ints = |name| node.attribute(name).and_then(AttributeValue::as_ints).unwrap_or_default();
+    let each = |name| {
+        (0..rank - 2).map(|axis| ints(name).get(axis).map_or(1, |&size| size.max(1) as usize)).collect()
+    };
+    let is_same = node
+        .attribute("auto_pad")
+        .and_then(AttributeValue::as_text)
+        .is_some_and(|mode| mode.starts_with("SAME"));
+    let window = Window {
+        groups: node
+            .attribute("group")
+            .and_then(AttributeValue::as_int)
+            .map_or(1, |count| count.max(1) as usize),
+        strides: each("strides"),
+        dilations: each("dilations"),
+        is_padded: is_same || ints("pads").iter().any(|&pad| pad > 0),
+    };
+    WeightUse::one(1, 0, WeightKind::Filters(window))
 }
 
 /// Moves a Pad of zeros into a Conv's own padding. A pool does not pad with zeros, and so has no such rule.

@@ -9,8 +9,11 @@ use crate::movement::Transpose;
 use crate::prelude::*;
 
 pub(crate) const OPERATORS: &[Operator] = &[
-    pool(operator::<Pool>("AveragePool")).gradient(|cx| cx.set_grad(0, gradient::average_pool)),
+    pool(operator::<Pool>("AveragePool"))
+        .quantization(Quantization::Averages)
+        .gradient(|cx| cx.set_grad(0, gradient::average_pool)),
     pool(operator::<Pool>("MaxPool"))
+        .quantization(Quantization::Selects)
         .gradient(|cx| cx.set_grad(0, gradient::max_pool))
         .save_for_backward(gradient::save_indices)
         .with_properties(Properties::SELECTS),
@@ -50,7 +53,8 @@ impl Read for Pool {
 impl Lower for Pool {
     fn lower(self: Box<Self>, to: &mut Program, inputs: &Inputs) -> Result<Values> {
         let dtype = to.dtype(inputs.get(0)?);
-        let image = to.cast(inputs.get(0)?, if dtype == DType::F64 { dtype } else { DType::F32 })?;
+        let is_kept = dtype == DType::F64 || (dtype == DType::U8 && self.0.takes_bytes());
+        let image = to.cast(inputs.get(0)?, if is_kept { dtype } else { DType::F32 })?;
         if self.0.indices.is_none() {
             let pooled = to.add(WindowPool { is_planar: true, ..self.0 }, [image])?;
             return Ok(smallvec![to.cast(pooled, dtype)?]);
@@ -74,12 +78,21 @@ enum Order {
 
 /// The primitive pooling op, in either layout. Indices require an NHWC image.
 #[derive(Clone, Debug, PartialEq)]
-struct WindowPool {
+pub struct WindowPool {
     window: WindowAttributes,
     pooling: Pooling,
     indices: Option<Order>,
     /// Whether the image is NCHW.
     is_planar: bool,
+}
+
+impl WindowPool {
+    /// Whether the op is a max pool that is also fast on `u8`.
+    pub fn takes_bytes(&self) -> bool {
+        self.pooling == Pooling::Max
+            && self.indices.is_none()
+            && matches!(self.window.kernel[..], [..=7, ..=7])
+    }
 }
 
 impl Op for WindowPool {
@@ -113,7 +126,17 @@ impl Op for WindowPool {
         let window_axes = self.window.window_axes(&sizes, &self.window.kernel, &pooled);
         let channels = if self.is_planar { 1 } else { sizes[window_axes.len() + 1] };
         let Some(order) = self.indices else {
-            conv::pool(cx.cpu, self.pooling, &window_axes, channels, image, &mut output)?;
+            if let (DType::U8, &[down, across]) = (image.dtype(), &window_axes[..]) {
+                conv::max_pool_bytes(
+                    cx.cpu,
+                    [down, across],
+                    channels,
+                    image.as_slice()?,
+                    output.as_mut_slice()?,
+                )?;
+            } else {
+                conv::pool(cx.cpu, self.pooling, &window_axes, channels, image, &mut output)?;
+            }
             return cx.set(0, output);
         };
         let (sides, mut indices) = (&sizes[1..=window_axes.len()], cx.allocate(1)?);

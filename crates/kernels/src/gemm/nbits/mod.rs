@@ -1,5 +1,7 @@
 //! Weight-only quantised GEMM (MatMulNBits): B has 2, 4 or 8 bits, with a scale for each block of a column. B stays
-//! quantised in memory, and the arithmetic is `f32`.
+//! quantised in memory, and the arithmetic is `f32` unless a caller asks for [`int8`].
+
+mod int8;
 
 use std::ops::Range;
 
@@ -213,6 +215,9 @@ mod tests {
             (4, 16, 1, 41, 9),
             (2, 16, 7, 41, 5),
             (8, 16, 20, 300, 33),
+            (4, 32, 1, 96, 150),
+            (4, 16, 7, 48, 21),
+            (4, 64, 134, 160, 40),
         ] {
             let blocks = usize::div_ceil(depth, block);
             let stride = blocks * block * bits / 8;
@@ -220,9 +225,11 @@ mod tests {
                 .iter()
                 .map(|x| x.to_bits() as u8 ^ (x.to_bits() >> 12) as u8)
                 .collect();
-            let (left, scales, zeros) =
-                (noise(count * depth, 2), noise(columns * blocks, 3), noise(columns * blocks, 4));
-            let zero_points = (bits != 4).then_some(&zeros[..]);
+            // Each block of A has the greatest code, so rounding A to 8 bits changes nothing.
+            let step = |(at, x): (usize, f32)| if at % 16 == 5 { 127.0 } else { (x * 127.0).round() } / 128.0;
+            let left: Vec<f32> = noise(count * depth, 2).into_iter().enumerate().map(step).collect();
+            let (scales, zeros) = (noise(columns * blocks, 3), noise(columns * blocks, 4));
+            let zero_points = (bits != 4 || block == 16).then_some(&zeros[..]);
             let weight = |row: usize, column: usize| {
                 let code = u32::from(codes[column * stride + row * bits / 8]) >> (row * bits % 8)
                     & ((1 << bits) - 1);
@@ -241,9 +248,12 @@ mod tests {
                     cpu.isa,
                     Blocks { bits, columns, row_blocks, codes: &codes, scales: &scales, zero_points },
                 );
-                let mut got = vec![0.0; expected.len()];
-                packed.unwrap().multiply(cpu, &left, Epilogue::default(), &mut got).unwrap();
-                assert_close(&got, &expected, 1e-5, (1 << bits) as f64, (bits, cpu));
+                let packed = packed.unwrap();
+                for multiply in [PackedNBits::multiply, PackedNBits::multiply_in_8_bits] {
+                    let mut got = vec![0.0; expected.len()];
+                    multiply(&packed, cpu, &left, Epilogue::default(), &mut got).unwrap();
+                    assert_close(&got, &expected, 1e-5, (1 << bits) as f64, (bits, cpu));
+                }
             }
         }
     }

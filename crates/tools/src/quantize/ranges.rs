@@ -1,0 +1,199 @@
+//! Chooses an activation's range by the error that it is expected to cause on new samples.
+//!
+//! A narrow range clips and a wide one rounds coarsely. The greatest value that calibration saw is a poor guide to either:
+//! a few samples understate the tail, and one freak overstates it. So the greatest value of each channel in each sample is
+//! taken to follow a Gumbel distribution, whose tail gives the expected error of clipping.
+
+use std::f32::consts::PI;
+
+use itertools::Itertools;
+use sardonyx_kernels::{Isa, vectorized};
+use sardonyx_passes::quantize::Grid;
+
+/// The most samples whose extremes are kept. Later ones replace them at random.
+const MAX_SAMPLES: usize = 128;
+
+/// A sample is a freak if its peak is this many times that of nine samples in ten.
+const FREAK: f32 = 8.0;
+
+/// How much more an error of clipping weighs than one of rounding. Clipped values come in clusters and all err the same
+/// way, so later sums do not average them out.
+const CLIPPING_WEIGHT: f32 = 8.0;
+
+/// The extremes of each channel of one activation, in some samples.
+#[derive(Default)]
+pub struct Extents {
+    /// For each sample, how far each channel reaches below zero, and above.
+    samples: Vec<[Vec<f32>; 2]>,
+    /// For each channel, the elements that are not zero, which is exact on any grid.
+    nonzero: Vec<f32>,
+    seen: usize,
+    elements: usize,
+}
+
+impl Extents {
+    pub fn channels(&self) -> usize {
+        self.nonzero.len()
+    }
+
+    /// The elements of one channel in one sample.
+    pub fn positions(&self) -> f32 {
+        self.elements as f32 / (self.seen * self.channels()) as f32
+    }
+
+    /// Adds a tensor of the shape `[outer, channels, inner]`.
+    pub fn add(&mut self, isa: Isa, elements: &[f32], channels: usize, inner: usize) {
+        if self.seen > 0 && channels != self.channels() {
+            return;
+        }
+        self.nonzero.resize(channels, 0.0);
+        let ([mut below, mut above], nonzero) =
+            ([vec![0f32; channels], vec![0f32; channels]], &mut self.nonzero);
+        vectorized!(
+            isa,
+            for outer in elements.chunks_exact(channels * inner) {
+                if inner == 1 {
+                    for (((below, above), nonzero), &x) in
+                        below.iter_mut().zip(&mut above).zip(&mut *nonzero).zip(outer)
+                    {
+                        (*below, *above, *nonzero) =
+                            (below.max(-x), above.max(x), *nonzero + f32::from(x != 0.0));
+                    }
+                    continue;
+                }
+                for (channel, plane) in outer.chunks_exact(inner).enumerate() {
+                    // Positive floats sort as their bits do, and integers let the compiler vectorise.
+                    let (mut low, mut high, mut count) = (0, 0, 0u32);
+                    for x in plane {
+                        (low, high) =
+                            (low.max((-x).to_bits().cast_signed()), high.max(x.to_bits().cast_signed()));
+                        count += u32::from(*x != 0.0);
+                    }
+                    below[channel] = below[channel].max(f32::from_bits(low.cast_unsigned()));
+                    above[channel] = above[channel].max(f32::from_bits(high.cast_unsigned()));
+                    nonzero[channel] += count as f32;
+                }
+            }
+        );
+        (self.seen, self.elements) = (self.seen + 1, self.elements + elements.len());
+        if self.samples.len() < MAX_SAMPLES {
+            self.samples.push([below, above]);
+        } else if let Some(kept) =
+            self.samples.get_mut(fastrand::Rng::with_seed(self.seen as u64).usize(..self.seen))
+        {
+            *kept = [below, above];
+        }
+    }
+
+    pub fn tails(&self) -> Tails {
+        let peak = |sample: &[Vec<f32>; 2]| greatest(sample.iter().flatten().copied());
+        let peaks = self.samples.iter().map(peak).sorted_by(f32::total_cmp).collect_vec();
+        let usual = Some(peaks[(peaks.len() * 9).div_ceil(10) - 1])
+            .filter(|&usual| usual > 0.0)
+            .unwrap_or(f32::INFINITY);
+        let samples = self.samples.iter().filter(|sample| peak(sample) <= FREAK * usual).collect_vec();
+        let count = samples.len() as f32;
+        let sides = [0, 1].map(|side| {
+            let tail = |channel: usize| {
+                let values = samples.iter().map(|sample| sample[side][channel]);
+                let mean = values.clone().sum::<f32>() / count;
+                let variance =
+                    values.clone().map(|x| (x - mean).powi(2)).sum::<f32>() / (count - 1.0).max(1.0);
+                // One sample shows no spread, so it is guessed.
+                let spread = if samples.len() == 1 { mean / 6.0 } else { (6.0 * variance).sqrt() / PI };
+                Tail { mode: mean - 0.5772 * spread, spread, greatest: greatest(values) }
+            };
+            let peaks = samples.iter().map(|sample| greatest(sample[side].iter().copied())).collect_vec();
+            let most = greatest(peaks.iter().copied());
+            let is_bounded = peaks.iter().filter(|&&peak| peak == most).count() > 1;
+            Side { channels: (0..self.channels()).map(tail).collect(), is_bounded }
+        });
+        Tails {
+            sides,
+            samples: count,
+            nonzero: self.nonzero.iter().map(|count| count / self.seen as f32).collect(),
+        }
+    }
+}
+
+pub fn greatest(values: impl IntoIterator<Item = f32>) -> f32 {
+    values.into_iter().fold(0.0, f32::max)
+}
+
+/// The distribution of one channel's greatest magnitude on one side of zero.
+#[derive(Clone, Copy)]
+struct Tail {
+    mode: f32,
+    spread: f32,
+    greatest: f32,
+}
+
+impl Tail {
+    /// The expected squared error in one sample of clipping at `limit`, given how many samples were seen.
+    fn clipping(self, limit: f32, samples: f32) -> f32 {
+        let (excess, beyond) = ((self.mode - limit).max(0.0), (limit - self.mode).max(0.0));
+        let tail =
+            if self.spread > 0.0 { 2.0 * self.spread.powi(2) * (-beyond / self.spread).exp() } else { 0.0 };
+        (tail + excess * (excess + 2.0 * self.spread)).max((self.greatest - limit).max(0.0).powi(2) / samples)
+    }
+}
+
+struct Side {
+    channels: Vec<Tail>,
+    /// Whether several samples reach the very same peak, as pictures and clamped values do. No new one will pass it.
+    is_bounded: bool,
+}
+
+/// The model of one activation's extremes.
+pub struct Tails {
+    sides: [Side; 2],
+    samples: f32,
+    /// For each channel, in one sample.
+    nonzero: Vec<f32>,
+}
+
+impl Tails {
+    /// The magnitude that each channel will seldom pass.
+    pub fn reaches(&self) -> Vec<f32> {
+        let reach = |tail: &Tail| tail.greatest.max(tail.mode + 4.0 * tail.spread);
+        self.sides[0]
+            .channels
+            .iter()
+            .zip(&self.sides[1].channels)
+            .map(|(below, above)| reach(below).max(reach(above)))
+            .collect()
+    }
+
+    /// The best grid for the activation with each channel divided by its factor, and that grid's expected squared error in
+    /// one sample. Each channel's error is multiplied by its weight.
+    pub fn best_grid(&self, factors: &[f32], weights: &[f32]) -> (Grid, f32) {
+        let noise: f32 =
+            (0..factors.len()).map(|at| self.nonzero[at] * weights[at] * factors[at].powi(2)).sum::<f32>()
+                / 12.0;
+        let candidates = self.sides.each_ref().map(|side| {
+            let seen =
+                greatest(side.channels.iter().zip(factors).map(|(tail, factor)| tail.greatest / factor));
+            let limits = (-16..=if side.is_bounded { 0 } else { 12 })
+                .map(move |step| seen * (step as f32 / 12.0).exp2());
+            let error = |limit: f32| {
+                let each = side.channels.iter().zip(factors).zip(weights);
+                let is_clipped =
+                    |tail: &Tail, factor: f32| !side.is_bounded || tail.greatest > limit * factor;
+                let each = each.filter(|((tail, factor), _)| is_clipped(tail, **factor));
+                each.map(|((tail, factor), weight)| weight * tail.clipping(limit * factor, self.samples))
+                    .sum::<f32>()
+            };
+            limits.dedup().map(|limit| (limit, CLIPPING_WEIGHT * error(limit))).collect_vec()
+        });
+        let pairs = candidates[0].iter().cartesian_product(&candidates[1]);
+        let errors = pairs.map(|(low, high)| {
+            ([low.0, high.0], low.1 + high.1 + noise * ((low.0 + high.0) / 255.0).powi(2))
+        });
+        let ([below, above], error) = errors.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
+        let scale = Some((below + above) / 255.0).filter(|scale| scale.is_normal()).unwrap_or(1.0 / 128.0);
+        (
+            Grid { scale, zero_point: if below + above > 0.0 { (below / scale).round() as u8 } else { 128 } },
+            error,
+        )
+    }
+}

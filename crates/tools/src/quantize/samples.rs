@@ -1,0 +1,161 @@
+//! The samples that a model is calibrated and measured on.
+
+use itertools::Itertools;
+use sardonyx_graph::Axis;
+use sardonyx_tensor::{DType, Result, Tensor, Value, bail};
+
+use crate::distance::Distance;
+use crate::{Inputs, ModelData, Session};
+
+/// The inputs of one run.
+pub type Sample = Vec<(String, Value)>;
+
+/// One sample in this many is held out, until there are this many.
+const HELD_OUT_PERIOD: usize = 6;
+const MAX_HELD_OUT: usize = 16;
+
+/// A batch is cut into about this many samples, unless they would have more elements than this.
+const PIECES: usize = 48;
+const MAX_PIECE_ELEMENTS: usize = 1 << 18;
+
+pub fn check(sample: &Sample) -> Result<()> {
+    for (name, value) in sample {
+        let Value::Tensor(tensor) = value else { continue };
+        if tensor.dtype().is_float()
+            && let Some(at) = tensor.cast(DType::F32)?.as_slice::<f32>()?.iter().position(|x| x.is_nan())
+        {
+            let row = at / (tensor.len() / tensor.shape().first().unwrap_or(&1));
+            let error = sardonyx_tensor::err!(Input, "input {name:?} has a NaN, in row {row}");
+            return Err(error.with_hint("remove such rows from the data, or fill them in"));
+        }
+    }
+    let has_no_rows = |(_, value): &(String, Value)| {
+        value.as_tensor().is_ok_and(|tensor| tensor.shape().first() == Some(&0))
+    };
+    if sample.iter().any(has_no_rows)
+        && sample.iter().all(|entry| has_no_rows(entry) || entry.1.as_tensor().is_ok_and(|x| x.len() == 1))
+    {
+        bail!(Input, "it has no rows");
+    }
+    Ok(())
+}
+
+/// A sample whose inputs hold many rows.
+pub struct Batch<'a> {
+    sample: &'a Sample,
+    /// Whether each input has the rows.
+    has_rows: Vec<bool>,
+    rows: usize,
+    /// The rows that the model takes at a time, if that is fixed.
+    pub fixed: Option<usize>,
+}
+
+impl<'a> Batch<'a> {
+    /// `None` unless the inputs whose first axis is free, or longer than declared, agree on its size.
+    pub fn of(model: &ModelData, sample: &'a Sample) -> Option<Self> {
+        let first_axis = |(name, value): &(String, Value)| {
+            let input = model.ir().graph.inputs.iter().find(|input| input.name == *name)?;
+            let (size, fixed) =
+                (*value.as_tensor().ok()?.shape().first()?, input.axes().first().and_then(Axis::fixed));
+            fixed.is_none_or(|fixed| fixed > 0 && size > fixed).then_some((size, fixed))
+        };
+        let axes = sample.iter().map(first_axis).collect_vec();
+        let (rows, fixed) =
+            axes.iter().flatten().copied().all_equal_value().ok().filter(|&(rows, _)| rows > 1)?;
+        Some(Self { sample, has_rows: axes.iter().map(Option::is_some).collect(), rows, fixed })
+    }
+
+    fn rows(&self, first: usize, count: usize) -> Result<Sample> {
+        let part = |((name, value), &has_rows): (&(String, Value), &bool)| {
+            if !has_rows {
+                return Ok((name.clone(), value.clone()));
+            }
+            let tensor = value.as_tensor()?;
+            let shape = [&[count], &tensor.shape()[1..]].concat();
+            Ok((name.clone(), tensor.window(first * (tensor.len() / self.rows), &shape)?.into()))
+        };
+        self.sample.iter().zip(&self.has_rows).map(part).collect()
+    }
+
+    /// Whether a row's results are the same without the row before it, so that the first axis is a batch and not time.
+    pub fn has_independent_rows(&self, session: &Session) -> bool {
+        let run = |first, count| session.run(self.rows(first, count)?).map(|outputs| outputs.into_values());
+        let ends_with = |both: &Tensor, last: &Tensor| {
+            let end = both.window(both.len().checked_sub(last.len())?, last.shape()).ok()?;
+            Some(both.len() > last.len() && Distance::between(last, &end).ok()?.relative() < 1e-3)
+        };
+        let Ok((both, last)) = run(0, 2).and_then(|both| Ok((both, run(1, 1)?))) else { return false };
+        let tensors = both
+            .iter()
+            .zip(&last)
+            .filter_map(|(both, last)| both.as_tensor().ok().zip(last.as_tensor().ok()));
+        tensors
+            .filter(|(both, _)| both.dtype().is_float())
+            .take(1)
+            .all(|(both, last)| ends_with(both, last) == Some(true))
+    }
+
+    /// Cuts the rows into samples. With a fixed size, the last overlaps the one before it.
+    pub fn pieces(&self) -> impl ExactSizeIterator<Item = Result<Sample>> {
+        let tensors = self.sample.iter().filter_map(|(_, value)| value.as_tensor().ok());
+        let most = MAX_PIECE_ELEMENTS / (tensors.map(Tensor::len).sum::<usize>() / self.rows).max(1);
+        let size = self.fixed.unwrap_or((self.rows / PIECES).min(most).max(1));
+        (0..self.rows).step_by(size).map(move |first| match self.fixed {
+            Some(_) => self.rows(first.min(self.rows - size), size),
+            None => self.rows(first, size.min(self.rows - first)),
+        })
+    }
+}
+
+/// Keeps a bounded, even share of a stream of samples away from calibration.
+pub struct HeldOut {
+    pub samples: Vec<Sample>,
+    seen: usize,
+    generator: fastrand::Rng,
+}
+
+impl HeldOut {
+    pub fn new() -> Self {
+        Self { samples: Vec::new(), seen: 0, generator: fastrand::Rng::with_seed(0) }
+    }
+
+    /// Gives back the sample, or one that it has displaced, for calibration.
+    pub fn offer(&mut self, sample: Sample) -> Result<Option<Sample>> {
+        self.seen += 1;
+        if self.seen % HELD_OUT_PERIOD != 2 {
+            return Ok(Some(sample));
+        } else if self.samples.len() < MAX_HELD_OUT {
+            self.samples.push(copied(&sample)?);
+            return Ok(None);
+        }
+        Ok(Some(match self.samples.get_mut(self.generator.usize(..=self.seen / HELD_OUT_PERIOD)) {
+            Some(kept) => std::mem::replace(kept, copied(&sample)?),
+            None => sample,
+        }))
+    }
+}
+
+/// A copy that does not keep a whole batch alive, or change when a caller reuses its buffers.
+pub fn copied(sample: &Sample) -> Result<Sample> {
+    let own = |value: &Value| {
+        if let Value::Tensor(tensor) = value { tensor.copied().map(Value::from) } else { Ok(value.clone()) }
+    };
+    sample.iter().map(|(name, value)| Ok((name.clone(), own(value)?))).collect()
+}
+
+/// Seeded samples that the model runs on, if any can be found.
+pub fn random(model: &ModelData, session: &Session) -> Vec<Sample> {
+    let inner_axes = model.ir().graph.required_inputs().flat_map(|input| input.axes().iter().skip(1));
+    let names = inner_axes.filter_map(Axis::name).collect_vec();
+    let sample = |size: usize, seed: u64| -> Result<Sample> {
+        let mut inputs = Inputs::new(model);
+        names.iter().try_for_each(|name| inputs.set_dim(name, size))?;
+        inputs.fill_random(seed)?;
+        session.run(inputs.iter())?;
+        Ok(inputs.iter().map(|(name, value)| (name.to_owned(), value.clone())).collect())
+    };
+    [64, 1, 1024]
+        .into_iter()
+        .find_map(|size| (0..4).map(|seed| sample(size, seed)).try_collect().ok())
+        .unwrap_or_default()
+}
