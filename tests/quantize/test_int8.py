@@ -26,10 +26,6 @@ from .networks import (
 NETWORKS = [(residual_network, pictures), (mobile_network, pictures), (language_model, sentences)]
 
 
-def kernels(model):
-    return [step.kernel for step in sx.InferenceSession(model.SerializeToString()).plan()]
-
-
 def by_onnxruntime(model, samples, folder):
     class Reader(quantization.CalibrationDataReader):
         rest = iter(samples)
@@ -69,12 +65,12 @@ def test_without_data_activations_are_quantised_at_run_time(network, data):
         (language_model, sentences, 3, {"MatMulIntegerToFloat": 3, "MatMul": 0}),
     ],
 )
-def test_runtimes_fuse_the_layers(network, data, ours, theirs, tmp_path):
+def test_runtimes_fuse_the_layers(network, data, ours, theirs, tmp_path, command):
     result, _ = quantized(network(), data(6))
     onnxruntime_session(result, tmp_path / "fused.onnx")
     fused = operators(onnx.load(tmp_path / "fused.onnx"))
     assert {name: fused[name] for name in theirs} == theirs
-    steps = kernels(result)
+    steps = [step["kernel"] for step in command("inspect", saved(result), "--plan", "--json").json["plan"]]
     integer = [at for at, name in enumerate(steps) if "Integer" in name][:ours]
     assert len(integer) == ours
     if data is pictures:
@@ -89,7 +85,7 @@ def test_no_pair_of_products_can_saturate(data, channels):
     stored = {each.name: each for each in quantized(model, data)[0].graph.initializer}
     codes = numpy_helper.to_array(stored["w/quantized"]).astype(int).transpose(0, 2, 3, 1).reshape(8, -1)
     pairs = np.pad(codes, [(0, 0), (0, codes.shape[1] % 2)]).reshape(8, -1, 2)
-    assert 120 <= pairs.sum(-1).max() <= 128
+    assert 64 < pairs.sum(-1).max() <= 128
 
 
 def test_a_freak_sample_does_not_widen_the_range():

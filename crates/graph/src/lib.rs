@@ -27,4 +27,4 @@ pub use types::{Axis, AxisSize, TensorType, Type, TypeKind, fits};
 pub use unfolding::Unfolding;
 pub use use_def::UseDef;
 pub use view::GraphView;
-pub use weight::{Weight, WeightIdentity, WeightSource};
+pub use weight::{RowSource, Weight, WeightIdentity, WeightSource};

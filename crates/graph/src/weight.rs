@@ -1,5 +1,6 @@
 use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use sardonyx_tensor::{DType, Result, Tensor};
@@ -22,6 +23,17 @@ pub trait WeightSource: Debug + Send + Sync {
 
     /// Reads the elements, without caching them. Fails if their file has changed.
     fn read(&self) -> Result<Tensor>;
+
+    /// The source, if it is external data whose rows can be read by themselves.
+    fn by_rows(&self) -> Option<&dyn RowSource> {
+        None
+    }
+}
+
+/// A weight that can be read a part at a time.
+pub trait RowSource: Sync {
+    /// Reads a range of the first axis. Fails if the file has changed.
+    fn read_rows(&self, rows: Range<usize>) -> Result<Tensor>;
 }
 
 /// Compares weights by address, so clones are equal. It keeps the weight alive, so the address is not reused.

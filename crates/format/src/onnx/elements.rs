@@ -1,8 +1,9 @@
 //! The location of a tensor's elements in a file, and how to read them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use sardonyx_graph::WeightSource;
+use sardonyx_graph::{RowSource, WeightSource};
 use sardonyx_tensor::{DType, Error, Result, Shape, Tensor, element_count, err};
 use smallvec::SmallVec;
 
@@ -101,6 +102,7 @@ impl Elements {
 pub(super) struct FileWeight {
     pub file: Arc<OpenFile>,
     pub elements: Elements,
+    pub is_external: bool,
 }
 
 impl WeightSource for FileWeight {
@@ -114,5 +116,19 @@ impl WeightSource for FileWeight {
 
     fn read(&self) -> Result<Tensor> {
         self.elements.read(&mut Reader::of_file(&self.file))
+    }
+
+    fn by_rows(&self) -> Option<&dyn RowSource> {
+        let has_plain_bytes = self.dtype().bits() >= 8 && self.dtype() != DType::Bool;
+        (self.is_external && has_plain_bytes && !self.shape().is_empty()).then_some(self)
+    }
+}
+
+impl RowSource for FileWeight {
+    fn read_rows(&self, rows: Range<usize>) -> Result<Tensor> {
+        let mut tensor = Tensor::zeros(self.dtype(), &[&[rows.len()], &self.shape()[1..]].concat())?;
+        let skipped = self.elements.stored_len() / self.shape()[0] as u64 * rows.start as u64;
+        self.file.read_at(self.elements.spans[0].start + skipped, tensor.bytes_mut()?)?;
+        Ok(tensor)
     }
 }

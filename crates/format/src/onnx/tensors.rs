@@ -109,7 +109,7 @@ impl Decoder {
         if stored.is_external {
             let (file, span) = self.external.locate(&stored.external, packed_len(dtype, count))?;
             let elements = Elements::new(dtype, shape, Encoding::Raw, Spans::from_buf([span]))?;
-            return read_or_defer(elements, &mut Reader::of_file(&file), Some(&file));
+            return read_or_defer(elements, &mut Reader::of_file(&file), Some(&file), true);
         }
         let (encoding, spans) = match stored.typed {
             (0, _) => (Encoding::Raw, stored.raw),
@@ -120,14 +120,19 @@ impl Decoder {
             (tensor::FLOAT_DATA | tensor::DOUBLE_DATA, spans) => (Encoding::Raw, spans),
             (_, spans) => (Encoding::Varints, spans),
         };
-        read_or_defer(Elements::new(dtype, shape, encoding, spans)?, reader, self.file.as_ref())
+        read_or_defer(Elements::new(dtype, shape, encoding, spans)?, reader, self.file.as_ref(), false)
     }
 }
 
-fn read_or_defer(elements: Elements, reader: &mut Reader, file: Option<&Arc<OpenFile>>) -> Result<Weight> {
+fn read_or_defer(
+    elements: Elements,
+    reader: &mut Reader,
+    file: Option<&Arc<OpenFile>>,
+    is_external: bool,
+) -> Result<Weight> {
     match file {
         Some(file) if file.len() > SMALL_FILE && elements.stored_len() > SMALL_TENSOR => {
-            Ok(Weight::Deferred(Arc::new(FileWeight { file: file.clone(), elements })))
+            Ok(Weight::Deferred(Arc::new(FileWeight { file: file.clone(), elements, is_external })))
         }
         _ => elements.read(reader).map(Weight::Loaded),
     }

@@ -220,17 +220,21 @@ impl Integers for Avx2 {
         unsafe fn read_bytes(from: *const u8) -> Self {
             Self(_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast()))))
         }
-        unsafe fn write_low_bytes(self, to: *mut u8) -> () {
-            let fours = _mm256_shuffle_epi8(self.bits(), _mm256_set1_epi32(0x0c08_0400));
-            let eight = _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256::<1>(fours));
-            _mm_storel_epi64(to.cast(), eight);
-        }
         unsafe fn dot_bytes(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm256_dpbusd_avx_epi32(self.bits(), a.bits(), b.bits()))
         }
     }
 
     intrinsics! {
+        fn to_bytes(values: [Self; 4], offset: i16) -> Self {
+            let mut halves = [_mm256_set1_epi16(offset); 2];
+            unrolled!(at < 2 => {
+                let packed = _mm256_packs_epi32(_mm256_cvtps_epi32(values[2 * at].0), _mm256_cvtps_epi32(values[2 * at + 1].0));
+                halves[at] = _mm256_add_epi16(halves[at], packed);
+            });
+            let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+            Self::from_bits(_mm256_permutevar8x32_epi32(_mm256_packus_epi16(halves[0], halves[1]), order))
+        }
         fn add_i16(self, other: Self) -> Self { Self::from_bits(_mm256_add_epi16(self.bits(), other.bits())) }
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm256_sub_epi16(self.bits(), other.bits())) }
         fn times_i16(self, factor: i16) -> Self { Self::from_bits(_mm256_mullo_epi16(self.bits(), _mm256_set1_epi16(factor))) }

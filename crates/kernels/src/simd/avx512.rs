@@ -215,15 +215,21 @@ impl Integers for Avx512 {
         unsafe fn read_bytes(from: *const u8) -> Self {
             Self(_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()))))
         }
-        unsafe fn write_low_bytes(self, to: *mut u8) -> () {
-            _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(self.bits()));
-        }
         unsafe fn dot_bytes(self, a: Self, b: Self) -> Self {
             Self::from_bits(_mm512_dpbusd_epi32(self.bits(), a.bits(), b.bits()))
         }
     }
 
     intrinsics! {
+        fn to_bytes(values: [Self; 4], offset: i16) -> Self {
+            let mut halves = [_mm512_set1_epi16(offset); 2];
+            super::unrolled!(at < 2 => {
+                let packed = _mm512_packs_epi32(_mm512_cvtps_epi32(values[2 * at].0), _mm512_cvtps_epi32(values[2 * at + 1].0));
+                halves[at] = _mm512_add_epi16(halves[at], packed);
+            });
+            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+            Self::from_bits(_mm512_permutexvar_epi32(order, _mm512_packus_epi16(halves[0], halves[1])))
+        }
         fn add_i16(self, other: Self) -> Self { Self::from_bits(_mm512_add_epi16(self.bits(), other.bits())) }
         fn sub_i16(self, other: Self) -> Self { Self::from_bits(_mm512_sub_epi16(self.bits(), other.bits())) }
         fn times_i16(self, factor: i16) -> Self { Self::from_bits(_mm512_mullo_epi16(self.bits(), _mm512_set1_epi16(factor))) }

@@ -26,10 +26,12 @@ pub trait Integers: Lanes<Element = f32> {
     /// Converts `LANES` unsigned bytes to `f32`.
     ///
     /// # Safety
-    /// That many bytes must be valid, here and in `write_low_bytes`.
+    /// That many bytes must be readable.
     unsafe fn read_bytes(from: *const u8) -> Self;
-    /// Writes the lowest byte of each lane.
-    unsafe fn write_low_bytes(self, to: *mut u8);
+
+    /// Rounds four vectors of floats to integers, ties to even, adds `offset` and packs them into bytes, in order. The
+    /// results must be from 0 to 255.
+    fn to_bytes(values: [Self; 4], offset: i16) -> Self;
 
     fn add_i16(self, other: Self) -> Self;
     fn sub_i16(self, other: Self) -> Self;

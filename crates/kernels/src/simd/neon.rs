@@ -188,15 +188,18 @@ impl Integers for Neon {
             let bytes = vcreate_u8(from.cast::<u32>().read_unaligned().into());
             Self(vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(bytes)))))
         }
-        unsafe fn write_low_bytes(self, to: *mut u8) -> () {
-            let halves = vmovn_u32(self.bits());
-            let bytes = vreinterpret_u32_u8(vmovn_u16(vcombine_u16(halves, halves)));
-            to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(bytes));
-        }
         unsafe fn dot_bytes(self, a: Self, b: Self) -> Self { Self(sdot(self.0, a.0, b.0)) }
     }
 
     intrinsics! {
+        fn to_bytes(values: [Self; 4], offset: i16) -> Self {
+            let mut halves = [vdupq_n_s16(offset); 2];
+            super::unrolled!(at < 2 => {
+                let low = vmovn_s32(vcvtnq_s32_f32(values[2 * at].0));
+                halves[at] = vaddq_s16(halves[at], vmovn_high_s32(low, vcvtnq_s32_f32(values[2 * at + 1].0)));
+            });
+            Self(vreinterpretq_f32_u8(vqmovun_high_s16(vqmovun_s16(halves[0]), halves[1])))
+        }
         fn add_i16(self, other: Self) -> Self { Self::from_halves(vaddq_s16(self.halves(), other.halves())) }
         fn sub_i16(self, other: Self) -> Self { Self::from_halves(vsubq_s16(self.halves(), other.halves())) }
         fn times_i16(self, factor: i16) -> Self { Self::from_halves(vmulq_n_s16(self.halves(), factor)) }

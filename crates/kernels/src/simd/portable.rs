@@ -6,6 +6,7 @@ use std::ops::{Add, BitAnd, BitXor, Div, Mul, Sub};
 use bytemuck::cast;
 
 use super::{Integers, Lanes, Vector, inlined};
+use crate::quantize::ROUNDER;
 
 macro_rules! portable {
     ($Type:ident([$float:ident; $lanes:literal])) => {
@@ -124,9 +125,9 @@ impl Integers for Portable {
             // SAFETY: the caller's promise.
             Self(unsafe { from.cast::<[u8; 4]>().read() }.map(f32::from))
         }
-        unsafe fn write_low_bytes(self, to: *mut u8) {
-            // SAFETY: the caller's promise.
-            unsafe { to.cast::<[u8; 4]>().write(self.words().map(|word| word as u8)) }
+        fn to_bytes(values: [Self; 4], offset: i16) -> Self {
+            let code = |at: usize| ((values[at / 4].0[at % 4] + ROUNDER).to_bits() as u8).wrapping_add(offset as u8);
+            Self(cast::<[u8; 16], _>(from_fn(code)))
         }
         fn add_i16(self, other: Self) -> Self { Self::from_halves(|at| self.halves()[at].wrapping_add(other.halves()[at])) }
         fn sub_i16(self, other: Self) -> Self { Self::from_halves(|at| self.halves()[at].wrapping_sub(other.halves()[at])) }

@@ -40,6 +40,11 @@ impl Op for Gather {
         cx.set(0, output)
     }
 
+    fn prepack(&self, cx: &Infer, _: Cpu) -> Result<Option<Replacement>> {
+        let table = cx.fact(0)?.weight().filter(|_| self.axis == 0).and_then(super::paged::PagedTable::of);
+        Ok(table.and_then(|table| Replacement::new(table, [Operand::Input(1)])))
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         let size = cx.shape(0).and_then(|data| Ok(&data[resolve_axis(self.axis, data.len())?]));
         size == Ok(&Dim::ONE) && cx.fact(1).is_ok_and(|index| matches!(index.scalar(), Some(0.0 | -1.0)))

@@ -6,6 +6,7 @@ pub(crate) mod gather_elements;
 pub(crate) mod gather_nd;
 mod gradient;
 pub(crate) mod non_zero;
+mod paged;
 pub(crate) mod reverse_sequence;
 pub(crate) mod scatter_elements;
 pub(crate) mod scatter_nd;

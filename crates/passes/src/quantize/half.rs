@@ -27,6 +27,21 @@ pub fn float_values(model: &Model) -> Result<Vec<String>> {
     Ok(described.all_graphs().flat_map(own).unique().collect())
 }
 
+/// A constant in half precision, unless it would overflow or lose more than rounding does.
+pub fn narrowed(weight: &Weight, dtype: DType) -> Result<Option<Tensor>> {
+    /// The rounding error of bfloat16, which is the larger.
+    const ROUNDING: f64 = 1.0 / 256.0;
+    let exact = weight.tensor()?;
+    let half = exact.cast(dtype)?;
+    let (rounded, mut gap, mut norm) = (half.cast(DType::F32)?, 0.0, 0.0);
+    for (&exact, &rounded) in
+        exact.as_slice::<f32>()?.iter().zip(rounded.as_slice::<f32>()?).filter(|pair| pair.0.is_finite())
+    {
+        (gap, norm) = (gap + f64::from(exact - rounded).powi(2), norm + f64::from(exact).powi(2));
+    }
+    Ok((gap.sqrt() <= norm.sqrt() * ROUNDING).then_some(half))
+}
+
 /// `values` says for each of the [`float_values`] whether it fits `dtype`. Only the `chosen` layers change.
 pub fn write_half(
     source: &Model,
@@ -114,21 +129,12 @@ struct HalfWriter<'a> {
 }
 
 impl HalfWriter<'_> {
-    /// Stores a constant in half precision, unless it would overflow or lose more than rounding does.
+    /// Stores a constant in half precision, if it fits.
     fn narrow(&mut self, to: &mut Editor, name: &str) -> Result<Option<String>> {
         if !self.narrowed.contains_key(name) {
-            let exact = self.constants[name].tensor()?;
-            let half = exact.cast(self.dtype)?;
-            let (rounded, mut sums) = (half.cast(DType::F32)?, [0.0; 2]);
-            for (&exact, &rounded) in exact.as_slice::<f32>()?.iter().zip(rounded.as_slice::<f32>()?) {
-                if exact.is_finite() {
-                    sums = [sums[0] + f64::from(exact - rounded).powi(2), sums[1] + f64::from(exact).powi(2)];
-                }
-            }
-            // The rounding error of bfloat16, which is the larger.
-            let fits = sums[0].sqrt() <= sums[1].sqrt() / 256.0;
+            let half = narrowed(self.constants[name], self.dtype)?;
             self.narrowed
-                .insert(name.into(), fits.then(|| to.weight(&format!("{name}/{}", self.dtype), half)));
+                .insert(name.into(), half.map(|half| to.weight(&format!("{name}/{}", self.dtype), half)));
         }
         Ok(self.narrowed[name].clone())
     }

@@ -14,6 +14,19 @@ pub struct Grid {
     pub zero_point: u8,
 }
 
+impl Grid {
+    /// The grid without the codes that a clamp leaves unused. Runtimes then drop the clamp.
+    #[must_use]
+    pub fn within(self, [low, high]: [f32; 2]) -> Self {
+        let (below, above) =
+            (f32::from(self.zero_point) * self.scale, f32::from(u8::MAX - self.zero_point) * self.scale);
+        let (below, above) = (below.min(-low).max(0.0), above.min(high).max(0.0));
+        let zero_point = (255.0 * below / (below + above)).round();
+        let scale = (below / zero_point).min(above / (255.0 - zero_point));
+        if scale.is_normal() { Self { scale, zero_point: zero_point as u8 } } else { self }
+    }
+}
+
 /// Rounded weights.
 #[derive(Clone)]
 pub enum Codes {

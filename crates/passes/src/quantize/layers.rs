@@ -71,8 +71,10 @@ impl Weights {
 }
 
 impl Layers {
-    /// The layers of a [prepared](super::prepare) model. A weight that is also an input is left alone, as a run may replace it.
-    pub fn of(model: &Model) -> Self {
+    /// The layers of a [prepared](super::prepare) model whose weights `fit` the new type.
+    ///
+    /// A weight that is also an input is left alone, as a run may replace it.
+    pub fn of(model: &Model, fit: impl Fn(&Weight) -> Result<bool>) -> Result<Self> {
         let inputs: HashSet<&str> =
             model.all_graphs().flat_map(|graph| &graph.inputs).map(|input| &*input.name).collect();
         let stored = model.all_graphs().flat_map(|graph| &graph.initializers);
@@ -125,7 +127,8 @@ impl Layers {
                         WeightKind::Stored => weights.depth() >= MIN_PER_SCALE,
                         WeightKind::Table => weights.depth() >= MIN_PER_SCALE && weight.len() >= MIN_TABLE,
                     };
-                    if is_worth_it {
+                    if is_worth_it && (positions.contains_key(&(name, axis, layer.groups())) || fit(weight)?)
+                    {
                         // A scale is chosen for the order in which a convolution sums, so its groups are part of the key.
                         layer.weights = *positions.entry((name, axis, layer.groups())).or_insert_with(|| {
                             found.weights.push(weights);
@@ -137,7 +140,7 @@ impl Layers {
                 }
             }
         }
-        found
+        Ok(found)
     }
 
     pub fn weights_of(&self, layer: usize) -> &Weights {

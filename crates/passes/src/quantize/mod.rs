@@ -8,7 +8,7 @@ mod integer;
 mod layers;
 mod placement;
 
-pub use half::{float_values, write_half};
+pub use half::{float_values, narrowed, write_half};
 pub use integer::{Codes, Encoding, Grid, LayerEncoding, write_integer};
 pub use layers::{Layer, Layers, Weights};
 pub use placement::{Group, Placement, Site};

@@ -36,6 +36,8 @@ pub struct Point {
     pub group: usize,
     /// The point whose scale and zero point this one takes, so that the op between them only moves codes.
     pub follows: Option<usize>,
+    /// The least and the greatest value that a clamp lets through.
+    pub bounds: [f32; 2],
 }
 
 /// A value that the quantised model computes in its smoothed form.
@@ -136,6 +138,14 @@ impl Placement {
                     Quantization::Selects => {
                         self.points[point].follows = inputs.next().map(|(_, input)| input)
                     }
+                    Quantization::Clamps { .. } => {
+                        for (bound, name) in self.points[point].bounds.iter_mut().zip(&node.inputs[1..]) {
+                            let stored = graph.initializers.iter().find(|stored| stored.name == *name);
+                            *bound = stored
+                                .and_then(|stored| Fact::constant(stored.weight.clone()).scalar())
+                                .map_or(*bound, |x| x as f32);
+                        }
+                    }
                     Quantization::Joins => {
                         inputs.filter(|(name, _)| uses.remove(name) == Some(1)).for_each(|(_, input)| {
                             self.points[input].follows.get_or_insert(point);
@@ -194,7 +204,7 @@ impl Placement {
     }
 
     fn add_point(&mut self, site: Site, group: usize) -> usize {
-        self.points.push(Point { site, group, follows: None });
+        self.points.push(Point { site, group, follows: None, bounds: [f32::NEG_INFINITY, f32::INFINITY] });
         self.points.len() - 1
     }
 

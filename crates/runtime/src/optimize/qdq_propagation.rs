@@ -89,7 +89,7 @@ fn hoisted(program: &mut Program, value: ValueId, grid: Grid, depth: usize) -> R
     program.add(op, [value, scale, zero_point])
 }
 
-/// How many of its first inputs the producer of `value` moves, if they all come from dequantised codes. Otherwise zero.
+/// How many of its first inputs the producer of `value` moves, if that is better done in 8 bits. Otherwise zero.
 fn moved_codes(program: &Program, value: ValueId, depth: usize) -> usize {
     let Some(node) = program.producer(value).filter(|_| depth > 0) else { return 0 };
     let moves_first = node.op.is::<Transpose>()
@@ -98,7 +98,9 @@ fn moved_codes(program: &Program, value: ValueId, depth: usize) -> usize {
     let count = if node.op.is::<Concat>() { node.inputs.0.len() } else { moves_first.into() };
     let has_codes =
         |input| dequantized(program, input).is_some() || moved_codes(program, input, depth - 1) > 0;
-    if node.inputs.present().take(count).all(has_codes) { count } else { 0 }
+    // The producers of a join's parts can quantise them, unless the join is needed in floats too.
+    let is_only_quantized = node.op.is::<Concat>() && program.uses(value) == 1;
+    if is_only_quantized || node.inputs.present().take(count).all(has_codes) { count } else { 0 }
 }
 
 /// Writes a pair that no integer layer has taken as float arithmetic, which fuses with its neighbours.

@@ -120,7 +120,7 @@ pub fn rank(
             total: pair.error,
         });
     }
-    ranked.retain(|layer| layer.added > 0.0);
+    ranked.retain(|layer| layer.added > 0.0 && layer.total > 0.0);
     ranked.sort_by(|a, b| b.added.total_cmp(&a.added).then_with(|| a.name.cmp(&b.name)));
     Ok(ranked)
 }

@@ -31,14 +31,9 @@ pub struct Encoder<'a> {
 
 impl Encoder<'_> {
     pub fn write(&mut self, chosen: &[usize], watch: Watch) -> Result<Model> {
-        let dtype = match self.to {
-            Precision::Float16 => DType::F16,
-            Precision::BFloat16 => DType::BF16,
-            _ => {
-                return self
-                    .encode(chosen, watch)
-                    .and_then(|encoding| write_integer(self.model, self.layers, &encoding));
-            }
+        let Some(dtype) = self.to.half_type() else {
+            let encoding = self.encode(chosen, watch)?;
+            return write_integer(self.model, self.layers, &encoding);
         };
         let fits = |peak: Option<f32>| {
             dtype == DType::BF16 || peak.is_some_and(|peak| peak == 0.0 || FLOAT16_PEAKS.contains(&peak))
@@ -80,7 +75,13 @@ impl Encoder<'_> {
             .filter_map(|point| Some((point, self.statistics.extents(&placement.points[point].site)?)));
         let (points, activations): (Vec<_>, Vec<_>) = observed
             .map(|(point, extents)| {
-                (point, Activation { tails: extents.tails(), positions: extents.positions() })
+                (
+                    point,
+                    Activation {
+                        tails: extents.tails(placement.points[point].site.is_image),
+                        positions: extents.positions(),
+                    },
+                )
             })
             .unzip();
         let mut consumers = Vec::new();
@@ -94,7 +95,10 @@ impl Encoder<'_> {
         }
         let consumers = consumers.iter().map(|(consumer, taps)| (consumer, *taps)).collect_vec();
         let (factors, grids) = smoothing::choose(&activations, &consumers, own.is_fixed);
-        points.into_iter().zip(grids).for_each(|(point, grid)| encoding.grids[point] = grid);
+        points
+            .into_iter()
+            .zip(grids)
+            .for_each(|(point, grid)| encoding.grids[point] = grid.within(placement.points[point].bounds));
         encoding.factors.push(factors);
         Ok(())
     }

@@ -24,7 +24,7 @@ pub use report::{MeasuredOn, Measurement, QuantizeProgress, QuantizeReport};
 use samples::{Batch, HeldOut, Sample};
 use sardonyx_graph::Model;
 use sardonyx_kernels::Cpu;
-use sardonyx_passes::quantize::{Layers, Placement, float_values, prepare};
+use sardonyx_passes::quantize::{Layers, Placement, float_values, narrowed, prepare};
 use sardonyx_tensor::{Error, Result, bail, err};
 
 use crate::{IntoValue, ModelData, Session};
@@ -62,7 +62,10 @@ impl Quantizer {
             Precision::BFloat16 => prepare(source.ir(), 22).or_else(|_| prepare(source.ir(), 13)),
             _ => prepare(source.ir(), 13),
         }?;
-        let layers = Layers::of(&model);
+        let layers = Layers::of(&model, |weight| match options.to.half_type() {
+            Some(dtype) => narrowed(weight, dtype).map(|half| half.is_some()),
+            None => Ok(weight.tensor()?.as_slice::<f32>()?.iter().fold(true, |all, x| all & x.is_finite())),
+        })?;
         if layers.layers.is_empty() {
             let error = err!(Unsupported, "the model has no layer to quantise");
             return Err(error.with_detail("those are products, convolutions, recurrent layers and embeddings with constant float32 weights"));

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use sardonyx_tensor::{Error, Result, err};
+use sardonyx_tensor::{DType, Error, Result, err};
 use serde::Serialize;
 
 use crate::SessionOptions;
@@ -23,6 +23,14 @@ pub enum Precision {
 }
 
 impl Precision {
+    pub(super) fn half_type(self) -> Option<DType> {
+        match self {
+            Self::Float16 => Some(DType::F16),
+            Self::BFloat16 => Some(DType::BF16),
+            Self::Int8 | Self::Int4 => None,
+        }
+    }
+
     /// The relative error above which a model counts as ruined.
     pub(super) fn ruinous_error(self) -> f64 {
         if self == Self::Int4 { 0.5 } else { 0.2 }

@@ -1,10 +1,8 @@
 //! Chooses an activation's range by the error that it is expected to cause on new samples.
 //!
 //! A narrow range clips and a wide one rounds coarsely. The greatest value that calibration saw is a poor guide to either:
-//! a few samples understate the tail, and one freak overstates it. So the greatest value of each channel in each sample is
-//! taken to follow a Gumbel distribution, whose tail gives the expected error of clipping.
-
-use std::f32::consts::PI;
+//! a few samples understate the tail, and one freak overstates it. So a generalised Pareto tail is fitted to each channel's
+//! greatest values in each sample (peaks over a threshold), which gives the expected error of clipping.
 
 use itertools::Itertools;
 use sardonyx_kernels::{Isa, vectorized};
@@ -16,9 +14,10 @@ const MAX_SAMPLES: usize = 128;
 /// A sample is a freak if its peak is this many times that of nine samples in ten.
 const FREAK: f32 = 8.0;
 
-/// How much more an error of clipping weighs than one of rounding. Clipped values come in clusters and all err the same
-/// way, so later sums do not average them out.
-const CLIPPING_WEIGHT: f32 = 8.0;
+/// How much more an error of clipping weighs than one of rounding. Clipped values all err the same way. In an image they
+/// also come in clusters, and later layers average its rounding errors out.
+const CLIPPING_WEIGHT: f32 = 5.0;
+const IMAGE_CLIPPING_WEIGHT: f32 = 16.0;
 
 /// The extremes of each channel of one activation, in some samples.
 #[derive(Default)]
@@ -85,32 +84,19 @@ impl Extents {
         }
     }
 
-    pub fn tails(&self) -> Tails {
+    pub fn tails(&self, is_image: bool) -> Tails {
         let peak = |sample: &[Vec<f32>; 2]| greatest(sample.iter().flatten().copied());
         let peaks = self.samples.iter().map(peak).sorted_by(f32::total_cmp).collect_vec();
         let usual = Some(peaks[(peaks.len() * 9).div_ceil(10) - 1])
             .filter(|&usual| usual > 0.0)
             .unwrap_or(f32::INFINITY);
         let samples = self.samples.iter().filter(|sample| peak(sample) <= FREAK * usual).collect_vec();
-        let count = samples.len() as f32;
-        let sides = [0, 1].map(|side| {
-            let tail = |channel: usize| {
-                let values = samples.iter().map(|sample| sample[side][channel]);
-                let mean = values.clone().sum::<f32>() / count;
-                let variance =
-                    values.clone().map(|x| (x - mean).powi(2)).sum::<f32>() / (count - 1.0).max(1.0);
-                // One sample shows no spread, so it is guessed.
-                let spread = if samples.len() == 1 { mean / 6.0 } else { (6.0 * variance).sqrt() / PI };
-                Tail { mode: mean - 0.5772 * spread, spread, greatest: greatest(values) }
-            };
-            let peaks = samples.iter().map(|sample| greatest(sample[side].iter().copied())).collect_vec();
-            let most = greatest(peaks.iter().copied());
-            let is_bounded = peaks.iter().filter(|&&peak| peak == most).count() > 1;
-            Side { channels: (0..self.channels()).map(tail).collect(), is_bounded }
-        });
+        let sides =
+            [0, 1].map(|side| Side::fit(&samples.iter().map(|sample| &sample[side][..]).collect_vec()));
         Tails {
             sides,
-            samples: count,
+            clipping_weight: if is_image { IMAGE_CLIPPING_WEIGHT } else { CLIPPING_WEIGHT },
+            samples: samples.len() as f32,
             nonzero: self.nonzero.iter().map(|count| count / self.seen as f32).collect(),
         }
     }
@@ -120,34 +106,87 @@ pub fn greatest(values: impl IntoIterator<Item = f32>) -> f32 {
     values.into_iter().fold(0.0, f32::max)
 }
 
-/// The distribution of one channel's greatest magnitude on one side of zero.
+/// The distribution of one channel's greatest magnitude in a sample, above a threshold, on one side of zero.
 #[derive(Clone, Copy)]
 struct Tail {
-    mode: f32,
-    spread: f32,
+    threshold: f32,
+    mean_excess: f32,
     greatest: f32,
-}
-
-impl Tail {
-    /// The expected squared error in one sample of clipping at `limit`, given how many samples were seen.
-    fn clipping(self, limit: f32, samples: f32) -> f32 {
-        let (excess, beyond) = ((self.mode - limit).max(0.0), (limit - self.mode).max(0.0));
-        let tail =
-            if self.spread > 0.0 { 2.0 * self.spread.powi(2) * (-beyond / self.spread).exp() } else { 0.0 };
-        (tail + excess * (excess + 2.0 * self.spread)).max((self.greatest - limit).max(0.0).powi(2) / samples)
-    }
 }
 
 struct Side {
     channels: Vec<Tail>,
+    /// The share of the samples above the threshold, and the shape of all the tails. The greater that is, the heavier they are.
+    share: f32,
+    shape: f32,
     /// Whether several samples reach the very same peak, as pictures and clamped values do. No new one will pass it.
     is_bounded: bool,
+}
+
+impl Side {
+    /// Each sample has the greatest magnitude of each channel.
+    fn fit(samples: &[&[f32]]) -> Self {
+        const POOLING: f32 = 0.35;
+        const SHAPES: [f32; 2] = [-0.1, 0.25];
+        let count = (samples.len() / 4).max(3).min(samples.len() - 1);
+        // The first two L-moments of the excesses, summed over the channels.
+        let (mut first, mut second) = (0.0, 0.0);
+        let tail = |channel: usize| {
+            let values =
+                samples.iter().map(|sample| sample[channel]).sorted_by(|a, b| b.total_cmp(a)).collect_vec();
+            let (threshold, excesses) =
+                (values[count], values[..count].iter().map(|value| value - values[count]));
+            // One sample shows no spread, so it is guessed.
+            let mean_excess =
+                if count == 0 { threshold / 6.0 } else { excesses.clone().sum::<f32>() / count as f32 };
+            first += mean_excess;
+            second += excesses
+                .enumerate()
+                .map(|(rank, x)| x * (1.0 - 2.0 * rank as f32 / (count as f32 - 1.0)))
+                .sum::<f32>()
+                / count as f32;
+            Tail { threshold, mean_excess, greatest: values[0] }
+        };
+        let mut channels = (0..samples[0].len()).map(tail).collect_vec();
+        // A few excesses are a noisy measure, so each channel also takes after the others, in proportion to its level.
+        let usual = first
+            / channels
+                .iter()
+                .map(|tail| tail.threshold + tail.mean_excess)
+                .sum::<f32>()
+                .max(f32::MIN_POSITIVE);
+        for tail in &mut channels {
+            tail.mean_excess += POOLING * (usual * (tail.threshold + tail.mean_excess) - tail.mean_excess);
+        }
+        let shape = Some(2.0 - first / second)
+            .filter(|shape| shape.is_finite())
+            .map_or(0.0, |shape| shape.clamp(SHAPES[0], SHAPES[1]));
+        let peaks = samples.iter().map(|sample| greatest(sample.iter().copied())).collect_vec();
+        let most = greatest(peaks.iter().copied());
+        let is_bounded = peaks.iter().filter(|&&peak| peak == most).count() > 1;
+        Self { channels, share: (count + 1) as f32 / (samples.len() + 1) as f32, shape, is_bounded }
+    }
+
+    /// The expected squared error in one sample of clipping a channel at `limit`, given how many samples were seen.
+    fn clipping(&self, tail: Tail, limit: f32, samples: f32) -> f32 {
+        let (shape, seen) = (self.shape, (tail.greatest - limit).max(0.0).powi(2) / samples);
+        let (scale, short) = (tail.mean_excess * (1.0 - shape), (tail.threshold - limit).max(0.0));
+        let beyond = (limit - tail.threshold).max(0.0) / scale.max(f32::MIN_POSITIVE);
+        let decay = match shape.abs() < 0.01 {
+            true => (-beyond).exp(),
+            false => (1.0 + shape * beyond).max(0.0).powf(2.0 - 1.0 / shape),
+        };
+        let expected = self.share * 2.0 * tail.mean_excess * (scale / (1.0 - 2.0 * shape) * decay + short)
+            + short * short;
+        if self.is_bounded && seen == 0.0 { 0.0 } else { seen.max(expected) }
+    }
 }
 
 /// The model of one activation's extremes.
 pub struct Tails {
     sides: [Side; 2],
     samples: f32,
+    clipping_weight: f32,
     /// For each channel, in one sample.
     nonzero: Vec<f32>,
 }
@@ -155,7 +194,7 @@ pub struct Tails {
 impl Tails {
     /// The magnitude that each channel will seldom pass.
     pub fn reaches(&self) -> Vec<f32> {
-        let reach = |tail: &Tail| tail.greatest.max(tail.mode + 4.0 * tail.spread);
+        let reach = |tail: &Tail| tail.greatest.max(tail.threshold + 3.0 * tail.mean_excess);
         self.sides[0]
             .channels
             .iter()
@@ -173,17 +212,16 @@ impl Tails {
         let candidates = self.sides.each_ref().map(|side| {
             let seen =
                 greatest(side.channels.iter().zip(factors).map(|(tail, factor)| tail.greatest / factor));
-            let limits = (-16..=if side.is_bounded { 0 } else { 12 })
+            let limits = (-16..=if side.is_bounded { 0 } else { 24 })
                 .map(move |step| seen * (step as f32 / 12.0).exp2());
             let error = |limit: f32| {
                 let each = side.channels.iter().zip(factors).zip(weights);
-                let is_clipped =
-                    |tail: &Tail, factor: f32| !side.is_bounded || tail.greatest > limit * factor;
-                let each = each.filter(|((tail, factor), _)| is_clipped(tail, **factor));
-                each.map(|((tail, factor), weight)| weight * tail.clipping(limit * factor, self.samples))
-                    .sum::<f32>()
+                each.map(|((tail, factor), weight)| {
+                    weight * side.clipping(*tail, limit * factor, self.samples)
+                })
+                .sum::<f32>()
             };
-            limits.dedup().map(|limit| (limit, CLIPPING_WEIGHT * error(limit))).collect_vec()
+            limits.dedup().map(|limit| (limit, self.clipping_weight * error(limit))).collect_vec()
         });
         let pairs = candidates[0].iter().cartesian_product(&candidates[1]);
         let errors = pairs.map(|(low, high)| {

@@ -7,7 +7,7 @@ use sardonyx_kernels::copy::Region;
 use sardonyx_kernels::{Cpu, vectorized};
 use sardonyx_ops::operator::WeightKind;
 use sardonyx_passes::quantize::{Codes, Layer, Weights};
-use sardonyx_tensor::{Result, Tensor, err};
+use sardonyx_tensor::{Result, Tensor};
 
 use super::covariance::Covariance;
 use super::gptq::Hessian;
@@ -22,6 +22,9 @@ const LARGEST_CODES: [f32; 7] = [-8.0, -8.5, -9.0, -9.6, -7.5, 7.0, 7.5];
 /// Without VNNI, x86 sums the products of neighbouring bytes in 16 bits. That cannot saturate if the positive weights in
 /// such a sum add up to at most this, and the negative ones likewise.
 const MAX_SUM: f32 = 128.0;
+
+/// A smaller layer gains too little time by sums of four to pay for their coarser steps.
+const MIN_FOR_FOURS: usize = 1 << 14;
 
 /// A layer's weights, with a row for each input of a group, and a column for each output.
 pub struct WeightMatrix {
@@ -57,6 +60,7 @@ impl Format {
             (WeightKind::Filters(window), [_, _, 3, 3]) if window.strides == [1, 1] && window.groups == 1 => {
                 2
             }
+            _ if weights.weight.len() < MIN_FOR_FOURS => 2,
             _ => 4,
         };
         Self::Channels { summed }
@@ -80,9 +84,6 @@ impl WeightMatrix {
         ];
         let mut values = vec![0f32; tensor.len()];
         Region::transposing(stored).copy(cpu, tensor.as_slice()?, &mut values)?;
-        if !values.iter().fold(true, |all, x| all & x.is_finite()) {
-            return Err(err!(Input, "the weight {:?} of {} is not finite", weights.name, layer.label));
-        }
         let taps = if layer.is_convolution() { shape[2..].iter().product() } else { 1 };
         Ok(Self {
             values,

@@ -20,7 +20,7 @@ pub struct Int8Filters(Kind);
 enum Kind {
     Depthwise(depthwise::Filters),
     Products {
-        /// A matrix for each group, with a row for each tap and input channel.
+        /// A matrix for each group, with a row for each tap and input channel, or else in Winograd's order.
         groups: Vec<PackedInt8>,
         taps: Vec<Shape>,
         suits_winograd: bool,
@@ -47,7 +47,14 @@ impl Int8Filters {
             let matrix =
                 Matrix::row_major(&weights.matrix.elements[first * depth..], filters, depth).transposed();
             let zero_points = &weights.zero_points[if weights.zero_points.len() > 1 { first } else { 0 }..];
-            let row_start = |row: usize| row % channels * taps.len() + row / channels;
+            let row_start = |row: usize| {
+                let (tap, channel) = if suits_winograd {
+                    winograd::tap_and_channel(row)
+                } else {
+                    (row / channels, row % channels)
+                };
+                channel * taps.len() + tap
+            };
             PackedInt8::gather(cpu.isa, Bytes { matrix, zero_points, ..weights }, suits_winograd, row_start)
         };
         let groups = (0..params.groups).map(pack).collect::<Result<_>>()?;
@@ -80,7 +87,13 @@ impl Int8Filters {
         let layout = Layout::new(batch, axes, false, [channels, outputs * groups.len()])?;
         let padded =
             layout.has_border().then(|| layout.pad(cpu, images.elements, images.zero_point)).transpose()?;
-        let Some((rows, _)) = layout.rows(&[], taps, Some(inputs)) else { return Ok(()) };
+        let Some((mut rows, _)) = layout.rows(&[], taps, (!suits_winograd).then_some(inputs)) else {
+            return Ok(());
+        };
+        if suits_winograd {
+            let pairs = (0..9 * inputs).step_by(2).map(winograd::tap_and_channel);
+            (rows.runs, rows.run_len) = (pairs.map(|(tap, channel)| rows.runs[tap] + channel).collect(), 2);
+        }
         let elements = padded.as_deref().unwrap_or(images.elements);
         cpu.divide(groups.len(), |group, cpu| {
             let codes = Codes { elements: elements.get(group * inputs..).unwrap_or_default(), ..images };

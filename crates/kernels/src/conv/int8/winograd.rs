@@ -10,7 +10,7 @@ use sardonyx_tensor::Result;
 
 use crate::conv::images::Images;
 use crate::conv::{ConvParams, WindowAxis};
-use crate::gemm::int8::microkernel::{Block, Dot};
+use crate::gemm::int8::microkernel::{Block, Dot, NO_EXTRA_ROWS};
 use crate::gemm::int8::{Codes, Output};
 use crate::gemm::{Bytes, PackedInt8};
 use crate::simd::{Vector, unrolled, with_vector};
@@ -26,6 +26,13 @@ const BLOCK_TILES: Range<usize> = 18..36;
 
 /// The words in each of the six matrices of transformed weights that are in L1 at once.
 const WEIGHT_WORDS: usize = 1 << 10;
+/// Their stride, which keeps them from competing for cache sets.
+const WEIGHT_STRIDE: usize = WEIGHT_WORDS + 32;
+
+/// The tap and the channel of a row of the packed weights. The nine taps of a pair of channels lie together.
+pub fn tap_and_channel(row: usize) -> (usize, usize) {
+    (row / 2 % 9, row / 18 * 2 + row % 2)
+}
 
 /// Whether the weights can be multiplied in this way, and would gain by it. A byte dot product is as fast without it.
 pub fn suits(isa: Isa, weights: Bytes, shape: &[usize], params: ConvParams) -> bool {
@@ -122,7 +129,7 @@ impl Job<'_> {
         let mut inputs = Planes::new(tiles.len(), words.next_multiple_of(V::LANES))?;
         self.transform_inputs::<V>(tiles.clone(), &mut inputs);
         let (mut products, mut weights) =
-            (Planes::new(tiles.len(), tile_width)?, Scratch::<f32>::new(6 * WEIGHT_WORDS)?);
+            (Planes::new(tiles.len(), tile_width)?, Scratch::<f32>::new(6 * WEIGHT_STRIDE)?);
         let (mut sums, mut offsets) =
             (Scratch::new(16 * tiles.len() * tile_width)?, Vec::with_capacity(16 * tiles.len()));
         let [down, across] = self.axes.map(|axis| axis.output);
@@ -142,7 +149,7 @@ impl Job<'_> {
                 let own = first..words.min(first + piece);
                 for row in 0..6 {
                     self.transform_weights::<V>(column, own.clone(), row, &mut weights);
-                    for (point, weights) in (6 * row..).zip(weights.chunks_exact(WEIGHT_WORDS)) {
+                    for (point, weights) in (6 * row..).zip(weights.chunks_exact(WEIGHT_STRIDE)) {
                         let block = Block {
                             left: inputs.words[point * inputs.stride + first..].as_ptr().cast(),
                             left_stride: 4 * inputs.row_stride,
@@ -150,6 +157,8 @@ impl Job<'_> {
                             words: own.len(),
                             right: weights.as_ptr(),
                             width,
+                            extras: NO_EXTRA_ROWS,
+                            first_word: 0,
                             sums: products.words[point * products.stride..].as_mut_ptr(),
                             sums_stride: products.row_stride,
                             accumulates: first > 0,
@@ -207,20 +216,21 @@ impl Job<'_> {
         target: &mut [f32],
     ) {
         let width = self.weights.width(column);
-        let (len, tap_stride) = (words.len() * width, self.channels * width);
-        let source = self.weights.panel(column, words.start)[..8 * tap_stride + 2 * len].as_ptr();
-        let target = target[..5 * WEIGHT_WORDS + len].as_mut_ptr();
-        // SAFETY: `source` spans these words of all nine taps, and `target` those of all six points.
+        let source = &self.weights.panel(column, 9 * words.start)[..18 * words.len() * width];
+        let target = target[..5 * WEIGHT_STRIDE + words.len() * width].as_mut_ptr();
+        // SAFETY: `source` has nine taps for each word, and `target` a row for each in all six points.
         unrolled!(own < 6 => if own == row { unsafe {
-            for at in (0..len).step_by(V::LANES) {
-                let mut line = [V::zero(); 3];
-                unrolled!(x < 3 => {
-                    let mut taps = [V::zero(); 3];
-                    unrolled!(y < 3 => taps[y] = V::read_i8(source.add((3 * y + x) * tap_stride + 2 * at)); 0 1 2);
-                    line[x] = weight_transform(taps)[own];
-                }; 0 1 2);
-                let line = weight_transform(line);
-                unrolled!(x < 6 => line[x].write(target.add(x * WEIGHT_WORDS + at)));
+            for (word, taps) in source.chunks_exact(18 * width).enumerate() {
+                for at in (0..width / V::LANES).map(|vector| vector * V::LANES) {
+                    let mut line = [V::zero(); 3];
+                    unrolled!(x < 3 => {
+                        let mut column = [V::zero(); 3];
+                        unrolled!(y < 3 => column[y] = V::read_i8(taps.as_ptr().add(2 * ((3 * y + x) * width + at))); 0 1 2);
+                        line[x] = weight_transform(column)[own];
+                    }; 0 1 2);
+                    let line = weight_transform(line);
+                    unrolled!(x < 6 => line[x].write(target.add(x * WEIGHT_STRIDE + word * width + at)));
+                }
             }
         }});
     }

@@ -159,6 +159,7 @@ impl PackedInt8 {
             let chunk = first..columns.end.min(first + CHUNK);
             let sums_stride = chunk.len().next_multiple_of(V::LANES);
             check_cancelled(rows * self.rows() * CHUNK / MULTIPLICATIONS_PER_STEP)?;
+            task.output.prefetch::<V>(task.offsets, task.first_column + first);
             for column in chunk.clone().step_by(tile_width) {
                 for block in 0..blocks {
                     let (own, width) =
@@ -171,6 +172,8 @@ impl PackedInt8 {
                         words: own.len(),
                         right: self.operand::<V>(column, own.clone(), widened),
                         width,
+                        extras: self.extras::<V>(column, &own),
+                        first_word: own.start,
                         sums: sums[column - first..].as_mut_ptr(),
                         sums_stride,
                         accumulates: block > 0,

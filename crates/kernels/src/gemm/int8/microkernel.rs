@@ -23,9 +23,15 @@ impl Dot {
     }
 }
 
+/// More rows of one vector of B, for `pmaddubsw`: the word of A that each multiplies, and the rows.
+pub type ExtraRows<'a> = (&'a [u32], *const f32);
+
+pub const MAX_VECTORS: usize = 4;
+pub const NO_EXTRA_ROWS: [ExtraRows; MAX_VECTORS] = [(&[], std::ptr::null()); MAX_VECTORS];
+
 /// The product of some rows of A with one K block of one panel of B.
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct Block<'a> {
     /// A, whose rows are `left_stride` bytes apart. It need not be aligned.
     pub left: *const u8,
     pub left_stride: usize,
@@ -35,6 +41,9 @@ pub struct Block {
     /// B, with a row of `width` words, in whole vectors, for each word of K.
     pub right: *const f32,
     pub width: usize,
+    /// For each vector. Their words are counted from before `first_word`.
+    pub extras: [ExtraRows<'a>; MAX_VECTORS],
+    pub first_word: usize,
     pub sums: *mut f32,
     pub sums_stride: usize,
     /// Whether the sums hold those of an earlier K block.
@@ -43,7 +52,7 @@ pub struct Block {
     pub upcoming: *const [i8],
 }
 
-impl Block {
+impl Block<'_> {
     /// Runs the micro-kernel over the rows, in tiles of nearly equal height.
     ///
     /// # Safety
@@ -116,7 +125,7 @@ unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize, const DOT: u
                 let upcoming =
                     block.upcoming.cast::<i8>().wrapping_add((index + at) * step * block.words.div_ceil(2));
                 // SAFETY: the caller's promise.
-                unsafe { tile::<V, ROWS, VECTORS, DOT>(*block, row + at * ROWS, upcoming, step) };
+                unsafe { tile::<V, ROWS, VECTORS, DOT>(block, row + at * ROWS, upcoming, step) };
             }
         },
     );
@@ -132,7 +141,7 @@ unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize, const DOT: u
 /// As for [`Block::run`].
 #[inline(always)]
 unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const DOT: usize>(
-    block: Block,
+    block: &Block,
     first: usize,
     mut upcoming: *const i8,
     step: usize,
@@ -164,6 +173,17 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize, const DOT: us
                 accumulate::<V, ROWS, VECTORS, DOT>(&mut sums, &left, at + 1, right.add(VECTORS * V::LANES));
             }
             (at, right, upcoming) = (at + 2, right.add(2 * VECTORS * V::LANES), upcoming.wrapping_add(step));
+        }
+        if const { DOT == Dot::U8S8 as usize || DOT == Dot::U8S8Twice as usize } {
+            unrolled!(vector < VECTORS => {
+                let (words, rows) = block.extras[vector];
+                for (index, &word) in words.iter().enumerate() {
+                    let (at, weights) = (word as usize - block.first_word, V::read(rows.add(index * V::LANES)));
+                    unrolled!(row < ROWS => {
+                        sums[row][vector] = sums[row][vector].dot_u8s8(V::splat(left[row].add(at).read_unaligned()), weights);
+                    });
+                }
+            }; 0 1 2 3);
         }
         if const { DOT == Dot::S16S16 as usize } && at < block.words {
             accumulate::<V, ROWS, VECTORS, DOT>(&mut sums, &left, at, right);

@@ -7,6 +7,7 @@ mod driver;
 pub(crate) mod microkernel;
 mod pack;
 mod requantize;
+mod saturation;
 #[cfg(test)]
 mod tests;
 

@@ -1,17 +1,15 @@
-//! Packs 8-bit weights, and proves from their values which instructions multiply them exactly.
+//! Packs 8-bit weights, for the fastest instructions that multiply them exactly.
 
 use std::ops::Range;
 
 use sardonyx_tensor::{Buffer, Result};
 
 use super::Bytes;
-use super::microkernel::Dot;
+use super::microkernel::{Dot, ExtraRows, MAX_VECTORS, NO_EXTRA_ROWS};
+use super::saturation::{Extras, choose_dot};
 use crate::gemm::Matrix;
 use crate::simd::{Vector, with_vector};
 use crate::{Isa, Scratch};
-
-/// The greatest sum of weights whose product with any `u8` fits an `i16`.
-const MAX_REACH: i16 = i16::MAX / u8::MAX as i16;
 
 /// An 8-bit B, packed into panels. Each column interleaves the bytes of two (S16S16) or four consecutive rows.
 pub struct PackedInt8 {
@@ -21,6 +19,8 @@ pub struct PackedInt8 {
     zero_points: Vec<i8>,
     /// The sum of each column, less its zero points.
     totals: Vec<i32>,
+    /// For each vector of columns, if the dot product is a `pmaddubsw`.
+    extras: Vec<Extras>,
     depth: usize,
     columns: usize,
     pub(crate) isa: Isa,
@@ -43,12 +43,13 @@ impl PackedInt8 {
             |at: usize| if at / 2 < columns { source.as_signed(source.zero_point(at / 2)) } else { 0 };
         let zero_points = (0..2 * columns.next_multiple_of(isa.lanes())).map(zero_point).collect();
         let (bytes, totals) = (Buffer::zeroed(0)?, Vec::new());
-        let mut packed = Self { bytes, dot: Dot::Bytes, zero_points, totals, depth, columns, isa };
+        let mut packed =
+            Self { bytes, dot: Dot::Bytes, zero_points, totals, extras: Vec::new(), depth, columns, isa };
         let has_instruction = isa.byte_dot().is_some() || with_vector!(isa, V => V::HAS_PAIR_PRODUCTS);
         if !in_pairs && has_instruction && packed.is_symmetric() {
             packed.interleave::<4>(source, &row_start)?;
-            if let Some(dot) = isa.byte_dot().map(|_| Dot::Bytes).or_else(|| packed.unsaturated_dot()) {
-                return Ok(Self { dot, ..packed });
+            if isa.byte_dot().is_some() || packed.avoid_saturation() {
+                return Ok(packed);
             }
         }
         packed.dot = Dot::S16S16;
@@ -111,6 +112,24 @@ impl PackedInt8 {
         scratch
     }
 
+    /// For each vector of a panel, the extra rows that belong to some words.
+    #[inline(always)]
+    pub(super) fn extras<V: Vector>(
+        &self,
+        column: usize,
+        words: &Range<usize>,
+    ) -> [ExtraRows<'_>; MAX_VECTORS] {
+        let mut found = NO_EXTRA_ROWS;
+        for (found, own) in
+            found.iter_mut().zip(self.extras.iter().skip(column / V::LANES)).take(V::TILE_VECTORS)
+        {
+            let [first, end] = [words.start, words.end]
+                .map(|bound| own.words.partition_point(|&word| (word as usize) < bound));
+            *found = (&own.words[first..end], own.rows[2 * first * V::LANES..].as_ptr().cast());
+        }
+        found
+    }
+
     /// What each column's sum needs added if A has this zero point.
     pub(crate) fn corrections(&self, zero_point: i32) -> Result<Scratch<i32>> {
         let mut corrections = Scratch::<i32>::new(self.columns)?;
@@ -151,27 +170,21 @@ impl PackedInt8 {
         Ok(())
     }
 
-    /// The fastest use of `pmaddubsw` whose 16-bit sums no A can overflow, if there is one.
-    fn unsaturated_dot(&self) -> Option<Dot> {
-        #[inline(always)]
-        fn reach<const N: usize>(weights: [i8; N]) -> i16 {
-            let sum = |part: fn(i16) -> i16| weights.iter().map(|&weight| part(weight.into())).sum::<i16>();
-            sum(|weight| weight.max(0)).max(sum(|weight| (-weight).max(0)))
-        }
-        let (mut once, mut twice) = (0, 0);
-        for column in (0..self.columns).step_by(self.isa.tile_width()) {
-            let row_len = 2 * self.width(column);
-            let (pairs, _) = self.panel(column, 0).as_chunks::<2>();
-            for rows in pairs[..self.words() * row_len].chunks_exact(2 * row_len) {
-                for (&[a, b], &[c, d]) in rows.iter().zip(&rows[row_len..]) {
-                    (once, twice) =
-                        (reach([a, b]).max(reach([c, d])).max(once), reach([a, b, c, d]).max(twice));
+    /// Chooses a use of `pmaddubsw`, and makes it exact. Returns false if S16S16 would be faster.
+    fn avoid_saturation(&mut self) -> bool {
+        let (words, tile_width) = (self.words(), self.isa.tile_width());
+        let (pairs, _) = self.bytes.as_mut_slice::<i8>().as_chunks_mut::<2>();
+        let panel_len = (2 * words * tile_width).max(1);
+        with_vector!(self.isa, V => {
+            let vector_len = 2 * V::LANES;
+            self.dot = choose_dot(pairs.chunks(panel_len).map(|panel| (panel, panel.len() / words)), vector_len);
+            for panel in pairs.chunks_mut(panel_len).filter(|_| self.dot != Dot::S16S16) {
+                let row_len = panel.len() / words;
+                for first in (0..row_len).step_by(vector_len) {
+                    self.extras.push(Extras::take(panel, row_len, first..first + vector_len, self.dot));
                 }
             }
-        }
-        [(twice, Dot::U8S8Twice), (once, Dot::U8S8)]
-            .into_iter()
-            .find(|&(most, _)| most <= MAX_REACH)
-            .map(|(_, dot)| dot)
+        });
+        self.dot != Dot::S16S16
     }
 }

@@ -4,9 +4,17 @@ use bytemuck::cast_slice;
 
 use crate::Isa;
 use crate::pointwise::UnaryFn;
-use crate::quantize::ROUNDER;
-use crate::simd::{MAX_LANES, Vector, with_vector};
+use crate::simd::{MAX_LANES, Vector, unrolled, with_vector};
 use crate::threads::Disjoint;
+
+/// An array `[V; N]`, unrolled so that it stays in registers.
+macro_rules! each {
+    (|$at:ident| $value:expr) => {{
+        let mut all = [V::zero(); N];
+        unrolled!($at < N => all[$at] = $value; 0 1 2 3);
+        all
+    }};
+}
 
 /// A quantisation of a whole tensor to 8 bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,6 +100,21 @@ impl<'a> Output<'a> {
         Self { stages, target, len, columns }
     }
 
+    /// Asks for the cache line at `column` of these rows of the output and of the residual.
+    #[inline(always)]
+    pub fn prefetch<V: Vector>(&self, offsets: &[usize], column: usize) {
+        let target =
+            if let Target::Codes(_, codes) = &self.target { Some(codes.as_ptr().cast_const()) } else { None };
+        let residual = if let Some(Residual::Codes(_, codes)) = self.stages.residual {
+            Some(codes.as_ptr())
+        } else {
+            None
+        };
+        for codes in target.into_iter().chain(residual) {
+            offsets.iter().for_each(|offset| V::prefetch(codes.wrapping_add(offset + column).cast()));
+        }
+    }
+
     /// Stores a row of `sums`, in whole vectors, at each of the output's `offsets`. The sums are those of the columns from
     /// `first` on, and each of those has a correction to add. The sums are overwritten.
     ///
@@ -111,17 +134,18 @@ impl<'a> Output<'a> {
         assert!(sums.len() == offsets.len() * stride && first + columns <= self.columns);
         assert!(offsets.is_empty() || last + first + columns <= self.len);
         let pass = |pass: Pass, sums: &mut [f32]| {
-            with_vector!(isa, V => for at in (0..columns).step_by(V::LANES) {
-                let (sums, correction) = (sums.as_mut_ptr().wrapping_add(at), V::load(cast_slice(&corrections[at..])));
-                let rows = Column { sums, stride, offsets, first: first + at, lanes: V::LANES.min(columns - at) };
+            let mut at = 0;
+            with_vector!(isa, V => while at < columns {
+                let (sums, corrections) = (sums.as_mut_ptr().wrapping_add(at), &corrections[at..]);
+                let strip = |count: usize| Strip { sums, stride, offsets, first: first + at, corrections: &corrections[..count] };
                 // SAFETY: the rows are in the sums, the output and the residual, and the caller promises the rest.
-                unsafe {
-                    if rows.lanes == V::LANES {
-                        self.run::<V>(Column { lanes: V::LANES, ..rows }, correction, pass);
-                    } else {
-                        self.run::<V>(rows, correction, pass);
+                at += unsafe {
+                    match corrections.len() / V::LANES {
+                        4.. => self.run::<V, 4>(strip(4 * V::LANES), pass),
+                        2.. => self.run::<V, 2>(strip(2 * V::LANES), pass),
+                        _ => self.run::<V, 1>(strip(V::LANES.min(corrections.len())), pass),
                     }
-                }
+                };
             });
         };
         match self.stages.activation.filter(|function| !matches!(function, UnaryFn::Clamp { .. })) {
@@ -134,34 +158,46 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Stores a strip of `N` vectors, and returns its number of columns.
+    ///
     /// # Safety
-    /// The column's rows must be valid, and its own in the output.
+    /// The strip's rows must be valid, and its own in the output.
     #[inline(always)]
-    unsafe fn run<V: Vector>(&self, column: Column, correction: V, pass: Pass) {
-        let (stages, Column { first, lanes, .. }) = (self.stages, column);
-        let correction = correction.add_i32(term(stages.sum_bias.map(cast_slice), first, 0.0));
-        let (scale, bias): (V, V) = (term(stages.scale, first, 1.0), term(stages.bias, first, -0.0));
-        let late_scale: V = term(stages.late_scale, first, 1.0);
+    unsafe fn run<V: Vector, const N: usize>(&self, strip: Strip, pass: Pass) -> usize {
+        let (stages, columns) = (self.stages, strip.corrections.len());
+        let lanes = if N > 1 { V::LANES } else { columns };
+        let corrections = terms::<V, N>(Some(cast_slice(strip.corrections)), 0, 0.0);
+        let sum_bias = terms::<V, N>(stages.sum_bias.map(cast_slice), strip.first, 0.0);
+        let corrections = each!(|at| corrections[at].add_i32(sum_bias[at]));
+        let [scale, bias] =
+            [terms::<V, N>(stages.scale, strip.first, 1.0), terms(stages.bias, strip.first, -0.0)];
+        let late_scale = terms::<V, N>(stages.late_scale, strip.first, 1.0);
         macro_rules! for_rows {
-            (|$sum:ident, $at:ident| $body:expr) => {
-                for (row, offset) in column.offsets.iter().enumerate() {
-                    let ($sum, $at) = (column.sums.add(row * column.stride), offset + first);
+            (|$sums:ident, $start:ident| $body:expr) => {
+                for (row, offset) in strip.offsets.iter().enumerate() {
+                    let ($sums, $start) = (strip.sums.add(row * strip.stride), offset + strip.first);
                     $body;
                 }
             };
         }
         // Each kind of output gets a loop of its own.
         macro_rules! store {
-            (|$sum:ident, $at:ident| $value:expr) => {
+            (|$sums:ident, $start:ident| $values:expr) => {
                 match &self.target {
                     Target::Codes(grid, codes) => {
                         let (quantizer, codes) = (Quantizer::<V>::new(*grid), codes.as_ptr());
-                        let factor = late_scale * quantizer.inverse;
-                        for_rows!(|$sum, $at| quantizer.write($value * factor, codes.add($at), lanes));
+                        let factors = each!(|at| late_scale[at] * quantizer.inverse);
+                        for_rows!(|$sums, $start| {
+                            let values: [V; N] = $values;
+                            quantizer.write(each!(|at| values[at] * factors[at]), codes.add($start), lanes);
+                        });
                     }
                     Target::Floats(all) | Target::Exact(all) => {
                         let all = all.as_ptr();
-                        for_rows!(|$sum, $at| ($value * late_scale).write_up_to(all.add($at), lanes));
+                        for_rows!(|$sums, $start| {
+                            let values: [V; N] = $values;
+                            write(each!(|at| values[at] * late_scale[at]), all.add($start), lanes);
+                        });
                     }
                 }
             };
@@ -172,31 +208,48 @@ impl<'a> Output<'a> {
             || stages.activation.is_some();
         // SAFETY: the caller's promise.
         unsafe {
+            macro_rules! corrected {
+                ($sums:ident) => {
+                    each!(|at| V::read($sums.add(at * V::LANES)).add_i32(corrections[at]))
+                };
+            }
             match (&self.target, pass) {
                 (Target::Exact(all), _) => {
                     let all = all.as_ptr();
-                    for_rows!(|sum, at| V::read(sum).add_i32(correction).write_up_to(all.add(at), lanes));
+                    for_rows!(|sums, start| write(corrected!(sums), all.add(start), lanes));
                 }
-                (_, Pass::AfterActivation) => store!(|sum, at| V::read(sum)),
+                (_, Pass::AfterActivation) => {
+                    store!(|sums, start| each!(|at| V::read(sums.add(at * V::LANES))))
+                }
                 (Target::Codes(grid, codes), _) if !has_middle => {
                     let (quantizer, codes) = (Quantizer::<V>::new(*grid), codes.as_ptr());
-                    let factor = late_scale * quantizer.inverse;
-                    let (scale, bias) = (scale * factor, bias * factor);
-                    for_rows!(|sum, at| {
-                        let steps = V::read(sum).add_i32(correction).i32_to_f32().mul_add(scale, bias);
-                        quantizer.write(steps, codes.add(at), lanes);
+                    let factors = each!(|at| late_scale[at] * quantizer.inverse);
+                    let (scale, bias) =
+                        (each!(|at| scale[at] * factors[at]), each!(|at| bias[at] * factors[at]));
+                    for_rows!(|sums, start| {
+                        let sums = corrected!(sums);
+                        quantizer.write(
+                            each!(|at| sums[at].i32_to_f32().mul_add(scale[at], bias[at])),
+                            codes.add(start),
+                            lanes,
+                        );
                     });
                 }
                 _ => {
-                    let middle = Middle::<V>::new(&stages, first, [correction, scale, bias]);
+                    let middle = Middle::<V, N>::new(&stages, strip.first, scale, bias);
                     if pass == Pass::BeforeActivation {
-                        for_rows!(|sum, at| middle.of(V::read(sum), at, lanes).write(sum));
+                        for_rows!(|sums, start| write(
+                            middle.of(corrected!(sums), start, lanes),
+                            sums,
+                            V::LANES
+                        ));
                     } else {
-                        store!(|sum, at| middle.of(V::read(sum), at, lanes));
+                        store!(|sums, start| middle.of(corrected!(sums), start, lanes));
                     }
                 }
             }
         }
+        columns
     }
 }
 
@@ -208,22 +261,30 @@ enum Pass {
     AfterActivation,
 }
 
-/// One vector of columns of a tile, whose first is the output's column `first`.
+/// Some columns of a tile, whose first is the output's column `first`. They are whole vectors, or part of one.
 #[derive(Clone, Copy)]
-struct Column<'a> {
+struct Strip<'a> {
     sums: *mut f32,
     stride: usize,
     offsets: &'a [usize],
     first: usize,
-    lanes: usize,
+    corrections: &'a [i32],
 }
 
 #[inline(always)]
-fn term<V: Vector>(values: Option<&[f32]>, first: usize, identity: f32) -> V {
+fn terms<V: Vector, const N: usize>(values: Option<&[f32]>, first: usize, identity: f32) -> [V; N] {
     match values {
-        Some(all) => V::load(&all[first..]),
-        None => V::splat(identity),
+        Some(all) => each!(|at| V::load(&all[first + at * V::LANES..])),
+        None => [V::splat(identity); N],
     }
+}
+
+/// # Safety
+/// `lanes` elements of each vector must be writable.
+#[inline(always)]
+unsafe fn write<V: Vector, const N: usize>(values: [V; N], to: *mut f32, lanes: usize) {
+    // SAFETY: the caller's promise.
+    unrolled!(at < N => unsafe { values[at].write_up_to(to.add(at * V::LANES), lanes) }; 0 1 2 3);
 }
 
 /// A [`Grid`] in registers.
@@ -231,18 +292,18 @@ fn term<V: Vector>(values: Option<&[f32]>, first: usize, identity: f32) -> V {
 struct Quantizer<V> {
     inverse: V,
     steps: [V; 2],
-    zero_point: V,
+    /// The zero point of the codes as unsigned ones, and the bits to flip in those.
+    offset: i16,
+    flip: V,
 }
 
 impl<V: Vector> Quantizer<V> {
     #[inline(always)]
     fn new(Grid { scale, zero_point, steps }: Grid) -> Self {
+        let (offset, flip) =
+            if zero_point + steps[0] < 0.0 { (zero_point + 128.0, 0x8080_8080) } else { (zero_point, 0) };
         let steps = [V::splat(steps[0]), V::splat(steps[1])];
-        Self {
-            inverse: V::splat(scale.recip()),
-            steps,
-            zero_point: V::splat_bits((zero_point as i32).cast_unsigned()),
-        }
+        Self { inverse: V::splat(scale.recip()), steps, offset: offset as i16, flip: V::splat_bits(flip) }
     }
 
     /// NaN gives the least code, as in QuantizeLinear.
@@ -252,57 +313,49 @@ impl<V: Vector> Quantizer<V> {
     }
 
     /// # Safety
-    /// `lanes` bytes must be writable.
+    /// `lanes` bytes must be writable for each vector.
     #[inline(always)]
-    unsafe fn write(&self, steps: V, to: *mut u8, lanes: usize) {
-        let (codes, mut few) =
-            ((self.clamp(steps) + V::splat(ROUNDER)).add_i32(self.zero_point), [0; MAX_LANES]);
-        // SAFETY: the caller's promise.
+    unsafe fn write<const N: usize>(&self, steps: [V; N], to: *mut u8, lanes: usize) {
+        let steps = each!(|at| self.clamp(steps[at]));
+        let codes =
+            V::to_bytes([steps[0], steps[1 % N], steps[2 % N], steps[3 % N]], self.offset) ^ self.flip;
+        // SAFETY: the caller's promise. The first copy has a constant length.
         unsafe {
-            if lanes == V::LANES {
-                return codes.write_low_bytes(to);
+            match lanes == V::LANES {
+                true => to.copy_from_nonoverlapping((&raw const codes).cast(), N * V::LANES),
+                false => to.copy_from_nonoverlapping(codes.to_array().as_ptr().cast(), lanes),
             }
-            codes.write_low_bytes(few.as_mut_ptr());
-            to.copy_from_nonoverlapping(few.as_ptr(), lanes);
         }
     }
 }
 
 /// The stages up to a clamp, in registers.
-struct Middle<'a, V> {
-    correction: V,
-    scale: V,
-    bias: V,
-    /// The rounding's quantiser and step. Its inverse is part of `scale` and `bias`.
-    rounding: Option<(Quantizer<V>, V)>,
-    late_bias: Option<V>,
+struct Middle<'a, V, const N: usize> {
+    scale: [V; N],
+    bias: [V; N],
+    /// The rounding's quantiser and steps. Its inverse is part of `scale` and `bias`.
+    rounding: Option<(Quantizer<V>, [V; N])>,
+    late_bias: Option<[V; N]>,
     residual: Option<Residual<'a>>,
     residual_grid: [V; 2],
     bounds: Option<[V; 2]>,
 }
 
-impl<'a, V: Vector> Middle<'a, V> {
+impl<'a, V: Vector, const N: usize> Middle<'a, V, N> {
     #[inline(always)]
-    fn new(stages: &Requantization<'a>, first: usize, [correction, scale, bias]: [V; 3]) -> Self {
+    fn new(stages: &Requantization<'a>, first: usize, scale: [V; N], bias: [V; N]) -> Self {
         let (residual, residual_grid) = (stages.residual, [V::zero(); 2]);
-        let mut middle = Self {
-            correction,
-            scale,
-            bias,
-            rounding: None,
-            late_bias: None,
-            residual,
-            residual_grid,
-            bounds: None,
-        };
+        let mut middle =
+            Self { scale, bias, rounding: None, late_bias: None, residual, residual_grid, bounds: None };
         if let Some(grid) = stages.rounding {
-            let quantizer = Quantizer::<V>::new(grid);
-            (middle.scale, middle.bias) = (scale * quantizer.inverse, bias * quantizer.inverse);
-            middle.rounding =
-                Some((quantizer, V::splat(grid.scale) * term(stages.rounded_scale, first, 1.0)));
+            let (quantizer, factors) =
+                (Quantizer::<V>::new(grid), terms::<V, N>(stages.rounded_scale, first, 1.0));
+            middle.scale = each!(|at| scale[at] * quantizer.inverse);
+            middle.bias = each!(|at| bias[at] * quantizer.inverse);
+            middle.rounding = Some((quantizer, each!(|at| factors[at] * V::splat(grid.scale))));
         }
-        if let Some(all) = stages.late_bias {
-            middle.late_bias = Some(V::load(&all[first..]));
+        if stages.late_bias.is_some() {
+            middle.late_bias = Some(terms(stages.late_bias, first, 0.0));
         }
         if let Some(Residual::Codes(grid, _)) = residual {
             middle.residual_grid = [V::splat(grid.zero_point), V::splat(grid.scale)];
@@ -314,35 +367,44 @@ impl<'a, V: Vector> Middle<'a, V> {
     }
 
     /// # Safety
-    /// The residual must have `lanes` elements from `at` on.
+    /// The residual must have `lanes` elements for each vector, from `start` on.
     #[inline(always)]
-    unsafe fn of(&self, sum: V, at: usize, lanes: usize) -> V {
-        let mut value = sum.add_i32(self.correction).i32_to_f32() * self.scale + self.bias;
-        if let Some((quantizer, step)) = &self.rounding {
-            value = quantizer.clamp(value).round() * *step;
-        }
-        if let Some(bias) = self.late_bias {
-            value = value + bias;
+    unsafe fn of(&self, sums: [V; N], start: usize, lanes: usize) -> [V; N] {
+        let (sums, Self { scale, bias, .. }) = (each!(|at| sums[at].i32_to_f32()), self);
+        let mut values = match &self.rounding {
+            Some((quantizer, steps)) => {
+                each!(|at| quantizer.clamp(sums[at].mul_add(scale[at], bias[at])).round() * steps[at])
+            }
+            None => each!(|at| sums[at] * scale[at] + bias[at]),
+        };
+        if let Some(bias) = &self.late_bias {
+            values = each!(|at| values[at] + bias[at]);
         }
         // SAFETY: the caller's promise.
         unsafe {
             match self.residual {
-                Some(Residual::Floats(all)) => value = value + V::read_up_to(all.as_ptr().add(at), lanes),
+                Some(Residual::Floats(all)) => {
+                    values = each!(
+                        |at| values[at] + V::read_up_to(all.as_ptr().add(start + at * V::LANES), lanes)
+                    );
+                }
                 Some(Residual::Codes(_, all)) => {
-                    let (mut from, mut few) = (all.as_ptr().add(at), [0; MAX_LANES]);
+                    let (mut from, mut few, [zero_point, scale]) =
+                        (all.as_ptr().add(start), [0; MAX_LANES], self.residual_grid);
                     if lanes < V::LANES {
                         few.as_mut_ptr().copy_from_nonoverlapping(from, lanes);
                         from = few.as_ptr();
                     }
-                    value =
-                        (V::read_bytes(from) - self.residual_grid[0]).mul_add(self.residual_grid[1], value);
+                    values =
+                        each!(|at| (V::read_bytes(from.add(at * V::LANES)) - zero_point)
+                            .mul_add(scale, values[at]));
                 }
                 None => {}
             }
         }
         match self.bounds {
-            Some([low, high]) => high.min(low.max(value)),
-            None => value,
+            Some([low, high]) => each!(|at| high.min(low.max(values[at]))),
+            None => values,
         }
     }
 }

@@ -66,29 +66,39 @@ fn sums_are_exact_at_their_extremes() {
 }
 
 #[test]
-fn packing_takes_the_fastest_dot_product_that_cannot_saturate() {
-    let cases: [([i8; 8], Dot); 5] = [
-        ([127, -128, 0, 0, 1, 0, 0, 0], Dot::U8S8Twice),
-        ([127, -128, 0, 0, 2, 0, 0, 0], Dot::U8S8),
-        ([0, 0, -64, -64, 0, 0, 0, -1], Dot::U8S8),
-        ([0, 0, 0, 0, 0, 0, 64, 65], Dot::S16S16),
-        ([-64, -65, 0, 0, 0, 0, 0, 0], Dot::S16S16),
-    ];
-    let has_only_pairs = |isa: &crate::Isa| isa.name().starts_with("avx") && isa.byte_dot().is_none();
-    for isa in crate::Isa::available().filter(has_only_pairs) {
-        for (weights, dot) in cases {
-            let matrix = Matrix::row_major(bytemuck::cast_slice(&weights), 8, 1);
-            assert_eq!(
-                PackedInt8::new(isa, Bytes { matrix, signed: true, zero_points: &[] }).unwrap().dot,
-                dot
-            );
+fn a_few_large_weights_keep_the_fast_dot_products_exact() {
+    let [rows, depth, columns] = [7, 1700, 19];
+    let a: Vec<u8> = bytes(rows * depth).iter().map(|&code| code.max(250)).collect();
+    let left = Bytes { matrix: Matrix::row_major(&a, rows, depth), signed: false, zero_points: &[] };
+    for (usual, period, dot) in [(32, 997, Dot::U8S8Twice), (64, 997, Dot::U8S8), (64, 7, Dot::S16S16)] {
+        let weight = |(at, bits): (usize, &u8)| match at % period {
+            0 => [127, -128][at % 2],
+            _ => bits.cast_signed().clamp(-usual, usual),
+        };
+        let b: Vec<i8> = bytes(depth * columns)
+            .iter()
+            .map(|bits| bits ^ 0x80)
+            .collect::<Vec<_>>()
+            .iter()
+            .enumerate()
+            .map(weight)
+            .collect();
+        let matrix = Matrix::row_major(bytemuck::cast_slice(&b), depth, columns);
+        let right = Bytes { matrix, signed: true, zero_points: &[] };
+        for cpu in Cpu::all_variants() {
+            let (packed, mut got) = (PackedInt8::new(cpu.isa, right).unwrap(), vec![-1; rows * columns]);
+            gemm_int8(cpu, left, &packed, Requantization::default(), Sums::Exact(&mut got)).unwrap();
+            assert_eq!(got, exact_sums(left, right), "{usual} on {cpu:?}");
+            if cpu.isa.name().starts_with("avx") && cpu.isa.byte_dot().is_none() {
+                assert_eq!(packed.dot, dot);
+            }
         }
     }
 }
 
 #[test]
 fn every_choice_of_stages_matches_the_scalar_arithmetic() {
-    let [rows, depth, columns] = [9, 6, 21];
+    let [rows, depth, columns] = [3, 6, 117];
     let (a, b, codes) = (bytes(rows * depth), bytes(depth * columns), bytes(rows * columns));
     let left = Bytes { matrix: Matrix::row_major(&a, rows, depth), signed: false, zero_points: &[99] };
     let right = Bytes { matrix: Matrix::row_major(&b, depth, columns), signed: true, zero_points: &[] };

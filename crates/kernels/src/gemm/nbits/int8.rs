@@ -9,7 +9,6 @@ use sardonyx_tensor::Result;
 use super::PackedNBits;
 use crate::gemm::strips::{AHEAD, STRIP};
 use crate::gemm::{Epilogue, EpilogueRegisters};
-use crate::quantize::ROUNDER;
 use crate::simd::{ONES, Vector, unrolled, with_vector};
 use crate::threads::{Disjoint, share};
 use crate::{Cpu, Scratch, check_cancelled};
@@ -98,11 +97,14 @@ fn quantize<V: Vector, const BLOCK: usize>(values: &[f32], target: &mut [f32]) {
         }
         let scale = most.greatest() / 127.0;
         let inverse = V::splat(if scale.is_normal() { scale.recip() } else { 0.0 });
-        for (lanes, codes) in values.chunks_exact(V::LANES).zip(codes.chunks_exact_mut(V::LANES)) {
-            let steps = (V::load(lanes) * inverse).round();
-            sum = sum - steps;
-            // SAFETY: the chunk has a byte for each lane.
-            unsafe { (steps + V::splat(ROUNDER)).write_low_bytes(codes.as_mut_ptr()) };
+        for (values, codes) in values.chunks(4 * V::LANES).zip(codes.chunks_mut(4 * V::LANES)) {
+            let mut steps = [V::zero(); 4];
+            for (steps, lanes) in steps.iter_mut().zip(values.chunks_exact(V::LANES)) {
+                *steps = (V::load(lanes) * inverse).round();
+                sum = sum - *steps;
+            }
+            let bytes = (V::to_bytes(steps, 128) ^ V::splat_bits(0x8080_8080)).to_array();
+            codes.copy_from_slice(&bytemuck::cast_slice(&bytes)[..codes.len()]);
         }
         (target[0], target[1]) = (scale, sum.sum());
         let ordered: [u8; BLOCK] = std::array::from_fn(|at| codes[at / 8 * 8 + at % 4 * 2 + at / 4 % 2]);
