@@ -21,7 +21,7 @@ pub struct Weights {
 pub struct Layer {
     /// The node, for messages.
     pub label: String,
-    /// The node's first input and its first output.
+    /// What the node multiplies or looks up, and its first output.
     pub data: String,
     pub output: String,
     pub usage: WeightUse,
@@ -119,6 +119,7 @@ impl Layers {
                         Weights { name: name.into(), weight: weight.clone(), axis, layers: Vec::new() };
                     let bias = bias_of(node, &usage, graph, &index, &constants, weights.channels());
                     let label = node.to_string();
+                    let data = node.input(1).filter(|_| usage.kind == WeightKind::Table).unwrap_or(data);
                     let mut layer =
                         Layer { label, data: data.into(), output: output.into(), usage, weights: 0, bias };
                     let is_worth_it = match layer.usage.kind {

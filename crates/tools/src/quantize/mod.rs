@@ -163,7 +163,8 @@ impl Quantizer {
             }
             (_, None) => (
                 MeasuredOn::Random,
-                self.session().map_or(Vec::new(), |session| samples::random(&self.source, &session)),
+                self.session()
+                    .map_or(Vec::new(), |session| samples::random(&self.source, &self.layers, &session)),
             ),
             (held_out, Some(only)) if held_out.is_empty() => (MeasuredOn::Calibration, vec![only]),
             (held_out, _) => (MeasuredOn::HeldOut, held_out),
@@ -205,11 +206,14 @@ impl Quantizer {
         Ok((ModelData::new(result), report))
     }
 
+    fn bound(&self) -> f64 {
+        // Random inputs are unlike those that a model was trained on, and overstate its error.
+        let slack = if self.calibrated == 0 { 2.0 } else { 1.0 };
+        self.options.max_error.unwrap_or(slack * self.options.to.ruinous_error())
+    }
+
     fn accepts(&self, outcome: &Outcome) -> bool {
-        match self.options.max_error {
-            Some(bound) => outcome.upper_bound <= bound,
-            None => outcome.error <= self.options.to.ruinous_error(),
-        }
+        self.bound() >= if self.options.max_error.is_some() { outcome.upper_bound } else { outcome.error }
     }
 
     /// Ranks the layers by the error that each causes alone, and bisects for the fewest to leave in float.
@@ -244,7 +248,7 @@ impl Quantizer {
             }
         }
         let Some((model, outcome)) = best else {
-            let bound = self.options.max_error.unwrap_or(self.options.to.ruinous_error());
+            let bound = self.bound();
             let error =
                 err!(Unsupported, "no layer can be {} with an error of at most {bound}", self.options.to);
             return Err(error

@@ -16,8 +16,11 @@ const FREAK: f32 = 8.0;
 
 /// How much more an error of clipping weighs than one of rounding. Clipped values all err the same way. In an image they
 /// also come in clusters, and later layers average its rounding errors out.
-const CLIPPING_WEIGHT: f32 = 5.0;
-const IMAGE_CLIPPING_WEIGHT: f32 = 16.0;
+const CLIPPING_WEIGHT: f32 = 1.5;
+const IMAGE_CLIPPING_WEIGHT: f32 = 4.0;
+
+/// The same for values that calibration has seen. The largest of a transformer's matter far beyond their size.
+const SEEN_WEIGHT: f32 = 16.0;
 
 /// The extremes of each channel of one activation, in some samples.
 #[derive(Default)]
@@ -138,7 +141,7 @@ impl Side {
                 (values[count], values[..count].iter().map(|value| value - values[count]));
             // One sample shows no spread, so it is guessed.
             let mean_excess =
-                if count == 0 { threshold / 6.0 } else { excesses.clone().sum::<f32>() / count as f32 };
+                if count == 0 { threshold / 3.0 } else { excesses.clone().sum::<f32>() / count as f32 };
             first += mean_excess;
             second += excesses
                 .enumerate()
@@ -168,7 +171,7 @@ impl Side {
     }
 
     /// The expected squared error in one sample of clipping a channel at `limit`, given how many samples were seen.
-    fn clipping(&self, tail: Tail, limit: f32, samples: f32) -> f32 {
+    fn clipping(&self, tail: Tail, limit: f32, samples: f32, weight: f32) -> f32 {
         let (shape, seen) = (self.shape, (tail.greatest - limit).max(0.0).powi(2) / samples);
         let (scale, short) = (tail.mean_excess * (1.0 - shape), (tail.threshold - limit).max(0.0));
         let beyond = (limit - tail.threshold).max(0.0) / scale.max(f32::MIN_POSITIVE);
@@ -176,9 +179,12 @@ impl Side {
             true => (-beyond).exp(),
             false => (1.0 + shape * beyond).max(0.0).powf(2.0 - 1.0 / shape),
         };
-        let expected = self.share * 2.0 * tail.mean_excess * (scale / (1.0 - 2.0 * shape) * decay + short)
-            + short * short;
-        if self.is_bounded && seen == 0.0 { 0.0 } else { seen.max(expected) }
+        let expected = self.share * 2.0 * tail.mean_excess * (scale / (1.0 - 2.0 * shape) * decay + short);
+        if self.is_bounded && seen == 0.0 {
+            0.0
+        } else {
+            (SEEN_WEIGHT * (seen + short * short)).max(weight * expected)
+        }
     }
 }
 
@@ -192,6 +198,11 @@ pub struct Tails {
 }
 
 impl Tails {
+    /// Whether each channel has been seen too seldom to tell it from the others.
+    pub fn are_few(&self, positions: f32) -> bool {
+        self.samples * positions < 16.0
+    }
+
     /// The magnitude that each channel will seldom pass.
     pub fn reaches(&self) -> Vec<f32> {
         let reach = |tail: &Tail| tail.greatest.max(tail.threshold + 3.0 * tail.mean_excess);
@@ -217,11 +228,11 @@ impl Tails {
             let error = |limit: f32| {
                 let each = side.channels.iter().zip(factors).zip(weights);
                 each.map(|((tail, factor), weight)| {
-                    weight * side.clipping(*tail, limit * factor, self.samples)
+                    weight * side.clipping(*tail, limit * factor, self.samples, self.clipping_weight)
                 })
                 .sum::<f32>()
             };
-            limits.dedup().map(|limit| (limit, self.clipping_weight * error(limit))).collect_vec()
+            limits.dedup().map(|limit| (limit, error(limit))).collect_vec()
         });
         let pairs = candidates[0].iter().cartesian_product(&candidates[1]);
         let errors = pairs.map(|(low, high)| {

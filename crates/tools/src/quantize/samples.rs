@@ -1,7 +1,9 @@
 //! The samples that a model is calibrated and measured on.
 
 use itertools::Itertools;
-use sardonyx_graph::Axis;
+use sardonyx_graph::{Axis, ValueInfo};
+use sardonyx_ops::operator::WeightKind;
+use sardonyx_passes::quantize::Layers;
 use sardonyx_tensor::{DType, Result, Tensor, Value, bail};
 
 use crate::distance::Distance;
@@ -143,19 +145,43 @@ pub fn copied(sample: &Sample) -> Result<Sample> {
     sample.iter().map(|(name, value)| Ok((name.clone(), own(value)?))).collect()
 }
 
-/// Seeded samples that the model runs on, if any can be found.
-pub fn random(model: &ModelData, session: &Session) -> Vec<Sample> {
-    let inner_axes = model.ir().graph.required_inputs().flat_map(|input| input.axes().iter().skip(1));
-    let names = inner_axes.filter_map(Axis::name).collect_vec();
-    let sample = |size: usize, seed: u64| -> Result<Sample> {
-        let mut inputs = Inputs::new(model);
-        names.iter().try_for_each(|name| inputs.set_dim(name, size))?;
-        inputs.fill_random(seed)?;
-        session.run(inputs.iter())?;
-        Ok(inputs.iter().map(|(name, value)| (name.to_owned(), value.clone())).collect())
+/// Seeded samples that the model runs on, if any can be found. A text model gets any of its tokens, and an empty cache.
+pub fn random(model: &ModelData, layers: &Layers, session: &Session) -> Vec<Sample> {
+    let vocabulary = |input: &str| {
+        let table = layers
+            .layers
+            .iter()
+            .position(|layer| layer.usage.kind == WeightKind::Table && layer.data == input);
+        table.map(|layer| layers.weights_of(layer).channels() as i64)
     };
-    [64, 1, 1024]
-        .into_iter()
-        .find_map(|size| (0..4).map(|seed| sample(size, seed)).try_collect().ok())
-        .unwrap_or_default()
+    let ports = model.ir().graph.required_inputs().collect_vec();
+    let takes_tokens = ports.iter().any(|port| vocabulary(&port.name).is_some());
+    let sample = |size: usize, cached: usize, seed: u64| -> Result<Sample> {
+        let (mut inputs, mut generator) = (Inputs::new(model), fastrand::Rng::with_seed(seed));
+        let is_cache = |port: &ValueInfo| takes_tokens && port.axes().len() >= 4;
+        // A later size of an axis replaces an earlier one.
+        for port in ports.iter().sorted_by_key(|port| !is_cache(port)) {
+            let size = if is_cache(port) { cached } else { size };
+            port.axes()
+                .iter()
+                .skip(1)
+                .filter_map(Axis::name)
+                .try_for_each(|name| inputs.set_dim(name, size))?;
+        }
+        inputs.fill_random(seed)?;
+        let mut sample: Sample =
+            inputs.iter().map(|(name, value)| (name.to_owned(), value.clone())).collect();
+        for (name, value) in &mut sample {
+            let range = vocabulary(name)
+                .map(|size| 0..size)
+                .or((takes_tokens && name.contains("mask")).then_some(1..2));
+            if let (Value::Tensor(tensor), Some(range)) = (value, range) {
+                let numbers = (0..tensor.len()).map(|_| generator.i64(range.clone())).collect();
+                *tensor = Tensor::new(tensor.shape(), numbers)?.cast(tensor.dtype())?;
+            }
+        }
+        session.run(sample.iter().cloned()).map(|_| sample)
+    };
+    let samples = |(size, cached)| (0..4).map(|seed| sample(size, cached, seed)).try_collect().ok();
+    [(64, 0), (64, 64), (1, 1), (1024, 0)].into_iter().find_map(samples).unwrap_or_default()
 }

@@ -110,6 +110,7 @@ pub fn choose(
     let [reaches, norms] =
         [(0..channels).map(reach).collect_vec(), weights.iter().map(|x| x.sqrt()).collect()]
             .map(around_median);
+    let is_fixed = is_fixed || activations.iter().any(|each| each.tails.are_few(each.positions));
     for [a, b] in POWERS.into_iter().filter(|_| !is_fixed) {
         let factors =
             reaches.iter().zip(&norms).map(|(reach, norm)| reach.powf(a) / norm.powf(b)).collect_vec();

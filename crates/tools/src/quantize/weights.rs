@@ -17,7 +17,7 @@ use super::smoothing::Consumer;
 const BLOCK: usize = 32;
 
 /// The codes to try for the largest weight of a block. The negative side of 4 bits is the longer.
-const LARGEST_CODES: [f32; 7] = [-8.0, -8.5, -9.0, -9.6, -7.5, 7.0, 7.5];
+const LARGEST_CODES: [f32; 8] = [-8.0, 7.0, -7.0, -8.5, -9.0, -9.6, -7.5, 7.5];
 
 /// Without VNNI, x86 sums the products of neighbouring bytes in 16 bits. That cannot saturate if the positive weights in
 /// such a sum add up to at most this, and the negative ones likewise.
@@ -240,6 +240,7 @@ impl Rounder {
     }
 
     /// Each block takes the scale with the least squared error, in which an input counts as much as its mean square.
+    /// Without data, a weight counts as much as its magnitude.
     fn in_blocks(cpu: Cpu, matrix: &WeightMatrix, powers: Option<Vec<f32>>) -> Self {
         let (columns, limits) = (matrix.columns, [-8.0, 7.0]);
         let mut scales = vec![0f32; matrix.depth.div_ceil(BLOCK) * columns];
@@ -262,10 +263,10 @@ impl Rounder {
                     });
                     errors.fill(0.0);
                     for (input, row) in (index * BLOCK..).zip(block.chunks_exact(columns)) {
-                        let power = powers.as_ref().map_or(1.0, |all| all[input]);
+                        let power = powers.as_ref().map(|all| all[input]);
                         for ((error, step), x) in errors.iter_mut().zip(&steps).zip(row) {
                             let gap = (x / step).round_ties_even().max(limits[0]).min(limits[1]) * step - x;
-                            *error += power * gap * gap;
+                            *error += power.unwrap_or(x.abs()) * gap * gap;
                         }
                     }
                     for (((scale, least), &step), &error) in
