@@ -38,7 +38,9 @@ def with_onnxruntime(original: Path, operators: tuple[str, ...]) -> sx.Model:
     """Blocks of 32 with a float32 scale each, as ours are."""
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    tool = MatMulNBitsQuantizer(onnx.load(original), block_size=32, is_symmetric=True, op_types_to_quantize=operators)
+    tool = MatMulNBitsQuantizer(
+        onnx.load(original), block_size=32, is_symmetric=True, op_types_to_quantize=operators
+    )
     tool.process()
     return sx.load(tool.model.model)
 
@@ -50,12 +52,16 @@ def main() -> None:
     logging.disable(logging.WARNING)
     build_missing(args.suite, ["smollm2_decode"])
     original = args.suite / "smollm2_decode/model.onnx"
-    blank = {name: past[:, :, :0] for name, past in read_timed_set(original.parent)[0].items() if "past" in name}
+    blank = {
+        name: past[:, :, :0] for name, past in read_timed_set(original.parent)[0].items() if "past" in name
+    }
 
-    # Calibration sees Python's help. The second text is of another kind: scikit-learn's notes on its data sets.
+    # Calibration sees Python's help. The second text is of another kind: scikit-learn's notes on data sets.
     notes = sorted(Path(datasets.__file__).with_name("descr").glob("*.rst"))
     texts = "\n".join(sorted(set(topics.values()))), "\n".join(path.read_text("utf-8") for path in notes)
-    seen, other = ([blank | {"input_ids": ids} for ids in passages(text, CALIBRATION + JUDGED)] for text in texts)
+    seen, other = (
+        [blank | {"input_ids": ids} for ids in passages(text, CALIBRATION + JUDGED)] for text in texts
+    )
     model = sx.load(original)
     makers = {
         "float32": lambda: model,

@@ -97,7 +97,9 @@ def judge(original: Path, quantized: Path, samples: list[Feed]) -> list[str]:
             wanted, got = (each.run(None, sample)[0] for each in (reference, session))
             errors.append(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
         for sample in samples[:20]:
-            before, after = (seconds(lambda s=each, x=sample: s.run(None, x)) for each in (reference, session))
+            before, after = (
+                seconds(lambda s=each, x=sample: s.run(None, x)) for each in (reference, session)
+            )
             speeds.append(before / after)
         cells += [f"{np.mean(errors):.3f}", f"{statistics.median(speeds):.2f}x"]
     return cells

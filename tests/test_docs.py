@@ -14,6 +14,8 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 
 import sardonyx as sx
+from quantize.networks import language_model as small_text_model
+from quantize.networks import pictures, residual_network, sentences
 from samples import EXAMPLES, language_model, normal, parse, saved
 from test_verify import packed, zoo
 
@@ -72,6 +74,14 @@ def substitutes(page):
         models["model"] = passing_on("batch, length", "input_ids", "states")
         for port in *models["model"].graph.input, *models["model"].graph.output:
             port.type.tensor_type.elem_type = 7
+    if page.name == "quantizing.md":
+        models |= {"resnet50": residual_network(), "language_model": small_text_model()}
+        variables |= {"batches": [sample["x"] for sample in pictures(8)]}
+        Path("photos").mkdir()
+        for seed, sample in enumerate(pictures(8)):
+            pixels = sample["x"][0].transpose(1, 2, 0) * 50 + 128
+            Image.fromarray(pixels.clip(0, 255).astype("u1")).save(f"photos/{seed}.png")
+        np.save("tokens.npy", np.concatenate([sample["x"] for sample in sentences(12)]))
     if page.name == "viewing.md":
         models |= {"old": classifier(), "new": classifier()}
         variables |= {"old": sx.load(main), "new": sx.load(small_model(shift=1))}

@@ -15,7 +15,6 @@ from ._builder import Builder, Var
 from ._control import cond, scan, while_loop
 from ._decoder import Decoder, KeyValueCache
 from ._diff import Change, Diff, Gap, RankedLayer, RunDiff
-from ._quantize import Measurement, QuantizeReport
 from ._editing import Problem
 from ._environment import (
     disable_telemetry_events,
@@ -35,6 +34,7 @@ from ._native import VERSION as _VERSION
 from ._native import Port, Subgraph
 from ._ops import Operator, OperatorUse, ops
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
+from ._quantize import Measurement, QuantizeReport
 from ._session import InferenceSession, ModelMetadata, NodeArg, fallback_count
 from ._tokenizer import tokenizer
 from ._trace import register_jax_rule, trace_jax, trace_numpy
@@ -87,9 +87,9 @@ __all__ = [
     "OrtValue",
     "OutOfMemoryError",
     "Port",
+    "Problem",
     "QuantizeReport",
     "RankedLayer",
-    "Problem",
     "Report",
     "RunDiff",
     "RunOptions",

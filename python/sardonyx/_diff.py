@@ -108,4 +108,8 @@ def _ranked(layer: dict[str, Any]) -> RankedLayer:
 
 
 def _gap(gap: dict[str, Any] | None) -> Gap | None:
-    return None if gap is None else Gap(gap["count"], gap["total"], tuple(gap["worst"]), _distance(gap["distance"]))
+    return (
+        None
+        if gap is None
+        else Gap(gap["count"], gap["total"], tuple(gap["worst"]), _distance(gap["distance"]))
+    )

@@ -55,12 +55,16 @@ def samples_of(data: Any, inputs: Sequence[str]) -> Iterator[dict[str, Any]]:
     if isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise InputError(f"the data is an iterable of dicts of inputs, not a {type(data).__name__}")
     count = 0
-    for count, sample in enumerate([data] if isinstance(data, Mapping) or hasattr(data, "__array__") else data, 1):
+    for count, sample in enumerate(
+        [data] if isinstance(data, Mapping) or hasattr(data, "__array__") else data, 1
+    ):
         if isinstance(sample, Mapping):
             yield as_feed(sample)
         elif len(inputs) == 1 and hasattr(sample, "__array__"):
             yield {inputs[0]: sample}
         else:
-            raise InputError(f"sample {count - 1} is a {type(sample).__name__}, and not a dict of inputs by name")
+            raise InputError(
+                f"sample {count - 1} is a {type(sample).__name__}, and not a dict of inputs by name"
+            )
     if not count:
         raise InputError("the data has no samples; to quantise without any, give None")

@@ -96,7 +96,10 @@ def onnxruntime_session(model, optimized_path=""):
 def errors(original, model, samples, engines=("sardonyx", "onnxruntime")):
     """The mean relative error of the first output in each engine, against ONNX Runtime's of the original."""
     reference = onnxruntime_session(original)
-    opened = {"sardonyx": lambda: sx.InferenceSession(model.SerializeToString()), "onnxruntime": lambda: onnxruntime_session(model)}
+    opened = {
+        "sardonyx": lambda: sx.InferenceSession(model.SerializeToString()),
+        "onnxruntime": lambda: onnxruntime_session(model),
+    }
 
     def mean_error(session):
         pairs = [(session.run(None, sample)[0], reference.run(None, sample)[0]) for sample in samples]

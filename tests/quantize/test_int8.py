@@ -74,7 +74,12 @@ def test_runtimes_fuse_the_layers(network, data, ours, theirs, tmp_path, command
     integer = [at for at, name in enumerate(steps) if "Integer" in name][:ours]
     assert len(integer) == ours
     if data is pictures:
-        assert {*steps[integer[0] : integer[-1]]} <= {"ConvInteger", "ConvDepthwiseInteger", "MaxPool", "Concat"}
+        assert {*steps[integer[0] : integer[-1]]} <= {
+            "ConvInteger",
+            "ConvDepthwiseInteger",
+            "MaxPool",
+            "Concat",
+        }
 
 
 @pytest.mark.parametrize("data", [None, pictures(3)])
@@ -128,7 +133,9 @@ def test_subgraphs_share_their_weights(to):
                         more = Identity(go)  product = MatMul(h, w)  next = Tanh(product) }> },
             else_branch = b () => (float[n, 64] once) { first = MatMul(x, w)  once = MatMul(first, v) }> }"""
     model = parse(graph, w=weights(64, 64), v=weights(64, 64, seed=1))
-    looping, untaken = ([each | {"twice": np.array(twice)} for each in rows(12, 64)] for twice in (True, False))
+    looping, untaken = (
+        [each | {"twice": np.array(twice)} for each in rows(12, 64)] for twice in (True, False)
+    )
     result, report = quantized(model, looping, to)
     assert report.layers == 3
     assert [np.prod(each.dims) > 1000 for each in result.graph.initializer].count(True) == 2

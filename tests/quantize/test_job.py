@@ -21,7 +21,8 @@ def dense():
 def with_sensitive_layer():
     """The layer `cancels` leaves a small difference of large numbers."""
     graph = """g (float[n, 64] x) => (float[n, 64] y) {
-        a = MatMul(x, w1)  [cancels] b = MatMul(a, w2)  c = Sub(b, a)  d = MatMul(c, w3)  y = MatMul(d, w4) }"""
+        a = MatMul(x, w1)  [cancels] b = MatMul(a, w2)  c = Sub(b, a)
+        d = MatMul(c, w3)  y = MatMul(d, w4) }"""
     w1, w3, w4 = (weights(64, 64, seed=seed) for seed in range(3))
     return parse(graph, w1=w1, w2=np.eye(64, dtype="f4") + weights(64, 64, seed=5) / 100, w3=w3, w4=w4)
 
@@ -44,9 +45,13 @@ def test_a_bound_leaves_more_layers_in_float():
 
 def test_a_bound_that_cannot_hold_writes_nothing(command):
     np.save("x.npy", weights(40, 64))
-    refusal = command("quantize", saved(dense()), "x.npy", "--max-error", 1e-6, "-o", "out.onnx", status=1).err
+    refusal = command(
+        "quantize", saved(dense()), "x.npy", "--max-error", 1e-6, "-o", "out.onnx", status=1
+    ).err
     assert "no layer can be int8 with an error of at most 0.000001" in refusal
-    assert "needs data" in command("quantize", "model.onnx", "--max-error", 0.1, "-o", "out.onnx", status=1).err
+    assert (
+        "needs data" in command("quantize", "model.onnx", "--max-error", 0.1, "-o", "out.onnx", status=1).err
+    )
     assert not Path("out.onnx").exists()
 
 
@@ -72,9 +77,13 @@ def test_a_generator_is_read_once_and_not_kept():
     assert max(most) <= 3
 
 
-@pytest.mark.parametrize(("batch", "count", "samples"), [("n", 30, 30), ("n", 960, 48), (1, 30, 30), (4, 30, 8)])
+@pytest.mark.parametrize(
+    ("batch", "count", "samples"), [("n", 30, 30), ("n", 960, 48), (1, 30, 30), (4, 30, 8)]
+)
 def test_a_batch_is_cut_into_samples(batch, count, samples):
-    model = parse(f"g (float[{batch}, 64] x) => (float[{batch}, 64] y) {{ y = MatMul(x, w) }}", w=weights(64, 64))
+    model = parse(
+        f"g (float[{batch}, 64] x) => (float[{batch}, 64] y) {{ y = MatMul(x, w) }}", w=weights(64, 64)
+    )
     report = quantized(model, weights(count, 64))[1]
     assert report.calibration_samples + report.measurement.samples == samples
 
@@ -142,7 +151,10 @@ def test_the_command_fills_the_inputs_in_turn(command):
     for seed, file in enumerate(files):
         np.save(file, weights(1, 64, seed=seed))
     model = saved(parse(graph, w=weights(64, 64)))
-    assert command("quantize", model, "k=2", *files[:6], "-o", "q.onnx", "--json").json["calibration_samples"] == 2
+    assert (
+        command("quantize", model, "k=2", *files[:6], "-o", "q.onnx", "--json").json["calibration_samples"]
+        == 2
+    )
     assert "6.npy" in command("quantize", model, "k=2", *files, "-o", "q.onnx", status=1).err
 
 
@@ -163,5 +175,5 @@ def test_rank_finds_the_changed_layer_and_not_those_after_it(command):
 def test_rank_sees_through_quantisation(to):
     model = sx.load(residual_network()).simplify()
     ranking = model.diff(quantized(model, pictures(12), to)[0], pictures(1)[0], rank=True).run.ranking
-    assert {"y", "e"} <= {layer.name for layer in ranking} or "d" in {layer.name for layer in ranking}
+    assert {"y", "e" if to == "int8" else "d"} <= {layer.name for layer in ranking}
     assert 0 < max(layer.added for layer in ranking) < 0.2

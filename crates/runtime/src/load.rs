@@ -1,4 +1,5 @@
 //! Imports a model into a program whose weights are all packed or read, so that it no longer needs the file.
+//! Only a very large table of external data is left to be read as runs need it.
 
 use std::collections::HashMap;
 use std::sync::Arc;

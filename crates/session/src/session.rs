@@ -19,8 +19,8 @@ use crate::{AsModel, Metadata, Outputs, PlanStep, Port, RunOptions, SessionOptio
 
 /// A model that is ready to run: optimised, with its weights packed for this processor.
 ///
-/// It needs neither the `Model` nor its file any more, so drop the model to free its memory. Any number
-/// of threads may run one session at once, each with inputs of its own sizes.
+/// It no longer needs the `Model`, so drop that to free its memory. Nor does it need the file, unless external data
+/// holds an embedding table of 64 MiB or more, which is read as runs need its rows. Any number of threads may run one session at once, each with inputs of its own sizes.
 pub struct Session {
     engine: Engine,
     signature: Signature,

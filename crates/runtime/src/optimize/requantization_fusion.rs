@@ -8,6 +8,7 @@ use sardonyx_ops::elementwise::{Binary, Unary};
 use sardonyx_ops::linear::IntegerLayer;
 
 use super::epilogue_fusion::is_moderate;
+use super::layout_propagation::{permutation_of, transpose};
 use super::patterns::{same_shape, single_use_op};
 use super::qdq_propagation::{dequantized, quantized};
 use crate::prelude::*;
@@ -170,6 +171,10 @@ impl Fused {
 
 /// A residual as `u8` codes, if it stands for such. A layer that ends by rounding writes its codes after all.
 fn codes_of(program: &mut Program, residual: ValueId) -> Result<Option<(ValueId, Grid)>> {
+    if let Some((source, permutation)) = permutation_of(program, residual) {
+        let Some((codes, grid)) = codes_of(program, source)? else { return Ok(None) };
+        return Ok(Some((transpose(program, codes, &permutation)?, grid)));
+    }
     let Some((layer, inputs)) = single_use_op::<IntegerLayer>(program, residual) else {
         return Ok(dequantized(program, residual)
             .filter(|&(codes, _)| program.dtype(codes) == DType::U8 && !program.cpu.strict));
