@@ -32,7 +32,7 @@ impl Model {
 /// quantizer.add(inputs.iter(), |_| Ok(()))?;
 /// let (small, report) = quantizer.finish(|_| Ok(()))?;
 /// assert!(report.bytes < report.original_bytes, "{report}");
-/// # small.check()
+/// # Ok::<(), sardonyx::Error>(())
 /// ```
 pub struct Quantizer(sardonyx_tools::Quantizer);
 

@@ -19,6 +19,9 @@ use super::{Precision, Watch};
 /// The magnitudes that a float16 value may reach in calibration. They leave room for other samples at both ends.
 const FLOAT16_PEAKS: std::ops::RangeInclusive<f32> = 1e-3..=8192.0;
 
+/// Those of each input channel, if the layer is smoothed.
+type Factors = Option<Vec<f32>>;
+
 pub struct Encoder<'a> {
     pub model: &'a Model,
     pub layers: &'a Layers,
@@ -26,7 +29,7 @@ pub struct Encoder<'a> {
     pub to: Precision,
     pub cpu: Cpu,
     /// The latest rounding of each of the weights in each kind of format, with the factors that it was for.
-    pub rounded: HashMap<(usize, bool), (Option<Vec<f32>>, Rounded)>,
+    pub rounded: HashMap<(usize, bool), (Factors, Rounded)>,
 }
 
 impl Encoder<'_> {

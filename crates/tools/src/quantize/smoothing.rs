@@ -47,10 +47,10 @@ impl Consumer {
         let (inputs, outputs) = (factors.len() / self.groups, self.peaks.len() / factors.len());
         let of_group = |group: usize| {
             let (mut peaks, mut power) = (vec![0f32; outputs], 0.0);
-            for channel in group * inputs..(group + 1) * inputs {
+            for (channel, factor) in factors.iter().enumerate().skip(group * inputs).take(inputs) {
                 let own = &self.peaks[channel * outputs..][..outputs];
-                peaks.iter_mut().zip(own).for_each(|(peak, own)| *peak = peak.max(own * factors[channel]));
-                power += self.powers[channel] / factors[channel].powi(2);
+                peaks.iter_mut().zip(own).for_each(|(peak, own)| *peak = peak.max(own * factor));
+                power += self.powers[channel] / factor.powi(2);
             }
             power * peaks.iter().map(|peak| (peak / WEIGHT_STEPS).powi(2)).sum::<f32>()
         };

@@ -195,6 +195,7 @@ impl Job<'_> {
                         unrolled!(y < 6 => half[y] = V::read_u8(source.as_ptr().add((y * width + x) * channels + 2 * word)) ^ flip);
                         *half = input_transform(*half);
                     }
+                    #[allow(clippy::needless_range_loop, reason = "`y` picks a row of every column")]
                     for y in 0..6 {
                         let mut line = [V::zero(); 6];
                         unrolled!(x < 6 => line[x] = half[x][y]);
@@ -259,6 +260,7 @@ impl Job<'_> {
                         unrolled!(y < 6 => line[y] = V::read(source.add((6 * y + x) * products.stride + at)));
                         *half = output_transform(line);
                     }
+                    #[allow(clippy::needless_range_loop, reason = "`y` picks a row of every column")]
                     for y in 0..down {
                         let mut line = [V::zero(); 6];
                         unrolled!(x < 6 => line[x] = half[x][y]);
