@@ -113,7 +113,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     build_missing(args.suite, MODELS)
     pictures = photos(args.photos)
-    print("| Model | Tool | Seconds | Size | Error | Speed | Error in ONNX Runtime | Speed there |")
+    # NNCF prints its progress, so the table waits for the end.
+    rows = [["Model", "Tool", "Seconds", "Size", "Error", "Speed", "Error in ONNX Runtime", "Speed there"]]
     for name in MODELS:
         original, samples = args.suite / name / "model.onnx", paragraphs() if name == "minilm" else pictures
         for label, tool in TOOLS.items():
@@ -125,7 +126,9 @@ def main() -> None:
                 tool(model, samples[:CALIBRATION], target, "resnet" not in name)
                 cells = [f"{time.perf_counter() - start:.0f}", f"{target.stat().st_size / size:.2f}"]
                 cells += judge(original, target, samples[CALIBRATION:])
-            print("|", " | ".join([name, label, *cells]), "|", flush=True)
+            rows.append([name, label, *cells])
+    for row in rows:
+        print("|", " | ".join(row), "|")
 
 
 if __name__ == "__main__":
