@@ -1,5 +1,10 @@
 """int4, float16 and bfloat16."""
 
+import os
+import subprocess
+import sys
+
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -102,3 +107,22 @@ def test_weights_beyond_float16_stay_float32():
     assert types_of_products(result) == ["float16", "float32"]
     assert report.layers == 1
     assert max(errors(model, result, samples)) < 0.003
+
+
+def test_a_bfloat16_model_multiplies_in_bfloat16(tmp_path):
+    """Portable code emulates the instruction, and is chosen once in a process."""
+    w, x = (each.astype(ml_dtypes.bfloat16) for each in (weights(65, 48), weights(9, 65)))
+    graph = """g (float[n, 65] x) => (float[n, 48] y) {
+        a = Cast <to = 16> (x)  b = Relu(a)  c = MatMul(b, w)  y = Cast <to = 1> (c) }"""
+    onnx.save(parse(graph, w=w), tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", x.astype("f4"))
+
+    def command(*arguments):
+        environment = os.environ | {"SARDONYX_ISA": "portable"}
+        call = [sys.executable, "-m", "sardonyx", *arguments]
+        return subprocess.check_output(call, cwd=tmp_path, env=environment, text=True)
+
+    assert "DenseBFloat16" in command("inspect", "model.onnx", "--plan")
+    command("run", "model.onnx", "x.npy", "-o", "y.npy")
+    expected = np.maximum(x.astype("f8"), 0) @ w.astype("f8")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), expected, rtol=2**-8, atol=1e-7)

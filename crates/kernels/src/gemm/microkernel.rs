@@ -23,12 +23,14 @@ pub enum Arithmetic {
     Interleaved,
     /// One `f64` in two words. K and the runs' length count those, and all else counts words.
     Double,
+    /// Two bfloat16 in a word, which the processor [must have a product for](Isa::has_bf16_dot).
+    BFloat16,
     /// Each column reads its own element of A, as depthwise convolution needs.
     Columnwise,
 }
 
 impl Arithmetic {
-    const ALL: [Self; 4] = [Self::Float, Self::Interleaved, Self::Double, Self::Columnwise];
+    const ALL: [Self; 5] = [Self::Float, Self::Interleaved, Self::Double, Self::BFloat16, Self::Columnwise];
 
     /// The words in one element of A.
     pub const fn element_words(self) -> usize {
@@ -134,6 +136,10 @@ fn kernel_for_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         }
         Arithmetic::Interleaved => unreachable!("the tile is too large to interleave"),
         Arithmetic::Double => entry_point::<V, ROWS, VECTORS, { Arithmetic::Double as u8 }>,
+        Arithmetic::BFloat16 if const { V::HAS_BF16_DOT } => {
+            entry_point::<V, ROWS, VECTORS, { Arithmetic::BFloat16 as u8 }>
+        }
+        Arithmetic::BFloat16 => unreachable!("this instruction set has no bfloat16 product"),
         Arithmetic::Columnwise => entry_point::<V, ROWS, VECTORS, { Arithmetic::Columnwise as u8 }>,
     }
 }
@@ -145,11 +151,17 @@ unsafe fn entry_point<V: Vector, const ROWS: usize, const VECTORS: usize, const 
     rows: &[[isize; 2]],
     prefetch: *const f32,
 ) {
-    V::outlined(
+    let body = std::convert::identity(
         #[inline(always)]
         // SAFETY: the caller's promise.
         move || unsafe { tiles::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch) },
     );
+    if const { ARITHMETIC == Arithmetic::BFloat16 as u8 } {
+        // SAFETY: weights are packed for this arithmetic only where the processor has it.
+        unsafe { V::outlined_with_bf16_dot(body) }
+    } else {
+        V::outlined(body);
+    }
 }
 
 /// # Safety
@@ -218,7 +230,7 @@ unsafe fn microkernel<V: Vector, const ROWS: usize, const VECTORS: usize, const 
             let mut left = [block.left; ROWS];
             unrolled!(row < ROWS => left[row] = block.left.wrapping_add(run).wrapping_offset(rows[row][0]));
             let mut at = 0;
-            if const { ARITHMETIC <= Arithmetic::Double as u8 } {
+            if const { ARITHMETIC != Arithmetic::Columnwise as u8 } {
                 while at + UNROLL <= run_len {
                     unrolled!(step < UNROLL => {
                         if VECTORS * V::LANES > MAX_LANES || step.is_multiple_of(2) {
@@ -313,6 +325,7 @@ unsafe fn accumulate<V: Vector, const ROWS: usize, const VECTORS: usize, const A
                 sums[row][vector] = match const { Arithmetic::ALL[ARITHMETIC as usize] } {
                     Arithmetic::Float | Arithmetic::Interleaved => sum.add_product(word, weights),
                     Arithmetic::Double => V::from_doubles(sum.as_doubles().add_product(word.as_doubles(), weights.as_doubles())),
+                    Arithmetic::BFloat16 => sum.dot_bf16(word, weights),
                     Arithmetic::Columnwise => V::read(left[row].add(vector * V::LANES)).mul_add(weights, sum),
                 };
             });

@@ -4,6 +4,7 @@
 //! row of A is a start offset plus a list of contiguous runs that all rows share. A window of an NHWC image has that
 //! form too (indirect convolution), so there is no im2col.
 
+mod bfloat16;
 mod dots;
 mod doubles;
 mod driver;
@@ -22,6 +23,7 @@ mod strips;
 mod tests;
 mod unpacked;
 
+pub use bfloat16::PackedBFloat16;
 pub(crate) use dots::dots_cost;
 pub use doubles::PackedDoubles;
 pub(crate) use driver::{Gemm, PackedB};

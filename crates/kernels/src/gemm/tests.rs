@@ -204,3 +204,26 @@ fn narrow_weights_match_a_plain_product() {
         }
     }
 }
+
+#[test]
+fn bfloat16_products_match_a_plain_product_of_rounded_numbers() {
+    let rounded = |x: &f32| sardonyx_tensor::bf16::from_f32(*x).to_f32();
+    for [rows, depth, columns] in sizes().filter(|size| size[1] > 0) {
+        let b: Vec<f32> = noise(depth * columns, 1).iter().map(rounded).collect();
+        let [a, bias] = [rows * depth, columns].map(|len| noise(len, 2));
+        let element = |at: usize| {
+            let term = |k| rounded(&a[at / columns * depth + k]) * b[k * columns + at % columns];
+            (0..depth).map(term).map(f64::from).sum::<f64>() + f64::from(bias[at % columns])
+        };
+        let expected: Vec<f64> = (0..rows * columns).map(element).collect();
+        for cpu in Cpu::all_variants().filter(|cpu| cpu.isa.has_bf16_dot()) {
+            let (mut got, epilogue) =
+                (vec![f32::NAN; rows * columns], Epilogue { bias: Some(&bias), ..Epilogue::default() });
+            let packed = PackedBFloat16::new(cpu, &b, [depth, columns]).unwrap().unwrap();
+            packed.multiply(cpu, &a, epilogue, &mut got).unwrap();
+            let scale = 1.0 + (depth as f64).sqrt() / 3.0;
+            assert_close(&got, &expected, 5e-6, scale, (rows, depth, columns, cpu));
+            assert!(PackedBFloat16::new(cpu, &[1.001], [1, 1]).unwrap().is_none());
+        }
+    }
+}

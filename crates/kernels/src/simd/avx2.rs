@@ -178,6 +178,7 @@ impl Vector for Avx2 {
     type Doubles = Avx2Doubles;
 
     const TILE_VECTORS: usize = 2;
+    const HAS_BF16_DOT: bool = false;
 
     #[inline(always)]
     unsafe fn read_bf16(from: *const u16) -> Self {

@@ -177,6 +177,24 @@ impl Vector for Avx512 {
     const TILE_VECTORS: usize = 4;
 
     #[inline(always)]
+    unsafe fn outlined_with_bf16_dot(body: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]
+        fn bf16(body: impl FnOnce()) {
+            body();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { bf16(body) }
+    }
+
+    intrinsics! {
+        unsafe fn dot_bf16(self, a: Self, b: Self) -> Self {
+            let [a, b] = std::mem::transmute::<[__m512; 2], [__m512bh; 2]>([a.0, b.0]);
+            Self(_mm512_dpbf16_ps(self.0, a, b))
+        }
+    }
+
+    #[inline(always)]
     unsafe fn read_bf16(from: *const u16) -> Self {
         // SAFETY: the caller's promise.
         unsafe {

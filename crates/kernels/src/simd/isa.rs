@@ -92,6 +92,19 @@ impl Isa {
         has_it.then_some(ByteDot { is_signed: cfg!(target_arch = "aarch64") })
     }
 
+    /// Whether pairs of bfloat16 are multiplied as such. Portable code emulates that, so any machine can test it.
+    pub fn has_bf16_dot(self) -> bool {
+        match self.0 {
+            Level::Portable => true,
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => std::arch::is_aarch64_feature_detected!("bf16"),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => false,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => is_x86_feature_detected!("avx512bf16"),
+        }
+    }
+
     /// Runs plain loops that the compiler vectorises, for any element type. `body` and all that it calls in those
     /// loops must be inlined. AVX-512 takes AVX2's code, since such loops are bound by memory.
     #[inline(always)]

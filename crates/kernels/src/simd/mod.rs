@@ -38,6 +38,9 @@ pub trait Vector: Integers {
     /// The width of a GEMM tile in vectors: as many as fit in registers with six rows.
     const TILE_VECTORS: usize;
 
+    /// Whether any processor with this instruction set has [`dot_bf16`](Self::dot_bf16).
+    const HAS_BF16_DOT: bool = true;
+
     #[inline(always)]
     fn as_doubles(self) -> Self::Doubles {
         // SAFETY: the two types are one register, and all bits are valid in both.
@@ -62,6 +65,25 @@ pub trait Vector: Integers {
         // SAFETY: the caller's promise.
         let bits = unsafe { Self::read_bf16(from) };
         (bits.abs().shift_right(3) * Self::splat(F16_BIAS)).flip_sign(bits)
+    }
+
+    /// Like `outlined`, with the instruction for [`dot_bf16`](Self::dot_bf16) enabled too.
+    ///
+    /// # Safety
+    /// The processor must [have it](Isa::has_bf16_dot).
+    #[inline(always)]
+    unsafe fn outlined_with_bf16_dot(body: impl FnOnce()) {
+        Self::outlined(body);
+    }
+
+    /// Adds to each lane the dot product of the bfloat16 pairs of `a` and `b` in that lane.
+    ///
+    /// # Safety
+    /// Call this only inside [`outlined_with_bf16_dot`](Self::outlined_with_bf16_dot).
+    #[inline(always)]
+    unsafe fn dot_bf16(self, a: Self, b: Self) -> Self {
+        let upper = Self::splat_bits(0xffff_0000);
+        self.add_product(a.times_i32(1 << 16), b.times_i32(1 << 16)).add_product(a & upper, b & upper)
     }
 
     /// A bit for each lane that is not zero, from the lowest bit on.

@@ -142,6 +142,21 @@ impl Vector for Neon {
     const TILE_VECTORS: usize = 4;
 
     #[inline(always)]
+    unsafe fn outlined_with_bf16_dot(body: impl FnOnce()) {
+        #[inline(never)]
+        #[target_feature(enable = "bf16")]
+        fn bf16(body: impl FnOnce()) {
+            body();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { bf16(body) }
+    }
+
+    intrinsics! {
+        unsafe fn dot_bf16(self, a: Self, b: Self) -> Self { Self(bfdot(self.0, a.0, b.0)) }
+    }
+
+    #[inline(always)]
     unsafe fn read_bf16(from: *const u16) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self(vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from)))) }
@@ -152,22 +167,28 @@ impl Vector for Neon {
     }
 }
 
-/// The intrinsic for this instruction is not stable.
-#[inline]
-#[target_feature(enable = "dotprod")]
-fn sdot(mut sums: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
-    // SAFETY: the instruction touches only these registers.
-    unsafe {
-        std::arch::asm!(
-            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
-            inout(vreg) sums,
-            in(vreg) a,
-            in(vreg) b,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-    }
-    sums
+/// Defines a dot product whose intrinsic is not stable.
+macro_rules! dot_instruction {
+    ($name:ident, $feature:literal, $instruction:literal) => {
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn $name(mut sums: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+            // SAFETY: the instruction touches only these registers.
+            unsafe {
+                std::arch::asm!(
+                    $instruction,
+                    inout(vreg) sums,
+                    in(vreg) a,
+                    in(vreg) b,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sums
+        }
+    };
 }
+dot_instruction!(sdot, "dotprod", "sdot {:v}.4s, {:v}.16b, {:v}.16b");
+dot_instruction!(bfdot, "bf16", "bfdot {:v}.4s, {:v}.8h, {:v}.8h");
 
 impl Integers for Neon {
     #[inline(always)]

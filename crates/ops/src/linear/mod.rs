@@ -1,6 +1,7 @@
 //! Linear algebra: MatMul, Gemm, Einsum and their relatives.
 
 mod batch;
+mod bfloat16;
 mod dense;
 pub(crate) mod determinant;
 pub(crate) mod distance;
@@ -16,6 +17,7 @@ mod prepacked_integer;
 mod strided;
 
 pub(crate) use batch::product_shape;
+pub use bfloat16::BFloat16MatMul;
 pub use dense::DenseWeights;
 pub(crate) use gemm::Gemm;
 pub(crate) use integer::MatMulInteger;

@@ -5,6 +5,7 @@
 mod activation_fusion;
 mod attention_fusion;
 mod attention_operands;
+mod bfloat16_products;
 mod cast_elimination;
 mod convolution_fusion;
 mod elementwise_fusion;
@@ -44,6 +45,9 @@ pub fn prepack(program: &mut Program, packer: &mut Packer) -> Result<()> {
     pass("qdq_fusion", program, |program| {
         rewrite_inexactly(program, sardonyx_ops::quant::qlinear::fuse_qdq)
     })?;
+    if program.cpu.isa.has_bf16_dot() {
+        pass("bfloat16_products", program, |program| rewrite_inexactly(program, bfloat16_products::mark))?;
+    }
     pass("weight_packing", program, |program| packer.pack(program))
 }
 
