@@ -42,7 +42,11 @@ def test_int4_gains_by_data_and_beats_plain_rounding(width):
         sentences(8, seed=1),
     )
     peer = MatMulNBitsQuantizer(
-        onnx.ModelProto.FromString(model.SerializeToString()), block_size=32, is_symmetric=True
+        onnx.ModelProto.FromString(model.SerializeToString()),
+        block_size=32,
+        is_symmetric=True,
+        # We keep a table in 8 bits unless its rows are whole blocks.
+        op_types_to_quantize=("MatMul",) if width % 32 else ("MatMul", "Gather"),
     )
     peer.process()
     results = [quantized(model, sentences(60), "int4")[0], quantized(model, to="int4")[0], peer.model.model]

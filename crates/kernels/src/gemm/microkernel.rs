@@ -3,7 +3,7 @@
 use super::Epilogue;
 use crate::Isa;
 use crate::pointwise::UnaryFn;
-use crate::simd::{Lanes, MAX_LANES, Vector, unrolled};
+use crate::simd::{Lanes, MAX_LANES, Vector, once, unrolled};
 
 /// The most rows in a tile.
 pub const MR: usize = 6;
@@ -151,7 +151,7 @@ unsafe fn entry_point<V: Vector, const ROWS: usize, const VECTORS: usize, const 
     rows: &[[isize; 2]],
     prefetch: *const f32,
 ) {
-    let body = std::convert::identity(
+    let body = once(
         #[inline(always)]
         // SAFETY: the caller's promise.
         move || unsafe { tiles::<V, ROWS, VECTORS, ARITHMETIC>(block, rows, prefetch) },

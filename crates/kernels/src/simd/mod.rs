@@ -101,6 +101,12 @@ pub fn prefetch<T>(elements: &[T]) {
     }
 }
 
+/// Makes a closure `FnOnce` and nothing more. Any other would be called through a shim, which may not be inlined.
+#[inline(always)]
+pub(crate) fn once<F: FnOnce()>(body: F) -> F {
+    body
+}
+
 /// Evaluates an expression, compiled for an [`Isa`], with `$V` as that instruction set's [`Vector`].
 macro_rules! with_vector {
     ($isa:expr, $V:ident => $body:expr) => {

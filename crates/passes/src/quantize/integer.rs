@@ -272,6 +272,10 @@ impl IntegerWriter<'_> {
                     self.store(to, Stored::BlockScales(layer.weights), &format!("{name}/scale"), || {
                         scales.clone()
                     });
+                if layer.usage.kind == WeightKind::Table {
+                    look_up_blocks(to, node, [&stored, &scales], weights.depth())?;
+                    return Ok(true);
+                }
                 let product = to.add(
                     "MatMulNBits",
                     &[&node.inputs[0], &stored, &scales],
@@ -345,6 +349,26 @@ impl IntegerWriter<'_> {
 
 fn divided(values: &[f32], divisors: Option<&[f32]>) -> Vec<f32> {
     values.iter().enumerate().map(|(at, value)| value / divisors.map_or(1.0, |all| all[at])).collect()
+}
+
+/// Replaces a Gather from a table in whole blocks. GatherBlockQuantized would give zeros for an index out of range.
+fn look_up_blocks(to: &mut Editor, old: &Node, tables: [&str; 2], width: usize) -> Result<()> {
+    let (indices, name) = (&old.inputs[1], &old.outputs[0]);
+    let [bytes, scales] = tables.map(|table| to.add("Gather", &[table, indices], &format!("{table}/rows")));
+    let pairs = (0..=u8::MAX).flat_map(|byte| [byte & 15, byte >> 4]).map(|code| f32::from(code) - 8.0);
+    let pairs = to.weight("code_pairs", Tensor::new(&[256, 2], pairs.collect())?);
+    let bytes = to.cast(&bytes, DType::I32);
+    let codes = to.add("Gather", &[&pairs, &bytes], &format!("{name}/codes"));
+    let [axes, width] = [("axes", vec![-2, -1]), ("width", vec![width as i64])]
+        .map(|(part, values)| to.weight(&format!("{name}/{part}"), Tensor::vector(values)));
+    let scales = to.add("Unsqueeze", &[&scales, &axes], &format!("{name}/scales"));
+    let blocks = to.add("Mul", &[&codes, &scales], &format!("{name}/blocks"));
+    let rows = to.add("Shape", &[indices], &format!("{name}/rows"));
+    let shape = to.add("Concat", &[&rows, &width], &format!("{name}/shape"));
+    to.set("axis", 0i64);
+    to.define("Reshape", &[&blocks, &shape], name);
+    take_identity(to, old);
+    Ok(())
 }
 
 /// Makes `product`, the latest value, the output of the MatMul or Gemm that it replaces, with any bias of that.

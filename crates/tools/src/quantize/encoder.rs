@@ -13,7 +13,7 @@ use sardonyx_tensor::{DType, Result};
 
 use super::observers::Statistics;
 use super::smoothing::{self, Activation};
-use super::weights::{Format, Rounded, WeightMatrix};
+use super::weights::{BLOCK, Format, Rounded, WeightMatrix};
 use super::{Precision, Watch};
 
 /// The magnitudes that a float16 value may reach in calibration. They leave room for other samples at both ends.
@@ -118,6 +118,11 @@ impl Encoder<'_> {
             weights.layers.iter().map(|&user| &self.layers.layers[user]).find(|user| user.is_product());
         let format = match (self.to, &layer.usage.kind, product) {
             (Precision::Int4, WeightKind::Matrix { .. }, _) => Format::Blocks,
+            (Precision::Int4, WeightKind::Table, _)
+                if weights.depth().is_multiple_of(BLOCK) && weights.weight.shape().len() == 2 =>
+            {
+                Format::Blocks
+            }
             (Precision::Int8, _, Some(product)) => Format::for_integer_product(product, weights),
             _ => Format::Channels { summed: 1 },
         };

@@ -14,7 +14,7 @@ use super::gptq::Hessian;
 use super::smoothing::Consumer;
 
 /// The weights that share a scale in 4 bits.
-const BLOCK: usize = 32;
+pub const BLOCK: usize = 32;
 
 /// The codes to try for the largest weight of a block. The negative side of 4 bits is the longer.
 const LARGEST_CODES: [f32; 8] = [-8.0, 7.0, -7.0, -8.5, -9.0, -9.6, -7.5, 7.5];

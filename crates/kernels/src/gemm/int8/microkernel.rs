@@ -1,6 +1,6 @@
 //! The integer micro-kernel: accumulates a tile of `i32` sums in registers.
 
-use crate::simd::{Vector, unrolled};
+use crate::simd::{Vector, once, unrolled};
 
 /// The codes in the 32-bit words of A and B, and the instructions that multiply them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +118,7 @@ unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize, const DOT: u
     count: usize,
     step: usize,
 ) {
-    let body = std::convert::identity(
+    let body = once(
         #[inline(always)]
         move || {
             for at in 0..count {
