@@ -180,3 +180,20 @@ def test_channels_of_zeros_and_huge_biases_survive():
     model, [sample] = parse(graph, filters=w, b=b), pictures(1)
     got = sx.load(quantized(model, pictures(6))[0]).run(sample)["y"]
     np.testing.assert_allclose(got, onnxruntime_session(model).run(None, sample)[0], 1e-6, 0.1)
+
+
+@pytest.mark.parametrize("attributes", ["ceil_mode = 1, count_include_pad = 1", "dilations = [2, 2]"])
+def test_pools_that_onnxruntime_cannot_fuse_stay_float(attributes):
+    graph = f"""g (float[n, 3, 16, 16] x) => (float[n, 16, h, w] y) {{ a = Conv(x, first)
+        b = AveragePool <kernel_shape = [3, 3], strides = [2, 2], {attributes}> (a)  y = Conv(b, last) }}"""
+    model = parse(graph, first=weights(16, 3, 3, 3), last=weights(16, 16, 1, 1))
+    assert max(errors(model, quantized(model, pictures(12))[0], pictures(4, seed=1))) < 0.05
+
+
+def test_the_bias_of_a_nearly_dead_channel_fits_32_bits():
+    graph = """g (float[n, 3, 16, 16] x) => (float[n, 16, 14, 14] y) {
+        a = Conv(x, first, bias)  b = Relu(a)  y = Conv(b, last) }"""
+    first = weights(16, 3, 3, 3)
+    first[3] *= 1e-8
+    model = parse(graph, first=first, bias=np.ones(16, "f4"), last=weights(16, 16, 1, 1))
+    assert max(errors(model, quantized(model, pictures(12))[0], pictures(4, seed=1))) < 0.03

@@ -94,6 +94,47 @@ def test_a_sequence_is_not_cut():
     assert (report.calibration_samples, report.measurement.on) == (1, "calibration")
 
 
+def test_differences_along_time_are_not_cut():
+    graph = """g (float[t, 64] x) => (float[u, 64] y) <int64[1] a = {1}, int64[1] b = {99}, int64[1] c = {0},
+        int64[1] d = {-1}> { h = MatMul(x, w)  p = Slice(h, a, b)  q = Slice(h, c, d)  y = Sub(p, q) }"""
+    drifting = [{"x": weights(1, 64, seed=seed) + weights(20, 64, seed=seed) / 200} for seed in range(12)]
+    with pytest.raises(sx.Error, match="no layer can be"):
+        quantized(parse(graph, w=weights(64, 64)), drifting, max_error=0.01)
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -np.inf])
+def test_a_mask_does_not_hide_the_error(mask):
+    graph = "g (float[n, 64] x) => (float[n, 64] y) { h = MatMul(x, w)  y = Add(h, mask) }"
+    model = parse(graph, w=weights(64, 64), mask=np.float32([mask] + [0] * 63))
+    plain, masked = (quantized(each, rows(12, 64), "int4")[1].measurement.error for each in (dense(), model))
+    assert masked == pytest.approx(plain, rel=0.1)
+
+
+def test_a_bound_holds_on_the_calibrations_samples_too():
+    samples = rows(18, 64)
+    # No row of these is held out.
+    for faint in 2, 5, 8:
+        samples[faint]["x"] /= 20
+    bound = 2 * quantized(dense(), samples)[1].measurement.error
+    with pytest.raises(sx.Error, match="no layer can be"):
+        quantized(dense(), samples, max_error=bound)
+    with pytest.raises(sx.InputError, match="at least 6 samples, and not 4"):
+        quantized(dense(), rows(1, 64), max_error=0.5)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "w", "message"),
+    [
+        ("float[n, 64] x, float[64, 64] w", weights(64, 64), "also an input"),
+        ("float[n, 64] x", weights(64, 64) * np.float32(1e9), "do not fit the new type"),
+        ("double[n, 64] x", weights(64, 64).astype("f8"), "float64 already"),
+    ],
+)
+def test_a_model_without_layers_is_told_why(inputs, w, message):
+    with pytest.raises(sx.Error, match=message):
+        quantized(parse(f"g ({inputs}) => (y) {{ y = MatMul(x, w) }}", w=w), to="float16")
+
+
 def spoiled(at, value):
     samples = rows(4, 64)
     samples[at]["x"][2, 5] = value
@@ -104,7 +145,7 @@ def spoiled(at, value):
     ("data", "message"),
     [
         (spoiled(1, np.nan), 'sample 1: input "x" has a NaN, in row 2'),
-        (spoiled(3, np.inf), "sample 3: .*is not finite"),
+        (spoiled(3, np.inf), 'sample 3: input "x" has an infinity, in row 2'),
         ([], "no samples"),
         (iter([]), "no samples"),
         ({"x": np.zeros((0, 64), "f4")}, "sample 0: it has no rows"),

@@ -10,6 +10,7 @@ import onnx
 import pytest
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+import sardonyx as sx
 from samples import parse
 
 from .networks import (
@@ -88,6 +89,13 @@ def test_float16_keeps_what_would_overflow_or_vanish_in_float32():
     assert types_of_products(result) == ["float16", "float32", "float16"]
     assert not report.float_layers
     assert max(errors(overflowing(), result, rows(4, 64, seed=1))) < 0.05
+
+
+def test_float16_keeps_the_epsilon_of_a_norm():
+    graph = """g (float[n, 64] x) => (float[n, 64] y) <float tiny = {1e-12}, int64[1] last = {-1}> {
+        h = MatMul(x, w)  norm = ReduceL2(h, last)  safe = Clip(norm, tiny)  y = Div(h, safe) }"""
+    result, _ = quantized(parse(graph, w=weights(64, 64)), rows(6, 64), "float16")
+    np.testing.assert_array_equal(sx.load(result).run({"x": np.zeros((1, 64), "f4")})["y"], np.zeros((1, 64)))
 
 
 def test_without_data_float16_only_stores_the_weights():

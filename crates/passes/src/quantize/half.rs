@@ -72,11 +72,14 @@ pub fn write_half(
         let captured = graph.nodes.iter().flat_map(Node::captures);
         let exposed: HashSet<String> =
             captured.chain(graph.outputs.iter().map(|port| &*port.name)).map(String::from).collect();
-        let mut changed = HashSet::new();
+        // A value that takes in a constant too small or large for the type, as a norm does its epsilon, is `guarded`.
+        // It stays float32 up to the next layer.
+        let (mut changed, mut guarded) = (HashSet::new(), HashSet::new());
         for mut node in std::mem::take(&mut graph.nodes) {
             let output = node.named_outputs().next().unwrap_or_default().to_owned();
             // A node that only combines halves and constants follows them.
-            let has_half = node.named_inputs().any(|name| changed.contains(name));
+            let is_guarded = node.named_inputs().any(|name| guarded.contains(name));
+            let has_half = !is_guarded && node.named_inputs().any(|name| changed.contains(name));
             let mut weights = Vec::new();
             for &index in by_output.get(&*output).into_iter().flatten() {
                 let layer = &layers.layers[index];
@@ -93,6 +96,10 @@ pub fn write_half(
                     .extend(node.named_outputs().filter(|name| values.contains_key(name)).map(String::from));
                 writer.push_half(to, node, |name| exposed.contains(name));
                 continue;
+            }
+            if is_guarded || node.named_inputs().any(|name| writer.narrowed.get(name) == Some(&None)) {
+                guarded
+                    .extend(node.named_outputs().filter(|name| values.contains_key(name)).map(String::from));
             }
             for input in
                 node.inputs.iter_mut().filter(|name| changed.contains(&**name) && !exposed.contains(&**name))

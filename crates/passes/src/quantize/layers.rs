@@ -42,6 +42,8 @@ pub struct Bias {
 pub struct Layers {
     pub layers: Vec<Layer>,
     pub weights: Vec<Weights>,
+    /// Why some weights have no layer, if any are left out.
+    pub left_out: Option<String>,
 }
 
 impl Layer {
@@ -137,16 +139,38 @@ impl Layers {
                         });
                         found.weights[layer.weights].layers.push(found.layers.len());
                         found.layers.push(layer);
+                    } else if is_worth_it {
+                        found.left_out = Some(format!("the weights {name:?} do not fit the new type"));
+                    } else {
+                        found.left_out = Some(format!("the weights {name:?} are too few to gain by it"));
                     }
                 }
             }
         }
+        found.left_out = found.left_out.take().or_else(|| unsuited_weights(model, &inputs));
         Ok(found)
     }
 
     pub fn weights_of(&self, layer: usize) -> &Weights {
         &self.weights[self.layers[layer].weights]
     }
+}
+
+/// What rules out the model's largest weights, if it is their type or that they are an input.
+fn unsuited_weights(model: &Model, inputs: &HashSet<&str>) -> Option<String> {
+    let stored =
+        model.all_graphs().flat_map(|graph| &graph.initializers).filter(|it| it.weight.shape().len() > 1);
+    let Initializer { name, weight, .. } = stored.max_by_key(|stored| stored.weight.len())?;
+    if weight.dtype() != DType::F32 {
+        return Some(format!(
+            "the weights {name:?} are {} already; start from a float32 model",
+            weight.dtype()
+        ));
+    }
+    let message = format!(
+        "the weights {name:?} are also an input, which a run may replace; remove them from the inputs"
+    );
+    inputs.contains(&**name).then_some(message)
 }
 
 fn bias_of(

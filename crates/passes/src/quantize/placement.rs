@@ -90,6 +90,7 @@ impl Placement {
             |node| layer_of(node).is_some(),
             |node| is_carrier(node) || Properties::RESHAPES.hold_for(node),
         );
+        let near_float_pool = upstream(graph, must_pool_floats, is_carrier);
         let mut uses = graph.used_names().counts();
         let (mut own, mut edges) = (HashMap::<&str, Member>::new(), HashMap::new());
         // The values whose quantisation is put off until after the clamp that alone uses them.
@@ -113,7 +114,8 @@ impl Placement {
                     })
                 });
                 self.layer_inputs.insert(index, point);
-                if !is_image || !(before_convolution.contains(output) || near_layer.contains(output)) {
+                let leads_on = before_convolution.contains(output) || near_layer.contains(output);
+                if !is_image || !leads_on || near_float_pool.contains(output) {
                     continue;
                 }
                 let group = self.add_group(trailing_axes);
@@ -217,6 +219,14 @@ impl Placement {
     pub fn sites(&self) -> impl Iterator<Item = Site> {
         self.points.iter().map(|point| point.site.clone())
     }
+}
+
+/// ONNX Runtime fuses any AveragePool between codes. Its 8-bit kernel refuses `dilations`, and miscounts a window that
+/// overhangs the padding.
+fn must_pool_floats(node: &Node) -> bool {
+    let is_set = |name| node.attribute(name).and_then(AttributeValue::as_int).is_some_and(|flag| flag != 0);
+    node.is("AveragePool")
+        && (node.attribute("dilations").is_some() || is_set("ceil_mode") && is_set("count_include_pad"))
 }
 
 /// The values that reach the first input of a `target` node, through nodes that `passes` accepts.

@@ -7,9 +7,9 @@ use sardonyx_graph::Model;
 use sardonyx_kernels::Cpu;
 use sardonyx_ops::operator::WeightKind;
 use sardonyx_passes::quantize::{
-    Encoding, Grid, LayerEncoding, Layers, Placement, Site, write_half, write_integer,
+    Codes, Encoding, Grid, LayerEncoding, Layers, Placement, Site, write_half, write_integer,
 };
-use sardonyx_tensor::{DType, Result};
+use sardonyx_tensor::{DType, Result, Tensor};
 
 use super::observers::Statistics;
 use super::smoothing::{self, Activation};
@@ -65,7 +65,12 @@ impl Encoder<'_> {
             let factors =
                 point.and_then(|&point| encoding.factors[encoding.placement.points[point].group].clone());
             let is_dynamic = self.to == Precision::Int8 && all[layer].is_product() && point.is_none();
-            encoding.layers.insert(layer, self.encode_layer(layer, factors, is_dynamic)?);
+            let mut encoded = self.encode_layer(layer, factors, is_dynamic)?;
+            let weights = self.layers.weights_of(layer);
+            if let (Some(&point), [_]) = (point, &weights.layers[..]) {
+                fit_bias(&mut encoded, encoding.grids[encoding.placement.leader(point)].scale, weights.axis)?;
+            }
+            encoding.layers.insert(layer, encoded);
         }
         Ok(encoding)
     }
@@ -150,10 +155,9 @@ impl Encoder<'_> {
         let Rounded { codes, mean_errors } = self.rounded[&key].1.clone();
         let bias = match (bias.map(|bias| &bias.values), mean_errors) {
             (Some(values), Some(errors)) => {
-                let old = values.as_ref().map_or_else(
-                    || sardonyx_tensor::Tensor::zeros(DType::F32, &[errors.len()]),
-                    |old| old.tensor(),
-                )?;
+                let old = values
+                    .as_ref()
+                    .map_or_else(|| Tensor::zeros(DType::F32, &[errors.len()]), |old| old.tensor())?;
                 Some(
                     old.as_slice::<f32>()?
                         .iter()
@@ -167,4 +171,28 @@ impl Encoder<'_> {
         };
         Ok(LayerEncoding { codes, bias, is_dynamic })
     }
+}
+
+/// Runtimes add the bias as an `i32` in the scale of the sums. A channel whose weights are negligible beside its bias
+/// gets a coarser scale, so that the bias fits.
+fn fit_bias(layer: &mut LayerEncoding, input_scale: f32, axis: usize) -> Result<()> {
+    const MAX_STEPS: f32 = (1 << 29) as f32;
+    let (Codes::Channels { codes, scales }, Some(bias)) = (&mut layer.codes, &layer.bias) else {
+        return Ok(());
+    };
+    let factors = bias
+        .iter()
+        .zip(&*scales)
+        .map(|(bias, scale)| (bias.abs() / input_scale / MAX_STEPS / scale).max(1.0));
+    let factors = factors.collect_vec();
+    if factors.iter().any(|&factor| factor > 1.0) {
+        let runs = codes.as_slice::<i8>()?.chunks(codes.shape()[axis + 1..].iter().product());
+        // Rounding toward zero keeps the sums of neighbours within their bound.
+        let smaller = runs
+            .zip(factors.iter().cycle())
+            .flat_map(|(run, factor)| run.iter().map(move |&code| (f32::from(code) / factor) as i8));
+        *codes = Tensor::new(codes.shape(), smaller.collect())?;
+        scales.iter_mut().zip(factors).for_each(|(scale, factor)| *scale *= factor);
+    }
+    Ok(())
 }

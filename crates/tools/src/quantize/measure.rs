@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use sardonyx_graph::{Model, Node};
 use sardonyx_passes::quantize::Layers;
-use sardonyx_tensor::{DType, Result, Tensor, Value};
+use sardonyx_tensor::{DType, Result, Tensor, Value, err};
 
 use super::samples::Sample;
 use crate::distance::Distance;
@@ -17,7 +17,8 @@ const TIMING: Duration = Duration::from_millis(400);
 
 /// The original's results on some samples.
 pub struct Reference<'a> {
-    samples: &'a [Sample],
+    /// Those that the error is reported on, and others on which its bound must hold too.
+    samples: [&'a [Sample]; 2],
     names: Vec<String>,
     options: SessionOptions,
     results: Vec<Vec<Value>>,
@@ -38,20 +39,26 @@ impl<'a> Reference<'a> {
         model: &Model,
         layers: &Layers,
         floats: &[String],
-        samples: &'a [Sample],
+        samples: [&'a [Sample]; 2],
         options: &SessionOptions,
     ) -> Result<Self> {
         let names = measured_values(model, layers, floats);
         let mut reference =
             Self { samples, options: options.clone().outputs(&names), names, results: Vec::new() };
-        reference.results = reference.run(model, samples.len())?;
+        reference.results = reference.run(model, usize::MAX)?;
+        if reference.results.iter().take(samples[0].len()).flatten().all(is_empty) {
+            let error =
+                err!(Input, "the model's results on the samples are empty, so its error cannot be measured");
+            return Err(error.with_hint("give samples like those that the model will see"));
+        }
         Ok(reference)
     }
 
     fn run(&self, model: &Model, count: usize) -> Result<Vec<Vec<Value>>> {
         let session = Session::with_options(&ModelData::new(model.clone()), &self.options)?;
         self.samples
-            .iter()
+            .into_iter()
+            .flatten()
             .take(count)
             .map(|sample| Ok(session.run(sample.iter().cloned())?.into_values()))
             .collect()
@@ -64,20 +71,15 @@ impl<'a> Reference<'a> {
             self.results.iter().zip(&results).map(move |(wanted, got)| (&wanted[output], &got[output]))
         };
         for (output, name) in self.names.iter().enumerate() {
-            let distances: Vec<Distance> =
-                pairs(output).map(|(wanted, got)| distance(wanted, got)).try_collect()?;
-            let count = distances.len() as f64;
-            // An output that is nearly zero in some sample would otherwise decide the mean.
-            let floor = distances.iter().map(|each| each.norm).sum::<f64>() / count / 10.0;
-            let errors = distances
-                .iter()
-                .map(|each| Distance { norm: each.norm.max(floor), ..*each }.relative())
-                .collect_vec();
-            let error = errors.iter().sum::<f64>() / count;
-            let variance =
-                errors.iter().map(|each| (each - error).powi(2)).sum::<f64>() / (count - 1.0).max(1.0);
-            let upper_bound =
-                if error.is_finite() { error + 2.0 * (variance / count).sqrt() } else { f64::INFINITY };
+            let summary = |count: usize| -> Result<[f64; 2]> {
+                let filled =
+                    pairs(output).take(count).filter(|(wanted, got)| !is_empty(wanted) || !is_empty(got));
+                Ok(mean_and_bound(
+                    &filled.map(|(wanted, got)| distance(wanted, got)).collect::<Result<Vec<_>>>()?,
+                ))
+            };
+            let [error, upper_bound] = summary(self.samples[0].len())?;
+            let upper_bound = upper_bound.max(summary(usize::MAX)?[1]);
             let upper_bound = upper_bound.max(worst.as_ref().map_or(0.0, |worst| worst.upper_bound));
             worst = Some(match worst.filter(|worst| worst.error >= error) {
                 Some(worst) => Outcome { upper_bound, ..worst },
@@ -85,7 +87,7 @@ impl<'a> Reference<'a> {
             });
         }
         let same_best_class = self.names.first().and_then(|name| {
-            let rows = pairs(0).map(|(wanted, got)| {
+            let rows = pairs(0).take(self.samples[0].len()).map(|(wanted, got)| {
                 Some(best_classes(name, wanted)?.into_iter().zip(best_classes(name, got)?))
             });
             let same = rows
@@ -98,6 +100,37 @@ impl<'a> Reference<'a> {
         });
         Ok(Outcome { same_best_class, ..worst.unwrap_or_default() })
     }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.as_tensor().is_ok_and(Tensor::is_empty)
+}
+
+/// The mean relative error, and that plus two standard errors.
+fn mean_and_bound(distances: &[Distance]) -> [f64; 2] {
+    let count = distances.len().max(1) as f64;
+    // An output that is nearly zero in some sample would otherwise decide the mean.
+    let floor = distances.iter().map(|each| each.norm).sum::<f64>() / count / 10.0;
+    let errors = distances.iter().map(|each| Distance { norm: each.norm.max(floor), ..*each }.relative());
+    let mean = errors.clone().sum::<f64>() / count;
+    let variance = errors.map(|each| (each - mean).powi(2)).sum::<f64>() / (count - 1.0).max(1.0);
+    [mean, if mean.is_finite() { mean + 2.0 * (variance / count).sqrt() } else { f64::INFINITY }]
+}
+
+/// Scores are masked by adding a large negative number, which would make any error look small. This is the distance
+/// without such scores.
+fn unmasked_distance(wanted: &Tensor, got: &Tensor) -> Result<Distance> {
+    const MASK: f64 = -9e3;
+    let (wide, other) = (wanted.cast(DType::F64)?, got.cast(DType::F64)?);
+    let (exact, other) = (wide.as_slice::<f64>()?, other.as_slice::<f64>()?);
+    let usual = exact.iter().filter(|&&x| x > MASK).map(|x| x.abs()).reduce(f64::max);
+    let Some(usual) = usual.filter(|_| wanted.shape() == got.shape()) else {
+        return Distance::between(wanted, got);
+    };
+    let is_masked = |&(&a, &b): &(&f64, &f64)| a < MASK.min(-100.0 * usual) && (b / a - 1.0).abs() < 1e-2;
+    let (exact, other): (Vec<f64>, Vec<f64>) =
+        exact.iter().zip(other).filter(|pair| !is_masked(pair)).unzip();
+    Distance::between(&Tensor::vector(exact), &Tensor::vector(other))
 }
 
 /// The first model's time over the second's: the median over runs in turn.
@@ -160,7 +193,7 @@ fn measured_values(model: &Model, layers: &Layers, floats: &[String]) -> Vec<Str
 fn distance(wanted: &Value, got: &Value) -> Result<Distance> {
     let share = match (wanted, got) {
         (Value::Tensor(wanted), Value::Tensor(got)) if wanted.dtype().is_float() => {
-            return Distance::between(wanted, got);
+            return unmasked_distance(wanted, got);
         }
         (Value::Tensor(wanted), Value::Tensor(got)) if wanted.shape() == got.shape() => {
             let texts = [wanted.cast(DType::String)?, got.cast(DType::String)?];

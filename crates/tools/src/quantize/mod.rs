@@ -32,6 +32,11 @@ use crate::{IntoValue, ModelData, Session};
 /// The samples on which each layer's sensitivity is measured.
 const PROBES: usize = 4;
 
+/// A bound on the error needs at least this many samples. It is also checked on up to this many of the calibration's,
+/// since the error often lies in a few samples that a small share would miss.
+const MIN_FOR_BOUND: usize = 6;
+const MAX_RECHECKED: usize = 64;
+
 /// Takes a stage, and how far it has come. An error stops the job.
 type Watch<'a> = &'a mut dyn FnMut(&'static str, usize, Option<usize>) -> Result<()>;
 
@@ -46,7 +51,8 @@ pub struct Quantizer {
     /// It is built for the first sample.
     observed: Option<Observed>,
     held_out: HeldOut,
-    first_sample: Option<Sample>,
+    /// The first samples of the calibration.
+    kept: Vec<Sample>,
     /// Whether the first axis of the inputs is a batch, once that has been tried.
     has_batches: Option<bool>,
     calibrated: usize,
@@ -67,8 +73,9 @@ impl Quantizer {
             None => Ok(weight.tensor()?.as_slice::<f32>()?.iter().fold(true, |all, x| all & x.is_finite())),
         })?;
         if layers.layers.is_empty() {
+            let usual = "those are products, convolutions, recurrent layers and embeddings with constant float32 weights";
             let error = err!(Unsupported, "the model has no layer to quantise");
-            return Err(error.with_detail("those are products, convolutions, recurrent layers and embeddings with constant float32 weights"));
+            return Err(error.with_detail(layers.left_out.unwrap_or_else(|| usual.into())));
         }
         let session = options.session.with_declared_outputs().seed(0);
         Ok(Self {
@@ -80,7 +87,7 @@ impl Quantizer {
             options: options.clone().session(session),
             observed: None,
             held_out: HeldOut::new(),
-            first_sample: None,
+            kept: Vec::new(),
             has_batches: None,
             calibrated: 0,
         })
@@ -131,6 +138,8 @@ impl Quantizer {
             }
             _ => add(sample.clone()),
         }
+        // An infinity may be a mask, so it is blamed only if calibration fails.
+        .or_else(|error| samples::find(&sample, "an infinity", f64::is_infinite).and(Err(error)))
     }
 
     fn calibrate(&mut self, sample: Sample) -> Result<()> {
@@ -140,10 +149,10 @@ impl Quantizer {
         };
         let session = &self.observed.insert(observed).session;
         session.check_inputs(sample.iter().cloned())?;
-        if self.first_sample.is_none() {
-            self.first_sample = Some(samples::copied(&sample)?);
-        }
         if let Some(sample) = self.held_out.offer(sample)? {
+            if self.kept.len() < self.options.max_error.map_or(1, |_| MAX_RECHECKED) {
+                self.kept.push(samples::copied(&sample)?);
+            }
             session.run(sample)?;
             self.calibrated += 1;
         }
@@ -156,19 +165,22 @@ impl Quantizer {
     ) -> Result<(ModelData, QuantizeReport)> {
         let watch: Watch = &mut |stage, done, total| watch(&QuantizeProgress { stage, done, total });
         let statistics = self.observed.take().map_or_else(|| self.statistics(), Observed::into_statistics);
-        let (on, samples) = match (std::mem::take(&mut self.held_out.samples), self.first_sample.take()) {
-            (_, None) if self.options.max_error.is_some() => {
-                return Err(err!(Input, "a bound on the error needs data to measure it on")
-                    .with_hint("give some samples"));
-            }
-            (_, None) => (
-                MeasuredOn::Random,
-                self.session()
-                    .map_or(Vec::new(), |session| samples::random(&self.source, &self.layers, &session)),
-            ),
-            (held_out, Some(only)) if held_out.is_empty() => (MeasuredOn::Calibration, vec![only]),
-            (held_out, _) => (MeasuredOn::HeldOut, held_out),
+        let (held_out, mut kept) =
+            (std::mem::take(&mut self.held_out.samples), std::mem::take(&mut self.kept));
+        let count = self.calibrated + held_out.len();
+        if self.options.max_error.is_some() && count < MIN_FOR_BOUND {
+            return Err(err!(Input, "a bound on the error needs data to measure it on")
+                .with_hint(format!("give at least {MIN_FOR_BOUND} samples, and not {count}")));
+        }
+        let (on, samples) = if count == 0 {
+            let random = |session| samples::random(&self.source, &self.layers, &session);
+            (MeasuredOn::Random, self.session().map_or(Vec::new(), random))
+        } else if held_out.is_empty() {
+            (MeasuredOn::Calibration, kept.clone())
+        } else {
+            (MeasuredOn::HeldOut, held_out)
         };
+        kept.retain(|_| self.options.max_error.is_some());
         let Self { model, layers, options, cpu, .. } = &self;
         let mut encoder =
             Encoder { model, layers, statistics, to: options.to, cpu: *cpu, rounded: HashMap::new() };
@@ -176,8 +188,8 @@ impl Quantizer {
         let (mut result, mut in_float, mut measurement) = (encoder.write(&all, watch)?, Vec::new(), None);
         if !samples.is_empty() {
             watch("measuring", 0, None)?;
-            let reference = Reference::new(model, layers, &self.floats, &samples, &options.session)?;
-            let mut outcome = reference.compare(&result, samples.len())?;
+            let reference = Reference::new(model, layers, &self.floats, [&samples, &kept], &options.session)?;
+            let mut outcome = reference.compare(&result, usize::MAX)?;
             if !self.accepts(&outcome) {
                 (result, outcome, in_float) = self.search(&mut encoder, &reference, watch)?;
             }

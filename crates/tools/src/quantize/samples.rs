@@ -1,6 +1,6 @@
 //! The samples that a model is calibrated and measured on.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use sardonyx_graph::{Axis, ValueInfo};
 use sardonyx_ops::operator::WeightKind;
 use sardonyx_passes::quantize::Layers;
@@ -20,17 +20,24 @@ const MAX_HELD_OUT: usize = 16;
 const PIECES: usize = 48;
 const MAX_PIECE_ELEMENTS: usize = 1 << 18;
 
-pub fn check(sample: &Sample) -> Result<()> {
+/// An error that names the first element of a sample that is `wrong`, if there is one.
+pub fn find(sample: &Sample, what: &str, wrong: fn(f64) -> bool) -> Result<()> {
     for (name, value) in sample {
         let Value::Tensor(tensor) = value else { continue };
         if tensor.dtype().is_float()
-            && let Some(at) = tensor.cast(DType::F32)?.as_slice::<f32>()?.iter().position(|x| x.is_nan())
+            && let Some(at) = tensor.cast(DType::F64)?.as_slice::<f64>()?.iter().position(|&x| wrong(x))
         {
             let row = at / (tensor.len() / tensor.shape().first().unwrap_or(&1));
-            let error = sardonyx_tensor::err!(Input, "input {name:?} has a NaN, in row {row}");
+            let error =
+                sardonyx_tensor::err!(Input, "input {name:?} has {what}, in row {row} (counting from 0)");
             return Err(error.with_hint("remove such rows from the data, or fill them in"));
         }
     }
+    Ok(())
+}
+
+pub fn check(sample: &Sample) -> Result<()> {
+    find(sample, "a NaN", f64::is_nan)?;
     let has_no_rows = |(_, value): &(String, Value)| {
         value.as_tensor().is_ok_and(|tensor| tensor.shape().first() == Some(&0))
     };
@@ -79,22 +86,21 @@ impl<'a> Batch<'a> {
         self.sample.iter().zip(&self.has_rows).map(part).collect()
     }
 
-    /// Whether a row's results are the same without the row before it, so that the first axis is a batch and not time.
+    /// Whether two rows give together what each gives alone, so that the first axis is a batch and not time.
     pub fn has_independent_rows(&self, session: &Session) -> bool {
-        let run = |first, count| session.run(self.rows(first, count)?).map(|outputs| outputs.into_values());
-        let ends_with = |both: &Tensor, last: &Tensor| {
-            let end = both.window(both.len().checked_sub(last.len())?, last.shape()).ok()?;
-            Some(both.len() > last.len() && Distance::between(last, &end).ok()?.relative() < 1e-3)
+        let run = |first, count| {
+            let values = session.run(self.rows(first, count).ok()?).ok()?.into_values();
+            let tensors = values.iter().filter_map(|value| value.as_tensor().ok());
+            Some(tensors.filter(|tensor| tensor.dtype().is_float()).take(1).cloned().collect_vec())
         };
-        let Ok((both, last)) = run(0, 2).and_then(|both| Ok((both, run(1, 1)?))) else { return false };
-        let tensors = both
-            .iter()
-            .zip(&last)
-            .filter_map(|(both, last)| both.as_tensor().ok().zip(last.as_tensor().ok()));
-        tensors
-            .filter(|(both, _)| both.dtype().is_float())
-            .take(1)
-            .all(|(both, last)| ends_with(both, last) == Some(true))
+        let (Some(both), Some(first), Some(second)) = (run(0, 2), run(0, 1), run(1, 1)) else { return false };
+        let is_part = |both: &Tensor, one: &Tensor, index: usize| {
+            let part = both.window(index * one.len(), one.shape());
+            let distance = part.and_then(|part| Distance::between(one, &part));
+            !one.is_empty() && both.len() == 2 * one.len() && distance.is_ok_and(|it| it.relative() < 1e-3)
+        };
+        izip!(&both, &first, &second)
+            .all(|(both, first, second)| is_part(both, first, 0) && is_part(both, second, 1))
     }
 
     /// Cuts the rows into samples. With a fixed size, the last overlaps the one before it.
