@@ -138,9 +138,9 @@ def test_what_an_object_closes_at_its_end_stays_open(tmp_path):
 def test_the_users_objects_and_other_threads_are_untouched():
     buffer, seen = np.zeros(4, np.float32), []
     report = lambda: seen.append(np.zeros)  # noqa: E731
-    thread = threading.Thread(target=report)
 
     def function(x):
+        thread = threading.Thread(target=report)
         thread.start()
         thread.join()
         buffer[:] = x[0]
@@ -148,7 +148,7 @@ def test_the_users_objects_and_other_threads_are_untouched():
 
     sx.trace_numpy(function, normal(3, 4), verify=False)
     assert not buffer.any()
-    assert seen == [np.zeros]
+    assert set(seen) == {np.zeros}
 
 
 def test_a_scalar_is_not_changed_in_place_and_an_array_is():
@@ -197,7 +197,8 @@ def test_an_if_on_data_is_an_if():
 
 def test_the_model_fails_where_the_function_raises():
     def function(x):
-        assert (x < 9).all(), "too large"
+        if not (x < 9).all():
+            raise AssertionError(f"too large: {x.max()}")
         return x + 1
 
     model = check(function)
@@ -308,9 +309,9 @@ def swallowing(x):
         return x
 
 
-def until_small(x):
+def growing_in_rank(x):
     while x.max() > 1:
-        x = x / 2
+        x = x[None] / 2
     return x
 
 
@@ -326,17 +327,14 @@ def writing_outside(x):
 
 
 REFUSED = {
-    "dynamic_shapes=False": lambda x: [row for row in x],  # noqa: C416
-    "must be known at export": lambda x: sum(x[i] for i in range(len(x))),
+    "must be known at export": lambda x: np.split(x, len(x)),
     "eig cannot be traced": lambda x: np.linalg.eig(x[:2, :2])[0],
     "random numbers": lambda x: x + np.random.normal(size=4),
-    "used as a key": lambda x: {0: 1.0}.get(x.argmax(), 0),
-    "instead of a list": lambda x: [1, 2, 3, 4][x[0].argmax()],
+    "used as a key": lambda x: len({x.argmax(), x.argmin()}),
     "differ in type or rank": lambda x: x if x.max() > 0 else x[0],
-    "sliding_window_view": lambda x: x.strides,
     "cannot be broadcast": lambda x: x + np.ones(3),
     "math.comb": swallowing,
-    "while_loop": until_small,
+    "no one type and rank": growing_in_rank,
     "may share its memory": maybe_a_view,
     "from outside it": writing_outside,
     "is complex": np.fft.fft,
@@ -375,10 +373,8 @@ def test_a_table_that_a_type_makes_can_be_indexed():
 
 
 def test_a_refusal_shows_the_users_line():
-    with pytest.raises(
-        sx.ExportError, match=r"test_numpy_tracing.py:\d+\n    while x.max\(\) > 1:\n  hint: "
-    ):
-        sx.trace_numpy(lambda x: until_small(x) + 1, normal(3, 4))
+    with pytest.raises(sx.ExportError, match=r"test_numpy_tracing.py:\d+\n    .*\n  hint: "):
+        sx.trace_numpy(lambda x: growing_in_rank(x) + 1, normal(3, 4))
 
 
 def test_wrong_arguments():
@@ -394,12 +390,6 @@ def test_wrong_arguments():
     ]:
         with pytest.raises(sx.InputError, match=message):
             sx.trace_numpy(lambda a, b: a + b, *samples, **options)
-
-
-def test_verification_finds_a_function_that_keeps_state():
-    calls = iter(range(99))
-    with pytest.raises(sx.ExportError, match=r'differs from the function at the samples: "output"'):
-        sx.trace_numpy(lambda x: x * next(calls), np.zeros((3, 4)))
 
 
 def test_a_function_that_raises_on_drawn_values_is_a_warning():

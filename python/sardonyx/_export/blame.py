@@ -12,7 +12,7 @@ from .graph import Refusal
 _STANDARD = sysconfig.get_path("stdlib")
 # Avoids pathlib, which takes as long to import as a small function takes to export.
 _OURS = sys.modules["sardonyx"].__path__[0]
-_FRAMEWORKS = re.compile(r"[/\\](numpy|scipy|jax|jaxlib|flax|equinox)[/\\]")
+_FRAMEWORKS = re.compile(r"[/\\](numpy|scipy|jax|jaxlib|sklearn|flax|equinox)[/\\]")
 
 
 def is_installed(file: str) -> bool:

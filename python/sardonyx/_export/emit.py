@@ -13,6 +13,7 @@ from .._model import Model
 from ..errors import ExportError
 from . import type_support
 from .graph import OPSET, Body, Scope, Tensor
+from .liveness import Liveness
 from .sizes import Size
 
 # A constant up to this size is stored in each subgraph that uses it, where shape inference can see it.
@@ -23,10 +24,11 @@ _MOVING |= {"Identity", "If", "Loop", "Scan", "Shape", "Call"}
 
 
 def emit(scope: Scope, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], opset: int) -> Model:
-    live = _live_tensors(list(outputs.values()))
+    liveness = Liveness(outputs.values())
+    live = liveness.uses
     # An inlined model may need a newer opset than the traced nodes do.
     called = [each.attributes["model"].opsets.get("", 0) for each in live if each.op == "Call"]
-    writer = _Writer(Builder(opset=max([OPSET, *called])), live)
+    writer = _Writer(Builder(opset=max([OPSET, *called])), liveness, opset)
     for name, tensor in inputs.items():
         writer.values[tensor] = writer.builder.input(name, tensor.dtype, _declared(tensor))
     for tensor in live:
@@ -39,17 +41,6 @@ def emit(scope: Scope, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tenso
     return model if model.opsets[""] == opset else model.convert(opset).simplify()
 
 
-def _live_tensors(outputs: list[Tensor]) -> dict[Tensor, None]:
-    found: dict[Tensor, None] = {}
-    while outputs:
-        if (tensor := outputs.pop()) not in found:
-            found[tensor] = None
-            outputs += tensor.inputs
-            bodies = (body for body in tensor.attributes.values() if isinstance(body, Body))
-            outputs += (output for body in bodies for output in body.outputs)
-    return found
-
-
 def _declared(tensor: Tensor) -> list[int | str | None]:
     def shown(size: Size) -> int | str | None:
         # Size 0 is declared as unknown: the builder refuses it, and many tools read it as unknown.
@@ -59,8 +50,10 @@ def _declared(tensor: Tensor) -> list[int | str | None]:
 
 
 class _Writer:
-    def __init__(self, builder: Builder, live: dict[Tensor, None]) -> None:
-        self.builder, self.live = builder, live
+    def __init__(self, builder: Builder, liveness: Liveness, opset: int) -> None:
+        self.builder, self.liveness, self.opset = builder, liveness, opset
+        # The Concats that a Loop's stacked outputs replace.
+        self.skipped: set[Tensor] = set()
         self.values: ChainMap[object, Any] = ChainMap()
         self.stored: dict[object, Var] = {}
 
@@ -69,7 +62,7 @@ class _Writer:
 
     def write(self, scope: Scope) -> None:
         for tensor in scope.nodes.values():
-            if tensor in self.live:
+            if tensor in self.liveness.uses and tensor not in self.skipped:
                 self.values[tensor] = self.node(tensor)
 
     def value(self, tensor: Tensor) -> Any:
@@ -109,7 +102,54 @@ class _Writer:
 
         return self.builder.subgraph(write, *((each.dtype, _declared(each)) for each in body.inputs))
 
+    def branch(self, node: Tensor) -> dict[int, Var]:
+        kept = self.liveness.results(node)
+        bodies = {
+            name: self.body(Body(body.scope, (), [body.outputs[index] for index in kept]))
+            for name, body in node.attributes.items()
+            if isinstance(body, Body)
+        }
+        results = self.op("If", self.value(node.inputs[0]), outputs=len(kept), **bodies)
+        return dict(zip(kept, results, strict=True))
+
+    def loop(self, node: Tensor) -> dict[int, Var]:
+        body, kept, uses = node.attributes["body"], self.liveness.results(node), self.liveness.uses
+        (limit, begins, *start), variables, updates = node.inputs, body.inputs[2:], body.outputs[1:]
+
+        def only_grows(index: int) -> bool:
+            """Whether a variable gains a row in each turn, and is never read.
+
+            Carrying it would be quadratic.
+            """
+            old, new = variables[index], updates[index]
+            is_appended = new.op == "Concat" and new.attributes["axis"] == 0 and new.inputs[:-1] == (old,)
+            is_even = is_appended and new.inputs[1].shape == (1, *start[index].shape[1:])
+            return is_even and uses[old] == uses[new] == 1 and begins.value is not None
+
+        stacked = list(filter(only_grows, kept))
+        carried = [index for index in kept if index not in stacked]
+        if not carried and stacked:
+            carried.append(stacked.pop())
+        self.skipped.update(updates[index] for index in stacked)
+        outputs = [*(updates[index] for index in carried), *(updates[index].inputs[1] for index in stacked)]
+        inputs = [*body.inputs[:2], *(variables[index] for index in carried)]
+        results = self.op(
+            "Loop",
+            self.value(limit) if limit.value is None else None,
+            *map(self.value, [begins, *(start[index] for index in carried)]),
+            outputs=len(kept),
+            body=self.body(Body(body.scope, inputs, [body.outputs[0], *outputs])),
+        )
+        found = dict(zip(carried + stacked, results, strict=True))
+        for index in stacked:
+            found[index] = self.op("Squeeze", found[index], np.array([1]))
+            if start[index].shape[0] != 0:
+                found[index] = self.op("Concat", self.value(start[index]), found[index], axis=0)
+        return found
+
     def node(self, tensor: Tensor) -> Any:
+        if tensor.op in ("If", "Loop"):
+            return self.branch(tensor) if tensor.op == "If" else self.loop(tensor)
         if tensor.op == "Erfc":
             return self.value(tensor.inputs[1])
         inputs = [self.value(each) for each in tensor.inputs]

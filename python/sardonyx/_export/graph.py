@@ -6,7 +6,6 @@ Nodes are emitted only when the trace ends, so that a pattern can replace severa
 from __future__ import annotations
 
 import hashlib
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,7 +16,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .sizes import Shape, Size, of_axis
+from .sizes import Shape, Size, Symbol, assume_filled, of_axis, serials
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Tensor | complex"
@@ -26,8 +25,6 @@ Type: TypeAlias = "tuple[DTypeLike, Sequence[Size | None]]"
 
 # Nodes are recorded in this opset. The finished model is converted to the requested one.
 OPSET = 21
-
-_serials = itertools.count()
 
 
 class Refusal(Exception):
@@ -69,7 +66,7 @@ class Tensor:
         value: NDArray[Any] | None = None,
     ) -> None:
         self.op, self.inputs, self.attributes, self.scope, self.value = op, inputs, attributes, scope, value
-        self.serial = next(_serials)
+        self.serial = next(serials)
         self.dtype: DType = np.dtype(type_[0])
         self.shape: Shape = tuple(
             of_axis(self, axis) if size is None else size for axis, size in enumerate(type_[1])
@@ -136,12 +133,29 @@ class Scope:
 
     parent: Scope | None
     nodes: dict[object, Tensor] = field(default_factory=dict)
+    is_loop: bool = False
+    # Each condition under which the run must fail, with its message.
+    checks: dict[Tensor, str] = field(default_factory=dict)
+    # For each subgraph that has checks, an int64 zero that is computed from them.
+    tokens: list[Tensor] = field(default_factory=list)
+    # The named axes that are assumed not to be empty.
+    filled: dict[Symbol, None] = field(default_factory=dict)
 
     def chain(self) -> Iterator[Scope]:
         scope: Scope | None = self
         while scope:
             yield scope
             scope = scope.parent
+
+    def absorb(self, inner: Scope) -> None:
+        """Take over all that a scope directly inside this one has recorded."""
+        for key, tensor in inner.nodes.items():
+            tensor.scope = self
+            self.nodes[tensor if key in self.nodes else key] = tensor
+        self.checks = inner.checks | self.checks
+        self.tokens += inner.tokens
+        self.filled |= inner.filled
+        inner.nodes = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,12 +165,18 @@ class Body:
     outputs: Sequence[Tensor]
 
 
+PROBE = "the probed vectors are reached"
+
+
 @dataclass
 class Signs:
     """How a trace treats the arbitrary signs of eigenvectors and singular vectors."""
 
     choice: Literal["any", "random", "refused"]
-    are_used: bool = False
+    # For each use of such vectors, whether it is in a branch or a loop.
+    are_nested: list[bool] = field(default_factory=list)
+    # The use at which a run is to fail with the message `PROBE`.
+    probed: int | None = None
 
 
 @dataclass
@@ -166,6 +186,13 @@ class Recording:
     scope: Scope = field(default_factory=lambda: Scope(None))
     refusal: Refusal | None = None
     constants: dict[object, Tensor] = field(default_factory=dict)
+
+    def assume_filled(self, axis: Symbol) -> None:
+        # A loop's assumption is checked once, before it.
+        loops = [scope.parent for scope in self.scope.chain() if scope.is_loop]
+        scope = loops[-1] if loops and loops[-1] else self.scope
+        if not any(axis in outer.filled for outer in scope.chain()):
+            scope.filled[axis] = None
 
 
 _recording: ContextVar[Recording] = ContextVar("recording")
@@ -184,9 +211,11 @@ def is_recording() -> bool:
 @contextmanager
 def record(opset: int, signs: Signs) -> Iterator[Recording]:
     token = _recording.set(Recording(opset, signs))
+    listener = assume_filled.set(recording().assume_filled)
     try:
         yield recording()
     finally:
+        assume_filled.reset(listener)
         _recording.reset(token)
 
 
@@ -225,13 +254,21 @@ def parameter(type_: Type) -> Tensor:
     return Tensor("Input", (), {}, type_, recording().scope)
 
 
+def unknowable(type_: Type, error: Exception) -> Tensor:
+    """A value that a model cannot have, such as the time. `error` is raised if a result depends on it."""
+    return node("Unknowable", [], type_, error=error)
+
+
+def canonical(tensor: Tensor) -> Tensor:
+    """For a constant, the first equal constant of the trace."""
+    return tensor if tensor.scope else recording().constants.setdefault(tensor.identity, tensor)
+
+
 def shared(tensor: Tensor) -> Tensor:
-    """Check that a tensor is in scope. For a constant, return the first equal constant of the trace."""
-    if tensor.scope is None:
-        return recording().constants.setdefault(tensor.identity, tensor)
+    """The canonical tensor, which must be in scope."""
     if not is_visible(tensor):
         raise refusal("a value is used outside the branch or loop that computed it", "return it from there")
-    return tensor
+    return canonical(tensor)
 
 
 def node(op: str, inputs: Sequence[Tensor], type_: Type, /, **attributes: Any) -> Tensor:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._trace import DynamicShapes
 from ..errors import ExportError, InputError
+from . import ops
 from .graph import DType, Tensor, parameter
 from .sizes import Size, of_axis
 
@@ -110,7 +111,7 @@ def _name_axes(by_sample: list[list[Input]], dynamic_shapes: Any) -> None:
 
 
 def declare(inputs: Sequence[Input]) -> tuple[dict[str, Tensor], dict[str, Size]]:
-    """Create the graph's inputs and the symbolic sizes of the named axes, which are assumed at least 1."""
+    """Create the graph's inputs and the symbolic sizes of the named axes."""
     tensors: dict[str, Tensor] = {}
     sizes: dict[str, Size] = {}
     for each in inputs:
@@ -119,6 +120,20 @@ def declare(inputs: Sequence[Input]) -> tuple[dict[str, Tensor], dict[str, Size]
             sizes.setdefault(name, of_axis(tensor, axis, name))
         tensor.shape = tuple(sizes[each.axes[i]] if i in each.axes else n for i, n in enumerate(each.shape))
     return tensors, sizes
+
+
+def require_equal_axes(inputs: Sequence[Input], tensors: Sequence[Tensor]) -> None:
+    """Check that the axes of one name have one size. Runtimes do not."""
+    first: dict[str, tuple[str, Tensor]] = {}
+    for each, tensor in zip(inputs, tensors, strict=True):
+        for axis, name in each.axes.items():
+            size = ops.scalar(of_axis(tensor, axis))
+            owner, wanted = first.setdefault(name, (each.name, size))
+            if wanted is not size:
+                message = (
+                    f'"{owner}" and "{each.name}" must agree on {name}, unless dynamic_shapes names two axes'
+                )
+                ops.require(~ops.equal(size, wanted), message)
 
 
 def name_outputs(

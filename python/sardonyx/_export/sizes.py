@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -13,7 +14,8 @@ from .._native import Dim
 # A tensor and one of its axes, or a scalar and None.
 Origin: TypeAlias = tuple[Any, int | None]
 
-_numbers = itertools.count()
+# Numbers the tensors and the symbols, in the order in which they are made.
+serials = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -62,14 +64,17 @@ class Symbol:
 Size: TypeAlias = int | Symbol
 Shape: TypeAlias = tuple[Size, ...]
 
+# Is told of each named axis that a proof has taken not to be empty.
+assume_filled: ContextVar[Callable[[Symbol], None]] = ContextVar("assume_filled")
+
 
 def of_axis(tensor: Any, axis: int, name: str | None = None) -> Symbol:
-    dim = Dim.numbered(next(_numbers), False) if name is None else Dim.named(name)
+    dim = Dim.numbered(next(serials), False) if name is None else Dim.named(name)
     return Symbol(dim, {dim: (tensor, axis)})
 
 
-def of_scalar(tensor: Any) -> Symbol:
-    dim = Dim.numbered(tensor.serial, True)
+def of_scalar(tensor: Any, *, is_signed: bool = True) -> Symbol:
+    dim = Dim.numbered(tensor.serial, is_signed)
     return Symbol(dim, {dim: (tensor, None)})
 
 
@@ -98,26 +103,44 @@ def _apply(function: str, a: Size, b: Size) -> Size:
     return with_origins(result, {symbol: origin for origins in known for symbol, origin in origins.items()})
 
 
-def is_at_most(a: Size, b: Size, *, may_be_empty: bool = False) -> bool:
-    """Whether `a <= b` can be proved. Unless asked, named axes are taken not to be empty."""
-    if isinstance(a, int) and isinstance(b, int):
-        return a <= b
-    return Dim.is_at_most(_native(a), _native(b), int(not may_be_empty))
+def is_always_at_most(a: Size, b: Size) -> bool:
+    """Whether `a <= b` can be proved."""
+    return a <= b if isinstance(a, int) and isinstance(b, int) else Dim.is_at_most(_native(a), _native(b), 0)
 
 
-def larger(a: Size, b: Size) -> Size:
+def is_usually_at_most(a: Size, b: Size) -> bool:
+    """Whether `a <= b` can be proved if no named axis is empty."""
+    return a <= b if isinstance(a, int) and isinstance(b, int) else Dim.is_at_most(_native(a), _native(b), 1)
+
+
+def is_at_most(a: Size, b: Size) -> bool:
+    """Like `is_usually_at_most`, and the model will check what the proof assumes."""
+    if is_always_at_most(a, b):
+        return True
+    if is_proved := is_usually_at_most(a, b):
+        origins = {
+            dim: origin for size in (a, b) if isinstance(size, Symbol) for dim, origin in size.origins.items()
+        }
+        for axis in (Symbol(dim, {dim: origin}) for dim, origin in origins.items()):
+            if is_usually_at_most(1, axis):
+                assume_filled.get()(axis)
+    return is_proved
+
+
+def larger(a: Size, b: Size, *, may_assume: bool = True) -> Size:
     """The maximum, as `b + max(a - b, 0)`: in that form, equal differences cancel."""
-    if is_at_most(a, b):
-        return b
-    if is_at_most(b, a):
-        return a
+    for proves in (is_always_at_most, is_at_most)[: 1 + may_assume]:
+        if proves(a, b):
+            return b
+        if proves(b, a):
+            return a
     if isinstance(gap := a - b, Symbol) and gap.dim.terms()[-1][0] < 0:
         a, b = b, a
     return b + _apply("max", a - b, 0)
 
 
-def smaller(a: Size, b: Size) -> Size:
-    return a + b - larger(a, b)
+def smaller(a: Size, b: Size, *, may_assume: bool = True) -> Size:
+    return a + b - larger(a, b, may_assume=may_assume)
 
 
 def product(sizes: Iterable[Size]) -> Size:

@@ -21,8 +21,9 @@ from ..blame import located, raised_at
 from ..emit import emit
 from ..graph import Refusal, Signs, record
 from ..interface import Input, Path
+from ..samples import Arrays
+from ..signs import trace_sign_invariant
 from ..sizes import is_at_most
-from ..verify import Arrays, trace_sign_invariant
 from ..verify import verify as compare
 from . import rules  # noqa: F401
 from .axes import evaluate, missing_bound
@@ -219,9 +220,9 @@ def trace(
                 raise located(error, error.lines) from None
             for above, below in ([evaluate(side, sizes) for side in bound] for bound in traced.bounds):
                 failed = ops.scalar(above) < ops.scalar(below)
-                outputs = [
-                    ops.checked(each, failed, f"the export needs {above} >= {below}") for each in outputs
-                ]
+                ops.require(failed, f"the export needs {above} >= {below}")
+            interface.require_equal_axes(traced.inputs, [*tensors.values()])
+            outputs = ops.guarded(outputs)
             named = interface.name_outputs(outputs, traced.output_paths, output_names, tensors)
             return emit(recording.scope, tensors, named, opset)
 

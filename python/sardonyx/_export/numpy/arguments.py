@@ -12,33 +12,33 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .. import ops
 from ..graph import DType, Tensor, constant, refusal
 from ..sizes import Size, larger
-from .array import Array
+from .array import Array, Symbolic, captured, is_plain
+from .context import context
+from .rows import Rows, expanded, is_dynamic
 
 
-def arrays_in(value: Any) -> Iterable[Array]:
-    if isinstance(value, Array):
-        yield value
-    elif isinstance(value, tuple | list | dict | slice):
-        parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
-        for part in parts.values() if isinstance(parts, dict) else parts:
-            yield from arrays_in(part)
+def overlaid(value: Any) -> Any:
+    """The tracer of a real array that the code has reached before, and may have written to."""
+    return captured(value) if type(value) is np.ndarray and id(value) in context().captured else value
 
 
 def is_traced(value: Any) -> bool:
     """Whether `value` holds any tracer that depends on the model's inputs."""
-    return any(array.tensor.value is None for array in arrays_in(value))
-
-
-def is_plain(array: np.ndarray[Any, Any]) -> bool:
-    is_text = array.dtype.kind == "U" or (
-        array.dtype.kind == "O" and all(isinstance(x, str) for x in array.flat)
-    )
-    return type(array) in (np.ndarray, np.memmap) and (array.dtype.kind in "biufc" or is_text)
+    if isinstance(value := overlaid(value), Array):
+        return value.tensor.value is None
+    if isinstance(value, tuple | list | dict | slice):
+        parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
+        return any(map(is_traced, parts.values() if isinstance(parts, dict) else parts))
+    return isinstance(value, Symbolic)
 
 
 def tensor(value: Any, dtype: Any = None) -> Tensor:
-    if isinstance(value, Array):
+    if isinstance(value := overlaid(value), Array):
         found = value.tensor
+    elif isinstance(value, Symbolic):
+        found = value.as_tensor(dtype)
+    elif is_dynamic(value):
+        found = Rows.of_list(value).stacked(dtype)
     elif isinstance(value, tuple | list) and is_traced(value):
         parts = [tensor(part, dtype) for part in value]
         shared = np.result_type(*(part.dtype for part in parts))
@@ -59,7 +59,7 @@ def tensor(value: Any, dtype: Any = None) -> Tensor:
 
 
 def array(value: Any) -> Array:
-    return value if isinstance(value, Array) else Array(tensor(value))
+    return value if isinstance(value := overlaid(value), Array) else Array(tensor(value))
 
 
 def is_number(value: Any) -> bool:
@@ -106,7 +106,7 @@ def length(value: Any) -> Size:
 def listed(value: Any) -> list[Any]:
     """The elements of a sequence, or a list of `value` alone if it is not a sequence."""
     is_sequence = value.ndim if isinstance(value, Array | np.ndarray) else isinstance(value, Iterable)
-    return list(value) if is_sequence else [value]
+    return expanded(list(value)) if is_sequence else [value]
 
 
 def shape(value: Any) -> list[Size]:
@@ -130,3 +130,11 @@ def along(value: Any, axis: Any) -> tuple[Tensor, int]:
 def only(what: str, value: Any, *allowed: Any) -> None:
     if isinstance(value, Array) or value not in allowed:
         raise refusal(f"{what}={value!r} cannot be traced", f"use {' or '.join(map(repr, allowed))}")
+
+
+def overriding(value: Any) -> Any:
+    """The first of our objects in `value` that takes over NumPy's functions, as a masked array does."""
+    if isinstance(value, tuple | list | dict):
+        found = map(overriding, value.values() if isinstance(value, dict) else value)
+        return next((each for each in found if each is not None), None)
+    return value if isinstance(value, Symbolic) and hasattr(value, "__array_ufunc__") else None

@@ -10,13 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import ops
-from ..graph import DType, Tensor, is_visible, refusal
-from ..sizes import Size, Symbol, product
-from .memory import Memory, View, layouts
-from .paths import current_run
+from ..graph import DType, Tensor, constant, is_visible, refusal
+from ..sizes import Size, Symbol, product, serials
+from .context import context, decide
+from .memory import Memory, View
 
 Form = Literal["array", "scalar", "number"]
-_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex, "O": str, "U": str}
+
+
+class Symbolic:
+    """An object of ours, other than an `Array`, that depends on the model's inputs."""
+
+    def as_tensor(self, dtype: Any = None) -> Tensor:
+        raise refusal(f"a model cannot compute with this {type(self).__name__.lower()}", "use plain arrays")
 
 
 class Array:
@@ -27,21 +34,24 @@ class Array:
     def __init__(
         self, content: Tensor | Memory | Symbol, form: Form = "array", views: tuple[View, ...] = ()
     ) -> None:
-        self.form, self.views = form, views
+        self.form, self.views, self.serial = form, views, next(serials)
         # A size stays symbolic as long as possible, so that arrays made from it have known shapes.
         self.extent = content if isinstance(content, Symbol) else None
         if not isinstance(content, Memory):
             content = Memory(ops.scalar(content) if isinstance(content, Symbol) else content)
         self.memory = content
         # Whether NumPy is sure to store the array C-contiguously, so that reshaping gives a view.
-        self.is_contiguous = not views and layouts.get().are_plain
+        self.is_contiguous = not views and context().layouts_are_plain
         # For a comparison of sizes, its result when no dynamic axis is empty.
         self.usually: bool | None = None
         self._read: tuple[Tensor | None, Tensor] = None, content.tensor
 
     @property
     def tensor(self) -> Tensor:
-        whole = self.memory.read()
+        return self.part_of(self.memory.read())
+
+    def part_of(self, whole: Tensor) -> Tensor:
+        """The array's elements if its memory holds `whole`."""
         if self._read[0] is not whole or not is_visible(self._read[1]):
             part = whole
             for view in self.views:
@@ -52,7 +62,7 @@ class Array:
     def assign(self, value: Tensor) -> None:
         if self.form != "array":
             raise TypeError("a scalar cannot be written to")
-        own = self.tensor
+        own, context().relies_on_sizes = self.tensor, True
         if extra := max(value.ndim - own.ndim, 0):
             value = ops.squeeze(value, *range(extra))
         self.memory.write(self.views, ops.broadcast_to(ops.cast(value, own.dtype), own.shape))
@@ -73,7 +83,7 @@ class Array:
     def view_or_copy(self, value: Tensor) -> Array:
         """Wrap a result that may alias this array: a view or a copy, depending on NumPy's layout."""
         result = Array(value)
-        result.memory.may_overlap(self.memory)
+        result.memory.may_overlap(self.memory.aliases())
         return result
 
     @property
@@ -84,18 +94,20 @@ class Array:
 
     @property
     def dtype(self) -> DType:
-        return self.tensor.dtype
+        return self._read[1].dtype
 
     @property
     def ndim(self) -> int:
-        return self.tensor.ndim
+        return self._read[1].ndim
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        context().relies_on_sizes = True
         return tuple(map(from_size, self.tensor.shape))
 
     @property
     def size(self) -> Any:
+        context().relies_on_sizes = True
         return from_size(product(self.tensor.shape))
 
     def concrete(self, what: str, hint: str) -> NDArray[Any]:
@@ -114,12 +126,7 @@ class Array:
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return int(
-            self.concrete(
-                "used as a Python integer",
-                "index np.asarray(...) instead of a list, and repeat with sardonyx.while_loop",
-            )
-        )
+        return int(self.concrete("used as a Python integer", "use a constant there"))
 
     def _python(self) -> Any:
         return self.concrete(
@@ -145,8 +152,10 @@ class Array:
             raise ValueError("the truth of an array with several elements is ambiguous; use .any() or .all()")
         if self.extent is not None:
             return bool(operator.ne(self, 0))
-        truth = ops.cast(ops.reshape(self.tensor, ()), bool)
-        return bool(truth.value) if truth.value is not None else current_run.get().decide(truth, self.usually)
+        x = ops.reshape(self.tensor, ())
+        return decide(
+            ~ops.equal(x, constant("", x.dtype)) if x.kind in "OU" else ops.cast(x, bool), self.usually
+        )
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -158,8 +167,8 @@ class Array:
             raise TypeError("iteration over a 0-d array")
         if not isinstance(length := self.tensor.shape[0], int):
             raise refusal(
-                f"a Python loop goes over an axis whose size is {length}",
-                "use whole arrays, np.apply_along_axis or sardonyx.scan, or pass dynamic_shapes=False",
+                f"code that is not traced goes over an axis whose size is {length}",
+                "write a `for` loop, or pass dynamic_shapes=False",
             )
         return (self[index] for index in range(length))
 
@@ -183,6 +192,9 @@ class Array:
 
         return call(function, args, kwargs)
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return np
+
     def __getattr__(self, name: str) -> Any:
         from .methods import attribute
 
@@ -201,12 +213,48 @@ class Array:
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
+        context().made_text |= self.tensor.value is None
         if self.extent is not None:
             return repr(self.extent)
         return f"<traced {self.tensor}>" if self.tensor.value is None else repr(self.tensor.value)
 
+    def __str__(self) -> str:
+        return repr(self) if self.tensor.value is None else str(self.tensor.value)
+
     def __format__(self, specification: str) -> str:
         return repr(self) if self.tensor.value is None else format(self.tensor.value, specification)
+
+
+def form_of(value: Any) -> Form:
+    if isinstance(value, Array):
+        return value.form
+    return (
+        "array" if isinstance(value, np.ndarray) else "scalar" if isinstance(value, np.generic) else "number"
+    )
+
+
+def is_plain(array: np.ndarray[Any, Any]) -> bool:
+    is_text = array.dtype.kind == "U" or (
+        array.dtype.kind == "O" and all(isinstance(x, str) for x in array.flat)
+    )
+    return type(array) in (np.ndarray, np.memmap) and (array.dtype.kind in "biufc" or is_text)
+
+
+def captured(source: np.ndarray[Any, Any]) -> Any:
+    """The tracer that stands for a real array from now on. Writes to it leave the real one as it is."""
+    known = context().captured
+    if id(source) not in known:
+        if not is_plain(source):
+            return source
+        made = Array(Memory(constant(source, source.dtype.newbyteorder("=")), is_new=False))
+        made.serial, made.is_contiguous = -1, source.flags.c_contiguous
+        context().layouts_are_plain &= source.flags.c_contiguous
+        for other, earlier in known.values() if source.base is not None or len(known) < 256 else ():
+            if np.may_share_memory(source, other):
+                made.memory.may_overlap({earlier.memory})
+                made.memory.is_stale |= not np.may_share_memory(other, earlier.memory.tensor.value)
+        known[id(source)] = source, made
+    return known[id(source)][1]
 
 
 def from_size(size: Size, form: Form = "number") -> Any:

@@ -11,12 +11,28 @@ from .. import inline, ops
 from ..graph import Tensor, refusal
 from .arguments import tensor
 from .array import Array, result
-from .paths import Result, explore
+from .context import context
+from .dispatch import call
+from .heap import contents, is_unchanged
+from .rows import is_dynamic
+
+Result = tuple[Sequence[Tensor], TreeDef]
 
 
 def returned(value: Any) -> Result:
-    leaves, layout = flatten(value)
+    leaves, layout = flatten(value, is_dynamic)
     return [tensor(leaf) for leaf in leaves], layout
+
+
+def _traced(function: Callable[..., Any], *args: Any) -> Result:
+    """The result of a function that becomes a subgraph, and so must change nothing outside it."""
+    with context().heap.journal() as journal:
+        found = returned(call(function, args, {}))
+        if not all(is_unchanged(saved, contents(owner)) for owner, saved in journal.originals.values()):
+            raise refusal(
+                "a branch or a loop writes to something from outside it", "pass it in, and return it"
+            )
+    return found
 
 
 def _given(layout: TreeDef, tensors: Sequence[Tensor]) -> Any:
@@ -36,7 +52,7 @@ class Tracer:
         layouts: list[TreeDef] = []
 
         def branch(function: Callable[..., Any]) -> Sequence[Tensor]:
-            outputs, found = explore(lambda: returned(function(*_given(layout, tensors))))
+            outputs, found = _traced(function, *_given(layout, tensors))
             layouts.append(found)
             _check_layouts("the results of the two branches", layouts[0], found)
             return outputs
@@ -48,10 +64,10 @@ class Tracer:
         start, layout = returned(state)
 
         def goes_on(*tensors: Tensor) -> Tensor:
-            return explore(lambda: ([tensor(test(_given(layout, tensors)), bool)], TreeDef()))[0][0]
+            return ops.cast(_traced(test, _given(layout, tensors))[0][0], bool)
 
         def turn(*tensors: Tensor) -> Sequence[Tensor]:
-            outputs, found = explore(lambda: returned(step(_given(layout, tensors))))
+            outputs, found = _traced(step, _given(layout, tensors))
             _check_layouts("the states before and after a turn", layout, found)
             return outputs
 
@@ -66,9 +82,7 @@ class Tracer:
         layouts: list[TreeDef] = []
 
         def turn(carried: list[Tensor], rows: list[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-            outputs, found = explore(
-                lambda: returned(step(_given(layout, carried), _given(rows_layout, rows)))
-            )
+            outputs, found = _traced(step, _given(layout, carried), _given(rows_layout, rows))
             if len(found.children) != 2:
                 raise refusal(
                     f"the step of a scan returns {found}", "return the state and a result, which may be None"
@@ -81,6 +95,7 @@ class Tracer:
         return _given(layout, final), _given(layouts[0], stacked)
 
     def call_model(self, model: Model, feed: Mapping[str, Any]) -> list[Any]:
+        context().relies_on_sizes = True
         tensors = {name: tensor(value) for name, value in feed.items()}
         for port in model.inputs:
             # Cast float64 to the input's float type, as Model.run does.

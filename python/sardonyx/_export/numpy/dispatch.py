@@ -1,32 +1,29 @@
 """Dispatches the library calls that a traced function makes.
 
-A call on constants runs eagerly. Any other call goes to its rule. If it has none and NumPy implements it in
-Python, that implementation is traced like the user's own code.
+A call on constants runs eagerly. Any other call goes to its rule. If it has none and the library implements
+it in Python, that implementation is traced like the user's own code.
 """
 
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..graph import Refusal, Tensor, constant, recording, refusal
-from .arguments import is_plain, is_traced, tensor
-from .array import Array, result
-from .tracers import original
-
-if TYPE_CHECKING:
-    from .rebind import Rebinder
+from ..graph import Tensor, constant, refusal
+from .arguments import overlaid, tensor
+from .array import Array, is_plain, result
+from .context import context
 
 F = TypeVar("F", bound=Callable[..., Any])
-rebinder: ContextVar[Rebinder] = ContextVar("rebinder")
+
+_PACKAGES = "scipy.", "sklearn."
 
 # These keyword arguments do not affect the values.
 _IGNORED = ("subok", "like", "device", "overwrite_input")
@@ -48,11 +45,15 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(*names: str, always: bool = False) -> Callable[[F], F]:
-    """Register a rule for names under `numpy`, or full `scipy` names. A returned Tensor is a new array."""
+    """Register a rule for names under `numpy`, or for full names. A returned Tensor is a new array.
+
+    A rule in a module that sets `INTERPRETED` is traced as the user's code is, so it may loop and branch on
+    data.
+    """
 
     def register(write: F) -> F:
         RULES.update(
-            {name if name.startswith("scipy") else f"numpy.{name}": Rule(write, always) for name in names}
+            {name if name.startswith(_PACKAGES) else f"numpy.{name}": Rule(write, always) for name in names}
         )
         return write
 
@@ -60,21 +61,30 @@ def rule(*names: str, always: bool = False) -> Callable[[F], F]:
 
 
 def resolve(name: str) -> Any:
-    """The object with this dotted name, or None if it does not exist or its package is not imported."""
-    first, *rest = name.split(".")
-    found: Any = sys.modules.get(first if first == "numpy" else f"{first}.{rest.pop(0)}")
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), rest, found)
+    """The object with this dotted name, or None if it does not exist or its module is not imported."""
+    parts = name.split(".")
+    count = next((n for n in range(len(parts) - 1, 0, -1) if ".".join(parts[:n]) in sys.modules), 0)
+    # SciPy would import a subpackage on being asked for it.
+    if count < 1 + name.startswith(_PACKAGES):
+        return None
+    found = functools.reduce(
+        lambda owner, part: getattr(owner, part, None), parts[count:], sys.modules[".".join(parts[:count])]
+    )
+    return getattr(found, "__func__", found)
 
 
-@functools.cache
-def _rules_by_function(imported: tuple[bool, ...]) -> dict[int, Rule]:
+@functools.lru_cache(1)
+def _rules_by_function(_module_count: int) -> dict[int, tuple[Any, Rule]]:
     from . import rules  # noqa: F401
 
-    return {id(function): found for name, found in RULES.items() if (function := resolve(name))}
+    for package in "scipy", "sklearn":
+        if package in sys.modules:
+            importlib.import_module(f"..{package}", __package__)
+    return {id(function): (function, found) for name, found in RULES.items() if (function := resolve(name))}
 
 
 def find_rule(function: Any) -> Rule | None:
-    return _rules_by_function(("scipy.special" in sys.modules, "scipy.fft" in sys.modules)).get(id(function))
+    return _rules_by_function(len(sys.modules)).get(id(function), (None, None))[1]
 
 
 def name_of(function: Any) -> str:
@@ -85,33 +95,15 @@ def name_of(function: Any) -> str:
 
 
 def call(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    found = find_rule(function)
-    if not (found and found.is_always) and not is_traced((args, kwargs)):
-        return call_eagerly(function, args, kwargs)
-    if found:
-        return _apply_rule(found, function, args, kwargs)
-    code = getattr(function, "_implementation", function)
-    is_numpys = isinstance(code, FunctionType) and code.__module__.startswith("numpy")
-    try:
-        if is_numpys:
-            return rebinder.get().function(code)(*args, **kwargs)
-    except AttributeError:
-        # The code needs an attribute that tracers lack, as the LAPACK wrappers do.
-        pass
-    except Refusal as error:
-        recording().refusal = None
-        what, _, hint = str(error).partition("\n  hint: ")
-        raise refusal(f"{name_of(function)} cannot be traced here: {what}", hint) from None
-    raise refusal(
-        f"{name_of(function)} cannot be traced", "write it with the functions that docs/numpy.md lists"
-    )
+    """Call any function as the traced code would."""
+    from .interpreter.calls import call_once
+
+    return call_once(function, args, kwargs)
 
 
-def _apply_rule(found: Rule, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+def apply_rule(found: Rule, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     given = {key: value for key, value in kwargs.items() if key not in _IGNORED and value is not np._NoValue}
-    out = given.pop("out", None)
-    args = tuple(map(original, args))
-    given = {key: original(value) for key, value in given.items()}
+    out = None if "out" in found.signature.parameters else given.pop("out", None)
     try:
         found.signature.bind(*args, **given)
     except TypeError as error:
@@ -119,7 +111,10 @@ def _apply_rule(found: Rule, function: Any, args: tuple[Any, ...], kwargs: Mappi
         raise refusal(
             f"this call of {name_of(function)} cannot be traced: {error}", f"it takes {taken}"
         ) from None
-    value = _returned(found.write(*args, **given))
+    if getattr(found.write, "__globals__", {}).get("INTERPRETED"):
+        value = call(found.write, args, given)
+    else:
+        value = _returned(found.write(*args, **given))
     if out is None:
         return value
     writable(out).assign(tensor(value))
@@ -127,7 +122,7 @@ def _apply_rule(found: Rule, function: Any, args: tuple[Any, ...], kwargs: Mappi
 
 
 def writable(target: Any) -> Array:
-    if isinstance(target, Array):
+    if isinstance(target := overlaid(target), Array):
         return target
     raise refusal(
         f"the result is written to a {type(target).__name__} that the trace does not hold",
@@ -150,7 +145,7 @@ def _is_container(value: Any) -> bool:
 def _returned(value: Any) -> Any:
     if isinstance(value, Tensor):
         return result(value)
-    return _rebuilt(value, _returned) if _is_container(value) else value
+    return context().heap.born(_rebuilt(value, _returned)) if _is_container(value) else value
 
 
 def call_eagerly(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
@@ -158,15 +153,13 @@ def call_eagerly(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     lent: dict[int, tuple[Array, Any]] = {}
 
     def lend(value: Any) -> Any:
-        if isinstance(value, Array):
+        if isinstance(value := overlaid(value), Array):
             return lent.setdefault(id(value), (value, np.array(value)))[1]
-        return _rebuilt(value, lend) if _is_container(value) else original(value)
+        return _rebuilt(value, lend) if _is_container(value) else value
 
     def receive(value: Any) -> Any:
-        if isinstance(value, np.random.Generator | np.random.RandomState):
-            return rebinder.get().library(value)
         if not isinstance(value, np.ndarray) or not is_plain(value):
-            return _rebuilt(value, receive) if _is_container(value) else value
+            return context().heap.born(_rebuilt(value, receive)) if _is_container(value) else value
         for source, copy in lent.values():
             if value is copy:
                 return source

@@ -13,7 +13,7 @@ from ..graph import Tensor, constant
 from ..sizes import Size, common, product
 from .arguments import is_traced, size, tensor
 from .array import Array, result
-from .memory import layouts
+from .context import context
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def read(array: Array, index: Any) -> Any:
     if not any(isinstance(item, Tensor) for item in items):
         view = _view(array, items)
         return view if view.ndim or any(item is ... for item in items) else result(view.tensor)
-    layouts.get().are_plain &= isinstance(items[0], Tensor)
+    context().layouts_are_plain &= isinstance(items[0], Tensor)
     if x.value is not None and not is_traced(index):
         plain = (
             tuple(np.asarray(each) if isinstance(each, Array) else each for each in index)

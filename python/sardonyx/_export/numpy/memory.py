@@ -3,21 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..graph import Tensor, refusal
-from .paths import current_run
-
-
-@dataclass
-class Layouts:
-    # NumPy makes every new array C-contiguous until something is transposed or fancy-indexed.
-    are_plain: bool = True
-
-
-layouts: ContextVar[Layouts] = ContextVar("layouts")
+from .context import context
 
 
 class View(NamedTuple):
@@ -26,15 +15,17 @@ class View(NamedTuple):
     write: Callable[[Tensor, Tensor], Tensor] | None
 
 
-@dataclass(eq=False)
 class Memory:
-    tensor: Tensor
-    # The only run that may write to this memory. Each branch or loop body is a separate run.
-    owner: object = field(default_factory=lambda: current_run.get(None))
-    # The memories that may alias this one, depending on NumPy's layout.
-    overlapping: list[Memory] = field(default_factory=list)
-    is_stale: bool = False
-    is_changed: bool = False
+    def __init__(self, tensor: Tensor, *, is_new: bool = True) -> None:
+        self.tensor = tensor
+        # The memories that may alias this one, depending on NumPy's layout or on the data.
+        self.overlapping: set[Memory] = set()
+        # Whether one of those has been written to.
+        self.is_stale = False
+        # Whether a list of dynamic length has taken a copy, where Python's would hold the array itself.
+        self.is_listed = False
+        if is_new:
+            context().heap.born(self)
 
     def read(self) -> Tensor:
         if self.is_stale:
@@ -45,10 +36,8 @@ class Memory:
         return self.tensor
 
     def write(self, views: tuple[View, ...], value: Tensor) -> None:
-        if self.owner is not current_run.get(None):
-            raise refusal(
-                "a branch or a loop writes to an array from outside it", "pass it in, and return it"
-            )
+        if any(each.is_listed for each in self.aliases()):
+            raise refusal("this array is written to while a list may hold it", "append a .copy() of it")
         wholes = [self.read()]
         for view in views[:-1]:
             wholes.append(view.read(wholes[-1]))
@@ -56,13 +45,15 @@ class Memory:
             if view.write is None:
                 raise refusal("this view cannot be written to", "take a .copy() of it first")
             value = view.write(whole, value)
-        self.tensor, self.is_changed = value, True
-        pending = list(self.overlapping)
-        while pending:
-            if (other := pending.pop()) is not self and not other.is_stale:
-                other.is_stale = True
-                pending += other.overlapping
+        for each in self.aliases():
+            context().heap.touch(each)
+            each.is_stale = each is not self
+        self.tensor = value
 
-    def may_overlap(self, other: Memory) -> None:
-        self.overlapping.append(other)
-        other.overlapping.append(self)
+    def aliases(self) -> set[Memory]:
+        return {self, *self.overlapping}
+
+    def may_overlap(self, others: set[Memory]) -> None:
+        for other in others - {self}:
+            self.overlapping.add(other)
+            other.overlapping.add(self)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
+from . import numbers
 from .arguments import tensor
-from .array import Array, result
+from .array import Array
 from .ufuncs import apply_method, operate
 
 _BINARY = {
@@ -28,7 +28,12 @@ _UNREFLECTED = {
 
 def _plain(ufunc: Any, *, reflected: bool = False) -> Callable[..., Any]:
     def method(self: Array, *others: Any) -> Any:
-        if others and self.form == "number" and isinstance(others[0], list | tuple | str):
+        if (
+            others
+            and self.form == "number"
+            and isinstance(others[0], list | tuple | str)
+            and self.dtype != object
+        ):
             # `[0] * n` repeats a list.
             return others[0] * operator.index(self) if ufunc is np.multiply else NotImplemented
         if others and (others[0] is None or others[0] is ...):
@@ -57,11 +62,13 @@ def _in_place(ufunc: Any) -> Callable[[Array, Any], Any]:
 
 
 def _to_integer(rounding: np.ufunc) -> Callable[[Array], Any]:
-    return lambda self: result(ops.reshape(tensor(rounding(self), int), ()), "number")
+    return lambda self: numbers.as_int(tensor(rounding(self)))
 
 
 def _round(self: Array, digits: int | None = None) -> Any:
-    return _to_integer(np.rint)(self) if digits is None else result(tensor(np.round(self, digits)), self.form)
+    if digits is None:
+        return _to_integer(np.rint)(self) if self.dtype.kind == "f" else numbers.as_int(self.tensor)
+    return numbers.rounded(self, digits) if self.form == "number" else np.round(self, digits)
 
 
 def install() -> None:

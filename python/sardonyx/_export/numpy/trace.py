@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,22 +13,22 @@ import numpy as np
 from ..._control import TRACER
 from ..._model import Model
 from ..._trace import DynamicShapes
-from ..._trees import flatten
+from ..._trees import TreeDef, flatten
 from ...errors import ExportError, InputError
-from .. import interface
+from .. import interface, ops
 from ..blame import located, raised_at
 from ..emit import emit
-from ..graph import Signs, record
-from ..verify import Arrays, trace_sign_invariant
+from ..graph import Signs, Tensor, record
+from ..samples import Arrays
+from ..signs import trace_sign_invariant
 from ..verify import verify as compare
 from . import operators
-from .arguments import is_number, is_plain
-from .array import Array, result
+from .arguments import is_number
+from .array import Array, is_plain, result
+from .context import CONTEXT, Context
 from .control import Tracer, returned
-from .dispatch import rebinder
-from .memory import Layouts, layouts
-from .paths import Result, explore
-from .rebind import Rebinder
+from .dispatch import call
+from .state import Changes
 
 operators.install()
 
@@ -47,6 +49,64 @@ def _input(path: interface.Path, sample: Any) -> interface.Input:
     return interface.Input(path, values.dtype, values.shape, values)
 
 
+def _leaves(value: Any, layout: TreeDef) -> list[Any]:
+    """The arrays of a real result. A list of dynamic length is one of them."""
+    if layout.container is None:
+        return [value]
+    parts, own = flatten(value, lambda part: part is not value)
+    if len(own.children) != len(layout.children):
+        return list(flatten(value)[0])
+    return [leaf for part, child in zip(parts, layout.children, strict=True) for leaf in _leaves(part, child)]
+
+
+class _Export:
+    def __init__(self, fn: Callable[..., Any], samples: tuple[Any, ...]) -> None:
+        self.fn, (self.samples, self.layout) = fn, flatten(samples, _is_numbers)
+        self.inputs = list(map(_input, self.layout.paths(), self.samples))
+        self.results = TreeDef()
+        self.undone: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+
+    def traced(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        arguments = [
+            result(x, "number") if is_number(leaf) else result(x) if np.isscalar(leaf) else Array(x)
+            for x, leaf in zip(tensors, self.samples, strict=True)
+        ]
+        outputs, self.results = returned(call(self.fn, self.layout.filled(arguments), {}))
+        if CONTEXT.get().relies_on_sizes:
+            interface.require_equal_axes(self.inputs, tensors)
+        return ops.guarded(outputs)
+
+    def model(self, context: Context, signs: Signs, output_names: Sequence[str] | None, opset: int) -> Model:
+        CONTEXT.set(context)
+        TRACER.set(Tracer())
+        with record(opset, signs) as recording, context.heap.journal() as journal, context.managers:
+            context.managers.callback(journal.load, {})
+            context.managers.enter_context(np.errstate(all="ignore"))
+            context.managers.enter_context(warnings.catch_warnings())
+            warnings.simplefilter("ignore")
+            tensors, changes = interface.declare(self.inputs)[0], Changes(journal)
+            try:
+                outputs = self.traced([*tensors.values()])
+                changes.check(self.traced, [*tensors.values()], outputs)
+            except ExportError:
+                raise
+            except Exception as error:
+                cause = recording.refusal or error
+                lines = vars(cause).get("lines") or vars(error).get("lines", [])
+                raise located(cause, [*lines, *raised_at(cause), *raised_at(error)]) from error
+            self.undone = changes.undoing()
+            named = interface.name_outputs(outputs, self.results.paths(), output_names, tensors)
+            return emit(recording.scope, tensors, named, opset)
+
+    def eager(self, arrays: Arrays) -> list[Any]:
+        arguments = [
+            x.item() if is_number(leaf) else x[()] if np.isscalar(leaf) else x
+            for x, leaf in zip(arrays, self.samples, strict=True)
+        ]
+        with self.undone():
+            return [np.array(leaf) for leaf in _leaves(self.fn(*self.layout.filled(arguments)), self.results)]
+
+
 def trace(
     fn: Callable[..., Any],
     samples: tuple[Any, ...],
@@ -59,44 +119,27 @@ def trace(
     if not callable(fn):
         raise InputError(f"the first argument is the function to export, not a {type(fn).__name__}")
     interface.check_opset(opset)
-    leaves, layout = flatten(samples, _is_numbers)
-    inputs = list(map(_input, layout.paths(), leaves))
-    interface.describe(fn, samples, inputs, input_names, dynamic_shapes)
+    export = _Export(fn, samples)
+    interface.describe(fn, samples, export.inputs, input_names, dynamic_shapes)
 
     def recorded(signs: Signs) -> Model:
-        with record(opset, signs) as recording:
-            tensors, _ = interface.declare(inputs)
-
-            def run() -> Result:
-                layouts.set(Layouts())
-                rebinder.set(Rebinder())
-                arguments = [
-                    result(x, "number") if is_number(leaf) else result(x) if np.isscalar(leaf) else Array(x)
-                    for x, leaf in zip(tensors.values(), leaves, strict=True)
-                ]
-                return returned(rebinder.get().adapt(fn)(*layout.filled(arguments)))
-
-            TRACER.set(Tracer())
-            try:
-                outputs, shape = explore(run)
-            except Exception as error:
-                cause = recording.refusal or error
-                raise located(cause, raised_at(cause) + raised_at(error)) from error
-            named = interface.name_outputs(outputs, shape.paths(), output_names, tensors)
-            return emit(recording.scope, tensors, named, opset)
-
-    def eager(arrays: Arrays) -> Arrays:
-        arguments = [
-            x.item() if is_number(leaf) else x[()] if np.isscalar(leaf) else x
-            for x, leaf in zip(arrays, leaves, strict=True)
-        ]
-        return [np.asarray(leaf) for leaf in flatten(fn(*layout.filled(arguments)))[0]]
+        context = Context(is_cautious=False)
+        try:
+            return contextvars.copy_context().run(export.model, context, signs, output_names, opset)
+        except ExportError as error:
+            if not context.was_bold:
+                raise
+            with contextlib.suppress(ExportError):
+                cautious = Context(is_cautious=True)
+                signs.are_nested.clear()
+                return contextvars.copy_context().run(export.model, cautious, signs, output_names, opset)
+            raise error from error.__cause__
 
     if np.lib.NumpyVersion(np.__version__) < "2.0.0":
         raise ExportError(
             f"an export has the result types of NumPy 2, but this is {np.__version__}\n  hint: upgrade it"
         )
-    model = trace_sign_invariant(lambda signs: contextvars.copy_context().run(recorded, signs), inputs)
+    model = trace_sign_invariant(recorded, export.inputs)
     if verify:
-        compare(model, eager, inputs)
+        compare(model, export.eager, export.inputs)
     return model

@@ -13,17 +13,18 @@ import numpy as np
 from .. import ops, sizes
 from ..graph import DType, Tensor, constant, refusal
 from ..sizes import Size
-from . import formulas, indexing
-from .arguments import axes_of, axis_of, is_number, is_traced, size, tensor
+from . import formulas, indexing, numbers
+from .arguments import axes_of, axis_of, is_number, is_traced, overriding, size, tensor
 from .array import Array, Form, from_size, result
+from .context import is_caught, raise_if
 from .dispatch import call_eagerly, resolve, writable
-from .tracers import original
 
 _ON_SIZES: dict[np.ufunc, Callable[..., Size]] = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
     np.negative: operator.neg,
     **{np.floor_divide: operator.floordiv, np.remainder: operator.mod},
-    **{np.maximum: sizes.larger, np.minimum: sizes.smaller},
+    np.maximum: functools.partial(sizes.larger, may_assume=False),
+    np.minimum: functools.partial(sizes.smaller, may_assume=False),
 }
 _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 _ASSOCIATIVE = {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.hypot}
@@ -44,13 +45,15 @@ def _formula(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def apply_method(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    if (owner := overriding((args, kwargs))) is not None:
+        return owner.__array_ufunc__(ufunc, method, *args, **kwargs)
     writes = (
         method == "at" or kwargs.get("out") is not None or (method == "__call__" and len(args) > ufunc.nin)
     )
     if not writes and not is_traced((args, kwargs)):
         return call_eagerly(getattr(ufunc, method), args, kwargs)
-    kwargs = {key: original(value) for key, value in kwargs.items() if value is not _UNSET}
-    return _METHODS[method](ufunc, *map(original, args), **kwargs)
+    kwargs = {key: value for key, value in kwargs.items() if value is not _UNSET}
+    return _METHODS[method](ufunc, *args, **kwargs)
 
 
 def operate(ufunc: np.ufunc, *operands: Any) -> Any:
@@ -61,6 +64,7 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
         operands = tuple(result(tensor(x, int), "number") if tensor(x).kind == "b" else x for x in operands)
     if ufunc is np.power and isinstance(operands[1], int) and operands[1] < 0:
         operands = operands[0], float(operands[1])
+    numbers.check(ufunc, operands)
     return _call(ufunc, *operands, form="number")
 
 
@@ -70,7 +74,7 @@ def _is_size(value: Any) -> bool:
 
 def _decided(ufunc: np.ufunc, gap: Size, *, may_be_empty: bool) -> bool | None:
     """The result of comparing `gap` with 0, or None if its bounds do not decide that."""
-    proves = functools.partial(sizes.is_at_most, may_be_empty=may_be_empty)
+    proves = sizes.is_always_at_most if may_be_empty else sizes.is_usually_at_most
     is_ruled_out = {-1: proves(0, gap), 0: proves(1, gap) or proves(gap, -1), 1: proves(gap, 0)}
     outcomes = {bool(ufunc(sign, 0)) for sign in is_ruled_out if not is_ruled_out[sign]}
     return outcomes.pop() if len(outcomes) == 1 else None
@@ -173,6 +177,12 @@ def _accumulated(ufunc: np.ufunc, values: Any, dtype: Any) -> tuple[Tensor, DTyp
     return ops.cast(ops.cast(x, wanted), np.float32 if wanted == np.float16 else wanted), wanted
 
 
+def check_filled(x: Tensor, axes: Sequence[int], message: str) -> None:
+    for extent in (x.shape[axis] for axis in axes):
+        if not (sizes.is_always_at_most if is_caught() else sizes.is_at_most)(1, extent):
+            raise_if(ops.equal(ops.scalar(extent), 0), ValueError(message))
+
+
 def _reduce(
     ufunc: np.ufunc,
     array: Any,
@@ -191,9 +201,10 @@ def _reduce(
         if (filler := start if identity is None else identity) is None:
             raise ValueError(f"{ufunc.__name__} has no identity, so `where` needs `initial`")
         x = ops.where(tensor(where, bool), x, filler)
-    is_empty = any(x.shape[each] == 0 for each in axes)
-    if is_empty and start is None and identity is None:
-        raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+    if start is None and identity is None:
+        check_filled(
+            x, axes, f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
+        )
     direct: dict[np.ufunc, Callable[[Tensor, Sequence[int]], Tensor]] = {
         **{np.add: ops.any_of if x.kind == "b" else ops.reduce_sum, np.logical_or: ops.any_of},
         **{np.multiply: ops.all_of if x.kind == "b" else ops.reduce_prod, np.logical_and: ops.all_of},

@@ -1,4 +1,4 @@
-"""Control flow (If, Loop and Scan) and run-time assertions."""
+"""Control flow: If, Loop and Scan."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,24 +9,25 @@ from ..graph import (
     Scope,
     Tensor,
     Type,
+    constant,
     inside,
     is_visible,
-    node,
     nodes,
     parameter,
     recording,
     refusal,
-    shared,
 )
 from ..sizes import Size, common, sources
-from .complex_parts import all_parts, by_parts, rejoined
-from .elementwise import cast
-from .shapes import number, reshape, unsqueeze
+from .checks import guarded, token
+from .complex_parts import all_parts, rejoined
+from .shapes import number, reshape
 
 Tensors = Sequence[Tensor]
 
+_NO_LIMIT = np.iinfo(np.int64).max
 
-def _outer(size: Size) -> Size | None:
+
+def outer_size(size: Size) -> Size | None:
     return size if all(map(is_visible, sources(size))) else None
 
 
@@ -43,13 +44,21 @@ def join(condition: Tensor, yes: Body, no: Body) -> list[Tensor]:
     _check_alike("the results of two branches", yes.outputs, no.outputs)
     like = yes.outputs
     yes, no = (Body(branch.scope, (), all_parts(branch.outputs)) for branch in (yes, no))
+    pairs = list(zip(yes.outputs, no.outputs, strict=True))
     types: list[Type] = [
-        (a.dtype, [_outer(m) if m == n else None for m, n in zip(a.shape, b.shape, strict=True)])
-        for a, b in zip(yes.outputs, no.outputs, strict=True)
+        (a.dtype, [outer_size(m) if m == n else None for m, n in zip(a.shape, b.shape, strict=True)])
+        for a, b in pairs
     ]
     if not types:
         return []
-    return rejoined(nodes("If", [reshape(condition, ())], types, then_branch=yes, else_branch=no), like)
+    results = nodes("If", [reshape(condition, ())], types, then_branch=yes, else_branch=no)
+    # Axes that are equal in each branch are equal after it.
+    sizes: dict[tuple[Size, Size], Size] = {}
+    for x, (a, b) in zip(results, pairs, strict=True):
+        x.shape = tuple(
+            sizes.setdefault((m, n), own) for m, n, own in zip(a.shape, b.shape, x.shape, strict=True)
+        )
+    return rejoined(results, like)
 
 
 def cond(condition: Tensor, if_true: Callable[[], Tensors], if_false: Callable[[], Tensors]) -> list[Tensor]:
@@ -58,7 +67,7 @@ def cond(condition: Tensor, if_true: Callable[[], Tensors], if_false: Callable[[
     branches = []
     for write in if_true, if_false:
         with inside(Scope(recording().scope)) as scope:
-            branches.append(Body(scope, (), list(map(shared, write()))))
+            branches.append(Body(scope, (), guarded(write())))
     return join(condition, *branches)
 
 
@@ -67,11 +76,11 @@ def while_loop(test: Callable[..., Tensor], step: Callable[..., Tensors], state:
     flat = all_parts(state)
     shapes: list[list[Size | None]] = [list(x.shape) for x in flat]
     while True:
-        with inside(Scope(recording().scope)) as scope:
+        with inside(Scope(recording().scope, is_loop=True)) as scope:
             given = [parameter((x.dtype, shape)) for x, shape in zip(flat, shapes, strict=True)]
             results = step(*rejoined(given, state))
             _check_alike("a loop's state before and after a turn", state, results)
-            outputs = [shared(x) for x in (reshape(test(*results), ()), *all_parts(results))]
+            outputs = guarded([reshape(test(*results), ()), *all_parts(results)])
             body = Body(scope, [parameter((np.int64, ())), parameter((bool, ())), *given], outputs)
         kept = [
             [m if m == n else None for m, n in zip(shape, result.shape, strict=True)]
@@ -81,7 +90,14 @@ def while_loop(test: Callable[..., Tensor], step: Callable[..., Tensors], state:
             break
         shapes = kept
     types = [(x.dtype, shape) for x, shape in zip(flat, shapes, strict=True)]
-    return rejoined(nodes("Loop", [reshape(test(*state), ()), *flat], types, body=body, absent=(0,)), state)
+    return rejoined(loop(body, reshape(test(*state), ()), flat, types), state)
+
+
+def loop(body: Body, begins: Tensor, start: Tensors, types: Sequence[Type]) -> list[Tensor]:
+    """Record a Loop. It waits for the checks so far, since it might never end on what they reject."""
+    zero = token()
+    limit = constant(_NO_LIMIT) if zero is None else zero + _NO_LIMIT
+    return nodes("Loop", [limit, begins, *start], types, body=body)
 
 
 def scan(
@@ -96,7 +112,7 @@ def scan(
     length = rows[0].shape[0]
     for sequence in rows:
         length = common(length, sequence.shape[0])
-    with inside(Scope(recording().scope)) as scope:
+    with inside(Scope(recording().scope, is_loop=True)) as scope:
         carried, given = [parameter(x.type) for x in flat], [parameter((x.dtype, x.shape[1:])) for x in rows]
         after, stacked = step(rejoined(carried, state), rejoined(given, sequences))
         _check_alike("a scan's state before and after a step", state, after)
@@ -104,9 +120,9 @@ def scan(
             reshape(new, list(map(common, old.shape, new.shape)))
             for old, new in zip(state, after, strict=True)
         ]
-        body = Body(scope, carried + given, list(map(shared, all_parts([*kept, *stacked]))))
+        body = Body(scope, carried + given, guarded(all_parts([*kept, *stacked])))
     types = [x.type for x in flat]
-    types += [(x.dtype, [length, *map(_outer, x.shape)]) for x in body.outputs[len(flat) :]]
+    types += [(x.dtype, [length, *map(outer_size, x.shape)]) for x in body.outputs[len(flat) :]]
     if not types:
         return [], []
     directions = {"scan_input_directions": (1,) * len(rows)} if reverse else {}
@@ -114,13 +130,3 @@ def scan(
         directions["scan_output_directions"] = (1,) * (len(types) - len(flat))
     results = nodes("Scan", flat + rows, types, body=body, num_scan_inputs=len(rows), **directions)
     return rejoined(results, state), rejoined(results[len(flat) :], stacked)
-
-
-@by_parts
-def checked(x: Tensor, failed: Tensor, message: str) -> Tensor:
-    """Return `x` behind a run-time assertion that `failed` is false. `message` names the failing node."""
-    if number(failed) is not None and not number(failed):
-        return x
-    return node(
-        "Gather", [unsqueeze(x, 0), cast(reshape(failed, ()), np.int64)], x.type, axis=0, name=message
-    )

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..graph import Tensor, constant, node, recording, refusal
+from ..graph import PROBE, Tensor, constant, node, recording, refusal
 from ..sizes import Size, smaller
+from .checks import require
 from .control import scan, while_loop
 from .elementwise import arange, cast, choose, equal, isnan, minimum, where
 from .functions import sqrt
@@ -82,7 +83,9 @@ def _completed(x: Tensor, count: Size) -> Tensor:
 def _signs(vectors: Tensor) -> Tensor:
     """A sign for each column, since a singular vector or an eigenvector is valid with either."""
     signs = recording().signs
-    signs.are_used = True
+    if signs.probed == len(signs.are_nested):
+        require(constant(True), PROBE)
+    signs.are_nested.append(recording().scope.parent is not None)
     if signs.choice == "refused":
         raise refusal(
             "the result depends on eigenvectors or singular vectors, which have no fixed sign",

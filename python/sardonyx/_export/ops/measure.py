@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._native import Dim
-from ..graph import Tensor, constant, integers, node, refusal
-from ..sizes import Size, Symbol, fixed, is_at_most, of_scalar, with_origins
+from ..graph import Tensor, constant, integers, node, refusal, shared
+from ..sizes import Size, Symbol, fixed, is_always_at_most, of_scalar, with_origins
 
 
 def scalar(size: Size) -> Tensor:
@@ -26,7 +26,7 @@ def computed(function: str, a: Size, b: Size) -> Tensor:
     first, second = scalar(a), scalar(b)
     if function != "floordiv":
         return _combine(function.title(), first, second)
-    if not (is_at_most(0, a) and is_at_most(0, b)):
+    if not (is_always_at_most(0, a) and is_always_at_most(0, b)):
         # Div rounds toward zero.
         first = _combine("Sub", first, _combine("Mod", first, second))
     return _combine("Div", first, second)
@@ -45,7 +45,7 @@ def _factor(factor: Dim | tuple[str, Dim | int, Dim | int], size: Symbol) -> Ten
         return computed(factor[0], *(with_origins(operand, size.origins) for operand in factor[1:]))
     source, axis = size.origins[factor]
     if axis is None:
-        return node("Identity", [source], (np.int64, ()))
+        return shared(source)
     return node("Gather", [_shape_of(source), scalar(axis)], (np.int64, ()), axis=0)
 
 
@@ -71,11 +71,11 @@ def _as_part(size: Symbol) -> Tensor:
     return node("Unsqueeze", [scalar(size), integers([0])], (np.int64, [1]))
 
 
-def as_size(x: Tensor) -> Size:
+def as_size(x: Tensor, *, is_signed: bool = True) -> Size:
     """The value of an int64 scalar, as a size."""
     if x.value is not None:
         return int(x.value)
-    return of_scalar(x)
+    return of_scalar(x, is_signed=is_signed)
 
 
 def known(size: Size, what: str) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..graph import Tensor, constant, integers, node
-from ..sizes import is_at_most, product
+from ..sizes import is_always_at_most, product
 from .complex_parts import by_parts
 from .control import scan
 from .elementwise import apply, as_number, cast, isnan, where
@@ -60,7 +60,7 @@ def reduce_sum(x: Tensor, axes: Axes) -> Tensor:
 def mean(x: Tensor, axes: Axes) -> Tensor:
     count = product(x.shape[axis] for axis in axes)
     # The mean of an empty axis must be NaN, and ReduceMean leaves that undefined.
-    if is_at_most(1, count) and not (x.op == "Mul" and x.inputs[0] is x.inputs[1]):
+    if is_always_at_most(1, count) and not (x.op == "Mul" and x.inputs[0] is x.inputs[1]):
         return _reduce("ReduceMean", x, axes)
     return reduce_sum(x, axes) / as_number(count, x.dtype)
 

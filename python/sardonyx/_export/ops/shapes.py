@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..graph import Tensor, constant, derived, integers, node, recording
-from ..sizes import Size, fixed, is_at_most, product
+from ..sizes import Size, fixed, is_at_most, is_usually_at_most, product
 from .complex_parts import by_parts
 from .measure import vector
 
@@ -116,7 +116,10 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         size if isinstance(size, int) else 0 if x.shape[axis : axis + 1] == (size,) else -1
         for axis, size in enumerate(shape)
     ]
-    others_are_filled = all(is_at_most(1, size) for size, n in zip(shape, listed, strict=True) if n != -1)
+    # If an axis is empty after all, the run fails at the Reshape.
+    others_are_filled = all(
+        is_usually_at_most(1, size) for size, n in zip(shape, listed, strict=True) if n != -1
+    )
     if 0 not in shape and (-1 not in listed or (listed.count(-1) == 1 and others_are_filled and gap == 0)):
         return node("Reshape", [x, integers(listed)], (x.dtype, shape))
     needs_zeros = recording().opset >= 14 or not all(is_at_most(1, size) for size in shape)

@@ -15,12 +15,12 @@ from ...sizes import ceiling, larger
 from .. import arguments
 from ..arguments import common_type, example, is_traced, length, size, tensor
 from ..array import Array, from_size, result
-from ..dispatch import call_eagerly, rule
-from ..memory import layouts
+from ..context import context
+from ..dispatch import call, call_eagerly, rule
 
 
 def _new(value: Tensor, order: str | None = "C") -> Array:
-    layouts.get().are_plain &= order != "F"
+    context().layouts_are_plain &= order != "F"
     made = Array(value)
     made.is_contiguous |= order == "C"
     return made
@@ -33,10 +33,15 @@ def array(
     if not isinstance(object, Array) and not is_traced(object):
         return call_eagerly(np.array, (object, dtype), {"order": order, "ndmin": ndmin})
     x = tensor(object, dtype)
-    if copy or not isinstance(object, Array) or object.form != "array" or x.dtype != object.dtype:
+    if (
+        copy in (True, np._CopyMode.ALWAYS)
+        or not isinstance(object, Array)
+        or object.form != "array"
+        or x.dtype != object.dtype
+    ):
         made = _new(x, order)
     elif order == "F" or (order == "C" and not object.is_contiguous):
-        layouts.get().are_plain &= order != "F"
+        context().layouts_are_plain &= order != "F"
         made = object.view_or_copy(x)
     else:
         made = object
@@ -52,9 +57,11 @@ rule("ascontiguousarray", always=True)(lambda a, dtype=None: array(a, dtype, cop
 rule("asfortranarray", always=True)(lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1))
 rule("copy", always=True)(lambda a, order="K": array(a, order=order))
 rule("astype")(lambda x, dtype, *, copy=True: x.astype(dtype, copy=copy))
-rule("fromiter", always=True)(
-    lambda iter, dtype, count=-1: array([*iter][: None if count == -1 else count], dtype)
-)
+
+
+@rule("fromiter", always=True)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    return array(call(list, (iter,), {}), dtype)[: None if type(count) is int and count == -1 else count]
 
 
 @rule("full")
@@ -163,7 +170,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 @rule("fromfunction", always=True)
 def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    return function(*Array(indices(shape, dtype)), **kwargs)
+    return call(function, tuple(Array(indices(shape, dtype))), kwargs)
 
 
 def _cosine_window(name: str, weights: list[float]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...._trees import TreeDef
 from ... import ops
 from ...graph import Tensor, constant
 from ...sizes import Size, is_at_most, larger, product
@@ -21,7 +22,9 @@ from ..arguments import (
     tensor,
 )
 from ..array import Array
+from ..context import raise_if
 from ..dispatch import rule
+from ..rows import Rows, is_dynamic
 
 
 def _joinable(arrays: Any, dtype: Any) -> list[Tensor]:
@@ -31,11 +34,44 @@ def _joinable(arrays: Any, dtype: Any) -> list[Tensor]:
     return [tensor(part, common) for part in parts]
 
 
+def _concatenated(arrays: Any, axis: Any, dtype: Any = None) -> Tensor:
+    rows = Rows.of_list(arrays)
+    joined = ops.ravel(rows.concatenated(0)) if axis is None else rows.concatenated(axis)
+    return ops.cast(joined, dtype or joined.dtype)
+
+
+def _stacking(name: str, new_axes: list[tuple[int, ...]], axis: int) -> None:
+    """A function that gives each array some new axes, by its rank, and then joins them."""
+
+    def lifted(part: Any) -> Any:
+        if not isinstance(part, Rows):
+            x = tensor(part)
+            return Array(ops.unsqueeze(x, *new_axes[x.ndim]) if x.ndim < len(new_axes) else x)
+        column = part.as_column()
+        rank = len(column.sizes)
+        return Rows(TreeDef(), [column.unsqueezed(new_axes[rank] if rank < len(new_axes) else ())])
+
+    @rule(name)
+    def stacked(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+        parts = [lifted(part) for part in ([Rows.of_tensor(tup.tensor)] if isinstance(tup, Array) else tup)]
+        first = parts[0] if parts else None
+        rank = len(first.columns[0].sizes) if isinstance(first, Rows) else np.ndim(first)
+        return concatenate(parts, min(axis, rank - 1), dtype=dtype)
+
+
+_stacking("hstack", [(0,)], 1)
+_stacking("vstack", [(0, 1), (0,)], 0)
+_stacking("column_stack", [(0, 1), (1,)], 1)
+_stacking("dstack", [(0, 1, 2), (0, 2), (2,)], 2)
+
+
 @rule("concatenate")
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     if isinstance(arrays, Array) and arrays.ndim > 1 and axis == 0:
         x = tensor(arrays, dtype)
         return ops.reshape(x, [x.shape[0] * x.shape[1], *x.shape[2:]])
+    if is_dynamic(arrays):
+        return _concatenated(arrays, axis, dtype)
     parts = _joinable(arrays, dtype)
     return (
         ops.concat([*map(ops.ravel, parts)], 0)
@@ -46,6 +82,10 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: str =
 
 @rule("stack")
 def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
+    if isinstance(arrays, Array) or is_dynamic(arrays):
+        x = tensor(arrays, dtype)
+        raise_if(ops.equal(ops.scalar(x.shape[0]), 0), ValueError("need at least one array to stack"))
+        return ops.moveaxis(x, 0, axis_of(x, axis))
     parts = _joinable(arrays, dtype)
     return ops.stack(parts, axis_of(ops.unsqueeze(parts[0], 0), axis))
 

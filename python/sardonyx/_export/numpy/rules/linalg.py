@@ -13,8 +13,8 @@ from ...graph import DType, Tensor
 from ...sizes import common, larger, smaller
 from ..arguments import array, axes_of, axis_of, inexact, only, promoted, tensor
 from ..array import Array
+from ..context import context, raise_if
 from ..dispatch import rule
-from ..memory import layouts
 
 
 def _factors(*values: Any) -> list[Tensor]:
@@ -120,7 +120,7 @@ def einsum(
     if output is None:
         counts = Counter(label for term in terms for label in term if label != ".")
         output = [".", *sorted(label for label, count in counts.items() if count == 1)]
-    layouts.get().are_plain = False
+    context().layouts_are_plain = False
     value = ops.contract(list(zip(tensors, labels, strict=True)), spelled(output, max(spares)))
     return array(arrays[0]).view_or_copy(value) if len(arrays) == 1 and value.ndim else value
 
@@ -183,7 +183,7 @@ def solve(a: Any, b: Any) -> Tensor:
     common(*matrix.shape[-2:])
     factors, _, order = ops.lu(matrix)
     x = ops.solve_factored(factors, order, ops.unsqueeze(wanted, 1) if wanted.ndim == 1 else wanted)
-    x = ops.checked(x, ops.any_of(ops.equal(ops.diagonal(factors), 0)), "the matrix is singular")
+    raise_if(ops.any_of(ops.equal(ops.diagonal(factors), 0)), np.linalg.LinAlgError("the matrix is singular"))
     return ops.cast(ops.squeeze(x, x.ndim - 1) if wanted.ndim == 1 else x, dtype)
 
 
@@ -218,7 +218,7 @@ def slogdet(a: Any) -> Any:
 def cholesky(a: Any, *, upper: bool = False) -> Tensor:
     [matrix], dtype = _doubles(a)
     factor = ops.cholesky(ops.matrix_transpose(matrix) if upper else matrix)
-    factor = ops.checked(factor, ops.any_of(ops.isnan(factor)), "the matrix is not positive definite")
+    raise_if(ops.any_of(ops.isnan(factor)), np.linalg.LinAlgError("the matrix is not positive definite"))
     return ops.cast(ops.matrix_transpose(factor) if upper else factor, dtype)
 
 

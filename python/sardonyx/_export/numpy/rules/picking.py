@@ -16,7 +16,7 @@ from .. import arguments
 from ..arguments import along, array, axis_of, only, promoted, tensor
 from ..array import Array, result
 from ..control import Tracer
-from ..dispatch import rule, writable
+from ..dispatch import call, rule, writable
 
 
 def _bounded(indices: Any, extent: Any, mode: str) -> Tensor:
@@ -133,7 +133,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
         conditions.append(array(np.logical_not(functools.reduce(operator.or_, conditions))))
     values = Array(ops.full(x.tensor.shape, 0, x.dtype))
     for condition, function in zip(conditions, funclist, strict=True):
-        values[condition] = function(x[condition], *args, **kwargs) if callable(function) else function
+        values[condition] = call(function, (x[condition], *args), kwargs) if callable(function) else function
     return values
 
 
@@ -166,7 +166,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: Any, arr: Any, *args: Any
     x = tensor(arr)
     rows = ops.as_rows(x, [axis := axis_of(x, axis)])
     flat = ops.reshape(rows, [product(rows.shape[:-1]), rows.shape[-1]])
-    stacked = tensor(_for_each(lambda row: array(func1d(row, *args, **kwargs)), [flat]))
+    stacked = tensor(_for_each(lambda row: array(call(func1d, (row, *args), kwargs)), [flat]))
     outer, inner = range(x.ndim - 1), range(x.ndim - 1, x.ndim + stacked.ndim - 2)
     stacked = ops.reshape(stacked, [*rows.shape[:-1], *stacked.shape[1:]])
     return ops.transpose(stacked, [*outer[:axis], *inner, *outer[axis:]])
@@ -188,7 +188,7 @@ def vectorize(
 
     def on_elements(*elements: Any) -> Any:
         # NumPy finds the types of the results by a call with its own scalars.
-        value = pyfunc(*(each.item() if otypes else each for each in elements))
+        value = call(pyfunc, tuple(each.item() if otypes else each for each in elements), {})
         values = value if isinstance(value, tuple) else (value,)
         typed = tuple(map(result, map(tensor, values, otypes or [None] * len(values))))
         return typed if isinstance(value, tuple) else typed[0]

@@ -13,8 +13,9 @@ from ...graph import Tensor
 from ...sizes import product
 from ..arguments import along, array, axes_of, inexact, is_number, only, promoted, tensor
 from ..array import Array
+from ..context import raise_if
 from ..dispatch import rule
-from ..ufuncs import apply_method
+from ..ufuncs import apply_method, check_filled
 
 
 def _without_nan(a: Any, fill: float) -> Array:
@@ -73,15 +74,15 @@ def _extreme(name: str, ufunc: np.ufunc, worst: float) -> None:
 
     @rule(f"arg{name}")
     def position(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-        found = ops.arg_reduce(f"Arg{name.title()}", *along(a, axis))
+        x, own = along(a, axis)
+        check_filled(x, [own], f"attempt to get arg{name} of an empty sequence")
+        found = ops.arg_reduce(f"Arg{name.title()}", x, own)
         return ops.restore_axes(found, tensor(a), axes_of(tensor(a), axis)) if keepdims else found
 
     @rule(f"nanarg{name}")
     def position_skipping_nan(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
-        failed = tensor(np.any(np.all(np.isnan(a), axis)))
-        return ops.checked(
-            position(_without_nan(a, worst), axis, keepdims=keepdims), failed, "a slice is all NaN"
-        )
+        raise_if(tensor(np.any(np.all(np.isnan(a), axis))), ValueError("All-NaN slice encountered"))
+        return position(_without_nan(a, worst), axis, keepdims=keepdims)
 
 
 _extreme("max", np.maximum, -np.inf)
@@ -197,7 +198,8 @@ def average(
             shares = ops.transpose(shares, ops.inverse(axes))
             shares = ops.unsqueeze(shares, *(each for each in range(x.ndim) if each not in axes))
         value, scale = (tensor(np.sum(Array(each), axes, keepdims=keepdims)) for each in (x * shares, shares))
-        value = ops.checked(value / scale, ops.any_of(ops.equal(scale, 0)), "the weights sum to zero")
+        raise_if(ops.any_of(ops.equal(scale, 0)), ZeroDivisionError("the weights sum to zero"))
+        value = value / scale
     return (value, ops.broadcast_to(scale, value.shape)) if returned else value
 
 

@@ -9,12 +9,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ... import ops
 from ...graph import Tensor, refusal
-from ...sizes import Size, product, smaller
+from ...sizes import Size, is_always_at_most, product, smaller
 from .. import arguments
 from ..arguments import array, axes_of, axis_of, length, listed, size, tensor
 from ..array import Array, from_size
+from ..context import context
 from ..dispatch import rule
-from ..memory import layouts
+from ..methods import strides_of
 
 
 def _with_shape(a: Array, shape: Sequence[Size]) -> Array:
@@ -50,8 +51,13 @@ rule("ravel", always=True)(lambda a, order="C": reshape(a, -1, order))
 def squeeze(a: Any, axis: Any = None) -> Array:
     a = array(a)
     shape = a.tensor.shape
-    # A dynamic axis is kept even if its size is 1 at run time, because a model's ranks are static.
     axes = [each for each in range(a.ndim) if shape[each] == 1] if axis is None else axes_of(a, axis)
+    # A model's ranks are static, so a dynamic axis must stay.
+    for extent in shape if axis is None else ():
+        if not isinstance(extent, int) and not is_always_at_most(2, extent):
+            ops.require(
+                ops.equal(ops.scalar(extent), 1), "squeeze() would remove a dynamic axis; give it an axis"
+            )
     return _with_shape(a, ops.without(shape, axes))
 
 
@@ -79,7 +85,7 @@ _at_least("atleast_3d", [(0, 1, 2), (0, 2), (2,)])
 def transpose(a: Array, axes: Any = None) -> Array:
     a = array(a)
     order = range(a.ndim)[::-1] if axes is None else axes_of(a, axes)
-    layouts.get().are_plain &= a.ndim < 2
+    context().layouts_are_plain &= a.ndim < 2
     return a.view_of(
         lambda x: ops.transpose(x, order),
         lambda _, new: ops.transpose(new, ops.inverse(order)),
@@ -140,15 +146,28 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, writeabl
             whole = ops.moveaxis(ops.windows(whole, each, width, count), each + 1, whole.ndim)
         return whole
 
-    layouts.get().are_plain = False
+    context().layouts_are_plain = False
     return x.view_of(read, None)  # type: ignore[no-any-return]
 
 
 @rule("lib.stride_tricks.as_strided")
-def as_strided(*_: Any, **__: Any) -> None:
-    raise refusal(
-        "as_strided depends on how the array lies in memory", "use sliding_window_view, and slice it"
-    )
+def as_strided(
+    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+) -> Array:
+    x = array(x)
+    own, given = strides_of(x), listed(strides_of(x) if strides is None else strides)
+    sizes = arguments.shape(x.shape if shape is None else shape)
+    if not x.is_contiguous and x.ndim > 1 and not all(size(step) in (0, *map(size, own)) for step in given):
+        raise refusal(
+            "as_strided depends on how this array lies in memory", "pass np.ascontiguousarray of it"
+        )
+    places = ops.scalar(0)
+    for axis, step in enumerate(map(size, given)):
+        if isinstance(rest := step % x.dtype.itemsize, int) and rest:
+            raise refusal("as_strided takes a step within an element", "use multiples of .itemsize")
+        places = places + ops.iota(sizes, axis) * ops.scalar(step // x.dtype.itemsize)
+    context().layouts_are_plain = False
+    return x.view_of(lambda whole: ops.take(ops.ravel(whole), ops.broadcast_to(places, sizes), 0), None)  # type: ignore[no-any-return]
 
 
 def _part(name: str, position: int) -> None:
@@ -191,3 +210,9 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0, *, even: bool
 rule("split", always=True)(
     lambda ary, indices_or_sections, axis=0: array_split(ary, indices_or_sections, axis, even=True)
 )
+
+
+@rule("may_share_memory", "shares_memory", always=True)
+def may_share_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    """Libraries ask this only to know whether they must copy."""
+    return isinstance(a, Array) and isinstance(b, Array) and a.memory in b.memory.aliases()

@@ -1,0 +1,94 @@
+"""The state of one trace, and the tests of the data that a rule may ask for."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .. import ops
+from ..graph import Refusal, Tensor, shared
+from .heap import Heap
+
+if TYPE_CHECKING:
+    from .interpreter.frames import Frame
+
+
+@dataclass
+class Context:
+    # A cautious trace keeps Python's constants constant: it rolls no static loop, and merges no two
+    # constants.
+    is_cautious: bool
+    # Whether a cautious trace would have differed so far.
+    was_bold: bool = False
+    heap: Heap = field(default_factory=Heap)
+    frames: list[Frame] = field(default_factory=list)
+    # The tracer of each real array that the code has reached, by the array's id.
+    captured: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    managers: ExitStack = field(default_factory=ExitStack)
+    # NumPy makes every new array C-contiguous until something is transposed or fancy-indexed.
+    layouts_are_plain: bool = True
+    # Whether a tracer has been asked for its text during the current operation.
+    made_text: bool = False
+    has_dynamic_lists: bool = False
+    # Whether the trace has done more than apply ufuncs, which check their operands' sizes by themselves.
+    relies_on_sizes: bool = False
+    # For each loop that is being rolled, whether it could be unrolled too.
+    rolling: list[bool] = field(default_factory=list)
+    # The ids of the random generators that the traced code has seeded.
+    seeded: set[int] = field(default_factory=set)
+    # The cursor of each iterator that native code has made, by the iterator's id.
+    cursors: dict[int, Any] = field(default_factory=dict)
+
+
+CONTEXT: ContextVar[Context] = ContextVar("context")
+
+
+def context() -> Context:
+    if current := CONTEXT.get(None):
+        return current
+    raise Refusal("a traced value was used after its trace, or on another thread")
+
+
+class Undecided(BaseException):
+    """Makes the interpreter fork, and repeat the current operation once for each outcome of a test."""
+
+    def __init__(self, condition: Tensor, usually: bool | None) -> None:
+        self.condition, self.usually = condition, usually
+
+
+def decide(condition: Tensor, usually: bool | None = None) -> bool:
+    """The truth of a scalar on the current path. `usually` is its truth if no dynamic axis is empty."""
+    if (known := ops.number(condition)) is not None:
+        return bool(known)
+    frame = context().frames[-1]
+    if frame.answered < len(frame.state.answers):
+        truth = frame.state.answers[frame.answered]
+    elif (found := frame.state.truth_of(shared(condition))) is None:
+        raise Undecided(shared(condition), usually)
+    else:
+        frame.state.answers.append(truth := found)
+    frame.answered += 1
+    return truth
+
+
+def is_caught() -> bool:
+    """Whether an exception from the current operation may reach an `except`."""
+    return any(frame.may_catch() for frame in context().frames)
+
+
+def raise_if(condition: Tensor, error: Exception) -> None:
+    """Raise as the real function would. Unless the traced code may catch the error, that is only a check."""
+    condition = ops.reshape(condition, ())
+    if ops.number(condition) is None and not is_caught():
+        if context().frames[-1].state.truth_of(shared(condition)) is not False:
+            ops.require(condition, failure(error))
+    elif decide(condition):
+        raise error
+
+
+def failure(error: BaseException) -> str:
+    if isinstance(error, Refusal):
+        return f"an input is empty, and then {str(error).splitlines()[0]}"
+    return f"the function raises {type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,109 @@
+"""A running function, and the state of one path through it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from dataclasses import dataclass, field, replace
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from ...graph import Tensor
+from ...sizes import serials
+from ..heap import Snapshot
+from .flow import Program
+
+# The places of a path that has returned, raised, yielded, or come back to the header of the current loop.
+RETURNED, RAISED, YIELDED, REPEATS = -1, -2, -3, -4
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a path has come in a loop that is unrolled so far."""
+
+    since: int
+    turns: int = 0
+    # The turns whose end depended on the data, and the failed attempts to roll the loop.
+    forks: int = 0
+    failures: int = 0
+    error: Exception | None = None
+
+
+@dataclass(eq=False)
+class State:
+    place: int
+    stack: list[Any]
+    variables: dict[str, Any]
+    decided: dict[Tensor, bool] = field(default_factory=dict)
+    # The outcomes of the tests that the current operation has asked for so far.
+    answers: list[bool] = field(default_factory=list)
+    # While another path runs, what the journalled objects hold on this one.
+    heap: Snapshot = field(default_factory=dict)
+    # Whether the path is taken only for an empty input, or a loop without turns.
+    is_unusual: bool = False
+    loops: dict[int, Progress] = field(default_factory=dict)
+
+    def copy(self, **changes: Any) -> State:
+        fields = "stack", "variables", "decided", "answers", "heap", "loops"
+        return replace(self, **{name: getattr(self, name).copy() for name in fields} | changes)
+
+    def truth_of(self, condition: Tensor) -> bool | None:
+        if condition.op != "Not":
+            return self.decided.get(condition)
+        return None if (truth := self.truth_of(condition.inputs[0])) is None else not truth
+
+    def learn(self, condition: Tensor, truth: bool) -> None:
+        if condition.op == "Not":
+            return self.learn(condition.inputs[0], not truth)
+        self.decided[condition] = truth
+
+
+class Swallowing(functools.partial[Any]):
+    """The `__exit__` of a context manager that may swallow an exception."""
+
+
+class Exit(NamedTuple):
+    """One way in which some code ends. The conditions of its exits exclude each other."""
+
+    condition: Tensor
+    state: State
+
+
+class Outcomes(BaseException):
+    """Makes a caller fork, since the paths through a function could not be merged."""
+
+    def __init__(self, exits: list[Exit]) -> None:
+        self.exits = exits
+
+
+@dataclass(eq=False)
+class Frame:
+    function: FunctionType
+    program: Program
+    state: State
+    # How many of the state's answers the current operation has used.
+    answered: int = 0
+    # For a generator, what it has yielded.
+    yielded: list[Any] | None = None
+    may_suspend: bool = False
+    # Those of the loops that it is in, outermost first.
+    headers: list[int] = field(default_factory=list)
+    since: int = field(default_factory=lambda: next(serials))
+
+    @property
+    def line(self) -> tuple[str, int]:
+        return self.program.code.co_filename, self.program.ops[max(self.state.place, 0)].line
+
+    def may_catch(self) -> bool:
+        """Whether a handler of the current operation does more than clean up and raise again."""
+        ops = self.program.ops
+        handler = ops[self.state.place].handler if self.state.place >= 0 else None
+        while handler:
+            opening = [*itertools.takewhile(lambda op: op.target is None, ops[handler.target :][:16])]
+            if any(op.arg == ("leave",) for op in opening):
+                if any(isinstance(each, Swallowing) for each in self.state.stack):
+                    return True
+            elif ops[handler.target].kind == "take":
+                return True
+            handler = ops[handler.target].handler
+        return False

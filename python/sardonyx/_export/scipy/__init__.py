@@ -1,0 +1,1 @@
+"""The rules for SciPy's compiled kernels. Its Python code is traced."""

@@ -1,0 +1,1 @@
+"""The rules for scikit-learn's validation and compiled kernels. Its Python code is traced."""
