@@ -380,3 +380,24 @@ def named_tuples_and_stars(x):
     pairs = [pair(row.min(), row.max()) for row in x]
     first, *rest = pairs
     return first.high, np.array([each.high - each.low for each in pairs]), len(rest)
+
+
+@case
+def sliding_deque(x):
+    window, means = collections.deque(maxlen=3), []
+    for value in x[:, 0]:
+        window.append(value)
+        means.append(np.mean(window) + sum(window) / len(window))
+    return np.array(means)
+
+
+@case
+def endless_generator(x):
+    def halves(value):
+        while True:
+            value = value / 2
+            yield value
+
+    for turn, value in enumerate(halves(abs(x).sum() * 100)):
+        if value < 1:
+            return turn, all(each > -1 for each in (x[0, 0], x[0, 1], x[0, 2]))

@@ -1,4 +1,7 @@
-"""The seeded arrays that the tests' expressions name by a letter. The first axis is n."""
+"""The seeded arrays that the tests' expressions name by a letter.
+
+The first axis is n, or a multiple of it.
+"""
 
 import ast
 import zlib
@@ -42,6 +45,10 @@ def variable(name, rng, n, dtype, edges, index_type):
             return rng.integers(-9, 10, (n, 5), index_type)
         case "u":
             return rng.uniform(0.02, 0.98, (n, 5)).astype(dtype)
+        case "s":
+            return drawn(rng, 17 * n, dtype, edges)
+        case "g":
+            return drawn(rng, (4 * n, 9), dtype, edges)
         case "q":
             root = rng.standard_normal((n, 3, 3))
             return (root @ root.mT + 2 * np.eye(3)).astype(dtype)
@@ -51,7 +58,7 @@ def variable(name, rng, n, dtype, edges, index_type):
 def function_of(expression, scope):
     """Statements may come first, each ended by a semicolon."""
     names = {node.id for node in ast.walk(ast.parse(expression)) if isinstance(node, ast.Name)}
-    parameters = sorted(names & {*SHAPES, *"bkjouq"})
+    parameters = sorted(names & {*SHAPES, *"bgkjosuq"})
     *statements, last = expression.split("; ")
     scope = dict(scope)
     exec(f"def function({', '.join(parameters)}): {'; '.join([*statements, f'return {last}'])}", scope)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
@@ -170,3 +171,23 @@ def common(a: Size, b: Size) -> Size:
     if isinstance(a - b, int) and a != b:
         raise ValueError(f"the sizes {a} and {b} must be equal")
     return b if isinstance(b, int) else a
+
+
+def value_at(size: Size, named: Mapping[str, int]) -> int | None:
+    """A size's value if the named axes have these sizes, unless it depends on the data too."""
+
+    def of_factor(factor: Any) -> int:
+        if not isinstance(factor, tuple):
+            return named[repr(factor)]
+        functions: dict[str, Callable[[int, int], int]] = {"max": max, "floordiv": operator.floordiv}
+        return functions[factor[0]](of_dim(factor[1]), of_dim(factor[2]))
+
+    def of_dim(dim: Dim | int) -> int:
+        if isinstance(dim, int):
+            return dim
+        return sum(math.prod(map(of_factor, factors), start=number) for number, factors in dim.terms())
+
+    try:
+        return of_dim(_native(size))
+    except (KeyError, ZeroDivisionError):
+        return None

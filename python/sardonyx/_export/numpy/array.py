@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -142,7 +142,10 @@ class Array:
     def __complex__(self) -> complex:
         return complex(self._python())
 
-    def __hash__(self) -> NoReturn:
+    def __hash__(self) -> int:
+        if self.extent is not None and context().frames[-1].is_library:
+            # A library puts shapes in a set only to skip a broadcast.
+            return hash(self.extent)
         if self.form == "array":
             raise TypeError("unhashable type: 'numpy.ndarray'")
         raise refusal("a traced value is used as a key", "look it up in an array, or with np.select")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from ..graph import Refusal, Tensor, shared
 from .heap import Heap
 
 if TYPE_CHECKING:
+    from .comparisons import Comparison
     from .interpreter.frames import Frame
 
 
@@ -20,6 +22,8 @@ class Context:
     # A cautious trace keeps Python's constants constant: it rolls no static loop, and merges no two
     # constants.
     is_cautious: bool
+    # The size of each dynamic axis in the samples.
+    sample_sizes: Mapping[str, int]
     # Whether a cautious trace would have differed so far.
     was_bold: bool = False
     heap: Heap = field(default_factory=Heap)
@@ -32,6 +36,7 @@ class Context:
     # Whether a tracer has been asked for its text during the current operation.
     made_text: bool = False
     has_dynamic_lists: bool = False
+    comparisons: dict[Tensor, Comparison] = field(default_factory=dict)
     # Whether the trace has done more than apply ufuncs, which check their operands' sizes by themselves.
     relies_on_sizes: bool = False
     # For each loop that is being rolled, whether it could be unrolled too.
@@ -59,7 +64,10 @@ class Undecided(BaseException):
 
 
 def decide(condition: Tensor, usually: bool | None = None) -> bool:
-    """The truth of a scalar on the current path. `usually` is its truth if no dynamic axis is empty."""
+    """The truth of a scalar on the current path.
+
+    `usually` is its truth for inputs that are not odd in size.
+    """
     if (known := ops.number(condition)) is not None:
         return bool(known)
     frame = context().frames[-1]
@@ -73,15 +81,15 @@ def decide(condition: Tensor, usually: bool | None = None) -> bool:
     return truth
 
 
-def is_caught() -> bool:
+def is_caught(kind: type[BaseException]) -> bool:
     """Whether an exception from the current operation may reach an `except`."""
-    return any(frame.may_catch() for frame in context().frames)
+    return any(frame.may_catch(kind) for frame in context().frames)
 
 
 def raise_if(condition: Tensor, error: Exception) -> None:
     """Raise as the real function would. Unless the traced code may catch the error, that is only a check."""
     condition = ops.reshape(condition, ())
-    if ops.number(condition) is None and not is_caught():
+    if ops.number(condition) is None and not is_caught(type(error)):
         if context().frames[-1].state.truth_of(shared(condition)) is not False:
             ops.require(condition, failure(error))
     elif decide(condition):
@@ -90,5 +98,5 @@ def raise_if(condition: Tensor, error: Exception) -> None:
 
 def failure(error: BaseException) -> str:
     if isinstance(error, Refusal):
-        return f"an input is empty, and then {str(error).splitlines()[0]}"
+        return f"the export does not cover this input, for which {str(error).splitlines()[0]}"
     return f"the function raises {type(error).__name__}: {error}".removesuffix(": ")

@@ -26,7 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGES = "scipy.", "sklearn."
 
 # These keyword arguments do not affect the values.
-_IGNORED = ("subok", "like", "device", "overwrite_input")
+_IGNORED = ("subok", "like", "device", "overwrite_input", "overwrite_x")
 
 
 @dataclass(frozen=True)

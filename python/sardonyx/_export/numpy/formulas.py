@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..graph import Tensor
+from ..graph import Tensor, constant
 
 
 def _truth(x: Tensor) -> Tensor:
@@ -144,6 +144,11 @@ def _betaln(a: Tensor, b: Tensor) -> Tensor:
     return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b)
 
 
+def _student(df: Tensor, t: Tensor) -> Tensor:
+    tail = ops.incomplete_beta(df / 2, constant(0.5, df.dtype), df / (df + t * t)) / 2
+    return ops.where(t > 0, 1 - tail, tail)
+
+
 def _boxcox(logarithm: Tensor, power: Tensor) -> Tensor:
     return ops.where(ops.equal(power, 0), logarithm, ops.expm1(power * logarithm) / power)
 
@@ -180,6 +185,14 @@ SCIPY: dict[str, Callable[..., Any]] = {
     "huber": lambda d, r: ops.where(d < 0, math.inf, ops.where(abs(r) <= d, r * r / 2, d * (abs(r) - d / 2))),
     "boxcox": lambda x, power: _boxcox(ops.log(x), power),
     "boxcox1p": lambda x, power: _boxcox(ops.log1p(x), power),
+    "chdtr": lambda df, x: ops.incomplete_gamma(df / 2, x / 2, upper=False),
+    "chdtrc": lambda df, x: ops.incomplete_gamma(df / 2, x / 2, upper=True),
+    "fdtr": lambda m, n, x: ops.incomplete_beta(m / 2, n / 2, 1 / (1 + n / (m * x))),
+    "fdtrc": lambda m, n, x: ops.incomplete_beta(n / 2, m / 2, n / (n + m * x)),
+    "pdtr": lambda k, mean: ops.incomplete_gamma(ops.rounded("Floor", k) + 1, mean, upper=True),
+    "pdtrc": lambda k, mean: ops.incomplete_gamma(ops.rounded("Floor", k) + 1, mean, upper=False),
+    "betaincc": lambda a, b, x: ops.incomplete_beta(b, a, 1 - x),
+    "stdtr": _student,
     "exp10": lambda x: ops.apply("Pow", 10, x),
     "exprel": lambda x: ops.where(ops.equal(x, 0), 1, ops.expm1(x) / x),
     "i0": lambda x: bessel(0, x),

@@ -55,8 +55,9 @@ def is_unchanged(old: Any, new: Any) -> bool:
 
 def restore(owner: Any, saved: Any) -> None:
     if isinstance(owner, list | deque | set):
-        owner.clear()
-        (owner.update if isinstance(owner, set) else owner.extend)(saved)
+        base: Any = next(kind for kind in (list, deque, set) if isinstance(owner, kind))
+        base.clear(owner)
+        (base.update if base is set else base.extend)(owner, saved)
         return
     if isinstance(owner, GENERATORS):
         getattr(owner, "bit_generator", owner).__setstate__(pickle.loads(saved["state"]))

@@ -177,6 +177,10 @@ def write(array: Array, index: Any, value: Any, reduction: str = "none") -> None
         if array.form != "array":
             raise TypeError("a scalar cannot be written to")
         view.assign(update if reduction == "none" else ops.apply(reduction.title(), view.tensor, update))
+    elif len(arrays) == 1 < len(items) and all(item is arrays[0] or type(item) is int for item in items):
+        # Write to the one column, since a scatter copies all that it writes into.
+        spans = ([item] if type(item) is int else [Range()] * _span(item) for item in items)
+        write(_view(array, [item for span in spans for item in span]), Array(arrays[0]), value, reduction)
     elif (
         len(arrays) == 1
         and arrays[0].kind == "b"

@@ -129,6 +129,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "item": _item,
     "partition": _in_place("partition"),
     "reshape": lambda self, *shape, **kwargs: _function("reshape", self, _packed(shape), **kwargs),
+    "setflags": lambda self, write=None: None,
     "sort": _in_place("sort"),
     "tolist": _tolist,
     "transpose": lambda self, *axes: _function("transpose", self, _packed(axes) if axes else None),

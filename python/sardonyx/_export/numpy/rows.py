@@ -23,6 +23,13 @@ class Mismatch(Exception):
     """Some values have no common form in a model."""
 
 
+class _Slice:
+    """Makes a slice from keywords, as a `TreeDef` needs."""
+
+    def __new__(cls, start: Any, stop: Any, step: Any) -> Any:
+        return slice(start, stop, step)
+
+
 def joint_type(tensors: Sequence[Tensor], forms: Sequence[Form], *, widens: bool) -> tuple[DType, int, Form]:
     """The dtype, rank and form that can stand for each of these. Arrays must agree, unless `widens`."""
     if widens:
@@ -153,6 +160,12 @@ class Rows(Symbolic):
                 x = read(value)
                 columns.append(Column(ops.unsqueeze(x, 0), None, x.shape, form_of(value)))
                 return TreeDef()
+            if isinstance(value, slice):
+                return TreeDef(
+                    _Slice,
+                    ("start", "stop", "step"),
+                    tuple(map(layout, (value.start, value.stop, value.step))),
+                )
             if isinstance(value, tuple) or value is None:
                 parts = dict(
                     zip(getattr(value, "_fields", range(len(value or ()))), value or (), strict=True)

@@ -52,7 +52,8 @@ def _input(path: interface.Path, sample: Any) -> interface.Input:
 def _leaves(value: Any, layout: TreeDef) -> list[Any]:
     """The arrays of a real result. A list of dynamic length is one of them."""
     if layout.container is None:
-        return [value]
+        # Where the function gives a sparse matrix, the model gives the dense array.
+        return [value.toarray() if hasattr(value, "toarray") else value]
     parts, own = flatten(value, lambda part: part is not value)
     if len(own.children) != len(layout.children):
         return list(flatten(value)[0])
@@ -121,16 +122,17 @@ def trace(
     interface.check_opset(opset)
     export = _Export(fn, samples)
     interface.describe(fn, samples, export.inputs, input_names, dynamic_shapes)
+    sizes = {name: each.shape[axis] for each in export.inputs for axis, name in each.axes.items()}
 
     def recorded(signs: Signs) -> Model:
-        context = Context(is_cautious=False)
+        context = Context(False, sizes)
         try:
             return contextvars.copy_context().run(export.model, context, signs, output_names, opset)
         except ExportError as error:
             if not context.was_bold:
                 raise
             with contextlib.suppress(ExportError):
-                cautious = Context(is_cautious=True)
+                cautious = Context(True, sizes)
                 signs.are_nested.clear()
                 return contextvars.copy_context().run(export.model, cautious, signs, output_names, opset)
             raise error from error.__cause__

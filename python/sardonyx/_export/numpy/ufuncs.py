@@ -13,10 +13,10 @@ import numpy as np
 from .. import ops, sizes
 from ..graph import DType, Tensor, constant, refusal
 from ..sizes import Size
-from . import formulas, indexing, numbers
+from . import comparisons, formulas, indexing, numbers
 from .arguments import axes_of, axis_of, is_number, is_traced, overriding, size, tensor
 from .array import Array, Form, from_size, result
-from .context import is_caught, raise_if
+from .context import context, is_caught, raise_if
 from .dispatch import call_eagerly, resolve, writable
 
 _ON_SIZES: dict[np.ufunc, Callable[..., Size]] = {
@@ -72,9 +72,8 @@ def _is_size(value: Any) -> bool:
     return value.extent is not None if isinstance(value, Array) else type(value) in (int, np.int64)
 
 
-def _decided(ufunc: np.ufunc, gap: Size, *, may_be_empty: bool) -> bool | None:
+def _decided(ufunc: np.ufunc, gap: Size, proves: Callable[[Size, Size], bool]) -> bool | None:
     """The result of comparing `gap` with 0, or None if its bounds do not decide that."""
-    proves = sizes.is_always_at_most if may_be_empty else sizes.is_usually_at_most
     is_ruled_out = {-1: proves(0, gap), 0: proves(1, gap) or proves(gap, -1), 1: proves(gap, 0)}
     outcomes = {bool(ufunc(sign, 0)) for sign in is_ruled_out if not is_ruled_out[sign]}
     return outcomes.pop() if len(outcomes) == 1 else None
@@ -136,20 +135,31 @@ def _call(
     targets = args[ufunc.nin :] or (
         out if isinstance(out, tuple) else (None if out is ... else out,) * ufunc.nout
     )
-    usually = None
+    usually, gap = None, None
     if all(map(_is_size, inputs)) and targets[0] is None and dtype is None:
         if ufunc in _ON_SIZES:
             return from_size(_ON_SIZES[ufunc](*map(size, inputs)), form)
         if ufunc in _COMPARISONS:
             gap = size(inputs[0]) - size(inputs[1])
-            if (truth := _decided(ufunc, gap, may_be_empty=True)) is not None:
+            if (truth := _decided(ufunc, gap, sizes.is_always_at_most)) is not None:
                 return truth if form == "number" else np.bool_(truth)
-            usually = _decided(ufunc, gap, may_be_empty=False)
+            usually = _decided(ufunc, gap, sizes.is_usually_at_most)
+            if (frame := context().frames[-1]).is_library:
+                # What a library does at other sizes than the samples' need not be traceable. Only NumPy's own
+                # handling of empty arrays is worth its nodes.
+                if usually is not None and not frame.function.__module__.startswith("numpy"):
+                    return _decided(ufunc, gap, sizes.is_at_most)
+                if (
+                    usually is None
+                    and (at_samples := sizes.value_at(gap, context().sample_sizes)) is not None
+                ):
+                    usually = bool(ufunc(at_samples, 0))
     dtypes = _resolved(ufunc, inputs, dtype, casting)
     values = _compute(ufunc, list(map(tensor, inputs, dtypes)), dtypes[ufunc.nin :])
     results = [_store_result(*pair, where, casting, form) for pair in zip(values, targets, strict=True)]
-    if usually is not None:
+    if isinstance(gap, sizes.Symbol):
         results[0].usually = usually
+        comparisons.remember(results[0].tensor, ufunc, gap)
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
@@ -179,7 +189,7 @@ def _accumulated(ufunc: np.ufunc, values: Any, dtype: Any) -> tuple[Tensor, DTyp
 
 def check_filled(x: Tensor, axes: Sequence[int], message: str) -> None:
     for extent in (x.shape[axis] for axis in axes):
-        if not (sizes.is_always_at_most if is_caught() else sizes.is_at_most)(1, extent):
+        if not (sizes.is_always_at_most if is_caught(ValueError) else sizes.is_at_most)(1, extent):
             raise_if(ops.equal(ops.scalar(extent), 0), ValueError(message))
 
 

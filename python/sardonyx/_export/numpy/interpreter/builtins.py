@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 import math
@@ -225,6 +226,7 @@ def _stand_ins() -> dict[int, Callable[..., Any]]:
         tuple: lambda items=(): tuple(iterators.drained(items)),
         type: lambda *args: _type_of(*args) if len(args) == 1 else type(*args),
         zip: _zip,
+        collections.deque: _traced(prelude.Deque),
         functools.reduce: _traced(prelude.reduced),
         itertools.accumulate: _traced(prelude.accumulated),
         itertools.chain: lambda *iterables: calls.call(prelude.chained, (iterables,), {}),

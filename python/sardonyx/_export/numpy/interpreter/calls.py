@@ -194,8 +194,7 @@ def _construct(kind: type, args: Arguments, kwargs: Keywords, is_constant: bool)
             if isinstance(kind.__new__, FunctionType)
             else kind.__new__(kind)
         )  # type: ignore[call-overload]
-        call_once(initialise, (context().heap.born(made), *args), kwargs)
-        return made
+        return call(prelude.initialised, (initialise, context().heap.born(made), args, kwargs), {})
     if (
         owner_of(kind) == "native"
         or issubclass(kind, tuple | list | dict)
@@ -277,8 +276,9 @@ def _interpret(function: FunctionType, args: Arguments, kwargs: Keywords, *, is_
         raise refusal("a coroutine cannot be traced", "export a plain function")
     decided = dict(frames[-1].state.decided) if frames else {}
     frame = Frame(function, program_of(code), State(0, [], _bound(function, args, kwargs), decided))
+    frame.is_library = owner_of(function) == "library"
     if code.co_flags & inspect.CO_GENERATOR:
-        return iterators.Pulled(iterators.Generator(frame))
+        return iterators.Generated(frame)
     exits = run(paths.Region(frame, is_sealed=is_sealed))
     if len(exits) > 1:
         raise Outcomes(exits)

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 from ...graph import Tensor
 from ...sizes import serials
+from ..comparisons import implied
 from ..heap import Snapshot
+from .bytecode import HANDLED
 from .flow import Program
 
 # The places of a path that has returned, raised, yielded, or come back to the header of the current loop.
@@ -49,7 +51,7 @@ class State:
 
     def truth_of(self, condition: Tensor) -> bool | None:
         if condition.op != "Not":
-            return self.decided.get(condition)
+            return self.decided.get(condition, implied(condition, self.decided))
         return None if (truth := self.truth_of(condition.inputs[0])) is None else not truth
 
     def learn(self, condition: Tensor, truth: bool) -> None:
@@ -86,6 +88,7 @@ class Frame:
     # For a generator, what it has yielded.
     yielded: list[Any] | None = None
     may_suspend: bool = False
+    is_library: bool = False
     # Those of the loops that it is in, outermost first.
     headers: list[int] = field(default_factory=list)
     since: int = field(default_factory=lambda: next(serials))
@@ -94,16 +97,38 @@ class Frame:
     def line(self) -> tuple[str, int]:
         return self.program.code.co_filename, self.program.ops[max(self.state.place, 0)].line
 
-    def may_catch(self) -> bool:
-        """Whether a handler of the current operation does more than clean up and raise again."""
+    def may_catch(self, kind: type[BaseException]) -> bool:
+        """Whether a handler of the current operation does more with such an exception than raise it again."""
         ops = self.program.ops
         handler = ops[self.state.place].handler if self.state.place >= 0 else None
         while handler:
-            opening = [*itertools.takewhile(lambda op: op.target is None, ops[handler.target :][:16])]
+            opening = itertools.takewhile(lambda op: op.target is None, ops[handler.target :][:16])
             if any(op.arg == ("leave",) for op in opening):
                 if any(isinstance(each, Swallowing) for each in self.state.stack):
                     return True
-            elif ops[handler.target].kind == "take":
+            elif ops[handler.target].kind == "take" and self._may_match(handler.target, kind):
                 return True
             handler = ops[handler.target].handler
         return False
+
+    def _may_match(self, place: int, kind: type[BaseException]) -> bool:
+        """Reads the classes of the `except` clauses from `place` on, as far as they are global names."""
+        classes: list[Any] = []
+        for op in self.program.ops[place:]:
+            if op.kind == "load_global":
+                classes.append(self.function.__globals__.get(op.arg, self.function.__builtins__.get(op.arg)))
+            elif op.kind == "apply" and op.arg[0] == "get_attribute" and classes:
+                classes[-1] = getattr(classes[-1], op.arg[1], None)
+            elif op.kind == "branch" and classes and op.target and op.arg is False:
+                may_match = any(not isinstance(each, type) or issubclass(kind, each) for each in classes)
+                return may_match or (
+                    self.program.ops[op.target].kind != "throw" and self._may_match(op.target, kind)
+                )
+            elif op.arg not in (HANDLED, ("matches",), ("build_tuple",)) and op.kind not in (
+                "swap",
+                "copy",
+                "pop",
+                "const",
+            ):
+                break
+        return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +17,9 @@ from ..array import Array, Symbolic, from_size, result
 from ..context import context, decide, raise_if
 from ..rows import Rows, is_dynamic, length_of
 from . import calls, lists, paths, prelude
-from .frames import YIELDED, Frame
+from .flow import program_of
+from .frames import YIELDED, Frame, State
+from .values import Unsettled
 
 
 class Range(Symbolic):
@@ -131,66 +134,69 @@ class Indexed(Cursor):
 
 
 class Pulled(Indexed):
-    """Goes over an iterator that cannot be rewound, and keeps its items for the other paths."""
+    """Goes over a native iterator, which cannot be rewound, and keeps its items for the other paths."""
 
-    def __init__(self, source: Iterator[Any] | Generator) -> None:
+    def __init__(self, source: Iterator[Any]) -> None:
         super().__init__([])
-        self.source = _Source(source)
+        self.source = source
 
-    def _fill(self, *, is_lazy: bool) -> None:
-        if not isinstance(self.index, int) and not self.source.is_done:
+    def has_next(self) -> Tensor:
+        if not isinstance(self.index, int):
             raise refusal(
                 "this iterator cannot be followed in a loop that depends on the data", "make it a list"
             )
-        while not self.source.is_done and not (is_lazy and len(self.items) > self.index):
-            self.items += self.source.pull(is_lazy=is_lazy)
+        self.items += itertools.islice(self.source, max(self.index + 1 - len(self.items), 0))
+        return super().has_next()
+
+    def most_remaining(self) -> int | None:
+        return 1 + operator.length_hint(self.source)
+
+
+class Generated(Indexed):
+    """A generator. It runs to its next `yield` while its course is static, and else to its end."""
+
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(context().heap.born([]))
+        self.function, self.paused = frame.function, self._saved(frame)
+
+    @staticmethod
+    def _saved(frame: Frame) -> Any:
+        """A form that merges as any tuple does. The place is bytes, so that only equal ones merge."""
+        state = frame.state
+        live = sorted(frame.program.live[state.place] & state.variables.keys())
+        return (
+            b"%d" % state.place,
+            tuple(state.stack),
+            tuple((name.encode(), state.variables[name]) for name in live),
+        )
+
+    def resume(self, *, is_lazy: bool) -> None:
+        if Unsettled.check(self.paused) is None or (is_lazy and self.index != len(self.items)):
+            return
+        place, stack, variables = self.paused
+        state = State(int(place), list(stack), {name.decode(): value for name, value in variables})
+        frame = Frame(self.function, program_of(self.function.__code__), state, may_suspend=is_lazy)
+        frame.yielded = lists.sliced(self.items, slice(self.index, None))
+        [(_, frame.state)] = calls.run(paths.Region(frame, is_sealed=True))
+        context().heap.touch(self)
+        self.items, self.index, self.paused = frame.yielded, 0, None
+        if frame.state.place == YIELDED:
+            frame.state.place = frame.state.stack.pop()
+            self.paused = self._saved(frame)
 
     def has_next(self) -> Tensor:
-        self._fill(is_lazy=True)
+        self.resume(is_lazy=True)
         return super().has_next()
 
     def rest(self) -> list[Any]:
-        self._fill(is_lazy=False)
-        rest = lists.sliced(self.items, slice(self.index, None))
+        self.resume(is_lazy=False)
+        rest: list[Any] = lists.sliced(self.items, slice(self.index, None))
         context().heap.touch(self)
-        self.index = from_size(length(self.items))
+        self.items, self.index = context().heap.born([]), 0
         return rest
 
     def most_remaining(self) -> int | None:
-        return (
-            super().most_remaining()
-            if self.source.is_done
-            else 1 + operator.length_hint(self.source.iterator)
-        )
-
-
-class _Source:
-    def __init__(self, iterator: Iterator[Any] | Generator) -> None:
-        self.iterator, self.is_done = iterator, False
-
-    def pull(self, *, is_lazy: bool) -> list[Any]:
-        if isinstance(self.iterator, Generator):
-            items, self.is_done = self.iterator.resume(is_lazy=is_lazy)
-            return items
-        for item in self.iterator:
-            return [item]
-        self.is_done = True
-        return []
-
-
-class Generator:
-    """It runs up to each `yield` while its course is static, and to its end once that depends on the data."""
-
-    def __init__(self, frame: Frame) -> None:
-        self.frame = frame
-
-    def resume(self, *, is_lazy: bool) -> tuple[list[Any], bool]:
-        frame, items = self.frame, context().heap.born([])
-        frame.yielded, frame.may_suspend = items, is_lazy
-        [(_, frame.state)] = calls.run(paths.Region(frame, is_sealed=True))
-        if is_suspended := frame.state.place == YIELDED:
-            frame.state.place = frame.state.stack.pop()
-        return items, not is_suspended
+        return super().most_remaining() if self.paused is None else 1
 
 
 class Zipped(Cursor):
@@ -257,4 +263,4 @@ def drained(iterable: Any) -> list[Any]:
     if isinstance(iterable, range | dict | set | str) and not is_traced(iterable):
         return context().heap.born(list(iterable))  # type: ignore[no-any-return]
     cursor = iterate(iterable)
-    return cursor.rest() if isinstance(cursor, Pulled) else calls.call_once(prelude.collect, (cursor,), {})  # type: ignore[no-any-return]
+    return cursor.rest() if isinstance(cursor, Generated) else calls.call_once(prelude.collect, (cursor,), {})  # type: ignore[no-any-return]

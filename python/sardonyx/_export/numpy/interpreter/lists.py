@@ -18,8 +18,12 @@ def _is_static_at(items: Any, index: Size) -> bool:
     return isinstance(index, int) and not is_dynamic(items[: index + 1] if index >= 0 else items[index:])
 
 
+def _like(items: Any, rows: Rows) -> Any:
+    return (rows,) if isinstance(items, tuple) else [rows]
+
+
 def _check_range(items: Any, index: Size) -> None:
-    if is_caught() or not items:
+    if is_caught(IndexError) or not items:
         count, at = ops.scalar(length_of(items)), ops.scalar(index)
         raise_if((at >= count) | (at < -count) | (not items), IndexError("list index out of range"))
 
@@ -38,7 +42,7 @@ def sliced(items: Any, part: slice) -> Any:
     is_whole = part.start in (None, 0) and part.stop is part.step is None if not is_traced(part) else False
     if not items or is_whole or (not is_traced(part) and not is_dynamic(items)):
         return context().heap.born(items[:] if not items else items[part])
-    return context().heap.born(type(items)([Rows.of_list(items).picked(lambda x: tensor(Array(x)[part]))]))
+    return context().heap.born(_like(items, Rows.of_list(items).picked(lambda x: tensor(Array(x)[part]))))
 
 
 def put(items: list[Any], index: Size, value: Any) -> None:
@@ -86,7 +90,7 @@ def repeated(items: Any, count: Any) -> Any:
     if not items:
         return items[:]
     times = larger(size(count), 0, may_assume=False)
-    return type(items)([Rows.of_list(items).picked(lambda x: ops.tile(x, [times, *[1] * (x.ndim - 1)]))])
+    return _like(items, Rows.of_list(items).picked(lambda x: ops.tile(x, [times, *[1] * (x.ndim - 1)])))
 
 
 def reordered(items: list[Any], order: Any) -> list[Any]:

@@ -29,7 +29,8 @@ _MAX_PEELED = 3
 _MAX_PASSES = 16
 # A loop that cannot be rolled, and whose end depends on the data, is given up after this many turns.
 _MAX_FORKS = 40
-# A static loop is rolled if it has at least these turns and nodes ahead of it.
+# A loop of static length is rolled if it has at least these turns and nodes, or more than a few that fork.
+_FEW_TURNS = 4
 _LONG = [(32, 1000), (8, 4000)]
 
 
@@ -48,7 +49,7 @@ def advance(frame: Frame, loop: Loop) -> list[Exit]:
             repeats = [each.state for each in exits if each.state.place == REPEATS]
             is_forked = len(exits) > 1
             progress = replace(progress, turns=progress.turns + 1, forks=progress.forks + is_forked)
-            is_wanted = is_forked or _is_long(remaining or progress.turns, len(scope.nodes))
+            is_wanted = _is_worth_rolling(progress.turns, remaining, len(scope.nodes), is_forked=is_forked)
             if repeats and is_wanted and progress.failures < _MAX_PEELED:
                 after, frozen = journal.snapshot(), dict(heap.frozen)
                 sides = [Side(scope, each.copy(heap=after | each.heap)) for each in repeats]
@@ -63,7 +64,8 @@ def advance(frame: Frame, loop: Loop) -> list[Exit]:
                     context().rolling.pop()
         outer.absorb(scope)
         is_endless = frame.program.ops[loop.header].kind == "advance" or progress.forks > _MAX_FORKS
-        if repeats and is_forked and progress.failures == _MAX_PEELED and remaining is None and is_endless:
+        is_endless = is_endless and (remaining is None or progress.forks > 100 * _MAX_FORKS)
+        if repeats and is_forked and progress.failures == _MAX_PEELED and is_endless:
             raise _reason(progress.error)
         for _, each in exits:
             each.loops.pop(loop.header, None)
@@ -91,10 +93,15 @@ def _remaining(frame: Frame, loop: Loop, state: State) -> int | None:
     return cursor.most_remaining() if isinstance(cursor, iterators.Cursor) else None
 
 
-def _is_long(turns: int, nodes: int) -> bool:
-    is_long = any(turns >= least and turns * nodes >= size for least, size in _LONG)
+def _is_worth_rolling(turns: int, remaining: int | None, nodes: int, *, is_forked: bool) -> bool:
+    if is_forked and remaining is None:
+        return True
+    count = turns + (remaining or 1) - 1
+    is_long = (
+        count > _FEW_TURNS if is_forked else any(count >= least and count * nodes >= n for least, n in _LONG)
+    )
     context().was_bold |= is_long
-    return is_long and not context().is_cautious
+    return is_long and not (context().is_cautious and (count <= _MAX_FORKS or not is_forked))
 
 
 def _turn(frame: Frame, loop: Loop, state: State, scope: Scope) -> list[Exit]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import itertools
+import operator
 from collections import deque
 from collections.abc import Callable, Sequence
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
@@ -25,9 +26,10 @@ from ..array import Array, form_of
 from ..context import context
 from ..heap import GENERATORS, Journal, contents, restore
 from ..memory import Memory
-from ..rows import Column, Mismatch, Rows, joint_type
+from ..rows import Column, Mismatch, Rows, is_dynamic, joint_type
+from . import iterators
 from .bytecode import NULL
-from .frames import REPEATS, Frame, State
+from .frames import RAISED, REPEATS, RETURNED, Frame, State
 from .values import Text, Unsettled
 
 __all__ = ["Merger", "Mismatch", "Side"]
@@ -67,7 +69,11 @@ class Merger:
         self._sides, self._journal, self._since = sides, journal, since
         self._owned_since = since if owned_since is None else owned_since
         self._is_final, self._heap, self._scopes = is_final, context().heap, {None, *outer.chain()}
-        self._is_cautious = context().is_cautious and not is_final and not context().rolling
+        is_rare = frame.is_library and len({side.state.is_unusual for side in sides}) > 1
+        self._is_cautious = not is_final and (is_rare or (context().is_cautious and not context().rolling))
+        self._keeps_lengths = self._is_cautious or (
+            frame.is_library and not is_final and not context().rolling
+        )
         self.slots: dict[tuple[Tensor, ...], Tensor | None] = {}
         # All that the merged state says apart from its tensors. A loop is settled once this stays the same.
         self.signature: list[Any] = []
@@ -81,6 +87,8 @@ class Merger:
         states = [side.state for side in sides]
         if len({len(state.stack) for state in states}) > 1 or any(state.answers for state in states[1:]):
             raise Mismatch
+        # Once a function has ended, what it made is garbage unless its result leads there.
+        self._reached_since = frame.since if states[0].place in (RETURNED, RAISED) else since
         self._stack = [self._plan(values) for values in zip(*(state.stack for state in states), strict=True)]
         place = frame.headers[-1] if states[0].place == REPEATS else states[0].place
         live = frame.program.live[place] if place >= 0 else set()
@@ -88,8 +96,8 @@ class Merger:
             name: self._plan([s.variables.get(name, NULL) for s in states]) for name in sorted(live)
         }
         for owner, _ in list(journal.originals.values()):
-            if self._heap.birth(owner) < since:
-                self._in_place(owner, may_be_garbage=self._heap.birth(owner) > frame.since and place < 0)
+            if (birth := self._heap.birth(owner)) < since:
+                self._in_place(owner, may_be_garbage=is_final or birth > self._reached_since)
         self._links = self._aliasing()
 
     def state(self, tensors: Sequence[Tensor]) -> State:
@@ -150,7 +158,11 @@ class Merger:
             # their ids.
             made: list[Any] = []
             self._plans[key] = lambda: values[0]
-            plan = self._planned(values)
+            try:
+                plan = self._planned(values)
+            except Mismatch:
+                del self._plans[key]
+                raise
 
             def once() -> Any:
                 if not made:
@@ -174,10 +186,11 @@ class Merger:
                 value if isinstance(value, tuple) else (value.start, value.stop, value.step)
                 for value in values
             ]
-            if len(set(map(len, rows))) > 1:
+            if len(set(map(len, rows))) > 1 and not any(map(is_dynamic, rows)):
                 raise Mismatch
-            parts = [self._plan(column) for column in zip(*rows, strict=True)]
-            return lambda: self._rebuilt(first, rows[0], [part() for part in parts])
+            items = self._list([list(row) for row in rows], may_grow=True)
+            fields = self._held(first, [getattr(value, "__dict__", {}) for value in values])
+            return lambda: self._rebuilt(first, rows[0], items(), fields())
         if is_same:
             self._claim(values)
             self._inside(first)
@@ -191,10 +204,12 @@ class Merger:
         return self._copy(values)
 
     @staticmethod
-    def _rebuilt(first: Any, old: Sequence[Any], new: list[Any]) -> Any:
-        if all(a is b for a, b in zip(old, new, strict=True)):
+    def _rebuilt(first: Any, old: Sequence[Any], new: list[Any], fields: dict[str, Any]) -> Any:
+        if not fields and len(old) == len(new) and all(map(operator.is_, old, new)):
             return first
-        return slice(*new) if isinstance(first, slice) else tuple.__new__(type(first), new)
+        made = slice(*new) if isinstance(first, slice) else tuple.__new__(type(first), new)
+        getattr(made, "__dict__", {}).update(fields)
+        return made
 
     def _claim(self, values: Sequence[Any]) -> None:
         """An object must have the same partners wherever it occurs, or writes to it would go astray."""
@@ -208,9 +223,9 @@ class Merger:
         """Bring out what an object holds, if it was made on one side."""
         if isinstance(owner, MethodType | BuiltinMethodType):
             self._plan([owner.__self__] * len(self._sides))
-        elif self._heap.birth(owner) > self._since and isinstance(owner, FunctionType):
+        elif self._heap.birth(owner) > self._reached_since and isinstance(owner, FunctionType):
             self._plan([owner.__closure__] * len(self._sides))
-        elif self._heap.birth(owner) > self._since:
+        elif self._heap.birth(owner) > self._reached_since:
             self._in_place(owner)
 
     def _in_place(self, owner: Any, *, may_be_garbage: bool = False) -> None:
@@ -220,12 +235,15 @@ class Merger:
         self._writes[id(owner)] = owner, lambda: each[0]
         try:
             plan = (
-                self._memory(each) if isinstance(owner, Memory) else self._held(owner, each, may_be_garbage)
+                self._memory(each)
+                if isinstance(owner, Memory)
+                else self._held(owner, each, may_be_garbage or isinstance(owner, iterators.Cursor))
             )
         except _Garbage:
             return
         except Mismatch:
-            if not may_be_garbage and not self._is_final:
+            if not may_be_garbage:
+                del self._writes[id(owner)]
                 raise
             plan = functools.partial(_unsettled, owner, each[0])
         self._writes[id(owner)] = owner, plan
@@ -264,13 +282,12 @@ class Merger:
             try:
                 plans[key] = self._plan(values)
             except Mismatch:
-                del self._plans[tuple(map(id, values))]
                 # A cell is often a loop's variable, which no code reads before it is set again.
                 is_fresh_cell = isinstance(owner, CellType) and any(value is NULL for value in values)
-                if not (is_fresh_cell or may_be_garbage or (self._is_final and self._heap.birth(owner) < 0)):
+                if not (is_fresh_cell or may_be_garbage):
                     raise
                 plans[key] = Unsettled
-        self.signature.append([plan is Unsettled for plan in plans.values()])
+        self.signature += [key for key, plan in plans.items() if plan is Unsettled]
         return lambda: {key: plan() for key, plan in plans.items()}
 
     def _memory(self, each: Sequence[dict[str, Any]]) -> Plan:
@@ -305,6 +322,17 @@ class Merger:
             context().was_bold = True
         forms = [form_of(value) for value in values]
         dtype, rank, form = joint_type(tensors, forms, widens=self._is_final)
+        usual = [x.dtype for x, side in zip(tensors, self._sides, strict=True) if not side.state.is_unusual]
+        if (
+            self._is_final
+            and usual
+            and dtype not in usual
+            and set(forms) != {"number"}
+            and dtype.kind != "O"
+            and len(usual) < len(tensors)
+        ):
+            # What happens for an empty input must not decide the type of the result.
+            raise Mismatch
         for side in sides:
             with inside(self._sides[side].scope):
                 tensors[side] = _converted(tensors[side], dtype, rank, tensors)
@@ -358,7 +386,7 @@ class Merger:
         if len({*tails, *map(len, rests)}) == 1:
             parts = [self._plan(column) for column in zip(*rests, strict=True)]
             return lambda: start + [part() for part in parts]
-        if not may_grow or (self._is_cautious and tails == list(map(len, each))):
+        if not may_grow or (self._keeps_lengths and tails == list(map(len, each))):
             raise Mismatch
         context().was_bold, kept = True, min(*tails, _KEPT_ITEMS)
         rows = self._rows([items[: len(items) - kept] for items in rests])
@@ -411,7 +439,7 @@ def _is_mutable(value: Any) -> bool:
 
 
 def _unsettled(owner: Any, first: Any) -> Any:
-    """The contents of a list, a set or a random generator that differs between the sides, and must not be used."""
+    """The contents of a list, a set or a random generator on which the sides differ."""
     context().seeded.discard(id(owner))
     return first if isinstance(owner, GENERATORS) else [Unsettled()]
 

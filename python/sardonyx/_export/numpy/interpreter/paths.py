@@ -132,12 +132,14 @@ class Region:
         for leaf in path.leaves():
             leaf.state.place = REPEATS if leaf.state.place == header else leaf.state.place
 
-    def _open(self) -> Journal:
+    def _open(self, exits: Sequence[Exit] = ()) -> Journal:
         if len([*recording().scope.chain()]) > _MAX_DEPTH:
             raise refusal("tests of the data are nested too deeply", "write recursion as a loop")
         self.frame.may_suspend = False
         self.journal = self.journal or self.closing.enter_context(context().heap.journal())
         self.journal.since = next(serials)
+        for owner, _ in (entry for each in exits for entry in each.state.heap.values()):
+            context().heap.record(owner)
         return self.journal
 
     def _fork(self, path: Path, test: Undecided) -> None:
@@ -169,10 +171,7 @@ class Region:
         if len(exits) == 1:
             path.state = self.frame.state = exits[0].state
             return context().heap.apply(path.state.heap)
-        journal = self._open()
-        for owner, _ in (entry for each in exits for entry in each.state.heap.values()):
-            context().heap.record(owner)
-        base = journal.snapshot()
+        base = self._open(exits).snapshot()
         for _, state in exits:
             state.heap = base | state.heap
         self._chain(path, exits)
@@ -194,11 +193,11 @@ class Region:
             and may_handle
             and path.state.place not in self.frame.program.may_return
             and path.parent
-            and not is_caught()
+            and not is_caught(ValueError)
         ):
             # Only the wording of an exception is lost.
             error, is_ours, recording().refusal = ValueError(f"see line {self.frame.line[1]}"), False, None
-        if may_handle and not is_ours and is_caught():
+        if may_handle and not is_ours and is_caught(type(error)):
             return self._unwind(path.state, error)
         is_real = isinstance(error, _FAITHFUL) or "is_deliberate" in vars(error) or "NoneType" in str(error)
         if not path.parent or not (path.state.is_unusual or (is_real and not is_ours)):
@@ -269,8 +268,8 @@ class Region:
         count, exits = len(fork.leaves()), self._collapsed(fork, is_final)
         if len(exits) == count and not is_final:
             raise refusal("the paths through this code cannot be merged", "give its variables one type each")
-        self._open()
-        self._chain(fork, sorted(exits, key=lambda each: each.state.is_unusual, reverse=True))
+        self._open(exits)
+        self._chain(fork, exits)
         self.current = fork.leaves()[0]
         self.journal.load(self.current.state.heap)
 
@@ -282,7 +281,7 @@ class Region:
             self._seal()
         self._park()
         exits = self._collapsed(self.root, False)
-        self.journal.load(exits[0].state.heap if len(exits) == 1 else {})
+        self._open(exits).load(exits[0].state.heap if len(exits) == 1 else {})
         if len(exits) == 1:
             exits[0].state.heap = {}
         return exits

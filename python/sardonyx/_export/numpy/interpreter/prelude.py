@@ -18,6 +18,11 @@ def invoke(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+def initialised(initialise: Callable[..., Any], made: Any, args: Any, kwargs: Any) -> Any:
+    initialise(made, *args, **kwargs)
+    return made
+
+
 def collect(items: Iterable[Any]) -> list[Any]:
     return [item for item in items]  # noqa: C416
 
@@ -163,3 +168,35 @@ def remove(items: list[Any], value: Any) -> None:
 
 def in_parallel(_: Any, calls: Iterable[Any]) -> list[Any]:
     return [function(*args, **kwargs) for function, args, kwargs in calls]
+
+
+def as_array(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    return np.asarray(function(*args, **kwargs))
+
+
+class Deque(list[Any]):
+    """Stands for a `collections.deque`, as a list may have a dynamic length."""
+
+    def __init__(self, iterable: Iterable[Any] = (), maxlen: int | None = None) -> None:
+        self.maxlen = maxlen
+        self.extend(iterable)
+
+    def append(self, item: Any) -> None:
+        self[:] = [*self, item]
+        if self.maxlen is not None and len(self) > self.maxlen:
+            del self[0]
+
+    def appendleft(self, item: Any) -> None:
+        self[:] = [item, *self]
+        if self.maxlen is not None and len(self) > self.maxlen:
+            del self[-1]
+
+    def extend(self, items: Iterable[Any]) -> None:
+        for item in items:
+            self.append(item)
+
+    def pop(self, _: Any = -1) -> Any:
+        return lists.pop(self)
+
+    def popleft(self) -> Any:
+        return lists.pop(self, 0)

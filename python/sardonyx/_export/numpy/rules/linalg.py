@@ -12,7 +12,7 @@ from ... import ops
 from ...graph import DType, Tensor
 from ...sizes import common, larger, smaller
 from ..arguments import array, axes_of, axis_of, inexact, only, promoted, tensor
-from ..array import Array
+from ..array import Array, result
 from ..context import context, raise_if
 from ..dispatch import rule
 
@@ -185,6 +185,27 @@ def solve(a: Any, b: Any) -> Tensor:
     x = ops.solve_factored(factors, order, ops.unsqueeze(wanted, 1) if wanted.ndim == 1 else wanted)
     raise_if(ops.any_of(ops.equal(ops.diagonal(factors), 0)), np.linalg.LinAlgError("the matrix is singular"))
     return ops.cast(ops.squeeze(x, x.ndim - 1) if wanted.ndim == 1 else x, dtype)
+
+
+def substituted(a: Any, b: Any, *, lower: bool, unit: bool = False) -> Array:
+    """Solve a triangular system."""
+    (matrix, wanted), dtype = _doubles(a, b)
+    x = ops.solve_triangular(
+        matrix, ops.unsqueeze(wanted, 1) if wanted.ndim == 1 else wanted, lower=lower, unit=unit
+    )
+    return Array(ops.cast(ops.squeeze(x, x.ndim - 1) if wanted.ndim == 1 else x, dtype))
+
+
+def factorised(a: Any) -> tuple[Array, Array]:
+    """The LU factors in one matrix, and the row swaps."""
+    [matrix], dtype = _doubles(a)
+    factors, swaps, _ = ops.lu(matrix)
+    return Array(ops.cast(factors, dtype)), Array(ops.cast(swaps, np.int32))
+
+
+def checked(value: Any, failed: Any, message: str) -> Any:
+    """A value that fails the run only if it is used."""
+    return result(ops.checked(tensor(value), tensor(failed), message))
 
 
 @rule("linalg.inv")

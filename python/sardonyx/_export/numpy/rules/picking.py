@@ -17,6 +17,7 @@ from ..arguments import along, array, axis_of, only, promoted, tensor
 from ..array import Array, result
 from ..control import Tracer
 from ..dispatch import call, rule, writable
+from ..interpreter import prelude
 
 
 def _bounded(indices: Any, extent: Any, mode: str) -> Tensor:
@@ -166,7 +167,9 @@ def apply_along_axis(func1d: Callable[..., Any], axis: Any, arr: Any, *args: Any
     x = tensor(arr)
     rows = ops.as_rows(x, [axis := axis_of(x, axis)])
     flat = ops.reshape(rows, [product(rows.shape[:-1]), rows.shape[-1]])
-    stacked = tensor(_for_each(lambda row: array(call(func1d, (row, *args), kwargs)), [flat]))
+    stacked = tensor(
+        _for_each(lambda row: call(prelude.as_array, (func1d, (row, *args), kwargs), {}), [flat])
+    )
     outer, inner = range(x.ndim - 1), range(x.ndim - 1, x.ndim + stacked.ndim - 2)
     stacked = ops.reshape(stacked, [*rows.shape[:-1], *stacked.shape[1:]])
     return ops.transpose(stacked, [*outer[:axis], *inner, *outer[axis:]])

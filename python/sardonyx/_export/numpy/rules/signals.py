@@ -174,13 +174,15 @@ for _name in "dct", "idct", "dst", "idst":
     rule(f"scipy.fft.{_name}")(functools.partial(_real_transform, _name))
     rule(f"scipy.fft.{_name}n")(functools.partial(_real_transform_axes, _name))
 
+rule("scipy.fftpack.dct")(functools.partial(_real_transform, "dct"))
 
-@rule("fft.rfftfreq")
+
+@rule("fft.rfftfreq", "scipy.fft.rfftfreq")
 def rfftfreq(n: Any, d: Any = 1.0) -> Tensor:
     return ops.arange(length(n) // 2 + 1, float) * tensor(1.0 / (n * d), float)
 
 
-@rule("fft.fftfreq")
+@rule("fft.fftfreq", "scipy.fft.fftfreq")
 def fftfreq(n: Any, d: Any = 1.0) -> Tensor:
     count, half = ops.scalar(length(n)), ops.scalar(length(n) // 2)
     return ops.cast(ops.apply("Mod", ops.arange(length(n)) + half, count) - half, float) * tensor(
