@@ -17,7 +17,6 @@ import numpy as np
 import onnxruntime
 import scipy.sparse
 import skl2onnx
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -27,6 +26,7 @@ import sardonyx as sx
 
 METHODS = {"classifier": ["predict", "predict_proba"], "regressor": ["predict"], "transformer": ["transform"]}
 FEATURES, FITTED_ROWS, SAMPLE_ROWS, FRESH_ROWS = 6, 120, 8, (1, 300)
+LABEL_ENCODERS = "LabelBinarizer", "LabelEncoder"
 # Loose enough for float32, which many of skl2onnx's models compute in.
 TOLERANCE = 1e-3
 
@@ -37,7 +37,9 @@ def arguments(name: str, kind: str) -> dict[str, Any]:
     """What an estimator needs beyond its defaults, to be fitted to the table and to take fresh rows."""
     linear = Ridge() if kind == "regressor" else LogisticRegression()
     tree = (DecisionTreeRegressor if kind == "regressor" else DecisionTreeClassifier)(max_depth=3)
-    wrappers = "ClassifierChain FixedThresholdClassifier MultiOutputClassifier MultiOutputRegressor RFE RFECV "
+    wrappers = (
+        "ClassifierChain FixedThresholdClassifier MultiOutputClassifier MultiOutputRegressor RFE RFECV "
+    )
     wrappers += "OneVsOneClassifier OneVsRestClassifier OutputCodeClassifier RegressorChain SelectFromModel "
     wrappers += "SelfTrainingClassifier SequentialFeatureSelector TunedThresholdClassifierCV"
     if name in wrappers.split():
@@ -45,7 +47,9 @@ def arguments(name: str, kind: str) -> dict[str, Any]:
     if name.startswith(("Stacking", "Voting")):
         return {"estimators": [("linear", linear), ("tree", tree)]}
     return {
-        "ColumnTransformer": {"transformers": [("a", StandardScaler(), [0, 1]), ("b", MinMaxScaler(), [2, 4])]},
+        "ColumnTransformer": {
+            "transformers": [("a", StandardScaler(), [0, 1]), ("b", MinMaxScaler(), [2, 4])]
+        },
         "FeatureUnion": {"transformer_list": [("a", StandardScaler()), ("b", MinMaxScaler())]},
         "GaussianRandomProjection": {"n_components": 3},
         "SparseRandomProjection": {"n_components": 3},
@@ -60,6 +64,8 @@ def table(estimator: Any, rows: int, seed: int) -> np.ndarray:
     """Positive numbers, in the form that the estimator's tags ask for."""
     rng, tags, name = np.random.default_rng(seed), get_tags(estimator).input_tags, type(estimator).__name__
     X = rng.uniform(0.1, 3, (rows, FEATURES))
+    if name in LABEL_ENCODERS:
+        return X[:, 0].astype(np.int64)
     if tags.categorical:
         return X.astype(np.int64)
     if "Imputer" in name or name == "MissingIndicator":
@@ -71,6 +77,8 @@ def table(estimator: Any, rows: int, seed: int) -> np.ndarray:
 
 def fitted(estimator: Any, kind: str) -> Any:
     tags, X = get_tags(estimator), table(estimator, FITTED_ROWS, 0)
+    if type(estimator).__name__ in LABEL_ENCODERS:
+        return estimator.fit(X)
     columns = np.nan_to_num(X).reshape(len(X), -1)
     y = columns[:, :3].sum(1) + np.random.default_rng(1).uniform(0, 1, len(X))
     if kind != "regressor":
@@ -79,9 +87,8 @@ def fitted(estimator: Any, kind: str) -> Any:
     if not tags.target_tags.single_output or type(estimator).__name__ in ("CCA", "PLSCanonical", "PLSSVD"):
         y = np.stack([y, columns[:, -1]], 1)
         y = (y > np.median(y, axis=0)).astype(np.int64) if kind == "classifier" else y
-    if "random_state" in estimator.get_params():
-        estimator.set_params(random_state=0)
-    return clone(estimator).fit(X, y)
+    estimator.set_params(**{name: 0 for name in estimator.get_params() if name.endswith("random_state")})
+    return estimator.fit(X, y)
 
 
 def with_sardonyx(estimator: Any, methods: list[str], X: np.ndarray) -> bytes:

@@ -65,7 +65,13 @@ def document_topics(self: Any, X: Any) -> Any:
 
 @rule("sklearn.linear_model._omp.orthogonal_mp_gram")
 def matching_pursuit(
-    Gram: Any, Xy: Any, *, n_nonzero_coefs: int, tol: None = None, norms_squared: Any = None, copy_Xy: bool = True
+    Gram: Any,
+    Xy: Any,
+    *,
+    n_nonzero_coefs: int,
+    tol: None = None,
+    norms_squared: Any = None,
+    copy_Xy: bool = True,
 ) -> Any:
     """Orthogonal matching pursuit, by Gram-Schmidt in the inner product that `Gram` defines."""
     if tol is not None or Xy.ndim != 2:
@@ -80,11 +86,18 @@ def matching_pursuit(
         overlaps = (basis * Gram[best][:, None]).sum(2, keepdims=True)
         length = np.diagonal(Gram)[best][:, None] - (overlaps**2).sum(1)
         gain = (residuals * is_best).sum(1, keepdims=True)
-        is_moving = is_moving & ~(is_best & is_used).any(1, keepdims=True) & (gain**2 >= tiny) & (length > tiny)
+        is_moving = (
+            is_moving & ~(is_best & is_used).any(1, keepdims=True) & (gain**2 >= tiny) & (length > tiny)
+        )
         direction = np.where(is_moving, (is_best - (overlaps * basis).sum(1)) / np.sqrt(length), 0)
         code = code + direction * (direction * targets).sum(1, keepdims=True)
         is_used, basis = is_used | is_best, np.concatenate([basis, direction[:, None]], 1)
     return code.T
+
+
+@rule("sklearn.linear_model._least_angle.Lars.fit")
+def least_angle(*_: Any, **__: Any) -> None:
+    raise ValueError("a model cannot run LARS; use transform_algorithm='omp' or 'threshold'")
 
 
 @rule("sklearn.manifold._locally_linear.LocallyLinearEmbedding.transform")
@@ -106,4 +119,6 @@ def isomap(self: Any, X: Any) -> Any:
         raise ValueError("with a radius, rows have different numbers of neighbours; use n_neighbors")
     distances, chosen = self.nbrs_.kneighbors(X)
     geodesics = (self.dist_matrix_[chosen] + distances[:, :, None]).min(1)
-    return self.kernel_pca_.transform(-0.5 * geodesics.astype(X.dtype if X.dtype == np.float32 else float) ** 2)
+    return self.kernel_pca_.transform(
+        -0.5 * geodesics.astype(X.dtype if X.dtype == np.float32 else float) ** 2
+    )

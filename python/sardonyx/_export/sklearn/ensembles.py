@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from sklearn.multiclass import _predict_binary, _threshold_for_binary_predict
 from sklearn.utils.validation import check_is_fitted
 
 from ..numpy.dispatch import rule
@@ -77,6 +78,24 @@ def bagged_proba(
                 share = share @ np.eye(n_classes)[estimator.classes_]
         total = total + share.astype(np.float64)
     return total
+
+
+@rule("sklearn.multiclass.OneVsRestClassifier.predict")
+def one_against_rest(self: Any, X: Any) -> Any:
+    check_is_fitted(self)
+    scores = np.stack([_predict_binary(estimator, X) for estimator in self.estimators_], 1)
+    if self.label_binarizer_.y_type_ == "multiclass":
+        return self.classes_[scores.argmax(1)]
+    is_chosen = scores > _threshold_for_binary_predict(self.estimators_[0])
+    return self.label_binarizer_.inverse_transform(is_chosen.astype(np.int64))
+
+
+@rule("sklearn.utils.multiclass._ovr_decision_function")
+def pairwise_votes(predictions: Any, confidences: Any, n_classes: int) -> Any:
+    """Each class's wins against the others, with its total confidence as a fraction to break ties."""
+    first, second = np.eye(n_classes)[np.array(np.triu_indices(n_classes, 1))]
+    totals = confidences @ (second - first)
+    return (predictions == 0) @ first + (predictions == 1) @ second + totals / (3 * (abs(totals) + 1))
 
 
 @rule("sklearn._loss.link.MultinomialLogit.link")

@@ -47,7 +47,7 @@ def _rounded_down(thresholds: NDArray[Any]) -> NDArray[np.float32]:
 
 
 class _Forest:
-    """The trees that read one tensor. All forests compare equal, so that CSE finds the one to add a tree to."""
+    """The trees that read one tensor. All forests are equal, so CSE finds the one to add a tree to."""
 
     def __init__(self) -> None:
         self.trees: list[Tree] = []

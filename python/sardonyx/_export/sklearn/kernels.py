@@ -39,7 +39,9 @@ def dense_pair(X: Any, Y: Any, xp: Any = None) -> tuple[Any, Any, Any]:
 
 
 @rule("sklearn.metrics.pairwise._euclidean_distances_upcast")
-def squared_distances_in_float64(X: Any, XX: Any = None, Y: Any = None, YY: Any = None, batch_size: Any = None) -> Any:
+def squared_distances_in_float64(
+    X: Any, XX: Any = None, Y: Any = None, YY: Any = None, batch_size: Any = None
+) -> Any:
     X, Y = X.astype(np.float64), Y.astype(np.float64)
     return (-2 * (X @ Y.T) + (X * X).sum(1)[:, None] + (Y * Y).sum(1)).astype(np.float32)
 
@@ -58,6 +60,11 @@ def weighted_mode(a: Any, w: Any, *, axis: int = 0) -> tuple[Any, Any]:
     most = totals.max(-1, keepdims=True)
     modes = np.where(totals == most, a, a.max(-1, keepdims=True)).min(-1, keepdims=True)
     return np.moveaxis(modes.astype(float), -1, axis), np.moveaxis(most, -1, axis)
+
+
+@rule("sklearn.utils.arrayfuncs._all_with_any_reduction_axis_1")
+def has_row_of(array: Any, value: float) -> Any:
+    return (array == value).all(1).any()
 
 
 @rule("sklearn.feature_extraction.text.TfidfTransformer.transform")

@@ -62,7 +62,9 @@ def kneighbors_graph(self: Any, X: Any, n_neighbors: int | None = None, mode: st
     return sparse.from_rows(entries, chosen, self.n_samples_fit_)
 
 
-@rule("sklearn.metrics._pairwise_distances_reduction._dispatcher.BaseDistancesReductionDispatcher.is_usable_for")
+@rule(
+    "sklearn.metrics._pairwise_distances_reduction._dispatcher.BaseDistancesReductionDispatcher.is_usable_for"
+)
 def has_fused_search(*_: Any, **__: Any) -> bool:
     """Callers then take their general path, which is Python."""
     return False

@@ -1,4 +1,4 @@
-"""Threads, batches and array namespaces. They change no value, so a model does without them."""
+"""Threads, batches, containers and array namespaces. They change no value, so a model does without them."""
 
 from __future__ import annotations
 
@@ -6,11 +6,25 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+from sklearn import feature_selection, preprocessing
 
 from ..numpy.dispatch import rule
 from ..numpy.interpreter import prelude
+from . import sparse
 
 INTERPRETED = True
+
+# These give a sparse matrix for a sparse matrix, though their traced code sees a dense one.
+_KEEPING_SPARSE = (
+    feature_selection.SelectorMixin,
+    preprocessing.Binarizer,
+    preprocessing.MaxAbsScaler,
+    preprocessing.Normalizer,
+    preprocessing.PolynomialFeatures,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
 
 rule("sklearn.utils.parallel.Parallel.__call__", always=True)(prelude.in_parallel)
 
@@ -38,6 +52,13 @@ def device(*_: Any, **__: Any) -> str:
 @rule("sklearn.utils._array_api.move_to")
 def move_to(*arrays: Any, xp: Any) -> Any:
     return arrays[0] if len(arrays) == 1 else arrays
+
+
+@rule("sklearn.utils._set_output._wrap_data_with_container")
+def contained(method: str, data_to_wrap: Any, original_input: Any, estimator: Any) -> Any:
+    """A model has no data frames, whatever `set_output` asks for."""
+    is_sparse = scipy.sparse.issparse(original_input) and isinstance(estimator, _KEEPING_SPARSE)
+    return sparse.compressed(data_to_wrap) if is_sparse else data_to_wrap
 
 
 @rule("sklearn.utils._chunking.gen_batches", "sklearn.utils._chunking.gen_even_slices")

@@ -9,7 +9,7 @@ from ..numpy.arguments import tensor
 from ..numpy.array import Array
 
 
-def smallest(matrix: Any, count: int) -> tuple[Array, Array]:
+def smallest(matrix: Any, count: int) -> tuple[Any, Any]:
     """The least elements of each row in order, and their positions."""
     values, positions = ops.top_k(tensor(matrix), 1, int(count), largest=False)
     return Array(values), Array(positions)

@@ -12,6 +12,7 @@ from .. import ops
 from ..graph import DType, Tensor, node, refusal
 from ..numpy.arguments import array, tensor
 from ..numpy.array import Array, Symbolic, from_size
+from ..numpy.context import context
 from ..numpy.dispatch import rule
 from ..sizes import Size
 
@@ -27,8 +28,18 @@ class Sparse(Symbolic):
 
     def __init__(self, values: Tensor, columns: Tensor | None = None, width: int = 0) -> None:
         """Without `columns`, `values` is the whole matrix."""
-        self.values, self.columns = values, columns
+        # As Arrays of an object on the heap, they are merged where two paths meet.
+        self._values, self._columns = Array(values), None if columns is None else Array(columns)
         self.width = ops.known(values.shape[1], "a sparse matrix's width") if columns is None else width
+        context().heap.born(self)
+
+    @property
+    def values(self) -> Tensor:
+        return self._values.tensor
+
+    @property
+    def columns(self) -> Tensor | None:
+        return None if self._columns is None else self._columns.tensor
 
     @property
     def sizes(self) -> tuple[Size, int]:
@@ -118,7 +129,9 @@ def hstack(blocks: Any, format: Any = None, dtype: Any = None) -> Sparse:
     dtype = dtype or np.result_type(*(part.dtype for part in parts))
     *starts, width = itertools.accumulate((part.width for part in parts), initial=0)
     columns = [part.positions() + start for part, start in zip(parts, starts, strict=True)]
-    return Sparse(ops.concat([ops.cast(part.values, dtype) for part in parts], 1), ops.concat(columns, 1), width)
+    return Sparse(
+        ops.concat([ops.cast(part.values, dtype) for part in parts], 1), ops.concat(columns, 1), width
+    )
 
 
 @rule("sklearn.utils.extmath.safe_sparse_dot")

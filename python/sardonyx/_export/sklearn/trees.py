@@ -20,7 +20,9 @@ _CHUNK = 1024
 
 
 def _read(tree: Any) -> Tree:
-    return Tree(tree.children_left, tree.children_right, tree.feature, tree.threshold, tree.missing_go_to_left)
+    return Tree(
+        tree.children_left, tree.children_right, tree.feature, tree.threshold, tree.missing_go_to_left
+    )
 
 
 @rule("sklearn.tree._tree.Tree.apply")
@@ -51,13 +53,13 @@ def _summed(reached: Tensor, values: Sequence[NDArray[Any]], groups: int | None 
     return Array(sum(rest, first))
 
 
-def forest_sum(estimators: Sequence[Any], X: Any) -> Array:
+def forest_sum(estimators: Sequence[Any], X: Any) -> Any:
     """The sum of the trees' values, with axes for rows, outputs and classes."""
     return _summed(forest_leaves(estimators, X).tensor, [each.tree_.value for each in estimators])
 
 
 @rule("sklearn.ensemble._gradient_boosting.predict_stages")
-def predict_stages(estimators: Any, X: Any, scale: float, out: Array) -> None:
+def predict_stages(estimators: Any, X: Any, scale: float, out: Any) -> None:
     values = [scale * each.tree_.value[:, 0, 0] for each in estimators.flat]
     out += _summed(forest_leaves(estimators.ravel(), X).tensor, values, estimators.shape[1])
 
@@ -81,13 +83,17 @@ def _read_predictor(predictor: Any, known: NDArray[np.uint32], known_rows: NDArr
         targets = np.concatenate([[missing], targets, [missing]])
         ends = np.flatnonzero(np.diff(targets))
         following = [*range(len(rows), len(rows) + len(ends) - 1), missing]
-        chain = [(targets[end], rest, feature, end - 0.5, 1) for end, rest in zip(ends, following, strict=True)]
+        chain = [
+            (targets[end], rest, feature, end - 0.5, 1) for end, rest in zip(ends, following, strict=True)
+        ]
         rows[at], rows[len(rows) :] = chain[0], chain[1:]
     return Tree(*map(np.array, zip(*rows, strict=True)))
 
 
-@rule("sklearn.ensemble._hist_gradient_boosting.gradient_boosting.BaseHistGradientBoosting._predict_iterations")
-def predict_iterations(self: Any, X: Any, predictors: Any, raw_predictions: Array, *_: Any, **__: Any) -> None:
+@rule(
+    "sklearn.ensemble._hist_gradient_boosting.gradient_boosting.BaseHistGradientBoosting._predict_iterations"
+)
+def predict_iterations(self: Any, X: Any, predictors: Any, raw_predictions: Any, *_: Any, **__: Any) -> None:
     categories = self._bin_mapper.make_known_categories_bitsets()
     every = [predictor for iteration in predictors for predictor in iteration]
     reached = leaves(tensor(X, np.float64), [_read_predictor(each, *categories) for each in every])

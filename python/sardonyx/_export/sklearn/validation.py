@@ -11,25 +11,32 @@ from .. import ops
 from ..graph import Tensor, refusal
 from ..numpy.arguments import array, tensor
 from ..numpy.array import Array
-from ..numpy.context import raise_if
+from ..numpy.context import context, failure, raise_if
 from ..numpy.dispatch import rule
+from ..numpy.interpreter.calls import owner_of
 from .sparse import Sparse
 
 # The estimators of these packages only multiply their input by a matrix, so it need not be made dense.
 _MULTIPLYING = "sklearn.linear_model.", "sklearn.neural_network."
 
 
-def _anywhere(mask: Tensor) -> Tensor:
-    return ops.any_of(mask, range(mask.ndim))
+def reject_if(mask: Tensor, error: ValueError) -> None:
+    """Raise if any element is true. scikit-learn's handlers only reword errors, so they get no branch."""
+    failed = ops.any_of(mask, range(mask.ndim))
+    frames = (frame for frame in context().frames if owner_of(frame.function) == "user")
+    if ops.number(failed) is not None or any(frame.may_catch(ValueError) for frame in frames):
+        raise_if(failed, error)
+    else:
+        ops.require(failed, failure(error))
 
 
 @rule("sklearn.utils.validation._assert_all_finite")
 def assert_all_finite(X: Any, allow_nan: bool = False, input_name: str = "", **_: Any) -> None:
     x = tensor(X)
     if x.kind == "f" and not get_config()["assume_finite"]:
-        failed = _anywhere(ops.isinf(x) if allow_nan else ~ops.isfinite(x))
+        failed = ops.isinf(x) if allow_nan else ~ops.isfinite(x)
         what = "infinity" if allow_nan else "NaN or infinity"
-        raise_if(failed, ValueError(f"{input_name or 'an input'} contains {what}"))
+        reject_if(failed, ValueError(f"{input_name or 'an input'} contains {what}"))
 
 
 def _converted_type(own: np.dtype[Any], wanted: Any) -> np.dtype[Any]:
@@ -78,20 +85,22 @@ def check_array(
 
 @rule("sklearn.utils.validation.check_non_negative")
 def check_non_negative(X: Any, whom: str) -> None:
-    raise_if(_anywhere(tensor(X) < 0), ValueError(f"negative values are passed to {whom}"))
+    reject_if(tensor(X) < 0, ValueError(f"negative values are passed to {whom}"))
 
 
 @rule("sklearn.utils.validation._check_n_features")
 def check_n_features(estimator: Any, X: Any, reset: bool) -> None:
     name = type(estimator).__name__
     if reset:
-        raise refusal(f"{name} is fitted to the model's input", "fit it first, and export a method such as predict")
+        raise refusal(
+            f"{name} is fitted to the model's input", "fit it first, and export a method such as predict"
+        )
     if (wanted := getattr(estimator, "n_features_in_", None)) is not None:
         shape = X.sizes if isinstance(X, Sparse) else tensor(X).shape
         if len(shape) < 2:
             raise ValueError(f"{name} takes a matrix with a row for each sample")
         error = ValueError(f"X has {shape[1]} features, but {name} was fitted with {wanted}")
-        raise_if(~ops.equal(ops.scalar(shape[1]), wanted), error)
+        reject_if(~ops.equal(ops.scalar(shape[1]), wanted), error)
 
 
 @rule(
