@@ -17,7 +17,9 @@ from .shapes import number, reshape, unsqueeze
 
 @by_parts
 def _behind(x: Tensor, index: Tensor, message: str) -> Tensor:
-    return node("Gather", [unsqueeze(x, 0), index], x.type, axis=0, name=message)
+    # Of each slice that it gathers, ONNX Runtime copies only the first string.
+    axis = x.ndim if x.kind in "OU" else 0
+    return node("Gather", [unsqueeze(x, axis), index], x.type, axis=axis, name=message)
 
 
 def checked(x: Tensor, failed: Tensor, message: str) -> Tensor:

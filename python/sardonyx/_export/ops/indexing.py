@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..graph import Tensor, constant, node
-from ..sizes import Size, fixed, larger, smaller
+from ..sizes import Size, fixed, larger, product, smaller
 from .complex_parts import by_parts, joined, parts
 from .elementwise import arange, cast, equal, isnan, maximum, minimum, where
 from .measure import scalar
@@ -39,6 +39,10 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     _check_range(indices, x.shape[axis])
     if x.value is not None and indices.value is not None:
         return constant(np.take(x.value, indices.value, axis))
+    if x.kind in "OU" and axis < x.ndim - 1:
+        # Of each slice that it gathers, ONNX Runtime copies only the first string.
+        places = reshape(arange(count := product(x.shape)), x.shape)
+        return take(reshape(x, [count]), take(places, indices, axis), 0)
     shape = replaced(x.shape, axis, *indices.shape)
     return node("Gather", [x, _positions(indices)], (x.dtype, shape), axis=axis)
 

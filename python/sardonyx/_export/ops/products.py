@@ -11,7 +11,7 @@ from .complex_parts import parts
 from .elementwise import cast, is_all
 from .indexing import diagonal
 from .reduce import reduce_sum
-from .shapes import broadcast_shapes, broadcast_to, full, reshape, transpose, unsqueeze
+from .shapes import broadcast_shapes, broadcast_to, full, reshape, squeeze, transpose, unsqueeze
 
 Labels = Sequence[Hashable]
 
@@ -35,7 +35,16 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     shape = [*broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[-1:][: b.ndim - 1]]
     if None not in shape and (inner == 0 or 0 in shape):
         return full([size for size in shape if size is not None], 0, a.dtype)
+    if a.ndim > b.ndim == 1 and _follows_transpose(a):
+        # ONNX Runtime fuses a Transpose into the MatMul, and the result is wrong if `b` is a vector.
+        return squeeze(matmul(a, unsqueeze(b, 1)), a.ndim - 1)
     return node("MatMul", [a, b], (a.dtype, shape))
+
+
+def _follows_transpose(x: Tensor, depth: int = 4) -> bool:
+    """Whether a Transpose gives `x`, or could be moved there past a few element-wise operators."""
+    alike = (each for each in x.inputs if depth and each.shape == x.shape)
+    return x.op in ("Transpose", "Layout") or any(_follows_transpose(each, depth - 1) for each in alike)
 
 
 def _arranged(x: Tensor, labels: Labels, wanted: Labels) -> Tensor:
