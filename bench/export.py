@@ -1,6 +1,7 @@
-"""How long exports take, and how fast an exported Flax ResNet-18 runs beside PyTorch's export of one."""
+"""How long exports take, and how fast they run beside NumPy, and beside PyTorch's export of ResNet-18."""
 
 import argparse
+import functools
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from suite import build_missing, read_timed_set
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "export"))
 
+ROWS = 300
 TIMED = """
 import time, numpy as np, sardonyx as sx
 {setup}
@@ -66,12 +68,29 @@ def resnet(folder: Path) -> None:
             print(f"In {engine.__name__}, the Flax ResNet-18 takes {ratio:.2f}x the time of PyTorch's")
 
 
+def real_functions() -> None:
+    from real_cases import CASES
+
+    ratios = {}
+    for name, (function, make_inputs) in CASES.items():
+        model, inputs = sx.trace_numpy(function, *make_inputs(3)), make_inputs(ROWS)
+        session = sx.InferenceSession(model.SerializeToString())
+        feed = {port.name: array for port, array in zip(model.inputs, inputs, strict=True)}
+        runs = functools.partial(session.run, None, feed), functools.partial(function, *inputs)
+        pairs = [[[seconds(run), seconds(run)][1] for run in runs] for _ in range(7)]
+        ratios[name] = statistics.median(ours / theirs for ours, theirs in pairs)
+        print(f"{name:36}{1e6 * pairs[-1][1]:9.0f} us in NumPy, and {ratios[name]:5.2f}x that in sardonyx")
+    mean, worst = statistics.geometric_mean(ratios.values()), max(ratios.values())
+    print(f"{len(ratios)} functions at {ROWS} rows take {mean:.2f}x NumPy's time, and at most {worst:.1f}x")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("bench/run export", description=__doc__)
     parser.add_argument("--suite", type=Path, required=True, help="the folder in which the models are kept")
     suite = parser.parse_args().suite
     build_missing(suite, ["resnet18_batch8"])
     export_times()
+    real_functions()
     resnet(suite / "resnet18_batch8")
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 
 from operators.harness import open_onnxruntime
 
@@ -26,12 +27,18 @@ def assert_exports(model, cases):
     """Each case is a list of inputs and a list of the outputs that are expected of them."""
     proto = model.to_proto()
     onnx.checker.check_model(proto, full_check=True)
-    session = open_onnxruntime(proto)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session, optimised = (
+        open_onnxruntime(proto),
+        onnxruntime.InferenceSession(proto.SerializeToString(), options),
+    )
     for inputs, expected in cases:
         feed = {port.name: np.asarray(array) for port, array in zip(model.inputs, inputs, strict=True)}
         where = ", ".join(f"{array.dtype}{list(array.shape)}" for array in feed.values())
         tolerance = max((TOLERANCES.get(array.dtype.name, 0) for array in feed.values()), default=0)
         assert_same(session.run(None, feed), expected, f"ONNX Runtime, {where}", tolerance)
+        assert_same(optimised.run(None, feed), expected, f"optimised ONNX Runtime, {where}", tolerance)
         assert_same(list(model.run(feed).values()), expected, f"sardonyx, {where}", tolerance)
         for port, wanted in zip(model.outputs, expected, strict=True):
             pairs = zip(port.shape, np.shape(wanted), strict=True)

@@ -11,7 +11,7 @@ import numpy as np
 from .._builder import Builder, Var
 from .._model import Model
 from ..errors import ExportError
-from . import type_support
+from . import gaps
 from .graph import OPSET, Body, Scope, Tensor
 from .liveness import Liveness
 from .sizes import Size
@@ -178,9 +178,9 @@ class _Writer:
         op = "Transpose" if tensor.op == "Layout" else tensor.op
         dtype = tensor.inputs[op == "Where"].dtype if tensor.inputs else tensor.dtype
         is_exotic = dtype.name == "bfloat16" and op not in _MOVING
-        if not is_exotic and type_support.has_kernel(op, dtype):
-            return self.exact(op, inputs, attributes)
-        wide = np.dtype(np.float32) if is_exotic else type_support.compute_type(op, dtype)
+        if not is_exotic and gaps.has_kernel(op, dtype):
+            return self.exact(op, tensor, inputs, attributes)
+        wide = np.dtype(np.float32) if is_exotic else gaps.compute_type(op, dtype)
         if wide is None:
             raise ExportError(f"{op} of {dtype} cannot be exported\n  hint: cast to float32 first")
         shift = np.iinfo(np.int64).min if dtype == np.uint64 and op in _ORDERING else 0
@@ -193,15 +193,12 @@ class _Writer:
         def narrowed(value: Var) -> Var:
             return (value + shift if shift else value).cast(dtype)
 
-        result = self.exact(op, [widened(each) for each in inputs], attributes)
+        result = self.exact(op, tensor, [widened(each) for each in inputs], attributes)
         if isinstance(result, tuple):
             return narrowed(result[0]), *result[1:]
         return narrowed(result) if tensor.dtype == dtype and not op.startswith("Arg") else result
 
-    def exact(self, op: str, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
-        result = self.op(op, *inputs, **attributes)
-        if op in ("ReduceMax", "ReduceMin") and "float" in result.dtype.name:
-            # ONNX leaves NaN undefined here, and ONNX Runtime drops it. ReduceL1 propagates it.
-            magnitude = self.op("ReduceL1", *inputs, **attributes)
-            return self.op("Where", self.op("IsNaN", magnitude), magnitude, result)
-        return result
+    def exact(self, op: str, tensor: Tensor, inputs: Sequence[Any], attributes: dict[str, Any]) -> Any:
+        workaround = gaps.WORKAROUNDS.get(op)
+        found = workaround(gaps.Site(tensor, inputs, attributes, self.op, self.opset)) if workaround else None
+        return self.op(op, *inputs, **attributes) if found is None else found

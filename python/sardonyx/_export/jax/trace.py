@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import keyword
 import re
@@ -28,6 +29,7 @@ from ..verify import verify as compare
 from . import rules  # noqa: F401
 from .axes import evaluate, missing_bound
 from .lower import Lowering, Unavailable, available, is_key
+from .sizes_in_python import Assumptions, accepting_sizes, watching
 
 _MAX_BOUNDS = 12
 _RESERVED = {*keyword.kwlist, "floordiv"}
@@ -44,6 +46,7 @@ class Traced:
     names: dict[str, str]
     # The constraints `first >= second` that JAX needed on symbolic sizes.
     bounds: list[tuple[str, str]] = field(default_factory=list)
+    assumed: Assumptions = field(default_factory=Assumptions)
 
 
 def _with_paths(tree: Any) -> list[tuple[Path, Any]]:
@@ -101,6 +104,7 @@ def _from_function(
         return jax.tree.leaves(flat(*given))
 
     bounds: list[tuple[str, str]] = []
+    assumed, accepts_sizes = Assumptions(), False
     while True:
         scope = jax.export.SymbolicScope([f"{above} >= {below}" for above, below in bounds])
         symbols = {name: jax.export.symbolic_shape(own[name], scope=scope)[0] for name in sizes}
@@ -112,15 +116,19 @@ def _from_function(
             for shape, each, leaf in zip(shapes, inputs, leaves, strict=True)
         ]
         try:
-            jaxpr, outputs = jax.make_jaxpr(flat, return_shape=True)(*types)
+            with watching(assumed), accepting_sizes() if accepts_sizes else contextlib.nullcontext():
+                jaxpr, outputs = jax.make_jaxpr(flat, return_shape=True)(*types)
         except Exception as error:
             bound = missing_bound(error, {own[name]: size for name, size in sizes.items()})
+            if bound is None and sizes and not accepts_sizes:
+                accepts_sizes = True
+                continue
             if bound is None or bound in bounds or len(bounds) == _MAX_BOUNDS:
                 raise located(_explained(error, list(symbols.values())), raised_at(error)) from error
             bounds.append(bound)
         else:
             paths = [path for path, _ in _with_paths(outputs)]
-            return Traced(jaxpr, inputs, paths, eager, {own[name]: name for name in sizes}, bounds)
+            return Traced(jaxpr, inputs, paths, eager, {own[name]: name for name in sizes}, bounds, assumed)
 
 
 def _explained(error: Exception, symbols: list[Any]) -> Refusal:
@@ -221,6 +229,11 @@ def trace(
             for above, below in ([evaluate(side, sizes) for side in bound] for bound in traced.bounds):
                 failed = ops.scalar(above) < ops.scalar(below)
                 ops.require(failed, f"the export needs {above} >= {below}")
+            for first, second in sorted(traced.assumed.unequal):
+                gap = evaluate(first, sizes) - evaluate(second, sizes)
+                ops.require(ops.equal(ops.scalar(gap), 0), f"the export needs {first} != {second}")
+            for size in sizes.values() if traced.assumed.has_order else ():
+                ops.require(ops.equal(ops.scalar(size), 0), f"the export needs {size} >= 1")
             interface.require_equal_axes(traced.inputs, [*tensors.values()])
             outputs = ops.guarded(outputs)
             named = interface.name_outputs(outputs, traced.output_paths, output_names, tensors)
@@ -230,7 +243,8 @@ def trace(
         pairs = zip(traced.inputs, arrays, strict=True)
         by_name = {name: array.shape[axis] for each, array in pairs for axis, name in each.axes.items()}
         given = {own: by_name[name] for own, name in traced.names.items()}
-        if not all(
+        is_excluded = any(evaluate(a, given) == evaluate(b, given) for a, b in traced.assumed.unequal)
+        if is_excluded or not all(
             is_at_most(evaluate(below, given), evaluate(above, given)) for above, below in traced.bounds
         ):
             raise ValueError(f"the sizes {by_name} are outside the bounds of the export")

@@ -1,4 +1,4 @@
-"""Reasoning about comparisons of sizes, so that a path does not fork at a test that its earlier ones decide."""
+"""Comparisons of sizes, so that a path does not fork at a test that its earlier ones decide."""
 
 from __future__ import annotations
 

@@ -81,6 +81,11 @@ def decide(condition: Tensor, usually: bool | None = None) -> bool:
     return truth
 
 
+def is_rare(holds: Any) -> bool:
+    """Test a scalar that is seldom true. If the path for that cannot be exported, the model fails on it."""
+    return decide(holds.tensor, False) if hasattr(holds, "tensor") else bool(holds)
+
+
 def is_caught(kind: type[BaseException]) -> bool:
     """Whether an exception from the current operation may reach an `except`."""
     return any(frame.may_catch(kind) for frame in context().frames)

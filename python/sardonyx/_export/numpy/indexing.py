@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from .. import ops
 from ..graph import Tensor, constant
-from ..sizes import Size, common, product
+from ..sizes import Size, common, fixed, product
 from .arguments import is_traced, size, tensor
 from .array import Array, result
 from .context import context
@@ -88,7 +89,15 @@ def _write_basic(x: Tensor, items: list[Item], value: Tensor) -> Tensor:
         position = ops.vector([item])
         return ops.put(whole, axis, position, into(ops.take(whole, position, axis), rest))
 
-    on_axes = enumerate(item for item in items if item is not None)
+    given = [item for item in items if item is not None]
+    leading = [
+        item
+        for item in itertools.takewhile(lambda item: isinstance(item, Size), given)
+        if isinstance(item, Size)
+    ]
+    if fixed(leading) is None and set(given[len(leading) :]) <= {Range()}:
+        return ops.scatter(x, list(map(ops.scalar, leading)), ops.reshape(value, x.shape[len(leading) :]))
+    on_axes = enumerate(given)
     return into(
         x, [(axis, item) for axis, item in on_axes if isinstance(item, Range | Size) and item != Range()]
     )

@@ -63,6 +63,10 @@ def _astype(
 ) -> Any:
     if not np.can_cast(self.dtype, dtype := np.dtype(dtype), casting):
         raise TypeError(f"cannot cast from {self.dtype} to {dtype} by the rule {casting!r}")
+    if dtype.kind in "Mm":
+        from .times import Times
+
+        return call(Times, (result(tensor(self, np.int64)), dtype), {})
     if self.form != "array":
         return result(tensor(self, dtype))
     return _function("array", self, dtype, copy=copy or None, order=order)

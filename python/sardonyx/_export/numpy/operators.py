@@ -13,13 +13,13 @@ from .arguments import tensor
 from .array import Array
 from .ufuncs import apply_method, operate
 
-_BINARY = {
+BINARY = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power},
     **{"floordiv": np.floor_divide, "mod": np.remainder, "divmod": np.divmod, "matmul": np.matmul},
     **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
     **{"lshift": np.left_shift, "rshift": np.right_shift},
 }
-_UNREFLECTED = {
+UNREFLECTED = {
     **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
     **{"eq": np.equal, "ne": np.not_equal},
     **{"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert},
@@ -73,10 +73,10 @@ def _round(self: Array, digits: int | None = None) -> Any:
 
 def install() -> None:
     methods: dict[str, Callable[..., Any]] = {
-        name: _plain(ufunc) for name, ufunc in (_BINARY | _UNREFLECTED).items()
+        name: _plain(ufunc) for name, ufunc in (BINARY | UNREFLECTED).items()
     }
-    methods |= {f"r{name}": _plain(ufunc, reflected=True) for name, ufunc in _BINARY.items()}
-    methods |= {f"i{name}": _in_place(ufunc) for name, ufunc in _BINARY.items()}
+    methods |= {f"r{name}": _plain(ufunc, reflected=True) for name, ufunc in BINARY.items()}
+    methods |= {f"i{name}": _in_place(ufunc) for name, ufunc in BINARY.items()}
     methods |= {ufunc.__name__: _to_integer(ufunc) for ufunc in (np.floor, np.ceil, np.trunc)}
     methods |= {"round": _round, "contains": lambda self, item: bool((self == item).any())}
     for name, method in methods.items():

@@ -17,7 +17,7 @@ from . import comparisons, formulas, indexing, numbers
 from .arguments import axes_of, axis_of, is_number, is_traced, overriding, size, tensor
 from .array import Array, Form, from_size, result
 from .context import context, is_caught, raise_if
-from .dispatch import call_eagerly, resolve, writable
+from .dispatch import call, call_eagerly, resolve, writable
 
 _ON_SIZES: dict[np.ufunc, Callable[..., Size]] = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
@@ -30,6 +30,7 @@ _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 _ASSOCIATIVE = {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.hypot}
 _ASSOCIATIVE |= {np.logical_and, np.logical_or, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 _SCATTERED = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
+_INTEGER = np.dtype(int)
 _UNSET: Any = np._NoValue
 
 
@@ -45,8 +46,12 @@ def _formula(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def apply_method(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    if is_traced(args) and any(getattr(each, "dtype", _INTEGER).kind in "Mm" for each in args):
+        from .times import as_times
+
+        args = tuple(call(as_times, (each,), {}) for each in args)
     if (owner := overriding((args, kwargs))) is not None:
-        return owner.__array_ufunc__(ufunc, method, *args, **kwargs)
+        return call(owner.__array_ufunc__, (ufunc, method, *args), kwargs)
     writes = (
         method == "at" or kwargs.get("out") is not None or (method == "__call__" and len(args) > ufunc.nin)
     )

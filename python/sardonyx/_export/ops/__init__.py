@@ -91,7 +91,7 @@ from .indexing import (
     update_slice,
     windows,
 )
-from .linalg import cholesky, lu, qr, solve_factored, solve_triangular
+from .linalg import cholesky, lu, qr, solve_factored, solve_triangular, triangulated
 from .measure import as_size, known, scalar, vector
 from .order import argsort, searchsorted, sort, top_k
 from .products import contract, matmul, tensordot
@@ -313,6 +313,7 @@ __all__ = [
     "top_k",
     "transpose",
     "triangle",
+    "triangulated",
     "trunc",
     "truncating_divide",
     "unsigned",

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..gaps import has_kernel
 from ..graph import Tensor
-from ..type_support import has_kernel
 from .elementwise import apply, cast, choose, clip, equal, isinf, isnan, maximum, minimum, where
 
 Function = Callable[[Tensor], Tensor]

@@ -110,3 +110,16 @@ def qr(a: Tensor, count: Size) -> tuple[Tensor, Tensor]:
     start = broadcast_to(cast(eye(height, count), a.dtype), [*batch, height, count])
     [q], _ = scan(reflect, [start], reflections, reverse=True)
     return q, triangle(slice_axis(r, axis, 0, count), 0, lower=False)
+
+
+def triangulated(a: Tensor, count: Size) -> Tensor:
+    """The first `count` rows of a matrix's R, by modified Gram-Schmidt, which is stable for least squares."""
+
+    def eliminate(state: list[Tensor], given: list[Tensor]) -> Step:
+        [columns], [k] = state, given
+        pivot = take(columns, k, 0)
+        products = matmul(columns, pivot)
+        square = take(products, k, 0)
+        return [columns - unsqueeze(products / square, 1) * pivot], [products / sqrt(square)]
+
+    return triangle(scan(eliminate, [matrix_transpose(a)], [arange(count)])[1][0], 0, lower=False)

@@ -187,6 +187,13 @@ def _gelu(op: str, inputs: Inputs) -> Tensor | None:
     return None
 
 
+def _silu(_: str, inputs: Inputs) -> Tensor | None:
+    for x, gate in _either_way(inputs):
+        if gate.op == "Sigmoid" and gate.inputs[0] is x and not gate.attributes:
+            return x * apply("Sigmoid", x, is_gate=True)
+    return None
+
+
 def _is_row_mean(y: Tensor, x: Tensor) -> bool:
     y = unreshaped(y)
     return y.op == "ReduceMean" and y.inputs[0] is x and _axes(y) == [x.ndim - 1]
@@ -256,7 +263,7 @@ def _layer_norm_weights(op: str, inputs: Inputs) -> Tensor | None:
 _PATTERNS: dict[str, list[Callable[[str, Inputs], Tensor | None]]] = {
     "Add": [_neutral, _layer_norm_weights],
     "Sub": [_neutral, _softmax, _bias],
-    "Mul": [_neutral, _gelu, _layer_norm, _layer_norm_weights],
+    "Mul": [_neutral, _silu, _gelu, _layer_norm, _layer_norm_weights],
     "Div": [_neutral, _mean, _pooled_mean, _softmax, _layer_norm],
     "Max": [_neutral, _relu],
     "Min": [_neutral, _clip],

@@ -7,10 +7,10 @@ import numpy as np
 from ..graph import Tensor, constant, integers, node
 from ..sizes import is_always_at_most, product
 from .complex_parts import by_parts
-from .control import scan
+from .control import scan, while_loop
 from .elementwise import apply, as_number, cast, isnan, where
 from .indexing import pick
-from .measure import scalar
+from .measure import as_size, scalar
 from .shapes import as_rows, broadcast_to, full, inverse, moveaxis, reshape, transpose, without
 from .slices import concat, slice_axis
 
@@ -117,6 +117,14 @@ def accumulate(combine: Combine, x: Tensor, axis: int, *, associative: bool = Tr
                 axis,
             )
         return x
+
+    def double(span: Tensor, running: Tensor) -> list[Tensor]:
+        reach = as_size(span, is_signed=False)
+        later = combine(slice_axis(running, axis, 0, size - reach), slice_axis(running, axis, reach))
+        return [span * 2, reshape(concat([slice_axis(running, axis, 0, reach), later], axis), x.shape)]
+
+    if associative:
+        return while_loop(lambda span, _: span < scalar(size), double, [constant(1), x])[1]
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         result = where(state[0], combine(state[1], rows[0]), rows[0])

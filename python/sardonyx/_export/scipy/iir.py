@@ -31,7 +31,7 @@ def _step_by_step(b: Any, a: Any, x: Any, state: Any) -> tuple[Any, Any]:
 
 
 def _responses(b: Any, a: Any) -> tuple[Any, Any]:
-    """Matrices that take a block's samples and the state before it, to its results and to the state after it."""
+    """Matrices from a block's samples and the state before it, to its results and the state after it."""
     from scipy.signal import lfilter
 
     units = np.eye(_BLOCK + len(a) - 1)

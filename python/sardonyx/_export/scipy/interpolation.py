@@ -37,7 +37,7 @@ def evaluate_pieces(
 
 
 def _basis(knots: Any, degree: int, x: Any, order: int = 0) -> tuple[Any, list[Any]]:
-    """The first of the B-splines that are not zero at each point, and their values or derivatives (Cox, de Boor)."""
+    """The first B-spline that is not zero at each point, and the values or derivatives of all those."""
     first = _intervals(knots[degree : len(knots) - degree], x)
     near, values = [knots[first + at] for at in range(2 * degree + 1)], [np.ones_like(x)]
     for level in range(1, degree + 1):

@@ -147,7 +147,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         str(getattr(function, "__module__", "")).startswith("numpy")
         and (special := overriding((args, kwargs))) is not None
     ):
-        return special.__array_function__(function, (), args, kwargs)
+        return call(special.__array_function__, (function, (), args, kwargs), {})
     if rule and (rule.is_always or not is_constant):
         return dispatch.apply_rule(rule, function, args, kwargs)
     if isinstance(function, type):

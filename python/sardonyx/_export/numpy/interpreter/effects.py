@@ -98,13 +98,13 @@ def _handle_errors(function: Any, *args: Any, **kwargs: Any) -> Any:
         raise refusal(
             f"{name_of(function)} makes exceptions that a model cannot raise", "test with np.isfinite"
         )
-    return function() if function is np.errstate else None
+    return function() if function in (np.errstate, np.seterr) else None
 
 
-def _date(*args: Any) -> Any:
+def _time(kind: type, *args: Any) -> Any:
     if args and isinstance(args[0], str) and args[0].lower() in ("now", "today"):
         raise refusal(_TIME, _TIME_HINT)
-    return args[0].astype(f"M8[{args[1]}]" if args[1:] else "M8") if is_traced(args) else np.datetime64(*args)
+    return calls.call(args[0].astype, (kind(0, *args[1:]).dtype,), {}) if is_traced(args) else kind(*args)
 
 
 @functools.cache
@@ -125,7 +125,7 @@ def _stand_ins() -> dict[int, Callable[..., Any]]:
         },
         os.urandom: functools.partial(_refuse, _NOISE, _NOISE_HINT),
         np.random.seed: _seed_numpy,
-        np.datetime64: _date,
+        **{kind: functools.partial(_time, kind) for kind in (np.datetime64, np.timedelta64)},
     }
     return {id(function): stand_in for function, stand_in in table.items()}
 

@@ -32,6 +32,8 @@ def array(
 ) -> Any:
     if not isinstance(object, Array) and not is_traced(object):
         return call_eagerly(np.array, (object, dtype), {"order": order, "ndmin": ndmin})
+    if dtype is not None and np.dtype(dtype).kind in "Mm":
+        return Array(tensor(object)).astype(dtype)
     x = tensor(object, dtype)
     if (
         copy in (True, np._CopyMode.ALWAYS)
@@ -85,6 +87,12 @@ def _filled_with(name: str, value: int) -> None:
 
 for _name, _value in ("zeros", 0), ("ones", 1), ("empty", 0):
     _filled_with(_name, _value)
+
+
+@rule("empty")
+def empty(shape: Any, dtype: Any = None, order: str = "C") -> Array:
+    """The only objects that a model holds are strings."""
+    return full(shape, "" if np.dtype(dtype).kind in "OU" else 0, dtype or float, order)
 
 
 @rule("arange")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ... import ops
 from ...graph import DType, Tensor
-from ...sizes import common, larger, smaller
+from ...sizes import common, is_always_at_most, larger, smaller
 from ..arguments import array, axes_of, axis_of, inexact, only, promoted, tensor
 from ..array import Array, result
 from ..context import context, raise_if
@@ -303,6 +303,18 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-1
     return ops.cast(_pseudo_inverse(matrix, tensor(rtol if rcond is None else rcond, float))[0], dtype)
 
 
+def _by_qr(matrix: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """A least-squares solution, and a bound on the condition number, which says whether it is unique."""
+    width = matrix.shape[1]
+    columns = ops.unsqueeze(wanted, 1) if wanted.ndim == 1 else wanted
+    both = ops.triangulated(ops.concat([matrix, columns], 1), width)
+    r = ops.resized(both, 1, width)
+    sides = ops.concat([ops.cast(ops.eye(width, width), r.dtype), ops.slice_axis(both, 1, width)], 1)
+    solved = ops.solve_triangular(r, sides, lower=False)
+    norms = [_vector_norm(x, 2, (0, 1)) for x in (r, ops.slice_axis(solved, 1, 0, width))]
+    return ops.reshape(ops.slice_axis(solved, 1, width), [width, *wanted.shape[1:]]), norms[0] * norms[1]
+
+
 @rule("linalg.lstsq")
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, ...]:
     (matrix, wanted), dtype = _doubles(a, b)
@@ -311,8 +323,18 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, ...]:
         if rcond is None
         else tensor(rcond, float)
     )
-    inverse, values, counts = _pseudo_inverse(matrix, ops.where(cutoff < 0, np.finfo(float).eps, cutoff))
-    x, rank = ops.matmul(inverse, wanted), ops.reduce_sum(ops.cast(counts, np.int32), [0, 1])
+    cutoff, (height, width) = ops.where(cutoff < 0, np.finfo(float).eps, cutoff), matrix.shape
+
+    def by_svd() -> list[Tensor]:
+        inverse, _, counts = _pseudo_inverse(matrix, cutoff)
+        return [ops.matmul(inverse, wanted), ops.reduce_sum(ops.cast(counts, np.int32), [0, 1])]
+
+    if isinstance(width, int) and matrix.kind == "f" and not is_always_at_most(height, width):
+        solution, condition = _by_qr(matrix, wanted)
+        x, rank = ops.cond(condition * cutoff < 1, lambda: [solution, tensor(width, np.int32)], by_svd)
+    else:
+        x, rank = by_svd()
+    values = ops.singular(matrix)[1]
     errors = ops.matmul(matrix, x) - wanted
     residuals = ops.ravel(ops.reduce_sum(errors * errors, [0]))
     rows, columns = (ops.as_number(size, np.int32) for size in matrix.shape)

@@ -9,10 +9,12 @@ import numpy as np
 
 from ... import ops
 from ...graph import Tensor, refusal
-from ...sizes import larger, smaller
+from ...sizes import Size, ceiling, larger, smaller
 from ..arguments import array, axes_of, axis_of, inexact, length, only, promoted, tensor
 from ..array import Array
 from ..dispatch import rule
+
+_BLOCK = 96
 
 
 @rule("interp")
@@ -47,6 +49,21 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     return result if right is None else ops.where(at > last, tensor(right, values.dtype), result)
 
 
+def _in_blocks(x: Tensor, taps: Tensor, count: Size) -> Tensor:
+    """A valid correlation as one matrix product, of overlapping blocks with shifted copies of the taps.
+
+    The matrices are linear in the lengths, where a window for each result would be quadratic.
+    """
+    blocks, reach = ceiling(count, _BLOCK), ceiling(taps.shape[0] - 1, _BLOCK) + 1
+    rows = ops.reshape(ops.resized(x, 0, (blocks + reach) * _BLOCK), [blocks + reach, _BLOCK])
+    width = reach * _BLOCK
+    # Rows that are one shorter than the copies start one place later each.
+    copies = ops.ravel(ops.broadcast_to(ops.resized(taps, 0, width + 1), [_BLOCK, width + 1]))
+    shifted = ops.reshape(ops.slice_axis(copies, 0, 0, _BLOCK * width), [_BLOCK, width])
+    windows = ops.reshape(ops.windows(rows, 0, reach, blocks), [blocks, width])
+    return ops.resized(ops.ravel(ops.matmul(windows, ops.matrix_transpose(shifted))), 0, count)
+
+
 def _correlated(a: Any, v: Any, mode: str, *, flips: bool) -> Tensor:
     only("mode", mode, "full", "same", "valid")
     x, taps = map(ops.ravel, promoted(array(a), array(v)))
@@ -69,12 +86,17 @@ def _correlated(a: Any, v: Any, mode: str, *, flips: bool) -> Tensor:
         rows = ops.unsqueeze(ops.pad_axis(x, 0, *widths), 0, 1)
         return [ops.reshape(ops.convolve(rows, ops.unsqueeze(taps, 0, 1), window), [kept])]
 
+    def blocked() -> list[Tensor]:
+        return [_in_blocks(ops.pad_axis(x, 0, *widths), taps, kept)]
+
     def masked() -> list[Tensor]:
         values, is_inside = (
             window.patches(ops.pad_axis(each, 0, *widths)) for each in (x, ops.full([n], True, bool))
         )
         return [ops.reshape(ops.reduce_sum(ops.where(is_inside, values * taps, 0), [1]), [kept])]
 
+    if x.kind != "b" and not (isinstance(m, int) and (m < _BLOCK // 4 or x.dtype == np.float32)):
+        return ops.cond(ops.all_of(ops.isfinite(x)) & ops.all_of(ops.isfinite(taps)), blocked, masked)[0]
     if x.kind not in "fc" or widths == (0, 0) or (taps.value is not None and np.isfinite(taps.value).all()):
         return padded()[0]
     # Zero padding times a non-finite tap would give NaN, where NumPy omits that product.
