@@ -1,5 +1,6 @@
-"""Rewrites the end of docs/numpy.md from the expressions that the tests compare with NumPy."""
+"""Rewrites the end of docs/numpy.md from the expressions that the tests compare with NumPy and SciPy."""
 
+import itertools
 import pkgutil
 import re
 import sys
@@ -11,15 +12,20 @@ import numpy as np
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "numpy.md"
+SCIPY = "distance|fft|fftpack|integrate|interpolate|linalg|ndimage|signal|spatial|special|stats"
 HEADING = "## What is covered\n"
 
 
 def covered() -> dict[str, Any]:
     sys.path.append(str(ROOT / "tests"))
     from export import numpy_expressions as listed
+    from export.scipy_expressions import EXPRESSIONS
 
-    text = " ".join([*listed.OF_ANY_TYPE, *listed.OF_NUMBERS, *listed.OF_MATRICES, *listed.SPECIAL])
+    groups = listed.OF_ANY_TYPE, listed.OF_NUMBERS, listed.OF_MATRICES, listed.OF_OTHER_ARRAYS, listed.SPECIAL
+    text = " ".join(itertools.chain(*groups))
     names = {name.replace("np.", "numpy.") for name in re.findall(r"\b((?:np|scipy)\.[\w.]+)[(\[]", text)}
+    for module, name in re.findall(rf"(?<![\w.])({SCIPY})\.(\w+)", " ".join(EXPRESSIONS)):
+        names.add(f"scipy.{'spatial.' * (module == 'distance')}{module}.{name}")
     found = {name: pkgutil.resolve_name(name) for name in names}
     found = {
         name: value
@@ -51,7 +57,8 @@ def updated(page: str) -> str:
         if isinstance(getattr(module, name), type(np.sum)) and id(getattr(module, name)) not in known
     ]
     introduction = (
-        "\nEach of these is tested against NumPy, and has the array method of its name if there is one.\n\n"
+        "\nEach of these is tested against its library, and has the array method of its name if there is one.\n"
+        "More of SciPy works, since its Python code is traced as yours is.\n\n"
     )
     rest = (
         "\nNumPy's other functions of arrays work on constants, and most are refused for traced values:\n\n"

@@ -401,3 +401,62 @@ def endless_generator(x):
     for turn, value in enumerate(halves(abs(x).sum() * 100)):
         if value < 1:
             return turn, all(each > -1 for each in (x[0, 0], x[0, 1], x[0, 2]))
+
+
+@case
+def variable_that_is_sometimes_none(x):
+    runs, start = [], None
+    for i, value in enumerate(x.ravel()):
+        if value > 0 and start is None:
+            start = i
+        elif value <= 0 and start is not None:
+            runs.append((start, i))
+            start = None
+    if start is not None:
+        runs.append((start, x.size))
+    return np.array(runs, int).reshape(-1, 2)
+
+
+@case
+def best_so_far_that_starts_as_none(x):
+    best = None
+    for row in x:
+        if row[0] > 0 and (best is None or row.sum() > best[0]):
+            best = row.sum(), row
+    return np.zeros(4) if best is None else best[1]
+
+
+@case
+def dicts_with_traced_keys(x):
+    counts, totals, last, rows = collections.Counter(), collections.defaultdict(float), {}, []
+    for key, value in zip(x.argmax(1), x[:, 0], strict=True):
+        rows.append([counts[key], totals[key], value - last[key] if key in last else -1.0])
+        counts[key] += 1
+        totals[key] += value
+        last[key] = value
+    return np.array(rows), np.array(list(last.items())), counts.most_common(1)[0][0]
+
+
+@case
+def sets_with_traced_members(x):
+    seen, kept = set(), []
+    for row in x:
+        cell = int(row[0] > 0), int(row[1])
+        if cell not in seen:
+            seen.add(cell)
+            kept.append(row)
+    return np.array(kept), len(set(x.argmin(1))), np.array(sorted({int(v) for v in x[:, 2]}))
+
+
+@case
+def dict_made_of_the_data(x):
+    labels = x.argmax(1)
+    means = {label: x[labels == label].mean() for label in np.unique(labels)}
+    return np.array([means.get(label, 0.0) for label in x.argmin(1)])
+
+
+@case
+def computed_step(x):
+    y, step = x.copy(), max(1, len(x) // 3)
+    y[1::step] = 0
+    return y, x[::step, 0]

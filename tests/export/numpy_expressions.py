@@ -143,6 +143,20 @@ OF_MATRICES += [
     for name, norm in [("dct", "ortho"), ("idct", "forward"), ("dst", "forward"), ("idst", "ortho")]
 ]
 
+# These run on floats too.
+OF_OTHER_ARRAYS = lines("""
+    a = np.ma.masked_invalid(np.log(m)); a.sum(0).filled(0), a.mean(1).filled(-1), a.std(0).filled(0), a.count(1), a.compressed(), (a * 2 + p).filled(0), a.mask, a.data[~a.mask]
+    a = np.ma.array(m, mask=b); a.max(0).filled(9), a.argmin(1), a.cumsum(1).filled(0), np.sqrt(a).filled(0), (1 / a.T).filled(0), a[1:, ::2].filled(3), np.mean(a, 0).filled(0)
+    a = np.ma.masked_array(m, b); a[0, 0] = 1; a[1] = np.ma.masked; a.filled(0), np.ma.median(a, 0).filled(0), np.ma.average(a, 1, u).filled(0), np.ma.getmaskarray(a), np.ma.log(a).filled(0)
+    [a.filled(7) for a in (np.ma.masked_where(b, m), np.ma.masked_less(m, 0), np.ma.masked_less_equal(m, 0), np.ma.masked_greater(m, 1), np.ma.masked_greater_equal(m, 1), np.ma.asarray(m))]
+    [a.filled() for a in (np.ma.masked_equal(k, 2), np.ma.masked_not_equal(k, 2), np.ma.masked_values(m.round(), 1), np.ma.masked_inside(m, 1, -1), np.ma.masked_outside(m, -1, 1))]
+    t = (k * 10**8 + o).astype("M8[s]"); [t.astype(f"M8[{unit}]").astype(int) for unit in ("Y", "M", "W", "D", "h", "ms")], t > np.datetime64("1971-03-01"), np.is_busday(t.astype("M8[D]"))
+    t = np.datetime64("2024-01-31") + (k * 50).astype("m8[h]"); (t - t.astype("M8[M]")).astype(int), np.diff(t) / np.timedelta64(1, "D"), (t.max(0) - t.min()).astype(int), np.sort(t).astype(int)
+    t = np.where(b, np.datetime64("NaT", "D"), k.astype("M8[D]")); np.isnat(t), t == t, (t - t[0]) / np.timedelta64(1, "W"), np.argsort(t, kind="stable"), np.array(k, "m8[D]") // np.timedelta64(1, "W")
+    a = m.ravel(); np.lib.stride_tricks.as_strided(a, (len(a) // 2 - 3, 4), (2 * a.strides[0], a.itemsize)), np.may_share_memory(a, m), np.shares_memory(a, m + 1), np.lib.stride_tricks.as_strided(m, (len(m), 3, 3), m.strides + m.strides[1:])
+    xp = m.__array_namespace__(); xp.sum(xp.astype(m > 0, xp.int32), axis=0), xp.linalg.vector_norm(xp.asarray(m))
+""")
+
 _SPECIAL = "erf erfc erfcx expit log_expit gamma gammaln psi ndtr log_ndtr entr exp10 exp2 exprel expm1 cbrt i0 i1 i0e i1e"
 SPECIAL = [f"scipy.special.{name}(m)" for name in _SPECIAL.split()]
 SPECIAL += [f"scipy.special.{name}(u)" for name in ["logit", "erfinv", "erfcinv", "ndtri", "log1p"]]

@@ -29,7 +29,9 @@ EXPRESSIONS = lines("""
     signal.medfilt(s, 5), signal.medfilt2d(g), signal.wiener(s, 5), signal.savgol_filter(s, 7, 2), signal.savgol_filter(g, 5, 3, 1, axis=0, mode="mirror")
     signal.detrend(s), signal.detrend(g, 0, "constant"), abs(signal.hilbert(s)), signal.resample(s, 25), signal.resample(g, 12, axis=1)
     signal.resample_poly(s, 2, 3), signal.upfirdn([1, 2, 3, 4], g, 3, 2, 0), signal.decimate(s, 2), signal.decimate(s, 3, ftype="fir")
-    signal.welch(s, 100, nperseg=16), signal.periodogram(g), signal.spectrogram(s, nperseg=16), signal.coherence(s, s**2, nperseg=16)
+    signal.welch(s, 100, nperseg=16), signal.periodogram(g)
+    signal.spectrogram(s, nperseg=16)
+    signal.coherence(g, g**2, nperseg=4)
     signal.periodogram(s, window="hann"), abs(signal.stft(s, nperseg=16)[2]), signal.istft(signal.stft(s, nperseg=16)[2])[1]
     signal.find_peaks(np.round(s))[0], signal.find_peaks(s, height=0, distance=4, threshold=0.1)[0], signal.argrelmax(s, order=2), signal.argrelextrema(s, np.less)
     peaks, found = signal.find_peaks(s, prominence=1, width=1); peaks, list(found.values()), signal.peak_prominences(s, peaks, 7), signal.peak_widths(s, peaks, 0.8)

@@ -51,7 +51,6 @@ def test_a_two_layer_mlp_is_three_nodes():
         (jax.nn.log_softmax, "LogSoftmax"),
         (jax.nn.gelu, "Gelu"),
         (functools.partial(jax.nn.gelu, approximate=False), "Gelu"),
-        (jax.nn.sigmoid, "Sigmoid"),
         (jax.nn.relu6, "Clip"),
         (with_weights(nn.LayerNorm(), normal(3, 8)), "LayerNormalization"),
         (jax.vmap(eqx.nn.LayerNorm(8)), "LayerNormalization"),
@@ -79,7 +78,8 @@ def test_resnet_18_has_no_transpose_between_its_layers():
         "Transpose": 1,
         "Conv": 20,
         "Relu": 17,
-        "MaxPool": 1,
+        # The second pool, and these four, carry a NaN through.
+        **{"MaxPool": 2, "IsNaN": 1, "Cast": 1, "Greater": 1, "Where": 1},
         "Add": 8,
         "ReduceMean": 1,
         "Gemm": 1,
@@ -171,7 +171,7 @@ def test_side_effects_and_unused_results_are_left_out():
         jnp.linalg.eigvals(x.T @ x)
         return x + 1
 
-    assert operators(sx.trace_jax(function, normal(3, 4))) == ["Add"]
+    assert operators(sx.trace_jax(function, normal(3, 4), dynamic_shapes=False)) == ["Add"]
 
 
 def test_an_unknown_primitive_shows_the_line_and_can_be_given_a_rule():

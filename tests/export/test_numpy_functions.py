@@ -1,7 +1,6 @@
 """Each covered function against NumPy itself, at two sizes, with a dynamic axis and without."""
 
 import math
-import re
 import runpy
 
 import numpy as np
@@ -85,7 +84,7 @@ def test_functions_of_numbers(expression):
     compare(expression, FLOATS + INTEGERS[:2])
 
 
-@each_of(listed.OF_MATRICES + listed.SPECIAL)
+@each_of(listed.OF_MATRICES + listed.OF_OTHER_ARRAYS + listed.SPECIAL)
 def test_functions_of_floats(expression):
     compare(expression, FLOATS[:2])
 
@@ -111,8 +110,9 @@ def test_every_rule_is_compared_and_the_documented_table_is_current():
     compared = set(map(id, script["covered"]().values()))
     dispatch.find_rule(np.sum)
     names = [*dispatch.RULES, *(f"scipy.special.{name}" for name in formulas.SCIPY)]
+    # The other libraries' rules are for kernels, which their own tests reach through public functions.
+    names = [name for name in names if name.startswith(("numpy.", "scipy.special."))]
     untested = [name for name in names if id(dispatch.resolve(name)) not in compared]
-    # These are refused, are deprecated, or share the rule of NumPy's function of that name.
-    assert [name for name in untested if not re.search(r"as_strided|\.fix$|scipy\.fft", name)] == []
+    assert untested == ["numpy.fix"], "which is deprecated"
     page = script["PAGE"].read_text("utf-8")
     assert page == script["updated"](page), "run scripts/make_numpy_table.py"

@@ -330,7 +330,7 @@ REFUSED = {
     "must be known at export": lambda x: np.split(x, len(x)),
     "eig cannot be traced": lambda x: np.linalg.eig(x[:2, :2])[0],
     "random numbers": lambda x: x + np.random.normal(size=4),
-    "used as a key": lambda x: len({x.argmax(), x.argmin()}),
+    "used as a key": lambda x: hash(x.argmax()),
     "differ in type or rank": lambda x: x if x.max() > 0 else x[0],
     "cannot be broadcast": lambda x: x + np.ones(3),
     "math.comb": swallowing,

@@ -3,7 +3,7 @@
 The first axis is n, or a multiple of it.
 """
 
-import ast
+import symtable
 import zlib
 
 import numpy as np
@@ -55,10 +55,19 @@ def variable(name, rng, n, dtype, edges, index_type):
     return drawn(rng, (n, *SHAPES[name]), dtype, edges)
 
 
+def free_names(table):
+    own = {each.get_name() for each in table.get_symbols() if each.is_global()}
+    return own.union(*map(free_names, table.get_children()))
+
+
+def assigned_names(table):
+    return {each.get_name() for each in table.get_symbols() if each.is_assigned()}
+
+
 def function_of(expression, scope):
     """Statements may come first, each ended by a semicolon."""
-    names = {node.id for node in ast.walk(ast.parse(expression)) if isinstance(node, ast.Name)}
-    parameters = sorted(names & {*SHAPES, *"bgkjosuq"})
+    table = symtable.symtable(expression, "<expression>", "exec")
+    parameters = sorted(free_names(table) & {*SHAPES, *"bgkjosuq"} - assigned_names(table))
     *statements, last = expression.split("; ")
     scope = dict(scope)
     exec(f"def function({', '.join(parameters)}): {'; '.join([*statements, f'return {last}'])}", scope)

@@ -65,7 +65,8 @@ class Site(NamedTuple):
 
     @property
     def dtype(self) -> DType:
-        return np.dtype(self.inputs[0].dtype)
+        found: DType = self.inputs[0].dtype
+        return found
 
 
 def _reduce_keeping_nan(at: Site) -> Var | None:
@@ -116,6 +117,15 @@ def _infinite_scale(at: Site) -> Var | None:
     return None
 
 
+def _adding_zero(at: Site) -> Var | None:
+    """The optimiser drops the addition of zero, which turns -0 into +0."""
+    for side, known in enumerate(x.value for x in at.tensor.inputs):
+        if known is not None and known.size == 1 and known.dtype.kind == "f" and known.item() == 0:
+            total: Var = at.op("Sub", at.inputs[side], at.op("Neg", at.inputs[1 - side]))
+            return total
+    return None
+
+
 def _clip_by_extremes(at: Site) -> Var | None:
     """Clip has only float32 before opset 12."""
     is_lacking = at.opset < 12 and at.dtype.itemsize > 4
@@ -139,6 +149,7 @@ def _accurate_sigmoid(at: Site) -> Var | None:
 
 # Each gives what stands for a node, or None if the node can be written as it is.
 WORKAROUNDS: dict[str, Callable[[Site], Var | None]] = {
+    "Add": _adding_zero,
     "Clip": _clip_by_extremes,
     "Div": _infinite_scale,
     "MatMul": _product_with_vector,

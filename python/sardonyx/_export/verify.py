@@ -84,7 +84,7 @@ class _Comparison:
         self.model, self.function, self.samples = model, function, samples
         dtypes = {value.dtype for value in model.values.values()} | {each.dtype for each in samples.inputs}
         floats = [np.dtype(each) for each in dtypes if "float" in str(each)] or [np.dtype(float)]
-        self.precision = max(float(ml_dtypes.finfo(each).eps) for each in floats)
+        self.precision = max(float(ml_dtypes.finfo(each).eps) for each in floats)  # type: ignore[no-untyped-call]
         self.tolerance = _TOLERANCES[max(2, min(each.itemsize for each in floats))]
 
     def expected(self, arrays: Arrays) -> Arrays:

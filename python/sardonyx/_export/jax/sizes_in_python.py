@@ -63,6 +63,7 @@ def _is_asked_by_user() -> bool:
 def watching(found: Assumptions) -> Iterator[None]:
     """Collect what the user's code assumes of the sizes."""
     kind: Any = type(jax.export.symbolic_shape("n")[0])
+    originals: dict[str, Callable[..., Any]] = {}
 
     def equal(size: Any, other: Any) -> Any:
         is_equal = originals["__eq__"](size, other)
@@ -94,7 +95,7 @@ def watching(found: Assumptions) -> Iterator[None]:
     patches: dict[str, Callable[..., Any]] = {"__eq__": equal, "__hash__": hashed, "__bool__": truth}
     patches |= {name: ordering(name) for name in ("__lt__", "__le__", "__gt__", "__ge__")}
     with _LOCK, contextlib.ExitStack() as stack:
-        originals = {name: getattr(kind, name, lambda _: True) for name in patches}
+        originals |= {name: getattr(kind, name, lambda _: True) for name in patches}
         for name, patch in patches.items():
             stack.enter_context(_patched(kind, name, patch, originals[name]))
         yield

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from .. import ops
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from .comparisons import Comparison
     from .interpreter.frames import Frame
 
+# An operation: its function's code, and its place in that.
+Site = tuple[CodeType, int]
+
 
 @dataclass
 class Context:
@@ -24,6 +28,8 @@ class Context:
     is_cautious: bool
     # The size of each dynamic axis in the samples.
     sample_sizes: Mapping[str, int]
+    # The operations that make a dict or a set which gets traced keys. A trace adds to them, for the next.
+    table_sites: set[Site]
     # Whether a cautious trace would have differed so far.
     was_bold: bool = False
     heap: Heap = field(default_factory=Heap)
@@ -41,6 +47,10 @@ class Context:
     relies_on_sizes: bool = False
     # For each loop that is being rolled, whether it could be unrolled too.
     rolling: list[bool] = field(default_factory=list)
+    # Whether None may be merged with a value, as it is once the first turn of a loop has been peeled in vain.
+    merges_none: bool = False
+    # The operation that made each dict and set, by its id.
+    sites: dict[int, Site] = field(default_factory=dict)
     # The ids of the random generators that the traced code has seeded.
     seeded: set[int] = field(default_factory=set)
     # The cursor of each iterator that native code has made, by the iterator's id.

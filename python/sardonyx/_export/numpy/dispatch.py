@@ -67,9 +67,9 @@ def resolve(name: str) -> Any:
     # SciPy would import a subpackage on being asked for it.
     if count < 1 + name.startswith(_PACKAGES):
         return None
-    found = functools.reduce(
-        lambda owner, part: getattr(owner, part, None), parts[count:], sys.modules[".".join(parts[:count])]
-    )
+    found: Any = sys.modules[".".join(parts[:count])]
+    for part in parts[count:]:
+        found = getattr(found, part, None)
     return getattr(found, "__func__", found)
 
 

@@ -57,10 +57,11 @@ def restore(owner: Any, saved: Any) -> None:
     if isinstance(owner, list | deque | set):
         base: Any = next(kind for kind in (list, deque, set) if isinstance(owner, kind))
         base.clear(owner)
-        (base.update if base is set else base.extend)(owner, saved)
+        getattr(base, "update" if base is set else "extend")(owner, saved)
         return
     if isinstance(owner, GENERATORS):
-        getattr(owner, "bit_generator", owner).__setstate__(pickle.loads(saved["state"]))
+        state: Any = getattr(owner, "bit_generator", owner)
+        state.__setstate__(pickle.loads(saved["state"]))
         return
     current, base = contents(owner), type if isinstance(owner, type) else object
     for key in current.keys() - saved.keys():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +10,32 @@ import numpy as np
 
 from .. import ops
 from ..graph import Tensor, constant
-from ..sizes import Size, common, fixed, product
+from ..sizes import Size, common, fixed, larger, product
 from .arguments import is_traced, size, tensor
 from .array import Array, result
-from .context import context
+from .context import context, is_caught, raise_if
 
 
 @dataclass(frozen=True)
 class Range:
     start: Size | None = None
     stop: Size | None = None
-    step: int = 1
+    step: Size = 1
+
+    def read(self, x: Tensor, axis: int) -> Tensor:
+        if isinstance(self.step, int):
+            return ops.slice_axis(x, axis, self.start, self.stop, self.step)
+        return ops.take(x, self._places(x.shape[axis]), axis)
+
+    def write(self, x: Tensor, axis: int, part: Tensor) -> Tensor:
+        if isinstance(self.step, int):
+            return ops.update_slice(x, axis, self.start, self.stop, self.step, part)
+        return ops.put(x, axis, self._places(x.shape[axis]), part)
+
+    def _places(self, length: Size) -> Tensor:
+        ops.require(ops.scalar(self.step) < 1, "the export needs a slice's computed step to be above 0")
+        span, step = ops.slice_axis(ops.arange(length), 0, self.start, self.stop), larger(self.step, 1)
+        return ops.take(span, ops.arange((span.shape[0] + step - 1) // step) * ops.scalar(step), 0)
 
 
 # The index of one axis: a slice, an integer or an index array. None is np.newaxis.
@@ -33,7 +47,7 @@ def _item(item: Any) -> Any:
         return item
     if isinstance(item, slice):
         bounds = (None if bound is None else size(bound) for bound in (item.start, item.stop))
-        if (step := 1 if item.step is None else operator.index(item.step)) == 0:
+        if (step := 1 if item.step is None else size(item.step)) == 0:
             raise ValueError("slice step cannot be zero")
         return Range(next(bounds), next(bounds), step)
     if type(item) is int:
@@ -59,14 +73,25 @@ def _parsed(x: Tensor, index: Any) -> list[Any]:
         raise IndexError(f"too many indices for an array with {x.ndim} axes")
     if spare:
         items[gaps[0] : gaps[0] + 1] = [Range()] * spare
+    if is_caught(IndexError):
+        _check_bounds(x, items)
     return items
+
+
+def _check_bounds(x: Tensor, items: list[Any]) -> None:
+    """Raise for a handler to catch. Without one, it is enough that the model's Gather fails."""
+    for item, axis in zip(items, itertools.accumulate(map(_span, items), initial=0), strict=False):
+        if isinstance(item, Size) or (isinstance(item, Tensor) and item.kind != "b"):
+            at = ops.cast(item, np.int64) if isinstance(item, Tensor) else ops.scalar(item)
+            length = ops.scalar(x.shape[axis])
+            raise_if(ops.any_of((at >= length) | (at < -length)), IndexError("an index is out of bounds"))
 
 
 def _read_basic(x: Tensor, items: list[Item]) -> Tensor:
     on_axes = [item for item in items if item is not None]
     for axis, item in enumerate(on_axes):
         if isinstance(item, Range) and item != Range():
-            x = ops.slice_axis(x, axis, item.start, item.stop, item.step)
+            x = item.read(x, axis)
     for axis, item in reversed(list(enumerate(on_axes))):
         if not isinstance(item, Range | Tensor):
             x = ops.pick(x, axis, item)
@@ -82,8 +107,7 @@ def _write_basic(x: Tensor, items: list[Item], value: Tensor) -> Tensor:
         if isinstance(item, int) and isinstance(length := whole.shape[axis], int):
             item = Range(item % length, item % length + 1)
         if isinstance(item, Range):
-            bounds = item.start, item.stop, item.step
-            return ops.update_slice(whole, axis, *bounds, into(ops.slice_axis(whole, axis, *bounds), rest))
+            return item.write(whole, axis, into(item.read(whole, axis), rest))
         assert item is not None
         assert not isinstance(item, Tensor)
         position = ops.vector([item])

@@ -10,6 +10,7 @@ import numpy as np
 from ..graph import refusal
 from .context import is_rare
 from .dispatch import find_rule, name_of, rule
+from .operators import BINARY
 from .overriding import Overriding
 
 INTERPRETED = True
@@ -20,7 +21,7 @@ _DOMAINED = "arccos arccosh arcsin arctanh divide floor_divide fmod log log10 lo
 
 def _split(value: Any) -> tuple[Any, Any]:
     if isinstance(value, Masked):
-        return value.data, value.mask
+        return value.values, value.mask
     if isinstance(value, np.ma.MaskedArray):
         return np.asarray(value.data), np.ma.getmaskarray(value)
     return value, False
@@ -29,9 +30,10 @@ def _split(value: Any) -> tuple[Any, Any]:
 class Masked(Overriding):
     python_type = np.ma.MaskedArray
 
-    def __init__(self, data: Any, mask: Any, fill_value: Any = None) -> None:
-        self.data, self.fill_value = np.asarray(data), fill_value
-        self.mask = np.broadcast_to(np.asarray(mask, bool), self.data.shape).copy()
+    def __init__(self, data: Any, mask: Any, fill_value: Any = None, *, is_given: bool = False) -> None:
+        """Unless `is_given`, the values under the mask are not those that NumPy would leave there."""
+        self.values, self.fill_value, self.is_given = np.asarray(data), fill_value, is_given
+        self.mask = np.broadcast_to(np.asarray(mask, bool), self.values.shape).copy()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.signature:
@@ -51,27 +53,33 @@ class Masked(Overriding):
         return getattr(args[0], function.__name__)(*args[1:], **kwargs)
 
     @property
+    def data(self) -> Any:
+        if not self.is_given:
+            raise refusal("the data under a computed array's mask is not known", "call .filled() instead")
+        return self.values
+
+    @property
     def shape(self) -> Any:
-        return self.data.shape
+        return self.values.shape
 
     @property
     def ndim(self) -> Any:
-        return self.data.ndim
+        return self.values.ndim
 
     @property
     def size(self) -> Any:
-        return self.data.size
+        return self.values.size
 
     @property
     def dtype(self) -> Any:
-        return self.data.dtype
+        return self.values.dtype
 
     @property
     def T(self) -> Any:
-        return self.transpose()
+        return Masked(self.values.T, self.mask.T)
 
     def __len__(self) -> int:
-        return len(self.data)
+        return len(self.values)
 
     def __bool__(self) -> bool:
         return bool(self.filled(False))
@@ -79,7 +87,7 @@ class Masked(Overriding):
     def __getitem__(self, index: Any) -> Any:
         """A copy, where NumPy's may be a view, so it cannot be written to."""
         index = _split(index)[0]
-        part = _result(self.data[index], self.mask[index], self)
+        part = _result(self.values[index], self.mask[index], self)
         if isinstance(part, Masked):
             part.mask = np.broadcast_to(part.mask, part.shape)
         return part
@@ -87,16 +95,16 @@ class Masked(Overriding):
     def __setitem__(self, index: Any, value: Any) -> None:
         index = _split(index)[0]
         if value is not np.ma.masked:
-            self.data[index] = _split(value)[0]
+            self.values[index] = _split(value)[0]
         self.mask[index] = True if value is np.ma.masked else _split(value)[1]
 
     def filled(self, fill_value: Any = None) -> Any:
         given = [each for each in (fill_value, self.fill_value) if each is not None]
         filler = given[0] if given else np.ma.default_fill_value(self.dtype)
-        return np.where(self.mask, np.asarray(filler).astype(self.dtype), self.data)
+        return np.where(self.mask, np.asarray(filler).astype(self.dtype), self.values)
 
     def compressed(self) -> Any:
-        return self.data[~self.mask]
+        return self.values[~self.mask]
 
     def count(self, axis: Any = None, keepdims: bool = False) -> Any:
         return (~self.mask).sum(axis, keepdims=keepdims)
@@ -147,17 +155,17 @@ class Masked(Overriding):
 
     def var(self, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
         count = self.count(axis, keepdims) - ddof
-        gaps = np.where(self.mask, 0, self.data - self.mean(axis, keepdims=True).data)
+        gaps = np.where(self.mask, 0, self.values - self.mean(axis, keepdims=True).values)
         return _result((gaps * gaps).sum(axis, keepdims=keepdims) / count, count <= 0)
 
     def std(self, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
         return np.sqrt(self.var(axis, ddof=ddof, keepdims=keepdims))
 
     def astype(self, dtype: Any) -> Any:
-        return Masked(self.data.astype(dtype), self.mask)
+        return Masked(self.values.astype(dtype), self.mask)
 
     def clip(self, *bounds: Any) -> Any:
-        return Masked(self.data.clip(*bounds), self.mask, self.fill_value)
+        return Masked(self.values.clip(*bounds), self.mask, self.fill_value)
 
 
 def _result(data: Any, mask: Any, like: Masked | None = None) -> Any:
@@ -169,7 +177,7 @@ def _result(data: Any, mask: Any, like: Masked | None = None) -> Any:
 
 def _moving(name: str) -> Callable[..., Any]:
     return lambda self, *args: Masked(
-        getattr(self.data, name)(*args), getattr(self.mask, name)(*args), self.fill_value
+        getattr(self.values, name)(*args), getattr(self.mask, name)(*args), self.fill_value
     )
 
 
@@ -180,18 +188,40 @@ for _name in _MOVING.split():
     setattr(Masked, _name, _moving(_name))
 
 
+def _operator(ufunc: np.ufunc, *, is_reflected: bool) -> Callable[..., Any]:
+    """A masked array's arithmetic takes a Python number for an array, so that is not weakly typed."""
+
+    def apply(self: Masked, other: Any) -> Any:
+        other = np.asarray(other) if isinstance(other, int | float) else other
+        return ufunc(other, self) if is_reflected else ufunc(self, other)
+
+    return apply
+
+
+for _name in "add", "sub", "mul", "truediv", "floordiv", "pow":
+    setattr(Masked, f"__{_name}__", _operator(BINARY[_name], is_reflected=False))
+    setattr(Masked, f"__r{_name}__", _operator(BINARY[_name], is_reflected=True))
+
+
 @rule("ma.array", "ma.MaskedArray", "ma.asarray")
 def masked_array(
     data: Any, mask: Any = False, dtype: Any = None, *, copy: bool = False, fill_value: Any = None
 ) -> Any:
     values, own = _split(data)
-    return Masked(np.array(values, dtype, copy=copy or None), own | np.asarray(mask, bool), fill_value)
+    return Masked(
+        np.array(values, dtype, copy=copy or None),
+        own | np.asarray(mask, bool),
+        fill_value,
+        is_given=getattr(data, "is_given", True),
+    )
 
 
 @rule("ma.masked_where")
 def masked_where(condition: Any, a: Any) -> Any:
     (holds, is_unknown), (data, mask) = _split(condition), _split(a)
-    return Masked(np.array(data), np.asarray(holds, bool) | is_unknown | mask)
+    return Masked(
+        np.array(data), np.asarray(holds, bool) | is_unknown | mask, is_given=getattr(a, "is_given", True)
+    )
 
 
 def _masking(name: str, test: Callable[..., Any]) -> None:
@@ -211,7 +241,7 @@ _masking("outside", lambda x, a, b: (x < min(a, b)) | (x > max(a, b)))
 
 
 def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    middle = np.nanmedian(np.where(a.mask, np.nan, a.data), axis, keepdims=keepdims)
+    middle = np.nanmedian(np.where(a.mask, np.nan, a.values), axis, keepdims=keepdims)
     has_nan = np.isnan(a.filled(0)).any(axis, keepdims=keepdims)
     return _result(np.where(has_nan, np.nan, middle)[()], a.mask.all(axis, keepdims=keepdims))
 
@@ -226,14 +256,21 @@ def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{"getdata": lambda a: a.data, "getmask": lambda a: a.mask, "getmaskarray": lambda a: a.mask},
-    **{"is_masked": lambda a: bool(a.mask.any()), "count_masked": lambda a, axis=None: a.mask.sum(axis)},
-    **{"median": _median, "average": _average, "isMaskedArray": lambda _: True},
+    "average": _average,
+    "count_masked": lambda a, *axis, **named: a.mask.sum(*axis, **named),
+    "getdata": lambda a: a.data,
+    "getmask": lambda a: a.mask,
+    "getmaskarray": lambda a: a.mask,
+    "isMaskedArray": lambda _: True,
+    "is_masked": lambda a: bool(a.mask.any()),
+    "median": _median,
 }
 
 
 def _call_masked(function: Any, args: Any, kwargs: Any) -> Any:
     """A function of `numpy.ma`."""
+    if function.__name__ == "__call__":
+        function, *args = args
     name = function.__name__
     if found := find_rule(function):
         return found.write(*args, **kwargs)
@@ -243,4 +280,4 @@ def _call_masked(function: Any, args: Any, kwargs: Any) -> Any:
         return getattr(args[0], name)(*args[1:], **kwargs)
     if isinstance(getattr(np, name, None), np.ufunc):
         return getattr(np, name)(*args, **kwargs)
-    raise refusal(f"numpy.ma.{name} cannot be traced", "work on .data and .mask")
+    raise refusal(f"numpy.ma.{name} cannot be traced", "call .filled() first")

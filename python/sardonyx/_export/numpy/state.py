@@ -15,7 +15,7 @@ import numpy as np
 from ..blame import located
 from ..graph import Body, Refusal, Tensor, recording, unknowable
 from ..liveness import Liveness
-from ..sizes import Size
+from ..sizes import Size, of_axis, value_at
 from .arguments import is_number, is_traced, tensor
 from .array import Array, form_of, result
 from .context import context
@@ -49,16 +49,8 @@ class Changes:
         self.journal.load({})
         sizes: dict[Size, Size] = {}
         for _ in range(2):
-            before, others = self.journal.snapshot(), []
-            for x in inputs:
-                others.append(
-                    other := unknowable(
-                        (x.dtype, [n if isinstance(n, int) else None for n in x.shape]),
-                        located(_KEEPS_STATE, self.lines),
-                    )
-                )
-                other.shape = tuple(map(sizes.setdefault, x.shape, other.shape))
-            _apart(trace, others)
+            before = self.journal.snapshot()
+            _apart(trace, [_like(x, sizes, located(_KEEPS_STATE, self.lines)) for x in inputs])
         for owner, old in _changed(before):
             restore(owner, _forgotten(owner, old, error))
         again = _apart(trace, inputs)
@@ -90,6 +82,18 @@ class Changes:
 
 def _changed(before: Snapshot) -> list[tuple[Any, Any]]:
     return [(owner, old) for owner, old in before.values() if not is_unchanged(old, contents(owner))]
+
+
+def _like(x: Tensor, sizes: dict[Size, Size], error: Exception) -> Tensor:
+    """The input of an earlier call. Its axes have other names, and the same sizes in the samples."""
+    other = unknowable((x.dtype, [n if isinstance(n, int) else None for n in x.shape]), error)
+    for axis, size in enumerate(x.shape):
+        if size not in sizes and (sample := value_at(size, context().sample_sizes)) is not None:
+            name = f"earlier_{len(sizes)}"
+            sizes[size] = size if isinstance(size, int) else of_axis(other, axis, name)
+            context().sample_sizes = {**context().sample_sizes, name: sample}
+    other.shape = tuple(map(sizes.setdefault, x.shape, other.shape))
+    return other
 
 
 def _apart(trace: Trace, inputs: Sequence[Tensor]) -> list[Tensor]:

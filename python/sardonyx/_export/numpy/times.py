@@ -43,7 +43,7 @@ def _rescaled(counts: Any, old: np.dtype[Any], new: np.dtype[Any]) -> Any:
         if in_months[0]:
             return _rescaled(_days_of_months(_rescaled(counts, old, months)), days, new)
         return _rescaled(_months_of_days(_rescaled(counts, old, days)), months, new)
-    first, second = (np.timedelta64(count, unit) for unit, count in units)
+    first, second = (np.array(count, f"m8[{unit}]") for unit, count in units)
     return counts * int(first // second) if first >= second else counts // int(second // first)
 
 
@@ -98,7 +98,8 @@ class Times(Overriding):
         return Times(np.where((self.counts == _NAT).any(axis), _NAT, self.counts.sum(axis))[()], self.dtype)
 
     def mean(self, axis: Any = None) -> Any:
-        return self.sum(axis) / (self.size if axis is None else self.shape[axis])
+        total: Any = self.sum(axis)
+        return total / (self.size if axis is None else self.shape[axis])
 
     def argsort(self, axis: Any = -1, kind: Any = None) -> Any:
         # One less wraps NaT around to the end.
@@ -135,7 +136,7 @@ class Times(Overriding):
         if name in _MOVING.split():
             return Times(function(args[0].counts, *args[1:], **kwargs), self.dtype)
         if name == "diff" and len(args) == 1 and not kwargs:
-            return self[..., 1:] - self[..., :-1]
+            return args[0][..., 1:] - args[0][..., :-1]
         if name == "sort":
             return Times(np.sort(self.counts - 1, *args[1:], **kwargs) + 1, self.dtype)
         if name in ("where", "concatenate", "searchsorted", "isin") and not kwargs:

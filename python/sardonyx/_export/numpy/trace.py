@@ -25,7 +25,7 @@ from ..verify import verify as compare
 from . import operators
 from .arguments import is_number
 from .array import Array, is_plain, result
-from .context import CONTEXT, Context
+from .context import CONTEXT, Context, Site
 from .control import Tracer, returned
 from .dispatch import call
 from .state import Changes
@@ -124,16 +124,20 @@ def trace(
     interface.describe(fn, samples, export.inputs, input_names, dynamic_shapes)
     sizes = {name: each.shape[axis] for each in export.inputs for axis, name in each.axes.items()}
 
+    table_sites: set[Site] = set()
+
     def recorded(signs: Signs) -> Model:
-        context = Context(False, sizes)
+        context, known = Context(False, sizes, table_sites), len(table_sites)
         try:
             return contextvars.copy_context().run(export.model, context, signs, output_names, opset)
         except ExportError as error:
+            signs.are_nested.clear()
+            if len(table_sites) > known:
+                return recorded(signs)
             if not context.was_bold:
                 raise
             with contextlib.suppress(ExportError):
-                cautious = Context(True, sizes)
-                signs.are_nested.clear()
+                cautious = Context(True, sizes, table_sites)
                 return contextvars.copy_context().run(export.model, cautious, signs, output_names, opset)
             raise error from error.__cause__
 

@@ -30,7 +30,6 @@ _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 _ASSOCIATIVE = {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.hypot}
 _ASSOCIATIVE |= {np.logical_and, np.logical_or, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 _SCATTERED = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
-_INTEGER = np.dtype(int)
 _UNSET: Any = np._NoValue
 
 
@@ -45,8 +44,12 @@ def _formula(ufunc: np.ufunc) -> Callable[..., Any]:
     )
 
 
+def _is_time(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "Mm"
+
+
 def apply_method(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
-    if is_traced(args) and any(getattr(each, "dtype", _INTEGER).kind in "Mm" for each in args):
+    if is_traced(args) and any(map(_is_time, args)):
         from .times import as_times
 
         args = tuple(call(as_times, (each,), {}) for each in args)

@@ -12,7 +12,7 @@ from ..numpy.dispatch import rule
 INTERPRETED = True
 
 # The modes of np.pad for ndimage's codes.
-PADDING = ["edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant"]
+PADDING: Any = ["edge", "wrap", "symmetric", "reflect", "constant", "wrap", "constant"]
 
 
 def extended(x: Any, sizes: Any, origins: Any, mode: int, cval: Any) -> Any:

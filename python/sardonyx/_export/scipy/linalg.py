@@ -14,7 +14,7 @@ from ..numpy.rules.linalg import checked, factorised, substituted
 INTERPRETED = True
 
 
-def _checked(*arrays: Any, check_finite: bool = True, **ignored: Any) -> list[Any]:
+def _checked(*arrays: Any, check_finite: bool = True, **ignored: Any) -> Any:
     """The operands, as floats. Other keywords only allow overwriting, or choose among LAPACK's drivers."""
     for name in ignored:
         only("keyword", name, "overwrite_a", "overwrite_b", "overwrite_ab", "lapack_driver", "driver")
@@ -112,14 +112,16 @@ def pinv(a: Any, *, rtol: Any = None, **options: Any) -> Any:
 
 
 @rule("scipy.linalg.svd")
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, **options: Any) -> Any:
-    return np.linalg.svd(*_checked(a, **options), full_matrices, compute_uv)
+def svd(a: Any, full_matrices: bool = True, compute_uv: Any = True, **options: Any) -> Any:
+    [a] = _checked(a, **options)
+    return np.linalg.svd(a, full_matrices, compute_uv)
 
 
 @rule("scipy.linalg.qr")
 def qr(a: Any, *, mode: str = "full", **options: Any) -> Any:
     only("mode", mode, "full", "economic")
-    return tuple(np.linalg.qr(*_checked(a, **options), "complete" if mode == "full" else "reduced"))
+    [a] = _checked(a, **options)
+    return tuple(np.linalg.qr(a, "complete" if mode == "full" else "reduced"))
 
 
 @rule("scipy.linalg.eigh")
@@ -152,7 +154,8 @@ def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
 
 @rule("scipy.linalg.norm")
 def norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, **options: Any) -> Any:
-    return np.linalg.norm(*_checked(a, **options), ord, axis, keepdims)
+    [a] = _checked(a, **options)
+    return np.linalg.norm(a, ord, axis, keepdims)
 
 
 @rule("scipy.linalg.expm")

@@ -66,7 +66,7 @@ def _sample(x: Any, coordinates: Any, output: Any, order: int, mode: int, cval: 
     """`coordinates` has an array for each axis of `x`, which broadcasts against the output."""
     table = np.pad(x.astype(float), (0, int(mode == _GRID_CONSTANT)), constant_values=cval)
     axes = [_taps(places, count, order, mode) for places, count in zip(coordinates, x.shape, strict=True)]
-    total = 0.0
+    total: Any = 0.0
     for taps in itertools.product(*axes):
         term = table[tuple(index for index, _ in taps)]
         for _, weight in taps if order else ():

@@ -38,7 +38,7 @@ def correlate(x: Any, kernel: Any, output: Any, mode: int) -> Any:
 def convolve2d(x: Any, kernel: Any, flips: int, mode: int, boundary: int, fill: Any = 0) -> Any:
     x, widths = x.astype(np.result_type(x, kernel)), _margins(kernel.shape, mode, is_late=not flips)
     padded = (
-        np.pad(x, widths, ["symmetric", "wrap"][boundary // 4 - 1])
+        np.pad(x, widths, "symmetric" if boundary == 4 else "wrap")
         if boundary
         else np.pad(x, widths, constant_values=fill)
     )
@@ -54,7 +54,7 @@ def medfilt2d(image: Any, sizes: Any) -> Any:
 
 @rule("scipy.signal.upfirdn")
 def upfirdn(
-    h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1, mode: str = "constant", cval: Any = 0
+    h: Any, x: Any, up: int = 1, down: int = 1, axis: int = -1, mode: Any = "constant", cval: Any = 0
 ) -> Any:
     """Each result takes one phase of the filter, so no zero is stuffed in."""
     only("mode", mode, "constant", "edge", "reflect", "symmetric", "wrap")
@@ -62,7 +62,7 @@ def upfirdn(
     dtype, taps = np.result_type(h.dtype, x.dtype, np.float32), -(-len(h) // up)
     phases = np.pad(h, (0, taps * up - len(h))).reshape(taps, up).T[:, ::-1].astype(dtype)
     places = np.arange(resampled_length(len(h), x.shape[-1], up, down)) * down
-    options = {"constant_values": cval} if mode == "constant" else {}
+    options: Any = {"constant_values": cval} if mode == "constant" else {}
     padded = np.pad(x.astype(dtype), [(0, 0)] * (x.ndim - 1) + [(taps - 1, taps)], mode, **options)
     return np.moveaxis(
         (padded[..., places[:, None] // up + np.arange(taps)] * phases[places % up]).sum(-1), -1, axis

@@ -8,13 +8,7 @@ from collections.abc import Callable, Sequence
 from ... import ops
 from ...graph import Scope, Tensor, canonical, constant, inside, shared
 from .frames import Exit
-from .merge import Merger, Mismatch, Side
-
-
-def placeholder(like: Tensor) -> Tensor:
-    """A tensor that nothing will read, with the sizes of `like` as far as they are in scope."""
-    shape = [0 if (size := ops.outer_size(each)) is None else size for each in like.shape]
-    return shared(ops.full(shape, "" if like.kind in "OU" else 0, like.dtype))
+from .merge import Merger, Mismatch, Side, placeholder
 
 
 def joined(

@@ -19,7 +19,7 @@ from ..arguments import is_number, is_traced, tensor
 from ..array import Array, from_size, result
 from ..context import context, raise_if
 from ..rows import Rows, is_dynamic
-from . import calls, iterators, lists, operations, prelude
+from . import calls, iterators, lists, operations, prelude, tables
 from .bytecode import NULL
 from .values import Text
 
@@ -33,16 +33,14 @@ def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
 def _type_of(value: Any) -> type:
     if isinstance(value, Array):
         return value.python_type
-    return (
-        str
-        if isinstance(value, Text)
-        else range
-        if isinstance(value, iterators.Range)
-        else getattr(type(value), "python_type", type(value))
-    )
+    if isinstance(value, Text | iterators.Range):
+        return str if isinstance(value, Text) else range
+    return getattr(type(value), "python_type", type(value))
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
+    if kinds is type(value):
+        return True
     return isinstance(value, kinds) if _type_of(value) is type(value) else issubclass(_type_of(value), kinds)
 
 
@@ -73,7 +71,10 @@ def _flat(values: Any) -> Array | None:
 
 def _extreme(is_max: bool, *args: Any, key: Any = None, **default: Any) -> Any:
     pairwise, skipping_nan = (np.maximum, np.nanmax) if is_max else (np.minimum, np.nanmin)
-    values = args if len(args) > 1 else args[0] if isinstance(args[0], Array) else iterators.drained(args[0])
+    args = args if key else tuple(map(tables.unordered, args))
+    values: Any = (
+        args if len(args) > 1 else args[0] if isinstance(args[0], Array) else iterators.drained(args[0])
+    )
     if key is None and not is_traced(values):
         return (max if is_max else min)(values, **default)
     if key is None and not default and (flat := _flat(values)) is not None:
@@ -94,6 +95,11 @@ def _extreme(is_max: bool, *args: Any, key: Any = None, **default: Any) -> Any:
     return calls.call(prelude.extreme, given, {})
 
 
+def _sorted(items: Any, *, key: Any = None, reverse: bool = False) -> Any:
+    given = items if key else tables.unordered(items)
+    return calls.call(prelude.in_order, (given,), {"key": key, "reverse": reverse})
+
+
 def _is_scalar(value: Any) -> bool:
     return not value.ndim if isinstance(value, Array) else isinstance(value, int | float | np.number)
 
@@ -101,7 +107,7 @@ def _is_scalar(value: Any) -> bool:
 def _sum(values: Any, start: Any = 0) -> Any:
     if isinstance(values, Array):
         return start + values.sum(0, values.dtype if values.dtype != bool else None)
-    items = iterators.drained(values)
+    items = iterators.drained(tables.unordered(values))
     if not is_traced((items, start)) and all(map(_is_scalar, items)):
         return sum(items, start)
     if (flat := _flat(items)) is not None and flat.dtype.kind in "bf":
@@ -193,9 +199,10 @@ def _searching(name: str, traced: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def _stand_ins() -> dict[int, Callable[..., Any]]:
-    numeric = [int, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")]
+    numeric: list[type] = [int, float, complex, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")]
     table: dict[Any, Callable[..., Any]] = {
         **{kind: functools.partial(_convert, kind) for kind in numeric},
+        **{kind: functools.partial(operations.keyed, kind) for kind in tables.STAND_INS},
         abs: functools.partial(operations.unary, "abs"),
         all: functools.partial(_of_all, "all"),
         any: functools.partial(_of_all, "any"),
@@ -220,7 +227,7 @@ def _stand_ins() -> dict[int, Callable[..., Any]]:
         range: lambda *bounds: iterators.Range(*bounds) if is_traced(bounds) else range(*bounds),
         reversed: _reversed,
         setattr: lambda owner, name, value: operations.set_attribute(name, value, owner),
-        sorted: _traced(prelude.in_order),
+        sorted: _sorted,
         sum: _sum,
         super: _super,
         tuple: lambda items=(): tuple(iterators.drained(items)),

@@ -20,7 +20,7 @@ from ..array import Array, Symbolic
 from ..context import context
 from ..heap import contents
 from ..rows import expanded, is_dynamic
-from . import builtins, effects, iterators, paths, prelude
+from . import builtins, effects, iterators, operations, paths, prelude
 from .flow import program_of
 from .frames import RAISED, Exit, Frame, Outcomes, State
 from .values import Text, received
@@ -189,11 +189,8 @@ def _construct(kind: type, args: Arguments, kwargs: Keywords, is_constant: bool)
     if issubclass(kind, BaseException):
         return kind(*(each.sketch if isinstance(each, Text) else each for each in args), **kwargs)
     if owner == "user" or (owner == "library" and not is_constant):
-        made = (
-            call_once(kind.__new__, (kind, *args), kwargs)
-            if isinstance(kind.__new__, FunctionType)
-            else kind.__new__(kind)
-        )  # type: ignore[call-overload]
+        new: Any = kind.__new__
+        made = call_once(new, (kind, *args), kwargs) if isinstance(new, FunctionType) else new(kind)
         return call(prelude.initialised, (initialise, context().heap.born(made), args, kwargs), {})
     if (
         owner_of(kind) == "native"
@@ -220,6 +217,8 @@ def call_natively(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     )
     if name == "__setattr__" or (isinstance(target, list | dict | set | deque) and name not in _READING):
         heap.touch(target)
+        if name in ("add", "setdefault", "update", "discard", "pop"):
+            operations.check_key(target, args[:1] if name != "update" or type(target) is not dict else ())
     if name not in ("append", "setdefault", "__setitem__", "__setattr__", "get") and not isinstance(
         function, type
     ):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import itertools
+from collections import ChainMap
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -97,6 +99,11 @@ class Frame:
     def line(self) -> tuple[str, int]:
         return self.program.code.co_filename, self.program.ops[max(self.state.place, 0)].line
 
+    @property
+    def namespaces(self) -> tuple[dict[str, Any], ...]:
+        """Where a global name is looked up."""
+        return self.function.__globals__, vars(builtins)
+
     def may_catch(self, kind: type[BaseException]) -> bool:
         """Whether a handler of the current operation does more with such an exception than raise it again."""
         ops = self.program.ops
@@ -116,7 +123,7 @@ class Frame:
         classes: list[Any] = []
         for op in self.program.ops[place:]:
             if op.kind == "load_global":
-                classes.append(self.function.__globals__.get(op.arg, self.function.__builtins__.get(op.arg)))
+                classes.append(ChainMap(*self.namespaces).get(op.arg))
             elif op.kind == "apply" and op.arg[0] == "get_attribute" and classes:
                 classes[-1] = getattr(classes[-1], op.arg[1], None)
             elif op.kind == "branch" and classes and op.target and op.arg is False:

@@ -19,7 +19,7 @@ from ..rows import Rows, is_dynamic, length_of
 from . import calls, lists, paths, prelude
 from .flow import program_of
 from .frames import YIELDED, Frame, State
-from .values import Unsettled
+from .values import settled
 
 
 class Range(Symbolic):
@@ -171,7 +171,7 @@ class Generated(Indexed):
         )
 
     def resume(self, *, is_lazy: bool) -> None:
-        if Unsettled.check(self.paused) is None or (is_lazy and self.index != len(self.items)):
+        if settled(self.paused) is None or (is_lazy and self.index != len(self.items)):
             return
         place, stack, variables = self.paused
         state = State(int(place), list(stack), {name.decode(): value for name, value in variables})
@@ -263,4 +263,4 @@ def drained(iterable: Any) -> list[Any]:
     if isinstance(iterable, range | dict | set | str) and not is_traced(iterable):
         return context().heap.born(list(iterable))  # type: ignore[no-any-return]
     cursor = iterate(iterable)
-    return cursor.rest() if isinstance(cursor, Generated) else calls.call_once(prelude.collect, (cursor,), {})  # type: ignore[no-any-return]
+    return cursor.rest() if isinstance(cursor, Generated) else calls.call_once(prelude.collect, (cursor,), {})

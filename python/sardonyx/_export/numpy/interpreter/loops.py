@@ -18,10 +18,9 @@ from ...sizes import Size, serials
 from ..context import context
 from ..heap import Journal
 from . import iterators, machine, paths
-from .branches import placeholder
 from .flow import Loop
 from .frames import REPEATS, Exit, Frame, Progress, State
-from .merge import Merger, Mismatch, Side
+from .merge import Merger, Mismatch, Side, placeholder
 
 # The first turns may differ from the rest, as where a variable starts as None. They are then kept apart
 # (peeled).
@@ -54,6 +53,7 @@ def advance(frame: Frame, loop: Loop) -> list[Exit]:
                 after, frozen = journal.snapshot(), dict(heap.frozen)
                 sides = [Side(scope, each.copy(heap=after | each.heap)) for each in repeats]
                 context().rolling.append(remaining is not None or not is_forked)
+                merged_none, context().merges_none = context().merges_none, progress.failures > 0
                 try:
                     return _Roller(frame, loop, start, journal, since, progress.since).rolled(sides)
                 except Exception as error:
@@ -62,6 +62,7 @@ def advance(frame: Frame, loop: Loop) -> list[Exit]:
                     journal.load(after)
                 finally:
                     context().rolling.pop()
+                    context().merges_none = merged_none
         outer.absorb(scope)
         is_endless = frame.program.ops[loop.header].kind == "advance" or progress.forks > _MAX_FORKS
         is_endless = is_endless and (remaining is None or progress.forks > 100 * _MAX_FORKS)

@@ -14,7 +14,7 @@ from ..context import context
 from . import iterators, operations
 from .bytecode import NULL, Op
 from .frames import RETURNED, YIELDED, Frame
-from .values import Unsettled, received
+from .values import received, settled
 
 
 def run(frame: Frame, stops: Container[int]) -> None:
@@ -42,7 +42,7 @@ def _apply(frame: Frame, stack: list[Any], op: Op) -> None:
 def _load(frame: Frame, stack: list[Any], op: Op) -> None:
     if op.arg not in frame.state.variables:
         raise UnboundLocalError(f"the variable {op.arg} has no value yet")
-    stack.append(Unsettled.check(frame.state.variables[op.arg]))
+    stack.append(settled(frame.state.variables[op.arg]))
 
 
 def _store(frame: Frame, stack: list[Any], op: Op) -> None:
@@ -53,7 +53,7 @@ def _store(frame: Frame, stack: list[Any], op: Op) -> None:
 
 
 def _load_global(frame: Frame, stack: list[Any], op: Op) -> None:
-    for names in frame.function.__globals__, frame.function.__builtins__:
+    for names in frame.namespaces:
         if op.arg in names:
             return stack.append(received(names[op.arg]))
     raise NameError(f"name {op.arg!r} is not defined")

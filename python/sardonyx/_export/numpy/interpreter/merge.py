@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ... import ops
-from ...graph import Scope, Tensor, canonical, constant, inside
+from ...graph import Scope, Tensor, canonical, constant, inside, shared
 from ...ops.complex_parts import joined
 from ...sizes import Size, sources
 from ..arguments import is_number
@@ -30,9 +30,9 @@ from ..rows import Column, Mismatch, Rows, is_dynamic, joint_type
 from . import iterators
 from .bytecode import NULL
 from .frames import RAISED, REPEATS, RETURNED, Frame, State
-from .values import Text, Unsettled
+from .values import Optional, Text, Unsettled
 
-__all__ = ["Merger", "Mismatch", "Side"]
+__all__ = ["Merger", "Mismatch", "Side", "placeholder"]
 
 # Makes a merged value, once the slots are filled.
 Plan: TypeAlias = Callable[[], Any]
@@ -93,7 +93,7 @@ class Merger:
         place = frame.headers[-1] if states[0].place == REPEATS else states[0].place
         live = frame.program.live[place] if place >= 0 else set()
         self._variables = {
-            name: self._plan([s.variables.get(name, NULL) for s in states]) for name in sorted(live)
+            name: self._optional([s.variables.get(name, NULL) for s in states]) for name in sorted(live)
         }
         for owner, _ in list(journal.originals.values()):
             if (birth := self._heap.birth(owner)) < since:
@@ -172,6 +172,20 @@ class Merger:
             self._plans[key] = once
         return self._plans[key]
 
+    def _optional(self, values: Sequence[Any]) -> Plan:
+        """The plan for a variable or an attribute, which may be None on some sides."""
+        given = [value.value if type(value) is Optional else value for value in values]
+        like = next((value for value in given if value is not None), None)
+        is_mixed = context().merges_none and like is not None and any(value is None for value in values)
+        if not is_mixed and Optional not in map(type, values):
+            return self._plan(values)
+        flags = [each.is_none if type(each) is Optional else constant(each is None) for each in values]
+        for side, (scope, _) in enumerate(self._sides):
+            with inside(scope):
+                given[side] = _stand_in(like) if given[side] is None else given[side]
+        is_none, value = self._slot(flags), self._plan(given)
+        return lambda: Optional(is_none(), value())
+
     def _planned(self, values: Sequence[Any]) -> Plan:
         first, kind = values[0], type(values[0])
         is_same = all(value is first for value in values)
@@ -179,7 +193,7 @@ class Merger:
             return self._numbers(values)
         if texts := [value for value in values if isinstance(value, Text | Unsettled)]:
             return lambda: texts[0]
-        if any(type(value) is not kind for value in values):
+        if kind is Optional or any(type(value) is not kind for value in values):
             raise Mismatch
         if isinstance(first, tuple | slice):
             rows = [
@@ -261,7 +275,7 @@ class Merger:
         made = first.copy() if is_container else object.__new__(type(first))
         if is_shared:
             context().was_bold = True
-            self._frozen += [(lambda each=each: each) for each in (made, *values)]  # type: ignore[misc]
+            self._frozen += [(lambda each=each: each) for each in (made, *values)]
 
         def filled() -> Any:
             restore(made, held())
@@ -280,7 +294,7 @@ class Merger:
         for key in dict.fromkeys(itertools.chain(*each)):
             values = [fields.get(key, NULL) for fields in each]
             try:
-                plans[key] = self._plan(values)
+                plans[key] = (self._plan if isinstance(owner, dict) else self._optional)(values)
             except Mismatch:
                 # A cell is often a loop's variable, which no code reads before it is set again.
                 is_fresh_cell = isinstance(owner, CellType) and any(value is NULL for value in values)
@@ -429,7 +443,23 @@ class Merger:
         return lambda: each[0]._replace(data=data(), shapes=table() if table else None)
 
 
-_EQUATABLE = range | bytes | frozenset | np.dtype | MethodType | BuiltinMethodType
+_EQUATABLE = range, bytes, frozenset, np.dtype, MethodType, BuiltinMethodType
+
+
+def placeholder(like: Tensor) -> Tensor:
+    """A tensor that nothing will read, with the sizes of `like` as far as they are in scope."""
+    shape = [0 if (size := ops.outer_size(each)) is None else size for each in like.shape]
+    return shared(ops.full(shape, "" if like.kind in "OU" else 0, like.dtype))
+
+
+def _stand_in(like: Any) -> Any:
+    if isinstance(like, Array):
+        return Array(placeholder(like.tensor), like.form)
+    if type(like) is tuple:
+        return tuple(map(_stand_in, like))
+    if isinstance(like, np.generic | str) or is_number(like):
+        return like
+    raise Mismatch
 
 
 def _is_mutable(value: Any) -> bool:

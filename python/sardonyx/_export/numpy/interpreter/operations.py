@@ -21,10 +21,10 @@ from ..arguments import is_traced, size, tensor
 from ..array import Array, from_size, result
 from ..context import context, raise_if
 from ..rows import expanded, is_dynamic
-from . import calls, iterators, lists, prelude
+from . import calls, iterators, lists, prelude, tables
 from .bytecode import NULL
 from .frames import Swallowing
-from .values import Text, Unsettled
+from .values import Text, settled
 
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
 _OPERATORS |= {"@": "matmul", "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor"}
@@ -111,7 +111,8 @@ def binary(sign: str, a: Any, b: Any) -> Any:
 def _of_sequences(sign: str, a: Any, b: Any) -> Any:
     items, other = (a, b) if isinstance(a, list | tuple) else (b, a)
     if sign == "+=" and isinstance(a, list):
-        return grow("extend", b, a) or a
+        grow("extend", b, a)
+        return a
     if sign == "*" and isinstance(other, Array) and not other.ndim and other.dtype.kind in "iu":
         return lists.repeated(items, other) if other.form != "array" else NotImplemented
     if sign in ("==", "!=") and type(a) is type(b) and (is_dynamic(a) or is_dynamic(b)):
@@ -128,7 +129,7 @@ def identical(a: Any, b: Any) -> Any:
                 raise refusal(
                     f"`is {other}` is never true of one of NumPy's booleans", "test the value itself"
                 )
-            return traced.python_type is type(other) and traced == other
+            return traced.python_type is type(other) and operator.eq(traced, other)
     return a is b
 
 
@@ -201,6 +202,7 @@ def get_item(owner: Any, key: Any) -> Any:
         return calls.call(prelude.pick, (owner, key), {})
     if isinstance(owner, dict) and is_traced(key) and not hasattr(owner, "__missing__"):
         return calls.call(prelude.look_up, (owner, key), {})
+    check_key(owner, key)
     if isinstance(owner, defaultdict) and key not in owner:
         set_item(calls.call_once(owner.default_factory, (), {}), owner, key)
     return calls.call_natively(operator.getitem, (owner, key), {}) if is_traced(key) else owner[key]
@@ -209,6 +211,7 @@ def get_item(owner: Any, key: Any) -> Any:
 def set_item(value: Any, owner: Any, key: Any) -> Any:
     if method := calls.python_method(owner, "__setitem__"):
         return calls.call(method, (owner, key, value), {})
+    check_key(owner, key)
     if isinstance(owner, list) and not isinstance(key, slice):
         return lists.put(owner, size(key), value)
     if isinstance(owner, np.ndarray):
@@ -225,7 +228,9 @@ def set_item(value: Any, owner: Any, key: Any) -> Any:
 
 
 def delete_item(owner: Any, key: Any) -> None:
-    if isinstance(owner, list) and not isinstance(key, slice):
+    if method := calls.python_method(owner, "__delitem__"):
+        calls.call_once(method, (owner, key), {})
+    elif isinstance(owner, list) and not isinstance(key, slice):
         lists.pop(owner, key)
     elif isinstance(owner, list):
         set_item([], owner, key)
@@ -245,7 +250,7 @@ def make_cell(value: Any) -> Any:
 
 def get_cell(name: str, cell: CellType) -> Any:
     try:
-        return Unsettled.check(cell.cell_contents)
+        return settled(cell.cell_contents)
     except ValueError:
         raise UnboundLocalError(f"the variable {name} has no value yet") from None
 
@@ -262,8 +267,34 @@ def build_list(*items: Any) -> Any:
     return _born(list(items))
 
 
+def keyed(kind: type, *args: Any, **kwargs: Any) -> Any:
+    """Make a dict or a set, or a table in its place if an earlier trace saw this one get a traced key."""
+    frame = context().frames[-1]
+    site = frame.program.code, frame.state.place
+    if site in context().table_sites:
+        return calls.call(tables.STAND_INS[kind], args, kwargs)
+    if kind is not defaultdict and args and isinstance(args[0], Array | iterators.Cursor):
+        args = (iterators.drained(args[0]),)
+    made = context().heap.born(kind())
+    if not frame.is_library:
+        context().sites[id(made)] = site
+    if args and (is_dynamic(args[0]) or (kind is not dict and is_traced(args))):
+        check_key(made, args[0])
+    for pair in args[0] if kind is dict and args and isinstance(args[0], list) else ():
+        check_key(made, pair[0])
+    kind.__init__(made, *args, **kwargs)  # type: ignore[misc]
+    return made
+
+
+def check_key(owner: Any, key: Any) -> None:
+    """Asks for another trace, if `owner` can be a table in that."""
+    if id(owner) in context().sites and is_traced(key):
+        context().table_sites.add(context().sites[id(owner)])
+        raise refusal("a traced value is used as a key", "look it up in an array, or with np.select")
+
+
 def build_set(*items: Any) -> Any:
-    return _born(set(items))
+    return keyed(set, items)
 
 
 def build_slice(*bounds: Any) -> slice:
@@ -271,11 +302,11 @@ def build_slice(*bounds: Any) -> slice:
 
 
 def build_map(*items: Any) -> Any:
-    return _born(dict(zip(items[::2], items[1::2], strict=True)))
+    return keyed(dict, [*zip(items[::2], items[1::2], strict=True)])
 
 
 def build_keyed_map(*items: Any) -> Any:
-    return _born(dict(zip(items[-1], items[:-1], strict=True)))
+    return keyed(dict, [*zip(items[-1], items[:-1], strict=True)])
 
 
 def build_string(*parts: Any) -> str:
@@ -295,6 +326,11 @@ def grow(method: str, *operands: Any) -> None:
     *values, container = operands
     if method == "extend":
         values = [iterators.drained(*values)]
+    if own := calls.python_method(container, method):
+        calls.call_once(own, (container, *values), {})
+        return
+    if isinstance(container, set) or method != "update":
+        check_key(container, values[0])
     context().heap.touch(container)
     getattr(container, method)(*values)
 

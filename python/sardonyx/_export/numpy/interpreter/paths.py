@@ -193,6 +193,7 @@ class Region:
             and may_handle
             and path.state.place not in self.frame.program.may_return
             and path.parent
+            and "INTERPRETED" not in self.frame.function.__globals__
             and not is_caught(ValueError)
         ):
             # Only the wording of an exception is lost.

@@ -130,8 +130,8 @@ def in_order(items: Iterable[Any], *, key: Any = None, reverse: bool = False) ->
         return [every[at] for at in order]
     columns = lists.key_columns(keys)
     # Python's sort keeps equal items in their order, in reverse too.
-    order = np.lexsort([column[::-1] if reverse else column for column in columns[::-1]])
-    return lists.reordered(every, len(order) - 1 - order[::-1] if reverse else order)
+    places = np.lexsort([column[::-1] if reverse else column for column in columns[::-1]])
+    return lists.reordered(every, len(places) - 1 - places[::-1] if reverse else places)
 
 
 def sort(items: list[Any], **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""Stand-ins for values that a model cannot hold. Each is refused only where it is used."""
+"""Stand-ins for values that a model cannot hold as they are. Each is dealt with where it is used."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...graph import refusal
+from ...graph import Tensor, refusal
 from ..array import Symbolic, captured
-from ..context import context
+from ..context import context, decide
 
 
 class Unsettled:
@@ -17,12 +17,22 @@ class Unsettled:
     def __init__(self, error: Exception | None = None) -> None:
         self.error = error
 
-    @staticmethod
-    def check(value: Any) -> Any:
-        if type(value) is Unsettled:
-            hint = "give it a value of the same type and rank before the loop or the test"
-            raise value.error or refusal("the kind of this value depends on the data", hint)
-        return value
+
+class Optional(Symbolic):
+    """What a variable or an attribute holds, where it is None in some turns of a loop."""
+
+    def __init__(self, is_none: Tensor, value: Any) -> None:
+        self.is_none, self.value = is_none, value
+
+
+def settled(value: Any) -> Any:
+    """What is read from a variable or an attribute that holds `value`."""
+    if type(value) is Optional:
+        return None if decide(value.is_none) else value.value
+    if type(value) is Unsettled:
+        hint = "give it a value of the same type and rank before the loop or the test"
+        raise value.error or refusal("the kind of this value depends on the data", hint)
+    return value
 
 
 class Text(Symbolic):
@@ -61,4 +71,4 @@ def received(value: Any) -> Any:
     if type(value) is str and context().made_text:
         context().made_text = False
         return Text(value)
-    return Unsettled.check(value)
+    return settled(value)

@@ -54,7 +54,7 @@ def _stacking(name: str, new_axes: list[tuple[int, ...]], axis: int) -> None:
     @rule(name)
     def stacked(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
         parts = [lifted(part) for part in ([Rows.of_tensor(tup.tensor)] if isinstance(tup, Array) else tup)]
-        first = parts[0] if parts else None
+        first: Any = parts[0] if parts else None
         rank = len(first.columns[0].sizes) if isinstance(first, Rows) else np.ndim(first)
         return concatenate(parts, min(axis, rank - 1), dtype=dtype)
 
