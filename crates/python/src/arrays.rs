@@ -73,11 +73,27 @@ pub fn to_own_tensor(array: &Bound<PyUntypedArray>) -> Result<Tensor> {
     Ok(to_tensor(array)?.copied()?)
 }
 
+/// Labels repeat, so a text that is among the first few distinct ones shares their object.
+fn to_strings<'a>(py: Python<'a>, strings: &'a [String]) -> impl Iterator<Item = Py<PyAny>> {
+    let mut known = SmallVec::<[(&str, Bound<PyString>); 8]>::new();
+    strings.iter().map(move |string| {
+        if let Some((_, object)) = known.iter().find(|(text, _)| text == string) {
+            return object.clone().into_any().unbind();
+        }
+        let object = PyString::new(py, string);
+        if known.len() < known.inline_size() {
+            known.push((string, object.clone()));
+        }
+        object.into_any().unbind()
+    })
+}
+
 /// Makes a writable array that shares its memory with nothing else.
 pub fn to_array(py: Python, mut tensor: Tensor) -> Result<Bound<PyAny>> {
     if tensor.dtype() == DType::String {
-        let objects = tensor.as_strings()?.iter().map(|string| PyString::new(py, string).into_any().unbind());
-        return Ok(PyArray1::from_iter(py, objects).reshape(tensor.shape())?.into_any());
+        return Ok(PyArray1::from_iter(py, to_strings(py, tensor.as_strings()?))
+            .reshape(tensor.shape())?
+            .into_any());
     }
     let descr = numpy_type(py, tensor.dtype())?;
     let mut sizes: SmallVec<[npy_intp; 6]> = tensor.shape().iter().map(|&size| size as npy_intp).collect();

@@ -63,7 +63,14 @@ pub fn detached<T: Send>(py: Python, call: impl FnOnce() -> sardonyx::Result<T> 
 /// Runs Python's signal handlers now and then, and says whether one raised, as that of Ctrl-C does.
 pub fn signal_watch() -> impl Fn() -> bool + Send + Sync + 'static {
     let (start, due) = (Instant::now(), AtomicU32::new(SIGNAL_MILLISECONDS));
+    let calls = AtomicU32::new(0);
     move || {
+        // Reading the clock costs as much as a tenth of a small step. One thread calls this, so no count is lost.
+        let count = calls.load(Ordering::Relaxed).wrapping_add(1);
+        calls.store(count, Ordering::Relaxed);
+        if !count.is_multiple_of(4) {
+            return false;
+        }
         let elapsed = start.elapsed().as_millis() as u32;
         if elapsed < due.load(Ordering::Relaxed) {
             return false;

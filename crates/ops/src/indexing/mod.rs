@@ -37,6 +37,17 @@ fn resolve_index(index: i64, size: usize) -> Result<usize> {
 pub(crate) fn resolve_tuples(indices: &Tensor, count: usize, shape: &[usize]) -> Result<Scratch<usize>> {
     let (indices, mut places) = (indices.cast(DType::I64)?, Scratch::new(count)?);
     let indices = indices.as_slice::<i64>()?;
+    if let &[size] = shape {
+        // The top bit stays clear if no index is negative or too large. Having no branch, this loop is vectorised.
+        let mut outside = 0;
+        for (place, &index) in places.iter_mut().zip(indices) {
+            outside |= index | (size as i64 - 1).wrapping_sub(index);
+            *place = index as usize;
+        }
+        if outside >= 0 {
+            return Ok(places);
+        }
+    }
     places.fill(0);
     for (axis, &size) in shape.iter().enumerate() {
         for (place, tuple) in places.iter_mut().zip(indices.chunks_exact(shape.len())) {

@@ -36,6 +36,8 @@ class Context:
     frames: list[Frame] = field(default_factory=list)
     # The tracer of each real array that the code has reached, by the array's id.
     captured: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    # The objects that a library has made from constants during the trace, by their ids.
+    made_eagerly: dict[int, Any] = field(default_factory=dict)
     managers: ExitStack = field(default_factory=ExitStack)
     # NumPy makes every new array C-contiguous until something is transposed or fancy-indexed.
     layouts_are_plain: bool = True

@@ -43,7 +43,7 @@ class Changes:
         self.lines = [frame.line for frame in reversed(context().frames)]
 
     def check(self, trace: Trace, inputs: Sequence[Tensor], outputs: list[Tensor]) -> None:
-        if not _changed(self.journal.originals):
+        if all(id(owner) in context().made_eagerly for owner, _ in _changed(self.journal.originals)):
             return
         error = located(_KEEPS_STATE, self.lines)
         self.journal.load({})

@@ -27,7 +27,8 @@ _ON_SIZES: dict[np.ufunc, Callable[..., Size]] = {
     np.minimum: functools.partial(sizes.smaller, may_assume=False),
 }
 _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
-_ASSOCIATIVE = {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.hypot}
+_EXTREMES = {np.maximum, np.minimum, np.fmax, np.fmin}
+_ASSOCIATIVE = {np.add, np.multiply, np.logaddexp, np.hypot, *_EXTREMES}
 _ASSOCIATIVE |= {np.logical_and, np.logical_or, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 _SCATTERED = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 _UNSET: Any = np._NoValue
@@ -241,6 +242,8 @@ def _accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, o
     x, wanted = _accumulated(ufunc, array, dtype)
     if ufunc is np.add and x.kind != "b":
         running = ops.cumsum(x, axis_of(x, axis))
+    elif ufunc in _EXTREMES:
+        running = ops.running_extreme(_formula(ufunc), x, axis_of(x, axis))
     else:
         running = ops.accumulate(_formula(ufunc), x, axis_of(x, axis), associative=ufunc in _ASSOCIATIVE)
     return _store_result(ops.cast(running, wanted), out)

@@ -108,6 +108,7 @@ from .reduce import (
     reduce_prod,
     reduce_sum,
     restore_axes,
+    running_extreme,
     softmax,
 )
 from .select import select
@@ -280,6 +281,7 @@ __all__ = [
     "restore_axes",
     "round_away",
     "rounded",
+    "running_extreme",
     "scalar",
     "scaled_bessel",
     "scan",

@@ -12,6 +12,7 @@ from ..graph import (
     constant,
     inside,
     is_visible,
+    node,
     nodes,
     parameter,
     recording,
@@ -20,11 +21,31 @@ from ..graph import (
 from ..sizes import Size, common, sources
 from .checks import guarded, token
 from .complex_parts import all_parts, rejoined
-from .shapes import number, reshape
+from .shapes import broadcast_to, number, reshape
 
 Tensors = Sequence[Tensor]
 
 _NO_LIMIT = np.iinfo(np.int64).max
+_POINTWISE = {
+    *(
+        "Abs",
+        "Add",
+        "Cast",
+        "Ceil",
+        "Div",
+        "Floor",
+        "Max",
+        "Min",
+        "Mul",
+        "Neg",
+        "Pow",
+        "Round",
+        "Sub",
+        "Where",
+    ),
+    *("And", "Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual", "Not", "Or", "Xor"),
+    *("Cos", "Exp", "Log", "Sin", "Sqrt", "Tanh"),
+}
 
 
 def outer_size(size: Size) -> Size | None:
@@ -100,6 +121,19 @@ def loop(body: Body, begins: Tensor, start: Tensors, types: Sequence[Type]) -> l
     return nodes("Loop", [limit, begins, *start], types, body=body)
 
 
+def _on_whole_arrays(body: Body, rows: Tensors, length: Size) -> list[Tensor] | None:
+    """The outputs of a Scan without state, if its body does only arithmetic on scalars."""
+    inner = list(body.scope.nodes.values())
+    operands = [*body.outputs, *(each for x in inner for each in x.inputs)]
+    if any(x.op not in _POINTWISE for x in inner) or any(x.ndim for x in operands):
+        return None
+    whole = dict(zip(body.inputs, rows, strict=True))
+    for x in inner:
+        inputs = [whole.get(each, each) for each in x.inputs]
+        whole[x] = node(x.op, inputs, (x.dtype, [length] * any(each.ndim for each in inputs)), **x.attributes)
+    return [broadcast_to(whole.get(x, x), [length]) for x in body.outputs]
+
+
 def scan(
     step: Callable[[list[Tensor], list[Tensor]], tuple[Tensors, Tensors]],
     state: Tensors,
@@ -121,6 +155,8 @@ def scan(
             for old, new in zip(state, after, strict=True)
         ]
         body = Body(scope, carried + given, guarded(all_parts([*kept, *stacked])))
+    if not flat and (mapped := _on_whole_arrays(body, rows, length)):
+        return [], rejoined(mapped, stacked)
     types = [x.type for x in flat]
     types += [(x.dtype, [length, *map(outer_size, x.shape)]) for x in body.outputs[len(flat) :]]
     if not types:

@@ -1,18 +1,19 @@
-"""Batched matrix factorisations and solvers. Each is a Scan over rows, so its graph has a fixed size."""
+"""Batched matrix factorisations and solvers. Each is a loop over rows, so its graph has a fixed size."""
 
 import numpy as np
 
-from ..graph import Tensor, refusal
+from ..graph import Tensor, constant, refusal
 from ..sizes import Size, common, smaller
 from .complex import conjugate, imag, real
-from .control import scan
+from .control import scan, while_loop
 from .elementwise import arange, cast, equal, where
 from .functions import copysign, sqrt
 from .indexing import eye, take, take_along, triangle
+from .measure import scalar
 from .products import matmul
 from .reduce import arg_reduce, reduce_sum
-from .shapes import broadcast, broadcast_to, full, matrix_transpose, moveaxis, unsqueeze
-from .slices import slice_axis
+from .shapes import broadcast, broadcast_to, full, matrix_transpose, moveaxis, reshape, unsqueeze
+from .slices import concat, slice_axis
 
 Step = tuple[list[Tensor], list[Tensor]]
 
@@ -73,16 +74,18 @@ def solve_factored(factors: Tensor, order: Tensor, b: Tensor) -> Tensor:
 def cholesky(a: Tensor) -> Tensor:
     """Factorise from the lower triangle. The last diagonal element is NaN unless `a` is positive definite."""
     size = common(*a.shape[-2:])
-    columns = arange(size)
+    rows, axis = matrix_transpose(a), a.ndim - 2
 
-    def eliminate(state: list[Tensor], given: list[Tensor]) -> Step:
-        [x], [k] = state, given
-        pivot = real(_column(_row(x, k), k))
-        column = _column(x, k) / cast(sqrt(where(pivot > 0, pivot, np.nan)), x.dtype)
-        reduced = where(columns > k, x - column * conjugate(matrix_transpose(column)), x)
-        return [where(equal(columns, k), column, reduced)], []
+    def extend(k: Tensor, done: Tensor) -> list[Tensor]:
+        row = _row(rows, k) - matmul(conjugate(matrix_transpose(_column(done, k))), done)
+        pivot = real(_column(row, k))
+        return [k + 1, concat([done, row / cast(sqrt(where(pivot > 0, pivot, np.nan)), a.dtype)], axis)]
 
-    return triangle(scan(eliminate, [a], [arange(size)])[0][0], 0, lower=True)
+    # The factor's columns are appended as rows, after one of zeros that keeps the first product from being
+    # empty.
+    start = [constant(0), full([*a.shape[:-2], 1, size], 0, a.dtype)]
+    columns = slice_axis(while_loop(lambda k, _: k < scalar(size), extend, start)[1], axis, 1)
+    return triangle(matrix_transpose(reshape(columns, [*a.shape[:-2], size, size])), 0, lower=True)
 
 
 def qr(a: Tensor, count: Size) -> tuple[Tensor, Tensor]:

@@ -8,8 +8,8 @@ from ..graph import Tensor, constant, integers, node
 from ..sizes import is_always_at_most, product
 from .complex_parts import by_parts
 from .control import scan, while_loop
-from .elementwise import apply, as_number, cast, isnan, where
-from .indexing import pick
+from .elementwise import apply, arange, as_number, cast, isnan, maximum, where
+from .indexing import pick, take
 from .measure import as_size, scalar
 from .shapes import as_rows, broadcast_to, full, inverse, moveaxis, reshape, transpose, without
 from .slices import concat, slice_axis
@@ -103,6 +103,19 @@ def arg_reduce(op: str, x: Tensor, axis: int) -> Tensor:
 @by_parts
 def cumsum(x: Tensor, axis: int, *, reverse: bool = False) -> Tensor:
     return node("CumSum", [x, scalar(axis)], x.type, **({"reverse": 1} if reverse else {}))
+
+
+def running_extreme(combine: Combine, x: Tensor, axis: int) -> Tensor:
+    """`accumulate`, where an element may be combined twice. So each turn of its loop has the same shapes."""
+    size = x.shape[axis]
+    if isinstance(size, int):
+        return accumulate(combine, x, axis)
+
+    def double(span: Tensor, earlier: Tensor, running: Tensor) -> list[Tensor]:
+        return [span * 2, maximum(earlier - span, 0), combine(take(running, earlier, axis), running)]
+
+    start = [constant(1), maximum(arange(size) - 1, 0), x]
+    return while_loop(lambda span, *_: span < scalar(size), double, start)[2]
 
 
 def accumulate(combine: Combine, x: Tensor, axis: int, *, associative: bool = True) -> Tensor:

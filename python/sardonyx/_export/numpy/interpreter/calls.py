@@ -200,7 +200,9 @@ def _construct(kind: type, args: Arguments, kwargs: Keywords, is_constant: bool)
         return context().heap.born(call_natively(kind, args, kwargs))
     if not is_constant:
         raise refusal(f"{dispatch.name_of(kind)} cannot be traced", _HINT)
-    return _call_eagerly(kind, args, kwargs)
+    made = _call_eagerly(kind, args, kwargs)
+    context().made_eagerly[id(made)] = made
+    return made
 
 
 def call_natively(function: Any, args: Arguments, kwargs: Keywords) -> Any:
