@@ -32,6 +32,7 @@ pub use normalization::Normalization;
 pub use options::{DecimalMark, Delimiter, Encoding, TableOptions};
 pub use pixel_range::PixelRange;
 pub use read::{Contents, Reading};
+pub use scalars::{Collector, Scalar};
 pub use table::Origin;
 pub use write::{check_destination, save_picture, write, write_weights};
 

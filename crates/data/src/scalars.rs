@@ -5,8 +5,9 @@ use std::fmt;
 use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{DType, Result, Tensor, TypeClass, bail, err};
 
+/// One element, from a source that has no fixed widths.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Scalar<'a> {
+pub enum Scalar<'a> {
     Bool(bool),
     Int(i128),
     Float(f64),
@@ -16,7 +17,7 @@ pub(super) enum Scalar<'a> {
 }
 
 /// Gathers a tensor's elements, and refuses any that its type cannot hold.
-pub(super) struct Collector {
+pub struct Collector {
     dtype: DType,
     floats: Vec<f64>,
     ints: Vec<i64>,

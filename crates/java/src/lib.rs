@@ -1,0 +1,1 @@
+//! The native half of the Java library in `bindings/java`.

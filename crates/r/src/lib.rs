@@ -1,0 +1,1 @@
+//! The native half of the R package in `bindings/r`.
