@@ -10,7 +10,7 @@ use std::io::Read;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use sardonyx_format::{self as format, SaveOptions};
+use sardonyx_format::{self as format, LoadOptions, SaveOptions};
 use sardonyx_graph as ir;
 use sardonyx_session::ModelData;
 use sardonyx_tensor::Result;
@@ -38,6 +38,16 @@ impl Model {
     /// Decodes a model that has no external data.
     pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
         format::model_from_bytes(bytes.as_ref()).map(Self::new)
+    }
+
+    /// Like [`load`](Self::load), with some of the external data given.
+    pub fn load_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
+        format::load_model_with(path.as_ref(), options).map(Self::new)
+    }
+
+    /// Decodes a model whose external data the options give.
+    pub fn from_bytes_with(bytes: impl AsRef<[u8]>, options: &LoadOptions) -> Result<Self> {
+        format::model_from_bytes_with(bytes.as_ref(), options).map(Self::new)
     }
 
     /// Reads a model that has no external data, to the end of the stream.
@@ -106,6 +116,12 @@ impl Model {
     /// The dense initializers of the main graph.
     pub fn weights(&self) -> impl ExactSizeIterator<Item = Weight<'_>> {
         self.ir().graph.initializers.iter().map(Weight)
+    }
+
+    /// The one of the [`weights`](Self::weights) that has this name.
+    pub fn weight(&self, name: &str) -> Result<Weight<'_>> {
+        let unknown = || ir::wording::no_such("weight", name, self.weights().map(Weight::name));
+        self.weights().find(|weight| weight.name() == name).ok_or_else(unknown)
     }
 
     /// The number of elements in the initializers of all the model's graphs, and in the arrays of floats
