@@ -23,7 +23,14 @@ ROOT = EXAMPLES.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # Other tests run these files, so a block only has to stand in one of them.
-SOURCES = {"rust": "crates/**/*.rs", "r": "examples/*.R"}
+SOURCES = {
+    "rust": "crates/**/*.rs",
+    "java": "bindings/java/src/test/**/*.java",
+    "r": "bindings/r/tests/**/*.R",
+}
+
+# These pages start with a command that builds a binding, which the binding's own test script runs.
+BUILT_BY = {"java.md": "scripts/test-java", "r.md": "scripts/test-r"}
 
 
 def small_model(shift=0):
@@ -126,6 +133,9 @@ def test_every_block_runs(page, tmp_path, monkeypatch, capsys):
         first, _, second, *blocks = blocks
         assert first[1].startswith("cargo run ")
         assert f"\n{second[1]}" in (ROOT / ".ci/run").read_text()
+    if page.name in BUILT_BY:
+        (_, command), *blocks = blocks
+        assert f"\n{command.strip()}" in (ROOT / BUILT_BY[page.name]).read_text()
     printed = ""
     for language, code in blocks:
         if language == "python":

@@ -1,7 +1,6 @@
 """The package among signals, forks, pickles and other machines."""
 
 import copy
-import os
 import pickle
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ import onnx
 import pytest
 
 import sardonyx as sx
-from samples import EXAMPLES, dense, normal, parse, saved
+from samples import dense, normal, parse, saved
 
 X = normal(2, 4)
 KEPT = Path(__file__).parent / "kept"
@@ -152,31 +151,3 @@ def test_the_kept_pickle_opens_and_a_later_format_is_refused():
     restore, (version, *parts) = model.__reduce__()
     with pytest.raises(sx.FormatError, match="upgrade"):
         restore(version + 1, *parts)
-
-
-def test_the_r_example_checks_a_zoo_folder(tmp_path):
-    probe = ["Rscript", "-e", "library(reticulate)"]
-    if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
-        stop = pytest.fail if os.environ.get("SARDONYX_TEST_REQUIRE_R") else pytest.skip
-        stop("R with reticulate is not installed; on Debian: sudo apt-get install r-cran-reticulate")
-    graph = (
-        "g (float[n, 2, 3] x, int64[n] k) => (float[n, 3, 2] y, int64[n] twice) { "
-        "y = Transpose<perm = [0, 2, 1]>(x) twice = Add(k, k) }"
-    )
-    saved(parse(graph), tmp_path / "model.onnx")
-    (tmp_path / "test_data_set_0").mkdir()
-    x, k = normal(4, 2, 3), np.array([1, 2, 3, 4])
-
-    def check(*arrays):
-        for name, array in zip(["input_0", "input_1", "output_0", "output_1"], arrays, strict=True):
-            onnx.save_tensor(onnx.numpy_helper.from_array(array), tmp_path / f"test_data_set_0/{name}.pb")
-        command = ["Rscript", EXAMPLES / "verify.R", tmp_path]
-        return subprocess.run(
-            command, capture_output=True, text=True, env=os.environ | {"RETICULATE_PYTHON": sys.executable}
-        )
-
-    right, wrong = check(x, k, x.transpose(0, 2, 1), 2 * k), check(x, k, x.reshape(4, 3, 2), 2 * k)
-    assert (right.returncode, right.stdout) == (0, "test set 1: all 2 outputs are as expected\n"), (
-        right.stderr
-    )
-    assert (wrong.returncode, "output y" in wrong.stderr) == (1, True)

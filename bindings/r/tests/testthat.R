@@ -1,0 +1,4 @@
+library(testthat)
+library(sardonyx)
+
+test_check("sardonyx")
