@@ -24,6 +24,7 @@ EXPRESSIONS = lines("""
     signal.lfilter([1, s[0]], [1, np.tanh(s[1])], s), signal.lfilter([1], [1, -0.5], np.where(np.arange(len(s)) == 9, np.nan, s))
     signal.filtfilt(*signal.butter(2, [0.1, 0.4], "band"), s), signal.sosfiltfilt(signal.butter(4, 0.1, output="sos"), s), signal.sosfilt(signal.cheby1(3, 1, 0.3, output="sos"), g, 0)
     signal.convolve(s, [1, 2, 3], "same"), signal.correlate(s, s[:20]), signal.fftconvolve(g, g[:3, :4], "same"), signal.correlation_lags(len(s), 20)
+    signal.fftconvolve(s, [1.0, 2, 3, 4], "valid")
     [signal.correlate(g, g[:2, :3], mode, "direct") for mode in ("full", "same", "valid")]
     [signal.convolve2d(g, g[:2, :3], mode) for mode in ("full", "same", "valid")], signal.correlate2d(g, np.eye(2), "same", "symm"), signal.convolve2d(g, np.eye(3), boundary="wrap")
     signal.medfilt(s, 5), signal.medfilt2d(g), signal.wiener(s, 5), signal.savgol_filter(s, 7, 2), signal.savgol_filter(g, 5, 3, 1, axis=0, mode="mirror")

@@ -56,6 +56,55 @@ def whole_product(counts):
     return math.sqrt(int(counts[0]) * int(counts[1]))
 
 
+def caught(action, x):
+    try:
+        return action(x)
+    except (OverflowError, ValueError):
+        return action(np.ones(3)) - 1
+
+
+def stored(x):
+    small, large = np.zeros(1, np.uint8), np.zeros(1, int)
+    small[0], large[0] = int(x[0]), x[1]
+    return small + large
+
+
+def clamped(x):
+    top = x.max()
+    if top > 200:
+        top = 200
+    return int(top + 100)
+
+
+def thinned(x):
+    keep = np.ones(len(x), bool)
+    for i in (i for i in range(len(x)) if keep[i]):
+        keep[i + 1 :] &= x[i, 0] < 1
+    return keep
+
+
+def logged_test(x):
+    seen = []
+    return any(seen.append(row) or row[0] > 0 for row in x), len(seen)
+
+
+def rest_after_any(x):
+    rows = iter(x)
+    return any(row[0] > 0 for row in rows), sum(row[0] for row in rows)
+
+
+def doubled_unless_large(x):
+    y = x if x.max() > 9 else x * 2
+    return x + 1 if y is x else y
+
+
+def buffered(x):
+    flags = bytearray(1)
+    if x.sum() > 0:
+        flags[0] = 1
+    return x + flags[0]
+
+
 # A function, its samples, and inputs that take a turn which the samples do not.
 CAPTURED = {
     "division by zero": (hit_rate, (B, B), (B * 0, B * 0)),
@@ -63,6 +112,22 @@ CAPTURED = {
     "index error": (safe_root, (B,), (B * 9,)),
     "is": (lambda x, flag: -x if flag is True else x, (A, False), (A, True)),
     "case": (matched, (A, False), (A, True)),
+    "overflow": (functools.partial(caught, lambda x: float(x[0]) ** 400), (A,), (B * 9,)),
+    "a negative byte": (functools.partial(caught, stored), (B,), (B * [-1, 1, 1],)),
+    "NaN in integers": (functools.partial(caught, stored), (B,), (B * [1, np.nan, 1],)),
+    "negative count": (functools.partial(caught, lambda x: np.bincount(x.astype(int)).sum()), (B,), (-B,)),
+    "order of a dict": (
+        lambda x: np.array([*({1: 1.0, 2: 2.0} if x[0] < 1 else {2: 2.0, 1: 1.0}).values()]),
+        (A,),
+        (B,),
+    ),
+    "truth or zero": (lambda x: int((x[0] > 1 or 0) + (x[2] > 1 or 0)), (A,), (B,)),
+    "cube root": (lambda x: np.cbrt(x).astype(int), (A,), (np.array([64.0, 1000, 0, -27]),)),
+    "cycle": (
+        lambda x: np.array([v * k for v, k in zip(x, itertools.cycle([1, -1]))]),
+        (A,),
+        (np.arange(5.0),),
+    ),
     "size in a tuple": (lambda x: x * (len(x) in (1, 2)), (A,), (A[:2],)),
     "size as a key": (lambda x: x * {1: 5.0, 2: 7.0}.get(len(x), 0.0), (A,), (A[:2],)),
     "shape compared": (lambda x: -x if x.shape == (1,) else x, (A,), (A[:1],)),
@@ -92,6 +157,7 @@ def assert_fails(model, inputs, message):
 
 CHECKED = {
     "must agree on batch": (welch_t, (A, B), (A, np.arange(9.0))),
+    "Python number or a NumPy scalar": (clamped, (np.uint8([1, 2]),), (np.uint8([255]),)),
     "64 bits": (whole_product, (np.array([3, 4]),), (np.array([5 * 10**9] * 2),)),
     "does not cover|squeeze": (lambda x: np.squeeze(x).sum(0), (normal(3, 2),), (normal(1, 2),)),
     "order of a set": (lambda x: np.array([*set(x)]), (np.array([2, 1]),), (np.array([8, 1]),)),
@@ -134,6 +200,12 @@ REFUSED = [
     ("random", lambda x: x + np.random.default_rng().random()),
     ("random", lambda x: x + uuid.uuid4().int % 2),
     ("moves on", lambda x: x + next(COUNTER)),
+    ("its consumer changes", thinned),
+    ("changes something outside it", logged_test),
+    ("shared with a generator", rest_after_any),
+    ("zipped with itself", lambda x: np.array([a + b for a, b in zip(*[iter(x)] * 2, strict=False)])),
+    ("the same array", doubled_unless_large),
+    ("write to this bytearray", buffered),
     ("no fixed sign", first_component),
     ("under a computed array's mask", lambda x: (np.ma.masked_less(x, 0) * 2).data),
 ]
@@ -192,6 +264,7 @@ def test_a_pool_in_jax_keeps_nan():
     [
         lambda x: x if x.shape[0] == 1 else x - x.mean(0),
         lambda x: x if x.shape[0] in (1, 9) else x - x.mean(0),
+        lambda x: x if np.array_equal(x.shape, [1, 2]) else x - x.mean(0),
         lambda x: x if x.shape == (1, 2) else x - x.mean(0),
     ],
 )

@@ -31,6 +31,9 @@ class Assumptions:
     unequal: set[tuple[str, str]] = field(default_factory=set)
     # Whether an order was decided, which JAX does on the grounds that no axis is empty.
     has_order: bool = False
+    # Whether the code has asked for a size as an int, which fails. A handler for that does not run on real
+    # arrays.
+    wants_int: bool = False
 
 
 @contextlib.contextmanager
@@ -52,8 +55,10 @@ def _patched(
 def _is_asked_by_user() -> bool:
     """Whether the user's code called the patched method, or the part of JAX that decides on a rank."""
     frame = sys._getframe(3)
-    # The methods that a dataclass generates are in no file, and act for their caller.
-    while frame.f_back and frame.f_code.co_name in _RELAYS:
+    # NumPy acts for its caller, as do the methods that a dataclass generates, which are in no file.
+    while frame.f_back and (
+        frame.f_code.co_name in _RELAYS or str(frame.f_globals.get("__name__")).startswith("numpy")
+    ):
         frame = frame.f_back
     file = frame.f_code.co_filename
     return frame.f_code.co_name == "_squeeze" or not (is_framework(file) or is_standard(file))
@@ -85,6 +90,10 @@ def watching(found: Assumptions) -> Iterator[None]:
         found.unequal |= {(str(size), "0")} if _is_asked_by_user() else set()
         return True
 
+    def as_int(size: Any) -> Any:
+        found.wants_int |= _is_asked_by_user()
+        return originals["__int__"](size)
+
     def ordering(name: str) -> Callable[..., Any]:
         def compare(size: Any, other: Any) -> Any:
             found.has_order |= _is_asked_by_user()
@@ -92,7 +101,12 @@ def watching(found: Assumptions) -> Iterator[None]:
 
         return compare
 
-    patches: dict[str, Callable[..., Any]] = {"__eq__": equal, "__hash__": hashed, "__bool__": truth}
+    patches: dict[str, Callable[..., Any]] = {
+        "__eq__": equal,
+        "__hash__": hashed,
+        "__bool__": truth,
+        "__int__": as_int,
+    }
     patches |= {name: ordering(name) for name in ("__lt__", "__le__", "__gt__", "__ge__")}
     with _LOCK, contextlib.ExitStack() as stack:
         originals |= {name: getattr(kind, name, lambda _: True) for name in patches}

@@ -16,7 +16,7 @@ from jax.extend.core import InconclusiveDimensionOperation, jaxpr_as_fun
 
 from ..._model import Model
 from ..._trace import DynamicShapes
-from ...errors import InputError
+from ...errors import ExportError, InputError
 from .. import interface, ops
 from ..blame import located, raised_at
 from ..emit import emit
@@ -104,8 +104,9 @@ def _from_function(
         return jax.tree.leaves(flat(*given))
 
     bounds: list[tuple[str, str]] = []
-    assumed, accepts_sizes = Assumptions(), False
+    accepts_sizes = False
     while True:
+        assumed = Assumptions()
         scope = jax.export.SymbolicScope([f"{above} >= {below}" for above, below in bounds])
         symbols = {name: jax.export.symbolic_shape(own[name], scope=scope)[0] for name in sizes}
         shapes = (
@@ -127,6 +128,9 @@ def _from_function(
                 raise located(_explained(error, list(symbols.values())), raised_at(error)) from error
             bounds.append(bound)
         else:
+            if assumed.wants_int:
+                hint = "use the size as it is, or pass dynamic_shapes=False"
+                raise ExportError(f"the function catches the error of int() of a size\n  hint: {hint}")
             paths = [path for path, _ in _with_paths(outputs)]
             return Traced(jaxpr, inputs, paths, eager, {own[name]: name for name in sizes}, bounds, assumed)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -44,10 +44,13 @@ class Array:
         self.is_contiguous = not views and context().layouts_are_plain
         # For a comparison of sizes, its result when no dynamic axis is empty.
         self.usually: bool | None = None
+        # For a NumPy scalar, whether it is a Python number on some paths, which neither wraps nor overflows.
+        self.may_be_number = False
         self._read: tuple[Tensor | None, Tensor] = None, content.tensor
 
     @property
     def tensor(self) -> Tensor:
+        context().heap.note_read(self.memory, "tensor")
         return self.part_of(self.memory.read())
 
     def part_of(self, whole: Tensor) -> Tensor:
@@ -234,6 +237,17 @@ def form_of(value: Any) -> Form:
     return (
         "array" if isinstance(value, np.ndarray) else "scalar" if isinstance(value, np.generic) else "number"
     )
+
+
+def merged(made: Any, values: Iterable[Any]) -> Any:
+    """`made`, which is one of these values, depending on the data."""
+    if isinstance(made, Array) and made.form == "scalar":
+        made.may_be_number = any(map(may_be_number, values))
+    return made
+
+
+def may_be_number(value: Any) -> bool:
+    return form_of(value) == "number" or getattr(value, "may_be_number", False)
 
 
 def is_plain(array: np.ndarray[Any, Any]) -> bool:

@@ -55,6 +55,8 @@ class Context:
     sites: dict[int, Site] = field(default_factory=dict)
     # The ids of the random generators that the traced code has seeded.
     seeded: set[int] = field(default_factory=set)
+    # The cursors that a generator has used up before their time, by their ids.
+    overrun: dict[int, Any] = field(default_factory=dict)
     # The cursor of each iterator that native code has made, by the iterator's id.
     cursors: dict[int, Any] = field(default_factory=dict)
 

@@ -194,7 +194,7 @@ SCIPY: dict[str, Callable[..., Any]] = {
     "betaincc": lambda a, b, x: ops.incomplete_beta(b, a, 1 - x),
     "stdtr": _student,
     "exp10": lambda x: ops.apply("Pow", 10, x),
-    "exprel": lambda x: ops.where(ops.equal(x, 0), 1, ops.expm1(x) / x),
+    "exprel": lambda x: ops.where(ops.equal(x, 0), 1, ops.expm1(x) / ops.minimum(x, 1e30)),
     "i0": lambda x: bessel(0, x),
     "i1": lambda x: bessel(1, x),
     "i0e": lambda x: ops.scaled_bessel(0, x),

@@ -102,6 +102,9 @@ class Heap:
         self._births: dict[int, tuple[Any, int]] = {}
         # Copies that stand for one of several objects, and those objects. A write would not reach the others.
         self.frozen: dict[int, Any] = {}
+        # For each generator that is running, the objects that it has read, by their ids and the key.
+        self.reads: list[dict[tuple[int, Any], Any]] = []
+        self.written: set[int] = set()
         # Is told of each write to an object that is older than the trace.
         self.on_write: Callable[[Any], None] = lambda _: None
 
@@ -122,7 +125,24 @@ class Heap:
             )
         if id(owner) not in self._births:
             self.on_write(owner)
+        self.written.add(id(owner))
         self.record(owner)
+
+    def note_read(self, owner: Any, key: Any = None) -> None:
+        """Call this for a read of an item or an attribute with this key, or of a whole container."""
+        is_keyed = isinstance(owner, dict) or not isinstance(owner, list | deque | set)
+        if self.reads and (isinstance(owner, list | deque | set | dict) if key is None else is_keyed):
+            for reads in self.reads:
+                reads[id(owner), key] = owner
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[dict[tuple[int, Any], Any]]:
+        reads: dict[tuple[int, Any], Any] = {}
+        self.reads.append(reads)
+        try:
+            yield reads
+        finally:
+            self.reads.pop()
 
     def record(self, owner: Any) -> None:
         birth, saved = self.birth(owner), None

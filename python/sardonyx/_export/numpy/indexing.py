@@ -14,6 +14,7 @@ from ..sizes import Size, common, fixed, larger, product
 from .arguments import is_traced, size, tensor
 from .array import Array, result
 from .context import context, is_caught, raise_if
+from .numbers import check_stored
 
 
 @dataclass(frozen=True)
@@ -203,6 +204,7 @@ def read(array: Array, index: Any) -> Any:
 
 def write(array: Array, index: Any, value: Any, reduction: str = "none") -> None:
     x = array.tensor
+    check_stored(value, x.dtype)
     items, update = _parsed(x, index), tensor(value, x.dtype)
     arrays = [item for item in items if isinstance(item, Tensor)]
     if not arrays:

@@ -66,7 +66,8 @@ def _astype(
     if dtype.kind in "Mm":
         from .times import Times
 
-        return call(Times, (result(tensor(self, np.int64)), dtype), {})
+        counts = ops.where(ops.isnan(self.tensor), np.iinfo(np.int64).min, tensor(self, np.int64))
+        return call(Times, (result(counts), dtype), {})
     if self.form != "array":
         return result(tensor(self, dtype))
     return _function("array", self, dtype, copy=copy or None, order=order)

@@ -12,10 +12,10 @@ from .. import ops
 from ..graph import Tensor, recording, refusal
 from .arguments import is_traced, tensor
 from .array import Array, from_size, result
-from .context import raise_if
+from .context import is_caught, raise_if
 
 _TOO_LARGE = "a Python integer does not fit the 64 bits that it has in a model"
-_DIVISIONS = np.divide, np.floor_divide, np.remainder, np.divmod
+DIVISIONS = np.divide, np.floor_divide, np.remainder, np.divmod
 _GROWING: dict[np.ufunc, Callable[[Tensor, Tensor], Tensor]] = {
     **{np.add: Tensor.__add__, np.subtract: Tensor.__sub__, np.multiply: Tensor.__mul__},
     **{np.power: lambda a, b: ops.apply("Pow", a, b), np.left_shift: lambda a, b: a * ops.exp2(b)},
@@ -32,6 +32,21 @@ def as_int(x: Tensor) -> Any:
     return result(ops.cast(x, int), "number")
 
 
+def check_stored(value: Any, dtype: np.dtype[Any]) -> None:
+    """Raise where NumPy does for a scalar that is stored among integers, if a handler may see that."""
+    is_scalar = isinstance(value, Array) and value.form != "array" and dtype.kind in "iu"
+    if (
+        is_scalar
+        and (is_caught(ValueError) or is_caught(OverflowError))
+        and (value.form == "number" or value.dtype.kind + dtype.kind == "fi")
+    ):
+        whole, limits = tensor(as_int(value.tensor), float), np.iinfo(dtype)
+        raise_if(
+            (whole < limits.min) | (whole > limits.max),
+            OverflowError(f"Python integer out of bounds for {dtype}"),
+        )
+
+
 def _counts(operands: Sequence[Any]) -> bool:
     """Whether this is the small step of a loop's counter, which no run lasts long enough to overflow."""
     is_variable = [
@@ -45,10 +60,16 @@ def check(ufunc: np.ufunc, operands: Sequence[Any]) -> None:
     if len(operands) != 2:
         return
     a, b = map(tensor, operands)
-    if ufunc in _DIVISIONS:
+    if ufunc in DIVISIONS:
         raise_if(ops.equal(b, 0), ZeroDivisionError("division by zero"))
     if ufunc is np.power and "c" not in (a.kind, b.kind):
         raise_if((b < 0) & ops.equal(a, 0), ZeroDivisionError("zero to a negative power"))
+        if "f" in (a.kind, b.kind) and is_caught(OverflowError):
+            base, exponent = ops.cast(a, float), ops.cast(b, float)
+            overflows = (
+                ops.isinf(ops.apply("Pow", base, exponent)) & ops.isfinite(base) & ops.isfinite(exponent)
+            )
+            raise_if(overflows, OverflowError("Numerical result out of range"))
         if b.kind == "f":
             ops.require(~ops.equal(b, ops.trunc(b)) & (a < 0), "a power of a negative number is complex")
         elif a.kind != "f":
@@ -118,6 +139,9 @@ def call_math(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return call_math(math.log, args[0]) / call_math(math.log, args[1])
     if name in ("gcd", "lcm") and len(args) == 2:
         return result(tensor(getattr(np, name)(*args), int), "number")
+    if name == "isqrt":
+        whole = tensor(call_math(math.floor, call_math(math.sqrt, args[0])))
+        return result(whole - ops.cast(whole * whole > tensor(args[0], int), int), "number")
     if name == "dist":
         return result(
             tensor(np.linalg.norm(Array(tensor(args[0], float) - tensor(args[1], float)))), "number"

@@ -68,13 +68,38 @@ def apply_method(ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> 
 def operate(ufunc: np.ufunc, *operands: Any) -> Any:
     """Apply a ufunc as a Python operator does: if all operands are Python numbers, so is the result."""
     if not all(map(is_number, operands)):
-        return apply_method(ufunc, "__call__", *operands)
+        made = apply_method(ufunc, "__call__", *operands)
+        if isinstance(made, Array) and all(
+            is_number(x) or getattr(x, "may_be_number", False) for x in operands
+        ):
+            _check_as_numbers(ufunc, operands, made.tensor)
+            made.may_be_number = True
+        return made
     if ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
         operands = tuple(result(tensor(x, int), "number") if tensor(x).kind == "b" else x for x in operands)
     if ufunc is np.power and isinstance(operands[1], int) and operands[1] < 0:
         operands = operands[0], float(operands[1])
     numbers.check(ufunc, operands)
     return _call(ufunc, *operands, form="number")
+
+
+def _check_as_numbers(ufunc: np.ufunc, operands: Sequence[Any], made: Tensor) -> None:
+    """Fail a run in which it matters whether these operands are NumPy's scalars or Python's numbers."""
+    unknown = (
+        "the export does not cover this input, for which a value may be a Python number or a NumPy scalar"
+    )
+    if ufunc in numbers.DIVISIONS and is_caught(ZeroDivisionError):
+        ops.require(ops.equal(tensor(operands[1]), 0), unknown)
+    # Only a float beyond 1e38 would differ, which is not worth a check in each turn of a loop.
+    is_narrow = made.dtype.itemsize < 8 and not (made.dtype == np.float32 and context().rolling)
+    if is_narrow and ufunc in (np.add, np.subtract, np.multiply, np.negative, np.power):
+        wide = _formula(ufunc)(*(tensor(x, float) for x in operands))
+        differs = (
+            ops.isinf(made) & ops.isfinite(wide)
+            if made.kind == "f"
+            else ~ops.equal(ops.cast(made, float), wide)
+        )
+        ops.require(differs, unknown)
 
 
 def _is_size(value: Any) -> bool:

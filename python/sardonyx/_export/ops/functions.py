@@ -79,7 +79,11 @@ def logarithm(x: Tensor, base: float) -> Tensor:
 
 
 def cbrt(x: Tensor) -> Tensor:
-    return cast(apply("Pow", cast(abs(x), np.float64), 1 / 3), x.dtype) * apply("Sign", x)
+    wide = cast(abs(x), np.float64)
+    root = apply("Pow", wide, 1 / 3)
+    # A step of Newton's method makes the root of a cube exact. It gives NaN at 0 and at infinity.
+    better = root + (wide / (root * root) - root) / 3
+    return cast(where(isnan(better), root, better), x.dtype) * apply("Sign", x)
 
 
 def logaddexp(x: Tensor, y: Tensor) -> Tensor:

@@ -14,20 +14,37 @@ Pair = tuple[Tensor, Tensor]
 
 # These cannot fail, so they may run for the branch that is not taken too. Integer division can.
 _HARMLESS = {
-    "Abs",
-    "Add",
-    "And",
-    "Cast",
-    "Ceil",
-    "Clip",
-    "Equal",
-    "Exp",
-    "Floor",
-    "Greater",
-    "GreaterOrEqual",
+    *(
+        "Abs",
+        "Add",
+        "Cast",
+        "Ceil",
+        "Clip",
+        "Exp",
+        "Floor",
+        "Log",
+        "Max",
+        "Min",
+        "Mul",
+        "Neg",
+        "Relu",
+        "Sign",
+    ),
+    *(
+        "And",
+        "Equal",
+        "Greater",
+        "GreaterOrEqual",
+        "IsInf",
+        "IsNaN",
+        "Less",
+        "LessOrEqual",
+        "Not",
+        "Or",
+        "Xor",
+    ),
+    *("Shape", "Sqrt", "Sub", "Unsqueeze", "Where"),
 }
-_HARMLESS |= {"IsInf", "IsNaN", "Less", "LessOrEqual", "Log", "Max", "Min", "Mul", "Neg", "Not", "Or", "Relu"}
-_HARMLESS |= {"Shape", "Sign", "Sqrt", "Sub", "Unsqueeze", "Where", "Xor"}
 _MOST_ELEMENTS, _MOST_NODES = 16, 24
 
 
@@ -42,6 +59,8 @@ def _cheap_nodes(x: Tensor, scope: Scope) -> set[Tensor] | None:
     while pending:
         if (each := pending.pop()).scope is scope and each not in found:
             is_harmless = each.op in _HARMLESS or (each.op == "Div" and each.kind == "f")
+            # An operand of dynamic size may fail to broadcast.
+            is_harmless &= each.op == "Shape" or all(map(_is_small, each.inputs))
             if not is_harmless or not _is_small(each) or len(found) == _MOST_NODES:
                 return None
             found.add(each)

@@ -32,7 +32,7 @@ def _between(a: Any, b: Any, metric: Any, p: Any = 2, w: Any = None, V: Any = No
     if metric == "seuclidean":
         w = 1 / np.asarray(V, float)
     if p == np.inf:
-        return (abs(a - b) if w is None else np.where(w > 0, abs(a - b), 0)).max(-1)
+        return np.fmax(abs(a - b) if w is None else np.where(w > 0, abs(a - b), 0), 0).max(-1)
     if metric == "sqeuclidean" or (p == 2 and metric in (*_POWERS, "minkowski")):
         squares = _summed(lambda x, y, weight: (x - y) ** 2 * weight, a, b, w)
         return squares if metric == "sqeuclidean" else np.sqrt(squares)

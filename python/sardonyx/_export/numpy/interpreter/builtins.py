@@ -16,7 +16,7 @@ from ... import ops
 from ...graph import refusal
 from .. import numbers, ufuncs
 from ..arguments import is_number, is_traced, tensor
-from ..array import Array, from_size, result
+from ..array import Array, Form, from_size, merged, result
 from ..context import context, raise_if
 from ..rows import Rows, is_dynamic
 from . import calls, iterators, lists, operations, prelude, tables
@@ -41,6 +41,10 @@ def _type_of(value: Any) -> type:
 def _isinstance(value: Any, kinds: Any) -> bool:
     if kinds is type(value):
         return True
+    if isinstance(value, Array) and value.may_be_number and not context().frames[-1].is_library:
+        candidates = value.python_type, int, type(value.dtype.type(0).item())
+        if len({issubclass(kind, kinds) for kind in candidates}) > 1:
+            raise refusal("whether this is a Python number depends on the data", "convert it with float()")
     return isinstance(value, kinds) if _type_of(value) is type(value) else issubclass(_type_of(value), kinds)
 
 
@@ -86,9 +90,10 @@ def _extreme(is_max: bool, *args: Any, key: Any = None, **default: Any) -> Any:
 
         def better(best: Any, other: Any) -> Any:
             if all(tensor(each).kind != "f" for each in (best, other)):
-                return ufuncs.operate(pairwise, best, other)
+                return merged(ufuncs.operate(pairwise, best, other), (best, other))
             chosen = np.where(other > best if is_max else other < best, other, best)
-            return result(tensor(chosen), "number" if is_number(best) and is_number(other) else "scalar")
+            form: Form = "number" if is_number(best) and is_number(other) else "scalar"
+            return merged(result(tensor(chosen), form), (best, other))
 
         return functools.reduce(better, values)
     given = iterators.drained(values), key, tuple(default.values()), is_max
@@ -106,7 +111,8 @@ def _is_scalar(value: Any) -> bool:
 
 def _sum(values: Any, start: Any = 0) -> Any:
     if isinstance(values, Array):
-        return start + values.sum(0, values.dtype if values.dtype != bool else None)
+        total = start + values.sum(0, values.dtype if values.dtype != bool else None)
+        return total if isinstance(values.tensor.shape[0], int) else merged(total, [start])
     items = iterators.drained(tables.unordered(values))
     if not is_traced((items, start)) and all(map(_is_scalar, items)):
         return sum(items, start)
@@ -238,6 +244,10 @@ def _stand_ins() -> dict[int, Callable[..., Any]]:
         itertools.accumulate: _traced(prelude.accumulated),
         itertools.chain: lambda *iterables: calls.call(prelude.chained, (iterables,), {}),
         itertools.count: iterators.Counted,
+        itertools.cycle: iterators.Cycled,
+        itertools.repeat: lambda item, *times: (
+            iterators.Indexed(operations.binary("*", [item], *times)) if times else iterators.Cycled([item])
+        ),
         itertools.pairwise: _traced(prelude.pairs),
         itertools.product: _product,
         math.prod: _traced(prelude.multiply_up),

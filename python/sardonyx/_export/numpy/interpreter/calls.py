@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import array
 import functools
 import inspect
+import io
+import queue
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -20,7 +23,7 @@ from ..array import Array, Symbolic
 from ..context import context
 from ..heap import contents
 from ..rows import expanded, is_dynamic
-from . import builtins, effects, iterators, operations, paths, prelude
+from . import builtins, effects, generators, iterators, operations, paths, prelude
 from .flow import program_of
 from .frames import RAISED, Exit, Frame, Outcomes, State
 from .values import Text, received
@@ -34,6 +37,7 @@ _LIBRARIES = {"numpy", "scipy", "sklearn", "skimage", "joblib"}
 # These work on objects of their own, which tracers cannot stand for.
 _OPAQUE = {"pandas", "torch", "jax", "cv2", "PIL", "numba"}
 _HINT = "write it with the functions that docs/numpy.md lists"
+_UNJOURNALLED = bytearray, array.array, io.StringIO, io.BytesIO, queue.Queue, np.ma.MaskedArray
 _READING = {
     "copy",
     "count",
@@ -126,6 +130,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         ufunc, method = (function, "__call__") if holder is None else (holder, function.__name__)
         return ufuncs.apply_method(ufunc, method, *args, **kwargs)
     if isinstance(function, MethodType):
+        check_journalled(holder if isinstance(holder, queue.Queue) else None, function.__name__)
         return call(function.__func__, (holder, *args), kwargs)
     if isinstance(function, functools.partial):
         return call(function.func, (*function.args, *args), function.keywords | dict(kwargs))
@@ -205,6 +210,15 @@ def _construct(kind: type, args: Arguments, kwargs: Keywords, is_constant: bool)
     return made
 
 
+def check_journalled(owner: Any, method: str) -> None:
+    """A write that cannot be undone is right only for the function's own object, and on its only path."""
+    is_write = isinstance(owner, _UNJOURNALLED) and method not in (*_READING, "getvalue", "tolist", "tobytes")
+    if is_write and (context().heap.birth(owner) < 0 or recording().scope.parent):
+        raise refusal(
+            f"a write to this {type(owner).__name__} cannot be traced", "use a list, or a plain array"
+        )
+
+
 def call_natively(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     """Call a function of Python's own, or of ours, which takes tracers as it takes any object."""
     holder, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
@@ -217,6 +231,7 @@ def call_natively(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     target = (
         args[0] if args and (is_unbound or module in ("heapq", "bisect") or name == "setitem") else holder
     )
+    check_journalled(holder, name)
     if name == "__setattr__" or (isinstance(target, list | dict | set | deque) and name not in _READING):
         heap.touch(target)
         if name in ("add", "setdefault", "update", "discard", "pop"):
@@ -279,7 +294,7 @@ def _interpret(function: FunctionType, args: Arguments, kwargs: Keywords, *, is_
     frame = Frame(function, program_of(code), State(0, [], _bound(function, args, kwargs), decided))
     frame.is_library = owner_of(function) == "library"
     if code.co_flags & inspect.CO_GENERATOR:
-        return iterators.Generated(frame)
+        return generators.Generated(frame)
     exits = run(paths.Region(frame, is_sealed=is_sealed))
     if len(exits) > 1:
         raise Outcomes(exits)

@@ -66,7 +66,11 @@ def _draw(method: Any, *args: Any, **kwargs: Any) -> Any:
         raise refusal(_NOISE, _NOISE_HINT)
     if is_traced((args, kwargs)):
         raise refusal("a random draw cannot depend on the model's inputs", _NOISE_HINT.partition(",")[0])
-    context().heap.touch(generator)
+    for changed in (
+        generator,
+        *(each for each in args if isinstance(each, list) and method.__name__ == "shuffle"),
+    ):
+        context().heap.touch(changed)
     if isinstance(generator, random.Random):
         return calls.call_natively(method, args, kwargs)
     return call_eagerly(method, args, kwargs)

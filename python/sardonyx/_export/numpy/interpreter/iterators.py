@@ -16,10 +16,7 @@ from ..arguments import is_traced, size, tensor
 from ..array import Array, Symbolic, from_size, result
 from ..context import context, decide, raise_if
 from ..rows import Rows, is_dynamic, length_of
-from . import calls, lists, paths, prelude
-from .flow import program_of
-from .frames import YIELDED, Frame, State
-from .values import settled
+from . import calls, lists, prelude
 
 
 class Range(Symbolic):
@@ -44,6 +41,7 @@ class Range(Symbolic):
 
 
 def length(items: Any) -> Size:
+    context().heap.note_read(items)
     if isinstance(items, Array):
         if not items.ndim:
             raise TypeError("a scalar has no length, and cannot be iterated over")
@@ -71,6 +69,14 @@ class Cursor:
     def is_at_start(self) -> bool:
         return False
 
+    def rest(self) -> list[Any]:
+        items: list[Any] = calls.call_once(prelude.collect, (self,), {})
+        return items
+
+    def check_unused(self) -> None:
+        if id(self) in context().overrun:
+            raise refusal("this iterator is shared with a generator of dynamic length", "make it a list")
+
     def __iter__(self) -> Iterator[Any]:
         return self
 
@@ -84,6 +90,8 @@ class Cursor:
         return self.advance()
 
 
+# An iterator that has given this many items, and cannot say how many are left, may have no end.
+_MOST_UNCOUNTED = 200
 _TRUE, _FALSE = constant(True), constant(False)
 
 
@@ -102,6 +110,7 @@ class Indexed(Cursor):
         return size(self.last) + 1 if self.is_reversed else length(self.items)
 
     def has_next(self) -> Tensor:
+        self.check_unused()
         if self.items is None or is_always_at_most(self._position() + 1, count := self._length()):
             return _TRUE
         return (
@@ -149,59 +158,17 @@ class Pulled(Indexed):
         return super().has_next()
 
     def most_remaining(self) -> int | None:
-        return 1 + operator.length_hint(self.source)
-
-
-class Generated(Indexed):
-    """A generator. It runs to its next `yield` while its course is static, and else to its end."""
-
-    def __init__(self, frame: Frame) -> None:
-        super().__init__(context().heap.born([]))
-        self.function, self.paused = frame.function, self._saved(frame)
-
-    @staticmethod
-    def _saved(frame: Frame) -> Any:
-        """A form that merges as any tuple does. The place is bytes, so that only equal ones merge."""
-        state = frame.state
-        live = sorted(frame.program.live[state.place] & state.variables.keys())
-        return (
-            b"%d" % state.place,
-            tuple(state.stack),
-            tuple((name.encode(), state.variables[name]) for name in live),
-        )
-
-    def resume(self, *, is_lazy: bool) -> None:
-        if settled(self.paused) is None or (is_lazy and self.index != len(self.items)):
-            return
-        place, stack, variables = self.paused
-        state = State(int(place), list(stack), {name.decode(): value for name, value in variables})
-        frame = Frame(self.function, program_of(self.function.__code__), state, may_suspend=is_lazy)
-        frame.yielded = lists.sliced(self.items, slice(self.index, None))
-        [(_, frame.state)] = calls.run(paths.Region(frame, is_sealed=True))
-        context().heap.touch(self)
-        self.items, self.index, self.paused = frame.yielded, 0, None
-        if frame.state.place == YIELDED:
-            frame.state.place = frame.state.stack.pop()
-            self.paused = self._saved(frame)
-
-    def has_next(self) -> Tensor:
-        self.resume(is_lazy=True)
-        return super().has_next()
-
-    def rest(self) -> list[Any]:
-        self.resume(is_lazy=False)
-        rest: list[Any] = lists.sliced(self.items, slice(self.index, None))
-        context().heap.touch(self)
-        self.items, self.index = context().heap.born([]), 0
-        return rest
-
-    def most_remaining(self) -> int | None:
-        return super().most_remaining() if self.paused is None else 1
+        left = operator.length_hint(self.source)
+        return 1 + left if left or len(self.items) < _MOST_UNCOUNTED else None
 
 
 class Zipped(Cursor):
     def __init__(self, *iterables: Any) -> None:
         self.parts = tuple(map(iterate, iterables))
+        if len(set(map(id, self.parts))) < len(self.parts):
+            raise refusal(
+                "one iterator cannot be zipped with itself", "zip slices, such as x[::2] and x[1::2]"
+            )
         context().heap.born(self)
 
     def has_next(self) -> Tensor:
@@ -229,6 +196,17 @@ class Counted(Indexed):
 
     def _item(self, position: Size) -> Any:
         return self.start + from_size(position) * self.step
+
+
+class Cycled(Indexed):
+    """`itertools.cycle`."""
+
+    def __init__(self, iterable: Any) -> None:
+        super().__init__(None)
+        self.cycle = drained(iterable)
+
+    def _item(self, position: Size) -> Any:
+        return lists.item(self.cycle, position % length(self.cycle))
 
 
 def iterate(value: Any) -> Cursor:
@@ -262,5 +240,4 @@ def drained(iterable: Any) -> list[Any]:
         return context().heap.born([Rows.of_tensor(tensor(iterable), form)])  # type: ignore[no-any-return,arg-type]
     if isinstance(iterable, range | dict | set | str) and not is_traced(iterable):
         return context().heap.born(list(iterable))  # type: ignore[no-any-return]
-    cursor = iterate(iterable)
-    return cursor.rest() if isinstance(cursor, Generated) else calls.call_once(prelude.collect, (cursor,), {})
+    return iterate(iterable).rest()

@@ -33,6 +33,8 @@ def run(frame: Frame, stops: Container[int]) -> None:
 def _apply(frame: Frame, stack: list[Any], op: Op) -> None:
     first, (name, *fixed) = len(stack) - op.count, op.arg
     context().made_text = False
+    for operand in stack[first:] if context().heap.reads else ():
+        context().heap.note_read(operand)
     value = getattr(operations, name)(*fixed, *stack[first:])
     if swallowed := recording().refusal:
         raise swallowed
@@ -55,6 +57,7 @@ def _store(frame: Frame, stack: list[Any], op: Op) -> None:
 def _load_global(frame: Frame, stack: list[Any], op: Op) -> None:
     for names in frame.namespaces:
         if op.arg in names:
+            context().heap.note_read(names, op.arg)
             return stack.append(received(names[op.arg]))
     raise NameError(f"name {op.arg!r} is not defined")
 

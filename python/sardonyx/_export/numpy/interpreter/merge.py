@@ -22,7 +22,7 @@ from ...graph import Scope, Tensor, canonical, constant, inside, shared
 from ...ops.complex_parts import joined
 from ...sizes import Size, sources
 from ..arguments import is_number
-from ..array import Array, form_of
+from ..array import Array, form_of, may_be_number, merged
 from ..context import context
 from ..heap import GENERATORS, Journal, contents, restore
 from ..memory import Memory
@@ -290,6 +290,11 @@ class Merger:
             if any(other != each[0] for other in each):
                 raise Mismatch
             return lambda: each[0]
+        if (
+            isinstance(owner, dict)
+            and len({tuple(fields) for fields in each if fields.keys() == each[0].keys()}) > 1
+        ):
+            raise Mismatch
         plans: dict[Any, Plan] = {}
         for key in dict.fromkeys(itertools.chain(*each)):
             values = [fields.get(key, NULL) for fields in each]
@@ -336,6 +341,13 @@ class Merger:
             context().was_bold = True
         forms = [form_of(value) for value in values]
         dtype, rank, form = joint_type(tensors, forms, widens=self._is_final)
+        # A wider type would not wrap around, nor add as booleans do.
+        is_widened = any(
+            own != "number" and x.kind in "biu" and x.dtype.itemsize < dtype.itemsize
+            for x, own in zip(tensors, forms, strict=True)
+        )
+        if is_widened and not (self._is_final or context().rolling):
+            raise Mismatch
         usual = [x.dtype for x, side in zip(tensors, self._sides, strict=True) if not side.state.is_unusual]
         if (
             self._is_final
@@ -354,14 +366,14 @@ class Merger:
         memories = [value.memory if form_of(value) == "array" else None for value in values]
         fields = [self._contents(side, memory) for side, memory in enumerate(memories) if memory]
         is_stale, is_listed = (any(each[name] for each in fields) for name in ("is_stale", "is_listed"))
-        self.signature.append((form, is_stale, is_listed))
+        self.signature.append((form, is_stale, is_listed, any(map(may_be_number, values))))
 
         def made() -> Array:
             array = Array(tensor(), form)
             array.is_contiguous = all(getattr(value, "is_contiguous", True) for value in values)
             array.memory.is_stale = is_stale
             array.memory.is_listed = is_listed or not self._listed.isdisjoint(memories)
-            return array
+            return merged(array, values)  # type: ignore[no-any-return]
 
         if form == "array":
             self._memories.append((memories, lambda: self._plan(values)().memory))
@@ -469,8 +481,10 @@ def _is_mutable(value: Any) -> bool:
 
 
 def _unsettled(owner: Any, first: Any) -> Any:
-    """The contents of a list, a set or a random generator on which the sides differ."""
+    """The contents of a list, a dict, a set or a random generator on which the sides differ."""
     context().seeded.discard(id(owner))
+    if isinstance(owner, dict):
+        return dict.fromkeys(first, Unsettled())
     return first if isinstance(owner, GENERATORS) else [Unsettled()]
 
 

@@ -130,6 +130,9 @@ def identical(a: Any, b: Any) -> Any:
                     f"`is {other}` is never true of one of NumPy's booleans", "test the value itself"
                 )
             return traced.python_type is type(other) and operator.eq(traced, other)
+    are_arrays = all(isinstance(each, Array) and each.form == "array" and not each.views for each in (a, b))
+    if are_arrays and a is not b and a.memory in b.memory.aliases() and not context().frames[-1].is_library:
+        raise refusal("whether these are the same array depends on the data", "keep a flag that says so")
     return a is b
 
 
@@ -161,6 +164,7 @@ def get_attribute(name: str, owner: Any) -> Any:
         if not hasattr(owner.python_type, name):
             raise AttributeError(f"{owner.python_type.__name__!r} object has no attribute {name!r}")
         return getattr(owner, name)
+    context().heap.note_read(owner, name)
     member = getattr(type(owner), name, None) if not isinstance(owner, type) else None
     if isinstance(member, property) and calls.is_followed(member.fget, owner):
         return calls.call(member.fget, (owner,), {})
@@ -209,6 +213,7 @@ def get_item(owner: Any, key: Any) -> Any:
 
 
 def set_item(value: Any, owner: Any, key: Any) -> Any:
+    calls.check_journalled(owner, "__setitem__")
     if method := calls.python_method(owner, "__setitem__"):
         return calls.call(method, (owner, key, value), {})
     check_key(owner, key)
@@ -249,6 +254,7 @@ def make_cell(value: Any) -> Any:
 
 
 def get_cell(name: str, cell: CellType) -> Any:
+    context().heap.note_read(cell, "cell_contents")
     try:
         return settled(cell.cell_contents)
     except ValueError:

@@ -11,6 +11,7 @@ from ...graph import Tensor, refusal
 from ...sizes import larger
 from ..arguments import array, length, listed, promoted, tensor
 from ..array import Array, result
+from ..context import raise_if
 from ..dispatch import rule
 from .creation import linspace
 
@@ -22,9 +23,8 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
     values = ops.cast(values, np.int64)
     count = larger(ops.as_size(ops.reduce_max(ops.pad_axis(values, 0, 0, 1, -1), [0])) + 1, length(minlength))
     added = tensor(1) if weights is None else tensor(weights, float)
-    # A negative index would wrap around. Moved past the end, it fails the run, as it fails in NumPy.
-    positions = ops.where(values < 0, ops.scalar(count), values)
-    return ops.scatter(ops.full([count], 0, added.dtype), [positions], added, "add")
+    raise_if(ops.any_of(values < 0), ValueError("the input of bincount has a negative element"))
+    return ops.scatter(ops.full([count], 0, added.dtype), [values], added, "add")
 
 
 @rule("histogram_bin_edges")
