@@ -25,12 +25,13 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 # Other tests run these files, so a block only has to stand in one of them.
 SOURCES = {
     "rust": "crates/**/*.rs",
+    "cpp": "examples/*.cc",
     "java": "bindings/java/src/test/**/*.java",
     "r": "bindings/r/tests/**/*.R",
 }
 
 # These pages start with a command that builds a binding, which the binding's own test script runs.
-BUILT_BY = {"java.md": "scripts/test-java", "r.md": "scripts/test-r"}
+BUILT_BY = {"c.md": ".ci/run", "java.md": "scripts/test-java", "r.md": "scripts/test-r"}
 
 
 def small_model(shift=0):

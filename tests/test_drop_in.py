@@ -1,7 +1,10 @@
 """Programs that were written for onnxruntime, run with that and with sardonyx in its place."""
 
+import importlib.metadata
 import inspect
 import json
+import os
+import pickle
 import queue
 import subprocess
 import sys
@@ -11,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import onnxruntime_extensions
 import pytest
 from huggingface_hub import hf_hub_download
 from skl2onnx import to_onnx
@@ -71,6 +75,45 @@ def classify_from_a_path(ort):
             CPU in ort.get_available_providers(),
         ),
         session.get_session_options().get_session_config_entry("session.intra_op.allow_spinning"),
+    ]
+
+
+@program
+def external_weights_for_bytes(ort):
+    w = normal(300)
+    model = parse("g (float[300] x) => (float[300] y) { y = Add(x, w) }", w=w)
+    Path("data").mkdir(exist_ok=True)
+    Path("data/w.bin").unlink(missing_ok=True)
+    onnx.save(model, "data/model.onnx", save_as_external_data=True, location="w.bin")
+    by_folder, by_value, by_file = all_three = [ort.SessionOptions() for _ in range(3)]
+    by_folder.add_session_config_entry("session.model_external_initializers_file_folder_path", "data")
+    doubled, stored = ort.OrtValue.ortvalue_from_numpy(w * 2), np.fromfile("data/w.bin", np.uint8)
+    by_value.add_external_initializers(["w"], [doubled])
+    by_file.add_external_initializers_from_files_in_memory(["w.bin"], [stored], [len(stored)])
+    sessions = [ort.InferenceSession(Path("data/model.onnx").read_bytes(), options) for options in all_three]
+    return [session.run(None, {"x": w}) for session in sessions]
+
+
+@program
+def inputs_that_the_standard_would_refuse(ort):
+    model = parse("g (float[2] x, float scale) => (float[2] y) { y = Mul(x, scale) }")
+    words = parse("g (string[n] x) => (string[n] y) { y = Identity(x) }")
+    return [
+        ort.InferenceSession(old_enough(model)).run(None, {"x": X[0, :2], "scale": np.float32([3])}),
+        ort.InferenceSession(old_enough(words)).run(None, {"x": np.array(["dog", np.nan, None, 7], object)}),
+    ]
+
+
+@program
+def what_libraries_reach_for(ort):
+    helper = importlib.import_module(f"{ort.__name__}.transformers.io_binding_helper").TypeHelper
+    session = ort.InferenceSession(saved(dense()[0]))
+    return [
+        [helper.ort_type_to_numpy_type(f"tensor({name})").__name__ for name in ("float", "float16", "int32", "bool")],
+        (helper.get_input_type(session, "x"), list(helper.get_io_numpy_type_map(session))),
+        (session._model_path, session._providers, CPU in ort.capi._pybind_state.get_available_providers()),
+        issubclass(ort.capi.onnxruntime_pybind11_state.Fail, Exception),
+        ort.OrtValue.from_dlpack(X.copy().__dlpack__()).numpy(),
     ]
 
 
@@ -294,6 +337,62 @@ def test_options_have_the_same_attributes_and_defaults(name):
     for attribute in dir(theirs):
         if attribute[0] != "_" and not callable(default := getattr(theirs, attribute)):
             assert getattr(ours, attribute) == getattr(default, "value", default), attribute
+
+
+def test_what_cannot_be_honoured_is_refused(tmp_path):
+    options = sardonyx.SessionOptions()
+    with pytest.raises(sardonyx.UnsupportedError, match="set_denormal_as_zero=1"):
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    (tmp_path / "libacme.so").touch()
+    with pytest.raises(sardonyx.UnsupportedError, match="libacme"):
+        options.register_custom_ops_library(str(tmp_path / "libacme.so"))
+    options.add_session_config_entry("session.set_denormal_as_zero", "0")
+    options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+
+
+class Labelled(sardonyx.InferenceSession):
+    def __init__(self, label):
+        super().__init__(DENSE)
+        self.label = label
+
+
+class Reopened(Labelled):
+    def __getstate__(self):
+        return self.label
+
+    def __setstate__(self, label):
+        self.__init__(label.upper())
+
+
+@pytest.mark.parametrize(("kind", "label"), [(Labelled, "mine"), (Reopened, "MINE")])
+def test_a_subclass_comes_back_from_a_pickle(kind, label):
+    twin = pickle.loads(pickle.dumps(kind("mine")))
+    assert (type(twin), twin.label) == (kind, label)
+    assert_alike(twin.run(None, {"x": X}), onnxruntime.InferenceSession(DENSE).run(None, {"x": X}))
+
+
+IN_A_WORKER = """
+import concurrent.futures, multiprocessing, onnxruntime, sardonyx
+
+def engine():
+    from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+    return onnxruntime.InferenceSession.__module__, InvalidArgument is sardonyx.InputError
+
+if __name__ == "__main__":
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        print(*pool.submit(engine).result(), onnxruntime.__version__, onnxruntime.get_build_info().split()[0])
+"""
+
+
+def test_the_distribution_stands_in_for_onnxruntime_in_a_worker(tmp_path):
+    source, site = Path(__file__).parents[1] / "python" / "onnxruntime", tmp_path / "site"
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", site, source], check=True)
+    [installed] = importlib.metadata.distributions(path=[str(site)])
+    assert (installed.name, installed.version) == ("onnxruntime", f"{onnxruntime.__version__}+sardonyx")
+    assert "Private :: Do Not Upload" in installed.metadata.get_all("Classifier")
+    (tmp_path / "main.py").write_text(IN_A_WORKER)
+    printed = subprocess.check_output([sys.executable, tmp_path / "main.py"], env=os.environ | {"PYTHONPATH": str(site)}, text=True)
+    assert printed.split() == ["sardonyx._session", "True", onnxruntime.__version__, "sardonyx"]
 
 
 SPEAK = """

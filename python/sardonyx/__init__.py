@@ -9,7 +9,7 @@
 `import sardonyx as onnxruntime`.
 """
 
-from . import backend
+from . import backend, capi
 from ._binding import IOBinding, OrtValue
 from ._builder import Builder, Var
 from ._control import cond, scan, while_loop
@@ -100,6 +100,7 @@ __all__ = [
     "Value",
     "Var",
     "backend",
+    "capi",
     "compose",
     "cond",
     "disable_telemetry_events",

@@ -33,6 +33,16 @@ def _at_address(address: int, element_type: DTypeLike | int, shape: Sequence[int
     return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
+class _Capsule:
+    """NumPy takes only an object that hands out a DLPack capsule."""
+
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.capsule
+
+
 class OrtValue:
     """An array, or a sequence or map that a run gave. A plain array is accepted wherever an OrtValue is."""
 
@@ -70,9 +80,10 @@ class OrtValue:
         return cls(np.zeros(shape, _dtype(element_type)))
 
     @classmethod
-    def from_dlpack(cls, data: Any, /) -> OrtValue:
-        """Share the memory of another library's array."""
-        return cls(as_array(data))
+    def from_dlpack(cls, data: Any, /, is_bool_tensor: bool = False) -> OrtValue:
+        """Share the memory of another library's array, or of a DLPack capsule."""
+        array = as_array(_Capsule(data) if type(data).__name__ == "PyCapsule" else data)
+        return cls(array.view(bool) if is_bool_tensor and array.dtype == np.uint8 else array)
 
     def numpy(self) -> NDArray[Any]:
         """The array, without a copy."""

@@ -252,17 +252,17 @@ def compose(
     return Model(_native.compose(parts, links, name_list(keep), bridge, share_inputs))
 
 
-def load_native(source: Source) -> _native.Model:
+def load_native(source: Source, external: _native.ExternalData | None = None) -> _native.Model:
     if isinstance(source, Model):
         return source._native
     if isinstance(source, str | os.PathLike):
-        return _native.Model.load(source)
+        return _native.Model.load(source, external)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _native.Model.from_bytes(bytes(source))
+        return _native.Model.from_bytes(bytes(source), external)
     if isinstance(source, Serializable):
-        return _native.Model.from_bytes(source.SerializeToString())
+        return _native.Model.from_bytes(source.SerializeToString(), external)
     if isinstance(source, Readable):
         if isinstance(source, io.TextIOBase):
             raise InputError('the file is open as text\n  hint: open it with mode "rb"')
-        return _native.Model.from_bytes(source.read())
+        return _native.Model.from_bytes(source.read(), external)
     raise TypeError(f"a model is a path, bytes, a binary file or a ModelProto, not {type(source).__name__}")

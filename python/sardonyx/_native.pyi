@@ -20,11 +20,13 @@ __all__ = [
     "Var",
     "add_outputs",
     "check",
+    "check_config_entry",
     "compose",
     "convert",
     "describe_dtype",
     "drop_outputs",
     "dtype_of_code",
+    "dtype_of_name",
     "extract",
     "grad",
     "infer_shapes",
@@ -32,6 +34,7 @@ __all__ = [
     "load_test_data",
     "ops",
     "problems",
+    "read_config",
     "rename",
     "replace_node",
     "replace_node_with",
@@ -92,11 +95,13 @@ class Port:
     def denotations(self) -> list[str]: ...
 
 @final
+ExternalData: TypeAlias = tuple[str | None, list[tuple[str, bytes]], list[tuple[str, NDArray[Any]]]]
+
 class Model:
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> Model: ...
+    def load(path: str | os.PathLike[str], external: ExternalData | None) -> Model: ...
     @staticmethod
-    def from_bytes(data: bytes) -> Model: ...
+    def from_bytes(data: bytes, external: ExternalData | None) -> Model: ...
     def save(self, path: str | os.PathLike[str], external_data: bool | None) -> None: ...
     def to_bytes(self) -> bytes: ...
     def inputs(self) -> list[Port]: ...
@@ -126,6 +131,7 @@ class Session:
         outputs: Sequence[str] | None,
         custom: list[tuple[str, str, Callable[..., Any]]],
         profiling: bool,
+        is_lenient: bool,
     ) -> Session: ...
     def inputs(self) -> list[Port]: ...
     def optional_inputs(self) -> list[Port]: ...
@@ -207,6 +213,9 @@ def compose(
     share_inputs: bool,
 ) -> Model: ...
 def with_weights(model: Model, weights: list[tuple[str, NDArray[Any]]]) -> Model: ...
+def dtype_of_name(name: str) -> np.dtype[Any]: ...
+def check_config_entry(key: str, value: str) -> None: ...
+def read_config(entries: dict[str, str]) -> tuple[bool, str | None]: ...
 def with_overrides(
     model: Model,
     weights: list[tuple[str, NDArray[Any]]],

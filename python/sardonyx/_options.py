@@ -6,6 +6,7 @@ import enum
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._custom import CustomOperator
-from .errors import InputError
+from .errors import InputError, UnsupportedError
+
+_EXTENSIONS = "_extensions_pydll", "libortextensions", "ortextensions"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -78,10 +81,13 @@ class SessionOptions:
     _sizes_by_name: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _sizes_by_denotation: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _weights: dict[str, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
+    _external_weights: dict[str, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
+    _external_files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
     _operators: dict[tuple[str, str], CustomOperator] = field(default_factory=dict, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Store one of onnxruntime's config entries. No entry has an effect."""
+        """Store one of onnxruntime's config entries. One that would change results is honoured or refused."""
+        _native.check_config_entry(key, value)
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
@@ -101,12 +107,23 @@ class SessionOptions:
         self._weights[name] = np.asarray(value)
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[ArrayLike]) -> None:
-        """`add_initializer` for each. The model's own data file must still be there."""
+        """`add_initializer` for each. The data file of these weights need not exist."""
         for name, value in zip(names, values, strict=True):
             self.add_initializer(name, value)
+            self._external_weights[name] = self._weights[name]
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """Take the model's data files of these names from the first bytes of these buffers."""
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._external_files[name] = bytes(memoryview(buffer).cast("B")[:length])
 
     def register_custom_ops_library(self, path: str) -> None:
-        """Load nothing. A model that needs operators which sardonyx lacks is refused, with a list of them."""
+        """Accept the library of onnxruntime-extensions, whose operators are built in, and refuse others."""
+        if not (Path(path).is_file() and Path(path).name.startswith(_EXTENSIONS)):
+            hint = "write them with `register_custom_operator`, or run the model through the C library"
+            raise UnsupportedError(f"cannot load the custom operators of {path}\n  hint: {hint}")
 
     def register_custom_operator(
         self, domain: str, name: str, function: Callable[..., Any], infer: Callable[..., Any] | None = None
@@ -170,7 +187,7 @@ class RunOptions:
             self._cancel = _native.CancelToken()
 
     def add_run_config_entry(self, key: str, value: str) -> None:
-        """Store one of onnxruntime's config entries. No entry has an effect."""
+        """Store one of onnxruntime's config entries for a run. None of those changes a result on a CPU."""
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:

@@ -9,15 +9,15 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsIndex
 
 from . import _native
 from ._arrays import as_feed, name_list
 from ._binding import IOBinding, OrtValue, unwrapped
 from ._environment import CPU, Providers, warn_of_missing
-from ._model import Source, load
+from ._model import Model, Source, load_native
 from ._options import RunOptions, SessionOptions
-from ._prepare import open_session, overridden
+from ._prepare import external_data, open_session, overridden
 from .errors import InputError
 
 # What onnxruntime says of a model that has no version.
@@ -70,11 +70,12 @@ class InferenceSession:
     ) -> None:
         warn_of_missing(providers, provider_options)
         self._options = options = SessionOptions() if sess_options is None else copy.copy(sess_options)
-        self._model = overridden(load(path_or_bytes), options)
+        self._model = overridden(Model(load_native(path_or_bytes, external_data(options))), options)
         self._output_names = None if outputs is None else name_list(outputs)
-        self._native = open_session(
-            self._model, options, self._output_names, profiling=bool(options.enable_profiling)
-        )
+        self._native = open_session(self._model, options, self._output_names, is_onnxruntime=True)
+        # Libraries read these of onnxruntime's session.
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._sess_options, self._providers = options, self.get_providers()
         if options.optimized_model_filepath:
             self._model.simplify().save(options.optimized_model_filepath)
 
@@ -195,10 +196,11 @@ class InferenceSession:
         """When the trace's clock started, since the epoch; or 0."""
         return self._native.profiling_start_ns()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         from ._pickles import reduce_session
 
-        return reduce_session(self)
+        has_own_way = hasattr(self, "__setstate__") or type(self).__reduce__ is not object.__reduce__
+        return super().__reduce_ex__(protocol) if has_own_way else reduce_session(self)
 
 
 def fallback_count(session: InferenceSession) -> int:

@@ -17,7 +17,8 @@ mod wire;
 
 pub use atomic::write_file;
 pub use onnx::{
-    SaveOptions, load_model, model_from_bytes, model_from_reader, model_to_bytes, model_to_unlimited_bytes,
-    read_tensor, read_value, save_model, save_model_beside, write_value,
+    LoadOptions, SaveOptions, load_model, load_model_with, model_from_bytes, model_from_bytes_with,
+    model_from_reader, model_to_bytes, model_to_unlimited_bytes, packing, read_tensor, read_value,
+    save_model, save_model_beside, write_value,
 };
 pub use temporary::clean_up_on_signals;

@@ -10,7 +10,7 @@ use numpy::{
 };
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyString;
+use pyo3::types::{PyBytes, PyString};
 use sardonyx::{DType, ForeignMemory, Tensor};
 use smallvec::SmallVec;
 
@@ -66,6 +66,18 @@ pub fn to_tensor(array: &Bound<PyUntypedArray>) -> Result<Tensor> {
     let start = unsafe { (*array.as_array_ptr()).fields.data }.cast_const().cast();
     let memory = Borrowed { _array: array.clone().unbind(), start, len: array.len() * descr.itemsize() };
     Ok(Tensor::from_foreign(dtype, array.shape(), memory)?)
+}
+
+/// Takes each object that is no text as its `str`, as ONNX Runtime does. So a gap in a column is an unknown category.
+pub fn objects_to_tensor(array: &Bound<PyUntypedArray>) -> Result<Tensor> {
+    let items = array.call_method0("ravel")?.call_method0("tolist")?;
+    let text = |item: Bound<PyAny>| {
+        if item.is_instance_of::<PyBytes>() { to_string(&item) } else { to_string(item.str()?.as_any()) }
+    };
+    Ok(Tensor::from_strings(
+        array.shape(),
+        items.try_iter()?.map(|item| text(item?)).collect::<Result<_>>()?,
+    )?)
 }
 
 /// Copies an array, so that a model is not affected by later changes to it.
@@ -173,6 +185,13 @@ fn to_string(item: &Bound<PyAny>) -> Result<String> {
 #[pyfunction]
 pub fn describe_dtype(descr: &Bound<PyArrayDescr>) -> Result<(i32, &'static str)> {
     element_type(descr).map(|dtype| (dtype.code(), dtype.onnx_name()))
+}
+
+/// The NumPy type for a name that ONNX has.
+#[pyfunction]
+pub fn dtype_of_name<'py>(py: Python<'py>, name: &str) -> Result<Bound<'py, PyArrayDescr>> {
+    let dtype = DType::ALL.iter().find(|dtype| dtype.onnx_name() == name);
+    Ok(numpy_type(py, *dtype.ok_or_else(|| Failure::input(format!("ONNX has no element type {name:?}")))?)?)
 }
 
 #[pyfunction]

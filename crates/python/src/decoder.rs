@@ -51,7 +51,7 @@ impl Decoder {
         timeout: Option<f64>,
         cancel: Option<&CancelToken>,
     ) -> Result<(KeyValueCache, Bound<'py, PyList>)> {
-        let (options, inputs) = (run_options(timeout, cancel)?, inputs_of(feed, &[self.0.inputs()])?);
+        let (options, inputs) = (run_options(timeout, cancel)?, inputs_of(feed, &[self.0.inputs()], false)?);
         let (mut cache, lent) = (cache.0.clone(), inputs.iter().map(|(name, value)| (&**name, value)));
         let outputs = detached(feed.py(), || self.0.step_with(&mut cache, lent, &options))?;
         Ok((KeyValueCache(cache), to_list(feed.py(), outputs.into_values())?))

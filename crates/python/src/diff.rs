@@ -24,7 +24,7 @@ pub fn diff<'py>(
     let options = atol.into_iter().fold(options, DiffOptions::atol);
     let options = decimal.into_iter().fold(options, DiffOptions::decimal);
     let ports = [first.0.inputs(), first.0.optional_inputs(), second.0.inputs(), second.0.optional_inputs()];
-    let inputs = feed.map(|feed| inputs_of(feed, &ports)).transpose()?;
+    let inputs = feed.map(|feed| inputs_of(feed, &ports, false)).transpose()?;
     let options = inputs.into_iter().fold(options, DiffOptions::inputs);
     let diff = py.detach(|| first.0.diff_with(&second.0, &options))?;
     let in_run = diff.run.iter().flat_map(|run| run.values.iter().chain(&run.outputs));

@@ -27,7 +27,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        arrays::{describe_dtype, dtype_of_code},
+        arrays::{describe_dtype, dtype_of_code, dtype_of_name},
         builder::{Builder, Subgraph, Var},
         decoder::{Decoder, KeyValueCache},
         diff::diff,
@@ -35,7 +35,7 @@ mod _native {
         limits::{limits, set_limit},
         model::{Model, Port},
         quantize::quantize,
-        session::{CancelToken, Session},
+        session::{CancelToken, Session, check_config_entry, read_config},
         sizes::Dim,
         tokenizer::tokenizer,
         train::Trainer,

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
-use numpy::PyArrayDescr;
+use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
-use sardonyx::{DType, Dim, SaveOptions, Type, TypeKind};
+use sardonyx::{DType, Dim, LoadOptions, SaveOptions, Type, TypeKind};
 
-use crate::arrays::numpy_type;
+use crate::arrays::{numpy_type, to_own_tensor};
 use crate::errors::Result;
 use crate::values::serialized;
 
@@ -18,16 +18,28 @@ pub struct Model(pub sardonyx::Model);
 #[derive(PartialEq)]
 pub struct Port(pub sardonyx::Port);
 
+/// The folder of the data files, some of those files by name, and some of the weights by name.
+type ExternalData<'py> = (Option<PathBuf>, Vec<(String, Vec<u8>)>, Vec<(String, Bound<'py, PyUntypedArray>)>);
+
+fn load_options(external: Option<ExternalData>) -> Result<LoadOptions> {
+    let (folder, files, weights) = external.unwrap_or_default();
+    let options = folder.into_iter().fold(LoadOptions::new(), LoadOptions::data_folder);
+    let options = files.into_iter().fold(options, |options, (name, bytes)| options.data_file(&name, bytes));
+    weights.iter().try_fold(options, |options, (name, array)| Ok(options.weight(name, to_own_tensor(array)?)))
+}
+
 #[pymethods]
 impl Model {
     #[staticmethod]
-    fn load(py: Python, path: PathBuf) -> Result<Self> {
-        Ok(Self(py.detach(|| sardonyx::Model::load(path))?))
+    fn load(py: Python, path: PathBuf, external: Option<ExternalData>) -> Result<Self> {
+        let options = load_options(external)?;
+        Ok(Self(py.detach(|| sardonyx::Model::load_with(path, &options))?))
     }
 
     #[staticmethod]
-    fn from_bytes(py: Python, data: &[u8]) -> Result<Self> {
-        Ok(Self(py.detach(|| sardonyx::Model::from_bytes(data))?))
+    fn from_bytes(py: Python, data: &[u8], external: Option<ExternalData>) -> Result<Self> {
+        let options = load_options(external)?;
+        Ok(Self(py.detach(|| sardonyx::Model::from_bytes_with(data, &options))?))
     }
 
     fn save(&self, py: Python, path: PathBuf, external_data: Option<bool>) -> Result<()> {

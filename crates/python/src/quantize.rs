@@ -28,8 +28,11 @@ pub fn quantize<'py>(
     let mut quantizer = detached(py, || Quantizer::new(model, &options))?;
     for (index, sample) in samples.enumerate() {
         let place = format!("sample {index}");
-        let inputs =
-            inputs_of(sample?.cast().map_err(PyErr::from)?, &[model.inputs(), model.optional_inputs()]);
+        let inputs = inputs_of(
+            sample?.cast().map_err(PyErr::from)?,
+            &[model.inputs(), model.optional_inputs()],
+            false,
+        );
         let inputs = inputs.map_err(|error| error.at(place.clone()))?;
         detached(py, || quantizer.add(inputs, show).map_err(|error| error.at(place)))?;
     }

@@ -1,12 +1,15 @@
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyList};
-use sardonyx::{RunOptions, SessionOptions, Value};
+use sardonyx::{RunOptions, SessionOptions, Value, config};
 use smallvec::SmallVec;
 
+use crate::arrays::objects_to_tensor;
 use crate::callbacks::{detached, signal_watch};
 use crate::custom::PythonOperator;
 use crate::errors::{Failure, Result};
@@ -14,7 +17,10 @@ use crate::model::{Model, Port};
 use crate::values::{serialized, to_list, to_value};
 
 #[pyclass(frozen, module = "sardonyx._native")]
-pub struct Session(sardonyx::Session);
+pub struct Session(sardonyx::Session, Leniency);
+
+/// Whether to take the inputs that ONNX Runtime does, and the standard does not.
+type Leniency = bool;
 
 #[pyclass(frozen, module = "sardonyx._native")]
 pub struct CancelToken(sardonyx::CancelToken);
@@ -37,6 +43,18 @@ pub fn session_options(
     options
 }
 
+#[pyfunction]
+pub fn check_config_entry(key: &str, value: &str) -> Result<()> {
+    Ok(config::check(key, value)?)
+}
+
+/// Whether these config entries ask for strict rounding, and the folder of external data that they name.
+#[pyfunction]
+pub fn read_config(entries: HashMap<String, String>) -> (bool, Option<String>) {
+    let is_strict = entries.iter().any(|(key, value)| config::asks_for_strict_rounding(key, value));
+    (is_strict, entries.get(config::DATA_FOLDER).filter(|folder| !folder.is_empty()).cloned())
+}
+
 pub fn run_options(timeout: Option<f64>, cancel: Option<&CancelToken>) -> Result<RunOptions> {
     let options = RunOptions::new().stop_if(signal_watch());
     let mut options = cancel.iter().fold(options, |options, token| options.cancel_token(&token.0));
@@ -57,10 +75,11 @@ impl Session {
         outputs: Option<Vec<String>>,
         custom: CustomOperators,
         profiling: bool,
+        is_lenient: Leniency,
     ) -> Result<Self> {
-        let options = session_options(settings, custom).profiling(profiling);
+        let options = session_options(settings, custom).profiling(profiling).squeeze_scalars(is_lenient);
         let options = outputs.into_iter().fold(options, SessionOptions::outputs);
-        Ok(Self(detached(py, || sardonyx::Session::with_options(&model.0, &options))?))
+        Ok(Self(detached(py, || sardonyx::Session::with_options(&model.0, &options))?, is_lenient))
     }
 
     fn inputs(&self) -> Vec<Port> {
@@ -114,7 +133,7 @@ impl Session {
     ) -> Result<Bound<'py, PyList>> {
         let options = run_options(timeout, cancel)?;
         // The run only borrows the inputs, so that the arrays are released here, with the GIL held.
-        let inputs = inputs_of(feed, &[self.0.inputs(), self.0.optional_inputs()])?;
+        let inputs = inputs_of(feed, &[self.0.inputs(), self.0.optional_inputs()], self.1)?;
         let borrowed = inputs.iter().map(|(name, value)| (&**name, value));
         let outputs = detached(feed.py(), || match &names {
             Some(names) => self.0.run_for(names, borrowed, &options),
@@ -128,6 +147,7 @@ impl Session {
 pub fn inputs_of(
     feed: &Bound<PyDict>,
     ports: &[&[sardonyx::Port]],
+    is_lenient: Leniency,
 ) -> Result<SmallVec<[(PyBackedStr, Value); 4]>> {
     // Converting a value can run Python code, which must not change the dict while it is being read.
     let entries: SmallVec<[_; 4]> = feed.iter().collect();
@@ -138,7 +158,13 @@ pub fn inputs_of(
             let mut ports = ports.iter().copied().flatten();
             ports.find(|port| port.name() == &*name).map(|port| port.ty().clone())
         };
-        let value = to_value(&object, &declared).map_err(|error| error.at(format!("input {:?}", &*name)))?;
+        let value = match object.cast::<PyUntypedArray>() {
+            Ok(array) if is_lenient && array.dtype().kind() == b'O' => {
+                objects_to_tensor(array).map(Value::from)
+            }
+            _ => to_value(&object, &declared),
+        };
+        let value = value.map_err(|error| error.at(format!("input {:?}", &*name)))?;
         Ok((name, value))
     });
     inputs.collect()

@@ -53,7 +53,7 @@ mod tools;
 
 pub use model::Model;
 pub use ndarray;
-pub use sardonyx_format::{SaveOptions, clean_up_on_signals};
+pub use sardonyx_format::{LoadOptions, SaveOptions, clean_up_on_signals};
 pub use sardonyx_session::{
     AsModel, Attribute, AttributeType, CancelToken, CustomOperator, Decoder, Dim, Graph, IntoValue,
     KeyValueCache, Metadata, Node, Operands, Operator, OperatorUse, OutputBuffer, Outputs, PlanStep, Port,
@@ -86,6 +86,8 @@ pub use {
     },
     tools::{Trainer, to_json},
 };
+#[doc(hidden)]
+pub use {sardonyx_format::packing, sardonyx_session::config, sardonyx_tensor::element_count};
 #[cfg(all(feature = "tools", feature = "tokenizers"))]
 pub use {
     sardonyx_tools::tokenizer::{Side, TokenizerOptions, Truncation},

@@ -4,6 +4,7 @@
 //! The crate `sardonyx` re-exports this API.
 #![forbid(unsafe_code)]
 
+pub mod config;
 mod custom;
 mod decoder;
 #[cfg(feature = "tools")]

@@ -16,6 +16,7 @@ use crate::{CustomOperator, Node};
 pub struct SessionOptions {
     pub(crate) engine: Options,
     pub(crate) profiling: bool,
+    pub(crate) squeezes_scalars: bool,
 }
 
 /// Limits on one run. A run that reaches one stops promptly, even inside a loop or a long kernel, with
@@ -90,6 +91,13 @@ impl SessionOptions {
     ) -> Self {
         let read = move |node: &ir::Node| op_of(|| build(Node(node)));
         self.engine.custom.0.insert((canonical_domain(domain).into(), name.into()), Arc::new(read));
+        self
+    }
+
+    /// Lets a scalar input take any tensor of one element, as ONNX Runtime does.
+    #[doc(hidden)]
+    pub fn squeeze_scalars(mut self, squeezes: bool) -> Self {
+        self.squeezes_scalars = squeezes;
         self
     }
 

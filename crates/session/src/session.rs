@@ -67,7 +67,11 @@ impl Session {
         #[cfg(feature = "tools")]
         let model_ir = decomposed.as_ref().unwrap_or(model_ir);
         let engine = Engine::new(model_ir, &options.engine)?;
-        let signature = Signature::new(Port::list(engine.inputs()), Port::list(engine.defaults()));
+        let signature = Signature::new(
+            Port::list(engine.inputs()),
+            Port::list(engine.defaults()),
+            options.squeezes_scalars,
+        );
         let warnings = ops::opset_warnings(model, options);
         let (metadata, ir_version) = (Metadata::of(model.ir()), model.ir().ir_version);
         trace.iter().for_each(|trace| trace.record("session_initialization", trace.origin, &[]));

@@ -15,15 +15,16 @@ pub struct Signature {
     required_count: usize,
     /// Positions in `ports`, sorted by name.
     by_name: Vec<usize>,
+    squeezes_scalars: bool,
 }
 
 impl Signature {
-    pub fn new(mut ports: Vec<Port>, optional: Vec<Port>) -> Self {
+    pub fn new(mut ports: Vec<Port>, optional: Vec<Port>, squeezes_scalars: bool) -> Self {
         let required_count = ports.len();
         ports.extend(optional);
         let mut by_name: Vec<usize> = (0..ports.len()).collect();
         by_name.sort_by_key(|&position| ports[position].name());
-        Self { ports, required_count, by_name }
+        Self { ports, required_count, by_name, squeezes_scalars }
     }
 
     pub fn required(&self) -> &[Port] {
@@ -38,10 +39,16 @@ impl Signature {
         let (mut required, mut overrides) = (vec![Value::None; self.required_count], Vec::new());
         let mut given: SmallVec<[bool; 256]> = smallvec![false; self.ports.len()];
         for (order, (name, value)) in inputs.into_iter().enumerate() {
-            let (name, value) = (name.as_ref(), value.into_value()?);
+            let (name, mut value) = (name.as_ref(), value.into_value()?);
             let position = self.position(name, order)?;
             if std::mem::replace(&mut given[position], true) {
                 bail!(Input, "input {name:?} is given twice");
+            }
+            if let Value::Tensor(tensor) = &mut value
+                && (self.squeezes_scalars && tensor.len() == 1)
+                && self.ports[position].ty().0.shape().is_some_and(<[_]>::is_empty)
+            {
+                *tensor = tensor.reshape(&[])?;
             }
             check(&self.ports[position], &value)?;
             match position.checked_sub(self.required_count) {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use sardonyx_tensor::{Result, bail, err};
+use sardonyx_tensor::{DType, Result, Tensor, bail, err};
 
+use super::packing::{packed_len, unpack};
 use crate::file::{folder_of, read_error};
 use crate::identify::{HEAD, identify};
 use crate::open_file::OpenFile;
@@ -14,17 +15,81 @@ use crate::wire::Span;
 /// How many data files stay open. Some models have a file for each weight, and descriptors are limited.
 const MAX_OPEN_FILES: usize = 64;
 
+/// Where a model's external data is, if not in files beside it.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct LoadOptions {
+    folder: Option<PathBuf>,
+    files: HashMap<String, Arc<Vec<u8>>>,
+    weights: HashMap<String, Tensor>,
+}
+
+impl LoadOptions {
+    /// The data files are beside the model's file.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The folder that holds the data files of a model that is decoded from bytes.
+    pub fn data_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    /// The contents of the data file that the model knows by this name.
+    pub fn data_file(mut self, name: &str, bytes: Vec<u8>) -> Self {
+        self.files.insert(name.trim_start_matches("./").into(), bytes.into());
+        self
+    }
+
+    /// The value of the external weight of this name, which must have the weight's type and shape.
+    pub fn weight(mut self, name: &str, tensor: Tensor) -> Self {
+        self.weights.insert(name.into(), tensor);
+        self
+    }
+}
+
 /// The external data of one model.
 #[derive(Default)]
 pub(super) struct ExternalData {
     /// `None` for a model that was loaded from bytes.
     model: Option<PathBuf>,
+    options: LoadOptions,
     files: HashMap<String, Arc<OpenFile>>,
 }
 
 impl ExternalData {
-    pub fn beside(model: &Path) -> Self {
-        Self { model: Some(model.to_owned()), files: HashMap::new() }
+    pub fn new(model: Option<&Path>, options: &LoadOptions) -> Self {
+        Self { model: model.map(Path::to_owned), options: options.clone(), files: HashMap::new() }
+    }
+
+    /// An external tensor, if the caller has supplied it or its file.
+    pub fn supplied(
+        &self,
+        name: &str,
+        dtype: DType,
+        shape: &[usize],
+        entries: &[(String, String)],
+    ) -> Result<Option<Tensor>> {
+        if let Some(given) = self.options.weights.get(name) {
+            if (given.dtype(), given.shape()) != (dtype, shape) {
+                bail!(
+                    Input,
+                    "it is {dtype}{shape:?}, but {}{:?} was given for it",
+                    given.dtype(),
+                    given.shape()
+                );
+            }
+            return Ok(Some(given.clone()));
+        }
+        let (location, offset, len) = place(entries, packed_len(dtype, shape.iter().product()))?;
+        let Some(file) = self.options.files.get(location.trim_start_matches("./")) else { return Ok(None) };
+        match offset.checked_add(len).filter(|&end| end <= file.len() as u64) {
+            Some(end) => unpack(dtype, shape, &file[offset as usize..end as usize]).map(Some),
+            None => {
+                bail!(Input, "its {len} bytes at offset {offset} lie past the end of the given {location:?}")
+            }
+        }
     }
 
     /// Whether any data file has been opened.
@@ -39,15 +104,7 @@ impl ExternalData {
 
     /// The place that a tensor's `external_data` names. Without a length, it is `needed` bytes long.
     pub fn locate(&mut self, entries: &[(String, String)], needed: u64) -> Result<(Arc<OpenFile>, Span)> {
-        let entry = |key: &str| entries.iter().rfind(|entry| entry.0 == key).map(|entry| entry.1.as_str());
-        let number = |key: &str, default: u64| match entry(key) {
-            None => Ok(default),
-            Some(text) => text.parse().map_err(|_| err!(Format, "its external {key} {text:?} is no size")),
-        };
-        let Some(location) = entry("location") else {
-            bail!(Format, "its data is external, but has no location");
-        };
-        let (offset, len) = (number("offset", 0)?, number("length", needed)?);
+        let (location, offset, len) = place(entries, needed)?;
         let file = match self.files.get(location) {
             Some(file) => file.clone(),
             None => self.open(location)?,
@@ -71,11 +128,15 @@ impl ExternalData {
     }
 
     fn open(&mut self, location: &str) -> Result<Arc<OpenFile>> {
-        let Some(model) = &self.model else {
-            let error = err!(Input, "its data is in the file {location:?}, but the model has no folder");
-            return Err(error.with_hint("load the model from its path"));
+        let folders = match (&self.model, &self.options.folder) {
+            (Some(model), _) => [folder_of(model).to_owned(), folder_of(&real(model)?).to_owned()],
+            (None, Some(folder)) => [folder.clone(), real(folder)?],
+            (None, None) => {
+                let error = err!(Input, "its data is in the file {location:?}, but the model has no folder");
+                return Err(error.with_hint("load the model from its path"));
+            }
         };
-        let mut file = OpenFile::open(&resolve(model, location)?)?;
+        let mut file = OpenFile::open(&resolve(&folders, location)?)?;
         if self.files.len() >= MAX_OPEN_FILES {
             file.release();
         }
@@ -83,6 +144,22 @@ impl ExternalData {
         self.files.insert(location.to_owned(), file.clone());
         Ok(file)
     }
+}
+
+/// The file, offset and length that a tensor's `external_data` names.
+fn place(entries: &[(String, String)], needed: u64) -> Result<(&str, u64, u64)> {
+    let entry = |key: &str| entries.iter().rfind(|entry| entry.0 == key).map(|entry| entry.1.as_str());
+    let number = |key: &str, default: u64| match entry(key) {
+        None => Ok(default),
+        Some(text) => text.parse().map_err(|_| err!(Format, "its external {key} {text:?} is no size")),
+    };
+    let location =
+        entry("location").ok_or_else(|| err!(Format, "its data is external, but has no location"))?;
+    Ok((location, number("offset", 0)?, number("length", needed)?))
+}
+
+fn real(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().map_err(|error| read_error(path, &error))
 }
 
 /// The real paths that a location leads to, from the model's folder as given and as resolved.
@@ -93,7 +170,7 @@ pub(super) fn candidates(model: &Path, location: &str) -> impl Iterator<Item = P
 
 /// The real path of a location, which must lie under the model's folder as given or as resolved:
 /// in the Hugging Face cache, the model and its data are both links into one folder of blobs.
-fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
+fn resolve(folders: &[PathBuf; 2], location: &str) -> Result<PathBuf> {
     let outside = || {
         err!(Format, "its data file {location:?} lies outside the model's folder").with_hint(
             "external data must be in the model's folder or under it, also when links are followed",
@@ -108,14 +185,11 @@ fn resolve(model: &Path, location: &str) -> Result<PathBuf> {
             Component::RootDir | Component::Prefix(_) => return Err(outside()),
         };
     }
-    let real = |path: &Path| path.canonicalize().map_err(|error| read_error(path, &error));
-    let real_model = real(model)?;
-    let folders = [folder_of(model), folder_of(&real_model)];
-    let Some(path) = candidates(model, location).next() else {
+    let Some(path) = folders.iter().find_map(|folder| folder.join(location).canonicalize().ok()) else {
         let error = err!(Io, "its data file {location:?} is missing from {}", folders[0].display());
         return Err(error.with_hint("this model keeps its weights in a second file: put that beside it"));
     };
-    if !path.starts_with(real(folders[0])?) && !path.starts_with(folders[1]) {
+    if !path.starts_with(real(&folders[0])?) && !path.starts_with(&folders[1]) {
         return Err(outside());
     }
     if !path.is_file() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sardonyx_graph::Model;
 use sardonyx_tensor::{Error, ErrorKind, Result, err};
 
-use super::external::ExternalData;
+use super::external::{ExternalData, LoadOptions};
 use super::tensors::Decoder;
 use crate::access::Access;
 use crate::file;
@@ -19,11 +19,14 @@ use crate::wire::Reader;
 ///
 /// A large file stays open, and its large tensors are read from it when they are needed.
 pub fn load_model(path: impl AsRef<Path>) -> Result<Model> {
-    let path = path.as_ref();
+    load_model_with(path.as_ref(), &LoadOptions::new())
+}
+
+pub fn load_model_with(path: &Path, options: &LoadOptions) -> Result<Model> {
     if path.is_dir() {
         return Err(folder_error(path));
     }
-    let mut decoder = Decoder { external: ExternalData::beside(path), ..Decoder::default() };
+    let mut decoder = Decoder { external: ExternalData::new(Some(path), options), ..Decoder::default() };
     let outcome = if path.is_file() {
         let file = Arc::new(OpenFile::open(path)?);
         decoder.file = Some(file.clone());
@@ -47,7 +50,12 @@ pub fn load_model(path: impl AsRef<Path>) -> Result<Model> {
 
 /// Decodes a model that has no external data.
 pub fn model_from_bytes(bytes: &[u8]) -> Result<Model> {
-    decode(&mut Decoder::default(), || Reader::of_bytes(bytes), bytes.len() as u64)
+    model_from_bytes_with(bytes, &LoadOptions::new())
+}
+
+pub fn model_from_bytes_with(bytes: &[u8], options: &LoadOptions) -> Result<Model> {
+    let mut decoder = Decoder { external: ExternalData::new(None, options), ..Decoder::default() };
+    decode(&mut decoder, || Reader::of_bytes(bytes), bytes.len() as u64)
         .map_err(|error| error.at("cannot load the model"))
 }
 

@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use sardonyx_tensor::{DType, Tensor};
+use sardonyx_tensor::{DType, Result, Tensor, element_count, ensure};
 
 /// The bytes that this many elements take in a file.
-pub(crate) fn packed_len(dtype: DType, count: usize) -> u64 {
+pub fn packed_len(dtype: DType, count: usize) -> u64 {
     (count as u128 * dtype.bits() as u128).div_ceil(8) as u64
 }
 
 /// A tensor's elements as they lie in a file.
-pub(crate) fn pack(tensor: &Tensor) -> Cow<'_, [u8]> {
+pub fn pack(tensor: &Tensor) -> Cow<'_, [u8]> {
     let bits = tensor.dtype().bits();
     if bits >= 8 {
         return tensor.bytes().into();
@@ -25,6 +25,20 @@ pub(crate) fn pack(tensor: &Tensor) -> Cow<'_, [u8]> {
         }
     }
     packed.into()
+}
+
+/// The tensor whose elements lie in a file as these bytes.
+pub fn unpack(dtype: DType, shape: &[usize], packed: &[u8]) -> Result<Tensor> {
+    if dtype.bits() >= 8 {
+        return Tensor::from_bytes(dtype, shape, packed);
+    }
+    let (needed, len) = (packed_len(dtype, element_count(shape)?), packed.len());
+    ensure!(needed == len as u64, "{dtype}{shape:?} takes {needed} bytes, not {len}");
+    let mut tensor = Tensor::zeros(dtype, shape)?;
+    let bytes = tensor.bytes_mut()?;
+    bytes[..len].copy_from_slice(packed);
+    unpack_in_place(bytes, dtype.bits());
+    Ok(tensor)
 }
 
 /// Unpacks in place: the packed elements at the start of `bytes` become one element in each byte.
@@ -50,10 +64,7 @@ mod tests {
         ];
         for (dtype, elements, packed) in cases {
             assert_eq!(pack(&Tensor::from_bytes(dtype, &[elements.len()], elements).unwrap()), packed);
-            let mut bytes = packed.to_vec();
-            bytes.resize(elements.len(), 0);
-            unpack_in_place(&mut bytes, dtype.bits());
-            assert_eq!(bytes, elements);
+            assert_eq!(unpack(dtype, &[elements.len()], packed).unwrap().bytes(), elements);
         }
     }
 }

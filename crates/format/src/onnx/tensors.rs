@@ -68,7 +68,7 @@ impl Decoder {
                 _ => annotate(reader, field, AnnotationFields::TENSOR, &mut annotations)?,
             }
         }
-        let weight = self.weight(reader, stored).map_err(|error| match name.as_str() {
+        let weight = self.weight(reader, &name, stored).map_err(|error| match name.as_str() {
             "" => error,
             name => error.at(format_args!("tensor {name:?}")),
         })?;
@@ -90,7 +90,7 @@ impl Decoder {
         Ok(SparseInitializer { values, indices, shape: shape_of(&dims)?.to_vec() })
     }
 
-    fn weight(&mut self, reader: &mut Reader, stored: Stored) -> Result<Weight> {
+    fn weight(&mut self, reader: &mut Reader, name: &str, stored: Stored) -> Result<Weight> {
         if let Some(locations) = &mut self.locations {
             locations.extend(
                 stored.external.into_iter().filter(|entry| entry.0 == "location").map(|entry| entry.1),
@@ -107,6 +107,9 @@ impl Decoder {
             return Ok(Tensor::from_strings(&shape, stored.strings)?.into());
         }
         if stored.is_external {
+            if let Some(tensor) = self.external.supplied(name, dtype, &shape, &stored.external)? {
+                return Ok(tensor.into());
+            }
             let (file, span) = self.external.locate(&stored.external, packed_len(dtype, count))?;
             let elements = Elements::new(dtype, shape, Encoding::Raw, Spans::from_buf([span]))?;
             return read_or_defer(elements, &mut Reader::of_file(&file), Some(&file), true);
