@@ -78,10 +78,6 @@
       <plugin>
         <artifactId>maven-resources-plugin</artifactId>
         <version>3.3.0</version>
-        <configuration>
-          <!-- Otherwise a debug library would stay in place of an older release one. -->
-          <overwrite>true</overwrite>
-        </configuration>
       </plugin>
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
@@ -117,13 +113,16 @@
   </build>
 
   <profiles>
-    <!-- A debug build of the native library, which is very slow but checks more. -->
+    <!-- A debug build of the native library, which is very slow but checks more. It never replaces the real jar. -->
     <profile>
       <id>dev</id>
       <properties>
         <cargo.profile>dev</cargo.profile>
         <cargo.output>${cargo.target}/debug</cargo.output>
       </properties>
+      <build>
+        <directory>${project.basedir}/target/dev</directory>
+      </build>
     </profile>
     <!-- An offline build on a copy of Debian's Maven repository, which has only its own version of Surefire. -->
     <profile>

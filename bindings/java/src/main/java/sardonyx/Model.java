@@ -42,7 +42,17 @@ public final class Model implements AutoCloseable {
      * @return the model
      */
     public static Model load(File file) {
-        return new Model(Native.loadFile(file.getPath()));
+        return load(file.getPath());
+    }
+
+    /**
+     * Like {@link #load(Path)}.
+     *
+     * @param path the path of the model's file
+     * @return the model
+     */
+    public static Model load(String path) {
+        return new Model(Native.loadFile(Objects.requireNonNull(path, "path")));
     }
 
     /**

@@ -89,7 +89,8 @@ public class DocsTest {
         Path labels = Files.write(temporary.newFile().toPath(), List.of("red", "green", "blue"));
 
         String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
-        Process example = new ProcessBuilder(java, "-cp", "target/classes", "examples/ClassifyPhoto.java",
+        String classPath = System.getProperty("java.class.path");
+        Process example = new ProcessBuilder(java, "-cp", classPath, "examples/ClassifyPhoto.java",
                 CHANNEL_MEANS.toString(), picture.toString(), labels.toString()).redirectErrorStream(true).start();
         String printed = new String(example.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
 

@@ -17,6 +17,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.junit.Test;
+import org.junit.function.ThrowingRunnable;
 
 public class SessionTest {
     private static final Tensor ROW = Tensor.of(new float[] {1, 2, -3}, 1, 3);
@@ -105,6 +106,20 @@ public class SessionTest {
                 inputs.put("parts", Value.sequence(List.of(inputs.get("parts"))));
             }
             assertRefused("input \"parts\": its sequences are nested", () -> session.runValues(inputs));
+        }
+    }
+
+    @Test
+    public void survivesAPanic() {
+        try (Model model = Model.load(path("dense"))) {
+            // No public method can do this: the error about a bad input looks for a name that is not there.
+            Value[] unnamed = {Tensor.of(new float[0], 0, Long.MAX_VALUE)};
+            String[] none = {};
+            Handle handle = model.newSession(1);
+            ThrowingRunnable run = () -> handle.use(session -> Native.run(session, none, unnamed, none, 0));
+            assertFails(SardonyxException.Kind.INTERNAL, "a bug in sardonyx: index out of bounds", run);
+            handle.close();
+            assertEquals(21, model.opset());
         }
     }
 
