@@ -14,6 +14,8 @@ as_plain_list <- function(x, place) {
   x <- unclass(x)
   keys <- names(x)
   for (i in seq_along(x)) {
+    # Most inputs are arrays of doubles, and a call for each would take longer than a small model.
+    if (is.double(x[[i]]) && is.null(names(x[[i]]))) next
     x[i] <- list(as_plain(x[[i]], paste0(place, "[[", if (is.null(keys)) i else dQuote(keys[i], FALSE), "]]")))
   }
   # A name that is not valid text names no input, which is reported later.

@@ -114,6 +114,13 @@ pub fn gather(vector: &Vector, shape: &[usize], dtype: Option<DType>, na: Na) ->
         bail!(Input, "its dimensions {shape:?} do not match its length, {}", vector.len());
     }
     ensure_memory(vector.len(), 2 * size_of::<f64>())?;
+    // The usual case needs no check of each element, unless one is NA, infinite or too large.
+    if let (Vector::Double(doubles), Some(DType::F32)) = (vector, dtype) {
+        let floats: Vec<f32> = ColumnMajorOffsets::new(shape).map(|offset| doubles[offset] as f32).collect();
+        if floats.iter().all(|float| float.is_finite()) {
+            return Tensor::new(shape, floats);
+        }
+    }
     let mut elements = Elements::new(dtype.unwrap_or(vector.own_dtype()), na)?;
     for offset in ColumnMajorOffsets::new(shape) {
         let place = || format!("element {}", subscript(offset, shape));

@@ -45,6 +45,10 @@ impl Iterator for ColumnMajorOffsets {
         }
         Some(current)
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.remaining, Some(self.remaining))
+    }
 }
 
 /// The element at an offset of an R array as R would index it, such as `[2, 1]`.

@@ -13,6 +13,7 @@ test_that("each integer type takes its whole range and no more", {
 
 test_that("only floats are rounded", {
   expect_identical(through("float", c(1 + 2^-30, Inf, NaN)), c(1, Inf, NaN))
+  expect_identical(through("float", 1 + c(2^-30, 2^-23 - 2^-30)), 1 + c(0, 2^-23))
   expect_identical(through("float16", 2049), 2048)
   expect_identical(through("double", pi), pi)
   expect_refused(through("float", 1e39), "outside the range of float32")
