@@ -57,7 +57,7 @@ def updated(page: str) -> str:
         if isinstance(getattr(module, name), type(np.sum)) and id(getattr(module, name)) not in known
     ]
     introduction = (
-        "\nEach of these is tested against its library, and has the array method of its name if there is one.\n"
+        "\nEach is tested against its library, and has the array method of its name if there is one.\n"
         "More of SciPy works, since its Python code is traced as yours is.\n\n"
     )
     rest = (

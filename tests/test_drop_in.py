@@ -23,6 +23,7 @@ from sklearn.linear_model import LogisticRegression
 
 import sardonyx
 from samples import dense, identity, normal, parse, saved, slow
+from sardonyx.transformers.io_binding_helper import TypeHelper
 
 CPU = "CPUExecutionProvider"
 DENSE, X = dense()[0].SerializeToString(), normal(2, 4)
@@ -106,11 +107,8 @@ def inputs_that_the_standard_would_refuse(ort):
 
 @program
 def what_libraries_reach_for(ort):
-    helper = importlib.import_module(f"{ort.__name__}.transformers.io_binding_helper").TypeHelper
     session = ort.InferenceSession(saved(dense()[0]))
     return [
-        [helper.ort_type_to_numpy_type(f"tensor({name})").__name__ for name in ("float", "float16", "int32", "bool")],
-        (helper.get_input_type(session, "x"), list(helper.get_io_numpy_type_map(session))),
         (session._model_path, session._providers, CPU in ort.capi._pybind_state.get_available_providers()),
         issubclass(ort.capi.onnxruntime_pybind11_state.Fail, Exception),
         ort.OrtValue.from_dlpack(X.copy().__dlpack__()).numpy(),
@@ -339,6 +337,17 @@ def test_options_have_the_same_attributes_and_defaults(name):
             assert getattr(ours, attribute) == getattr(default, "value", default), attribute
 
 
+def test_types_are_named_as_onnxruntime_names_them():
+    kinds = [
+        TypeHelper.ort_type_to_numpy_type(f"tensor({name})") for name in ("float", "double", "int32", "bool")
+    ]
+    assert kinds == [np.float32, np.float64, np.int32, bool]
+    assert TypeHelper.get_io_numpy_type_map(sardonyx.InferenceSession(DENSE)) == {
+        "x": np.float32,
+        "y": np.float32,
+    }
+
+
 def test_what_cannot_be_honoured_is_refused(tmp_path):
     options = sardonyx.SessionOptions()
     with pytest.raises(sardonyx.UnsupportedError, match="set_denormal_as_zero=1"):
@@ -386,12 +395,16 @@ if __name__ == "__main__":
 
 def test_the_distribution_stands_in_for_onnxruntime_in_a_worker(tmp_path):
     source, site = Path(__file__).parents[1] / "python" / "onnxruntime", tmp_path / "site"
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", site, source], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", site, source], check=True
+    )
     [installed] = importlib.metadata.distributions(path=[str(site)])
     assert (installed.name, installed.version) == ("onnxruntime", f"{onnxruntime.__version__}+sardonyx")
     assert "Private :: Do Not Upload" in installed.metadata.get_all("Classifier")
     (tmp_path / "main.py").write_text(IN_A_WORKER)
-    printed = subprocess.check_output([sys.executable, tmp_path / "main.py"], env=os.environ | {"PYTHONPATH": str(site)}, text=True)
+    printed = subprocess.check_output(
+        [sys.executable, tmp_path / "main.py"], env=os.environ | {"PYTHONPATH": str(site)}, text=True
+    )
     assert printed.split() == ["sardonyx._session", "True", onnxruntime.__version__, "sardonyx"]
 
 

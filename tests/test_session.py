@@ -90,7 +90,8 @@ def test_strings_come_in_any_of_numpys_forms():
     forms = [np.array(words), np.array(words, object), np.array(words, "T"), np.char.encode(words, "utf-8")]
     for form in [words, *forms]:
         np.testing.assert_array_equal(echo(form, (object, [2, 2])), np.array(words, object), strict=True)
-    assert "type int" in refusal(sx.InferenceSession(identity(x=(object, [1]))), {"x": np.array([1], object)})
+    with pytest.raises(sx.InputError, match="type int"):
+        sx.load(identity(x=(object, [1]))).run({"x": np.array([1], object)})
 
 
 def test_sequences_and_optionals_are_lists_and_none():

@@ -9,7 +9,8 @@
 `import sardonyx as onnxruntime`.
 """
 
-from . import backend, capi
+from . import backend
+from . import capi as capi
 from ._binding import IOBinding, OrtValue
 from ._builder import Builder, Var
 from ._control import cond, scan, while_loop
@@ -100,7 +101,6 @@ __all__ = [
     "Value",
     "Var",
     "backend",
-    "capi",
     "compose",
     "cond",
     "disable_telemetry_events",

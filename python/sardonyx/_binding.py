@@ -80,10 +80,9 @@ class OrtValue:
         return cls(np.zeros(shape, _dtype(element_type)))
 
     @classmethod
-    def from_dlpack(cls, data: Any, /, is_bool_tensor: bool = False) -> OrtValue:
+    def from_dlpack(cls, data: Any, /) -> OrtValue:
         """Share the memory of another library's array, or of a DLPack capsule."""
-        array = as_array(_Capsule(data) if type(data).__name__ == "PyCapsule" else data)
-        return cls(array.view(bool) if is_bool_tensor and array.dtype == np.uint8 else array)
+        return cls(as_array(_Capsule(data) if type(data).__name__ == "PyCapsule" else data))
 
     def numpy(self) -> NDArray[Any]:
         """The array, without a copy."""

@@ -252,7 +252,7 @@ def compose(
     return Model(_native.compose(parts, links, name_list(keep), bridge, share_inputs))
 
 
-def load_native(source: Source, external: _native.ExternalData | None = None) -> _native.Model:
+def load_native(source: Source, external: _native._ExternalData | None = None) -> _native.Model:
     if isinstance(source, Model):
         return source._native
     if isinstance(source, str | os.PathLike):

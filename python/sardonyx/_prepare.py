@@ -24,7 +24,7 @@ def overridden(model: Model, options: SessionOptions) -> Model:
     return type(model)(_native.with_overrides(model._native, weights, by_name, by_denotation))
 
 
-def external_data(options: SessionOptions) -> _native.ExternalData:
+def external_data(options: SessionOptions) -> _native._ExternalData:
     folder = _native.read_config(options._entries)[1]
     return folder, list(options._external_files.items()), list(options._external_weights.items())
 

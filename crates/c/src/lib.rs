@@ -12,6 +12,7 @@ mod binding;
 mod custom;
 mod device;
 mod environment;
+mod identity;
 mod logger;
 mod memory_info;
 mod metadata;

@@ -18,7 +18,7 @@ use crate::logger::Logger;
 use crate::options::Options;
 use crate::status::{Result, Status, status};
 use crate::types::TypeInfo;
-use crate::{custom, device, memory_info};
+use crate::{custom, device, identity, memory_info};
 
 pub struct Session {
     pub session: sardonyx::Session,
@@ -111,9 +111,9 @@ fn from_bytes(
     options: Option<&Options>,
     out: New<Session>,
 ) -> Result<()> {
-    let bytes = bytes.get(len)?;
-    Session::new(environment, options, |data| Model::from_bytes_with(bytes, data))
-        .map(|session| out.share(session))
+    let (bytes, identity) = (bytes.get(len)?, identity::to_onnx(bytes.get(len)?));
+    let load = |data: &_| Model::from_bytes_with(identity.as_deref().unwrap_or(bytes), data);
+    Session::new(environment, options, load).map(|session| out.share(session))
 }
 
 fn nth(ports: &[Port], index: usize) -> Result<&Port> {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 
 GRAPHS = {
     "shift": """(float[batch, 2] x, float[2] w) => (float[batch, 2] y, float total) <float[2] w = {10, 20}> {
@@ -23,7 +24,8 @@ GRAPHS = {
         once = acme.Scale <factor = 2.0, offsets = [5.0, 6.0], unit = "metre"> (x, extra)
         y = Add(x_scaled, once) }""",
     "spell": """(float[1] x) => (string[2] y) {
-        whole = Cast <to = 7> (x)  a = acme.Spell(x)  b = acme.Spell(whole)  y = Concat <axis = 0> (a, b) }""",
+        whole = Cast <to = 7> (x)  a = acme.Spell(x)  b = acme.Spell(whole)
+        y = Concat <axis = 0> (a, b) }""",
 }
 HEADER = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "acme": 1], producer_name: "tests",
     model_version: 7, metadata_props: ["rate": "16000"]> g """
@@ -34,5 +36,9 @@ def write_models(folder):
         onnx.save(onnx.parser.parse_model(HEADER + graph), folder / f"{name}.onnx")
     model = onnx.parser.parse_model(HEADER + "(float[300] x) => (float[300] y) { y = Add(x, w) }")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(300, 3, np.float32), "w"))
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(folder / "identity.ort")
+    identity = onnx.parser.parse_model(HEADER + "(int32[] x) => (int32[] y) { y = Identity(x) }")
+    onnxruntime.InferenceSession(identity.SerializeToString(), options)
     (folder / "data").mkdir()
     onnx.save(model, folder / "data/external.onnx", save_as_external_data=True, location="weights.bin")

@@ -59,6 +59,12 @@ TEST(a_run_reads_and_writes_the_callers_memory) {
   CHECK(elements(session.run(tensor<float>({}, {0, 2}))).empty());
 }
 
+TEST(an_identity_in_the_ort_format_copies_a_tensor) {
+  std::string model = contents("identity.ort");
+  CHECK(elements<int32_t>(Session(model, {}).run(tensor<int32_t>({1, 2}, {2, 1}))) == (std::vector{1, 2}));
+  CHECK(failure([&] { Session(model.substr(0, 40), {}); }) != ORT_OK);
+}
+
 TEST(a_result_outlives_its_session) {
   auto y = Session("shift.onnx").run(tensor<float>({1, 2}, {1, 2}));
   CHECK(elements(y) == (Floats{11, 22}));

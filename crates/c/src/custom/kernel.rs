@@ -73,6 +73,8 @@ impl Definition {
         } else {
             i64::MAX
         };
+        // Some clients give the largest unsigned number, which reads as -1.
+        let last = ask!(op, GetEndVersion, 17).filter(|&last| last >= 0).unwrap_or(i32::MAX);
         let parameter = |code: Option<i32>, kind: Option<i32>| {
             let kind = kind.unwrap_or(INPUT_OUTPUT_REQUIRED as i32);
             let dtype = code.and_then(|code| DType::from_code(code.into()));
@@ -97,7 +99,7 @@ impl Definition {
         Ok(Self {
             op,
             name: text(name).to_string_lossy().into(),
-            versions: first..=ask!(op, GetEndVersion, 17).map_or(i32::MAX, |last| last).into(),
+            versions: first..=last.into(),
             inputs: (0..ask!(op, GetInputTypeCount, 1).unwrap_or(0)).map(input).collect(),
             outputs: (0..ask!(op, GetOutputTypeCount, 1).unwrap_or(0)).map(output).collect(),
         })

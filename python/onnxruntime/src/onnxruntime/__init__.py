@@ -13,7 +13,7 @@ __all__ = sardonyx.__all__
 _MODULES = "backend capi capi._pybind_state capi.onnxruntime_pybind11_state"
 for _name in f"{_MODULES} transformers transformers.io_binding_helper".split():
     sys.modules[f"{__name__}.{_name}"] = importlib.import_module(f"sardonyx.{_name}")
-transformers = sys.modules[f"{__name__}.transformers"]
+capi, transformers = (sys.modules[f"{__name__}.{name}"] for name in ("capi", "transformers"))
 
 
 def get_build_info() -> str:
