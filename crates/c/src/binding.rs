@@ -10,11 +10,12 @@ use crate::allocator::Allocator;
 use crate::memory_info::MemoryInfo;
 use crate::run::{Input, Output, RunOptions, compute};
 use crate::session::Session;
-use crate::status::Result;
+use crate::status::{Result, status};
 use crate::value::Value;
 
 #[derive(Default)]
 struct Bound {
+    input_names: Vec<String>,
     inputs: Vec<Input<String>>,
     outputs: Vec<Output<String>>,
     /// For each output, its tensor or else its result in the last run.
@@ -22,7 +23,6 @@ struct Bound {
 }
 
 /// A run writes its results here through a constant pointer.
-#[derive(Default)]
 pub struct Binding(Mutex<Bound>);
 
 handle!(Binding, OrtIoBinding);
@@ -32,10 +32,30 @@ impl Binding {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn new(Session { session, .. }: &Session) -> Self {
+        let ports = session.inputs().iter().chain(session.optional_inputs());
+        Self(Mutex::new(Bound {
+            input_names: ports.map(|port| port.name().into()).collect(),
+            ..Bound::default()
+        }))
+    }
+
+    fn bind_input(&self, name: &str, value: Arc<Value>) -> Result<()> {
+        let mut bound = self.lock();
+        if !bound.input_names.iter().any(|own| own == name) {
+            return Err(status!(
+                INVALID_ARGUMENT,
+                "the model has no input {name:?}, but {:?}",
+                bound.input_names
+            ));
+        }
+        put(&mut bound.inputs, name, value);
+        Ok(())
+    }
+
     fn bind_output(&self, name: &str, place: Option<Arc<Value>>) {
         let mut bound = self.lock();
-        // Only a tensor has memory to write to.
-        put(&mut bound.outputs, name, place.clone().filter(|place| place.tensor().is_ok()));
+        put(&mut bound.outputs, name, place.clone());
         put(&mut bound.results, name, place);
     }
 }
@@ -50,7 +70,13 @@ fn put<T>(entries: &mut Vec<(String, T)>, name: &str, value: T) {
 fn run(session: &Session, options: Option<&RunOptions>, binding: &Binding) -> Result<()> {
     let mut bound = binding.lock();
     let results = compute(session, &RunOptions::for_run(options), &bound.inputs, &bound.outputs)?;
-    bound.results.iter_mut().zip(results).for_each(|(entry, result)| entry.1 = Some(result));
+    for ((_, last), result) in bound.results.iter_mut().zip(results) {
+        // A caller may keep a result, and expect the next run in it.
+        match last.as_ref().filter(|last| Arc::strong_count(last) > 1 && !Arc::ptr_eq(last, &result)) {
+            Some(kept) if kept.check_room_for(&result).is_ok() => kept.overwrite(&result)?,
+            _ => *last = Some(result),
+        }
+    }
     Ok(())
 }
 
@@ -75,7 +101,7 @@ fn values(
     out: Out<*mut *mut OrtValue>,
     count: Out<usize>,
 ) -> Result<()> {
-    let nothing = || Arc::new(Value::Other(sardonyx::Value::None));
+    let nothing = || Arc::new(Value::Other(sardonyx::Value::None.into()));
     let values: Vec<_> =
         binding.lock().results.iter().map(|result| result.1.clone().unwrap_or_else(nothing)).collect();
     out.set(
@@ -94,10 +120,9 @@ fn clear_outputs(binding: &Binding) {
 }
 
 exports![
-    CreateIoBinding = |_: &Session, out: New<Binding>| out.give(Binding::default()),
+    CreateIoBinding = |session: &Session, out: New<Binding>| out.give(Binding::new(session)),
     ReleaseIoBinding = drop::<Option<Box<Binding>>>,
-    BindInput =
-        |binding: &Binding, name: &str, value: Arc<Value>| put(&mut binding.lock().inputs, name, value),
+    BindInput = Binding::bind_input,
     BindOutput = |binding: &Binding, name: &str, value: Arc<Value>| binding.bind_output(name, Some(value)),
     BindOutputToDevice = |binding: &Binding, name: &str, info: &MemoryInfo| info
         .check_usable()

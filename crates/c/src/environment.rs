@@ -67,10 +67,9 @@ fn create_with_options(Raw(options): Raw<*const OrtEnvCreationOptions>, out: New
     create(callback, Code(options.logging_severity_level), id, threading, out)
 }
 
-pub fn thread_count(count: i32) -> Result<usize> {
-    count
-        .try_into()
-        .map_err(|_| status!(INVALID_ARGUMENT, "there cannot be {count} threads; 0 means all cores"))
+/// Clients pass 0 or -1 for all cores.
+pub fn thread_count(count: i32) -> usize {
+    count.try_into().unwrap_or(0)
 }
 
 type Function = Raw<OrtLoggingFunction>;
@@ -118,8 +117,8 @@ exports![
     SetLanguageProjection = |_: &Environment, _: Code| (),
     CreateThreadingOptions = |out: New<ThreadingOptions>| out.give(ThreadingOptions::default()),
     SetGlobalIntraOpNumThreads =
-        |options: &mut ThreadingOptions, count: i32| thread_count(count).map(|count| options.threads = count),
-    SetGlobalInterOpNumThreads = |_: &ThreadingOptions, count: i32| thread_count(count).map(drop),
+        |options: &mut ThreadingOptions, count: i32| options.threads = thread_count(count),
+    SetGlobalInterOpNumThreads = |_: &ThreadingOptions, _: i32| (),
     SetGlobalSpinControl = |_: &ThreadingOptions, _: i32| (),
     SetGlobalIntraOpThreadAffinity = |_: &ThreadingOptions, _: &CStr| (),
     ReleaseThreadingOptions = drop::<Option<Box<ThreadingOptions>>>,

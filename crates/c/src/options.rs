@@ -25,7 +25,8 @@ pub struct Options {
     pub optimized_model: Option<PathBuf>,
     pub profile_prefix: Option<PathBuf>,
     pub entries: Pairs,
-    pub overrides: Overrides,
+    overrides: Overrides,
+    weights: Vec<Weight>,
     external_data: LoadOptions,
     pub domains: Vec<Domain>,
     log_callback: Option<Callback>,
@@ -37,13 +38,30 @@ pub struct Options {
     lacks_memory_pattern: bool,
 }
 
+/// It is read as a session is built, since the caller may fill its buffer until then.
+#[derive(Clone)]
+struct Weight {
+    name: String,
+    value: Arc<Value>,
+    is_external: bool,
+}
+
 handle!(Options, OrtSessionOptions);
 
 impl Options {
-    pub fn for_loading(&self) -> LoadOptions {
+    pub fn for_loading(&self) -> Result<(LoadOptions, Overrides)> {
         let folder =
             self.entries.iter().filter(|&(key, folder)| key == config::DATA_FOLDER && !folder.is_empty());
-        folder.fold(self.external_data.clone(), |options, (_, folder)| options.data_folder(folder))
+        let mut data = folder.fold(self.external_data.clone(), |data, (_, folder)| data.data_folder(folder));
+        let mut overrides = self.overrides.clone();
+        for Weight { name, value, is_external } in &self.weights {
+            let tensor = value.to_own_tensor()?;
+            if *is_external {
+                data = data.weight(name, tensor.clone());
+            }
+            overrides = overrides.weight(name, tensor);
+        }
+        Ok((data, overrides))
     }
 
     pub fn for_session(&self, environment: &Environment) -> SessionOptions {
@@ -75,13 +93,17 @@ fn set_optimization_level(options: &mut Options, Code(level): Code) -> Result<()
     Ok(())
 }
 
-fn add_entry(options: &mut Options, key: &CStr, value: &CStr) -> Result<()> {
-    if key.is_empty() {
-        return Err(status!(INVALID_ARGUMENT, "a config entry's key is empty"));
+fn set_optimized_model(options: &mut Options, path: PathBuf) -> Result<()> {
+    if path.extension().is_some_and(|extension| extension == "ort") {
+        return Err(status!(NOT_IMPLEMENTED, "sardonyx does not write the .ort format; name an .onnx file"));
     }
-    config::check(&key.to_string_lossy(), &value.to_string_lossy())?;
-    options.entries.insert(key, value);
+    options.optimized_model = Some(path).filter(|path| !path.as_os_str().is_empty());
     Ok(())
+}
+
+fn add_entry(options: &mut Options, key: &CStr, value: &CStr) -> Result<()> {
+    config::check(&key.to_string_lossy(), &value.to_string_lossy())?;
+    options.entries.add_entry(key, value)
 }
 
 fn get_entry(options: &Options, key: &CStr, out: ArrayMut<c_char>, size: Out<usize>) -> Result<()> {
@@ -103,12 +125,6 @@ fn override_size(
     Ok(())
 }
 
-fn add_initializer(options: &mut Options, name: &str, value: Arc<Value>) -> Result<()> {
-    let tensor = value.to_own_tensor()?;
-    options.overrides = take(&mut options.overrides).weight(name, tensor);
-    Ok(())
-}
-
 fn add_external_initializers(
     options: &mut Options,
     names: Array<*const c_char>,
@@ -118,9 +134,7 @@ fn add_external_initializers(
     for (name, value) in
         names.each::<&str>(count, "name")?.zip(values.each::<Arc<Value>>(count, "initializer")?)
     {
-        let (name, tensor) = (name?, value?.to_own_tensor()?);
-        options.external_data = take(&mut options.external_data).weight(name, tensor.clone());
-        options.overrides = take(&mut options.overrides).weight(name, tensor);
+        options.weights.push(Weight { name: name?.into(), value: value?, is_external: true });
     }
     Ok(())
 }
@@ -149,12 +163,10 @@ exports![
     CreateSessionOptions = |out: New<Options>| out.give(Options::default()),
     CloneSessionOptions = |options: &Options, out: New<Options>| out.give(options.clone()),
     ReleaseSessionOptions = drop::<Option<Box<Options>>>,
-    SetIntraOpNumThreads =
-        |options: &mut Options, count: i32| thread_count(count).map(|count| options.threads = count),
+    SetIntraOpNumThreads = |options: &mut Options, count: i32| options.threads = thread_count(count),
     DisablePerSessionThreads = |options: &mut Options| options.has_global_threads = true,
     SetSessionGraphOptimizationLevel = set_optimization_level,
-    SetOptimizedModelFilePath = |options: &mut Options, path: PathBuf| options.optimized_model =
-        Some(path).filter(|path| !path.as_os_str().is_empty()),
+    SetOptimizedModelFilePath = set_optimized_model,
     EnableProfiling = |options: &mut Options, prefix: PathBuf| options.profile_prefix = Some(prefix),
     DisableProfiling = |options: &mut Options| options.profile_prefix = None,
     AddSessionConfigEntry = add_entry,
@@ -168,7 +180,11 @@ exports![
     AddFreeDimensionOverrideByName =
         |options: &mut Options, name: &str, size: i64| override_size(options, size, |all, size| all
             .dim(name, size)),
-    AddInitializer = add_initializer,
+    AddInitializer = |options: &mut Options, name: &str, value: Arc<Value>| options.weights.push(Weight {
+        name: name.into(),
+        value,
+        is_external: false
+    }),
     AddExternalInitializers = add_external_initializers,
     AddExternalInitializersFromMemory = add_external_files,
     SessionOptionsSetLoadCancellationFlag =
@@ -181,7 +197,7 @@ exports![
     SetSessionLogSeverityLevel = set_log_severity,
     // The rest tune what only ONNX Runtime has. Results are always deterministic.
     SetSessionLogVerbosityLevel = |_: &Options, _: i32| (),
-    SetInterOpNumThreads = |_: &Options, count: i32| thread_count(count).map(drop),
+    SetInterOpNumThreads = |_: &Options, _: i32| (),
     SetSessionExecutionMode = |options: &mut Options, Code(mode): Code| options.execution_mode = mode,
     GetSessionExecutionMode = |options: &Options, out: OutCode| out.set(options.execution_mode),
     EnableMemPattern = |options: &mut Options| options.lacks_memory_pattern = false,

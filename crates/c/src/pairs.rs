@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 
 use crate::abi::{New, Out};
+use crate::status::{Result, status};
 
 #[derive(Default)]
 pub struct Pairs {
@@ -34,8 +35,16 @@ impl Pairs {
         self.entries.iter().filter_map(|[key, value]| key.to_str().ok().zip(value.to_str().ok()))
     }
 
-    pub fn insert(&mut self, key: &CStr, value: &CStr) {
+    fn insert(&mut self, key: &CStr, value: &CStr) {
         self.replace(key, Some([key.into(), value.into()]));
+    }
+
+    pub fn add_entry(&mut self, key: &CStr, value: &CStr) -> Result<()> {
+        if key.is_empty() {
+            return Err(status!(INVALID_ARGUMENT, "a config entry's key is empty"));
+        }
+        self.insert(key, value);
+        Ok(())
     }
 
     fn replace(&mut self, key: &CStr, new: Option<[CString; 2]>) {

@@ -81,7 +81,7 @@ pub fn compute<Name: AsRef<str>>(
     let mut results =
         results.into_iter().map(|result| Value::new(result).map(Arc::new)).collect::<Result<List<_>>>()?;
     for ((name, place), result) in outputs.iter().zip(&results) {
-        let fits = |place: &Arc<Value>| place.tensor()?.check_room_for(result.tensor()?);
+        let fits = |place: &Arc<Value>| place.check_room_for(result);
         place
             .iter()
             .try_for_each(fits)
@@ -89,7 +89,7 @@ pub fn compute<Name: AsRef<str>>(
     }
     for ((_, place), result) in outputs.iter().zip(&mut results) {
         if let Some(place) = place {
-            place.tensor()?.overwrite(result.tensor()?)?;
+            place.overwrite(result)?;
             *result = place.clone();
         }
     }
@@ -222,7 +222,7 @@ exports![
     RunOptionsSetRunLogVerbosityLevel = |options: &mut RunOptions, level: i32| options.verbosity = level,
     RunOptionsGetRunLogVerbosityLevel = |options: &RunOptions, out: Out<i32>| out.set(options.verbosity),
     AddRunConfigEntry =
-        |options: &mut RunOptions, key: &CStr, value: &CStr| options.entries.insert(key, value),
+        |options: &mut RunOptions, key: &CStr, value: &CStr| options.entries.add_entry(key, value),
     GetRunConfigEntry = |options: &RunOptions, key: &CStr| options.entries.lend_value(key),
     RunOptionsDisableProfiling = |_: &RunOptions| (),
 ];

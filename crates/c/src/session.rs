@@ -48,8 +48,9 @@ impl Session {
         };
         go_on()?;
         let logger = options.logger(environment)?;
+        let (data, overrides) = options.for_loading()?;
         let build = || {
-            let model = load(&options.for_loading())?.with_overrides(&options.overrides)?;
+            let model = load(&data)?.with_overrides(&overrides)?;
             let chosen = custom::register(options.for_session(environment), options, &model, &logger)?;
             let session = sardonyx::Session::with_options(&model, &chosen)?;
             if let Some(path) = &options.optimized_model {

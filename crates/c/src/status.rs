@@ -82,7 +82,12 @@ impl From<Error> for Status {
 
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
-        Error::new(ErrorKind::Invalid, status.to_string())
+        let kind = match status.code {
+            code::INVALID_ARGUMENT => ErrorKind::Input,
+            code::NOT_IMPLEMENTED => ErrorKind::Unsupported,
+            _ => ErrorKind::Invalid,
+        };
+        Error::new(kind, status.to_string())
     }
 }
 

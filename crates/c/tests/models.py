@@ -19,10 +19,12 @@ GRAPHS = {
         y = ai.onnx.ml.DictVectorizer <int64_vocabulary = [5, 6, 7]> (x) }""",
     "nibbles": """(int4[3] x) => (float[3] y, int4[3] again) <float one = {1}> {
         y = DequantizeLinear(x, one)  again = QuantizeLinear <output_dtype = 22> (y, one) }""",
-    "scale": """(float[n] x) => (float[n] y) <float[1] extra = {100}> {
+    "scale": """(float[n] x) => (float[n] y) {
+        extra = Constant <value = float[1] {100}> ()
         x_scaled = acme.Scale <factor = 2.0, offsets = [1.0, 2.0], unit = "metre"> (x)
         once = acme.Scale <factor = 2.0, offsets = [5.0, 6.0], unit = "metre"> (x, extra)
         y = Add(x_scaled, once) }""",
+    "unscaled": "(float[n] x) => (float[n] y) { y = acme.Scale(x) }",
     "spell": """(float[1] x) => (string[2] y) {
         whole = Cast <to = 7> (x)  a = acme.Spell(x)  b = acme.Spell(whole)
         y = Concat <axis = 0> (a, b) }""",

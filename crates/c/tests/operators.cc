@@ -67,6 +67,8 @@ TEST(an_operator_reads_its_node_and_computes) {
     CHECK(failure([&] { session.run(tensor<float>({NAN}, {1})); }, "it met a NaN") == ORT_FAIL);
   }
   CHECK(live_kernels == 0);
+  // Its kernel throws, as it lacks an attribute.
+  CHECK(failure([&] { Session("unscaled.onnx", options); }, "factor") != ORT_OK);
   CHECK(failure([] { Session("scale.onnx"); }, "Scale") != ORT_OK);
 }
 

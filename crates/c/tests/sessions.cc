@@ -76,10 +76,11 @@ TEST(a_scalar_may_be_given_as_a_vector) {
 
 TEST(options_override_sizes_and_weights) {
   Ort::SessionOptions options;
-  Floats w{100, 200};
+  Floats w(2);
   Shape shape{2};
   auto weight = Ort::Value::CreateTensor(cpu(), w.data(), 2, shape.data(), 1);
-  options.AddInitializer("w", weight).AddConfigEntry("mine", "yes").SetIntraOpNumThreads(1);
+  options.AddInitializer("w", weight).AddConfigEntry("mine", "yes").SetIntraOpNumThreads(-1);
+  w[0] = 100, w[1] = 200;
   options.AddFreeDimensionOverrideByName("batch", 1);
   CHECK(options.GetConfigEntry("mine") == "yes" && !options.HasConfigEntry("other"));
   Session session("shift.onnx", options.Clone());
@@ -123,8 +124,12 @@ TEST(a_binding_keeps_its_values) {
   session.Run({}, binding);
   CHECK(binding.GetOutputNames() == (Strings{"total", "y"}));
   auto results = binding.GetOutputValues();
+  CHECK(elements(results[0]) == Floats{33});
+  binding.BindInput("x", tensor<float>({1, 3}, {1, 2}));
+  session.Run({}, binding);
+  CHECK(failure([&] { binding.BindInput("z", y); }) != ORT_OK);
   binding.ClearBoundOutputs();
-  CHECK(elements(results[0]) == Floats{33} && elements(y) == (Floats{11, 22}));
+  CHECK(elements(results[0]) == Floats{34} && elements(y) == (Floats{11, 23}));
   CHECK(results[1].GetTensorData<float>() == y.GetTensorData<float>() && binding.GetOutputNames().empty());
 }
 

@@ -42,6 +42,12 @@ TEST(a_classifier_takes_strings_and_gives_maps) {
   CHECK(strings(first.GetValue(0, allocator)) == (Strings{"cat", "dog"}));
   CHECK(elements(first.GetValue(1, allocator)) == (Floats{0, 1}));
   CHECK(failure([&] { first.GetValue(2, allocator); }) != ORT_OK);
+
+  const char *from = "x", *to = "y";
+  auto one = words({"cat"});
+  session.Run({}, &from, &one, 1, &to, &maps, 1);
+  CHECK(maps.GetCount() == 1 &&
+        elements(maps.GetValue(0, allocator).GetValue(1, allocator)) == (Floats{1, 0}));
 }
 
 TEST(sequences_and_maps_are_inputs) {

@@ -1,7 +1,7 @@
 //! Writing a file so that it is either replaced whole or left as it was.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use sardonyx_tensor::Result;
@@ -34,10 +34,33 @@ impl Staged {
     }
 
     pub fn commit(&mut self, section: &mut Uninterrupted) -> Result<()> {
-        fs::rename(self.path(), &self.target).map_err(|error| write_error(&self.target, &error))?;
+        replace(self.path(), &self.target).map_err(|error| write_error(&self.target, &error))?;
         self.file.keep(section);
         Ok(())
     }
+}
+
+/// Wine, FAT and Windows before 10 cannot rename onto a file that is open, as a large model's is. They can move that
+/// file aside and remove it, which takes effect once it is closed.
+fn replace(source: &Path, target: &Path) -> io::Result<()> {
+    match fs::rename(source, target) {
+        Err(error)
+            if cfg!(windows)
+                && error.kind() == io::ErrorKind::PermissionDenied
+                && is_writable_file(target) =>
+        {
+            let aside = source.with_extension("old");
+            fs::rename(target, &aside).map_err(|_| error)?;
+            let outcome = fs::rename(source, target);
+            _ = if outcome.is_ok() { fs::remove_file(&aside) } else { fs::rename(&aside, target) };
+            outcome
+        }
+        outcome => outcome,
+    }
+}
+
+fn is_writable_file(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && !metadata.permissions().readonly())
 }
 
 /// Whether something other than a file is at the path, such as a pipe or a device.

@@ -20,6 +20,7 @@ pub mod pointwise;
 pub mod quantize;
 pub mod reduce;
 pub mod resample;
+mod scalar;
 mod scratch;
 mod simd;
 pub mod softmax;

@@ -18,7 +18,7 @@ use crate::value::Value;
 /// What the nodes of one operator need to know of the model and the session.
 pub struct Surroundings {
     constants: HashMap<String, Arc<Value>>,
-    declared: HashMap<String, DType>,
+    declared: HashMap<String, Type>,
     entries: Pairs,
     pub logger: Arc<Logger>,
 }
@@ -34,25 +34,27 @@ impl Surroundings {
         let graph = &model.ir().graph;
         let typed =
             graph.outputs.iter().chain(&graph.value_infos).filter(|value| names.contains(&*value.name));
-        let declared = typed
-            .filter_map(|value| Some((value.name.clone(), value.ty.as_ref()?.as_tensor()?.dtype?)))
-            .collect();
+        let declared =
+            typed.filter_map(|value| Some((value.name.clone(), Type(value.ty.clone()?)))).collect();
         // Before IR version 4, every weight had to be listed as an input.
         names.retain(|name| {
             model.ir_version() < 4 || model.optional_inputs().iter().all(|port| port.name() != *name)
         });
-        let constant =
-            |weight: sardonyx::Weight| Ok((weight.name().into(), Value::new(weight.read()?.into())?.into()));
-        let constants = model
-            .weights()
-            .filter(|weight| names.contains(weight.name()))
-            .map(constant)
-            .collect::<Result<_>>()?;
+        let weights = model.weights().filter(|weight| names.contains(weight.name()));
+        let weights = weights.map(|weight| (weight.name(), weight.read().map(Some)));
+        let nodes = model.nodes().filter(|node| node.0.is("Constant"));
+        let nodes = nodes.filter_map(|node| Some((*names.get(node.0.output(0)?)?, node.attribute("value"))));
+        let mut constants = HashMap::new();
+        for (name, tensor) in weights.chain(nodes) {
+            if let Some(tensor) = tensor? {
+                constants.insert(name.into(), Value::new(tensor.into())?.into());
+            }
+        }
         Ok(Self { constants, declared, entries, logger })
     }
 
     pub fn declared_type(&self, name: &str) -> Option<DType> {
-        self.declared.get(name).copied()
+        self.declared.get(name)?.dtype()
     }
 }
 
@@ -102,6 +104,12 @@ fn input_type(info: &Info, index: usize, out: New<TypeInfo>) -> Result<()> {
     Ok(())
 }
 
+fn output_type(info: &Info, index: usize, out: New<TypeInfo>) -> Result<()> {
+    let declared = info.around.declared.get(nth(&info.node.outputs, index)?);
+    out.give(declared.unwrap_or(&Type::unranked(info.outputs[index])).into());
+    Ok(())
+}
+
 fn constant_input(info: &Info, index: usize, is_constant: Out<i32>, out: Lent<Value>) -> Result<()> {
     let value = info.around.constants.get(nth(&info.node.inputs, index)?);
     is_constant.set(value.is_some().into());
@@ -148,8 +156,7 @@ exports![
     KernelInfo_GetOutputName = |info: &Info, at: usize, out: Text, size: Size| out
         .fill_or_measure_text(&size, nth(&info.node.outputs, at)?.as_bytes()),
     KernelInfo_GetInputTypeInfo = input_type,
-    KernelInfo_GetOutputTypeInfo = |info: &Info, at: usize, out: New<TypeInfo>| nth(&info.outputs, at)
-        .map(|&dtype| out.give((&Type::unranked(dtype)).into())),
+    KernelInfo_GetOutputTypeInfo = output_type,
     KernelInfoGetConstantInput_tensor = constant_input,
     KernelInfo_GetNodeName =
         |info: &Info, out: Text, size: Size| out.fill_or_measure_text(&size, info.node.name.as_bytes()),

@@ -11,6 +11,7 @@ use ort_sys::OrtCustomOpInputOutputCharacteristic::{
 };
 use sardonyx::{CustomOperator, DType, Node, Operands, Type};
 
+use super::catch::catching;
 use super::context::Context;
 use super::info::{Info, Surroundings};
 use crate::abi::{Handle, Raw};
@@ -31,6 +32,17 @@ macro_rules! ask {
         // SAFETY: these are the arguments that the header declares.
         function!($op, $field, $since).map(|function| unsafe { function($op $(, $argument)*) })
     };
+}
+
+/// Like `function!`, for one that may throw. The last argument names a type for each of its parameters.
+macro_rules! throwing {
+    ($op:expr, $field:ident, $since:literal, ($($parameter:ident),*)) => {{
+        fn unwinding<$($parameter,)* R>(function: unsafe extern "system" fn($($parameter),*) -> R) -> unsafe extern "system-unwind" fn($($parameter),*) -> R {
+            // SAFETY: the two ABIs differ only in what the caller expects.
+            unsafe { std::mem::transmute(function) }
+        }
+        function!($op, $field, $since).map(unwinding)
+    }};
 }
 
 /// What an operator says of one of its inputs or outputs.
@@ -156,27 +168,34 @@ impl Kernel {
     fn new(definition: &Definition, info: Info) -> Result<Self> {
         let (op, api, info, mut state) =
             (definition.op, get_api(API_VERSION), Arc::new(info), ptr::null_mut());
-        match ask!(op, CreateKernelV2, 16, api, info.lend(), &mut state) {
-            // SAFETY: an operator makes its status with `CreateStatus`.
-            Some(status) => unsafe { Status::check(status) }?,
-            None => {
-                state = ask!(op, CreateKernel, 1, api, info.lend())
-                    .ok_or_else(|| status!(FAIL, "its custom operator has no CreateKernel"))?
+        let functions =
+            (throwing!(op, CreateKernelV2, 16, (A, B, C, D)), throwing!(op, CreateKernel, 1, (A, B, C)));
+        catching(|| match functions {
+            // SAFETY: these are the arguments that the header declares, and its statuses are from `CreateStatus`.
+            (Some(create), _) => unsafe { Status::check(create(op, api, info.lend(), &raw mut state)) },
+            (None, Some(create)) => {
+                // SAFETY: as above.
+                state = unsafe { create(op, api, info.lend()) };
+                Ok(())
             }
-        }
+            (None, None) => Err(status!(FAIL, "its custom operator has no CreateKernel")),
+        })?;
         Ok(Self { definition: definition.clone(), state, info })
     }
 
     fn compute(&self, context: &Context) -> Result<()> {
         let (op, context) = (self.definition.op, context.lend().cast_mut());
-        match (function!(op, KernelComputeV2, 16), function!(op, KernelCompute, 1)) {
+        let functions = (throwing!(op, KernelComputeV2, 16, (A, B)), throwing!(op, KernelCompute, 1, (A, B)));
+        catching(|| match functions {
             // SAFETY: the state is the operator's own, which makes its status with `CreateStatus`.
-            (Some(compute), _) => unsafe { Status::check(compute(self.state, context)) }?,
-            // SAFETY: as above.
-            (None, Some(compute)) => unsafe { compute(self.state, context) },
-            (None, None) => return Err(status!(FAIL, "its custom operator has no KernelCompute")),
-        }
-        Ok(())
+            (Some(compute), _) => unsafe { Status::check(compute(self.state, context)) },
+            (None, Some(compute)) => {
+                // SAFETY: as above.
+                unsafe { compute(self.state, context) };
+                Ok(())
+            }
+            (None, None) => Err(status!(FAIL, "its custom operator has no KernelCompute")),
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Custom operators: domains of `OrtCustomOp`s, and the libraries that register them.
 
+mod catch;
 mod context;
 mod info;
 mod kernel;

@@ -14,10 +14,7 @@ use crate::allocator::Allocator;
 use crate::status::{Result, status};
 
 fn create(parts: Array<*const OrtValue>, count: usize, Code(kind): Code, out: New<Value>) -> Result<()> {
-    let copy = |part: Arc<Value>| match &*part {
-        Value::Tensor(_) => part.to_own_tensor().map(Into::into),
-        Value::Other(other) => Ok(other.clone()),
-    };
+    let copy = |part: Arc<Value>| part.container().map_or_else(|| part.to_own_tensor().map(Into::into), Ok);
     let parts =
         parts.each(count, "value")?.map(|part| copy(part?)).collect::<Result<Vec<sardonyx::Value>>>()?;
     let flat = |part: &sardonyx::Value| part.as_tensor().and_then(|tensor| tensor.reshape(&[tensor.len()]));
@@ -25,7 +22,7 @@ fn create(parts: Array<*const OrtValue>, count: usize, Code(kind): Code, out: Ne
         [keys, values] if kind == ONNX_TYPE_MAP as i32 => {
             Map(sorted(&sardonyx::Map::new(flat(keys)?, flat(values)?)?)?)
         }
-        [first, rest @ ..]
+        [first @ (Map(_) | sardonyx::Value::Tensor(_)), rest @ ..]
             if kind == ONNX_TYPE_SEQUENCE as i32
                 && rest.iter().all(|part| type_of(part) == type_of(first)) =>
         {
@@ -34,11 +31,11 @@ fn create(parts: Array<*const OrtValue>, count: usize, Code(kind): Code, out: Ne
         _ => {
             return Err(status!(
                 INVALID_ARGUMENT,
-                "a map is made of two tensors, and a sequence of one or more values of one type"
+                "a map is made of two tensors, and a sequence of tensors or maps of one type"
             ));
         }
     };
-    out.share(Value::Other(made));
+    out.share(Value::Other(made.into()));
     Ok(())
 }
 
@@ -72,19 +69,19 @@ fn sorted(map: &sardonyx::Map) -> Result<sardonyx::Map> {
 }
 
 fn count(value: &Value) -> Result<usize> {
-    match value {
-        Value::Other(Sequence(sequence)) => Ok(sequence.items().len()),
-        Value::Other(Map(_)) => Ok(2),
+    match value.container() {
+        Some(Sequence(sequence)) => Ok(sequence.items().len()),
+        Some(Map(_)) => Ok(2),
         _ => Err(status!(INVALID_ARGUMENT, "the value is neither a sequence nor a map")),
     }
 }
 
 fn part(value: &Value, index: i32, _: Allocator, out: New<Value>) -> Result<()> {
     let count = count(value)?;
-    let part = match (value, usize::try_from(index)) {
-        (Value::Other(Map(map)), Ok(0)) => sorted(map)?.keys().clone().into(),
-        (Value::Other(Map(map)), Ok(1)) => sorted(map)?.values().clone().into(),
-        (Value::Other(Sequence(sequence)), Ok(at)) if at < count => sequence.items()[at].clone(),
+    let part = match (&value.container(), usize::try_from(index)) {
+        (Some(Map(map)), Ok(0)) => sorted(map)?.keys().clone().into(),
+        (Some(Map(map)), Ok(1)) => sorted(map)?.values().clone().into(),
+        (Some(Sequence(sequence)), Ok(at)) if at < sequence.items().len() => sequence.items()[at].clone(),
         _ => {
             return Err(status!(
                 INVALID_ARGUMENT,

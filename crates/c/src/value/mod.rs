@@ -4,7 +4,7 @@ mod containers;
 mod strings;
 mod tensor;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ort_sys::OrtApi;
 use sardonyx::{ForeignMemory, Type};
@@ -17,8 +17,8 @@ use crate::types::TypeInfo;
 pub enum Value {
     /// C may write to its elements at any time but during a run.
     Tensor(Tensor),
-    /// A sequence, a map or an empty optional, none of which can be changed.
-    Other(sardonyx::Value),
+    /// A sequence, a map or an empty optional. Only a run replaces it.
+    Other(Mutex<sardonyx::Value>),
 }
 
 handle!(Value, OrtValue);
@@ -38,7 +38,7 @@ impl Value {
     pub fn new(value: sardonyx::Value) -> Result<Self> {
         match value {
             sardonyx::Value::Tensor(tensor) => Tensor::new(tensor).map(Self::Tensor),
-            other => Ok(Self::Other(other)),
+            other => Ok(Self::Other(other.into())),
         }
     }
 
@@ -47,7 +47,7 @@ impl Value {
         match self {
             Self::Tensor(tensor) => Ok(tensor),
             Self::Other(other) => {
-                Err(status!(INVALID_ARGUMENT, "the value is {}, not a tensor", other.describe()))
+                Err(status!(INVALID_ARGUMENT, "the value is {}, not a tensor", locked(other).describe()))
             }
         }
     }
@@ -57,7 +57,7 @@ impl Value {
     pub fn to_input(self: &Arc<Self>) -> Result<sardonyx::Value> {
         match &**self {
             Self::Tensor(tensor) => tensor.read(Shared(self.clone())).map(Into::into),
-            Self::Other(other) => Ok(other.clone()),
+            Self::Other(other) => Ok(locked(other).clone()),
         }
     }
 
@@ -66,12 +66,35 @@ impl Value {
         Ok(self.tensor()?.read(Shared(self.clone()))?.copied()?)
     }
 
+    fn container(&self) -> Option<sardonyx::Value> {
+        if let Self::Other(other) = self { Some(locked(other).clone()) } else { None }
+    }
+
+    pub fn check_room_for(&self, result: &Self) -> Result<()> {
+        match (self, result) {
+            (Self::Other(_), Self::Other(_)) => Ok(()),
+            _ => self.tensor()?.check_room_for(result.tensor()?),
+        }
+    }
+
+    pub fn overwrite(&self, result: &Self) -> Result<()> {
+        match (self, result.container()) {
+            (Self::Other(own), Some(new)) => *locked(own) = new,
+            _ => self.tensor()?.overwrite(result.tensor()?)?,
+        }
+        Ok(())
+    }
+
     fn type_info(&self) -> TypeInfo {
         match self {
             Self::Tensor(tensor) => tensor.info().into(),
-            Self::Other(other) => (&type_of(other)).into(),
+            Self::Other(other) => (&type_of(&locked(other))).into(),
         }
     }
+}
+
+fn locked(value: &Mutex<sardonyx::Value>) -> MutexGuard<'_, sardonyx::Value> {
+    value.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn type_of(value: &sardonyx::Value) -> Type {
@@ -93,7 +116,7 @@ mod any {
         IsTensor = |value: &Value, out: Out<i32>| out.set(matches!(value, Value::Tensor(_)).into()),
         IsSparseTensor = |_: &Value, out: Out<i32>| out.set(0),
         HasValue = |value: &Value, out: Out<i32>| out
-            .set((!matches!(value, Value::Other(sardonyx::Value::None))).into()),
+            .set((!matches!(value.container(), Some(sardonyx::Value::None))).into()),
         GetValueType = |value: &Value, out: OutCode| out.set(value.type_info().kind() as i32),
         GetTypeInfo = |value: &Value, out: New<TypeInfo>| out.give(value.type_info()),
         ReleaseValue = drop::<Option<Arc<Value>>>,

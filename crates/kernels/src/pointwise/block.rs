@@ -98,7 +98,9 @@ impl<T: Float> Area<T> {
                         || zip!(operands, |a, b| math::pow(a, b)),
                     ),
                     BinaryFn::Pow => zip!(operands, |a, b| {
-                        a.map_lanes(|lane, base| T::from_f64(base.to_f64().powf(b.to_array()[lane].to_f64())))
+                        a.map_lanes(|lane, base| {
+                            T::from_f64(crate::scalar::pow(base.to_f64(), b.to_array()[lane].to_f64()))
+                        })
                     }),
                     BinaryFn::Less => zip!(operands, |a, b| Pair::select(a.less(b), one, zero)),
                     BinaryFn::AtMost => zip!(operands, |a, b| Pair::select(a.at_most(b), one, zero)),

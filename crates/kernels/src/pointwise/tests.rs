@@ -72,7 +72,8 @@ fn powers_are_within_one_unit_in_the_last_place() {
         let exponents =
             [0.0, 1.0, 2.0, -3.0, 0.5, -0.37, 2.6, 31.0, 1e4, 1e30, f64::INFINITY, -f64::INFINITY, f64::NAN];
         let (bases, exponents) = (arguments::<T>(), exponents.map(T::from_f64));
-        let powers = |exponent: T| bases.iter().map(move |base| base.to_f64().powf(exponent.to_f64()));
+        let powers =
+            |exponent: T| bases.iter().map(move |base| crate::scalar::pow(base.to_f64(), exponent.to_f64()));
         let expected: Vec<f64> = exponents.into_iter().flat_map(powers).collect();
         let inputs =
             [(Some(&bases[..]), &[bases.len()][..]), (Some(&exponents[..]), &[exponents.len(), 1][..])];

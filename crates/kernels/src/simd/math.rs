@@ -273,7 +273,7 @@ pub fn pow<V: Lanes>(base: V, exponent: V) -> V {
         is_finite,
         result,
         #[inline(always)]
-        |lane| base.to_array()[lane].to_f64().powf(exponent.to_array()[lane].to_f64()),
+        |lane| crate::scalar::pow(base.to_array()[lane].to_f64(), exponent.to_array()[lane].to_f64()),
     )
 }
 
@@ -482,12 +482,12 @@ fn shifted_sine<V: Lanes>(x: V, quadrants: f64) -> V {
 
 #[inline(always)]
 pub fn sin<V: Lanes>(x: V) -> V {
-    unless_large(x, shifted_sine(x.abs(), 0.0).flip_sign(x), f64::sin)
+    unless_large(x, shifted_sine(x.abs(), 0.0).flip_sign(x), crate::scalar::sin)
 }
 
 #[inline(always)]
 pub fn cos<V: Lanes>(x: V) -> V {
-    unless_large(x, shifted_sine(x, 1.0), f64::cos)
+    unless_large(x, shifted_sine(x, 1.0), crate::scalar::cos)
 }
 
 #[inline(always)]
@@ -495,7 +495,7 @@ pub fn tan<V: Lanes>(x: V) -> V {
     let (n, sine, cosine) = split_angle(x.abs());
     let is_even = is_even(n);
     let quotient = V::select(is_even, sine, cosine.neg()) / V::select(is_even, cosine, sine);
-    unless_large(x, quotient.flip_sign(x), f64::tan)
+    unless_large(x, quotient.flip_sign(x), crate::scalar::tan)
 }
 
 /// The angle of the point `(x, y)` in the first quadrant.

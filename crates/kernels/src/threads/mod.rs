@@ -1,7 +1,8 @@
 //! Fork-join parallel loops on the process-wide thread pool.
 
 mod cancellation;
-#[cfg(test)]
+// Loom unwinds on stacks of its own, which MinGW cannot. What it proves holds on every system.
+#[cfg(all(test, not(all(windows, target_env = "gnu"))))]
 mod loom_tests;
 mod mailbox;
 mod pool;
