@@ -40,6 +40,11 @@ fn providers(names: Out<*mut *mut c_char>, count: Out<i32>) -> Result<()> {
     Ok(())
 }
 
+fn release_providers(Raw(names): Raw<*mut *mut c_char>, _count: i32) {
+    // SAFETY: the list is from `providers`.
+    unsafe { allocator::default().free(names.cast()) }
+}
+
 type Texts = Array<*const c_char>;
 
 fn append_provider(_: &Options, name: &str, _: Texts, _: Texts, _: usize) -> Result<()> {
@@ -53,9 +58,7 @@ fn append_provider(_: &Options, name: &str, _: Texts, _: Texts, _: usize) -> Res
 
 exports![
     GetAvailableProviders = providers,
-    // SAFETY: the list is from `providers`.
-    ReleaseAvailableProviders =
-        |Raw(names): Raw<*mut *mut c_char>, _: i32| unsafe { allocator::default().free(names.cast()) },
+    ReleaseAvailableProviders = release_providers,
     SessionOptionsAppendExecutionProvider = append_provider,
     SessionOptionsAppendExecutionProvider_V2 = |_: &Options,
                                                 _: &Environment,

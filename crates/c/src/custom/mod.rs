@@ -95,6 +95,7 @@ fn load_library(options: Raw<*mut OrtSessionOptions>, path: &Path) -> Result<*mu
         status!(FAIL, "cannot load the library {}: {cause}", path.display())
     })?;
     let outcome = call_registration(&library, c"RegisterCustomOps", options);
+    #[allow(clippy::unnecessary_cast, reason = "a handle is an integer on Windows")]
     let handle = library.into_raw() as *mut c_void;
     outcome.map(|()| handle)
 }
