@@ -26,7 +26,7 @@ impl Model {
 ///
 /// # std::env::set_current_dir("../..").unwrap();
 /// let model = Model::load("examples/digits.onnx")?;
-/// let mut quantizer = Quantizer::new(&model, &QuantizeOptions::new().max_error(0.05))?;
+/// let mut quantizer = Quantizer::new(&model, &QuantizeOptions::new())?;
 /// let mut inputs = Inputs::new(&model);
 /// inputs.read("examples/seven.png")?;
 /// quantizer.add(inputs.iter(), |_| Ok(()))?;
