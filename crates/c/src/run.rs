@@ -12,10 +12,10 @@ use smallvec::SmallVec;
 use crate::abi::{Array, ArrayMut, New, Out, Outcome, Raw, panicked};
 use crate::pairs::Pairs;
 use crate::session::Session;
-use crate::status::{Result, status};
+use crate::status::{Result, Status, status};
 use crate::value::Value;
 
-pub type List<T> = SmallVec<[T; 4]>;
+pub type List<T> = SmallVec<[T; 2]>;
 
 /// An input's name and value.
 pub type Input<Name> = (Name, Arc<Value>);
@@ -63,6 +63,17 @@ impl RunOptions {
     }
 }
 
+struct Given<'a>(&'a Arc<Value>);
+
+impl TryFrom<Given<'_>> for sardonyx::Value {
+    type Error = Status;
+
+    #[inline(always)]
+    fn try_from(Given(value): Given) -> Result<Self> {
+        value.to_input()
+    }
+}
+
 /// Gives a value for each output. After an error, none of the caller's tensors has been written to.
 #[inline]
 pub fn compute<Name: AsRef<str>>(
@@ -74,12 +85,15 @@ pub fn compute<Name: AsRef<str>>(
     if outputs.is_empty() {
         return Err(status!(INVALID_ARGUMENT, "no output is asked for"));
     }
-    let given =
-        inputs.iter().map(|(name, value)| Ok((name, value.to_input()?))).collect::<Result<List<_>>>()?;
-    let names: List<_> = outputs.iter().map(|output| &output.0).collect();
-    let results = session.session.run_for(&names, given, options)?.into_values();
-    let mut results =
-        results.into_iter().map(|result| Value::new(result).map(Arc::new)).collect::<Result<List<_>>>()?;
+    // Plain loops, since collecting results into a `List` takes a fifth of a small model's call.
+    let (mut names, mut results) = (List::new(), List::new());
+    for (name, _) in outputs {
+        names.push(name.as_ref());
+    }
+    let given = inputs.iter().map(|(name, value)| (name, Given(value)));
+    for result in session.session.run_for(&names, given, options)?.into_values() {
+        results.push(Arc::new(Value::new(result)?));
+    }
     for ((name, place), result) in outputs.iter().zip(&results) {
         let fits = |place: &Arc<Value>| place.check_room_for(result);
         place
@@ -99,17 +113,21 @@ pub fn compute<Name: AsRef<str>>(
 type Names = Array<*const c_char>;
 type Places = ArrayMut<*mut OrtValue>;
 
-#[inline]
+#[inline(always)]
 fn inputs_of<'a, Name: From<&'a str>>(
     names: &'a Names,
     values: &Array<*const OrtValue>,
     count: usize,
 ) -> Result<List<Input<Name>>> {
     let pairs = names.each::<&str>(count, "the name of input")?.zip(values.each(count, "input")?);
-    pairs.map(|(name, value)| Ok((name?.into(), value?))).collect()
+    let mut inputs = List::new();
+    for (name, value) in pairs {
+        inputs.push((name?.into(), value?));
+    }
+    Ok(inputs)
 }
 
-#[inline]
+#[inline(always)]
 fn outputs_of<'a, Name: From<&'a str>>(
     names: &'a Names,
     places: &Places,
@@ -117,7 +135,11 @@ fn outputs_of<'a, Name: From<&'a str>>(
 ) -> Result<List<Output<Name>>> {
     let places = places.as_const();
     let pairs = names.each::<&str>(count, "the name of output")?.zip(places.each::<Place>(count, "output")?);
-    pairs.map(|(name, place)| Ok((name?.into(), place?.0))).collect()
+    let mut outputs = List::new();
+    for (name, place) in pairs {
+        outputs.push((name?.into(), place?.0));
+    }
+    Ok(outputs)
 }
 
 /// An element of the array of outputs, which is null unless the caller has a tensor for it.
@@ -133,7 +155,7 @@ impl crate::abi::Argument<*mut OrtValue> for Place {
 }
 
 /// Hands the new values to the caller, who already owns the others.
-#[inline]
+#[inline(always)]
 fn deliver<Name>(results: List<Arc<Value>>, outputs: &[Output<Name>], places: &Places) -> Result<()> {
     let raw = |(result, (_, place)): (Arc<Value>, &Output<Name>)| {
         if place.is_some() { Arc::as_ptr(&result) } else { Arc::into_raw(result) }

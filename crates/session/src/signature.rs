@@ -1,7 +1,7 @@
 //! Checks a caller's inputs and puts them in the engine's order. Every run goes through this, so it must be fast.
 
 use sardonyx_tensor::{Error, Result, Value, bail, err};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::input_check::check;
 use crate::{IntoValue, Port, TypeKind, names};
@@ -37,7 +37,8 @@ impl Signature {
 
     pub fn bind(&self, inputs: impl IntoIterator<Item = (impl AsRef<str>, impl IntoValue)>) -> Result<Bound> {
         let (mut required, mut overrides) = (vec![Value::None; self.required_count], Vec::new());
-        let mut given: SmallVec<[bool; 256]> = smallvec![false; self.ports.len()];
+        let mut given: SmallVec<[bool; 256]> = SmallVec::new();
+        given.resize(self.ports.len(), false);
         for (order, (name, value)) in inputs.into_iter().enumerate() {
             let (name, mut value) = (name.as_ref(), value.into_value()?);
             let position = self.position(name, order)?;

@@ -34,7 +34,7 @@ impl ForeignMemory for Shared {
 
 impl Value {
     /// A value whose memory nothing else has.
-    #[inline]
+    #[inline(always)]
     pub fn new(value: sardonyx::Value) -> Result<Self> {
         match value {
             sardonyx::Value::Tensor(tensor) => Tensor::new(tensor).map(Self::Tensor),
@@ -53,7 +53,7 @@ impl Value {
     }
 
     /// The value for the session, which reads numbers in place.
-    #[inline]
+    #[inline(always)]
     pub fn to_input(self: &Arc<Self>) -> Result<sardonyx::Value> {
         match &**self {
             Self::Tensor(tensor) => tensor.read(Shared(self.clone())).map(Into::into),

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use sardonyx::{DType, ForeignMemory, element_count, packing};
 use smallvec::SmallVec;
@@ -15,13 +15,13 @@ use crate::memory_info::{self, MemoryInfo};
 use crate::status::{Result, status};
 use crate::types::TensorInfo;
 
-type Shape = SmallVec<[usize; 6]>;
+type Shape = SmallVec<[usize; 4]>;
 
 pub struct Tensor {
     dtype: DType,
     shape: Shape,
-    /// The same sizes, as C reads them.
-    sizes: SmallVec<[i64; 6]>,
+    /// The same sizes as C reads them, once it has asked for them.
+    sizes: OnceLock<Box<[i64]>>,
     start: NonNull<u8>,
     /// In bytes. It is 0 for strings.
     len: usize,
@@ -52,10 +52,14 @@ impl Drop for Tensor {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn shape_of(sizes: &[i64]) -> Result<Shape> {
-    let shape = sizes.iter().map(|&size| size.try_into()).collect::<Result<_, _>>();
-    shape.map_err(|_| status!(INVALID_ARGUMENT, "a tensor cannot have the shape {sizes:?}"))
+    let mut shape = Shape::new();
+    for &size in sizes {
+        let refused = |_| status!(INVALID_ARGUMENT, "a tensor cannot have the shape {sizes:?}");
+        shape.push(size.try_into().map_err(refused)?);
+    }
+    Ok(shape)
 }
 
 #[inline]
@@ -65,14 +69,14 @@ fn byte_count(dtype: DType, shape: &[usize]) -> Result<usize> {
 }
 
 impl Tensor {
-    #[inline]
+    #[inline(always)]
     fn over(dtype: DType, shape: Shape, start: NonNull<u8>, len: usize, owner: Owner) -> Self {
-        Self { dtype, sizes: shape.iter().map(|&size| size as i64).collect(), shape, start, len, owner }
+        Self { dtype, sizes: OnceLock::new(), shape, start, len, owner }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn new(mut tensor: sardonyx::Tensor) -> Result<Self> {
-        let (dtype, shape) = (tensor.dtype(), tensor.shape().into());
+        let (dtype, shape) = (tensor.dtype(), Shape::from_slice(tensor.shape()));
         if dtype == DType::String {
             let strings = tensor.as_strings()?.iter().map(|string| string.as_bytes().to_vec()).collect();
             return Ok(Self::over(dtype, shape, NonNull::dangling(), 0, Owner::Strings(Mutex::new(strings))));
@@ -89,8 +93,12 @@ impl Tensor {
         Self::new(sardonyx::Tensor::zeros(dtype, shape)?)
     }
 
+    fn sizes(&self) -> &[i64] {
+        self.sizes.get_or_init(|| self.shape.iter().map(|&size| size as i64).collect())
+    }
+
     pub fn info(&self) -> TensorInfo {
-        TensorInfo::new(self.dtype, &self.sizes)
+        TensorInfo::new(self.dtype, self.sizes())
     }
 
     #[inline]
@@ -107,7 +115,7 @@ impl Tensor {
     }
 
     /// The tensor as the session has it. `memory` is its own bytes, and keeps them alive.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, memory: impl ForeignMemory) -> Result<sardonyx::Tensor> {
         if self.dtype == DType::String {
             let text = |(at, bytes): (usize, &Vec<u8>)| {
@@ -185,7 +193,7 @@ fn allocate(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn wrap(data: *mut c_void, room: usize, sizes: &[i64], dtype: DType, owner: Owner) -> Result<Value> {
     let shape = shape_of(sizes)?;
     let len = byte_count(dtype, &shape)?;
@@ -235,8 +243,8 @@ fn take_over(
 
 fn element_at(value: &Value, place: Array<i64>, rank: usize, out: Out<*mut c_void>) -> Result<()> {
     let (tensor, place) = (value.tensor()?, place.get(rank)?);
-    let axes = || place.iter().zip(&tensor.sizes);
-    if rank != tensor.sizes.len() || axes().any(|(at, size)| !(0..*size).contains(at)) {
+    let axes = || place.iter().zip(tensor.sizes());
+    if rank != tensor.shape.len() || axes().any(|(at, size)| !(0..*size).contains(at)) {
         return Err(status!(
             INVALID_ARGUMENT,
             "{place:?} is no place in a tensor of shape {:?}",
@@ -252,8 +260,8 @@ fn element_at(value: &Value, place: Array<i64>, rank: usize, out: Out<*mut c_voi
 fn lend_shape(value: &Value, dtype: OutCode, sizes: Out<*const i64>, rank: Out<usize>) -> Result<()> {
     let tensor = value.tensor()?;
     dtype.set(tensor.dtype.code());
-    sizes.set(if tensor.sizes.is_empty() { std::ptr::null() } else { tensor.sizes.as_ptr() });
-    rank.set(tensor.sizes.len());
+    sizes.set(if tensor.shape.is_empty() { std::ptr::null() } else { tensor.sizes().as_ptr() });
+    rank.set(tensor.shape.len());
     Ok(())
 }
 

@@ -262,3 +262,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tensor:
     count = len(np.insert(np.arange(extent), places, 0)) - extent
     both = ops.concat([x, ops.broadcast_to(new, ops.replaced(x.shape, axis, count))], axis)
     return ops.take(both, constant(np.insert(np.arange(extent), places, extent + np.arange(count))), axis)
+
+
+@rule("append")
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return concatenate([array(arr), array(values)], axis)

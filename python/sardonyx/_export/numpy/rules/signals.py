@@ -210,3 +210,18 @@ def fftfreq(n: Any, d: Any = 1.0) -> Tensor:
     return ops.cast(ops.apply("Mod", ops.arange(length(n)) + half, count) - half, float) * tensor(
         1.0 / (n * d), float
     )
+
+
+@rule("unwrap")
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+    given: Any = array(p)
+    phase = np.moveaxis(given, axis, -1)
+    steps = np.diff(phase)
+    dtype = np.result_type(steps, period)
+    half = period // 2 if dtype.kind in "iu" else period / 2
+    wrapped = (steps + half) % period - half
+    if dtype.kind not in "iu" or period % 2 == 0:
+        # A step of half a period keeps its sign.
+        wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped)
+    turns = np.where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps).cumsum(-1)
+    return np.moveaxis(np.concatenate([phase[..., :1], phase[..., 1:] + turns], -1, dtype=dtype), -1, axis)
