@@ -66,7 +66,7 @@ def test_files_of_one_tensor_fill_the_inputs_that_are_left(read, refused):
     np.save("three.npy", np.float32([3]))
     got = read(inputs, "lr=0.1.pb", "three.npy", "a=1")
     assert [got[name].tolist() for name in "abc"] == [[1], [2], [3]]
-    assert "no input is left for three.npy" in refused(inputs, *["three.npy"] * 4)
+    assert "three.npy starts a sample that has no file" in refused(inputs, *["three.npy"] * 4)
 
 
 def test_widths_are_converted_with_a_note_and_kinds_are_not(command, refused):

@@ -320,11 +320,10 @@ def test_a_file_that_is_no_model_is_named_as_what_it_is(tmp_path, what):
         sx.load(path)
 
 
-def test_a_missing_file_or_a_folder_is_an_os_error(tmp_path):
-    shutil.copy(EXAMPLES / "digits.onnx", tmp_path)
+def test_a_missing_file_or_a_folder_without_a_model_is_an_os_error(tmp_path):
     with pytest.raises(OSError, match="no such file"):
         sx.load(tmp_path / "absent.onnx")
-    with pytest.raises(OSError, match=r"did you mean .*digits\.onnx"):
+    with pytest.raises(OSError, match=r"it has no \.onnx file"):
         sx.load(tmp_path)
     with pytest.raises(OSError, match="cannot write"):
         sx.load(dense()[0]).save(os.fspath(tmp_path / "absent/model.onnx"))

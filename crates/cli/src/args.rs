@@ -4,7 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Args;
-use sardonyx::{DecimalMark, Delimiter, Encoding, Limit, RunOptions, SessionOptions, TableOptions};
+use sardonyx::{
+    DecimalMark, Delimiter, Encoding, Filter, Fit, Inputs, Limit, Normalization, PictureOptions, RunOptions,
+    SessionOptions, TableOptions,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Running")]
@@ -15,7 +18,7 @@ pub struct Running {
 
     /// Stop a run that takes longer than this
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
 
     /// Turn the optimiser off: no fusions and no changes of layout
     #[arg(long)]
@@ -85,6 +88,50 @@ impl Tables {
     }
 }
 
+#[derive(Args)]
+pub struct Media {
+    /// How to scale a picture's values: imagenet, unit (from 0 to 1, the default), or MEAN:STD of those
+    #[arg(long, value_name = "HOW", allow_hyphen_values = true, help_heading = MEDIA)]
+    normalize: Option<Normalization>,
+
+    /// How a picture gets the input's proportions: stretch (the default), crop or letterbox
+    #[arg(long, value_name = "HOW", help_heading = MEDIA)]
+    fit: Option<Fit>,
+
+    /// Resize a picture's shorter side to N, and crop its centre
+    #[arg(long, value_name = "N", value_parser = count, help_heading = MEDIA)]
+    resize: Option<usize>,
+
+    /// The interpolation: nearest, bilinear (the default), bicubic or lanczos
+    #[arg(long, value_name = "NAME", help_heading = MEDIA)]
+    filter: Option<Filter>,
+
+    /// The grey of a letterbox's bars, from 0 to 255 [default: 114]
+    #[arg(long, value_name = "GREY", help_heading = MEDIA)]
+    pad: Option<u8>,
+
+    /// Give the model blue, green and red, as OpenCV does
+    #[arg(long, help_heading = MEDIA)]
+    bgr: bool,
+
+    /// The rate of the sound that the model takes or gives
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..), help_heading = MEDIA)]
+    sample_rate: Option<u32>,
+}
+
+const MEDIA: &str = "Pictures and sound (the defaults yield to the model's folder)";
+
+impl Media {
+    pub fn apply(&self, inputs: &mut Inputs) {
+        let options = self.fit.into_iter().fold(PictureOptions::new().bgr(self.bgr), PictureOptions::fit);
+        let options = self.resize.into_iter().fold(options, PictureOptions::resize);
+        let options = self.filter.into_iter().fold(options, PictureOptions::filter);
+        inputs.set_picture_options(self.pad.into_iter().fold(options, PictureOptions::pad));
+        self.normalize.iter().for_each(|normalization| inputs.set_normalization(normalization.clone()));
+        self.sample_rate.iter().for_each(|&rate| inputs.set_sample_rate(rate));
+    }
+}
+
 /// Fails at once if a long job could not write its result.
 pub fn check_folder(output: &Path) -> sardonyx::Result<()> {
     if output.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
@@ -112,14 +159,22 @@ pub fn dim(text: &str) -> Result<(String, usize), &'static str> {
     parsed.ok_or("give a name and a size, such as batch=4")
 }
 
-/// Reads `memory=4G`, where K, M, G and T are powers of 1,024.
+/// Reads `4G`, where K, M, G and T are powers of 1,024.
+pub fn size(text: &str) -> Result<usize, &'static str> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(unit));
+    let size = digits
+        .parse::<usize>()
+        .ok()
+        .zip(power)
+        .map(|(count, power)| count.saturating_mul(1024usize.saturating_pow(power as u32)));
+    size.ok_or("give a number such as 1000 or 64M")
+}
+
+/// Reads `memory=4G`.
 pub fn limit(text: &str) -> Result<(Limit, usize), String> {
     const FORM: &str = "give a name and a number, such as rank=80 or memory=4G";
     let (name, value) = text.split_once('=').ok_or(FORM)?;
-    let (digits, unit) = value.split_at(value.find(|c: char| !c.is_ascii_digit()).unwrap_or(value.len()));
-    let power =
-        ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(unit)).ok_or(FORM)?;
-    let value =
-        digits.parse::<usize>().map_err(|_| FORM)?.saturating_mul(1024usize.saturating_pow(power as u32));
+    let value = size(value).map_err(|_| FORM)?;
     Ok((name.parse().map_err(|error: sardonyx::Error| error.to_string())?, value))
 }

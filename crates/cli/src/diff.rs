@@ -5,6 +5,7 @@ use sardonyx::{DiffOptions, Model, Result};
 
 use crate::args::{Running, Tolerances};
 use crate::feed::Sources;
+use crate::progress::locate;
 use crate::text::{print, print_json};
 
 #[derive(Args)]
@@ -52,7 +53,8 @@ pub struct Diff {
 impl Diff {
     /// Whether the models are the same.
     pub fn execute(&self) -> Result<bool> {
-        let (first, second) = (Model::load(&self.first)?, Model::load(&self.second)?);
+        let file = locate(&self.first)?;
+        let (first, second) = (Model::load(&file)?, Model::load(locate(&self.second)?)?);
         let options =
             DiffOptions::new().session(self.running.session_options()).run(self.running.run_options());
         let options = self.tolerances.rtol.into_iter().fold(options, DiffOptions::rtol);
@@ -61,7 +63,7 @@ impl Diff {
         let mut options = options.outputs_only(self.outputs_only).rank(self.rank);
         let is_random = self.random || (self.rank && self.sources.is_empty());
         if is_random || !self.sources.is_empty() {
-            let mut inputs = self.sources.read(&first, is_random)?;
+            let mut inputs = self.sources.read(&first, &file, is_random)?;
             if is_random {
                 inputs.extend(self.sources.random_beyond(&first, &second)?);
             }

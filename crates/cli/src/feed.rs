@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use sardonyx::{ErrorKind, Inputs, Model, Normalization, Result, Value};
+use sardonyx::{ErrorKind, Inputs, Model, Result, Value};
 
-use crate::args::{Tables, dim};
+use crate::args::{Media, Tables, dim};
 use crate::text::tell;
 
 #[derive(Args)]
 pub struct Feed {
-    /// An .onnx file
+    /// An .onnx file, its folder, or hf://OWNER/NAME
     pub model: PathBuf,
 
     #[command(flatten)]
@@ -32,13 +32,12 @@ pub struct Sources {
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dim)]
     dims: Vec<(String, usize)>,
 
-    /// How to scale a picture's values: imagenet, unit (from 0 to 1, the default), or MEAN:STD of those
-    #[arg(long, value_name = "HOW", allow_hyphen_values = true)]
-    normalize: Option<Normalization>,
-
     /// The seed of random values
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+
+    #[command(flatten)]
+    media: Media,
 
     #[command(flatten)]
     pub tables: Tables,
@@ -62,17 +61,33 @@ impl Sources {
         Ok(new.map(|(name, value)| (name.to_owned(), value.clone())).collect())
     }
 
-    /// Reads the named inputs, and gives the other arguments. Those fill the inputs that are left.
-    fn read_named<'m>(&self, model: &'m Model) -> Result<(Inputs<'m>, Vec<&Path>)> {
+    /// Reads the named inputs, and gives the other arguments. Those fill the inputs that are left. `file` is the model's.
+    ///
+    /// `NAME=FOLDER` counts among the others. So does `NAME=FILE` of a job that `needs_samples`, if no other has any.
+    pub fn read_named<'m>(
+        &self,
+        model: &'m Model,
+        file: &Path,
+        needs_samples: bool,
+    ) -> Result<(Inputs<'m>, Vec<&Path>)> {
         let mut inputs = Inputs::new(model);
+        inputs.set_model_file(file);
         inputs.set_table_options(self.tables.options());
+        self.media.apply(&mut inputs);
         self.dims.iter().try_for_each(|(name, size)| inputs.set_dim(name, *size))?;
-        if let Some(normalization) = &self.normalize {
-            inputs.set_normalization(normalization.clone());
-        }
+        let named =
+            |argument: &'_ OsString| argument.to_str().and_then(|argument| split(argument, model)).is_some();
+        let mut lacks_samples = needs_samples && self.inputs.iter().all(named);
         let mut bare = Vec::new();
         for argument in &self.inputs {
             match argument.to_str().and_then(|argument| split(argument, model)) {
+                Some((name, source))
+                    if self.is_last_open(model, name)
+                        && (Path::new(source).is_dir() || lacks_samples && Path::new(source).is_file()) =>
+                {
+                    bare.push(Path::new(source));
+                    lacks_samples = false;
+                }
                 Some((name, source)) => read_named(&mut inputs, name, source)?,
                 None => bare.push(Path::new(argument)),
             }
@@ -80,14 +95,27 @@ impl Sources {
         Ok((inputs, bare))
     }
 
+    /// Whether the model needs this input, and the arguments name all of its others.
+    fn is_last_open(&self, model: &Model, name: &str) -> bool {
+        let is_named = |input: &str| {
+            self.inputs
+                .iter()
+                .filter_map(|argument| split(argument.to_str()?, model))
+                .any(|own| own.0 == input)
+        };
+        model.inputs().iter().any(|port| port.name() == name)
+            && model.inputs().iter().all(|port| is_named(port.name()))
+    }
+
     /// Reads one sample after another: files fill the inputs in turn, and the next file then starts a new sample. `take` also
     /// gets the number of files.
     pub fn for_each_sample(
         &self,
         model: &Model,
+        model_file: &Path,
         mut take: impl FnMut(&Inputs, usize) -> Result<()>,
     ) -> Result<()> {
-        let (named, bare) = self.read_named(model)?;
+        let (named, bare) = self.read_named(model, model_file, false)?;
         named.notes().iter().for_each(|note| tell("note", note));
         if bare.is_empty() {
             return if self.is_empty() { Ok(()) } else { take(&named, 1) };
@@ -96,6 +124,7 @@ impl Sources {
         let (mut inputs, mut has_told) = (named.clone(), false);
         for (index, file) in files.iter().enumerate() {
             inputs.read(file)?;
+            inputs.fill_masks()?;
             if inputs.is_complete() || index + 1 == files.len() {
                 // The other samples' notes would nearly all say the same.
                 inputs.notes()[named.notes().len()..]
@@ -110,9 +139,20 @@ impl Sources {
     }
 
     /// Reads the inputs, and tells what was done to them.
-    pub fn read(&self, model: &Model, fill_random: bool) -> Result<Vec<(String, Value)>> {
-        let (mut inputs, bare) = self.read_named(model)?;
-        bare.into_iter().try_for_each(|path| inputs.read(path))?;
+    pub fn read(&self, model: &Model, file: &Path, fill_random: bool) -> Result<Vec<(String, Value)>> {
+        let (inputs, bare) = self.read_named(model, file, false)?;
+        self.read_rest(inputs, &bare, fill_random)
+    }
+
+    /// Reads the files into the inputs that are left, and tells what was done to all.
+    pub fn read_rest(
+        &self,
+        mut inputs: Inputs,
+        files: &[&Path],
+        fill_random: bool,
+    ) -> Result<Vec<(String, Value)>> {
+        files.iter().try_for_each(|path| inputs.read(path))?;
+        inputs.fill_masks()?;
         if fill_random {
             inputs.fill_random(self.seed)?;
         }

@@ -12,7 +12,9 @@ mod feed;
 mod inspect;
 mod logging;
 mod ops;
+mod progress;
 mod run;
+mod serve;
 mod text;
 mod tokenizer;
 mod train;
@@ -28,7 +30,7 @@ use sardonyx::Limit;
 const FAILURE: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 
-/// Run, verify, inspect, check, convert, cut, join, quantise and train ONNX models.
+/// Run, serve, verify, inspect, check, convert, cut, join, quantise and train ONNX models.
 #[derive(Parser)]
 #[command(name = "sardonyx", bin_name = "sardonyx", version, max_term_width = 110)]
 struct Cli {
@@ -46,8 +48,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a model on data files, pictures or random values
+    /// Run a model on one sample, or on folders and tables of them
     Run(run::Run),
+    /// Answer requests for models over HTTP, in the Open Inference Protocol
+    Serve(serve::Serve),
     /// Check models against the test data that came with them
     Verify(verify::Verify),
     /// Time a model
@@ -88,16 +92,16 @@ enum Command {
 
 /// Runs the command as the whole of a process, which Ctrl-C ends without leaving temporary files.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    if let Err(error) = sardonyx::clean_up_on_signals() {
-        text::tell("error", error);
-        return FAILURE;
-    }
-    run(arguments)
+    execute(arguments, true)
 }
 
 /// Runs the command, whose own name is the first argument, and returns its exit status: 0 for success,
 /// 1 for a failed job or check, and 2 for wrong usage.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    execute(arguments, false)
+}
+
+fn execute(arguments: impl IntoIterator<Item = OsString>, owns_process: bool) -> u8 {
     let Cli { command, limit, verbose } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(usage) => {
@@ -105,13 +109,22 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return usage.exit_code() as u8;
         }
     };
+    // The server answers a signal by finishing its requests.
+    if owns_process
+        && !matches!(command, Command::Serve(_))
+        && let Err(error) = sardonyx::clean_up_on_signals()
+    {
+        text::tell("error", error);
+        return FAILURE;
+    }
     if let Err(error) = limit.into_iter().try_for_each(|(limit, value)| limit.set(value)) {
         text::tell("error", error);
         return WRONG_USAGE;
     }
     let verbosity_before = (verbose > 0).then(|| set_verbosity(verbose));
     let outcome = match command {
-        Command::Run(run) => run.execute().map(|()| 0),
+        Command::Run(run) => run.execute().map(|complete| if complete { 0 } else { FAILURE }),
+        Command::Serve(serve) => serve.execute().map(|()| 0),
         Command::Verify(verify) => verify.execute().map(|passed| if passed { 0 } else { FAILURE }),
         Command::Bench(bench) => bench.execute().map(|()| 0),
         Command::Inspect(inspect) => inspect.execute().map(|()| 0),

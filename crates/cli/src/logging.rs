@@ -20,10 +20,10 @@ impl Log for StandardError {
     fn flush(&self) {}
 }
 
-/// Sets what is printed from now on: 0 is nothing, 1 is the level `info`, and more is `debug` too. Returns the
+/// Sets what is printed from now on: 0 is warnings, 1 is the level `info`, and more is `debug` too. Returns the
 /// verbosity before.
 pub fn set_verbosity(verbosity: u8) -> u8 {
-    const LEVELS: [LevelFilter; 3] = [LevelFilter::Off, LevelFilter::Info, LevelFilter::Debug];
+    const LEVELS: [LevelFilter; 3] = [LevelFilter::Warn, LevelFilter::Info, LevelFilter::Debug];
     let before = LEVELS.iter().position(|&level| level == log::max_level()).unwrap_or(0);
     // This fails only if the logger is installed already.
     _ = log::set_logger(&StandardError);

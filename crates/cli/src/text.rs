@@ -33,7 +33,7 @@ pub fn warn(warnings: &[String]) {
 
 /// Escapes control characters, so that a name from a file cannot control the terminal. The escapes are valid in JSON
 /// too.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     for character in text.chars() {
         let turns_text = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

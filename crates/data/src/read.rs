@@ -1,14 +1,25 @@
 use std::path::Path;
+use std::sync::Arc;
 
 use itertools::Itertools;
+use sardonyx_format::identify::identify;
+use sardonyx_format::{file, read_value};
 use sardonyx_graph::{TensorType, Type, ValueInfo};
 use sardonyx_tensor::{DType, Error, Result, Value, err};
 
-use super::{
-    Format, Normalization, Origin, TableOptions, convert, json, numpy, picture, safetensors, table, text,
+use crate::{
+    Columns, Format, ModelFolder, Normalization, Origin, PictureOptions, TableOptions, convert, unreadable,
 };
-use sardonyx_format::identify::identify;
-use sardonyx_format::{file, read_value};
+use crate::{json, numpy, parquet, picture, safetensors, sound, table, text};
+
+/// How pictures and sounds become tensors. What a caller sets goes before what the model's folder says.
+#[derive(Clone, Debug, Default)]
+pub struct Preprocessing {
+    pub normalization: Option<Normalization>,
+    pub picture: PictureOptions,
+    pub sample_rate: Option<u32>,
+    pub folder: Option<Arc<ModelFolder>>,
+}
 
 /// What a data file holds.
 #[derive(Debug, PartialEq)]
@@ -28,20 +39,30 @@ pub struct Reading<'a> {
     pub targets: &'a [&'a ValueInfo],
     /// The sizes of named axes, to which a picture is resized.
     pub sizes: &'a [(String, usize)],
-    pub normalization: Option<&'a Normalization>,
+    pub preprocessing: Preprocessing,
     pub table: TableOptions,
+    pub columns: Columns,
     /// Notes for the user on how the data was changed, such as by resizing or conversion.
     pub notes: Vec<String>,
     /// Where the rows and columns are in the file, if a table was read as one matrix.
     pub origin: Origin,
+    /// The name and shape of the mask of ones that transformers gives beside the picture or sound that was read.
+    pub mask: Option<(&'static str, Vec<usize>)>,
 }
 
 impl<'a> Reading<'a> {
     /// Reads a file in the format that its first bytes show, or else its extension.
     pub fn file(&mut self, path: &Path) -> Result<Contents> {
-        let bytes = file::read(path)?;
-        self.decode(&bytes, Format::of_extension(path))
-            .map_err(|error| error.at(format_args!("cannot read {}", path.display())))
+        let contents = match Format::of_extension(path) {
+            Some(Format::Parquet) => parquet::read(path, self),
+            by_extension => {
+                let bytes = file::read(path)?;
+                let contents =
+                    detect(&bytes, by_extension, self.table).and_then(|format| self.decode(&bytes, format));
+                contents.map_err(|error| explain(&bytes, error))
+            }
+        };
+        contents.map_err(|error| unreadable(path, error))
     }
 
     /// Reads JSON text as a value for the first target.
@@ -49,16 +70,8 @@ impl<'a> Reading<'a> {
         json::to_value(&json::Json::parse(text)?, self.target_type())
     }
 
-    fn decode(&mut self, bytes: &[u8], by_extension: Option<Format>) -> Result<Contents> {
-        let not_data = |error: Error| match identify(bytes).filter(|found| found.is_failed_download()) {
-            Some(found) => found.into_error("data"),
-            None => error,
-        };
-        self.decode_as(bytes, detect(bytes, by_extension, self.table).map_err(not_data)?).map_err(not_data)
-    }
-
-    fn decode_as(&mut self, bytes: &[u8], format: Format) -> Result<Contents> {
-        if self.normalization.is_some() && format != Format::Image {
+    fn decode(&mut self, bytes: &[u8], format: Format) -> Result<Contents> {
+        if self.preprocessing.normalization.is_some() && format != Format::Image {
             self.notes.push("it is not a picture, and was not normalized".into());
         }
         let text = || text::decode(bytes, self.table.encoding);
@@ -68,10 +81,7 @@ impl<'a> Reading<'a> {
             }
             Format::Table(delimiter) => return table::read(&text()?, delimiter, self),
             Format::Text => {
-                let takes_lines =
-                    |to: &&TensorType| to.dtype == Some(DType::String) && table::takes_one_column(to);
-                let by_lines = self.target_tensor().filter(takes_lines);
-                return match by_lines.filter(|_| self.table.delimiter.is_none()) {
+                return match self.takes_lines() {
                     Some(declared) => {
                         let has_header = self.table.header == Some(true);
                         Ok(Contents::One(table::read_lines(&text()?, has_header, declared)?.into()))
@@ -80,6 +90,10 @@ impl<'a> Reading<'a> {
                 };
             }
             Format::Image => return Ok(Contents::One(picture::read(bytes, self)?.into())),
+            Format::Sound => return Ok(Contents::One(sound::read(bytes, self)?.into())),
+            Format::Parquet => {
+                return Err(err!(Format, "it is Parquet").with_hint("give it the extension .parquet"));
+            }
             Format::Npy => Contents::One(numpy::read_npy(bytes)?),
             Format::Protobuf => Contents::One(read_value(bytes, self.target_type())?),
             Format::Npz => Contents::Named(self.name_positional(numpy::read_npz(bytes)?)),
@@ -121,6 +135,12 @@ impl<'a> Reading<'a> {
         self.target_type()?.as_tensor()
     }
 
+    /// The target's type, if a text file gives it one string from each line.
+    pub(super) fn takes_lines(&self) -> Option<&'a TensorType> {
+        let takes_lines = |to: &&TensorType| to.dtype == Some(DType::String) && table::takes_one_column(to);
+        self.target_tensor().filter(takes_lines).filter(|_| self.table.delimiter.is_none())
+    }
+
     pub(super) fn input_named(&self, name: &str) -> Option<&'a ValueInfo> {
         self.inputs.iter().find(|input| input.name == name)
     }
@@ -137,14 +157,31 @@ impl<'a> Reading<'a> {
     }
 }
 
+/// Says so if a file that could not be read is what a failed download leaves.
+pub(super) fn explain(head: &[u8], error: Error) -> Error {
+    identify(head).filter(|found| found.is_failed_download()).map_or(error, |found| found.into_error("data"))
+}
+
+/// The formats whose first bytes no text starts with.
+pub(super) fn by_signature(head: &[u8]) -> Option<Format> {
+    Some(match head {
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Format::Npy,
+        [b'P', b'K', 3, 4, ..] => Format::Npz,
+        [b'P', b'A', b'R', b'1', 0x15, ..] => Format::Parquet,
+        [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..] => Format::Image,
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'A', b'V', b'E', ..] => Format::Sound,
+        [b'f', b'L', b'a', b'C', 0 | 0x80, ..]
+        | [b'O', b'g', b'g', b'S', 0, ..]
+        | [b'I', b'D', b'3', 2..=4, ..] => Format::Sound,
+        _ => return None,
+    })
+}
+
 fn detect(bytes: &[u8], by_extension: Option<Format>, options: TableOptions) -> Result<Format> {
-    Ok(match (bytes, by_extension) {
-        ([0x93, b'N', b'U', b'M', b'P', b'Y', ..], _) => Format::Npy,
-        ([b'P', b'K', 3, 4, ..], _) => Format::Npz,
-        ([0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..], _) => Format::Image,
-        (_, Some(format)) => format,
+    Ok(match by_signature(bytes).or(by_extension) {
+        Some(format) => format,
         // A pipe has no extension.
-        _ => match text::decode(bytes, options.encoding) {
+        None => match text::decode(bytes, options.encoding) {
             Ok(text) if text.trim_start().starts_with(['[', '{']) => Format::Json,
             Ok(text) if !text.is_empty() => Format::Table(b','),
             Err(error) if !bytes.contains(&0) => return Err(error),

@@ -5,6 +5,8 @@ use std::fmt;
 use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{DType, Result, Tensor, TypeClass, bail, err};
 
+use crate::{DecimalMark, number};
+
 /// One element, from a source that has no fixed widths.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar<'a> {
@@ -29,7 +31,18 @@ impl Collector {
         Self { dtype, floats: Vec::new(), ints: Vec::new(), strings: Vec::new() }
     }
 
+    #[inline]
     pub fn push(&mut self, scalar: Scalar) -> Result<()> {
+        match (self.dtype, scalar) {
+            (DType::F32 | DType::F64, Scalar::Float(value)) if (value as f32).is_finite() => {
+                self.floats.push(value)
+            }
+            _ => self.push_checked(scalar)?,
+        }
+        Ok(())
+    }
+
+    fn push_checked(&mut self, scalar: Scalar) -> Result<()> {
         let dtype = self.dtype;
         let out_of_range = || err!(Input, "{scalar} is outside the range of {dtype}");
         match (dtype.class(), scalar) {
@@ -71,6 +84,17 @@ impl Collector {
             }
         }
         Ok(())
+    }
+
+    /// Like [`push`](Self::push), but a number may be text: JSON has no NaN, and some writers quote every number.
+    pub fn push_json(&mut self, scalar: Scalar) -> Result<()> {
+        match scalar {
+            Scalar::Text(text) if self.dtype != DType::String && !text.contains(',') => {
+                let missing = || number::is_missing(text).then_some(Scalar::Missing);
+                self.push(number::parse(text, DecimalMark::Point).or_else(missing).unwrap_or(scalar))
+            }
+            _ => self.push(scalar),
+        }
     }
 
     pub fn finish(self, shape: &[usize]) -> Result<Tensor> {

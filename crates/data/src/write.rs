@@ -1,18 +1,21 @@
-use std::path::Path;
+//! Writes the values of one run, whole.
+
+use std::iter;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use sardonyx_graph::Model;
-use sardonyx_tensor::{DType, Error, Map, Result, Tensor, Value, bail, err};
-
-use super::scalars::scalars;
-use super::{Format, PixelRange, extension, numpy, picture, safetensors, table, to_json};
 use sardonyx_format::access::Access;
-use sardonyx_format::atomic;
-use sardonyx_format::{file, write_file, write_value};
+use sardonyx_format::{atomic, file};
+use sardonyx_graph::Model;
+use sardonyx_tensor::{DType, Error, Map, Result, Tensor, Value, err};
+
+use crate::results::{Destination, Encoder, Output, Rows, Writer};
+use crate::scalars::scalars;
+use crate::{Format, PixelRange, extension};
 
 /// Checks, ahead of a long run, that a file of this name can take so many values.
 pub fn check_destination(path: &Path, count: usize) -> Result<()> {
-    format_for(path, count).map(drop).map_err(cannot_write(path))
+    encoder_for(path, count).map(drop)
 }
 
 /// Writes values by name, atomically, in the format of the file's extension.
@@ -26,21 +29,49 @@ pub fn write_weights(path: &Path, values: &[(&str, &Value)], model: &Model) -> R
 }
 
 fn write_with(path: &Path, values: &[(&str, &Value)], access: &Access) -> Result<()> {
-    let bytes = encode(path, values).map_err(cannot_write(path))?;
+    let encoder = encoder_for(path, values.len())?;
+    if !encoder.is_tabular() {
+        return write_whole(path, values, &encoder, access);
+    }
+    let encoded = side_by_side(values).and_then(|rows| encoder.encode(&rows)).map_err(cannot_write(path))?;
+    let mut writer = Writer::with_access(Destination::File(path.into()), encoder, iter::empty(), access)?;
+    writer.write(encoded).and_then(|()| writer.finish())
+}
+
+fn write_whole(path: &Path, values: &[(&str, &Value)], encoder: &Encoder, access: &Access) -> Result<()> {
+    let bytes = encoder.encode_whole(values).map_err(cannot_write(path))?;
     atomic::write(path, access, |sink| sink(&bytes))
 }
 
 /// Writes a tensor as a picture in the format of the file's extension, with this range from black to white.
 pub fn save_picture(path: impl AsRef<Path>, tensor: &Tensor, range: PixelRange) -> Result<()> {
-    let path = path.as_ref();
-    let bytes = format_for(path, 1).and_then(|format| match format {
-        Format::Image => picture::encode(tensor, &extension(path), Some(range)),
-        _ => bail!(Input, "a pixel range is for a picture, such as a .png file"),
-    });
-    write_file(path, &bytes.map_err(cannot_write(path))?)
+    let refusal = "a pixel range is for a picture, such as a .png file";
+    save_as(path.as_ref(), tensor, (Format::Image, refusal), |encoder| encoder.pixel_range = Some(range))
 }
 
-fn cannot_write(path: &Path) -> impl Fn(Error) -> Error {
+/// Writes floats from -1 to 1, or int16, as a `.wav` file of this sample rate.
+pub fn save_sound(path: impl AsRef<Path>, tensor: &Tensor, sample_rate: u32) -> Result<()> {
+    let refusal = "sound is written to a .wav file";
+    save_as(path.as_ref(), tensor, (Format::Sound, refusal), |encoder| {
+        encoder.sample_rate = Some(sample_rate)
+    })
+}
+
+fn save_as(
+    path: &Path,
+    tensor: &Tensor,
+    (format, refusal): (Format, &str),
+    set: impl FnOnce(&mut Encoder),
+) -> Result<()> {
+    let mut encoder = encoder_for(path, 1)?;
+    if Format::of_extension(path) != Some(format) {
+        return Err(cannot_write(path)(err!(Input, "{refusal}")));
+    }
+    set(&mut encoder);
+    write_whole(path, &[("", &tensor.into())], &encoder, &Access::of([path]))
+}
+
+pub(super) fn cannot_write(path: &Path) -> impl Fn(Error) -> Error {
     move |error| error.at(format_args!("cannot write {}", path.display()))
 }
 
@@ -53,44 +84,62 @@ pub(super) fn check_distinct<'a>(names: impl IntoIterator<Item = &'a String>) ->
     }
 }
 
-fn format_for(path: &Path, count: usize) -> Result<Format> {
-    match Format::of_extension(path) {
-        _ if !file::folder_of(path).is_dir() => bail!(Io, "its folder does not exist"),
-        None => {
-            Err(err!(Input, "its extension names no format").with_hint(format!("use {}", Format::CHOICES)))
-        }
-        Some(Format::Npy | Format::Protobuf | Format::Image) if count != 1 => {
-            let error = err!(Input, "a .{} file holds one value, but there are {count}", extension(path));
-            Err(error.with_hint("write them to .npz, .safetensors or .json, or choose one with --fetch"))
-        }
-        Some(format) => Ok(format),
+pub(super) fn check_folder(path: &Path) -> Result<()> {
+    if file::folder_of(path).is_dir() {
+        Ok(())
+    } else {
+        Err(cannot_write(path)(err!(Io, "its folder does not exist")))
     }
 }
 
-fn encode(path: &Path, values: &[(&str, &Value)]) -> Result<Vec<u8>> {
-    let flattened = || {
-        let mut tensors = Vec::new();
-        values.iter().try_for_each(|(name, value)| flatten(name, value, &mut tensors))?;
-        check_distinct(tensors.iter().map(|(name, _)| name)).map(|()| tensors)
-    };
-    match format_for(path, values.len())? {
-        Format::Npy => numpy::encode_npy(values[0].1.as_tensor()?),
-        Format::Protobuf => write_value(values[0].0, values[0].1),
-        Format::Image => picture::encode(values[0].1.as_tensor()?, &extension(path), None),
-        Format::Npz => numpy::encode_npz(&flattened()?),
-        Format::Safetensors => safetensors::encode(&flattened()?),
-        Format::Table(delimiter) => table::encode(&flattened()?, delimiter),
-        Format::Text => table::encode(&flattened()?, b','),
-        Format::Json | Format::JsonLines => {
-            let entries = values.iter().map(|&(name, value)| Ok((name, to_json(value)?)));
-            Ok(format!("{}\n", entries.collect::<Result<serde_json::Value>>()?).into_bytes())
-        }
+pub(super) fn check_count(format: Format, extension: &str, count: usize) -> Result<()> {
+    if count != 1 && matches!(format, Format::Npy | Format::Protobuf | Format::Image | Format::Sound) {
+        let error = err!(Input, "a .{extension} file holds one value, but there are {count}");
+        return Err(error.with_hint("write them to .npz, .safetensors or .json, or choose one with --fetch"));
     }
+    Ok(())
+}
+
+fn encoder_for(path: &Path, count: usize) -> Result<Encoder> {
+    check_folder(path)?;
+    let unknown =
+        || err!(Input, "its extension names no format").with_hint(format!("use {}", Format::CHOICES));
+    let checked = Format::of_extension(path)
+        .ok_or_else(unknown)
+        .and_then(|format| check_count(format, &extension(path), count));
+    checked.and_then(|()| Encoder::new(&Destination::File(path.into()), None)).map_err(cannot_write(path))
+}
+
+/// Tensors as the columns of a table, with a row for each position on their first axis.
+fn side_by_side(values: &[(&str, &Value)]) -> Result<Rows<'static>> {
+    let mut outputs = Vec::<Output>::new();
+    for (name, tensor) in flatten(values)? {
+        let tensor = if tensor.rank() == 0 { tensor.reshape(&[1])? } else { tensor };
+        if let Some(first) = outputs.first().filter(|first| first.tensor.shape()[0] != tensor.shape()[0]) {
+            let error = err!(
+                Input,
+                "{name:?} has {} rows, but {:?} has {}",
+                tensor.shape()[0],
+                first.name,
+                first.tensor.shape()[0]
+            );
+            return Err(error.with_hint("write them to .npz or .json, or choose one with --fetch"));
+        }
+        outputs.push(Output { name, tensor, is_ragged: false });
+    }
+    let range = 0..outputs.first().map_or(0, |first| first.tensor.shape()[0]);
+    Ok(Rows { kept: &[], range, outputs, stem: &|_| PathBuf::new() })
 }
 
 /// Flattens a sequence or a map into tensors called `name.0` or `name.key`. A sequence of maps with the same keys,
 /// which is what a classifier gives, becomes one vector for each key.
-fn flatten(name: &str, value: &Value, tensors: &mut Vec<(String, Tensor)>) -> Result<()> {
+pub fn flatten(values: &[(&str, &Value)]) -> Result<Vec<(String, Tensor)>> {
+    let mut tensors = Vec::new();
+    values.iter().try_for_each(|(name, value)| flatten_into(name, value, &mut tensors))?;
+    check_distinct(tensors.iter().map(|(name, _)| name)).map(|()| tensors)
+}
+
+fn flatten_into(name: &str, value: &Value, tensors: &mut Vec<(String, Tensor)>) -> Result<()> {
     match value {
         Value::Tensor(tensor) => tensors.push((name.to_owned(), tensor.clone())),
         Value::Map(map) => {
@@ -110,7 +159,7 @@ fn flatten(name: &str, value: &Value, tensors: &mut Vec<(String, Tensor)>) -> Re
             }
             None => {
                 for (index, item) in sequence.items().iter().enumerate() {
-                    flatten(&format!("{name}.{index}"), item, tensors)?;
+                    flatten_into(&format!("{name}.{index}"), item, tensors)?;
                 }
             }
         },
@@ -120,7 +169,7 @@ fn flatten(name: &str, value: &Value, tensors: &mut Vec<(String, Tensor)>) -> Re
 }
 
 /// The items, if they are all maps from the same keys to numbers of one type.
-fn like_maps(items: &[Value]) -> Option<Vec<&Map>> {
+pub fn like_maps(items: &[Value]) -> Option<Vec<&Map>> {
     let Some(Value::Map(first)) = items.first() else { return None };
     let dtype = Some(first.values().dtype()).filter(|&dtype| dtype != DType::String)?;
     let maps = items.iter().map(|item| match item {

@@ -1,7 +1,7 @@
 //! Writing a file so that it is either replaced whole or left as it was.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use sardonyx_tensor::Result;
@@ -9,6 +9,8 @@ use sardonyx_tensor::Result;
 use crate::access::Access;
 use crate::file::{folder_of, write_error};
 use crate::temporary::{Temporary, Uninterrupted};
+
+const BUFFER: usize = 1 << 16;
 
 /// Takes a file's bytes in order.
 pub type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
@@ -68,14 +70,58 @@ pub fn is_special(target: &Path) -> bool {
     fs::metadata(target).is_ok_and(|metadata| !metadata.is_file())
 }
 
-/// Writes a file atomically. A pipe or a device, which cannot be replaced, is written directly.
-pub fn write(target: &Path, access: &Access, fill: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
-    if is_special(target) {
-        let file = File::create(target).map_err(|error| write_error(target, &error))?;
-        return pour(&file, target, fill);
+/// The new contents of a file, which take its place when they are committed. A pipe or a device, which cannot be
+/// replaced, is written directly.
+pub struct Replacement {
+    writer: BufWriter<File>,
+    staged: Option<Staged>,
+    target: PathBuf,
+}
+
+impl Replacement {
+    pub fn create(target: &Path, access: &Access) -> io::Result<Self> {
+        let (file, staged) = match is_special(target) {
+            true => (File::create(target)?, None),
+            false => {
+                let (handle, file) = Temporary::make(folder_of(target), |path| access.create(path))?;
+                (handle, Some(Staged { file, target: target.into() }))
+            }
+        };
+        Ok(Self { writer: BufWriter::with_capacity(BUFFER, file), staged, target: target.into() })
     }
-    let mut staged = Staged::write(target, access, fill)?;
-    staged.commit(&mut Uninterrupted::begin())
+
+    pub fn commit(self) -> Result<()> {
+        let failed = |error| write_error(&self.target, &error);
+        let file = self.writer.into_inner().map_err(|error| failed(error.into_error()))?;
+        let Some(mut staged) = self.staged else { return Ok(()) };
+        file.sync_all().map_err(failed)?;
+        drop(file);
+        staged.commit(&mut Uninterrupted::begin())
+    }
+}
+
+impl Write for Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+impl Seek for Replacement {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.writer.seek(to)
+    }
+}
+
+/// Writes a file atomically, as a [`Replacement`] does.
+pub fn write(target: &Path, access: &Access, fill: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
+    let failed = |error| write_error(target, &error);
+    let mut file = Replacement::create(target, access).map_err(failed)?;
+    fill(&mut |bytes| file.write_all(bytes).map_err(failed))?;
+    file.commit()
 }
 
 /// Replaces a file with these bytes, whole or not at all.
@@ -85,7 +131,7 @@ pub fn write_file(target: &Path, bytes: &[u8]) -> Result<()> {
 
 fn pour(file: &File, target: &Path, fill: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
     let failed = |error| write_error(target, &error);
-    let mut writer = BufWriter::with_capacity(1 << 16, file);
+    let mut writer = BufWriter::with_capacity(BUFFER, file);
     fill(&mut |bytes| writer.write_all(bytes).map_err(failed))?;
     writer.flush().map_err(failed)
 }

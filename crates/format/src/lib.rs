@@ -10,6 +10,7 @@ pub mod access;
 pub mod atomic;
 pub mod file;
 pub mod identify;
+pub mod model_folder;
 mod onnx;
 mod open_file;
 pub mod temporary;

@@ -34,7 +34,7 @@ pub use arithmetic::Arithmetic;
 use sardonyx_tensor::Result;
 pub use scratch::Scratch;
 pub use simd::{Float, Isa, prefetch};
-pub use threads::{Cancellation, StopCallback, Threads, check_cancelled};
+pub use threads::{Cancellation, Crew, StopCallback, Threads, check_cancelled};
 
 /// Evaluates an expression of plain loops through [`Isa::vectorize`].
 #[macro_export]

@@ -10,6 +10,7 @@ use hayro_jpeg2000::DecodeSettings;
 use image::codecs::pnm::PnmDecoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use libjpeg_turbo_rs::{ColorSpace, PixelFormat};
 use sardonyx_tensor::{Error, Result, check_pixels, err};
 
 /// A picture as it is stored.
@@ -55,7 +56,10 @@ fn decode_other(file: &[u8]) -> Result<Picture> {
     let (width, height) = decoder.dimensions();
     check_pixels(width as usize, height as usize)?;
     let orientation = decoder.orientation().map_err(unreadable)?;
-    let pixels = DynamicImage::from_decoder(decoder).map_err(undecodable)?;
+    let pixels = match decode_jpeg(file) {
+        Some(pixels) => pixels?,
+        None => DynamicImage::from_decoder(decoder).map_err(undecodable)?,
+    };
     Ok(Picture {
         pixels,
         orientation,
@@ -63,6 +67,26 @@ fn decode_other(file: &[u8]) -> Result<Picture> {
         has_palette: has_palette(file),
         white: white(file),
     })
+}
+
+/// Decodes a JPEG of grey or three colours to the pixels that libjpeg gives, which models are trained on. Other decoders
+/// round and upsample in their own ways, and that is enough to change a classifier's second guess.
+fn decode_jpeg(file: &[u8]) -> Option<Result<DynamicImage>> {
+    let mut decoder = libjpeg_turbo_rs::Decoder::new(file).ok()?;
+    let is_grey = match decoder.jpeg_color_space() {
+        ColorSpace::Grayscale => true,
+        ColorSpace::YCbCr | ColorSpace::Rgb => false,
+        _ => return None,
+    };
+    decoder.set_output_format(if is_grey { PixelFormat::Grayscale } else { PixelFormat::Rgb });
+    Some(decoder.decode_image().map_err(unreadable).and_then(|picture| {
+        let (width, height) = (picture.width as u32, picture.height as u32);
+        let pixels = match is_grey {
+            true => ImageBuffer::from_raw(width, height, picture.data).map(DynamicImage::ImageLuma8),
+            false => ImageBuffer::from_raw(width, height, picture.data).map(DynamicImage::ImageRgb8),
+        };
+        pixels.ok_or_else(|| unreadable("it is damaged"))
+    }))
 }
 
 fn has_palette(file: &[u8]) -> bool {

@@ -22,6 +22,7 @@
 //! - [`Model::quantize`] and a [`Quantizer`] make a model smaller and faster.
 //! - A [`Value`] is what goes in and comes out: nearly always a [`Tensor`].
 //! - [`Inputs`] reads values from data files and pictures, and [`Outputs::save`] writes them.
+//! - A [`BatchJob`] streams folders and large tables through a model.
 //! - [`verify`] checks a model against the test data that came with it.
 //! - [`ops()`] lists the operators that are built in, and a [`CustomOperator`] is one of your own.
 //!
@@ -33,11 +34,14 @@
 //!
 //! # Features
 //!
-//! All three are on by default. Without them, the crate only loads, saves and runs models.
+//! All but `serve` are on by default. Without them, the crate only loads, saves and runs models.
 //!
 //! - `tools` adds checking, editing, building, drawing, diff, verify, training, quantising, data files and the operator `Gradient`.
 //! - `images` adds the operator `ImageDecoder`, and lets [`Inputs`] and [`Outputs::save`] read and write pictures.
 //! - `tokenizers` adds the operator that tokenizer models use and, with `tools`, the function `tokenizer`.
+//! - `parquet` and `sound` add those kinds of data files to `tools`.
+//! - `hub` lets a model be `hf://OWNER/NAME`. Nothing else opens a connection.
+//! - `serve` adds `Server`, which answers the Open Inference Protocol over HTTP.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
@@ -45,15 +49,19 @@
 mod builder;
 #[cfg(feature = "tools")]
 mod compose;
+mod locate;
 mod model;
 #[cfg(feature = "tools")]
 mod quantize;
 #[cfg(feature = "tools")]
 mod tools;
 
+pub use locate::{locate_model, locate_model_with};
 pub use model::Model;
 pub use ndarray;
 pub use sardonyx_format::{LoadOptions, SaveOptions, clean_up_on_signals};
+#[cfg(feature = "serve")]
+pub use sardonyx_serve::{Server, ServerOptions};
 pub use sardonyx_session::{
     AsModel, Attribute, AttributeType, CancelToken, CustomOperator, Decoder, Dim, Graph, IntoValue,
     KeyValueCache, Metadata, Node, Operands, Operator, OperatorUse, OutputBuffer, Outputs, PlanStep, Port,
@@ -72,17 +80,18 @@ pub use {
     builder::{AttributeValue, Builder, NodeBuilder, Operand, Subgraph, Var},
     compose::{compose, compose_with},
     quantize::Quantizer,
+    sardonyx_data::results::Destination,
     sardonyx_data::{
-        DecimalMark, Delimiter, Encoding, Normalization, PixelRange, TableOptions, data_files, read_labels,
-        read_labels_with, save_picture,
+        DecimalMark, Delimiter, Encoding, Filter, Fit, Normalization, PictureOptions, PixelRange,
+        TableOptions, data_files, read_labels, read_labels_with, save_picture, save_sound,
     },
     sardonyx_passes::{ComposeOptions, Problem, Severity},
     sardonyx_session::Overrides,
     sardonyx_tools::{
-        Change, ChangeKind, Diff, DiffOptions, Difference, Epoch, Gap, Inputs, Loss, MeasuredOn, Measurement,
-        Mismatch, ModelReport, Optimizer, Precision, Progress, QuantizeOptions, QuantizeProgress,
-        QuantizeReport, RankedLayer, Report, RunDiff, SetReport, TestData, TrainOptions, VerifyOptions,
-        find_models, load_test_data, verify, verify_with,
+        BatchEvent, BatchJob, BatchOptions, BatchReport, Change, ChangeKind, Diff, DiffOptions, Difference,
+        Epoch, Gap, Inputs, Loss, MeasuredOn, Measurement, Mismatch, ModelReport, Optimizer, Pooling,
+        Precision, Progress, QuantizeOptions, QuantizeProgress, QuantizeReport, RankedLayer, Report, RunDiff,
+        SetReport, TestData, TrainOptions, VerifyOptions, find_models, load_test_data, verify, verify_with,
     },
     tools::{Trainer, to_json},
 };

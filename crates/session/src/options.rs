@@ -107,6 +107,16 @@ impl SessionOptions {
     }
 
     #[doc(hidden)]
+    pub fn chosen_outputs(&self) -> Option<&[String]> {
+        self.engine.outputs.as_deref()
+    }
+
+    #[doc(hidden)]
+    pub fn has_custom_operators(&self) -> bool {
+        !self.engine.custom.0.is_empty()
+    }
+
+    #[doc(hidden)]
     pub fn with_declared_outputs(&self) -> Self {
         Self { engine: Options { outputs: None, ..self.engine.clone() }, ..*self }
     }
@@ -135,6 +145,13 @@ impl RunOptions {
     pub fn stop_if(mut self, stops: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         self.stop_callback = Some((Arc::new(stops) as StopCallback).into());
         self
+    }
+
+    /// Like [`stop_if`](Self::stop_if), but keeps the function that is set already.
+    #[doc(hidden)]
+    pub fn also_stop_if(mut self, stops: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        let before = self.stop_callback.take();
+        self.stop_if(move || stops() || before.as_ref().is_some_and(|before| before()))
     }
 
     pub(crate) fn start(&self) -> Cancellation {

@@ -1,12 +1,15 @@
-//! The jobs that are built on a session: diff, verify, train, quantize, reading inputs, and making tokenizer models.
+//! The jobs that are built on a session: batch jobs, diff, verify, train, quantize, reading inputs, and making tokenizer
+//! models.
 //!
 //! The crate `sardonyx` re-exports this API, and makes methods of `Model` out of the functions.
 #![forbid(unsafe_code)]
 
+mod batch;
 mod diff;
 mod distance;
 mod inputs;
 mod quantize;
+mod ranking;
 pub mod reports;
 mod test_data;
 #[cfg(feature = "tokenizers")]
@@ -14,6 +17,7 @@ pub mod tokenizer;
 mod train;
 mod verify;
 
+pub use batch::{BatchEvent, BatchJob, BatchOptions, BatchReport, Pooling};
 pub use diff::{Change, ChangeKind, Diff, DiffOptions, Gap, RankedLayer, RunDiff, diff};
 pub use inputs::Inputs;
 pub use quantize::{

@@ -9,6 +9,7 @@ use sardonyx::{Model, Result, Session};
 
 use crate::args::{Running, count, seconds};
 use crate::feed::Feed;
+use crate::progress::locate;
 use crate::text::{print, print_json, warn};
 
 /// The fewest runs whose median means anything.
@@ -44,8 +45,9 @@ pub struct Bench {
 
 impl Bench {
     pub fn execute(&self) -> Result<()> {
-        let (model, load) = timed(|| Model::load(&self.feed.model))?;
-        let values = self.feed.sources.read(&model, true)?;
+        let file = locate(&self.feed.model)?;
+        let (model, load) = timed(|| Model::load(&file))?;
+        let values = self.feed.sources.read(&model, &file, true)?;
         let (session, prepare) = timed(|| Session::with_options(&model, &self.running.session_options()))?;
         drop(model);
         warn(session.warnings());

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use sardonyx::{
     Model, Precision, QuantizeOptions, QuantizeProgress, QuantizeReport, Quantizer, Result, SessionOptions,
 };
@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Destination;
 use crate::args::{check_folder, tolerance};
 use crate::feed::Sources;
+use crate::progress;
 use crate::text::{print, print_json};
 
 #[derive(Args)]
@@ -53,8 +54,7 @@ struct Written<'a> {
 impl Quantize {
     pub fn execute(&self) -> Result<()> {
         check_folder(&self.destination.output)?;
-        let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {elapsed}");
-        let bar = style.into_iter().fold(ProgressBar::no_length(), ProgressBar::with_style);
+        let bar = progress::bar("{prefix} {bar:30} {pos}/{len} {elapsed}");
         let outcome = self.quantize(&bar);
         bar.finish_and_clear();
         let (model, report) = outcome?;
@@ -68,7 +68,8 @@ impl Quantize {
     }
 
     fn quantize(&self, bar: &ProgressBar) -> Result<(Model, QuantizeReport)> {
-        let model = Model::load(&self.model)?;
+        let file = progress::locate(&self.model)?;
+        let model = Model::load(&file)?;
         let options = QuantizeOptions::new()
             .to(self.to)
             .session(SessionOptions::new().threads(self.threads.unwrap_or(0)));
@@ -80,7 +81,7 @@ impl Quantize {
             bar.set_position(progress.done as u64);
             Ok(())
         };
-        self.sources.for_each_sample(&model, |inputs, files| {
+        self.sources.for_each_sample(&model, &file, |inputs, files| {
             quantizer.add(inputs.iter(), |progress| show(progress, files))
         })?;
         quantizer.finish(|progress| show(progress, 1))

@@ -2,6 +2,7 @@
 
 mod records;
 mod syntax;
+mod write;
 
 use std::path::Path;
 
@@ -9,12 +10,14 @@ use sardonyx_graph::{TensorType, Type, TypeKind};
 use sardonyx_tensor::memory::ensure_memory;
 use sardonyx_tensor::{DType, Map, Result, Sequence, Tensor, Value, bail, err};
 pub(crate) use syntax::Json;
+pub use syntax::quote_non_finite;
+pub(crate) use write::Elements;
+pub use write::write_elements;
 
 use super::fit::add_leading_axes;
-use super::number::{self, is_missing};
 use super::scalars::{Collector, Scalar, scalars};
 use super::table::{shape_column, takes_one_column};
-use super::{Contents, DecimalMark, Encoding, Reading, text};
+use super::{Contents, Encoding, Reading, text};
 use sardonyx_format::file;
 
 /// Reads a file of settings.
@@ -97,28 +100,31 @@ fn shape_for(tensor: Tensor, declared: &TensorType) -> Result<Tensor> {
 }
 
 fn to_tensor(json: &Json, dtype: Option<DType>) -> Result<Tensor> {
+    let mut collector = Collector::new(dtype.unwrap_or(match first_element(json).1 {
+        Some(Json::Text(_)) => DType::String,
+        Some(Json::Bool(_)) => DType::Bool,
+        _ => DType::F32,
+    }));
+    let shape = collect_all(json, &mut collector)?;
+    collector.finish(&shape)
+}
+
+/// The lengths of the first list at each depth, and what is in the innermost.
+fn first_element(json: &Json) -> (Vec<usize>, Option<&Json>) {
     let (mut shape, mut first) = (Vec::new(), Some(json));
     while let Some(Json::List(items)) = first {
         shape.push(items.len());
         first = items.first();
     }
-    let mut collector = Collector::new(dtype.unwrap_or(match first {
-        Some(Json::Text(_)) => DType::String,
-        Some(Json::Bool(_)) => DType::Bool,
-        _ => DType::F32,
-    }));
-    let mut index = Vec::new();
-    let is_text = dtype.is_none_or(|dtype| dtype == DType::String);
-    collect(json, &shape, &mut index, &mut |scalar| match scalar {
-        // JSON has no NaN, and some writers quote every number.
-        Scalar::Text(text) if !is_text && !text.contains(',') => {
-            let missing = || is_missing(text).then_some(Scalar::Missing);
-            collector.push(number::parse(text, DecimalMark::Point).or_else(missing).unwrap_or(scalar))
-        }
-        _ => collector.push(scalar),
-    })
-    .map_err(|error| if index.is_empty() { error } else { error.at(format!("element {index:?}")) })?;
-    collector.finish(&shape)
+    (shape, first)
+}
+
+/// Collects the elements of nested lists, and gives their shape.
+pub(super) fn collect_all(json: &Json, collector: &mut Collector) -> Result<Vec<usize>> {
+    let (shape, mut index) = (first_element(json).0, Vec::new());
+    collect(json, &shape, &mut index, &mut |scalar| collector.push_json(scalar))
+        .map_err(|error| if index.is_empty() { error } else { error.at(format!("element {index:?}")) })?;
+    Ok(shape)
 }
 
 /// On failure, `index` is left at the element at fault.

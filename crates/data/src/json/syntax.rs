@@ -1,8 +1,12 @@
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
 use sardonyx_tensor::{Result, bail, err};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Serialize, Serializer};
+
+use crate::Scalar;
 
 /// A JSON value. Unlike `serde_json`'s own, it refuses an object that has a key twice.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +33,16 @@ impl Json {
         }
     }
 
+    /// The value as a table's cell has it: text without quotes, and nothing for `null`.
+    pub fn plain(&self) -> Cow<'_, str> {
+        match self {
+            Json::Null => "".into(),
+            Json::Text(text) => text.into(),
+            Json::Float(value) => Scalar::Float(*value).to_string().into(),
+            _ => serde_json::to_string(self).unwrap_or_default().into(),
+        }
+    }
+
     pub fn get(&self, key: &str) -> Option<&Json> {
         let Json::Object(entries) = self else { return None };
         entries.iter().find(|entry| entry.0 == key).map(|entry| &entry.1)
@@ -36,7 +50,10 @@ impl Json {
 }
 
 /// Puts quotes around the `NaN` and `Infinity` that Python writes.
-pub(super) fn quote_non_finite(text: &str) -> String {
+pub fn quote_non_finite(text: &str) -> Cow<'_, str> {
+    if !text.contains("NaN") && !text.contains("Infinity") {
+        return text.into();
+    }
     let (mut result, mut rest) = (String::with_capacity(text.len()), text);
     let (mut in_string, mut escaped) = (false, false);
     while let Some(next) = rest.chars().next() {
@@ -50,7 +67,22 @@ pub(super) fn quote_non_finite(text: &str) -> String {
         escaped = next == '\\' && !escaped;
         rest = &rest[word.map_or(next.len_utf8(), str::len)..];
     }
-    result
+    result.into()
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Json::Null => to.serialize_unit(),
+            Json::Bool(truth) => to.serialize_bool(*truth),
+            Json::Int(value) => to.serialize_i128(*value),
+            Json::Float(value) if value.is_finite() => to.serialize_f64(*value),
+            Json::Float(value) => to.collect_str(&Scalar::Float(*value)),
+            Json::Text(text) => to.serialize_str(text),
+            Json::List(items) => to.collect_seq(items),
+            Json::Object(entries) => to.collect_map(entries.iter().map(|(key, value)| (key, value))),
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Json {

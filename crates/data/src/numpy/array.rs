@@ -21,7 +21,8 @@ const CODES: [(&str, DType); 14] = [
 ];
 
 /// How an array's elements are stored.
-pub(super) struct Description {
+#[derive(Clone)]
+pub(crate) struct Description {
     /// A byte order, a kind and a size, such as `<f4`.
     pub descr: String,
     pub shape: Vec<usize>,
@@ -37,16 +38,21 @@ impl Description {
         self.descr.trim_start_matches(['<', '>', '|', '='])
     }
 
-    pub fn read(&self, data: &[u8]) -> Result<Tensor> {
-        let (code, big_endian) = (self.code(), self.descr.starts_with('>'));
+    /// The elements' type, and the bytes that each takes.
+    pub fn element(&self) -> Result<(DType, usize)> {
+        let code = self.code();
         let length_after = |kind: char| code.strip_prefix(kind)?.parse::<usize>().ok().filter(|&n| n > 0);
-        let (dtype, size) = match CODES.iter().find(|pair| pair.0 == code) {
-            Some(&(_, dtype)) => (dtype, dtype.size()),
+        match CODES.iter().find(|pair| pair.0 == code) {
+            Some(&(_, dtype)) => Ok((dtype, dtype.size())),
             None => match length_after('U').map(|length| length.saturating_mul(4)).or(length_after('S')) {
-                Some(size) => (DType::String, size),
+                Some(size) => Ok((DType::String, size)),
                 None => bail!(Unsupported, "its element type {:?} is none of ONNX's", self.descr),
             },
-        };
+        }
+    }
+
+    pub fn read(&self, data: &[u8]) -> Result<Tensor> {
+        let (code, big_endian, (dtype, size)) = (self.code(), self.descr.starts_with('>'), self.element()?);
         let needed = element_count(&self.shape)?.saturating_mul(size);
         if data.len() > needed {
             let error = err!(Format, "{} bytes follow its {dtype}{:?}", data.len() - needed, self.shape);
@@ -101,7 +107,7 @@ fn string(bytes: &[u8], is_utf32: bool, big_endian: bool) -> Option<String> {
 }
 
 /// A tensor's `descr` and data. A type that NumPy lacks is widened to one that holds every value.
-pub(super) fn describe(tensor: &Tensor) -> Result<(String, Vec<u8>)> {
+pub(crate) fn describe(tensor: &Tensor) -> Result<(String, Vec<u8>)> {
     // Writing holds the data three times: as elements, as this array's file, and in the archive.
     const COPIES: usize = 3;
     if let Some((code, _)) = CODES.iter().find(|pair| pair.1 == tensor.dtype()) {

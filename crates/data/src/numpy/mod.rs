@@ -5,7 +5,8 @@ mod pickle;
 
 use std::io::{Cursor, Read, Write};
 
-use array::{Description, describe};
+use array::Description;
+pub(crate) use array::describe;
 use sardonyx_tensor::{Error, Result, Tensor, Value, bail, err};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -16,20 +17,27 @@ use sardonyx_format::file::reserve;
 const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// Reads an array. An array of arrays, which NumPy pickles, becomes a sequence.
-pub(crate) fn read_npy(bytes: &[u8]) -> Result<Value> {
-    let cut_off = || err!(Format, "it is cut off in its header");
-    let (header_len, rest) = match bytes.strip_prefix(MAGIC) {
-        Some([1, _, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
-        Some([2 | 3, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-        Some([version @ 4..=255, ..]) => {
-            bail!(Unsupported, "version {version} of the .npy format is unknown")
-        }
-        Some(_) => return Err(cut_off()),
-        None => bail!(Format, "it is not a .npy file"),
-    };
-    let (header, data) = rest.split_at_checked(header_len as usize).ok_or_else(cut_off)?;
-    let description = parse_header(&String::from_utf8_lossy(header))?;
+pub(crate) fn read_npy(mut data: &[u8]) -> Result<Value> {
+    let (description, _) = read_header(&mut data)?;
     if description.holds_objects() { pickle::read(data) } else { description.read(data).map(Value::Tensor) }
+}
+
+/// Reads up to the elements, and also gives the number of bytes before them.
+pub(crate) fn read_header(source: &mut impl Read) -> Result<(Description, usize)> {
+    let mut take = |len: usize| {
+        let mut bytes = Vec::new();
+        let read = source.take(len as u64).read_to_end(&mut bytes).map_err(|error| err!(Io, "{error}"))?;
+        if read == len { Ok(bytes) } else { Err(err!(Format, "it is cut off in its header")) }
+    };
+    let width =
+        match take(MAGIC.len()).is_ok_and(|magic| magic == MAGIC).then(|| take(2)).transpose()?.as_deref() {
+            Some([1, _]) => 2,
+            Some([2 | 3, _]) => 4,
+            Some([version, _]) => bail!(Unsupported, "version {version} of the .npy format is unknown"),
+            _ => bail!(Format, "it is not a .npy file"),
+        };
+    let len = take(width)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
+    Ok((parse_header(&String::from_utf8_lossy(&take(len)?))?, MAGIC.len() + 2 + width + len))
 }
 
 /// Reads a header such as `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
@@ -81,12 +89,19 @@ pub(crate) fn read_npz(bytes: &[u8]) -> Result<Vec<(String, Value)>> {
 
 pub(super) fn encode_npy(tensor: &Tensor) -> Result<Vec<u8>> {
     let (descr, data) = describe(tensor)?;
-    let sizes: String = tensor.shape().iter().map(|size| format!("{size}, ")).collect();
+    Ok([encode_header(&descr, tensor.shape())?, data].concat())
+}
+
+/// Its length does not depend on the first size, so that it can be written again once the rows are counted.
+pub(super) fn encode_header(descr: &str, shape: &[usize]) -> Result<Vec<u8>> {
+    let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
     let mut header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    header +=
+        &" ".repeat(shape.first().map_or(0, |rows| usize::MAX.to_string().len() - rows.to_string().len()));
     // The data starts on a multiple of 64 bytes, after ten of preamble and a line break.
     header += &" ".repeat((header.len() + 11).wrapping_neg() % 64);
     let len = u16::try_from(header.len() + 1).map_err(|_| err!(Input, "the tensor has too many axes"))?;
-    Ok([MAGIC, &[1, 0], &len.to_le_bytes(), header.as_bytes(), b"\n", &data].concat())
+    Ok([MAGIC, &[1, 0], &len.to_le_bytes(), header.as_bytes(), b"\n"].concat())
 }
 
 pub(super) fn encode_npz(tensors: &[(String, Tensor)]) -> Result<Vec<u8>> {

@@ -1,7 +1,9 @@
 //! Pictures, resized and laid out for an input, and made from an output.
 
+mod frame;
 mod layout;
 mod read;
+mod resample;
 mod write;
 
 pub(super) use read::read;

@@ -1,41 +1,67 @@
-use image::imageops::{self, FilterType};
-use image::{ColorType, DynamicImage, ImageBuffer, Rgba};
+use image::{ColorType, DynamicImage};
 use sardonyx_graph::{Axis, ShowDims};
 use sardonyx_picture::Picture;
 use sardonyx_tensor::{DType, Result, Tensor, bail, check_pixels, err};
 
+use super::frame::{Frame, Size};
 use super::layout::{Extent, Layout, Side};
-use crate::{Normalization, Reading};
+use super::resample::{Level, Raster};
+use crate::model_folder::PictureRecipe;
+use crate::{Filter, Fit, Normalization, Preprocessing, Reading};
 
-type Pixels = ImageBuffer<Rgba<u16>, Vec<u16>>;
+/// The grey of a letterbox's bars.
+const USUAL_PAD: u8 = 114;
+
+/// How one picture becomes the input, by the caller's options, the model's folder and the defaults, in that order.
+struct Steps {
+    layout: Layout,
+    frame: Frame,
+    filter: Filter,
+    pad: u8,
+    is_bgr: bool,
+}
 
 pub(crate) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tensor> {
     let Picture { pixels: picture, has_palette, white, .. } = decode(bytes)?;
-    let (colour, layout) = (picture.color(), layout_for(&picture, reading)?);
-    let pixels = fit(picture.into_rgba16(), layout.extent, &mut reading.notes)?;
+    let (Preprocessing { normalization, .. }, recipe) =
+        (reading.preprocessing.clone(), recipe(&reading.preprocessing)?);
+    let (colour, steps) = (picture.color(), Steps::new(&picture, recipe.as_ref(), reading)?);
+    let (channels, has_16_bits) =
+        (steps.layout.extent.channels, colour.bytes_per_pixel() > colour.channel_count());
     let dtype = reading.target_tensor().and_then(|declared| declared.dtype).unwrap_or(DType::F32);
-    let channels = layout.extent.channels;
+    let is_coloured = channels == 1
+        && colour.has_color()
+        && picture.to_rgb16().pixels().any(|pixel| pixel.0 != [pixel[0]; 3]);
+    reading.notes.extend(is_coloured.then(|| "it was turned grey, because the input has one channel".into()));
     if dtype.is_float() {
-        if reading.normalization.is_none() && channels == 3 {
+        // ImageNet's statistics and a folder's belong to the colours. Numbers that a caller gives are in the model's order.
+        let follows_colours = normalization.as_ref().is_none_or(|given| *given == Normalization::imagenet());
+        let normalization = normalization.or(recipe.map(|recipe| recipe.normalization));
+        if normalization.is_none() && channels == 3 {
             reading.notes.push("values run from 0 to 1; many models need --normalize imagenet".into());
         }
-        let scaling = reading.normalization.unwrap_or(&Normalization::unit()).for_channels(channels)?;
-        let scale = |value: f32, channel: usize| (value / 65535.0 - scaling[channel].0) / scaling[channel].1;
-        return fill(&layout, &pixels, scale)?.cast(dtype);
+        let mut scaling = normalization.unwrap_or(Normalization::unit()).for_channels(channels)?;
+        if steps.is_bgr && follows_colours {
+            scaling.swap(0, 2);
+        }
+        let scale =
+            |value: f32, top: f32, channel: usize| (value / top - scaling[channel].0) / scaling[channel].1;
+        return steps.apply(picture, &mut reading.notes, scale)?.cast(dtype);
     }
     if !dtype.is_integer() || dtype == DType::I8 || dtype.bits() < 8 {
         bail!(Input, "a picture cannot fill an input of type {dtype}");
     }
-    if reading.normalization.is_some() {
+    if normalization.is_some() {
         bail!(Input, "the input is {dtype} and takes the stored values, which cannot be normalized");
     }
-    if has_palette && channels == 1 && is_coloured(&pixels) {
+    if has_palette && is_coloured {
         let error = err!(Input, "the picture has a palette, and its indices or its brightness may be meant");
         return Err(error.with_hint("save the values that you mean as a grey .png, or as .npy"));
     }
-    let has_16_bits = colour.bytes_per_pixel() > colour.channel_count();
-    let white = white.map_or(if has_16_bits { 65535.0 } else { 255.0 }, f64::from);
-    let values = fill(&layout, &pixels, |value, _| (f64::from(value) * white / 65535.0).round() as f32)?;
+    let stored = |value: f32, top: f32, _| {
+        white.map_or(value, |white| (f64::from(value) * f64::from(white) / f64::from(top)).round() as f32)
+    };
+    let values = steps.apply(picture, &mut reading.notes, stored)?;
     let is_too_deep = match dtype {
         DType::U8 => has_16_bits,
         DType::I16 => values.as_slice::<f32>()?.iter().any(|&value| value > f32::from(i16::MAX)),
@@ -46,6 +72,14 @@ pub(crate) fn read(bytes: &[u8], reading: &mut Reading) -> Result<Tensor> {
         return Err(error.with_hint("save it with 8 bits, scaled as the model expects"));
     }
     values.cast(dtype)
+}
+
+/// What the model's folder says, unless the caller has said it all.
+fn recipe(given: &Preprocessing) -> Result<Option<PictureRecipe>> {
+    let is_needed =
+        given.normalization.is_none() || given.picture.fit.is_none() && given.picture.resize.is_none();
+    let recipe = given.folder.as_ref().map_or(Ok(None), |folder| folder.picture_recipe());
+    if is_needed { recipe } else { Ok(recipe.unwrap_or_default()) }
 }
 
 /// The picture, turned upright.
@@ -59,7 +93,7 @@ fn decode(bytes: &[u8]) -> Result<Picture> {
     Ok(picture)
 }
 
-fn layout_for(picture: &DynamicImage, reading: &Reading) -> Result<Layout> {
+fn layout_for(picture: &DynamicImage, (width, height): Size, reading: &Reading) -> Result<Layout> {
     let size_of = |axis: &Axis| {
         let chosen = || reading.sizes.iter().find(|(name, _)| Some(name.as_str()) == axis.name());
         axis.fixed().or_else(|| chosen().map(|&(_, size)| size))
@@ -69,7 +103,7 @@ fn layout_for(picture: &DynamicImage, reading: &Reading) -> Result<Layout> {
         axes.iter().map(|axis| Side { size: size_of(axis), name: axis.name() }).collect()
     });
     let channels = if picture.has_alpha() { 4 } else { picture.color().channel_count().into() };
-    let own = Extent { channels, height: picture.height() as usize, width: picture.width() as usize };
+    let own = Extent { channels, height, width };
     let is_possible = |layout: &Layout| {
         [layout.extent.height, layout.extent.width].iter().all(|side| (1..=u32::MAX as usize).contains(side))
     };
@@ -86,51 +120,146 @@ fn layout_for(picture: &DynamicImage, reading: &Reading) -> Result<Layout> {
     })
 }
 
-/// Resizes the picture to the input's size, and notes what is lost.
-fn fit(mut pixels: Pixels, to: Extent, notes: &mut Vec<String>) -> Result<Pixels> {
-    if to.channels < 4 && pixels.pixels().any(|pixel| pixel[3] != u16::MAX) {
-        put_on_white(&mut pixels);
-        notes.push("its transparent parts were put on white".into());
+impl Steps {
+    fn new(picture: &DynamicImage, recipe: Option<&PictureRecipe>, reading: &mut Reading) -> Result<Self> {
+        let (own, options) =
+            ((picture.width() as usize, picture.height() as usize), reading.preprocessing.picture);
+        let fit = options.fit.or(options.resize.map(|_| Fit::Crop));
+        if options.resize.is_some() && fit != Some(Fit::Crop)
+            || options.pad.is_some() && fit != Some(Fit::Letterbox)
+        {
+            bail!(Input, "--resize goes with --fit crop, and --pad with --fit letterbox");
+        }
+        let stated = recipe.map(|recipe| Frame::of_recipe(own, recipe));
+        let layout = layout_for(picture, stated.map_or(own, |frame| frame.canvas), reading)?;
+        let canvas = (layout.extent.width, layout.extent.height);
+        // An axis that --dim has sized overrides the folder, as --fit does.
+        let stated =
+            stated.filter(|frame| fit.is_none() && (frame.canvas == canvas || reading.sizes.is_empty()));
+        let frame =
+            stated.unwrap_or_else(|| Frame::fitted(own, canvas, fit.unwrap_or(Fit::Stretch), options.resize));
+        let shown = |(width, height): Size| format!("{width}x{height}");
+        if frame.canvas != canvas {
+            let error = err!(
+                Input,
+                "the model's folder makes it {}, but the input takes {}",
+                shown(frame.canvas),
+                shown(canvas)
+            );
+            return Err(error.with_hint("say how to fit it with --fit stretch, crop or letterbox"));
+        }
+        if fit == Some(Fit::Crop) && (frame.resized.0 < canvas.0 || frame.resized.1 < canvas.1) {
+            let error =
+                err!(Input, "at {} it is smaller than the crop of {}", shown(frame.resized), shown(canvas));
+            return Err(error.with_hint("give a larger --resize, or size the input's axes with --dim"));
+        }
+        check_pixels(canvas.0, canvas.1.max(own.1))?;
+        if let Some(recipe) = recipe {
+            reading.notes.push(format!("prepared as {} says", recipe.source.display()));
+            reading.mask = Some(("pixel_mask", vec![1, canvas.1, canvas.0]));
+        }
+        if (frame.resized, canvas) != (own, own) {
+            let verb =
+                if frame.resized.0 >= canvas.0 && frame.resized.1 >= canvas.1 { "cropped" } else { "padded" };
+            let then = if frame.resized == canvas {
+                String::new()
+            } else {
+                format!(", and {verb} to {}", shown(canvas))
+            };
+            reading.notes.push(format!("resized from {} to {}{then}", shown(own), shown(frame.resized)));
+        }
+        let is_bgr =
+            (options.bgr || recipe.is_some_and(|recipe| recipe.is_bgr)) && layout.extent.channels >= 3;
+        let filter = options.filter.or(recipe.map(|recipe| recipe.filter)).unwrap_or(Filter::Bilinear);
+        let pad = if fit == Some(Fit::Letterbox) { options.pad.unwrap_or(USUAL_PAD) } else { 0 };
+        Ok(Self { layout, frame, filter, pad, is_bgr })
     }
-    if to.channels == 1 && is_coloured(&pixels) {
-        notes.push("it was turned grey, because the input has one channel".into());
-    }
-    let (width, height) = pixels.dimensions();
-    if (to.width, to.height) != (width as usize, height as usize) {
-        // Rows are resized first, and then columns.
-        check_pixels(to.width.max(width as usize), to.height)?;
-        pixels = imageops::resize(&pixels, to.width as u32, to.height as u32, FilterType::Triangle);
-        notes.push(format!("resized from {width}x{height} to {}x{}", to.width, to.height));
-    }
-    Ok(pixels)
-}
 
-fn is_coloured(pixels: &Pixels) -> bool {
-    pixels.pixels().any(|&Rgba([red, green, blue, _])| red != green || red != blue)
-}
-
-/// Blends transparent pixels as a viewer would, so that the hidden colours under them do not show.
-fn put_on_white(pixels: &mut Pixels) {
-    for Rgba([colours @ .., alpha]) in pixels.pixels_mut() {
-        for colour in colours {
-            *colour = u16::MAX - (u32::from(u16::MAX - *colour) * u32::from(*alpha) / 0xffff) as u16;
+    /// `scale` gets each value, the value of white, and the channel.
+    fn apply(
+        &self,
+        picture: DynamicImage,
+        notes: &mut Vec<String>,
+        scale: impl Fn(f32, f32, usize) -> f32,
+    ) -> Result<Tensor> {
+        let (colour, width, height) = (picture.color(), picture.width() as usize, picture.height() as usize);
+        let channels = if colour.has_alpha() || self.layout.extent.channels == 4 { 4 } else { 3 };
+        match (colour.bytes_per_pixel() > colour.channel_count(), channels) {
+            (false, 3) => self.fill(
+                Raster { values: picture.into_rgb8().into_raw(), channels, width, height },
+                notes,
+                scale,
+            ),
+            (false, _) => self.fill(
+                Raster { values: picture.into_rgba8().into_raw(), channels, width, height },
+                notes,
+                scale,
+            ),
+            (true, _) => self.fill(
+                Raster { values: picture.into_rgba16().into_raw(), channels: 4, width, height },
+                notes,
+                scale,
+            ),
         }
     }
+
+    fn fill<T: Level>(
+        &self,
+        mut raster: Raster<T>,
+        notes: &mut Vec<String>,
+        scale: impl Fn(f32, f32, usize) -> f32,
+    ) -> Result<Tensor> {
+        let (Extent { channels, width, height }, top) = (self.layout.extent, T::DEFAULT_MAX_VALUE.into());
+        if raster.channels > channels {
+            if raster.channels == 4 && raster.values.chunks(4).any(|pixel| pixel[3].into() != top) {
+                notes.push("its transparent parts were put on white".into());
+            }
+            raster = reduce(raster, channels);
+        }
+        let [(columns, left), (rows, above)] = self.frame.windows();
+        let raster = raster.resized(self.frame.resized, [columns, rows], self.filter);
+        let mut tensor = Tensor::zeros(DType::F32, &self.layout.shape)?;
+        let values = tensor.as_mut_slice()?;
+        for channel in 0..channels {
+            if (raster.width, raster.height) != (width, height) {
+                let pad = scale(
+                    if channel == 3 { 255.0 } else { self.pad.into() } * (top / 255) as f32,
+                    top as f32,
+                    channel,
+                );
+                (0..width * height).for_each(|pixel| values[self.layout.position(pixel, channel)] = pad);
+            }
+            let source = if self.is_bgr && channel < 3 { 2 - channel } else { channel };
+            for (row, pixels) in raster.values.chunks(raster.width * channels).enumerate() {
+                for (pixel, colours) in ((above + row) * width + left..).zip(pixels.chunks_exact(channels)) {
+                    values[self.layout.position(pixel, channel)] =
+                        scale(colours[source].into() as f32, top as f32, channel);
+                }
+            }
+        }
+        Ok(tensor)
+    }
 }
 
-/// `scale` gets each value between 0 and 65,535, and its channel.
-fn fill(layout: &Layout, pixels: &Pixels, scale: impl Fn(f32, usize) -> f32) -> Result<Tensor> {
-    let mut tensor = Tensor::zeros(DType::F32, &layout.shape)?;
-    let values = tensor.as_mut_slice()?;
-    for (index, pixel) in pixels.pixels().enumerate() {
-        let mut colours = pixel.0.map(u32::from);
-        if layout.extent.channels == 1 {
-            // The weights of ITU-R 601, which Pillow and OpenCV use.
-            colours[0] = (299 * colours[0] + 587 * colours[1] + 114 * colours[2] + 500) / 1000;
-        }
-        for (channel, &colour) in colours[..layout.extent.channels].iter().enumerate() {
-            values[layout.position(index, channel)] = scale(colour as f32, channel);
+/// Leaves three channels or one. Transparent pixels are blended with white, so that the colours under them do not show.
+fn reduce<T: Level>(raster: Raster<T>, channels: usize) -> Raster<T> {
+    let (top, mut values) =
+        (T::DEFAULT_MAX_VALUE.into(), Vec::with_capacity(raster.width * raster.height * channels));
+    for pixel in raster.values.chunks_exact(raster.channels) {
+        let alpha = pixel.get(3).map_or(top, |&alpha| alpha.into());
+        let on_white = |at: usize| {
+            if alpha == top {
+                pixel[at].into()
+            } else {
+                top - ((top - pixel[at].into()) * alpha + top / 2) / top
+            }
+        };
+        let [red, green, blue] = [0, 1, 2].map(on_white);
+        match channels {
+            // The weights of ITU-R 601, which Pillow and OpenCV use, out of 65,536.
+            1 => values.push(T::clamped((19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16)),
+            _ => values.extend([red, green, blue].map(T::clamped)),
         }
     }
-    Ok(tensor)
+    Raster { values, channels, ..raster }
 }

@@ -10,16 +10,16 @@ use crate::scalars::{Collector, Scalar};
 
 /// The rows of a table that hold its samples.
 pub(super) struct Body<'a> {
-    pub rows: &'a [Row],
+    pub rows: &'a [Row<'a>],
     pub delimiter: u8,
 }
 
 impl Body<'_> {
     /// Refuses a row that goes on past the table's last column, or stops before the last that is read.
-    pub fn check_width(&self, needed: usize, width: usize, width_from: &Row) -> Result<()> {
+    pub fn check_width(&self, needed: usize, width: usize, line: u64) -> Result<()> {
         let is_uneven = |row: &&Row| row.width() > width || row.cells.len() < needed;
         let Some(row) = self.rows.iter().find(is_uneven) else { return Ok(()) };
-        let (found, line) = (row.width().max(row.cells.len().min(needed)), width_from.line);
+        let found = row.width().max(row.cells.len().min(needed));
         let error =
             err!(Format, "row {} has {}, but row {line} has {width}", row.line, counted(found, "value"));
         let delimiter = char::from(self.delimiter);
@@ -40,13 +40,14 @@ impl Body<'_> {
     }
 
     /// The decimal mark of the numbers in these columns. An ambiguous number such as `1,234` follows the others.
-    pub fn decimal_mark(&self, columns: &[usize]) -> Result<DecimalMark> {
+    /// `None` if no number has a mark.
+    pub fn decimal_mark(&self, columns: &[usize]) -> Result<Option<DecimalMark>> {
         let (mut with_comma, mut with_point) = (None, None);
         for (row, column, cell) in self.cells(columns).filter(|(_, _, cell)| cell.text.contains([',', '.'])) {
             let first = if cell.text.contains(',') { &mut with_comma } else { &mut with_point };
             match (number::parse(&cell.text, Point), number::parse(&cell.text, Comma)) {
-                (Some(_), None) => return Ok(Point),
-                (None, Some(_)) => return Ok(Comma),
+                (Some(_), None) => return Ok(Some(Point)),
+                (None, Some(_)) => return Ok(Some(Comma)),
                 (Some(_), Some(_)) => *first = first.or(Some((row, column, cell))),
                 (None, None) => {}
             }
@@ -57,7 +58,7 @@ impl Body<'_> {
             b'\t' if with_point.is_some() => (Point, with_point, "point"),
             _ => (Point, with_comma, "comma"),
         };
-        let Some((row, column, cell)) = doubtful else { return Ok(usual) };
+        let Some((row, column, cell)) = doubtful else { return Ok(with_comma.or(with_point).map(|_| usual)) };
         let error = err!(Format, "the {sign} in {:?} may mark decimals or thousands", cell.text);
         Err(locate(error, row, column).with_hint("say which with --decimal-mark . or --decimal-mark ,"))
     }
@@ -80,15 +81,15 @@ impl Body<'_> {
         Some(format!("missing values were read as NaN: {count}, the first in row {line}, column {column}"))
     }
 
-    fn cells(&self, columns: &[usize]) -> impl Iterator<Item = (&Row, usize, &Cell)> {
+    fn cells(&self, columns: &[usize]) -> impl Iterator<Item = (&Row<'_>, usize, &Cell<'_>)> {
         self.rows.iter().flat_map(move |row| {
             columns.iter().filter_map(move |&column| Some((row, column, row.cells.get(column)?)))
         })
     }
 }
 
-fn text(cell: &Cell) -> Result<Scalar<'_>> {
-    if !cell.is_quoted && ["", "NA", "N/A", "#N/A", "<NA>", "null", "NULL"].contains(&cell.text.as_str()) {
+fn text<'a>(cell: &'a Cell) -> Result<Scalar<'a>> {
+    if !cell.is_quoted && ["", "NA", "N/A", "#N/A", "<NA>", "null", "NULL"].contains(&&*cell.text) {
         let hint = format!("fill it in, or write {:?} with its quotes if that is the text", cell.text);
         return Err(err!(Format, "the value is missing").with_hint(hint));
     }

@@ -39,7 +39,10 @@ pub(super) fn find(text: &str, usual: u8, is_numeric: bool, reading: &Reading) -
     // A table of numbers has no semicolon or tab in a cell, but one of text may.
     let found = if is_numeric && !names_one_input() { find(&divides_most) } else { find(&divides_evenly) };
     let names_inputs = |rows: &[Row]| {
-        rows.first().is_some_and(|row| row.filled().any(|c| reading.input_headed(c).is_some()))
+        let is_known = |cell: &str| {
+            reading.input_headed(cell).is_some() || reading.columns.names().any(|name| name == cell)
+        };
+        rows.first().is_some_and(|row| row.filled().any(is_known))
     };
     let by_header = find(&|rows| rows.first().is_some_and(is_divided) && names_inputs(rows));
     match by_header.or(found) {

@@ -55,6 +55,16 @@ pub(super) fn find_naming(rows: &[Row], reading: &Reading) -> Option<usize> {
     headers.rev().max_by_key(|(_, row)| named(row)).map(|(at, _)| at)
 }
 
+/// The first row that has all the headings that the caller has named, or else the most of them.
+pub(super) fn find_named(rows: &[Row], reading: &Reading) -> Option<usize> {
+    let names =
+        || reading.columns.names().filter(|name| reading.table.header.unwrap_or(!looks_numeric(name)));
+    let named =
+        |row: &Row| names().filter(|name| row.filled().any(|cell| cell.eq_ignore_ascii_case(name))).count();
+    let top = rows.iter().take(MAX_TITLE_ROWS).map(named).enumerate();
+    top.filter(|&(_, count)| count > 0).rev().max_by_key(|&(_, count)| count).map(|(at, _)| at)
+}
+
 /// Finds the header of a table of text, where it looks like any other row. `samples` is the number of rows that the
 /// input's shape fixes.
 pub(super) fn find_over_text(rows: &[Row], choice: Option<bool>, samples: Option<usize>) -> Result<Top> {

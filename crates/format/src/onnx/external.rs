@@ -22,6 +22,17 @@ pub struct LoadOptions {
     folder: Option<PathBuf>,
     files: HashMap<String, Arc<Vec<u8>>>,
     weights: HashMap<String, Tensor>,
+    fetch: Option<Fetch>,
+}
+
+/// Puts a data file in place, given its location.
+#[derive(Clone)]
+struct Fetch(Arc<dyn Fn(&str) -> Result<()> + Send + Sync>);
+
+impl std::fmt::Debug for Fetch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 impl LoadOptions {
@@ -45,6 +56,13 @@ impl LoadOptions {
     /// The value of the external weight of this name, which must have the weight's type and shape.
     pub fn weight(mut self, name: &str, tensor: Tensor) -> Self {
         self.weights.insert(name.into(), tensor);
+        self
+    }
+
+    /// Calls `fetch` with the location of each data file, before that is opened.
+    #[doc(hidden)]
+    pub fn fetch_data(mut self, fetch: impl Fn(&str) -> Result<()> + Send + Sync + 'static) -> Self {
+        self.fetch = Some(Fetch(Arc::new(fetch)));
         self
     }
 }
@@ -128,6 +146,7 @@ impl ExternalData {
     }
 
     fn open(&mut self, location: &str) -> Result<Arc<OpenFile>> {
+        self.options.fetch.iter().try_for_each(|fetch| fetch.0(location))?;
         let folders = match (&self.model, &self.options.folder) {
             (Some(model), _) => [folder_of(model).to_owned(), folder_of(&real(model)?).to_owned()],
             (None, Some(folder)) => [folder.clone(), real(folder)?],

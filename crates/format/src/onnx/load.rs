@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sardonyx_graph::Model;
-use sardonyx_tensor::{Error, ErrorKind, Result, err};
+use sardonyx_tensor::{ErrorKind, Result, err};
 
 use super::external::{ExternalData, LoadOptions};
 use super::tensors::Decoder;
 use crate::access::Access;
 use crate::file;
 use crate::identify::{HEAD, identify};
+use crate::model_folder::model_file;
 use crate::open_file::OpenFile;
 use crate::wire::Reader;
 
@@ -23,9 +24,7 @@ pub fn load_model(path: impl AsRef<Path>) -> Result<Model> {
 }
 
 pub fn load_model_with(path: &Path, options: &LoadOptions) -> Result<Model> {
-    if path.is_dir() {
-        return Err(folder_error(path));
-    }
+    let path = &model_file(path)?;
     let mut decoder = Decoder { external: ExternalData::new(Some(path), options), ..Decoder::default() };
     let outcome = if path.is_file() {
         let file = Arc::new(OpenFile::open(path)?);
@@ -83,13 +82,4 @@ fn decode<'a>(decoder: &mut Decoder, start: impl Fn() -> Reader<'a>, len: u64) -
         return Err(error.with_hint("this is data; the model comes first, and its inputs after it"));
     }
     Err(error)
-}
-
-fn folder_error(path: &Path) -> Error {
-    let error = err!(Io, "cannot load {}: it is a folder, not an ONNX model", path.display());
-    let files = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    match files.filter(|file| file.extension().is_some_and(|extension| extension == "onnx")).min() {
-        Some(model) => error.with_hint(format!("did you mean {}?", model.display())),
-        None => error,
-    }
 }

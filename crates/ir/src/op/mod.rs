@@ -1,6 +1,7 @@
 //! The [`Op`] and [`Lower`] traits, and the contexts that their methods receive.
 
 mod axes;
+mod batch;
 mod body;
 mod evaluate;
 mod fact;
@@ -18,6 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use axes::{around_axis, broadcast_shapes, resolve_axes, resolve_axis, transposed_axes, transposed_axis};
+pub use batch::BatchAxis;
 pub use body::{Body, BodyPlan};
 pub use evaluate::{InferredOutputs, evaluate, evaluate_until};
 pub use fact::{Contents, Fact};
@@ -126,6 +128,22 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
     /// This lets a channels-last layout spread from one convolution to the next.
     fn propagate_layout(&self, _cx: &Infer, _permutation: &[usize]) -> Result<Option<Replacement>> {
         Ok(None)
+    }
+
+    /// What becomes of an axis of an input, if that axis counts samples. An op that [only
+    /// reshapes](Self::only_reshapes) needs no rule. Without one, a model's rows are never split or joined.
+    fn batch_axis(&self, _cx: &Infer, _input: usize, _axis: usize) -> Result<BatchAxis> {
+        Ok(BatchAxis::Unknown)
+    }
+
+    /// The axis of a further output that matches this axis of the first.
+    fn batch_axis_in(&self, _output: usize, axis: usize) -> usize {
+        axis
+    }
+
+    /// The input that gives nothing but the sizes of the output, and so may hold the number of samples.
+    fn shape_input(&self) -> Option<usize> {
+        None
     }
 
     /// A replacement that has preprocessed the constant inputs, for example by packing weights.

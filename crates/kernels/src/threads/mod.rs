@@ -1,6 +1,7 @@
 //! Fork-join parallel loops on the process-wide thread pool.
 
 mod cancellation;
+mod crew;
 // Loom unwinds on stacks of its own, which MinGW cannot. What it proves holds on every system.
 #[cfg(all(test, not(all(windows, target_env = "gnu"))))]
 mod loom_tests;
@@ -13,6 +14,7 @@ use std::sync::{Mutex, PoisonError, atomic as atomics};
 
 use bytemuck::Pod;
 pub use cancellation::{Cancellation, StopCallback, check_cancelled};
+pub use crew::Crew;
 use sardonyx_tensor::Result;
 
 /// The grain size: the least work worth handing to another thread, in element-wise steps such as copies.
@@ -57,7 +59,8 @@ impl Threads {
     /// that the data it wrote in the previous loop is still in its own cache.
     #[inline]
     pub fn for_each(self, count: usize, task: impl Fn(usize) + Sync) {
-        match self.0.min(count) {
+        let threads = if self.0.min(count) > 1 { Crew::share_of(self.0) } else { 1 };
+        match threads.min(count) {
             0 | 1 => (0..count).for_each(task),
             threads => pool::run(threads, count, &task),
         }

@@ -68,6 +68,10 @@ impl Op for Cast {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         cx.dtype(0) == Ok(self.to)
     }

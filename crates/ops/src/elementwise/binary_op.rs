@@ -109,6 +109,10 @@ impl Op for Binary {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn overwrites(&self, cx: &Infer, input: usize) -> bool {
         super::formula_overwrites(cx, input)
     }

@@ -79,6 +79,10 @@ impl Op for Bitwise {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn name(&self) -> Cow<'static, str> {
         format!("Bitwise{self:?}").into()
     }

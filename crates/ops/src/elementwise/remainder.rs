@@ -75,6 +75,10 @@ impl Op for Mod {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn computes_in_f32(&self) -> bool {
         true
     }

@@ -35,6 +35,10 @@ impl Op for Where {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn propagate_shape_values(&self, cx: &Infer) -> Result<ShapeValues> {
         super::zip_sizes(cx, |[condition, yes, no]| match condition {
             Dim::Known(0) => no.clone(),

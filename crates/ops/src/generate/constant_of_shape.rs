@@ -29,6 +29,10 @@ impl Op for ConstantOfShape {
         cx.set(0, output)
     }
 
+    fn shape_input(&self) -> Option<usize> {
+        Some(0)
+    }
+
     fn write(&self, to: &mut dyn Writer, inputs: &[String]) -> Result<Vec<String>> {
         Ok(vec![op!(to, ConstantOfShape(..inputs; value = self.value.reshape(&[1])?))?])
     }

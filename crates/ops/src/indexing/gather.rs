@@ -40,6 +40,10 @@ impl Op for Gather {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::gathered(self.axis, cx, input, axis)
+    }
+
     fn prepack(&self, cx: &Infer, _: Cpu) -> Result<Option<Replacement>> {
         let table = cx.fact(0)?.weight().filter(|_| self.axis == 0).and_then(super::paged::PagedTable::of);
         Ok(table.and_then(|table| Replacement::new(table, [Operand::Input(1)])))

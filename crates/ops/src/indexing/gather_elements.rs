@@ -137,6 +137,10 @@ impl Op for GatherElements {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(input == 1 || axis != resolve_axis(self.axis, cx.rank(0)?)?, axis)
+    }
+
     fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
         Ok(ShapeValues::Moved(0..1))
     }

@@ -55,6 +55,10 @@ impl Op for GatherND {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(if input == 0 { axis < self.batch_axes } else { axis + 1 < cx.rank(1)? }, axis)
+    }
+
     fn propagate_shape_values(&self, _: &Infer) -> Result<ShapeValues> {
         Ok(ShapeValues::Moved(0..1))
     }

@@ -37,6 +37,10 @@ impl Op for ScatterElements {
         update::set_updated(cx, self.reduction, &places, 1, cx.input(2)?)
     }
 
+    fn batch_axis(&self, cx: &Infer, _: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(axis != resolve_axis(self.axis, cx.rank(0)?)?, axis)
+    }
+
     fn overwrites(&self, _: &Infer, input: usize) -> bool {
         input == 0
     }

@@ -62,6 +62,10 @@ impl Op for Det {
         cx.set(0, results.cast(cx.output_dtype(0))?)
     }
 
+    fn batch_axis(&self, cx: &Infer, _: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(axis + 2 < cx.rank(0)?, axis)
+    }
+
     fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
         Some(cx.shape(0).ok()?.last()?.size()?.saturating_pow(3))
     }

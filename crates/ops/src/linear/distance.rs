@@ -59,6 +59,10 @@ impl Op for CDist {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
         cx.shape(0).ok()?.last()?.size()
     }

@@ -33,6 +33,10 @@ impl Op for MatMulInteger {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::product(cx, input, axis)
+    }
+
     fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         let has_one_zero_point = cx.fact(2).map_or(true, |zero_point| zero_point.count() == Some(1));
         if !cx.is_constant(1) || cx.rank(1)? != 2 || (cx.has(3) && !cx.is_constant(3)) || !has_one_zero_point

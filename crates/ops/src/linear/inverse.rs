@@ -51,6 +51,10 @@ impl Op for Inverse {
         cx.set(0, matrices.cast(cx.output_dtype(0))?)
     }
 
+    fn batch_axis(&self, cx: &Infer, _: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(axis + 2 < cx.rank(0)?, axis)
+    }
+
     fn steps_per_element(&self, cx: &Infer) -> Option<usize> {
         cx.shape(0).ok()?.last()?.size()
     }

@@ -21,6 +21,10 @@ impl Op for MatMul {
         super::strided::multiply(cx, [None; 2])
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::product(cx, input, axis)
+    }
+
     fn computes_in_f32(&self) -> bool {
         true
     }

@@ -105,6 +105,10 @@ impl Op for Lookup {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn is_discontinuous(&self, _: &Infer) -> bool {
         true
     }

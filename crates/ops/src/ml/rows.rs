@@ -20,6 +20,10 @@ impl Op for Rows {
         cx.set_view(0)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         cx.shape(0).is_ok_and(|shape| shape.last() == Some(&self.0.into()))
     }
@@ -73,6 +77,10 @@ impl Op for BestClass {
         let rows = scores.as_slice()?.chunks_exact(scores.shape()[1]);
         output.as_mut_slice()?.iter_mut().zip(rows).for_each(|(class, row)| *class = best(row) as i64);
         cx.set(0, output)
+    }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
     }
 }
 

@@ -65,6 +65,10 @@ impl Op for Transform {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         *self == Self::None && cx.dtype(0) == Ok(DType::F32)
     }

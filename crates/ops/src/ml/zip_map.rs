@@ -37,6 +37,10 @@ impl Op for ZipMap {
         let maps = (0..scores.len()).step_by(width).map(map).collect::<Result<_>>()?;
         cx.set(0, Value::Sequence(Sequence::new(maps)))
     }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
 }
 
 #[cfg(test)]

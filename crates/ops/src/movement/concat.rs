@@ -78,6 +78,10 @@ impl Op for Concat {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(axis != resolve_axis(self.axis, cx.rank(input)?)?, axis)
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         cx.keeps_shape(0, 0)
             && (1..cx.input_count())

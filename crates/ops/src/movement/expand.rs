@@ -21,6 +21,14 @@ impl Op for Expand {
         super::set_strided(cx, 0, &strides)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        if input == 0 { BatchAxis::elementwise(cx, 0, axis) } else { Ok(BatchAxis::Unknown) }
+    }
+
+    fn shape_input(&self) -> Option<usize> {
+        Some(1)
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         let (Ok(shape), Ok(asked)) = (cx.shape(0), cx.dims(1)) else { return false };
         let mut sizes = shape.iter().rev();

@@ -89,6 +89,10 @@ impl Op for Split {
         Ok(())
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(input == 0 && axis != resolve_axis(self.axis, cx.rank(0)?)?, axis)
+    }
+
     fn output_count(&self) -> usize {
         self.parts
     }

@@ -65,6 +65,11 @@ impl Op for Transpose {
         super::set_strided(cx, 0, &permuted)
     }
 
+    fn batch_axis(&self, cx: &Infer, _: usize, axis: usize) -> Result<BatchAxis> {
+        let place = self.permutation(cx.rank(0)?)?.iter().position(|&source| source == axis);
+        Ok(place.map_or(BatchAxis::Unknown, BatchAxis::Becomes))
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         cx.shape(0).is_ok_and(|shape| {
             let axes = self.permutation(shape.len());

@@ -64,6 +64,10 @@ impl Op for LocalResponseNorm {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn computes_in_f32(&self) -> bool {
         true
     }

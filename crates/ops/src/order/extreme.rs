@@ -56,6 +56,15 @@ impl Op for ArgExtreme {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, _: usize, axis: usize) -> Result<BatchAxis> {
+        let along = resolve_axis(self.axis, cx.rank(0)?)?;
+        Ok(if axis == along {
+            BatchAxis::Combined
+        } else {
+            BatchAxis::Becomes(axis - usize::from(axis > along && !self.keep_dims))
+        })
+    }
+
     fn name(&self) -> Cow<'static, str> {
         if self.is_max { "ArgMax" } else { "ArgMin" }.into()
     }

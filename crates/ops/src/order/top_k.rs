@@ -152,6 +152,10 @@ impl Op for TopK {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::beside(self.axis, cx, input, axis)
+    }
+
     fn computes_in_f32(&self) -> bool {
         true
     }

@@ -196,6 +196,21 @@ impl Op for Recurrence {
         cx.set_all(outputs)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        // Quantised states share one scale, which depends on the whole batch.
+        let is_quantized = QUANTIZATION.iter().any(|&input| cx.has(input));
+        let own = match input {
+            GATES => Some(1),
+            LENGTHS => Some(0),
+            _ => FIRST_STATES.contains(&input).then_some(1),
+        };
+        BatchAxis::stays_if(own == Some(axis) && !is_quantized, 2)
+    }
+
+    fn batch_axis_in(&self, _: usize, _: usize) -> usize {
+        1
+    }
+
     fn output_count(&self) -> usize {
         3
     }

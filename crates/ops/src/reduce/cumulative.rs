@@ -66,6 +66,10 @@ impl Op for Cumulative {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::beside(cx.ints(1)?[0], cx, input, axis)
+    }
+
     fn name(&self) -> Cow<'static, str> {
         if self.multiplies { "CumProd" } else { "CumSum" }.into()
     }

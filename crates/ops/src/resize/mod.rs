@@ -233,6 +233,23 @@ impl Op for Resize {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        let Some(index) = self.resolve_axes(cx.rank(0)?)?.iter().position(|&scaled| scaled == axis) else {
+            return BatchAxis::stays_if(input == 0, axis);
+        };
+        // At a scale of 1, the other rules of coordinates give each index its own element.
+        let is_shifted = matches!(self.coordinates, Coordinates::Crop | Coordinates::TensorflowHalfPixel);
+        let is_unscaled = match cx.fact(SIZES).ok().and_then(Fact::count) {
+            Some(1..) => self.aspect == Aspect::Stretch && cx.dims(SIZES)?[index] == cx.shape(0)?[axis],
+            _ => cx.constant(SCALES)?.cast(DType::F64)?.as_slice::<f64>()?.get(index) == Some(&1.0),
+        };
+        BatchAxis::stays_if(input == 0 && is_unscaled && !is_shifted, axis)
+    }
+
+    fn shape_input(&self) -> Option<usize> {
+        Some(SIZES)
+    }
+
     fn propagate_layout(&self, _: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         use Operand::{Input, Transposed};
         let axes = self.resolve_axes(permutation.len())?;

@@ -197,6 +197,10 @@ impl Op for GridSample {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, _: &Infer, _: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(axis == 0, 0)
+    }
+
     fn computes_in_f32(&self) -> bool {
         true
     }

@@ -74,6 +74,10 @@ impl Op for Require {
         cx.set_view(0)
     }
 
+    fn batch_axis(&self, _: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        Ok(if input == 0 { BatchAxis::Becomes(axis) } else { BatchAxis::Unread })
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         self.check(cx) == Ok(true)
     }

@@ -63,6 +63,10 @@ impl Op for Reshape {
         cx.set_view(0)
     }
 
+    fn shape_input(&self) -> Option<usize> {
+        Some(1)
+    }
+
     fn only_reshapes(&self, _: &Infer) -> bool {
         true
     }

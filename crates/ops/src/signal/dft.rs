@@ -130,6 +130,11 @@ impl Op for Dft {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        let is_parts = axis + 1 == cx.rank(0)?;
+        if is_parts { Ok(BatchAxis::Unknown) } else { BatchAxis::beside(cx.ints(2)?[0], cx, input, axis) }
+    }
+
     fn name(&self) -> Cow<'static, str> {
         "DFT".into()
     }

@@ -53,4 +53,8 @@ impl Op for Frames {
         Region::gathering(shape, 0, &strides).copy_tensor(cx.cpu, signal, &mut output)?;
         cx.set(0, output)
     }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
 }

@@ -16,4 +16,8 @@ impl Op for StringConcat {
         zip_strings(cx, output.as_mut_strings()?, |head, tail| [head.as_str(), tail].concat())?;
         cx.set(0, output)
     }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
 }

@@ -25,4 +25,8 @@ impl Op for RegexFullMatch {
         }
         cx.set(0, output)
     }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
 }

@@ -32,4 +32,8 @@ impl Op for MurmurHash3 {
         }
         cx.set(0, output)
     }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
 }

@@ -148,4 +148,8 @@ impl Op for TfIdfVectorizer {
         )?;
         cx.set(0, output)
     }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
 }

@@ -17,7 +17,7 @@ use sardonyx_tensor::Result;
 
 #[cfg(feature = "tools")]
 use crate::Graph;
-use crate::{Node, OperatorUse, Port, SessionOptions, Weight};
+use crate::{Node, OperatorUse, Port, SessionOptions, Weight, locate_model};
 
 /// An ONNX model. It never changes, and cloning it shares its weights.
 ///
@@ -27,12 +27,12 @@ use crate::{Node, OperatorUse, Port, SessionOptions, Weight};
 pub struct Model(pub(crate) ModelData);
 
 impl Model {
-    /// Loads a model, and finds its external data in its folder.
+    /// Loads a model from its file, its folder or [the Hugging Face Hub](locate_model), and finds its external data.
     ///
     /// A large file stays open, and its weights are read when a session is built or the model is saved.
     /// If the file has been written to by then, that fails with an error.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        format::load_model(path).map(Self::new)
+        format::load_model(locate_model(path)?).map(Self::new)
     }
 
     /// Decodes a model that has no external data.
@@ -42,7 +42,7 @@ impl Model {
 
     /// Like [`load`](Self::load), with some of the external data given.
     pub fn load_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        format::load_model_with(path.as_ref(), options).map(Self::new)
+        format::load_model_with(&locate_model(path)?, options).map(Self::new)
     }
 
     /// Decodes a model whose external data the options give.

@@ -1,16 +1,19 @@
 mod random;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use sardonyx_data::zoo;
-use sardonyx_data::{Contents, Normalization, Reading, TableOptions};
+use sardonyx_data::{
+    Contents, ModelFolder, Normalization, PictureOptions, Preprocessing, Reading, TableOptions,
+};
 use sardonyx_graph::{Axis, ValueInfo};
-use sardonyx_tensor::{Result, Value, bail, err};
+use sardonyx_tensor::{DType, Result, Tensor, Value, bail, err};
 
 use crate::{AsModel, IntoValue, ModelData, names};
 
-/// Gathers a model's inputs from data files, pictures, JSON text and seeded values.
+/// Gathers a model's inputs from data files, pictures, sounds, JSON text and seeded values.
 ///
 /// Text and pictures have no element type and no clear shape, so they are read as the input that they
 /// fill declares. Stored floats and integers of another width are converted if they are in range.
@@ -28,19 +31,21 @@ use crate::{AsModel, IntoValue, ModelData, names};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Inputs<'m> {
-    model: &'m ModelData,
+    pub(crate) model: &'m ModelData,
     values: Vec<(&'m ValueInfo, Value)>,
     sizes: Vec<(String, usize)>,
-    normalization: Option<Normalization>,
-    table: TableOptions,
+    pub(crate) preprocessing: Preprocessing,
+    pub(crate) table: TableOptions,
+    /// The name and shape of a mask that goes with a picture or sound that was read.
+    mask: Option<(&'static str, Vec<usize>)>,
     notes: Vec<String>,
 }
 
 impl<'m> Inputs<'m> {
     /// No inputs yet.
     pub fn new(model: &'m impl AsModel) -> Self {
-        let (model, table) = (model.model_data(), TableOptions::new());
-        Self { model, values: Vec::new(), sizes: Vec::new(), normalization: None, table, notes: Vec::new() }
+        let (values, sizes, preprocessing, table, notes) = Default::default();
+        Self { model: model.model_data(), values, sizes, preprocessing, table, mask: None, notes }
     }
 
     /// Gives a named axis the size that later pictures and random values will have.
@@ -58,7 +63,35 @@ impl<'m> Inputs<'m> {
 
     /// Sets how later pictures are scaled. Without it, their values run from 0 to 1.
     pub fn set_normalization(&mut self, normalization: Normalization) {
-        self.normalization = Some(normalization);
+        self.preprocessing.normalization = Some(normalization);
+    }
+
+    /// Sets how later pictures are resized, and the order of their colours.
+    pub fn set_picture_options(&mut self, options: PictureOptions) {
+        self.preprocessing.picture = options;
+    }
+
+    /// Sets the rate that later sounds are resampled to.
+    pub fn set_sample_rate(&mut self, hertz: u32) {
+        self.preprocessing.sample_rate = Some(hertz);
+    }
+
+    /// Lets the files beside the model, such as `preprocessor_config.json`, supply what is not set here.
+    pub fn set_model_file(&mut self, path: impl AsRef<Path>) {
+        self.preprocessing.folder = Some(Arc::new(ModelFolder::of(path.as_ref())));
+    }
+
+    /// The rate that is set, or else that the model's folder states.
+    pub fn sample_rate(&self) -> Result<Option<u32>> {
+        match (self.preprocessing.sample_rate, &self.preprocessing.folder) {
+            (None, Some(folder)) => folder.sample_rate(),
+            (rate, _) => Ok(rate),
+        }
+    }
+
+    /// The file in the model's folder that names its classes, if there is one.
+    pub fn labels_file(&self) -> Option<std::path::PathBuf> {
+        self.preprocessing.folder.as_ref()?.labels()
     }
 
     /// Sets how later tables and other text files are read.
@@ -115,6 +148,21 @@ impl<'m> Inputs<'m> {
         }
     }
 
+    /// Fills a `pixel_mask` or `attention_mask` that has no value with ones, as transformers does, if a picture or a sound
+    /// was prepared as the model's folder says.
+    pub fn fill_masks(&mut self) -> Result<()> {
+        let Some((name, own)) = self.mask.take() else { return Ok(()) };
+        let Some(input) = self.unfilled().into_iter().find(|input| input.name == name) else { return Ok(()) };
+        let fixed = |axis: usize| input.axes().get(axis).and_then(Axis::fixed).filter(|_| axis > 0);
+        let mut mask = Tensor::zeros(
+            DType::U8,
+            &own.iter().enumerate().map(|(axis, &size)| fixed(axis).unwrap_or(size)).collect_vec(),
+        )?;
+        mask.bytes_mut()?.fill(1);
+        let dtype = input.ty.as_ref().and_then(|ty| ty.as_tensor()?.dtype);
+        self.insert(name, mask.cast(dtype.unwrap_or(DType::I64))?)
+    }
+
     /// Fills the remaining inputs with values that depend on the seed alone: floats are standard normal,
     /// and all others 0 or 1.
     ///
@@ -144,7 +192,7 @@ impl<'m> Inputs<'m> {
         &self.notes
     }
 
-    fn declared(&self) -> &'m [ValueInfo] {
+    pub(crate) fn declared(&self) -> &'m [ValueInfo] {
         &self.model.ir().graph.inputs
     }
 
@@ -157,17 +205,17 @@ impl<'m> Inputs<'m> {
         self.values.iter().any(|(filled, _)| filled.name == input.name)
     }
 
-    fn unfilled(&self) -> Vec<&'m ValueInfo> {
+    pub(crate) fn unfilled(&self) -> Vec<&'m ValueInfo> {
         self.model.ir().graph.required_inputs().filter(|input| !self.is_filled(input)).collect()
     }
 
-    fn reading<'a>(&'a self, targets: &'a [&'a ValueInfo]) -> Reading<'a> {
-        let (inputs, normalization) = (self.declared(), self.normalization.as_ref());
+    pub(crate) fn reading<'a>(&'a self, targets: &'a [&'a ValueInfo]) -> Reading<'a> {
+        let (inputs, preprocessing) = (self.declared(), self.preprocessing.clone());
         Reading {
             inputs,
             targets,
             sizes: &self.sizes,
-            normalization,
+            preprocessing,
             table: self.table,
             ..Reading::default()
         }
@@ -175,7 +223,8 @@ impl<'m> Inputs<'m> {
 
     fn contents(&mut self, path: &Path, targets: &[&ValueInfo]) -> Result<Contents> {
         let mut reading = self.reading(targets);
-        let (contents, notes) = (reading.file(path)?, reading.notes);
+        let (contents, notes, mask) = (reading.file(path)?, reading.notes, reading.mask);
+        self.mask = mask.or(self.mask.take());
         self.note(path, &notes);
         Ok(contents)
     }

@@ -14,4 +14,5 @@ pub use profile::{Cost, ProfileReport};
 pub use sardonyx_data::to_json;
 pub use sardonyx_graph::domain_name;
 
+pub use crate::ranking::{Class, Labels, Ranking};
 pub use crate::verify::as_real;

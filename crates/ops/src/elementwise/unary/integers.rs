@@ -28,6 +28,10 @@ impl Op for OfIntegers {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn name(&self) -> Cow<'static, str> {
         format!("{self:?}").into()
     }

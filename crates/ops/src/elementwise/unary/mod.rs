@@ -155,6 +155,10 @@ impl Op for Unary {
         super::run_formula(cx, &Formula::new(1, &[Step::Unary(self.0, 0)]))
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::elementwise(cx, input, axis)
+    }
+
     fn overwrites(&self, cx: &Infer, input: usize) -> bool {
         super::formula_overwrites(cx, input)
     }

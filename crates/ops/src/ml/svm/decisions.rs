@@ -119,6 +119,10 @@ impl Op for Decisions {
         })
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn held_bytes(&self) -> usize {
         size_of_val(&self.vectors.by_feature[..])
     }

@@ -27,6 +27,10 @@ impl Op for Votes {
             }
         })
     }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
 }
 
 /// Turns each decision into a probability by Platt's sigmoid, and then finds the distribution that fits
@@ -60,6 +64,10 @@ impl Op for Probabilities {
             }
             minimize(misfit, probabilities);
         })
+    }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
     }
 }
 

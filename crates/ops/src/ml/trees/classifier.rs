@@ -92,6 +92,10 @@ impl Op for TreeClassifier {
         cx.set_all([chosen, output])
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn output_count(&self) -> usize {
         2
     }

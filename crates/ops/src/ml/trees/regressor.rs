@@ -77,6 +77,10 @@ impl Op for TreeRegressor {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn is_discontinuous(&self, _: &Infer) -> bool {
         true
     }

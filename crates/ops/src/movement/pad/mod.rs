@@ -90,6 +90,13 @@ impl Op for Pad {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        let (rank, pads) = (cx.rank(0)?, cx.dims(1)?);
+        let axes = resolve_axes(&axes_or_first(cx, 3, rank)?, rank)?;
+        let mut own = axes.iter().cycle().zip(&pads).filter(|(padded, _)| **padded == axis);
+        BatchAxis::stays_if(input == 0 && own.all(|(_, pad)| *pad == Dim::ZERO), axis)
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         cx.ints(1).is_ok_and(|pads| pads.iter().all(|&pad| pad == 0))
     }

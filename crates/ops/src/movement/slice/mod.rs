@@ -72,6 +72,21 @@ impl Op for Slice {
         super::set_strided(cx, first, &strides)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        let axes = resolve_axes(&axes_or_first(cx, 3, cx.dims(1)?.len())?, cx.rank(0)?)?;
+        let is_whole = |index: usize| {
+            let goes_forward = !cx.has(4) || cx.ints(4).is_ok_and(|steps| steps[index] > 0);
+            goes_forward
+                && cx.output(0).shape.as_ref().map(|shape| &shape[axis])
+                    == cx.shape(0).ok().map(|shape| &shape[axis])
+        };
+        BatchAxis::stays_if(input == 0 && axes.iter().position(|&cut| cut == axis).is_none_or(is_whole), axis)
+    }
+
+    fn shape_input(&self) -> Option<usize> {
+        Some(2)
+    }
+
     fn only_reshapes(&self, cx: &Infer) -> bool {
         cx.keeps_shape(0, 0)
             && (!cx.has(4) || cx.ints(4).is_ok_and(|steps| steps.iter().all(|&step| step > 0)))

@@ -97,6 +97,10 @@ impl Op for SoftmaxAlong {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::beside(self.axis, cx, input, axis)
+    }
+
     fn name(&self) -> Cow<'static, str> {
         if self.is_log { "LogSoftmax" } else { "Softmax" }.into()
     }
@@ -143,6 +147,10 @@ impl Op for Hardmax {
             })?;
         });
         cx.set(0, output)
+    }
+
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::beside(self.axis, cx, input, axis)
     }
 
     fn is_discontinuous(&self, _: &Infer) -> bool {

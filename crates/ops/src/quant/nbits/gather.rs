@@ -159,6 +159,10 @@ impl Op for GatherBlockQuantized {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        if input == 1 { BatchAxis::gathered(self.gather_axis, cx, 1, axis) } else { Ok(BatchAxis::Unknown) }
+    }
+
     fn computes_in_f32(&self) -> bool {
         true
     }

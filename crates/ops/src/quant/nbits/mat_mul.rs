@@ -102,6 +102,10 @@ impl Op for MatMulNBits {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::stays_if(input == 0 && axis + 1 < cx.rank(0)?, axis)
+    }
+
     fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         if (1..cx.input_count()).any(|input| cx.has(input) && !cx.is_constant(input)) {
             return Ok(None);

@@ -52,6 +52,13 @@ impl Granularity {
         Ok(())
     }
 
+    /// The data's indices are treated alike along any axis that the scales do not follow.
+    pub(super) fn batch_axis(self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        let is_shared = cx.fact(1)?.count() == Some(1)
+            || self.block_size.is_none() && axis != resolve_axis(self.axis, cx.rank(0)?)?;
+        BatchAxis::stays_if(input == 0 && is_shared, axis)
+    }
+
     pub(super) fn grouping(self, cx: &Run) -> Result<Grouping> {
         if cx.input(1)?.len() == 1 {
             return Ok(Grouping::Whole);

@@ -117,6 +117,10 @@ impl Op for QuantizeLinear {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        self.granularity.batch_axis(cx, input, axis)
+    }
+
     fn propagate_layout(&self, cx: &Infer, permutation: &[usize]) -> Result<Option<Replacement>> {
         let moved = self.granularity.transposed(cx, permutation)?;
         Ok(moved.and_then(|(granularity, inputs)| Replacement::new(Self { granularity, ..*self }, inputs)))

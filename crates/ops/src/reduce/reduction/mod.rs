@@ -110,6 +110,17 @@ impl Op for Reduce {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        let (axes, rank) = (self.axes(cx)?, cx.rank(0)?);
+        let dropped = axes.iter().filter(|&&reduced| reduced < axis && !self.keep_dims).count();
+        match input == 0 && axes.contains(&axis) {
+            // A reduction of everything, as in `x / x.max()`, is often written for a batch of one.
+            true if axes.len() == rank && rank > 1 => Ok(BatchAxis::Unknown),
+            true => Ok(BatchAxis::Combined),
+            false => BatchAxis::stays_if(input == 0, axis - dropped),
+        }
+    }
+
     fn name(&self) -> Cow<'static, str> {
         format!("Reduce{:?}", self.kind).into()
     }

@@ -157,6 +157,10 @@ impl Op for ConvNhwc {
         cx.set(0, output)
     }
 
+    fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        BatchAxis::leading(cx, input, axis)
+    }
+
     fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {
         if !cx.is_constant(1) || cx.dtype(1)? != DType::F32 {
             return Ok(None);

@@ -155,6 +155,11 @@ impl Op for WindowPool {
         cx.set_all([output, indices])
     }
 
+    fn batch_axis(&self, _: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
+        // The indices count through the whole batch.
+        BatchAxis::stays_if((input, axis) == (0, 0) && self.indices.is_none(), 0)
+    }
+
     fn name(&self) -> Cow<'static, str> {
         match self.pooling {
             Pooling::Max => "MaxPool",
