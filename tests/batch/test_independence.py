@@ -13,7 +13,7 @@ CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int6
     int64 second = {1}, int64[1] far = {1000000000}, int64[1] before = {-1000000000}, int64[3] cube = {-1, 2, 3},
     int64[2] thirds = {-1, 3}, int64[2] rows = {-1, 6}, int64[2] columns = {6, -1}, int64[4] image = {-1, 1, 2, 3},
     int64[4] beside = {0, 1, 0, -1}, int64[4] below = {1, 0, -1, 0}, float[4] twice = {1, 1, 2, 2}, float half = {0.5},
-    int64[3] steps = {-1, 3, 2}"""
+    int64[3] steps = {-1, 3, 2}, int64 five = {5}, int64 six = {6}"""
 WEIGHTS = {
     "w": normal(6, 6),
     "v": normal(6),
@@ -23,6 +23,8 @@ WEIGHTS = {
     "by_row": normal(ROWS, 6),
 }
 COUNT = "s = Shape(x)  n = Slice(s, zero, one)"
+NUMBERS = f"""{COUNT}  k = Squeeze(n)  r = Range(first, k, second)  row = Unsqueeze(r, one)
+    best = ArgMax <axis = 1> (x)  flat = Reshape(x, back)"""
 
 APART = {
     "dense": "h = Gemm(x, w, v)  y = Softmax(h)",
@@ -44,7 +46,16 @@ APART = {
     "gathered in a row": "i = ArgMax <axis = 1> (x)  y = GatherElements <axis = 1> (x, i)",
     "einsum": 'y = Einsum <equation = "ni,ij->nj"> (x, w)',
 }
+# A fixed batch makes constants of the row numbers, and the proof does not read those.
+BY_ROW_NUMBERS = {
+    "at an offset": f"{NUMBERS}  start = Mul(row, six)  i = Add(best, start)  y = Gather(flat, i)",
+    "at coordinates": f"{NUMBERS}  i = Concat <axis = -1> (row, best)  y = GatherND(x, i)",
+}
 TOGETHER = {
+    "at another stride": f"{NUMBERS}  start = Mul(row, five)  i = Add(best, start)  y = Gather(flat, i)",
+    "in the row before": f"{NUMBERS}  start = Mul(row, six)  i = Add(start, back)  y = Gather(flat, i)",
+    "at swapped coordinates": f"""{NUMBERS}  c = Mod(row, two)  d = Mod(best, two)
+        i = Concat <axis = -1> (d, c)  y = GatherND(x, i)""",
     "centred": "m = ReduceMean(x, zero)  y = Sub(x, m)",
     "by the largest": "m = ReduceMax(x)  y = Div(x, m)",
     "softmax down": "y = Softmax <axis = 0> (x)",
@@ -86,9 +97,9 @@ def reference(model, x):
     return onnxruntime.InferenceSession(model, options).run(None, {"x": x})[0]
 
 
-@pytest.mark.parametrize("name", [*APART, *TOGETHER])
+@pytest.mark.parametrize("name", [*APART, *BY_ROW_NUMBERS, *TOGETHER])
 def test_any_batch_size_gives_the_result_of_the_whole(command, name):
-    model, x = model_of((APART | TOGETHER)[name]), normal(ROWS, 6)
+    model, x = model_of((APART | BY_ROW_NUMBERS | TOGETHER)[name]), normal(ROWS, 6)
     np.save("x.npy", x)
     for size in 1, 5:
         notes = command("run", model, "x.npy", "--batch-size", size, "-o", "y.npy").err

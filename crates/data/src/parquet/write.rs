@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
 use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
 use sardonyx_tensor::memory::ensure_memory;
@@ -19,7 +19,7 @@ use crate::results::Rows;
 use crate::samples::{Kept, KeptValues};
 
 /// About how many bytes are gathered for a row group.
-const ROW_GROUP: usize = 24 << 20;
+const ROW_GROUP: usize = 12 << 20;
 
 fn failed(error: ParquetError) -> Error {
     match error {
@@ -134,6 +134,9 @@ impl<W: Write + Send> ParquetWriter<W> {
         // A model's scores seldom repeat, so a dictionary would only be built to be dropped.
         let properties =
             WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_enabled(false);
+        // An index of the pages would be held until the end, and so grow with the file.
+        let properties =
+            properties.set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true);
         let file =
             SerializedFileWriter::new(sink, schema.into(), Arc::new(properties.build())).map_err(failed)?;
         Ok(Self { file, pending, pending_len: 0 })

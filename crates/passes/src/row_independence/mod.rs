@@ -3,7 +3,11 @@
 //! The proof follows the batch axis through the lowered ops, by each op's [`batch_axis`](Op::batch_axis). It holds if
 //! row n of every output depends on row n of the inputs alone: not on other rows, on n, or on the number of rows.
 
+mod numbering;
+
 use std::sync::Arc;
+
+use numbering::Numbering;
 
 use sardonyx_graph::Symbol;
 use sardonyx_ir::program::{Node as IrNode, Program};
@@ -40,6 +44,8 @@ enum Dependence {
     /// The value is a list of sizes that involve the number of rows.
     Sizes,
     Rows(Layout),
+    /// The value has rows, but they hold their own numbers. That is harmless only as an index into other rows.
+    Numbered(Layout, Numbering),
     Mixed(Dependent),
 }
 
@@ -141,24 +147,46 @@ impl Proof<'_> {
             .filter_map(|input| if let Dependence::Mixed(why) = input { Some(why.clone()) } else { None });
         let mixed = most_certain(mixed);
         for (index, &output) in node.outputs.iter().enumerate() {
-            let found = mixed.clone().map_or_else(
-                || {
-                    self.program.ask(node, |op, cx| self.output(op, cx, &inputs, index)).unwrap_or_else(
-                        |rule| {
-                            let is_certain = rule == BatchAxis::Combined;
-                            let verb = if is_certain { "combines" } else { "may combine" };
-                            let reason = format!("{} {verb} the rows of a batch", node.origin.label).into();
-                            Dependence::Mixed(Dependent { reason, is_certain })
-                        },
-                    )
-                },
-                Dependence::Mixed,
-            );
+            let found = match (self.sizes(self.program.fact(output)), &mixed) {
+                (Some(found), _) => found,
+                (None, Some(why)) => Dependence::Mixed(why.clone()),
+                (None, None) => self.follow_rows(node, &inputs, index).unwrap_or_else(|rule| {
+                    let is_certain = rule == BatchAxis::Combined;
+                    let verb = if is_certain { "combines" } else { "may combine" };
+                    let reason = format!("{} {verb} the rows of a batch", node.origin.label).into();
+                    Dependence::Mixed(Dependent { reason, is_certain })
+                }),
+            };
             if matches!(found, Dependence::Rows(_)) {
                 self.measure(self.program.fact(output));
             }
             self.values[output.index()] = found;
         }
+    }
+
+    fn follow_rows(
+        &self,
+        node: &IrNode,
+        inputs: &[Dependence],
+        index: usize,
+    ) -> Result<Dependence, BatchAxis> {
+        self.program.ask(node, |op, cx| match self.follow_numbers(node, cx, inputs) {
+            Some(found) => Ok(found),
+            None => self.output(op, cx, inputs, index),
+        })
+    }
+
+    /// The dependence of a list of sizes that follow from the inputs' shapes alone, whatever they were measured on.
+    fn sizes(&self, fact: &Fact) -> Option<Dependence> {
+        let Contents::Sizes(sizes) = &fact.contents else { return None };
+        let is_given = |symbol: &Symbol| {
+            self.program.definition(symbol).is_some_and(|(value, _)| self.program.inputs().contains(&value))
+        };
+        let mut are_given = !sizes.iter().any(Dim::is_unknown);
+        sizes.iter().for_each(|size| size.visit_symbols(&mut |symbol| are_given &= is_given(symbol)));
+        are_given.then(|| {
+            if sizes.iter().any(|size| self.varies(size)) { Dependence::Sizes } else { Dependence::None }
+        })
     }
 
     fn measure(&mut self, fact: &Fact) {
@@ -206,6 +234,7 @@ impl Proof<'_> {
         for (input, dependence) in read() {
             match dependence {
                 Dependence::Rows(layout) => batched.push((input, layout)),
+                Dependence::Numbered(..) => return Err(BatchAxis::Unknown),
                 _ if op.shape_input() == Some(input) => {}
                 Dependence::None => shared.push(input),
                 _ => return Err(BatchAxis::Unknown),
