@@ -1,5 +1,6 @@
 """Runs every code block of the docs in order, on small substitutes for the files they name."""
 
+import contextlib
 import os
 import re
 import runpy
@@ -17,6 +18,7 @@ import sardonyx as sx
 from quantize.networks import language_model as small_text_model
 from quantize.networks import pictures, residual_network, sentences
 from samples import EXAMPLES, language_model, normal, parse, saved
+from test_serve import serving
 from test_verify import packed, zoo
 
 ROOT = EXAMPLES.parent
@@ -90,6 +92,11 @@ def substitutes(page):
             pixels = sample["x"][0].transpose(1, 2, 0) * 50 + 128
             Image.fromarray(pixels.clip(0, 255).astype("u1")).save(f"photos/{seed}.png")
         np.save("tokens.npy", np.concatenate([sample["x"] for sample in sentences(12)]))
+    if page.name in ("batch.md", "model-folders.md", "README.md"):
+        Path("photos").mkdir()
+        Image.new("RGB", (16, 16), "orange").save("photos/cat.jpg")
+        Path("customers.csv").write_text("id,a,b,c,d,e,f,g,h\n007,1,2,3,4,5,6,7,8\n")
+        Path("sentences.txt").write_text("A cat sits on the mat.\nHello\n")
     if page.name == "viewing.md":
         models |= {"old": classifier(), "new": classifier()}
         variables |= {"old": sx.load(main), "new": sx.load(small_model(shift=1))}
@@ -125,7 +132,7 @@ def squeezed(code):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_block_runs(page, tmp_path, monkeypatch, capsys):
+def test_every_block_runs(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
     variables = substitutes(page)
     blocks = re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```$", page.read_text())
@@ -137,8 +144,15 @@ def test_every_block_runs(page, tmp_path, monkeypatch, capsys):
     if page.name in BUILT_BY:
         (_, command), *blocks = blocks
         assert f"\n{command.strip()}" in (ROOT / BUILT_BY[page.name]).read_text()
-    printed = ""
+    printed, servers = "", contextlib.ExitStack()
+    request.addfinalizer(servers.close)
+    port = "8000"
     for language, code in blocks:
+        # A server runs on, at a free port, until the page ends.
+        for line in re.findall(r"(?m)^sardonyx serve .*", code):
+            server = servers.enter_context(serving(*line.replace("--port 8000", "").split()[2:]))
+            port, code = str(server.port), code.replace(line, "")
+        code = code.replace("127.0.0.1:8000", f"127.0.0.1:{port}")
         if language == "python":
             exec(code, variables)
             printed = capsys.readouterr().out

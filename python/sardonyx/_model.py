@@ -223,6 +223,7 @@ class Model(Editing, Viewing):
 def load(source: Source) -> Model:
     """Load a model from a path, bytes, a binary file, or anything with `SerializeToString()`.
 
+    A path may be a folder that holds one model, or `hf://OWNER/NAME[@REVISION][/FILE]`.
     Only a path can lead to external data. A large file stays open, and its weights are read when needed.
     """
     return Model(load_native(source))

@@ -1,7 +1,9 @@
 //! The Rust blocks of the README and the docs. `tests/test_docs.py` holds them to this file.
 
 use sardonyx::ndarray::array;
-use sardonyx::{Builder, DType, Model, Result, Session, Tensor, Type};
+use sardonyx::{
+    BatchJob, BatchOptions, Builder, DType, Destination, Inputs, Model, Result, Session, Tensor, Type,
+};
 
 fn tour() -> Result<()> {
     let session = Session::new(&Model::load("examples/digits.onnx")?)?;
@@ -40,6 +42,19 @@ fn tutorial() -> Result<()> {
     Ok(())
 }
 
+fn batch() -> Result<()> {
+    let b = Builder::new(21)?;
+    b.output("y", &-b.input("x", Type::tensor(DType::F32, ["batch".into()]))?)?;
+    b.build()?.save("model.onnx")?;
+    std::fs::write("customers.csv", "id,x\na,1\nb,2\n").unwrap();
+
+    let model = Model::load("model.onnx")?;
+    let job = BatchJob::new(Inputs::new(&model), ["customers.csv"], BatchOptions::new().keep("id"))?;
+    let report = job.run(Destination::File("scores.parquet".into()), |_event| Ok(()))?;
+    assert_eq!((report.samples, report.skipped), (2, 0));
+    Ok(())
+}
+
 /// One test, since a process has one working directory.
 #[test]
 fn the_blocks_run() -> Result<()> {
@@ -48,5 +63,6 @@ fn the_blocks_run() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
     std::env::set_current_dir(&folder).unwrap();
     tutorial()?;
+    batch()?;
     readme()
 }

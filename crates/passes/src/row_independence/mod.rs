@@ -184,9 +184,11 @@ impl Proof<'_> {
         };
         let mut are_given = !sizes.iter().any(Dim::is_unknown);
         sizes.iter().for_each(|size| size.visit_symbols(&mut |symbol| are_given &= is_given(symbol)));
-        are_given.then(|| {
-            if sizes.iter().any(|size| self.varies(size)) { Dependence::Sizes } else { Dependence::None }
-        })
+        are_given.then(|| self.of_sizes(sizes))
+    }
+
+    fn of_sizes(&self, sizes: &[Dim]) -> Dependence {
+        if sizes.iter().any(|size| self.varies(size)) { Dependence::Sizes } else { Dependence::None }
     }
 
     fn measure(&mut self, fact: &Fact) {
@@ -224,11 +226,7 @@ impl Proof<'_> {
         if let Contents::Sizes(sizes) = &output.contents
             && !sizes.iter().any(Dim::is_unknown)
         {
-            return Ok(if sizes.iter().any(|size| self.varies(size)) {
-                Dependence::Sizes
-            } else {
-                Dependence::None
-            });
+            return Ok(self.of_sizes(sizes));
         }
         let (mut batched, mut shared) = (Vec::new(), Vec::new());
         for (input, dependence) in read() {

@@ -19,6 +19,9 @@ const FIRST_ROWS: usize = 64;
 /// The size from which reading a file whole matters.
 const LARGE_FILE: u64 = 16 << 20;
 
+/// The size from which one run of all its rows may need much memory.
+const NOTEWORTHY_FILE: u64 = 256 << 10;
+
 impl BatchJob<'_> {
     /// Whether the files are more than the inputs of one run: a folder, texts to tokenize, or more files than inputs.
     pub fn has_many_samples(&self) -> bool {
@@ -50,7 +53,8 @@ impl BatchJob<'_> {
         {
             return Ok(false);
         }
-        let is_large = file.path.metadata().is_ok_and(|metadata| metadata.len() > LARGE_FILE);
+        let len = file.path.metadata().map_or(0, |metadata| metadata.len());
+        let is_large = len > LARGE_FILE;
         let mut reader = match self.open_rows(&file.path, false, true) {
             Ok(Some((reader, _))) => reader,
             Err(error) if is_large => return Err(error),
@@ -60,7 +64,7 @@ impl BatchJob<'_> {
         Ok(match self.splitting() {
             _ if has_top => true,
             Splitting::Never(why) => {
-                is_large.then(|| {
+                (len > NOTEWORTHY_FILE).then(|| {
                     note(format!(
                         "{} is read whole, because {}; {ROW_BY_ROW}",
                         file.path.display(),
