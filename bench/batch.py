@@ -1,4 +1,4 @@
-"""`sardonyx run` on a folder of photos and on large tables, beside scripts that use Pillow or pandas with ONNX Runtime."""
+"""`sardonyx run` on photos and large tables, beside scripts that use Pillow or pandas with ONNX Runtime."""
 
 import argparse
 import os

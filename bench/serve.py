@@ -1,4 +1,4 @@
-"""`sardonyx serve` under wrk, beside FastAPI with ONNX Runtime, and then under mixed requests of which some are bad."""
+"""`sardonyx serve` under wrk, beside FastAPI with ONNX Runtime, and under mixed good and bad requests."""
 
 import argparse
 import contextlib

@@ -9,10 +9,12 @@ import pytest
 from samples import normal, parse, saved
 
 ROWS = 12
-CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] back = {-1}, int64 first = {0},
-    int64 second = {1}, int64[1] far = {1000000000}, int64[1] before = {-1000000000}, int64[3] cube = {-1, 2, 3},
-    int64[2] thirds = {-1, 3}, int64[2] rows = {-1, 6}, int64[2] columns = {6, -1}, int64[4] image = {-1, 1, 2, 3},
-    int64[4] beside = {0, 1, 0, -1}, int64[4] below = {1, 0, -1, 0}, float[4] twice = {1, 1, 2, 2}, float half = {0.5},
+CONSTANTS = """
+    int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] back = {-1},
+    int64 first = {0}, int64 second = {1}, int64[1] far = {1000000000}, int64[1] before = {-1000000000},
+    int64[3] cube = {-1, 2, 3}, int64[2] thirds = {-1, 3}, int64[2] rows = {-1, 6},
+    int64[2] columns = {6, -1}, int64[4] image = {-1, 1, 2, 3}, int64[4] beside = {0, 1, 0, -1},
+    int64[4] below = {1, 0, -1, 0}, float[4] twice = {1, 1, 2, 2}, float half = {0.5},
     int64[3] steps = {-1, 3, 2}, int64 five = {5}, int64 six = {6}"""
 WEIGHTS = {
     "w": normal(6, 6),

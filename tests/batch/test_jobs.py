@@ -126,6 +126,28 @@ def test_skipping_lists_each_bad_row_and_keeps_the_others(command):
     assert_close(y, weights[[1, 2, 6]])
 
 
+def test_rows_of_empty_cells_are_left_out_only_where_ids_show_which_row_is_which(command):
+    model = saved(identity(x=("f4", ["n"])))
+    written("in.csv", "id,x\na,1\n,\nb,2\n,\n,\n")
+    assert command("run", model, "in.csv", "--keep", "id").out == "id,x_out\na,1.0\nb,2.0\n"
+    outcome = command("run", model, "in.csv", "--skip-errors", status=1)
+    assert (outcome.out, "from row 5 on the cells are empty" in outcome.err) == (
+        "x_out\n1.0\nNaN\n2.0\n",
+        True,
+    )
+
+
+def test_tables_must_agree_on_the_order_of_their_columns(command):
+    run = (
+        "run",
+        saved(identity(x=("f4", ["n", 2]))),
+        written("1.csv", "a,b\n1,2"),
+        written("2.csv", "b,a\n4,3"),
+    )
+    assert 'it has the column "b" where 1.csv has "a"' in command(*run, status=1).err
+    assert command(*run, "--column", "a", "--column", "b").out.endswith("1.csv,1.0,2.0\n2.csv,3.0,4.0\n")
+
+
 def test_columns_are_chosen_by_name_or_number(command, table):
     table[:5].to_csv("in.csv")
     chosen = [flag for name in "dcba" for flag in ("--column", name)]

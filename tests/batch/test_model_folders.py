@@ -1,4 +1,4 @@
-"""Preparing pictures, sounds and texts by flags and by the model's folder, against Pillow and transformers."""
+"""Pictures, sounds and texts prepared by flags and by the model's folder, against transformers."""
 
 import json
 from pathlib import Path
@@ -65,9 +65,10 @@ def test_a_picture_is_cropped_letterboxed_or_given_as_bgr(read, refused):
 
 
 SMALL = {"size": {"shortest_edge": 40}, "crop_size": 32}
+PLAIN = """ViT DeiT Beit Siglip DPT ConvNext MobileNetV1 MobileNetV2 Bit CLIP ChineseCLIP Blip OwlViT Pvt
+    Segformer RTDetr"""
 PROCESSORS = [
-    *((name, {}) for name in "ViT DeiT Beit Siglip DPT ConvNext MobileNetV1 MobileNetV2 Bit CLIP".split()),
-    *((name, {}) for name in "ChineseCLIP Blip OwlViT Pvt Segformer RTDetr".split()),
+    *((name, {}) for name in PLAIN.split()),
     ("ViT", {"size": 32, "do_rescale": False, "image_mean": [120, 110, 100], "image_std": 60.0}),
     ("ViT", {"size": {"height": 20, "width": 30}, "do_normalize": False, "resample": 1}),
     ("ViT", {"do_resize": False, "rescale_factor": 0.01}),

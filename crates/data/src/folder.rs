@@ -30,7 +30,7 @@ impl Listing {
         }
         let is_wanted = |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            let is_hidden = name.starts_with(['.', '~']) || name == "__MACOSX";
+            let is_hidden = name.starts_with('.') || name.starts_with("~$") || name == "__MACOSX";
             entry.depth() == 0
                 || !(is_hidden
                     || name.starts_with("output_") && name.ends_with(".pb")

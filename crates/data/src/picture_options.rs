@@ -9,7 +9,6 @@ use sardonyx_tensor::{Error, Result, bail};
 #[derive(Clone, Copy, Debug, Default, Setters)]
 #[setters(strip_option)]
 #[must_use]
-#[cfg_attr(not(feature = "images"), expect(dead_code))]
 pub struct PictureOptions {
     /// How a picture of other proportions gets the input's. By default it is stretched.
     pub(crate) fit: Option<Fit>,

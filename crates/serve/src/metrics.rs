@@ -107,7 +107,8 @@ pub(crate) fn render(models: &[Arc<Served>]) -> Result<String, std::fmt::Error> 
         all.iter()
             .try_for_each(|(model, _, load)| writeln!(text, "sardonyx_{name}{{{model}}} {}", load[index]))?;
     }
-    let histograms: [(_, _, &[f64], fn(&Counts) -> &Histogram); 3] = [
+    type Pick = fn(&Counts) -> &Histogram;
+    let histograms: [(_, _, &[f64], Pick); 3] = [
         (
             "request_duration_seconds",
             "The time from a request's headers to its answer.",

@@ -1,10 +1,13 @@
 //! A classifier's best classes.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use sardonyx_data::{TableOptions, read_labels_with, to_json};
 use sardonyx_tensor::{DType, Result, Tensor, Value, err};
+
+type Names = Arc<[String]>;
 
 /// The best classes in each row of the first output that holds scores.
 pub struct Ranking {
@@ -12,7 +15,7 @@ pub struct Ranking {
     /// The shape of the output without its classes.
     pub shape: Vec<usize>,
     pub rows: Vec<Vec<Class>>,
-    pub labels: Option<Arc<[String]>>,
+    pub labels: Option<Names>,
     /// For each row, whether its scores sum to 1. If not, they are treated as logits.
     pub are_probabilities: Vec<bool>,
 }
@@ -29,7 +32,7 @@ pub struct Labels {
     /// Whether the caller named the file. One from the model's folder is used only if it fits.
     is_required: bool,
     options: TableOptions,
-    by_count: Mutex<Vec<(usize, Result<Arc<[String]>>)>>,
+    by_count: Mutex<HashMap<usize, Result<Names>>>,
 }
 
 /// Rows of `classes` scores, and the classes' names if the output has them.
@@ -46,14 +49,14 @@ impl Labels {
         Self { is_required: given.is_some(), file: given.or(of_folder), options, by_count: Mutex::default() }
     }
 
-    fn get(&self, classes: usize) -> Result<Option<Arc<[String]>>> {
+    fn get(&self, classes: usize) -> Result<Option<Names>> {
         let Some(file) = &self.file else { return Ok(None) };
         let mut known = self.by_count.lock().unwrap_or_else(PoisonError::into_inner);
-        let position = known.iter().position(|entry| entry.0 == classes).unwrap_or_else(|| {
-            known.push((classes, read_labels_with(file, classes, self.options).map(Arc::from)));
-            known.len() - 1
-        });
-        known[position].1.clone().map(Some)
+        known
+            .entry(classes)
+            .or_insert_with(|| read_labels_with(file, classes, self.options).map(Arc::from))
+            .clone()
+            .map(Some)
     }
 }
 

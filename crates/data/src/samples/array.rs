@@ -5,7 +5,7 @@ use std::io::Read;
 use sardonyx_format::file::reserve;
 use sardonyx_tensor::{Result, err};
 
-use super::{Block, SampleReader, Samples, no_columns};
+use super::{Block, Filled, SampleReader, Samples, no_columns};
 use crate::{Reading, convert, numpy};
 
 /// The most bytes in a block.
@@ -40,7 +40,7 @@ pub(super) fn open(
         return Ok(None);
     };
     let mut done = 0;
-    Ok(Some(SampleReader::new(vec![input.name.clone()], move |count| {
+    Ok(Some(SampleReader::new(Filled::one(&input.name), move |count| {
         let count = if count == usize::MAX { count } else { count.min(LONGEST.div_ceil(row_len)) };
         let (rows, mut bytes) = (done..done + count.min(total - done), Vec::new());
         reserve(&mut bytes, rows.len() * row_len)?;

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use sardonyx_tensor::{Result, Tensor};
 
-use super::{Block, Kept, SampleReader, Samples, no_columns};
+use super::{Block, Filled, Kept, SampleReader, Samples, no_columns};
 use crate::Reading;
 use crate::table::shape_column;
 use crate::text::{Record, TextReader, line_len};
@@ -27,7 +27,7 @@ pub(super) fn open(source: impl Read + Send + 'static, reading: &Reading) -> Res
             line(text, is_whole).map(|record| Record { is_blank: false, ..record })
         })?;
     }
-    Ok(Some(SampleReader::new(vec![name.clone()], move |count| {
+    Ok(Some(SampleReader::new(Filled::one(&name), move |count| {
         let (name, declared) = (name.clone(), declared.clone());
         Ok(text.take(count, line)?.map(|excerpt| {
             Box::new(move || {

@@ -53,6 +53,7 @@ impl Samples {
     pub(crate) fn decode(lines: Vec<u64>, values: impl Fn(Range<usize>) -> Result<Feed>) -> Self {
         let (all, mut samples) = (0..lines.len(), Self { lines, ..Self::default() });
         match values(all.clone()) {
+            _ if all.is_empty() => {}
             Ok(feed) => samples.parts.push((all, feed)),
             Err(_) => all.for_each(|row| match values(row..row + 1) {
                 Ok(feed) => samples.parts.push((row..row + 1, feed)),
@@ -72,9 +73,21 @@ impl Samples {
     }
 }
 
+/// What a file's samples fill.
+pub(crate) struct Filled {
+    pub inputs: Vec<String>,
+    pub ordered_headings: Vec<String>,
+}
+
+impl Filled {
+    fn one(input: &str) -> Self {
+        Self { inputs: vec![input.into()], ordered_headings: Vec::new() }
+    }
+}
+
 /// An open file of samples.
 pub struct SampleReader {
-    filled: Vec<String>,
+    filled: Filled,
     next: Box<dyn FnMut(usize) -> Result<Option<Block>> + Send>,
     /// How much is read, out of how much, in bytes or rows.
     pub(crate) progress: (Arc<AtomicU64>, u64),
@@ -82,7 +95,7 @@ pub struct SampleReader {
 
 impl SampleReader {
     pub(crate) fn new(
-        filled: Vec<String>,
+        filled: Filled,
         next: impl FnMut(usize) -> Result<Option<Block>> + Send + 'static,
     ) -> Self {
         Self { filled, next: Box::new(next), progress: Default::default() }
@@ -124,7 +137,12 @@ impl SampleReader {
 
     /// The names of the inputs that each sample fills.
     pub fn filled(&self) -> &[String] {
-        &self.filled
+        &self.filled.inputs
+    }
+
+    /// The headings of the columns, if nothing but their order says which is which.
+    pub fn ordered_headings(&self) -> &[String] {
+        &self.filled.ordered_headings
     }
 
     /// The next `count` samples, or fewer. `usize::MAX` asks for all.

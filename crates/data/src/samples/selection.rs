@@ -5,7 +5,7 @@ use sardonyx_graph::wording::{counted, its, suggest};
 use sardonyx_graph::{Axis, ShowDims, TensorType, ValueInfo};
 use sardonyx_tensor::{DType, Result, Tensor, bail, err};
 
-use super::Feed;
+use super::{Feed, Filled};
 use crate::Reading;
 use crate::table::{sample_len, takes_one_column};
 
@@ -38,6 +38,8 @@ pub(crate) struct Selection {
     pub kept: Vec<(String, usize)>,
     /// Whether the columns fill one input in their order, whatever their headings.
     is_matrix: bool,
+    /// The headings of those columns, unless the caller has chosen them.
+    ordered_headings: Vec<String>,
 }
 
 impl Fill {
@@ -85,7 +87,7 @@ impl Selection {
             reading.notes.push(format!("these columns name no input, and were left out: {unused}"));
         }
         let fills = named.into_iter().map(|(column, input)| Fill::new(Some(input), vec![column])).collect();
-        Ok(Self { fills, kept, is_matrix: false })
+        Ok(Self { fills, kept, ..Self::default() })
     }
 
     /// Fills the next input from the chosen columns, or else from `columns` without those that are kept. As many chosen
@@ -100,7 +102,7 @@ impl Selection {
                     .iter()
                     .zip(columns)
                     .map(|(input, column)| Fill::new(Some(input), vec![column]));
-                return Ok(Self { fills: fills.collect(), kept, is_matrix: false });
+                return Ok(Self { fills: fills.collect(), kept, ..Self::default() });
             }
         } else {
             // A kept column is a feature too only if the input needs every column.
@@ -116,11 +118,19 @@ impl Selection {
                     .push(format!("its columns are taken in the file's order, from {first:?} to {last:?}"));
             }
         }
+        let ordered = columns.iter().map(|&column| headings[column].to_lowercase());
+        let ordered_headings =
+            ordered.filter(|heading| reading.columns.chosen.is_empty() && !heading.is_empty()).collect();
         if columns.is_empty() {
             return Err(err!(Input, "no column is left for the model")
                 .with_hint("name the model's columns with --column"));
         }
-        Ok(Self { fills: vec![Fill::new(reading.target(), columns)], kept, is_matrix: true })
+        Ok(Self {
+            fills: vec![Fill::new(reading.target(), columns)],
+            kept,
+            is_matrix: true,
+            ordered_headings,
+        })
     }
 
     /// The selection for a format whose columns always have names, and may hold lists. `index` has the columns that
@@ -152,8 +162,11 @@ impl Selection {
         self.fills.first().filter(|_| self.is_matrix)
     }
 
-    pub fn filled(&self) -> Vec<String> {
-        self.fills.iter().map(|fill| fill.name.clone()).collect()
+    pub fn filled(&self) -> Filled {
+        Filled {
+            inputs: self.fills.iter().map(|fill| fill.name.clone()).collect(),
+            ordered_headings: self.ordered_headings.clone(),
+        }
     }
 
     /// Whether a row of single values is one sample. If not, the whole table may be one, or else this is an error.

@@ -55,29 +55,36 @@ pub(crate) fn open(
             shared = Arc::new(layout.clone());
         }
         let layout = shared.clone();
-        Ok(Some(Box::new(move || decode(&layout, &excerpt)) as Block))
+        Ok(Some(Box::new(move || Ok(decode(&layout, &excerpt))) as Block))
     })))
 }
 
-fn decode(layout: &Layout, excerpt: &Excerpt) -> Result<Samples> {
+fn decode(layout: &Layout, excerpt: &Excerpt) -> Samples {
     let (mut rows, delimiter) = (layout.dialect.split(&excerpt.text, excerpt.line), layout.dialect.delimiter);
     if layout.has_one_column {
         rows = with_blank_lines(excerpt.line, rows);
     }
+    // A row that lacks even its kept columns stands for nothing, and no other result depends on its place.
+    let count = rows.len();
+    rows.retain(|row| {
+        layout.selection.kept.is_empty() || layout.has_one_column || row.width() > 0 || row.fault.is_some()
+    });
     let body = Body { rows: &rows, delimiter };
-    if excerpt.is_last {
-        body.check_end()?;
-    }
+    let doubt = body.check_end().err().filter(|_| excerpt.is_last);
+    let certain =
+        rows.iter().rposition(|row| row.width() > 0 || row.fault.is_some()).map_or(0, |last| last + 1);
     let mut samples = Samples::decode(rows.iter().map(|row| row.line).collect(), |range| {
+        doubt.clone().filter(|_| range.end > certain).map_or(Ok(()), Err)?;
         let body = Body { rows: &rows[range], delimiter };
         layout.check(&body)?;
         layout.selection.values(|fill| layout.tensor(&body, fill))
     });
+    samples.notes.extend((rows.len() < count).then(|| "rows of empty cells were left out".into()));
     if samples.has_nan() {
         samples.notes.extend(body.note_missing(&layout.numeric_columns()));
     }
     let cells = |column: usize| rows.iter().map(|row| Json::Text(row.cell(column).into())).collect();
     samples.kept =
         layout.selection.kept.iter().map(|(name, column)| Kept::of_json(name, cells(*column))).collect();
-    Ok(samples)
+    samples
 }

@@ -27,7 +27,9 @@ pub struct LoadOptions {
 
 /// Puts a data file in place, given its location.
 #[derive(Clone)]
-struct Fetch(Arc<dyn Fn(&str) -> Result<()> + Send + Sync>);
+struct Fetch(Arc<FetchFn>);
+
+type FetchFn = dyn Fn(&str) -> Result<()> + Send + Sync;
 
 impl std::fmt::Debug for Fetch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -32,6 +32,8 @@ pub(super) struct Source<'a, 'm> {
     /// The file that is being read, what is left of it, and whether any of it has been taken.
     open: Option<(usize, Rest, bool)>,
     notes: Vec<String>,
+    /// The first file whose columns were taken in their order, and their headings.
+    first_order: Option<(usize, Vec<String>)>,
 }
 
 enum Rest {
@@ -72,7 +74,7 @@ impl BatchJob<'_> {
 
 impl<'a, 'm> Source<'a, 'm> {
     pub fn new(job: &'a BatchJob<'m>, plan: &'a Plan) -> Self {
-        Self { job, plan, next_file: 0, open: None, notes: Vec::new() }
+        Self { job, plan, next_file: 0, open: None, notes: Vec::new(), first_order: None }
     }
 
     /// Starts on the next file. Gives a chunk unless the file is left open.
@@ -91,6 +93,7 @@ impl<'a, 'm> Source<'a, 'm> {
         self.next_file += 1;
         let frees_batch = matches!(self.plan.splitting, Splitting::Fixed(_));
         if let Some((reader, notes)) = job.open_rows(path, job.tokenizer.is_some(), frees_batch)? {
+            self.check_order(file, reader.ordered_headings()).map_err(|error| unreadable(path, error))?;
             self.notes.extend(notes.iter().map(|note| format!("{}: {note}", path.display())));
             self.open = Some((file, Rest::Stream(reader), false));
             return Ok(None);
@@ -151,6 +154,25 @@ impl<'a, 'm> Source<'a, 'm> {
             None => return Ok(Some(Chunk::Run { file, inputs: own })),
         }
         Ok(None)
+    }
+
+    /// Refuses a table that has one of the first table's columns in another place.
+    fn check_order(&mut self, file: usize, headings: &[String]) -> Result<()> {
+        if headings.is_empty() {
+            return Ok(());
+        }
+        let (first, known) = self.first_order.get_or_insert_with(|| (file, headings.to_vec()));
+        match headings.iter().zip(&*known).find(|(own, usual)| own != usual && known.contains(own)) {
+            Some((own, usual)) => {
+                let error = err!(
+                    Input,
+                    "it has the column {own:?} where {} has {usual:?}",
+                    self.job.files[*first].path.display()
+                );
+                Err(error.with_hint("name the model's columns, in its order, with --column"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn next_chunk(&mut self) -> Option<Chunk> {
