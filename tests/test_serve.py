@@ -213,6 +213,8 @@ def test_data_may_be_nested(server):
         (dense_request(shape=[4, 2]), "the model takes [batch, 4]"),
         (dense_request(shape=[-1, 4]), "-1"),
         (dense_request(shape=[2**40, 2**40]), 'input "x"'),
+        (dense_request(shape=[1] * 10_000), "too many axes"),
+        (dense_request(shape=[10**8, 0], data=[]), "too large for a tensor without elements"),
         (dense_request(shape=[2**40, 4]), "its data has 8"),
         (dense_request(data=[1] * 9), "its data has 9"),
         (dense_request(data=[[1] * 2] * 4), "nested as [4, 2]"),
@@ -306,10 +308,25 @@ def test_a_full_queue_gives_503_and_a_client_that_leaves_cancels_its_run(tmp_pat
         connections = start_endless(server)
         assert server.infer("slow", turns=3)[0] == 503
         assert server.ask("GET", "/v2/health/ready")[0] == 200
-        for connection in connections:
+        for connection, gauge in zip(connections[::-1], ["queued_requests", "runs_in_progress"], strict=True):
             connection.close()
+            server.wait_for(0, gauge)
         server.wait_for(2, "requests_total", code="499")
         assert first_output(server.infer("slow", turns=3)) == 3
+
+
+def test_unread_answers_count_against_the_limit_on_bodies(tmp_path):
+    graph = "g (int64[1] size) => (uint8[n] y) { y = ConstantOfShape <value = uint8[1] {7}> (size) }"
+    with serving(saved(parse(graph), tmp_path / "slow.onnx"), "--max-body", "1M") as server:
+        large = json.dumps(
+            json.loads(message(size=[100 << 20])) | {"parameters": {"binary_data_output": True}}
+        )
+        with contextlib.closing(server.send(*SLOW, large)):
+            server.wait_for(1, "requests_total", code="200")
+            assert server.infer("slow", size=[2])[0] == 503
+        while (answer := server.infer("slow", size=[2]))[0] == 503:
+            time.sleep(0.01)
+        assert first_output(answer).tolist() == [7, 7]
 
 
 def test_a_long_run_gives_504(tmp_path):

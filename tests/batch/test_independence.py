@@ -58,6 +58,13 @@ TOGETHER = {
     "in the row before": f"{NUMBERS}  start = Mul(row, six)  i = Add(start, back)  y = Gather(flat, i)",
     "at swapped coordinates": f"""{NUMBERS}  c = Mod(row, two)  d = Mod(best, two)
         i = Concat <axis = -1> (d, c)  y = GatherND(x, i)""",
+    "shifted by the rows beyond two": f"""{COUNT}  pair = Slice(by_row, zero, two, zero)
+        p = Slice(pair, zero, n, zero)  ps = Shape(p)  k = Slice(ps, zero, one)  d = Sub(n, k)  e = Neg(d)
+        pads = Concat <axis = 0> (d, zero, e, zero)  y = Pad(x, pads)""",
+    "as many columns as rows": f"""{COUNT}  m = ReduceMax(v)  z = Mul(m, half)  u = Sub(z, z)  i = Cast <to = 7> (u)
+        part = Slice(x, i, n, one)  y = ReduceSum(part, one)""",
+    "scattered into the first row": """at = Unsqueeze(two, one)  value = Cast <to = 1> (at)
+        y = ScatterElements <axis = 1> (x, at, value)""",
     "centred": "m = ReduceMean(x, zero)  y = Sub(x, m)",
     "by the largest": "m = ReduceMax(x)  y = Div(x, m)",
     "softmax down": "y = Softmax <axis = 0> (x)",
@@ -120,7 +127,10 @@ def test_a_fixed_batch_of_independent_rows_is_padded(command, name):
 
 # With a fixed batch, the number of rows is a constant like any other.
 @pytest.mark.parametrize(
-    "name", sorted(set(TOGETHER) - {"by the count", "by the size", "a column by the count"})
+    "name",
+    sorted(
+        set(TOGETHER) - {"as many columns as rows", "by the count", "by the size", "a column by the count"}
+    ),
 )
 def test_a_fixed_batch_of_dependent_rows_is_refused(command, name):
     np.save("x.npy", normal(ROWS + 1, 6))
@@ -129,6 +139,15 @@ def test_a_fixed_batch_of_dependent_rows_is_refused(command, name):
     ).err
     assert "the rows are not split or padded" in error
     assert not Path("y.npy").exists()
+
+
+def test_a_zero_point_for_each_row_ties_a_fixed_batch_to_its_positions(command):
+    graph = (
+        "g (uint8[2, 2] x) => (int32[2, 2] y) <uint8[2] zeros = {0, 1}> { y = MatMulInteger(x, w, zeros) }"
+    )
+    np.save("x.npy", np.ones((6, 2), "u1"))
+    model = saved(parse(graph, w=np.ones((2, 2), "u1")))
+    assert "may combine" in command("run", model, "x.npy", "-o", "-", status=1).err
 
 
 def test_files_of_one_sample_are_refused_by_a_model_that_combines_samples(command):

@@ -1,10 +1,11 @@
-//! Receives a request's body, within the limits on its size, on that of all bodies, and on a client's silence.
+//! Receives a request's body, within the limits on its size, on all bodies in hand, and on a client's silence.
 
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http_body_util::BodyExt;
 use hyper::StatusCode;
@@ -13,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::refusal::Refusal;
 
-/// How long a client may be silent in the middle of a request, or between two.
+/// How long a client may be silent within a request or between two, or leave its answer unread.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(75);
 
 /// How long the rest of a refused body is read. Closing at once would reset the connection before the client has its answer.
@@ -35,6 +36,17 @@ pub(crate) struct Claim {
     max_body: usize,
     held: Arc<AtomicUsize>,
     own: usize,
+}
+
+struct Held {
+    answer: Vec<u8>,
+    _claim: Claim,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.answer
+    }
 }
 
 impl Budget {
@@ -82,9 +94,23 @@ impl Claim {
         self.check_len(len)?;
         let more = len.saturating_sub(self.own);
         self.own += more;
-        let is_over = self.held.fetch_add(more, Relaxed) + more
-            > self.max_body.saturating_mul(LARGEST_BODIES).max(LEAST_TOTAL);
-        if is_over { Err(Refusal::busy("it holds as many bytes of requests as it may")) } else { Ok(()) }
+        self.check_total(self.held.fetch_add(more, Relaxed) + more)
+    }
+
+    fn check_total(&self, total: usize) -> Result<(), Refusal> {
+        let is_over = total > self.max_body.saturating_mul(LARGEST_BODIES).max(LEAST_TOTAL);
+        if is_over {
+            Err(Refusal::busy("it holds as many bytes of requests and answers as it may"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Claims an answer's bytes in place of the request's, until they are sent. One answer may be of any size.
+    pub fn hold(mut self, answer: Vec<u8>) -> Result<Bytes, Refusal> {
+        let others = self.held.fetch_add(answer.len(), Relaxed) - self.own;
+        self.held.fetch_sub(std::mem::replace(&mut self.own, answer.len()), Relaxed);
+        self.check_total(others).map(|()| Bytes::from_owner(Held { answer, _claim: self }))
     }
 
     /// Undoes a `Content-Encoding`. The limits hold for the result too.

@@ -31,6 +31,21 @@ pub(crate) struct Served {
     timeout: Duration,
 }
 
+/// Takes its request out of the queue, if it is dropped before the answer has come.
+struct Pending<'a> {
+    answer: oneshot::Receiver<Answer>,
+    queue: &'a Queue,
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        if !self.answer.is_terminated() {
+            self.answer.close();
+            self.queue.purge();
+        }
+    }
+}
+
 impl Served {
     pub fn new(name: &str, model: &impl AsModel, options: &ServerOptions) -> Result<Self> {
         let session = Session::with_options(model, &options.session)?;
@@ -51,7 +66,8 @@ impl Served {
         let ((reply, answer), rows) =
             (oneshot::channel(), self.batching.as_ref().ok().and_then(|batching| batching.rows(&inputs)));
         self.queue.push(Waiting { inputs, outputs, rows, since: Instant::now(), reply })?;
-        answer.await.unwrap_or_else(|_| Err(err!(Io, "the run was lost").into()))
+        let mut pending = Pending { answer, queue: &self.queue };
+        (&mut pending.answer).await.unwrap_or_else(|_| Err(err!(Io, "the run was lost").into()))
     }
 
     /// Runs requests until the queue is closed.

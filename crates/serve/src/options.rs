@@ -16,7 +16,7 @@ pub struct ServerOptions {
     pub(crate) max_batch: usize,
     /// The most requests that wait for each model, which is 1,024 by default. Another gets 503.
     pub(crate) max_queue: usize,
-    /// The most bytes in a request's body, which is 256 MiB by default. A larger one gets 413. All bodies together may
+    /// The most bytes in a request's body, which is 256 MiB by default. A larger one gets 413. All bodies and answers may
     /// have four times as many, and beyond that a request gets 503.
     pub(crate) max_body: usize,
     /// How long a run may take, which is two minutes by default. A longer one gets 504, and a request that has waited for

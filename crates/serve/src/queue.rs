@@ -55,9 +55,6 @@ impl Queue {
 
     pub fn push(&self, request: Waiting) -> Result<(), Refusal> {
         let mut state = self.lock();
-        if state.waiting.len() >= self.capacity {
-            state.waiting.retain(|request| !request.reply.is_closed());
-        }
         // A request that an idle thread is about to take does not wait.
         if state.waiting.len() >= self.capacity.saturating_add(self.threads - state.busy) {
             return Err(Refusal::busy(&format!("its queue of {} for this model is full", self.capacity)));
@@ -69,6 +66,11 @@ impl Queue {
             self.changed.notify_one();
         }
         Ok(())
+    }
+
+    /// Drops the requests whose clients have left.
+    pub fn purge(&self) {
+        self.lock().waiting.retain(|request| !request.reply.is_closed());
     }
 
     /// The oldest request, and those that can share its run. It never waits for more to come, so a lone request is not

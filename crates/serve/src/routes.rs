@@ -159,7 +159,7 @@ impl Routes {
         });
         let (json_len, encoding) = (json_len.transpose()?, header(CONTENT_ENCODING.as_str()));
         let ((bytes, mut claim), own) = (self.budget.receive(body).await?, model.clone());
-        let (Request { inputs, wishes }, _claim) =
+        let (Request { inputs, wishes }, claim) =
             aside_if(bytes.len() > LARGE || encoding.is_some(), move || {
                 let bytes = claim.decompress(bytes, encoding.as_deref())?;
                 Ok((Request::parse(&bytes, json_len, &own.session)?, claim))
@@ -176,7 +176,7 @@ impl Routes {
         let answer = aside_if(is_large, move || Ok(response::encode(&own.name, &wishes, &values)?)).await?;
         let mut response = reply(
             if answer.json_len.is_some() { "application/octet-stream" } else { "application/json" },
-            answer.body,
+            claim.hold(answer.body)?,
         );
         answer
             .json_len

@@ -18,6 +18,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
+use tokio_io_timeout::TimeoutStream;
 
 use crate::ServerOptions;
 use crate::body::{Budget, PATIENCE};
@@ -194,11 +195,14 @@ async fn accept(listener: TcpListener, routes: Arc<Routes>, connections: &Gracef
             continue;
         };
         _ = stream.set_nodelay(true);
+        // A client that does not read its answer would hold that in memory for ever.
+        let mut stream = TimeoutStream::new(stream);
+        stream.set_write_timeout(Some(PATIENCE));
         let routes = routes.clone();
         let service = service_fn(move |request| {
             let routes = routes.clone();
             async move { Ok::<_, Infallible>(routes.respond(request).await) }
         });
-        tokio::spawn(connections.watch(builder.serve_connection(TokioIo::new(stream), service)));
+        tokio::spawn(connections.watch(builder.serve_connection(TokioIo::new(Box::pin(stream)), service)));
     }
 }

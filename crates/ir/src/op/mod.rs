@@ -132,6 +132,9 @@ pub trait Op: Any + Debug + Send + Sync + SameOp {
 
     /// What becomes of an axis of an input, if that axis counts samples. An op that [only
     /// reshapes](Self::only_reshapes) needs no rule. Without one, a model's rows are never split or joined.
+    ///
+    /// An input without samples may have the size 1 on an axis that becomes the batch axis, so the op must broadcast it or
+    /// fail. If any other part of such an input differs by sample, the rule must not let the samples through.
     fn batch_axis(&self, _cx: &Infer, _input: usize, _axis: usize) -> Result<BatchAxis> {
         Ok(BatchAxis::Unknown)
     }

@@ -38,7 +38,9 @@ impl Op for ScatterElements {
     }
 
     fn batch_axis(&self, cx: &Infer, _: usize, axis: usize) -> Result<BatchAxis> {
-        BatchAxis::stays_if(axis != resolve_axis(self.axis, cx.rank(0)?)?, axis)
+        // The indices do not broadcast: fewer of them would reach only the first rows.
+        let covers_all = cx.shape(0)?.get(axis) == cx.shape(1)?.get(axis);
+        BatchAxis::stays_if(covers_all && axis != resolve_axis(self.axis, cx.rank(0)?)?, axis)
     }
 
     fn overwrites(&self, _: &Infer, input: usize) -> bool {

@@ -34,7 +34,12 @@ impl Op for MatMulInteger {
     }
 
     fn batch_axis(&self, cx: &Infer, input: usize, axis: usize) -> Result<BatchAxis> {
-        BatchAxis::product(cx, input, axis)
+        // A zero point may differ along the rows of A or the columns of B, and with more axes along any.
+        let is_alike = |zeros: usize| {
+            cx.fact(zeros)
+                .map_or(true, |fact| fact.count() == Some(1) || zeros != input + 2 && fact.rank() == Some(1))
+        };
+        if is_alike(2) && is_alike(3) { BatchAxis::product(cx, input, axis) } else { Ok(BatchAxis::Unknown) }
     }
 
     fn prepack(&self, cx: &Infer, cpu: Cpu) -> Result<Option<Replacement>> {

@@ -101,7 +101,8 @@ fn most_certain(reasons: impl Iterator<Item = Dependent>) -> Option<Dependent> {
 /// The lowered model, the size of its batch, and which of its inputs have one.
 fn import(model: &Model, batched: &[&str], outputs: &[&str]) -> Result<(Program, Dim, Vec<bool>)> {
     let mut import = Import::new(model, sardonyx_ops::new_program(Cpu::new(1)?), &CustomOperators::new())?;
-    import.program.allow_assumptions();
+    // Nothing is assumed of a slice's bounds, since no run would check it. A Reshape keeps the order in any case.
+    import.program.trusts_reshapes = true;
     let (mut sizes, mut is_batched) = (Vec::new(), Vec::new());
     for input in model.graph.required_inputs() {
         let mut fact = declared_fact(input, true)?;
@@ -260,9 +261,13 @@ impl Proof<'_> {
             })
         };
         let axis = if index == 0 { layout.axis } else { op.batch_axis_in(index, layout.axis) };
+        // A size that the shape rule cannot work out may hide the number of rows, if the op was given that number.
+        let is_given_count =
+            inputs.iter().any(|input| matches!(input, Dependence::Sizes)) && !op.only_reshapes(cx);
+        let may_vary = |size: &Dim| self.varies(size) || is_given_count && has_new_symbol(cx, size);
         let keeps_rows = |shape: &[Dim]| {
             shape.get(axis) == Some(&layout.size)
-                && shape.iter().enumerate().all(|(at, size)| at == axis || !self.varies(size))
+                && shape.iter().enumerate().all(|(at, size)| at == axis || !may_vary(size))
         };
         let holds = shared.iter().all(is_alike)
             && (output.container.is_some() || output.shape.as_deref().is_some_and(keeps_rows));
@@ -288,6 +293,17 @@ impl Proof<'_> {
             (!self.varies(&outer) && !self.varies(&inner)).then(|| Layout { axis, outer, size: size.clone() })
         })
     }
+}
+
+/// Whether an output's size has a symbol that no input has in its shape or among its sizes.
+fn has_new_symbol(cx: &Infer, size: &Dim) -> bool {
+    let (mut known, mut found) = (HashSet::new(), false);
+    for fact in (0..cx.input_count()).flat_map(|input| cx.fact(input)) {
+        let sizes = fact.shape.iter().flatten().cloned().chain(fact.sizes().unwrap_or_default());
+        sizes.for_each(|size| size.visit_symbols(&mut |symbol| _ = known.insert(symbol.clone())));
+    }
+    size.visit_symbols(&mut |symbol| found |= !known.contains(symbol));
+    found
 }
 
 /// Whether an input is a constant that repeats along an axis, as exporters make them for a fixed batch.

@@ -4,12 +4,19 @@ use itertools::Itertools;
 use sardonyx_data::quote_non_finite;
 use sardonyx_graph::wording::{its, suggest};
 use sardonyx_session::{Port, Session, names};
-use sardonyx_tensor::{Result, Tensor, bail, check_rank, err};
+use sardonyx_tensor::{Result, Tensor, bail, err};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{DATATYPES, data, datatype};
+
+/// The most bytes of JSON for a shape, and for the list of outputs. Either takes several times as much once it is read.
+const LONGEST_SHAPE: usize = 1 << 10;
+const LONGEST_OUTPUTS: usize = 1 << 20;
+
+/// The most that the other axes of an empty tensor may come to. They cost the client nothing, and can size the outputs.
+const LARGEST_EMPTY: usize = 1 << 20;
 
 pub(crate) struct Request {
     /// In the order of the model's inputs.
@@ -25,18 +32,22 @@ pub(crate) struct Wishes {
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "an object with \"inputs\"")]
 struct Message<'a> {
     id: Option<String>,
     parameters: Option<Parameters>,
     #[serde(borrow)]
     inputs: Vec<Input<'a>>,
-    outputs: Option<Vec<Output>>,
+    #[serde(borrow)]
+    outputs: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "an object with a name, a shape, a datatype and data")]
 struct Input<'a> {
     name: String,
-    shape: Vec<usize>,
+    #[serde(borrow)]
+    shape: &'a RawValue,
     datatype: String,
     parameters: Option<Parameters>,
     #[serde(borrow)]
@@ -44,6 +55,7 @@ struct Input<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(expecting = "an object with a name")]
 struct Output {
     name: String,
     parameters: Option<Parameters>,
@@ -57,7 +69,7 @@ struct Parameters {
     binary_data_output: Option<bool>,
     classification: Option<u64>,
     shared_memory_region: Option<IgnoredAny>,
-    sequence_id: Option<IgnoredAny>,
+    sequence_start: Option<bool>,
 }
 
 /// Refuses Triton's other extensions, since ignoring one would change what the answer means.
@@ -66,7 +78,7 @@ fn supported(parameters: Option<Parameters>) -> Result<Parameters> {
     let asked = [
         ("classification", parameters.classification.is_some_and(|count| count > 0)),
         ("shared_memory_region", parameters.shared_memory_region.is_some()),
-        ("sequence_id", parameters.sequence_id.is_some()),
+        ("sequence_start", parameters.sequence_start == Some(true)),
     ];
     asked
         .iter()
@@ -80,6 +92,12 @@ impl Request {
         let Some((json, mut binary)) = body.split_at_checked(json_len.unwrap_or(body.len())) else {
             bail!(Input, "Inference-Header-Content-Length is more than the body's {} bytes", body.len())
         };
+        if json_len == Some(0) {
+            bail!(
+                Unsupported,
+                "raw binary requests are not supported; put the request's JSON in front of the data"
+            );
+        }
         let invalid = |why: &dyn std::error::Error| {
             let error = err!(Format, "the body is not an inference request: {why}");
             let is_binary =
@@ -111,7 +129,15 @@ impl Request {
         }
         let inputs = inputs.into_iter().sorted_by_key(|input| input.0).map(|input| input.1).collect_vec();
         session.check_inputs(inputs.iter().map(|(name, tensor)| (name, tensor)))?;
-        let outputs = match message.outputs.filter(|outputs| !outputs.is_empty()) {
+        if message.outputs.is_some_and(|outputs| outputs.get().len() > LONGEST_OUTPUTS) {
+            bail!(Input, "the list of outputs has more than {LONGEST_OUTPUTS} bytes");
+        }
+        let asked =
+            message.outputs.map(|outputs| serde_json::from_str::<Vec<Output>>(outputs.get())).transpose();
+        let outputs = match asked
+            .map_err(|error| err!(Format, "its outputs are not valid: {error}"))?
+            .filter(|outputs| !outputs.is_empty())
+        {
             Some(outputs) => {
                 outputs.into_iter().map(|output| output.wish(session.outputs(), is_binary)).try_collect()?
             }
@@ -130,6 +156,20 @@ impl Request {
 }
 
 impl Input<'_> {
+    fn shape(&self) -> Result<Vec<usize>> {
+        let text = Some(self.shape.get())
+            .filter(|text| text.len() <= LONGEST_SHAPE)
+            .ok_or_else(|| err!(Input, "its shape has too many axes"))?;
+        let shape: Vec<usize> = serde_json::from_str(text)
+            .map_err(|_| err!(Input, "its shape is {text}, but must list whole numbers from 0 up"))?;
+        if shape.contains(&0)
+            && shape.iter().fold(1usize, |len, &size| len.saturating_mul(size.max(1))) > LARGEST_EMPTY
+        {
+            bail!(Input, "its shape {shape:?} is too large for a tensor without elements");
+        }
+        Ok(shape)
+    }
+
     /// Takes its share from the front of the binary data.
     fn tensor(&self, port: &Port, binary: &mut &[u8]) -> Result<Tensor> {
         let dtype = DATATYPES.iter().find(|entry| entry.0 == self.datatype).map(|entry| entry.1);
@@ -137,15 +177,15 @@ impl Input<'_> {
             let wanted = port.dtype().and_then(datatype).unwrap_or("another");
             bail!(Input, "its datatype is {:?}, but the model takes {wanted}", self.datatype)
         };
-        check_rank(self.shape.len())?;
+        let shape = self.shape()?;
         match (self.data, supported(self.parameters)?.binary_data_size) {
-            (Some(json), None) => data::from_json(json.get(), dtype, &self.shape),
+            (Some(json), None) => data::from_json(json.get(), dtype, &shape),
             (None, Some(len)) => {
                 let left = binary.len();
                 let own = binary
                     .split_off(..len)
                     .ok_or_else(|| err!(Input, "its binary_data_size is {len}, but {left} bytes are left"))?;
-                data::from_binary(own, dtype, &self.shape)
+                data::from_binary(own, dtype, &shape)
             }
             _ => bail!(Input, "it needs either \"data\" or the parameter binary_data_size"),
         }
