@@ -35,14 +35,18 @@ class Hub(BaseHTTPRequestHandler):
         elif name.endswith("weights") and hub.storage:
             self.answer(302, b"", {"Location": f"{hub.storage}/large/{name}", "X-Linked-Etag": etag})
         else:
-            self.answer(200, hub.files[name], {"ETag": etag if hub.storage else '"other"'})
+            self.answer(200, hub.files[name], {"ETag": etag if self.command == "HEAD" else "of-a-proxy"})
+
+    def do_HEAD(self):
+        self.do_GET()
 
     def answer(self, status, body, headers=None):
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[: self.server.cut_at])
+        if self.command == "GET":
+            self.wfile.write(body[: self.server.cut_at])
 
     def log_message(self, *_):
         pass

@@ -61,7 +61,7 @@ TOGETHER = {
     "shifted by the rows beyond two": f"""{COUNT}  pair = Slice(by_row, zero, two, zero)
         p = Slice(pair, zero, n, zero)  ps = Shape(p)  k = Slice(ps, zero, one)  d = Sub(n, k)  e = Neg(d)
         pads = Concat <axis = 0> (d, zero, e, zero)  y = Pad(x, pads)""",
-    "as many columns as rows": f"""{COUNT}  m = ReduceMax(v)  z = Mul(m, half)  u = Sub(z, z)  i = Cast <to = 7> (u)
+    "as many columns as rows": f"""{COUNT}  m = ReduceMax(v)  u = Sub(m, m)  i = Cast <to = 7> (u)
         part = Slice(x, i, n, one)  y = ReduceSum(part, one)""",
     "scattered into the first row": """at = Unsqueeze(two, one)  value = Cast <to = 1> (at)
         y = ScatterElements <axis = 1> (x, at, value)""",

@@ -148,6 +148,56 @@ def test_tables_must_agree_on_the_order_of_their_columns(command):
     assert command(*run, "--column", "a", "--column", "b").out.endswith("1.csv,1.0,2.0\n2.csv,3.0,4.0\n")
 
 
+def test_the_last_column_is_not_taken_for_the_models_if_it_looks_like_an_id(command):
+    model = saved(identity(x=(object, ["n"])))
+    written("in.csv", "number,review\n1,good\n2,bad\n")
+    assert 'not kept is "number"' in command("run", model, "in.csv", "--keep", "review", status=1).err
+    outcome = command("run", model, "in.csv", "--keep", "number")
+    assert (outcome.out, 'gets the column "review"' in outcome.err) == ("number,x_out\n1,good\n2,bad\n", True)
+    written("in.csv", "user_id,review\nu1,good\n")
+    assert 'not kept is "user_id"' in command("run", model, "in.csv", "--keep", "review", status=1).err
+
+
+@pytest.mark.parametrize("first", ["A,,", "#A,1,2"])
+def test_a_labelled_row_is_not_taken_for_a_title(command, first):
+    run = (
+        "run",
+        saved(identity(x=("f4", ["n", 2]))),
+        written("in.csv", f"{first}\nB,3,4\nC,5,6\n"),
+        "--keep",
+        1,
+    )
+    assert "row 1 may be a header or a sample" in command(*run, status=1).err
+    assert [line.split(",")[0] for line in command(*run, "--no-header").out.split()[1:]] == [
+        first.split(",")[0],
+        "B",
+        "C",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "contents"),
+    [
+        ("in.csv", b"x\na\nZo\xeb\nb\n"),
+        ("in.txt", b"a\nZo\xeb\nb\n"),
+        ("in.jsonl", b'{"x": "a"}\n{"x": "Zo\xeb"}\n{"x": "b"}'),
+    ],
+)
+def test_a_byte_that_does_not_decode_costs_one_row(command, name, contents):
+    outcome = command(
+        "run", saved(identity(x=(object, ["n"]))), written(name, contents), "--skip-errors", status=1
+    )
+    assert (outcome.out, "--encoding" in outcome.err) == ("x_out\na\nb\n", True)
+
+
+def test_a_short_first_row_and_files_without_rows_cost_no_other_row(command):
+    files = written("1.csv", "a,b,c\n"), written("2.csv", "1.5,2\n1.5,2,3\n4,5,6\n"), written("3.jsonl", "")
+    outcome = command("run", saved(identity(x=("f4", ["n", 3]))), *files, "--skip-errors", status=1)
+    assert outcome.out.split()[1:] == ["2.csv,1.5,2.0,3.0", "2.csv,4.0,5.0,6.0"]
+    assert "row 1 has 2 values" in outcome.err
+    assert "and skipped 1" in outcome.err
+
+
 def test_columns_are_chosen_by_name_or_number(command, table):
     table[:5].to_csv("in.csv")
     chosen = [flag for name in "dcba" for flag in ("--column", name)]
@@ -219,11 +269,11 @@ def test_pictures_go_to_a_folder_whole_or_not_at_all(command, photos):
 def test_results_never_replace_their_samples(command, photos, table):
     table[:3].to_csv("in.csv", index=False)
     assert (
-        "one of the samples"
+        "the job reads it"
         in command("run", "model.onnx", "in.csv", "--keep", "id", "-o", "./in.csv", status=1).err
     )
     model = saved(identity(x=("f4", ["n", 3, 4, 4])))
-    assert "one of the samples" in command("run", model, "photos", "-o", "photos", status=1).err
+    assert "the job reads it" in command("run", model, "photos", "-o", "photos", status=1).err
     for _ in range(2):
         assert "5 samples" in command("run", model, "photos", "-o", "photos/out/").err
 

@@ -11,6 +11,7 @@ import soundfile
 import transformers
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
+from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 
 import sardonyx as sx
 from samples import assert_same, identity, normal, parse, saved, written
@@ -95,6 +96,17 @@ def test_a_preprocessor_config_gives_what_transformers_gives(read, name, setting
             np.testing.assert_allclose(got, expected[key], rtol=1e-6, atol=2e-6, strict=True)
 
 
+@pytest.mark.parametrize("model_type", ["vit", "swin", "resnet", "dinov2", "beit", "clip", "deit"])
+def test_the_models_type_stands_in_for_a_class_that_is_not_named(read, model_type):
+    written("preprocessor_config.json", json.dumps({"size": 240}))
+    written("config.json", json.dumps({"model_type": model_type}))
+    name = IMAGE_PROCESSOR_MAPPING_NAMES[model_type]["pil"]
+    expected = getattr(transformers, name).from_pretrained(".")(photo(90, 61), return_tensors="np")
+    np.testing.assert_allclose(
+        read(ANY_SIZE, "photo.jpg")["pixel_values"], expected["pixel_values"], atol=2e-6
+    )
+
+
 def test_a_config_that_cannot_be_followed_is_refused_until_flags_replace_it(read, refused):
     photo(40, 30)
     fixed = {"x": ("f4", [1, 3, 8, 8])}
@@ -160,7 +172,8 @@ def minilm():
     )[0][0]
 
 
-def test_a_model_of_the_hub_takes_lines_of_text_with_no_flag(command, minilm):
+def test_a_model_of_the_hub_takes_lines_of_text_with_no_flag(command, minilm, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     command(
         "run",
         f"hf://{MINILM}",

@@ -49,6 +49,13 @@ def test_resampling_keeps_the_tones_in_time_and_drops_what_cannot_be_held(read, 
     np.testing.assert_allclose(got[inner], tones(wanted, 1).mean(1)[inner], atol=1e-4)
 
 
+def test_an_mp3_is_read_to_its_end_whatever_length_it_states(read):
+    soundfile.write("a.mp3", tones(16000, 2), 16000)
+    twice = written("twice.mp3", Path("a.mp3").read_bytes() * 2)
+    # The encoder's padding between the two stays.
+    assert 64_000 <= read(WAVE, twice, "--sample-rate", 16000)["x"].size < 68_000
+
+
 def test_the_rate_is_given_or_stated_and_never_guessed(command, read, refused):
     soundfile.write("a.wav", tones(8000), 8000)
     assert "the sound has 8000 Hz" in refused(WAVE, "a.wav")

@@ -52,7 +52,7 @@ impl Listing {
         });
         // An album's cover lies among its sounds, so the more numerous kind is meant.
         let count = |medium| files.iter().filter(|file| Medium::of(file) == medium).count();
-        let medium = [Medium::Picture, Medium::Sound]
+        let medium = [Medium::Sound, Medium::Picture]
             .into_iter()
             .max_by_key(|&medium| count(medium))
             .filter(|&medium| count(medium) > 0);

@@ -117,9 +117,8 @@ impl Format {
             "parquet" | "pq" => Self::Parquet,
             "wav" | "flac" | "mp3" | "ogg" | "oga" | "opus" => Self::Sound,
             "txt" => Self::Text,
-            "png" | "jpg" | "jpeg" | "bmp" | "gif" | "webp" | "pbm" | "pgm" | "ppm" | "tif" | "tiff" => {
-                Self::Image
-            }
+            "png" | "jpg" | "jpeg" | "jfif" | "bmp" | "gif" | "webp" | "pbm" | "pgm" | "ppm" | "tif"
+            | "tiff" => Self::Image,
             _ => return None,
         })
     }

@@ -157,8 +157,11 @@ impl<'a> Reading<'a> {
     }
 }
 
-/// Says so if a file that could not be read is what a failed download leaves.
+/// Says so if a file that could not be read is compressed, or is what a failed download leaves.
 pub(super) fn explain(head: &[u8], error: Error) -> Error {
+    if head.starts_with(&[0x1f, 0x8b]) {
+        return err!(Format, "it is compressed with gzip").with_hint("unpack it, or give it as <(zcat FILE)");
+    }
     identify(head).filter(|found| found.is_failed_download()).map_or(error, |found| found.into_error("data"))
 }
 

@@ -1,5 +1,6 @@
 //! Turns a file's bytes into text, whole or a few records at a time.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use encoding_rs::{Decoder, DecoderResult};
@@ -17,10 +18,24 @@ const BYTES_PER_PIECE: usize = 96;
 /// How many bytes are read at a time, and how many end an excerpt early.
 const STEP: usize = 1 << 20;
 
+/// Stands for bytes that do not decode, so that only their record is lost. No text has it otherwise.
+const UNDECODED: char = '\0';
+
+const NAME_THE_ENCODING: &str = "save the file as UTF-8, or name its encoding, as in --encoding";
+
+/// Refuses a record of a [`TextReader`] that has bytes which did not decode.
+pub(super) fn check_decoded(record: &str, line: u64) -> Result<()> {
+    match record.contains(UNDECODED) {
+        true => Err(err!(Format, "line {line} is not text in the file's encoding")
+            .with_hint(format!("{NAME_THE_ENCODING} windows-1252"))),
+        false => Ok(()),
+    }
+}
+
 /// The whole of a text. Every line of the result ends in `\n`.
 pub(super) fn decode(bytes: &[u8], encoding: Encoding) -> Result<String> {
     ensure_memory(bytes.len(), COPIES)?;
-    let mut reader = TextReader::new(bytes, encoding);
+    let mut reader = TextReader { marks_faults: false, ..TextReader::new(bytes, encoding) };
     reader.look_ahead(usize::MAX)?;
     check_memory(&reader.text).map(|()| reader.text)
 }
@@ -47,6 +62,8 @@ pub(super) struct TextReader<R> {
     /// Trailing characters whose meaning depends on what follows them.
     held: String,
     is_at_end: bool,
+    /// Whether bytes that do not decode become [`UNDECODED`], and not an error.
+    marks_faults: bool,
 }
 
 /// Some whole records.
@@ -71,7 +88,16 @@ pub(super) fn line_len(text: &str, is_whole: bool) -> Option<usize> {
 impl<R: Read> TextReader<R> {
     pub fn new(source: R, encoding: Encoding) -> Self {
         let (text, held) = Default::default();
-        Self { source, decoder: encoding.0.new_decoder(), text, start: 0, line: 1, held, is_at_end: false }
+        Self {
+            source,
+            decoder: encoding.0.new_decoder(),
+            text,
+            start: 0,
+            line: 1,
+            held,
+            is_at_end: false,
+            marks_faults: true,
+        }
     }
 
     /// At least `len` bytes of the text ahead, or else all of it, and whether that is all.
@@ -125,28 +151,41 @@ impl<R: Read> TextReader<R> {
         let read = self.source.by_ref().take(STEP as u64).read_to_end(&mut bytes);
         self.is_at_end = read.map_err(|error| err!(Io, "{error}"))? < STEP;
         let mut new = std::mem::take(&mut self.held);
-        new.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-        let (outcome, _) =
-            self.decoder.decode_to_string_without_replacement(&bytes, &mut new, self.is_at_end);
+        let (mut rest, mut is_malformed) = (&bytes[..], true);
+        while is_malformed {
+            let start = new.len();
+            new.reserve(self.decoder.max_utf8_buffer_length(rest.len()).unwrap_or_default());
+            let (outcome, len) =
+                self.decoder.decode_to_string_without_replacement(rest, &mut new, self.is_at_end);
+            (rest, is_malformed) = (&rest[len..], outcome != DecoderResult::InputEmpty);
+            let nul = new[start..].find('\0').map(|at| start + at);
+            if let Some(end) = nul.or((is_malformed && !self.marks_faults).then_some(new.len())) {
+                let line = self.line + count_lines(&self.text) + count_lines(&with_plain_breaks(&new[..end]));
+                let (cause, likely) =
+                    if nul.is_some() { (": it holds a NUL byte", "utf-16le") } else { ("", "windows-1252") };
+                let error = err!(Format, "line {line} is not {} text{cause}", self.decoder.encoding().name());
+                return Err(error.with_hint(format!("{NAME_THE_ENCODING} {likely}")));
+            }
+            new.extend(is_malformed.then_some(UNDECODED));
+        }
         // DOS ends a file with Ctrl-Z, and joining files can leave a second mark.
         let open_ends: &[char] = if self.is_at_end { &['\u{1a}'] } else { &['\u{1a}', '\r'] };
         self.held = new.split_off(new.trim_end_matches(open_ends).len());
-        if new.contains('\r') {
-            // Python's csv module doubles the carriage return on Windows.
-            new = new.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
-        }
-        let new =
-            if self.line == 1 && self.text.is_empty() { new.trim_start_matches('\u{feff}') } else { &new };
-        if let Some(end) = new.find('\0').or((outcome != DecoderResult::InputEmpty).then_some(new.len())) {
-            let line = self.line + count_lines(&self.text) + count_lines(&new[..end]);
-            let likely = if end < new.len() { "utf-16le" } else { "windows-1252" };
-            let cause = if end < new.len() { ": it holds a NUL byte" } else { "" };
-            return Err(err!(Format, "line {line} is not {} text{cause}", self.decoder.encoding().name())
-                .with_hint(format!(
-                    "save the file as UTF-8, or name its encoding, as in --encoding {likely}"
-                )));
-        }
-        self.text.push_str(new);
+        let is_first = self.line == 1 && self.text.is_empty();
+        self.text.push_str(&with_plain_breaks(if is_first {
+            new.trim_start_matches('\u{feff}')
+        } else {
+            &new
+        }));
         Ok(())
+    }
+}
+
+fn with_plain_breaks(text: &str) -> Cow<'_, str> {
+    // Python's csv module doubles the carriage return on Windows.
+    if text.contains('\r') {
+        text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
     }
 }

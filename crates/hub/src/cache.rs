@@ -17,6 +17,26 @@ fn make_folder_for(file: &Path) -> Result<()> {
     fs::create_dir_all(folder_of(file)).map_err(|error| write_error(file, &error))
 }
 
+/// A blob appears whole or not at all, so processes that fetch it at once need no lock.
+pub(crate) fn store(blob: &Path, len: Option<u64>, mut body: impl Read, watch: impl Fn(u64)) -> Result<()> {
+    make_folder_for(blob)?;
+    atomic::write(blob, &Access::of([blob]), |sink| {
+        let (mut buffer, mut done) = (vec![0; 1 << 18], 0);
+        loop {
+            let count =
+                body.read(&mut buffer).map_err(|error| err!(Io, "the download broke off: {error}"))?;
+            done += count as u64;
+            match count {
+                0 if len.is_some_and(|len| len != done) => {
+                    bail!(Io, "the download broke off after {done} bytes")
+                }
+                0 => return Ok(()),
+                _ => sink(&buffer[..count]).map(|()| watch(done))?,
+            }
+        }
+    })
+}
+
 impl Cache {
     pub fn new(root: &Path, repository: &str) -> Self {
         Self(root.join(format!("models--{}", repository.replace('/', "--"))))
@@ -44,36 +64,14 @@ impl Cache {
         make_folder_for(&path).and_then(|()| write_file(&path, commit.as_bytes()))
     }
 
-    /// Puts a file in a snapshot. Its blob appears whole or not at all, so processes that fetch it at once need no lock.
-    pub fn store(
-        &self,
-        path: &Path,
-        etag: &str,
-        len: Option<u64>,
-        mut body: impl Read,
-        watch: impl Fn(u64),
-    ) -> Result<()> {
-        let blob = self.0.join("blobs").join(etag);
-        make_folder_for(&blob).and_then(|()| make_folder_for(path))?;
-        if !blob.is_file() {
-            atomic::write(&blob, &Access::of([&blob]), |sink| {
-                let (mut buffer, mut done) = (vec![0; 1 << 18], 0);
-                loop {
-                    let count = body
-                        .read(&mut buffer)
-                        .map_err(|error| err!(Io, "the download broke off: {error}"))?;
-                    done += count as u64;
-                    match count {
-                        0 if len.is_some_and(|len| len != done) => {
-                            bail!(Io, "the download broke off after {done} bytes")
-                        }
-                        0 => return Ok(()),
-                        _ => sink(&buffer[..count]).map(|()| watch(done))?,
-                    }
-                }
-            })?;
-        }
-        match self.link(&blob, path) {
+    pub fn blob(&self, etag: &str) -> PathBuf {
+        self.0.join("blobs").join(etag)
+    }
+
+    /// Makes a blob the file at this path of a snapshot.
+    pub fn add(&self, blob: &Path, path: &Path) -> Result<()> {
+        make_folder_for(path)?;
+        match self.link(blob, path) {
             Err(_) if path.is_file() => Ok(()),
             linked => linked.map_err(|error| write_error(path, &error)),
         }

@@ -1,17 +1,19 @@
-//! The hub's two requests: a revision's files, and one of those.
+//! The hub's requests: a revision's files, and the ETag and the bytes of one of those.
 
 use std::io::Read;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sardonyx_tensor::{Error, err};
 use serde::Deserialize;
-use ureq::http::{Response, Uri};
+use ureq::http::{Method, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use crate::settings::Settings;
 
 const MAX_REDIRECTS: usize = 10;
+
+const LINKED_ETAG: &str = "x-linked-etag";
 
 /// What is escaped in one segment of a path.
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -78,11 +80,10 @@ impl Client {
         struct Sibling {
             rfilename: String,
         }
-        let (response, _) = self.get(&format!(
-            "/api/models/{}/revision/{}",
-            self.repository,
-            utf8_percent_encode(name, SEGMENT)
-        ))?;
+        let response = self.request(
+            Method::GET,
+            &format!("/api/models/{}/revision/{}", self.repository, utf8_percent_encode(name, SEGMENT)),
+        )?;
         let listing = response.into_body().with_config().limit(256 << 20).read_to_vec().ok();
         let listing = listing
             .and_then(|bytes| serde_json::from_slice::<Listing>(&bytes).ok())
@@ -96,47 +97,50 @@ impl Client {
         })
     }
 
-    /// A file's ETag, its length and its bytes.
-    pub fn file(
-        &self,
-        commit: &str,
-        name: &str,
-    ) -> Result<(String, Option<u64>, impl Read + use<>), Failure> {
-        let (response, linked) =
-            self.get(&format!("/{}/resolve/{commit}/{}", self.repository, utf8_percent_encode(name, PATH)))?;
-        let etag = linked
-            .as_deref()
+    /// The name of a file's blob. The hub states it in the answer to a HEAD, for a large file along with a redirect.
+    pub fn etag(&self, commit: &str, name: &str) -> Result<String, Failure> {
+        let response = self.request(Method::HEAD, &self.path_of(commit, name))?;
+        let etag = header(&response, LINKED_ETAG)
             .or(header(&response, "etag"))
-            .map(|etag| etag.trim_start_matches("W/").trim_matches('"').to_owned());
-        let etag = etag
-            .filter(|etag| is_hash(etag))
-            .ok_or_else(|| Failure::Refused(err!(Io, "the hub gave it no valid ETag")))?;
-        Ok((etag, response.body().content_length(), response.into_body().into_reader()))
+            .map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
+        etag.filter(|etag| is_hash(etag))
+            .map(str::to_owned)
+            .ok_or_else(|| Failure::Refused(err!(Io, "the hub gave it no valid ETag")))
     }
 
-    /// Follows redirects, and also gives the ETag that one of them has stated for a large file.
-    fn get(&self, path: &str) -> Result<(Response<Body>, Option<String>), Failure> {
+    /// A file's length and its bytes.
+    pub fn file(&self, commit: &str, name: &str) -> Result<(Option<u64>, impl Read + use<>), Failure> {
+        let body = self.request(Method::GET, &self.path_of(commit, name))?.into_body();
+        Ok((body.content_length(), body.into_reader()))
+    }
+
+    fn path_of(&self, commit: &str, name: &str) -> String {
+        format!("/{}/resolve/{commit}/{}", self.repository, utf8_percent_encode(name, PATH))
+    }
+
+    /// Follows redirects. A HEAD ends at one that has the ETag.
+    fn request(&self, method: Method, path: &str) -> Result<Response<Body>, Failure> {
         let endpoint = &self.settings.endpoint;
         let origin = |url: &str| {
             url.parse::<Uri>().ok().and_then(|uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?)))
         };
-        let (mut url, mut linked) = (format!("{endpoint}{path}"), None);
+        let (mut url, is_head) = (format!("{endpoint}{path}"), method == Method::HEAD);
         for _ in 0..MAX_REDIRECTS {
             // Large files lie on other hosts, which must not see the token.
             let token = self.settings.token.iter().filter(|_| origin(&url) == origin(endpoint));
-            let request = token.fold(self.agent.get(&url), |request, token| {
-                request.header("authorization", format!("Bearer {token}"))
-            });
+            let request = if is_head { self.agent.head(&url) } else { self.agent.get(&url) };
+            let request = token
+                .fold(request, |request, token| request.header("authorization", format!("Bearer {token}")));
             let response = request.call().map_err(|error| {
                 Failure::Unreachable(err!(Io, "cannot reach {}: {error}", origin(&url).unwrap_or_default()))
             })?;
-            linked = linked.or(header(&response, "x-linked-etag").map(str::to_owned));
             match header(&response, "location").filter(|_| response.status().is_redirection()) {
+                Some(_) if is_head && header(&response, LINKED_ETAG).is_some() => return Ok(response),
                 Some(path) if path.starts_with('/') => url = origin(&url).unwrap_or_default() + path,
                 Some(next) if next.starts_with("https://") || endpoint.starts_with("http://") => {
                     url = next.into()
                 }
-                _ if response.status() == 200 => return Ok((response, linked)),
+                _ if response.status() == 200 => return Ok(response),
                 _ => return Err(self.refusal(&response)),
             }
         }

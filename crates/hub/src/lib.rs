@@ -122,15 +122,19 @@ impl Download {
                 Format,
                 "the repository has a file named {name:?}, which would lie outside its folder"
             ));
-        } else if !Path::is_file(&path) {
-            let (etag, len, body) = self
-                .client
-                .file(&self.revision.commit, name)
-                .map_err(|failure| failure.into_error().at(name))?;
-            self.cache
-                .store(&path, &etag, len, body, |done| (self.watch)(name, done, len))
-                .map_err(|error| error.at(name))?;
+        } else if !path.is_file() {
+            self.fetch(name, &path).map_err(|error| error.at(name))?;
         }
         Ok(path)
+    }
+
+    fn fetch(&self, name: &str, path: &Path) -> Result<()> {
+        let commit = &self.revision.commit;
+        let blob = self.cache.blob(&self.client.etag(commit, name).map_err(Failure::into_error)?);
+        if !blob.is_file() {
+            let (len, body) = self.client.file(commit, name).map_err(Failure::into_error)?;
+            cache::store(&blob, len, body, |done| (self.watch)(name, done, len))?;
+        }
+        self.cache.add(&blob, path)
     }
 }

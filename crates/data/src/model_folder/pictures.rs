@@ -71,12 +71,28 @@ fn defaults(class: &str) -> Option<Json> {
     }))
 }
 
+/// The class that a type of model has, for the oldest files, which name none.
+fn class_for(model_type: &str) -> Option<&'static str> {
+    Some(match model_type {
+        "vit" | "vit_mae" | "vit_msn" | "swin" | "swinv2" => "ViT",
+        "convnext" | "convnextv2" | "cvt" | "regnet" | "resnet" => "ConvNext",
+        "bit" | "dinov2" => "Bit",
+        "beit" | "data2vec-vision" => "Beit",
+        "clip" => "CLIP",
+        "deit" => "DeiT",
+        "detr" => "Detr",
+        "dpt" => "DPT",
+        "segformer" => "Segformer",
+        _ => return None,
+    })
+}
+
 impl PictureRecipe {
     pub(super) fn find(folder: &ModelFolder) -> Result<Option<Self>> {
         let (source, recipe) =
             match (folder.preprocessor("image_processor")?, folder.config("pretrained_cfg")?) {
                 (Some((source, settings)), _) if class_of(&settings) != Some("TimmWrapper") => {
-                    (source.clone(), Self::of_transformers(source, &settings))
+                    (source.clone(), Self::of_transformers(source, &settings, folder))
                 }
                 (_, Some((source, settings))) => (source.clone(), Self::of_timm(source, &settings)),
                 _ => return Ok(None),
@@ -86,8 +102,11 @@ impl PictureRecipe {
         recipe.map(Some).map_err(|error| error.at(source.display()).with_hint(hint))
     }
 
-    fn of_transformers(source: PathBuf, settings: &Json) -> Result<Self> {
-        let Some(class) = class_of(settings) else { bail!(Unsupported, "it names no image_processor_type") };
+    fn of_transformers(source: PathBuf, settings: &Json, folder: &ModelFolder) -> Result<Self> {
+        let model_type = folder.config("model_type")?.map(|(_, name)| name).unwrap_or_default();
+        let Some(class) = class_of(settings).or(model_type.as_str().and_then(class_for)) else {
+            bail!(Unsupported, "it names no image_processor_type")
+        };
         let usual = defaults(class)
             .ok_or_else(|| err!(Unsupported, "the steps of the {class} processor are not known"))?;
         let get = |key: &str| settings.get(key).filter(|value| !value.is_null()).unwrap_or(&usual[key]);

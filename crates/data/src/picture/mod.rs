@@ -4,6 +4,7 @@ mod frame;
 mod layout;
 mod read;
 mod resample;
+mod steps;
 mod write;
 
 pub(super) use read::read;

@@ -67,7 +67,7 @@ enum State {
 
 pub(super) fn check_not_input(target: &Path, inputs: &HashSet<PathBuf>) -> Result<()> {
     match target.is_file() && target.canonicalize().is_ok_and(|target| inputs.contains(&target)) {
-        true => Err(err!(Input, "cannot write {}: it is one of the samples", target.display())
+        true => Err(err!(Input, "cannot write {}: the job reads it", target.display())
             .with_hint("write the results elsewhere")),
         false => Ok(()),
     }

@@ -7,7 +7,7 @@ use sardonyx_tensor::{Result, Tensor};
 use super::{Block, Filled, Kept, SampleReader, Samples, no_columns};
 use crate::Reading;
 use crate::table::shape_column;
-use crate::text::{Record, TextReader, line_len};
+use crate::text::{Record, TextReader, check_decoded, line_len};
 
 pub(super) fn open(source: impl Read + Send + 'static, reading: &Reading) -> Result<Option<SampleReader>> {
     let (Some(input), Some(declared)) = (reading.target(), reading.takes_lines()) else { return Ok(None) };
@@ -31,16 +31,21 @@ pub(super) fn open(source: impl Read + Send + 'static, reading: &Reading) -> Res
         let (name, declared) = (name.clone(), declared.clone());
         Ok(text.take(count, line)?.map(|excerpt| {
             Box::new(move || {
-                let lines: Vec<String> = excerpt.text.lines().map(str::to_owned).collect();
-                let (rows, numbers) = (0..lines.len(), (excerpt.line..).take(lines.len()).collect());
-                let kept = is_kept.then(|| Kept::of_text(&name, lines.iter().cloned())).into_iter().collect();
-                let tensor = shape_column(Tensor::from_strings(&[lines.len()], lines)?, &declared)?;
-                Ok(Samples {
-                    lines: numbers,
-                    parts: vec![(rows, vec![(name, tensor)])],
-                    kept,
-                    ..Samples::default()
-                })
+                let lines: Vec<&str> = excerpt.text.lines().collect();
+                let mut samples = Samples::decode((excerpt.line..).take(lines.len()).collect(), |range| {
+                    let texts = range.map(|row| {
+                        check_decoded(lines[row], excerpt.line + row as u64).map(|()| lines[row].to_owned())
+                    });
+                    let texts: Vec<String> = texts.collect::<Result<_>>()?;
+                    Ok(vec![(
+                        name.clone(),
+                        shape_column(Tensor::from_strings(&[texts.len()], texts)?, &declared)?,
+                    )])
+                });
+                samples
+                    .kept
+                    .extend(is_kept.then(|| Kept::of_text(&name, lines.iter().map(|&line| line.to_owned()))));
+                Ok(samples)
             }) as Block
         }))
     })))

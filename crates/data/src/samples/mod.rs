@@ -24,7 +24,7 @@ use sardonyx_format::file;
 use sardonyx_format::identify::HEAD;
 use sardonyx_tensor::{DType, Error, Result, Tensor, err};
 pub use selection::Columns;
-pub(crate) use selection::{Fill, Selection};
+pub(crate) use selection::{Fill, Selection, doubtful_column};
 
 use crate::read::{by_signature, explain};
 use crate::{Format, Reading, parquet, table};
@@ -99,6 +99,12 @@ impl SampleReader {
         next: impl FnMut(usize) -> Result<Option<Block>> + Send + 'static,
     ) -> Self {
         Self { filled, next: Box::new(next), progress: Default::default() }
+    }
+
+    /// The reader of a file that has no samples.
+    pub(crate) fn empty(reading: &Reading) -> Self {
+        let inputs = reading.targets.iter().map(|input| input.name.clone()).collect();
+        Self::new(Filled { inputs, ordered_headings: Vec::new() }, |_| Ok(None))
     }
 
     /// Gives `None` if the file is not made of rows that are samples. [`Reading::file`] then reads it whole.

@@ -12,7 +12,7 @@ use super::{Block, Fill, Kept, SampleReader, Samples, Selection};
 use crate::Reading;
 use crate::json::{self, Json};
 use crate::scalars::{Collector, Scalar};
-use crate::text::{Excerpt, Record, TextReader, line_len};
+use crate::text::{Excerpt, Record, TextReader, check_decoded, line_len};
 
 /// How much of a file decides its fields.
 const HEAD: usize = 1 << 20;
@@ -61,7 +61,15 @@ pub(super) fn open_json_lines(
     let (head, is_whole) = text.look_ahead(HEAD)?;
     let head =
         if is_whole || head.trim_start().contains('\n') { head } else { text.look_ahead(64 * HEAD)?.0 };
-    let mut records = head.lines().filter(|line| !line.trim().is_empty()).map(record).peekable();
+    if is_whole && head.trim().is_empty() {
+        return Ok(Some(SampleReader::empty(reading)));
+    }
+    let mut records = head
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .filter(|line| check_decoded(line, 0).is_ok())
+        .map(record)
+        .peekable();
     if reading.target_tensor().is_none() || !matches!(records.peek(), Some(Ok(_))) {
         return Ok(None);
     }
@@ -88,7 +96,15 @@ fn record(line: &str) -> Result<Vec<(String, Json)>> {
 
 fn decode(selection: &Selection, headings: &[String], excerpt: &Excerpt) -> Samples {
     let filled = (excerpt.line..).zip(excerpt.text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    let (lines, records): (Vec<u64>, Vec<_>) = filled.map(|(number, line)| (number, record(line))).unzip();
+    let (lines, records): (Vec<u64>, Vec<_>) = filled
+        .map(|(number, line)| {
+            (
+                number,
+                check_decoded(line, number)
+                    .and_then(|()| record(line).map_err(|error| error.at(format_args!("row {number}")))),
+            )
+        })
+        .unzip();
     // A record that lacks a key has `null` there, as in pandas.
     let field = |row: usize, column: usize| {
         let mut fields = records[row].iter().flatten();
@@ -96,7 +112,7 @@ fn decode(selection: &Selection, headings: &[String], excerpt: &Excerpt) -> Samp
     };
     let mut samples = Samples::decode(lines.clone(), |range| {
         for row in range.clone() {
-            records[row].as_ref().map_err(|error| error.clone().at(format_args!("row {}", lines[row])))?;
+            records[row].as_ref().map_err(Clone::clone)?;
         }
         let place = |row: usize, column: usize| format!("row {}, field {:?}", lines[row], headings[column]);
         selection.values(|fill| {

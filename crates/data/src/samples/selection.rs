@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use sardonyx_graph::wording::{counted, its, suggest};
 use sardonyx_graph::{Axis, ShowDims, TensorType, ValueInfo};
-use sardonyx_tensor::{DType, Result, Tensor, bail, err};
+use sardonyx_tensor::{DType, Error, Result, Tensor, bail, err};
 
 use super::{Feed, Filled};
 use crate::Reading;
@@ -109,6 +109,18 @@ impl Selection {
             if reading.target_tensor().and_then(sample_len) != Some(columns.len()) {
                 columns.retain(|&column| kept.iter().all(|own| own.1 != column));
             }
+            if let ([only], false) = (&columns[..], kept.is_empty())
+                && !headings[*only].is_empty()
+            {
+                let heading = headings[*only].to_lowercase();
+                if ["id", "key", "index"]
+                    .iter()
+                    .any(|word| heading.rsplit(['_', ' ', '-']).next() == Some(word))
+                {
+                    return Err(doubtful_column(&headings[*only]));
+                }
+                reading.notes.push(format!("the model gets the column {:?}", headings[*only]));
+            }
             if let [first, .., last] = columns[..]
                 && !headings[first].is_empty()
             {
@@ -204,6 +216,12 @@ impl Selection {
     pub fn values(&self, rows: impl Fn(&Fill) -> Result<Tensor>) -> Result<Feed> {
         self.fills.iter().map(|fill| Ok((fill.name.clone(), fill.shape(rows(fill)?)?))).collect()
     }
+}
+
+/// For the one column that is not kept, if the kept one was more likely meant for the model too.
+pub(crate) fn doubtful_column(heading: &str) -> Error {
+    err!(Input, "the only column that is not kept is {heading:?}, which may not be meant for the model")
+        .with_hint("name the model's column with --column")
 }
 
 fn kept_columns(headings: &[String], reading: &Reading) -> Result<Vec<(String, usize)>> {

@@ -7,6 +7,7 @@ use std::panic::catch_unwind;
 use sardonyx_format::file::reserve;
 use sardonyx_tensor::{Error, Result, err};
 use symphonia::core::codecs::audio::AudioDecoderOptions;
+use symphonia::core::codecs::audio::well_known::CODEC_ID_MP3;
 use symphonia::core::errors::Error as Failure;
 use symphonia::core::formats::TrackType;
 use symphonia::core::io::MediaSourceStream;
@@ -45,7 +46,10 @@ fn decode_packets(file: &[u8]) -> Result<Sound> {
         .as_ref()
         .and_then(|codec| codec.audio())
         .ok_or_else(|| unreadable("its codec is unknown"))?;
-    let decoder = symphonia::default::get_codecs().make_audio_decoder(codec, &AudioDecoderOptions::default());
+    // The library would trim an MP3 to its stated length, which is a guess for one from a pipe, and wrong for two that were joined.
+    let is_mp3 = codec.codec == CODEC_ID_MP3;
+    let decoder = symphonia::default::get_codecs()
+        .make_audio_decoder(codec, &AudioDecoderOptions::default().gapless(!is_mp3));
     let (mut decoder, mut sound, mut planes) =
         (decoder.map_err(unreadable)?, Sound { rate: 0, channels: Vec::new() }, Vec::new());
     loop {
@@ -54,6 +58,7 @@ fn decode_packets(file: &[u8]) -> Result<Sound> {
             Ok(Some(_)) => continue,
             Ok(None) => break,
             Err(Failure::IoError(error)) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+            Err(Failure::ResetRequired) => return Err(unreadable("it chains several streams")),
             Err(error) => return Err(unreadable(error)),
         };
         let decoded = decoder.decode(&packet).map_err(unreadable)?;
@@ -67,6 +72,11 @@ fn decode_packets(file: &[u8]) -> Result<Sound> {
             reserve(channel, plane.len())?;
             channel.extend(plane);
         }
+    }
+    for channel in sound.channels.iter_mut().filter(|_| is_mp3) {
+        let [delay, padding] = [track.delay, track.padding].map(|frames| frames.unwrap_or_default() as usize);
+        channel.truncate(channel.len().saturating_sub(padding));
+        channel.drain(..delay.min(channel.len()));
     }
     let len = sound.channels.first().map_or(0, Vec::len);
     if is_cut_off(file, len as u64, track.num_frames) {

@@ -108,6 +108,25 @@ pub(super) fn find_over_numbers(rows: &[Row], choice: Option<bool>, samples: Opt
     Ok(Top::without_header(start))
 }
 
+/// Like [`find_over_numbers`], for a table with columns of labels. A label can make a sample look like a title or a
+/// comment, so a row that has all the table's cells is not skipped unless it is the header or above it.
+pub(super) fn find_beside_labels(rows: &[Row], choice: Option<bool>) -> Result<Top> {
+    let top = find_over_numbers(rows, choice, None)?;
+    let header = top.header.filter(|&at| {
+        choice == Some(true) || !rows[at].filled().any(looks_numeric) || !is_comment(&rows[at])
+    });
+    let is_full = |&at: &usize| {
+        rows[at].cells.len() > 1 && rows.last().is_some_and(|last| last.cells.len() == rows[at].cells.len())
+    };
+    match (header.map_or(0, |at| at + 1)..top.first_sample).find(is_full) {
+        Some(at) if header.is_none() && choice.is_none() => {
+            Err(doubt(&rows[at], "it has a cell for each column"))
+        }
+        Some(first_sample) => Ok(Top { header, first_sample }),
+        None => Ok(top),
+    }
+}
+
 fn doubt(row: &Row, why: &str) -> Error {
     err!(Format, "row {} may be a header or a sample: {why}", row.line)
         .with_hint("say which with --header or --no-header")

@@ -7,8 +7,10 @@ use super::cells::Body;
 use super::header::{self, Top, input_for};
 use super::rows::{Dialect, Row, with_blank_lines};
 use super::{Origin, delimiter, sample_len};
-use crate::samples::{Fill, Selection};
+use crate::samples::{Fill, Selection, doubtful_column};
 use crate::{DecimalMark, Reading, number};
+
+pub(super) const NO_ROWS: &str = "it has no rows of data";
 
 #[derive(Clone)]
 pub(super) struct Layout {
@@ -61,11 +63,14 @@ impl Layout {
         let top = match naming.or_else(|| header::find_named(&above, reading)) {
             Some(header) => Top::under(header),
             None if is_text => header::find_over_text(&above, reading.table.header, samples)?,
+            None if reading.columns.names().next().is_some() => {
+                header::find_beside_labels(&above, reading.table.header)?
+            }
             None => header::find_over_numbers(&above, reading.table.header, samples)?,
         };
         if top.first_sample >= above.len() {
             check_quotes(u64::MAX)?;
-            bail!(Format, "it has no rows of data");
+            bail!(Format, "{NO_ROWS}");
         }
         let mut rows = above.split_off(top.first_sample);
         let (header, (mut first_line, mut start)) =
@@ -87,19 +92,27 @@ impl Layout {
         if is_whole {
             body.check_end()?;
         }
+        // One bad row of a stream is skipped or reported, so it must not set the width, even if it is the first.
+        let counts = rows.iter().counts_by(|row| row.cells.len());
+        let usual = rows
+            .iter()
+            .rev()
+            .max_by_key(|row| counts[&row.cells.len()])
+            .filter(|_| !is_whole)
+            .unwrap_or(&rows[0]);
         let mut layout = Self {
             dialect,
             start: skipped + start,
             has_one_column,
             selection: Selection::default(),
             mark: reading.table.decimal_mark,
-            widths: (0, 0, header.unwrap_or(&rows[0]).line),
+            widths: (0, 0, header.unwrap_or(usual).line),
             margin: 0,
             doubtful_line: (header.is_none() && reading.table.header.is_none()).then_some(rows[0].line),
         };
         match header.filter(|_| naming.is_some()) {
             Some(header) => layout.select_named(header, &body, reading)?,
-            None => layout.select_matrix(&above, header, &body, reading)?,
+            None => layout.select_matrix(&above, header, usual.cells.len(), &body, reading)?,
         }
         if is_whole {
             layout.check(&body)?;
@@ -131,17 +144,20 @@ impl Layout {
         &mut self,
         above: &[Row],
         header: Option<&Row>,
+        usual_width: usize,
         body: &Body,
         reading: &mut Reading,
     ) -> Result<()> {
         let sample_len = reading.target_tensor().and_then(sample_len);
-        let columns = matrix_columns(header, body, sample_len);
+        let columns = matrix_columns(header, usual_width, body, sample_len);
         if reading.table.delimiter.is_none() && sample_len != Some(2) {
             check_numbers_whole(above.last(), body, sample_len)?;
         }
         (self.widths.0, self.widths.1) = (columns.end, columns.end);
         self.margin = if header.is_none() { columns.start } else { 0 };
-        if reading.columns.names().next().is_none() && (!above.is_empty() || columns.start > 0) {
+        if above.len() > usize::from(header.is_some() && reading.columns.names().next().is_some())
+            || columns.start > 0
+        {
             reading.notes.push(format!(
                 "the data starts at row {}, column {}",
                 body.rows[0].line,
@@ -154,6 +170,14 @@ impl Layout {
         let origin = header.map_or(Vec::new(), |_| headings[columns.clone()].to_vec());
         reading.origin = Origin { headings: origin, lines: Vec::new(), margin: columns.start };
         self.selection = Selection::in_order(columns.collect(), &headings, reading)?;
+        if let Some(Fill { columns, declared, .. }) =
+            self.selection.matrix().filter(|_| reading.columns.chosen.is_empty())
+            && let (&[only], Some(DType::String), [_, ..]) =
+                (&columns[..], declared.dtype, &self.selection.kept[..])
+            && body.rows.iter().all(|row| number::parse(row.cell(only), DecimalMark::Point).is_some())
+        {
+            return Err(doubtful_column(&headings[only]));
+        }
         Ok(())
     }
 
@@ -195,6 +219,9 @@ impl Layout {
             let may_be_header = self.doubtful_line == Some(body.rows[0].line) && error.hint().is_none();
             match may_be_header && read(&Body { rows: &body.rows[..1], ..*body }).is_err() {
                 true => error.with_hint("if this row is a header, say so with --header"),
+                false if error.hint().is_none() && sample_len(&fill.declared).is_some_and(|len| len < fill.columns.len()) => {
+                    error.with_hint("the table has more columns than the model takes; name those with --column, or the others with --keep")
+                }
                 false => error,
             }
         })
@@ -202,8 +229,13 @@ impl Layout {
 }
 
 /// Leaves out row labels, which have no heading as pandas and R write them, and empty margins.
-fn matrix_columns(header: Option<&Row>, body: &Body, sample_len: Option<usize>) -> std::ops::Range<usize> {
-    let width = header.unwrap_or(&body.rows[0]).cells.len();
+fn matrix_columns(
+    header: Option<&Row>,
+    usual_width: usize,
+    body: &Body,
+    sample_len: Option<usize>,
+) -> std::ops::Range<usize> {
+    let width = header.map_or(usual_width, |header| header.cells.len());
     let is_unheaded = |column| header.is_none_or(|header| header.cell(column).trim().is_empty());
     let is_margin =
         |column| is_unheaded(column) && body.rows.iter().all(|row| row.cell(column).trim().is_empty());

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use sardonyx_tensor::{Error, err};
 
-use crate::text::{Record, count_lines, line_len};
+use crate::text::{Record, check_decoded, count_lines, line_len};
 
 /// How far a closing quote is looked for, before the opening one is taken to be stray.
 const LONGEST_CELL: usize = 32 << 20;
@@ -17,7 +17,7 @@ pub(super) struct Row<'a> {
     /// The number of the line after the row's last, and where that starts in the text.
     pub next: (u64, usize),
     pub cells: Vec<Cell<'a>>,
-    /// Why the row could not be split. It then ends with the line on which it starts.
+    /// Why the row cannot be decoded or split. After a stray quote, it ends with the line on which it starts.
     pub fault: Option<Error>,
 }
 
@@ -111,6 +111,7 @@ impl Dialect {
             let column = cells.iter().position(|cell| cell.text.contains('\n')).unwrap_or_default();
             fault = Some(stray_quote("joins lines that look like rows of their own", line, column));
         }
+        fault = check_decoded(source, line).err().or(fault);
         // The `# a b c` of `numpy.savetxt` has three headings.
         if self.delimiter == b' ' && cells.len() > 1 && cells[0].text == "#" {
             cells.remove(0);

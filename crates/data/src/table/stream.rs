@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sardonyx_tensor::Result;
 
 use super::cells::Body;
-use super::layout::Layout;
+use super::layout::{Layout, NO_ROWS};
 use super::rows::with_blank_lines;
 use crate::Reading;
 use crate::json::Json;
@@ -29,7 +29,12 @@ pub(crate) fn open(
         // Very wide rows need a longer head.
         if is_whole || ahead.matches('\n').nth(100).is_some() {
             let head = if is_whole { ahead } else { &ahead[..ahead.rfind('\n').unwrap_or_default()] };
-            break Layout::find(head, usual_delimiter, false, reading)?.0;
+            match Layout::find(head, usual_delimiter, false, reading) {
+                Err(error) if error.message() == NO_ROWS && head.trim().lines().count() < 2 => {
+                    return Ok(Some(SampleReader::empty(reading)));
+                }
+                found => break found?.0,
+            }
         }
         len = 2 * ahead.len();
     };

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use sardonyx_data::Listing;
+use sardonyx_data::{Listing, Medium};
 use sardonyx_graph::wording::counted;
 use sardonyx_tensor::Result;
 
@@ -14,10 +14,12 @@ pub(super) struct SampleFile {
     pub stem: PathBuf,
 }
 
-/// Lists the folders among the paths. An earlier job's `results` are no samples.
+/// Lists the folders among the paths. An earlier job's `results` are no samples, and nor are pictures or sounds in a job
+/// that `has_columns`.
 pub(super) fn list(
     paths: &[PathBuf],
     results: Option<&Path>,
+    has_columns: bool,
     notes: &mut Vec<String>,
 ) -> Result<Vec<SampleFile>> {
     let results = results.and_then(|results| results.canonicalize().ok());
@@ -28,7 +30,9 @@ pub(super) fn list(
     };
     let mut files = Vec::new();
     for root in paths {
-        let Listing { samples, others } = Listing::of(root, is_result)?;
+        let Listing { samples, others } = Listing::of(root, |path| {
+            is_result(path) || has_columns && matches!(Medium::of(path), Medium::Picture | Medium::Sound)
+        })?;
         if let Some(first) = others.first() {
             notes.push(format!(
                 "{}: left out {} of other kinds, such as {}",

@@ -97,7 +97,7 @@ impl<'m> BatchJob<'m> {
         let paths = paths.into_iter().map(|path| path.as_ref().to_owned()).collect_vec();
         let mut job = Self { inputs, paths, files: Vec::new(), tokenizer: None, options };
         job.share_overrides();
-        job.files = files::list(&job.paths, None, &mut Vec::new())?;
+        job.files = files::list(&job.paths, None, job.has_columns(), &mut Vec::new())?;
         job.tokenizer = job.find_tokenizer();
         Ok(job)
     }
@@ -111,14 +111,17 @@ impl<'m> BatchJob<'m> {
         mut watch: impl FnMut(BatchEvent) -> Result<()>,
     ) -> Result<BatchReport> {
         let (results, mut notes) = (destination.path().map(Path::to_owned), Vec::new());
-        self.files = files::list(&self.paths, results.as_deref(), &mut notes)?;
+        self.files = files::list(&self.paths, results.as_deref(), self.has_columns(), &mut notes)?;
         if self.files.is_empty() || self.inputs.is_complete() {
             return Err(err!(Input, "there are no samples, or no input is left for them")
                 .with_hint("give their files or folders without NAME="));
         }
         let encoder = self.encoder(&destination)?;
-        let mut writer =
-            Writer::new(destination, encoder.clone(), self.files.iter().map(|file| &*file.path))?;
+        let mut writer = Writer::new(
+            destination,
+            encoder.clone(),
+            self.files.iter().map(|file| &*file.path).chain(self.options.labels.as_deref()),
+        )?;
         let plan = self.plan()?;
         notes.extend(plan.session.warnings().iter().cloned());
         if let Splitting::Never(why) = &plan.splitting
@@ -160,7 +163,7 @@ impl<'m> BatchJob<'m> {
         };
         pipeline::map_in_order(plan.session.threads(), Source::new(&self, &plan), work, take, &stop)?;
         if report.samples == 0 {
-            bail!(Input, "every sample was skipped, so nothing was written");
+            bail!(Input, "no sample has a result, so nothing was written");
         }
         writer.finish().map(|()| report)
     }

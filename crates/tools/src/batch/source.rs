@@ -8,7 +8,7 @@ use sardonyx_data::{
     Block, Columns, Feed, Medium, Reading, SampleReader, Samples, batch, no_columns, unreadable,
 };
 use sardonyx_graph::{Axis, AxisSize, Type, ValueInfo};
-use sardonyx_tensor::{DType, Error, Result, Value, err};
+use sardonyx_tensor::{DType, Error, Result, Tensor, Value, err};
 
 use super::splitting::Splitting;
 use super::{BatchJob, Plan};
@@ -81,7 +81,7 @@ impl<'a, 'm> Source<'a, 'm> {
     fn start(&mut self) -> Result<Option<Chunk>> {
         let (job, file) = (self.job, self.next_file);
         let path = &job.files[file].path;
-        let has_columns = job.options.columns.names().next().is_some();
+        let has_columns = job.has_columns();
         if job.is_one_sample(path) && !has_columns {
             let alike = job.files[file..]
                 .iter()
@@ -144,11 +144,17 @@ impl<'a, 'm> Source<'a, 'm> {
         let tensors: Option<Feed> =
             own.iter().map(|(name, value)| Some((name.clone(), value.as_tensor().ok()?.clone()))).collect();
         let rows = own.iter().map(|(_, value)| batch::row_count(value)).all_equal_value().ok().flatten();
-        let is_required = |name: &String| job.inputs.unfilled().iter().any(|input| input.name == *name);
+        let has_batch_axis = |(name, tensor): &(String, Tensor)| {
+            let rank = |input: &ValueInfo| input.ty.as_ref().and_then(Type::shape).map(<[_]>::len);
+            job.inputs
+                .unfilled()
+                .iter()
+                .any(|input| input.name == *name && rank(input).is_none_or(|rank| rank == tensor.rank()))
+        };
         let is_picture = matches!(Medium::of(path), Medium::Picture | Medium::Sound) && rows != Some(1);
         match tensors
             .zip(rows)
-            .filter(|(feed, rows)| *rows > 0 && !is_picture && feed.iter().all(|(name, _)| is_required(name)))
+            .filter(|(feed, rows)| *rows > 0 && !is_picture && feed.iter().all(has_batch_axis))
         {
             Some((feed, rows)) => self.open = Some((file, Rest::Arrays(feed, 0..rows), false)),
             None => return Ok(Some(Chunk::Run { file, inputs: own })),
@@ -156,13 +162,13 @@ impl<'a, 'm> Source<'a, 'm> {
         Ok(None)
     }
 
-    /// Refuses a table that has one of the first table's columns in another place.
+    /// Refuses a table that has other columns than the first table, or has them in another order.
     fn check_order(&mut self, file: usize, headings: &[String]) -> Result<()> {
         if headings.is_empty() {
             return Ok(());
         }
         let (first, known) = self.first_order.get_or_insert_with(|| (file, headings.to_vec()));
-        match headings.iter().zip(&*known).find(|(own, usual)| own != usual && known.contains(own)) {
+        match headings.iter().zip(&*known).find(|(own, usual)| own != usual) {
             Some((own, usual)) => {
                 let error = err!(
                     Input,
@@ -197,6 +203,13 @@ impl<'a, 'm> Source<'a, 'm> {
                         block,
                         is_whole_file: is_first && rest.share_read() == 1.0,
                     });
+                }
+                Ok(None) if is_first && self.job.files.len() > 1 => {
+                    self.notes.push(format!(
+                        "{}: files without rows of data are left out",
+                        self.job.files[file].path.display()
+                    ));
+                    None
                 }
                 Ok(None) => is_first.then(|| err!(Format, "it has no rows of data")),
                 Err(error) if is_first || !self.job.options.skip_errors => Some(error),

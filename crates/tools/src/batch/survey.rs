@@ -160,6 +160,11 @@ impl BatchJob<'_> {
         !is_one_value && !matches!(Medium::of(path), Medium::Picture | Medium::Sound)
     }
 
+    /// Whether the caller has named columns, which only tables have.
+    pub(super) fn has_columns(&self) -> bool {
+        self.options.columns.names().next().is_some()
+    }
+
     /// Whether the samples are rows, and not whole files.
     pub(super) fn has_rows(&self) -> bool {
         !matches!(Medium::of(&self.files[0].path), Medium::Picture | Medium::Sound)
