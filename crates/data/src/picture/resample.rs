@@ -1,4 +1,4 @@
-//! Resizes a picture to the same values as Pillow: across and then down, in fixed point, rounding after each pass.
+//! Resizes a picture to the same values as Pillow 13: one axis after the other, in fixed point, rounding after each.
 //!
 //! The `image` crate's own resizing differs from that by a level or so, which changes close scores.
 
@@ -95,26 +95,39 @@ impl<T: Level> Raster<T> {
         let [columns, rows] = window;
         let (across, down) =
             (filter.taps(self.width, width, columns), filter.taps(self.height, height, rows));
+        // The rounding depends on the order. Pillow goes down first if that drops far more rows than it drops columns.
+        if self.height.saturating_sub(height) > 2 * self.width.saturating_sub(width) {
+            return self.resize_down(&down, 0).resize_across(&across, 0..down.len());
+        }
         let top = down.first().map_or(0, |taps| taps.first);
         let bottom = down.last().map_or(0, |taps| taps.first + taps.weights.len());
-        let mut narrow = Vec::with_capacity((bottom - top) * across.len() * self.channels);
-        for row in self.values.chunks(self.width * self.channels).take(bottom).skip(top) {
+        self.resize_across(&across, top..bottom).resize_down(&down, top)
+    }
+
+    fn resize_across(&self, across: &[Taps], rows: Range<usize>) -> Self {
+        let mut values = Vec::with_capacity(rows.len() * across.len() * self.channels);
+        for row in self.values.chunks(self.width * self.channels).take(rows.end).skip(rows.start) {
             match self.channels {
-                1 => resize_row::<T, 1>(row, &across, &mut narrow),
-                3 => resize_row::<T, 3>(row, &across, &mut narrow),
-                _ => resize_row::<T, 4>(row, &across, &mut narrow),
+                1 => resize_row::<T, 1>(row, across, &mut values),
+                3 => resize_row::<T, 3>(row, across, &mut values),
+                _ => resize_row::<T, 4>(row, across, &mut values),
             }
         }
-        let len = across.len() * self.channels;
+        Self { values, channels: self.channels, width: across.len(), height: rows.len() }
+    }
+
+    /// The first of these rows is the one that the taps know as `top`.
+    fn resize_down(&self, down: &[Taps], top: usize) -> Self {
+        let len = self.width * self.channels;
         let (mut values, mut sums) = (Vec::with_capacity(down.len() * len), vec![0; len]);
-        for taps in &down {
+        for taps in down {
             sums.fill(0);
-            for (row, &weight) in narrow[(taps.first - top) * len..].chunks(len).zip(&taps.weights) {
+            for (row, &weight) in self.values[(taps.first - top) * len..].chunks(len).zip(&taps.weights) {
                 sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += value.into() * weight);
             }
             values.extend(sums.iter().map(|&sum| rounded::<T>(sum)));
         }
-        Self { values, channels: self.channels, width: across.len(), height: down.len() }
+        Self { values, channels: self.channels, width: self.width, height: down.len() }
     }
 }
 
